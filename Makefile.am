@@ -1,0 +1,32 @@
+# One make for the whole tree. Each folder describes itself in a local.mk.
+# The build tree is laid out as an install (bin/, lib/memscope/), so memscope runs from either.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/core/include
+AM_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -pthread $(WARNINGS)
+AM_CXXFLAGS = -fPIC -pthread $(WARNINGS)
+ARFLAGS = cr
+
+# Only the core and its tests see more than the public headers.
+CORE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/core
+
+# Plugins and probes are plain shared objects, so they are linked as programs, without libtool.
+PLUGIN_LINK_FLAGS = -shared
+PROBE_RUNTIME = lib/memscope/libmemscope-probe.so
+PROBE_LINK_FLAGS = -shared -Wl,-z,nodelete,-z,now,-z,defs -Wl,-rpath,'$$ORIGIN'
+
+plugindir = $(pkglibdir)
+
+bin_PROGRAMS =
+plugin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+noinst_LIBRARIES =
+check_LIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = doc
+UNIT_TESTS =
+
+include core/local.mk
+include plugins/local.mk
+include t/local.mk

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The two ways to run a pipeline. Both print their own errors and return memscope's status. */
+#ifndef MS_CAPTURE_RUN_H
+#define MS_CAPTURE_RUN_H
+
+#include "config/pipeline.h"
+
+int ms_run_program(struct ms_pipeline *pipeline, char *const argv[]);
+
+/* Runs the `read` of each source in this process. */
+int ms_run_replay(struct ms_pipeline *pipeline, ms_list inputs);
+
+#endif

@@ -1,0 +1,18 @@
+pkginclude_HEADERS = \
+	core/include/memscope/event.h \
+	core/include/memscope/plugin.h \
+	core/include/memscope/probe.h \
+	core/include/memscope/types.h \
+	core/include/memscope/util.h
+
+# All of the collector but main(), so that unit tests can link it.
+noinst_LIBRARIES += core/libcore.a
+core_libcore_a_SOURCES = core/config/pipeline.h core/symbols/symbols.h
+core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) \
+	$(XXHASH_CFLAGS) $(DW_CFLAGS)
+
+# Plugins call into the executable, so all of the archive goes in and is exported.
+CORE_LINK_FLAGS = -rdynamic -Wl,--whole-archive,core/libcore.a,--no-whole-archive
+CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) -ldl -lm
+
+include core/util/local.mk

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Open addressing with linear probing, at most half full. */
+#include "util/util.h"
+
+#include <stdlib.h>
+
+struct ms_map_entry {
+    uint64_t key;
+    void *value;
+};
+
+static size_t home_of(const ms_map *map, uint64_t key)
+{
+    return ms_scatter(key) >> 32 & map->mask;
+}
+
+/* The entry that holds the key, or the empty one where it belongs. */
+static struct ms_map_entry *seek(const ms_map *map, uint64_t key)
+{
+    size_t at = home_of(map, key);
+    while (map->entries[at].value && map->entries[at].key != key)
+        at = (at + 1) & map->mask;
+    return &map->entries[at];
+}
+
+static void enlarge(ms_map *map)
+{
+    ms_map old = *map;
+    map->mask = old.entries ? old.mask * 2 + 1 : 7;
+    map->entries = ms_alloc(map->mask + 1, sizeof *map->entries);
+    for (size_t at = 0; old.entries && at <= old.mask; at++)
+        if (old.entries[at].value)
+            *seek(map, old.entries[at].key) = old.entries[at];
+    free(old.entries);
+}
+
+void *ms_map_get(const ms_map *map, uint64_t key)
+{
+    return map->entries ? seek(map, key)->value : NULL;
+}
+
+void ms_map_put(ms_map *map, uint64_t key, const void *value)
+{
+    if (!map->entries || map->count * 2 > map->mask)
+        enlarge(map);
+    struct ms_map_entry *entry = seek(map, key);
+    map->count += !entry->value;
+    *entry = (struct ms_map_entry){key, (void *)value};
+}
+
+void *ms_map_remove(ms_map *map, uint64_t key)
+{
+    if (!map->entries)
+        return NULL;
+    size_t hole = (size_t)(seek(map, key) - map->entries);
+    void *value = map->entries[hole].value;
+    if (!value)
+        return NULL;
+    /* Pull back each later entry that the hole would cut off from its home. */
+    for (size_t at = (hole + 1) & map->mask; map->entries[at].value; at = (at + 1) & map->mask) {
+        if (((at - home_of(map, map->entries[at].key)) & map->mask) >= ((at - hole) & map->mask)) {
+            map->entries[hole] = map->entries[at];
+            hole = at;
+        }
+    }
+    map->entries[hole].value = NULL;
+    map->count--;
+    return value;
+}
+
+void *ms_map_next(const ms_map *map, size_t *cursor)
+{
+    while (map->entries && *cursor <= map->mask) {
+        void *value = map->entries[(*cursor)++].value;
+        if (value)
+            return value;
+    }
+    return NULL;
+}
+
+void ms_map_free(ms_map *map, void (*release)(void *))
+{
+    size_t cursor = 0;
+    for (void *value; release && (value = ms_map_next(map, &cursor));)
+        release(value);
+    free(map->entries);
+    *map = (ms_map){0};
+}

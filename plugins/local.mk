@@ -1,0 +1,1 @@
+# One line for each plugin, in alphabetical order.

@@ -1,0 +1,12 @@
+EXTRA_DIST += t/e2e
+
+UNIT_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/t/unit $(CUNIT_CFLAGS)
+UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
+
+check_PROGRAMS += $(UNIT_TESTS)
+
+# TESTFLAGS goes to pytest: make check TESTFLAGS='-k leak'
+check-local: $(check_PROGRAMS)
+	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; ./$$test; done
+	MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
+		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
