@@ -1,4 +1,4 @@
-EXTRA_DIST += t/e2e
+EXTRA_DIST += t/cases t/e2e
 
 UNIT_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/t/unit $(CUNIT_CFLAGS)
 UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
