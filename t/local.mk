@@ -1,5 +1,7 @@
 EXTRA_DIST += t/cases t/e2e
 
+include t/plugins/local.mk
+
 UNIT_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/t/unit $(CUNIT_CFLAGS)
 UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
 

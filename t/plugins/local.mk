@@ -1,0 +1,5 @@
+check_PROGRAMS += t/plugins/scripted.so
+t_plugins_scripted_so_SOURCES = t/plugins/scripted.c
+t_plugins_scripted_so_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+t_plugins_scripted_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+t_plugins_scripted_so_LDADD = $(JANSSON_LIBS)
