@@ -12,3 +12,5 @@ check-local: $(check_PROGRAMS)
 	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; ./$$test; done
 	MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
 		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
+
+include t/sim/local.mk

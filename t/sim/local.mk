@@ -1,0 +1,99 @@
+# The simulated Ascend stack. Each library is linked as the vendor links its namesake.
+EXTRA_DIST += t/sim/README.md
+
+SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/t/sim/include
+SIM_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
+# RUNPATH, not RPATH, so that LD_LIBRARY_PATH can put another CANN in the simulator's place.
+SIM_LINK_FLAGS = -shared -Wl,-soname,$(@F),--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../lib64'
+SIM_PROGRAM_FLAGS = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/../sim/lib64'
+
+SIM_HAL = t/sim/lib64/libascend_hal.so
+SIM_BACKEND = t/sim/lib64/libruntime_v100.so
+SIM_RUNTIME = t/sim/lib64/libruntime.so
+SIM_ACL = t/sim/lib64/libacl_rt.so
+SIM_MSTX = t/sim/lib64/libms_tools_ext.so
+SIM_TORCH = t/sim/lib64/libtorch_npu.so
+SIM_RT_SOURCES = t/sim/include/sim/rt.h t/sim/runtime/runtime.h t/sim/runtime/device.c \
+	t/sim/runtime/kernel.c t/sim/runtime/memory.c t/sim/runtime/stream.c
+SIM_IMPL_SOURCES = t/sim/acl/device.c t/sim/acl/memory.c t/sim/acl/virtual.c
+
+check_PROGRAMS += t/sim/lib64/libascend_hal.so
+t_sim_lib64_libascend_hal_so_SOURCES = t/sim/include/sim/hal.h t/sim/hal/memory.h \
+	t/sim/hal/capacity.c t/sim/hal/memory.c t/sim/hal/virtual.c
+t_sim_lib64_libascend_hal_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libascend_hal_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libascend_hal_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+
+check_PROGRAMS += t/sim/lib64/libruntime_v100.so
+t_sim_lib64_libruntime_v100_so_SOURCES = t/sim/runtime/backend.c
+t_sim_lib64_libruntime_v100_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libruntime_v100_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libruntime_v100_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_lib64_libruntime_v100_so_LDADD = $(SIM_HAL)
+
+check_PROGRAMS += t/sim/lib64/libruntime.so
+t_sim_lib64_libruntime_so_SOURCES = $(SIM_RT_SOURCES) $(SIM_IMPL_SOURCES)
+t_sim_lib64_libruntime_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libruntime_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libruntime_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_lib64_libruntime_so_LDADD = $(SIM_BACKEND) $(SIM_HAL)
+
+check_PROGRAMS += t/sim/lib64/libacl_rt.so
+t_sim_lib64_libacl_rt_so_SOURCES = t/sim/include/sim/acl.h t/sim/acl/forward.c
+t_sim_lib64_libacl_rt_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libacl_rt_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libacl_rt_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_lib64_libacl_rt_so_LDADD = $(SIM_RUNTIME)
+
+check_PROGRAMS += t/sim/lib64/libascendcl.so
+t_sim_lib64_libascendcl_so_SOURCES = t/sim/acl/forward.c
+t_sim_lib64_libascendcl_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libascendcl_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libascendcl_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_lib64_libascendcl_so_LDADD = $(SIM_RUNTIME)
+
+check_PROGRAMS += t/sim/lib64/libms_tools_ext.so
+t_sim_lib64_libms_tools_ext_so_SOURCES = t/sim/include/sim/mstx.h t/sim/mstx/client.c
+t_sim_lib64_libms_tools_ext_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libms_tools_ext_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libms_tools_ext_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_lib64_libms_tools_ext_so_LDADD = -ldl
+
+check_PROGRAMS += t/sim/lib64/libtorch_npu.so
+t_sim_lib64_libtorch_npu_so_SOURCES = t/sim/include/sim/torch_npu.h t/sim/torch_npu/report.h \
+	t/sim/torch_npu/caching.c t/sim/torch_npu/report.c t/sim/torch_npu/workspace.c
+t_sim_lib64_libtorch_npu_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libtorch_npu_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libtorch_npu_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_lib64_libtorch_npu_so_LDADD = $(SIM_ACL) $(SIM_MSTX)
+
+# The layout of CANN 8.5 to 9.1, where one call crosses several hooked layers.
+check_PROGRAMS += t/sim/cann85/libruntime.so
+t_sim_cann85_libruntime_so_SOURCES = $(SIM_RT_SOURCES)
+t_sim_cann85_libruntime_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_cann85_libruntime_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_cann85_libruntime_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_cann85_libruntime_so_LDADD = $(SIM_BACKEND) $(SIM_HAL)
+
+check_PROGRAMS += t/sim/cann85/libacl_rt_impl.so
+t_sim_cann85_libacl_rt_impl_so_SOURCES = $(SIM_IMPL_SOURCES)
+t_sim_cann85_libacl_rt_impl_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_cann85_libacl_rt_impl_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_cann85_libacl_rt_impl_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_cann85_libacl_rt_impl_so_LDADD = t/sim/cann85/libruntime.so $(SIM_HAL)
+
+check_PROGRAMS += t/sim/cann85/libacl_rt.so
+t_sim_cann85_libacl_rt_so_SOURCES = t/sim/acl/forward.c
+t_sim_cann85_libacl_rt_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_cann85_libacl_rt_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_cann85_libacl_rt_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_cann85_libacl_rt_so_LDADD = t/sim/cann85/libacl_rt_impl.so
+
+check_PROGRAMS += t/programs/acl_script
+t_programs_acl_script_SOURCES = t/programs/acl_script.c t/programs/script/script.h \
+	t/programs/script/device.c t/programs/script/memory.c t/programs/script/mstx.c \
+	t/programs/script/process.c
+t_programs_acl_script_CPPFLAGS = $(SIM_CPPFLAGS)
+t_programs_acl_script_CFLAGS = $(SIM_CFLAGS)
+t_programs_acl_script_LDFLAGS = $(SIM_PROGRAM_FLAGS)
+t_programs_acl_script_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL) $(SIM_RUNTIME) $(SIM_HAL) -ldl

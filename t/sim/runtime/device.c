@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The thread's device and last error, and the numbering of ASCEND_RT_VISIBLE_DEVICES. */
+#include "runtime.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+static uint32_t visible[SIM_MAX_DEVICES];
+static uint32_t visible_count;
+static pthread_once_t visible_once = PTHREAD_ONCE_INIT;
+static __thread int32_t current = -1;
+static __thread int last_error;
+
+int fail(int error)
+{
+    return last_error = error;
+}
+
+int rtPeekAtLastError(int level)
+{
+    return last_error;
+}
+
+int sim_driver_result(int result)
+{
+    switch (result) {
+    case HAL_OK:
+        return ACL_SUCCESS;
+    case HAL_OUT_OF_MEMORY:
+        return fail(ACL_ERROR_RT_MEMORY_ALLOCATION);
+    case HAL_NOT_SUPPORTED:
+        return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    default:
+        return fail(ACL_ERROR_RT_PARAM_INVALID);
+    }
+}
+
+static void list_visible_devices(void)
+{
+    uint32_t count;
+    drvGetDevNum(&count);
+    char *list = getenv("ASCEND_RT_VISIBLE_DEVICES");
+    for (; !list && visible_count < count; visible_count++)
+        visible[visible_count] = visible_count;
+    while (list && isdigit((unsigned char)*list)) {
+        unsigned long device = strtoul(list, &list, 10);
+        if (device >= count || (*list && *list++ != ','))
+            return;
+        if (visible_count && device <= visible[visible_count - 1]) {
+            visible_count = 0;
+            return;
+        }
+        visible[visible_count++] = device;
+    }
+}
+
+int sim_logical_device(int32_t user, uint32_t *logical)
+{
+    pthread_once(&visible_once, list_visible_devices);
+    if ((uint32_t)user >= visible_count)
+        return fail(ACL_ERROR_RT_INVALID_DEVICEID);
+    *logical = visible[user];
+    return ACL_SUCCESS;
+}
+
+int sim_current_device(uint32_t *logical)
+{
+    if (current < 0)
+        return fail(ACL_ERROR_RT_CONTEXT_NULL);
+    *logical = visible[current];
+    return ACL_SUCCESS;
+}
+
+int rtSetDevice(int32_t device)
+{
+    uint32_t logical;
+    int error = sim_logical_device(device, &logical);
+    if (!error)
+        current = device;
+    return error;
+}
+
+int rtDeviceReset(int32_t device)
+{
+    if (current == device)
+        current = -1;
+    return ACL_SUCCESS;
+}
+
+int rtGetDevice(int32_t *device)
+{
+    if (current < 0)
+        return ACL_ERROR_RT_CONTEXT_NULL; /* not recorded as an error */
+    *device = current;
+    return ACL_SUCCESS;
+}
