@@ -27,6 +27,7 @@ CLEANFILES =
 EXTRA_DIST = doc
 UNIT_TESTS =
 
+include conf/local.mk
 include core/local.mk
 include plugins/local.mk
 include t/local.mk

@@ -1,0 +1,8 @@
+# What memscope runs without -c. Any description that leaves out a list takes it from here.
+
+# A source does nothing in a program that lacks its library.
+sources:
+
+analyzers:
+
+sinks:

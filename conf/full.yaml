@@ -1,0 +1,9 @@
+# Tensor accesses and kernel launches as well, and every kind of output. It is the slowest
+# pipeline and writes the most, so choose a few steps:
+#   memscope -c full --steps 3-5 -- python train.py
+
+capture:
+  events: [alloc, free, launch, access]
+  level: [op, kernel]
+
+sinks:

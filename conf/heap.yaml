@@ -1,0 +1,4 @@
+# The default pipeline, plus host memory: the malloc family and anonymous mmap.
+#   memscope -c heap -- ./app
+
+sources:

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The command line, taken apart but not yet judged. */
+#ifndef MS_CLI_ARGUMENTS_H
+#define MS_CLI_ARGUMENTS_H
+
+#include "config/pipeline.h"
+
+enum ms_command { MS_REPLAY, MS_COMPARE, MS_CHECK, MS_PLUGINS, MS_HELP, MS_VERSION, MS_RUN };
+
+/* In the order in which they apply. */
+enum ms_flag {
+    MS_FLAG_CONFIG,
+    MS_FLAG_PLUGIN_DIR,
+    MS_FLAG_QUIET,
+    MS_FLAG_OUTPUT,
+    MS_FLAG_ANALYSIS,
+    MS_FLAG_FORMAT,
+    MS_FLAG_WATCH,
+    MS_FLAG_CAPTURE, /* any of the flags named after a capture key */
+    MS_FLAG_SET,
+    MS_FLAG_FAIL_ON,
+    MS_FLAG_COUNT
+};
+
+struct ms_arguments {
+    enum ms_command command;
+    ms_list operands; /* the program and its arguments, or files; NULL follows the last */
+    struct ms_node *flags[MS_FLAG_COUNT]; /* for each, the list of its values */
+    struct ms_arena arena;
+};
+
+extern const char ms_usage[];
+
+/* Free the arena also after a refusal. */
+ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **argv);
+
+/* The value that the flag was last given, or NULL. */
+const struct ms_node *ms_arguments_last(const struct ms_arguments *arguments, enum ms_flag flag);
+
+/* Starts a pipeline with the search path, `-o` and `--quiet`, and no stages. */
+ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
+
+/* The description with the flags laid over it. Free the pipeline also after a refusal. */
+ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
+
+#endif

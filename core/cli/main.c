@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "capture/run.h"
+#include "cli/arguments.h"
+#include "cli/plugins.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int refuse(ms_refusal refusal)
+{
+    ms_error("%s", refusal);
+    free(refusal);
+    return MS_STATUS_FAILED;
+}
+
+/* The status of a command whose result is on standard output. */
+static int printed(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return refuse(ms_format("cannot write to standard output: %s", strerror(errno)));
+    return EXIT_SUCCESS;
+}
+
+static int show_plugins(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
+    if (!refusal && arguments->operands.count)
+        refusal = ms_explain_plugin(pipeline, arguments->operands.items[0]);
+    else if (!refusal)
+        ms_list_plugins(pipeline);
+    return refusal ? refuse(refusal) : printed();
+}
+
+static int use_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = ms_arguments_pipeline(arguments, pipeline);
+    if (refusal)
+        return refuse(refusal);
+    if (arguments->command == MS_RUN)
+        return ms_run_program(pipeline, (char *const *)arguments->operands.items);
+    if (arguments->command == MS_REPLAY)
+        return ms_run_replay(pipeline, arguments->operands);
+    ms_pipeline_print(pipeline, stdout);
+    return printed();
+}
+
+static int run_command(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    switch (arguments->command) {
+    case MS_HELP:
+        fputs(ms_usage, stdout);
+        return printed();
+    case MS_VERSION:
+        printf("memscope %s (plugin ABI %d)\n", PACKAGE_VERSION, MS_ABI);
+        return printed();
+    case MS_PLUGINS:
+        return show_plugins(arguments, pipeline);
+    case MS_COMPARE:
+        return refuse(ms_format("this build has no compare"));
+    default:
+        return use_pipeline(arguments, pipeline);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct ms_arguments arguments;
+    struct ms_pipeline pipeline = {0};
+    ms_refusal refusal = ms_arguments_parse(&arguments, argc, argv);
+    int status = refusal ? refuse(refusal) : run_command(&arguments, &pipeline);
+    ms_pipeline_free(&pipeline);
+    ms_arena_free(&arguments.arena);
+    return status;
+}

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Lays the flags over the description. */
+#include "cli/arguments.h"
+#include "config/capture.h"
+#include "config/names.h"
+#include "config/shorthand.h"
+
+#include <string.h>
+
+static ms_refusal apply_output(const struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    const struct ms_node *folder = ms_arguments_last(arguments, MS_FLAG_OUTPUT);
+    return folder ? ms_pipeline_set_output(pipeline, folder) : NULL;
+}
+
+ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    const struct ms_node *values = arguments->flags[MS_FLAG_PLUGIN_DIR];
+    const char **folders =
+        ms_arena_keep(&arguments->arena, ms_alloc(values->count, sizeof *folders));
+    for (size_t i = 0; i < values->count; i++)
+        folders[i] = values->items[i]->text;
+    ms_refusal refusal = ms_pipeline_init(pipeline, (ms_list){folders, values->count});
+    pipeline->quiet = ms_arguments_last(arguments, MS_FLAG_QUIET);
+    return refusal ? refusal : apply_output(arguments, pipeline);
+}
+
+static ms_refusal read_recordings_only(struct ms_pipeline *pipeline)
+{
+    struct ms_node name = ms_node_of_flag(NULL, "replay");
+    struct ms_stage *reader;
+    ms_refusal refusal = ms_pipeline_require(pipeline, &name, MS_SOURCE, &reader);
+    for (size_t i = pipeline->stage_count; i-- > 0;)
+        if (pipeline->stages[i]->plugin->role == MS_SOURCE && pipeline->stages[i] != reader)
+            ms_pipeline_remove(pipeline, i);
+    return refusal;
+}
+
+/* PLUGIN.OPTION=VALUE. The plugin may be a path, which has dots of its own. */
+static ms_refusal apply_set(struct ms_pipeline *pipeline, const struct ms_node *flag)
+{
+    struct ms_arena *arena = &pipeline->arena;
+    const char *text = flag->text;
+    const char *equals = strchr(text, '=');
+    const char *dot = equals ? memrchr(text, '.', (size_t)(equals - text)) : NULL;
+    if (!dot)
+        return ms_refuse(flag, "expected PLUGIN.OPTION=VALUE, not '%.80s'", text);
+    struct ms_node *name = ms_node_text(arena, flag, text, (size_t)(dot - text));
+    struct ms_node *key = ms_node_text(arena, flag, dot + 1, (size_t)(equals - dot - 1));
+    struct ms_node value = ms_node_of_flag(flag->origin, equals + 1);
+    if (ms_same_name(name->text, "capture"))
+        return ms_settings_parse(&pipeline->settings, key, &value);
+    struct ms_node *pair[] = {key, &value};
+    struct ms_node options = {.shape = MS_NODE_MAP, .items = pair, .count = 2};
+    return ms_pipeline_set(pipeline, name, &options);
+}
+
+static ms_refusal apply_capture(struct ms_pipeline *pipeline, const struct ms_node *flag)
+{
+    struct ms_node key = ms_node_of_flag(flag->origin, flag->origin + strlen("--"));
+    return ms_settings_parse(&pipeline->settings, &key, flag);
+}
+
+static ms_refusal apply_each(struct ms_pipeline *pipeline, const struct ms_node *values,
+                             ms_refusal (*apply)(struct ms_pipeline *, const struct ms_node *))
+{
+    ms_refusal refusal = NULL;
+    for (size_t i = 0; !refusal && i < values->count; i++)
+        refusal = apply(pipeline, values->items[i]);
+    return refusal;
+}
+
+/* A flag that names stages or gates adds up when it is repeated. */
+static ms_refusal apply_flag(struct ms_pipeline *pipeline, enum ms_flag flag,
+                             const struct ms_node *values)
+{
+    switch (flag) {
+    case MS_FLAG_OUTPUT:
+        return apply_each(pipeline, values, ms_pipeline_set_output);
+    case MS_FLAG_ANALYSIS:
+        for (size_t i = 0; i < values->count; i++)
+            pipeline->settings.events |= ms_analysis_events(values->items[i]->text);
+        return ms_pipeline_analysis(pipeline, values, true);
+    case MS_FLAG_FORMAT:
+        return ms_pipeline_format(pipeline, values, true);
+    case MS_FLAG_WATCH:
+        return apply_each(pipeline, values, ms_pipeline_watch);
+    case MS_FLAG_CAPTURE:
+        return apply_each(pipeline, values, apply_capture);
+    case MS_FLAG_SET:
+        return apply_each(pipeline, values, apply_set);
+    case MS_FLAG_FAIL_ON:
+        pipeline->gates = values;
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    const struct ms_node *description = ms_arguments_last(arguments, MS_FLAG_CONFIG);
+    ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
+    if (!refusal)
+        refusal = ms_pipeline_read(pipeline, description ? description->text : NULL);
+    if (!refusal && arguments->command == MS_REPLAY)
+        refusal = read_recordings_only(pipeline);
+    for (int flag = 0; !refusal && flag < MS_FLAG_COUNT; flag++)
+        if (arguments->flags[flag]->count)
+            refusal = apply_flag(pipeline, (enum ms_flag)flag, arguments->flags[flag]);
+    return refusal ? refusal : ms_pipeline_settle(pipeline);
+}
