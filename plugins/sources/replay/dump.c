@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A loaded dump: its order, its faults, and which other dumps it belongs with. */
+#include "dump.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+void dump_damage(struct dump *dump, const char *format, ...)
+{
+    if (dump->damaged++)
+        return;
+    char cause[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    char *message = ms_format("%s, %s %zu: %s", dump->path, dump->unit, dump->place, cause);
+    dump->first_damage = ms_utf8_copy(message, strlen(message));
+    free(message);
+}
+
+void dump_report(const struct dump *dump)
+{
+    if (dump->damaged) {
+        char *text = dump->damaged == 1 ? ms_format("%s", dump->first_damage)
+                                        : ms_format("%s (the first of %zu damaged rows)",
+                                                    dump->first_damage, dump->damaged);
+        ms_publish(dump->self, &(ms_event){.kind = MS_LOSS, .size = dump->damaged, .text = text});
+        free(text);
+    }
+    if (dump->rounded_times || (dump->count >= 20 && dump->whole_times >= dump->count))
+        ms_notice(dump->self, NULL, "rounded_times",
+                  "%s: its timestamps have lost digits, as in a spreadsheet. Rows with equal times "
+                  "were ordered by ID, so sizes hold, but times and rates may not",
+                  dump->path);
+}
+
+/* What happened during a stop is all stamped with one time, and addresses may have been reused. */
+int row_compare(const struct row *a, const struct row *b)
+{
+    if (a->time != b->time)
+        return ORDER(a->time, b->time);
+    if ((a->kind == ROW_SHADOW_FREE) != (b->kind == ROW_SHADOW_FREE))
+        return a->kind == ROW_SHADOW_FREE ? -1 : 1;
+    if (a->order != b->order)
+        return ORDER(a->order, b->order);
+    return a->pid != b->pid ? ORDER(a->pid, b->pid) : ORDER(a->kind, b->kind);
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    return row_compare(a, b);
+}
+
+void dump_sort(struct dump *dump)
+{
+    bool sorted = true;
+    for (size_t i = 0; i < dump->count; i++) {
+        const struct row *row = &dump->rows[i];
+        sorted &= !i || row_compare(row - 1, row) <= 0;
+        if (row->device)
+            ms_map_put(&dump->devices, row->device, (void *)(uintptr_t)row->device);
+        else if (!dump->first_shared.time || row_compare(row, &dump->first_shared) < 0)
+            dump->first_shared = *row;
+    }
+    if (!sorted)
+        qsort(dump->rows, dump->count, sizeof *dump->rows, compare_rows);
+}
+
+/* msMemScope writes a file for each device, and copies the rows that have none into each. */
+bool dump_same_job(const struct dump *one, const struct dump *other)
+{
+    if (!one->first_shared.time || row_compare(&one->first_shared, &other->first_shared))
+        return false;
+    size_t cursor = 0;
+    for (void *device; (device = ms_map_next(&one->devices, &cursor));)
+        if (ms_map_get(&other->devices, (uintptr_t)device))
+            return false;
+    return true;
+}
+
+void dump_free(struct dump *dump)
+{
+    for (size_t i = 0; i < dump->count; i++)
+        row_free(&dump->rows[i]);
+    free(dump->rows);
+    free(dump->first_damage);
+    ms_map_free(&dump->stacks, NULL);
+    ms_map_free(&dump->frames, NULL);
+    ms_map_free(&dump->devices, NULL);
+}

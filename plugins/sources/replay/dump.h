@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Tables in msMemScope's twelve columns. Their rows are in no useful order, so a reader (csv.c,
+ * sqlite.c) loads them all through row.c, dump.c sorts and job.c plays them.
+ */
+#ifndef REPLAY_DUMP_H
+#define REPLAY_DUMP_H
+
+#include "cell.h"
+#include "input.h"
+
+enum column {
+    COLUMN_ID,
+    COLUMN_EVENT,
+    COLUMN_TYPE,
+    COLUMN_NAME,
+    COLUMN_TIME,
+    COLUMN_PID,
+    COLUMN_TID,
+    COLUMN_DEVICE,
+    COLUMN_POINTER,
+    COLUMN_ATTR,
+    COLUMN_PYTHON_STACK,
+    COLUMN_NATIVE_STACK,
+    COLUMN_COUNT
+};
+
+#define MAX_COLUMNS 256
+
+/* Where each column is in a file's rows. */
+struct layout {
+    int position[COLUMN_COUNT]; /* -1 if the file lacks it */
+    size_t width;               /* the header's cells */
+    size_t needed;              /* the cells that no row can do without */
+    size_t known;               /* how many of the columns it has */
+    const char *missing;        /* a required column that it lacks, or NULL */
+};
+
+struct layout layout_of(const struct cell *header, size_t count);
+
+/* What a row says that takes other rows to turn into events. Other rows have an ms_kind. */
+enum row_kind { ROW_TASK_START = 256, ROW_TASK_END, ROW_STEP_DONE, ROW_SHADOW_FREE, ROW_IGNORED };
+
+#define UNKNOWN_SIZE UINT64_MAX
+
+/* The seldom used fields of a row. */
+struct row_extra {
+    const ms_name *category;
+    char *text;
+    ms_tensor tensor;
+    uint64_t stream;
+    uint64_t id;
+    uint64_t value;
+    int64_t shape[];
+};
+
+struct row {
+    uint64_t time;
+    uint64_t order; /* the ID column */
+    uint64_t address;
+    uint64_t size;
+    uint64_t total; /* of the pool or device, or UNKNOWN_SIZE */
+    const ms_allocator *allocator;
+    const ms_name *name;
+    const ms_stack *stack;
+    const ms_label *labels;
+    struct row_extra *extra; /* owned; may be NULL */
+    uint32_t pid;
+    uint32_t tid;
+    ms_device device;
+    uint16_t kind;
+    uint16_t flags;
+};
+
+struct dump {
+    ms_instance *self;
+    const char *path;
+    struct dump *next; /* of the same job */
+    struct row *rows;
+    size_t played;
+    size_t count;
+    size_t capacity;
+    ms_map stacks; /* by a hash of their text */
+    ms_map frames;
+    ms_map devices;
+    struct row first_shared; /* a copy of the earliest row with no device */
+    size_t damaged;
+    char *first_damage;
+    size_t rounded_times;
+    size_t whole_times; /* those that end in 0000, as a spreadsheet's 15 digits leave them */
+    /* The reader keeps these up to date, for messages. */
+    const char *unit; /* "line" or "row" */
+    size_t place;
+};
+
+/* Each loads a file into a dump that has its `self` and `path`. False after ms_fail(). */
+bool csv_load(struct dump *dump, int fd);
+bool sqlite_load(struct dump *dump);
+
+/* Adds a row, or counts it as damaged. */
+void dump_add(struct dump *dump, const struct layout *layout, const struct cell *cells,
+              size_t count);
+void dump_damage(struct dump *dump, const char *format, ...) MS_PRINTF(2);
+void row_free(struct row *row);
+int row_compare(const struct row *a, const struct row *b);
+
+const ms_stack *dump_stack(struct dump *dump, struct cell python, struct cell native);
+
+/* Sorts the rows of a loaded dump. */
+void dump_sort(struct dump *dump);
+/* Whether two sorted dumps show by their rows that they are two devices of one job. */
+bool dump_same_job(const struct dump *one, const struct dump *other);
+/* Publishes what was damaged or rounded. */
+void dump_report(const struct dump *dump);
+void dump_free(struct dump *dump);
+
+/* The events of one job's sorted dumps, linked by `next`, which must outlast the input. */
+struct input *job_open(struct dump *dumps, const ms_name *host);
+
+#endif
