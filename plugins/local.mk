@@ -1,2 +1,6 @@
 # One line for each plugin, in alphabetical order.
 include plugins/sources/replay/local.mk
+include plugins/common/local.mk
+include plugins/sinks/chrome_json/local.mk
+include plugins/sinks/csv/local.mk
+include plugins/sinks/sqlite/local.mk

@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The rows that tell a block's life. MindStudio Insight sorts them by time alone, pairs them on
+ * the text of Ptr without regard to the process, and reads labels from the MALLOC row only.
+ */
+#include "dump_row.h"
+
+#include <stdlib.h>
+
+typedef struct pool_figures {
+    uint64_t total;
+    uint64_t used;
+} pool_figures;
+
+typedef struct allocation_row {
+    uint64_t id; /* 0 if none was written */
+    pool_figures figures;
+    const ms_label *labels;
+} allocation_row;
+
+typedef struct move {
+    uint64_t block_id;
+    uint64_t first_address;
+} move;
+
+static pool_figures figures_of(const ms_pool *pool)
+{
+    return (pool_figures){pool->reserved_bytes, pool->live_bytes};
+}
+
+static uint64_t first_address(dump *d, const ms_block *block)
+{
+    if (!d->moves.page_count)
+        return block->address;
+    const move *moved = MS_TABLE_AT(&d->moves, block->index, move);
+    return moved->block_id == block->id ? moved->first_address : block->address;
+}
+
+static bool shares_addresses(dump *d, const ms_pool *pool)
+{
+    uint64_t key = (uint64_t)pool->allocator->index << 32 | pool->device;
+    const ms_pool *first = ms_map_get(&d->first_pools, key);
+    if (!first)
+        ms_map_put(&d->first_pools, key, pool);
+    return first && first != pool;
+}
+
+/* Timestamp to Ptr, which is the same on all rows of one block. */
+ALWAYS_INLINE char *row_place(dump *d, char *at, const ms_event *event)
+{
+    const ms_pool *pool = event->pool;
+    if (d->database && event->kind != MS_PROCESS_END)
+        d->time++;
+    at = row_origin(d, at, event, event->block ? pool->device : event->device);
+    at = put_address(at, event->block ? first_address(d, event->block) : event->address);
+    if (d->database && pool && shares_addresses(d, pool))
+        at = put_decimal(put_text(at, "#"), pool->process->index);
+    return cell_end(d, at);
+}
+
+ALWAYS_INLINE char *block_row_begin(dump *d, const char *name, const ms_event *event)
+{
+    const ms_allocator *allocator = event->pool ? event->pool->allocator : event->allocator;
+    char *at = cell_name(d, row_begin(d, name), allocator ? allocator->name : NULL);
+    return row_place(d, cell_absent(d, at), event);
+}
+
+ALWAYS_INLINE char *attr_extent(dump *d, char *at, const ms_block *block, uint64_t address,
+                                uint64_t size)
+{
+    if (block)
+        at = attr_number(d, at, "allocation_id", block->id);
+    return attr_number(d, attr_address(d, at, "addr", address), "size", size);
+}
+
+ALWAYS_INLINE char *attr_block(dump *d, char *at, const ms_block *block, uint64_t address,
+                               pool_figures figures)
+{
+    at = attr_extent(d, at, block, address, block->size);
+    if (figures.total)
+        at = attr_number(d, at, "total", figures.total);
+    return attr_labels(d, attr_number(d, at, "used", figures.used), block->labels);
+}
+
+void dump_alloc(dump *d, const ms_event *event)
+{
+    const ms_block *block = event->block;
+    if (!block)
+        return;
+    pool_figures figures = figures_of(event->pool);
+    char *at = block_row_begin(d, "MALLOC", event);
+    size_t attr = attr_begin(d, &at);
+    row_end(d, attr_block(d, at, block, block->address, figures), attr, event, block->stack);
+    if (d->database)
+        *MS_TABLE_AT(&d->allocations, block->index, allocation_row) =
+            (allocation_row){d->rows, figures, block->labels};
+}
+
+/* Brings the labels on the MALLOC row up to date. Returns whether there is such a row. */
+static bool settle_allocation(dump *d, const ms_block *block)
+{
+    allocation_row *row = MS_TABLE_AT(&d->allocations, block->index, allocation_row);
+    uint64_t id = row->id;
+    row->id = 0;
+    if (id && row->labels != block->labels) {
+        char *at = cell_number(d, record_begin(d, &d->out, DUMP_AMENDMENT), id);
+        size_t attr = attr_begin(d, &at);
+        at = attr_block(d, at, block, first_address(d, block), row->figures);
+        record_end(d, &d->out, row_attr_end(d, at, attr, block->site->pool->process));
+    }
+    return id != 0;
+}
+
+void dump_free(dump *d, const ms_event *event)
+{
+    const ms_block *block = event->block;
+    /* Without its FREE, Insight would draw the block to the end and skip the next one there. */
+    bool ends_a_row = d->database && block && settle_allocation(d, block);
+    if (event->flags & MS_EVENT_HIDDEN && !ends_a_row)
+        return;
+    char *at = block_row_begin(d, "FREE", event);
+    size_t attr = attr_begin(d, &at);
+    at = block ? attr_block(d, at, block, block->address, figures_of(event->pool))
+               : attr_extent(d, at, NULL, event->address, event->size);
+    at = attr_flag(d, at, "inferred", event->flags & MS_EVENT_DERIVED);
+    row_end(d, at, attr, event, event->stack);
+}
+
+void dump_move(dump *d, const ms_event *event)
+{
+    const ms_block *block = event->block;
+    if (!block)
+        return;
+    move *moved = MS_TABLE_AT(&d->moves, block->index, move);
+    if (moved->block_id != block->id)
+        *moved = (move){block->id, event->address};
+    if (event->flags & MS_EVENT_HIDDEN)
+        return;
+    char *at = block_row_begin(d, "MOVE", event);
+    size_t attr = attr_begin(d, &at);
+    at = attr_extent(d, at, block, event->address, block->size);
+    row_end(d, attr_address(d, at, "new_addr", event->new_address), attr, event, NULL);
+}
+
+static char *attr_tensor(dump *d, char *at, const ms_tensor *tensor)
+{
+    at = attr_name(d, attr_name(d, at, "dtype", tensor->dtype), "format", tensor->format);
+    at = put_text(attr_key(d, at, "shape"), "[");
+    for (uint32_t i = 0; i < tensor->rank; i++) {
+        if (i)
+            *at++ = ',';
+        at = put_signed(buffer_room(&d->out.text, at, 0), tensor->shape[i]);
+    }
+    return attr_value_end(d, put_text(at, "]"));
+}
+
+void dump_access(dump *d, const ms_event *event)
+{
+    bool reads = event->flags & MS_EVENT_READ, writes = event->flags & MS_EVENT_WRITE;
+    char *at = row_begin(d, "ACCESS");
+    at = cell_word(d, at, writes ? "WRITE" : reads ? "READ" : "UNKNOWN");
+    at = row_place(d, cell_name(d, at, event->name), event);
+    size_t attr = attr_begin(d, &at);
+    at = attr_extent(d, at, event->block, event->address, event->size);
+    at = attr_name(d, at, "type", event->block ? event->pool->allocator->name : NULL);
+    if (event->tensor)
+        at = attr_tensor(d, at, event->tensor);
+    at = attr_name(d, at, "category", event->category);
+    at = attr_flag(d, at, "read", reads && writes);
+    at = attr_flag(d, at, "kernel", event->flags & MS_EVENT_KERNEL);
+    row_end(d, at, attr, event, event->stack);
+}
+
+/* The id is kept beside the block so that sorting stays inside the array. */
+typedef struct survivor {
+    uint64_t id;
+    ms_block *block;
+} survivor;
+
+typedef struct survivors {
+    survivor *items;
+    size_t count;
+    size_t capacity;
+} survivors;
+
+static void add_survivor(ms_block *block, void *context)
+{
+    survivors *all = context;
+    if (block->site->hidden)
+        return;
+    all->items = ms_grow(all->items, &all->capacity, all->count + 1, sizeof *all->items);
+    all->items[all->count++] = (survivor){block->id, block};
+}
+
+static int by_age(const void *left, const void *right)
+{
+    uint64_t a = ((const survivor *)left)->id, b = ((const survivor *)right)->id;
+    return (a > b) - (a < b);
+}
+
+static void live_row(dump *d, const ms_event *end, ms_block *block)
+{
+    if (d->database)
+        settle_allocation(d, block);
+    ms_event event = {.kind = MS_PROCESS_END,
+                      .time = end->time,
+                      .process = end->process,
+                      .pool = block->site->pool,
+                      .block = block};
+    char *at = block_row_begin(d, "LIVE", &event);
+    size_t attr = attr_begin(d, &at);
+    at = attr_block(d, at, block, block->address, figures_of(event.pool));
+    row_end(d, at, attr, &event, block->stack);
+}
+
+void dump_live_blocks(dump *d, const ms_event *event)
+{
+    survivors all = {0};
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
+        ms_pool_each_block(pool, add_survivor, &all);
+    if (all.count) {
+        ms_progress(d->out.self, "sorting live blocks", 0, 0);
+        qsort(all.items, all.count, sizeof *all.items, by_age);
+    }
+    for (size_t i = 0; i < all.count && !d->out.failed; i++) {
+        if (i % 4096 == 4095)
+            ms_progress(d->out.self, "writing live blocks", i, all.count);
+        live_row(d, event, all.items[i].block);
+    }
+    free(all.items);
+}

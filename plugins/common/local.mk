@@ -1,0 +1,13 @@
+# What the sinks share. Each takes only the objects that it uses.
+SINK_LIBRARY = plugins/common/libsinks.a
+noinst_LIBRARIES += plugins/common/libsinks.a
+plugins_common_libsinks_a_SOURCES = \
+	plugins/common/buffer.c plugins/common/buffer.h \
+	plugins/common/dump.c plugins/common/dump.h \
+	plugins/common/dump_blocks.c \
+	plugins/common/dump_cells.c plugins/common/dump_cells.h \
+	plugins/common/dump_findings.c \
+	plugins/common/dump_row.h \
+	plugins/common/finding_text.c plugins/common/finding_text.h \
+	plugins/common/spool.c plugins/common/spool.h \
+	plugins/common/text_cache.c plugins/common/text_cache.h

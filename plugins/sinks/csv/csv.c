@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writes msMemScope's dump as RFC 4180 CSV in time order, and the findings beside it. */
+#include "../../common/dump.h"
+
+typedef struct csv {
+    dump rows;
+    spool findings;
+} csv;
+
+static void write_header(spool *out, const dump_column *columns, size_t count)
+{
+    char *at = spool_begin(out);
+    for (size_t i = 0; i < count; i++) {
+        at = buffer_text(&out->text, at, columns[i].name);
+        *at++ = i + 1 < count ? ',' : '\n';
+    }
+    spool_end(out, at);
+}
+
+static void on_event(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    csv *sink = state;
+    if (event->kind == MS_FINDING) {
+        dump_finding(&sink->rows, &sink->findings, event);
+    } else if (event->kind == MS_FLUSH) {
+        spool_flush(&sink->rows.out);
+        spool_flush(&sink->findings);
+    } else {
+        dump_event(&sink->rows, event);
+    }
+}
+
+static void open_csv(ms_instance *self, void *state)
+{
+    csv *sink = state;
+    if (!dump_open(&sink->rows, self, DUMP_CSV) ||
+        !spool_open(&sink->findings, self, "findings.csv"))
+        return;
+    write_header(&sink->rows.out, dump_columns, DUMP_COLUMNS);
+    write_header(&sink->findings, dump_finding_columns, DUMP_FINDING_COLUMNS);
+    ms_subscribe(self, MS_ALL_KINDS, on_event);
+}
+
+static void close_csv(ms_instance *self, void *state)
+{
+    (void)self;
+    csv *sink = state;
+    dump_close(&sink->rows);
+    spool_close(&sink->findings);
+}
+
+MS_PLUGIN(.name = "csv", .help = "every event in msMemScope's twelve columns, and findings.csv",
+          .role = MS_SINK, .state_size = sizeof(csv), .open = open_csv, .close = close_csv);

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Writes the database that MindStudio Insight's memory view opens. Rows are formatted on the
+ * collector's thread, and the spool's thread stores each batch of them in one transaction.
+ */
+#include "../../common/dump.h"
+
+#include <sqlite3.h>
+#include <stdlib.h>
+
+#define BATCH_BYTES (2 << 20)
+#define ROWS_AT_ONCE 32
+
+/*
+ * The journal stays on, so that a kill or a full disk leaves the last whole batch. It costs little:
+ * only pages that existed before a transaction go into it. Nothing waits for the disk.
+ */
+static const char settings[] = "PRAGMA page_size = 16384; PRAGMA synchronous = OFF;"
+                               "PRAGMA locking_mode = EXCLUSIVE;";
+
+typedef struct cell {
+    const char *text;
+    size_t length;
+} cell;
+
+typedef struct table {
+    const char *name;
+    const dump_column *columns;
+    size_t column_count;
+    sqlite3_stmt *insert_one;
+    sqlite3_stmt *insert_many;
+    cell *cells; /* of the batch, row by row */
+    size_t cell_count;
+    size_t capacity;
+} table;
+
+typedef struct database {
+    dump rows;
+    sqlite3 *handle;
+    table events;
+    table findings;
+    sqlite3_stmt *amend;
+    uint64_t stored; /* events in earlier batches */
+    char *error;
+} database;
+
+static bool execute(database *db, const char *sql)
+{
+    return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+/* Frees `sql`. */
+static bool prepare(database *db, sqlite3_str *sql, sqlite3_stmt **statement)
+{
+    char *text = sqlite3_str_finish(sql);
+    bool prepared = sqlite3_prepare_v2(db->handle, text, -1, statement, NULL) == SQLITE_OK;
+    sqlite3_free(text);
+    return prepared;
+}
+
+static bool run(sqlite3_stmt *statement)
+{
+    sqlite3_step(statement);
+    return sqlite3_reset(statement) == SQLITE_OK;
+}
+
+static bool create_table(database *db, const table *t)
+{
+    sqlite3_str *sql = sqlite3_str_new(db->handle);
+    sqlite3_str_appendf(sql, "CREATE TABLE %s (", t->name);
+    for (size_t i = 0; i < t->column_count; i++)
+        sqlite3_str_appendf(sql, "%s\"%w\" %s%s", i ? ", " : "", t->columns[i].name,
+                            t->columns[i].integer ? "INTEGER" : "TEXT",
+                            t == &db->events && i == 0 ? " PRIMARY KEY" : "");
+    sqlite3_str_appendall(sql, ")");
+    char *text = sqlite3_str_finish(sql);
+    bool created = text && execute(db, text);
+    sqlite3_free(text);
+    return created;
+}
+
+static bool prepare_insert(database *db, const table *t, size_t rows, sqlite3_stmt **statement)
+{
+    /* OR FAIL spares SQLite a journal for each statement. */
+    sqlite3_str *sql = sqlite3_str_new(db->handle);
+    sqlite3_str_appendf(sql, "INSERT OR FAIL INTO %s VALUES (?", t->name);
+    for (size_t i = 1; i < rows * t->column_count; i++)
+        sqlite3_str_appendall(sql, i % t->column_count ? ",?" : "),(?");
+    sqlite3_str_appendall(sql, ")");
+    return prepare(db, sql, statement);
+}
+
+static bool is_number(cell value)
+{
+    return value.text[0] >= '0' && value.text[0] <= '9';
+}
+
+static uint64_t number_of(cell value)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < value.length; i++)
+        number = number * 10 + (uint64_t)(value.text[i] - '0');
+    return number;
+}
+
+static void bind_cell(sqlite3_stmt *statement, int position, cell value, bool integer)
+{
+    if (integer && is_number(value))
+        sqlite3_bind_int64(statement, position, (int64_t)number_of(value));
+    else if (integer && !value.length)
+        sqlite3_bind_null(statement, position);
+    else
+        sqlite3_bind_text(statement, position, value.text, (int)value.length, SQLITE_STATIC);
+}
+
+static bool insert_rows(database *db, table *t)
+{
+    const cell *next = t->cells;
+    size_t left = t->cell_count / t->column_count;
+    t->cell_count = 0;
+    while (left) {
+        size_t rows = left < ROWS_AT_ONCE ? 1 : ROWS_AT_ONCE;
+        sqlite3_stmt **statement = rows == 1 ? &t->insert_one : &t->insert_many;
+        if (!*statement && !prepare_insert(db, t, rows, statement))
+            return false;
+        int position = 0;
+        for (size_t row = 0; row < rows; row++)
+            for (size_t column = 0; column < t->column_count; column++)
+                bind_cell(*statement, ++position, *next++, t->columns[column].integer);
+        if (!run(*statement))
+            return false;
+        left -= rows;
+    }
+    return true;
+}
+
+static cell take_cell(const char **at)
+{
+    cell value = {*at, strlen(*at)};
+    *at += value.length + 1;
+    return value;
+}
+
+static void take_row(table *t, const char **at)
+{
+    t->cells = ms_grow(t->cells, &t->capacity, t->cell_count + t->column_count, sizeof *t->cells);
+    for (size_t i = 0; i < t->column_count; i++)
+        t->cells[t->cell_count++] = take_cell(at);
+}
+
+/* Most blocks are freed in the batch that allocated them, where their row is still ours to edit. */
+static bool amend_row(database *db, const char **at)
+{
+    cell id = take_cell(at);
+    cell attr = take_cell(at);
+    if (number_of(id) > db->stored) {
+        db->events.cells[(number_of(id) - db->stored - 1) * DUMP_COLUMNS + DUMP_ATTR_COLUMN] = attr;
+        return true;
+    }
+    bind_cell(db->amend, 1, attr, false);
+    bind_cell(db->amend, 2, id, true);
+    return run(db->amend);
+}
+
+static bool store_records(database *db, const char *at, const char *end)
+{
+    while (at < end) {
+        dump_record record = (dump_record)*at++;
+        if (record != DUMP_AMENDMENT)
+            take_row(record == DUMP_ROW ? &db->events : &db->findings, &at);
+        else if (!amend_row(db, &at))
+            return false;
+    }
+    db->stored += db->events.cell_count / DUMP_COLUMNS;
+    return insert_rows(db, &db->events) && insert_rows(db, &db->findings);
+}
+
+static const char *keep_error(database *db)
+{
+    int cause = sqlite3_errcode(db->handle) == SQLITE_IOERR ? sqlite3_system_errno(db->handle) : 0;
+    db->error = ms_format("%s", cause ? strerror(cause) : sqlite3_errmsg(db->handle));
+    return db->error;
+}
+
+static const char *store_batch(void *context, const char *records, size_t length)
+{
+    database *db = context;
+    if (execute(db, "BEGIN") && store_records(db, records, records + length) &&
+        execute(db, "COMMIT"))
+        return NULL;
+    return keep_error(db);
+}
+
+static void on_event(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    dump *rows = &((database *)state)->rows;
+    if (event->kind == MS_FINDING)
+        dump_finding(rows, &rows->out, event);
+    else if (event->kind == MS_FLUSH)
+        spool_flush(&rows->out);
+    else
+        dump_event(rows, event);
+}
+
+static bool create_database(database *db)
+{
+    const int mode = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    const char amend[] = "UPDATE memscope_dump SET Attr = ? WHERE ID = ?";
+    return sqlite3_open_v2(db->rows.out.path, &db->handle, mode, NULL) == SQLITE_OK &&
+           execute(db, settings) && execute(db, "BEGIN") && create_table(db, &db->events) &&
+           create_table(db, &db->findings) && execute(db, "COMMIT") &&
+           sqlite3_prepare_v2(db->handle, amend, -1, &db->amend, NULL) == SQLITE_OK;
+}
+
+static void open_database(ms_instance *self, void *state)
+{
+    database *db = state;
+    db->events = (table){"memscope_dump", dump_columns, DUMP_COLUMNS};
+    db->findings = (table){"findings", dump_finding_columns, DUMP_FINDING_COLUMNS};
+    if (!dump_open(&db->rows, self, DUMP_DATABASE))
+        return;
+    spool_divert(&db->rows.out, store_batch, db, BATCH_BYTES);
+    if (create_database(db))
+        ms_subscribe(self, MS_ALL_KINDS, on_event);
+    else
+        ms_fail(self, "cannot write %s: %s", db->rows.out.path, keep_error(db));
+}
+
+static void close_table(table *t)
+{
+    sqlite3_finalize(t->insert_one);
+    sqlite3_finalize(t->insert_many);
+    free(t->cells);
+}
+
+static void close_database(ms_instance *self, void *state)
+{
+    (void)self;
+    database *db = state;
+    dump_close(&db->rows);
+    close_table(&db->events);
+    close_table(&db->findings);
+    sqlite3_finalize(db->amend);
+    sqlite3_close(db->handle);
+    free(db->error);
+}
+
+MS_PLUGIN(.name = "sqlite", .help = "the database that MindStudio Insight's memory view opens",
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(database),
+          .open = open_database, .close = close_database);
