@@ -17,4 +17,6 @@ CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) 
 
 include core/cli/local.mk
 include core/config/local.mk
+include core/symbols/local.mk
+include core/unwind/local.mk
 include core/util/local.mk

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "symbols/names.h"
+#include "util/util.h"
+
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MATCHES(text, patterns) matches((text), (patterns), MS_COUNT(patterns))
+
+typedef char *demangler(const char *mangled, char *buffer, size_t *length, int *status);
+
+/* clang-format off */
+static const char *const installed_paths[] = {
+    "/lib/*", "/lib64/*", "/usr/lib/*", "/usr/lib64/*", "/usr/libexec/*", "/usr/include/*",
+    "/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*",
+    "/usr/local/lib/*", "/usr/local/lib64/*", "/usr/local/include/*", "/usr/local/cuda*",
+    "*/include/c++/*", "*/lib/gcc/*", "*/lib/clang/*",
+    "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
+    "<frozen *>",
+    "/usr/local/Ascend/*", "*/ascend-toolkit/*", "*/Ascend/cann*", "*/nnal/atb/*",
+};
+
+/* Wherever they were unpacked. */
+static const char *const installed_libraries[] = {
+    "libstdc++.so*", "libc++.so*", "libgcc_s.so*", "libgomp*.so*", "linux-vdso.so*",
+    "libjemalloc.so*", "libtcmalloc*.so*", "libtorch*.so", "libc10*.so",
+    "libascend*.so", "libacl_*.so", "libruntime.so", "libruntime_*.so", "libatb.so", "libmki.so",
+    "libopapi.so", "libnnopbase.so", "libhccl.so", "libms_tools_ext.so",
+};
+
+static const char *const c_runtime[] = {
+    "libc.so.*", "libc-2.*.so", "libpthread.so.*", "libpthread-2.*.so", "libdl.so.*", "libm.so.*",
+    "ld-linux*", "ld-2.*.so",
+};
+
+static const char *const interpreters[] = {"python", "python[23]*", "libpython[23]*"};
+
+static const char *const startup[] = {
+    "_start", "__libc_start_*", "start_thread", "thread_start", "clone", "clone3", "__clone*",
+};
+
+static const char *const call_glue[] = {
+    "_PyEval_*", "PyEval_Eval*", "*PyObject_Call*", "*PyObject_Vectorcall*", "_PyObject_FastCall*",
+    "_PyObject_MakeTpCall", "*PyVectorcall_*", "_PyFunction_Vectorcall", "*PyCFunction_*Call*",
+    "cfunction_call", "cfunction_vectorcall_*", "method_vectorcall*", "call_function",
+    "do_call_core", "function_code_fastcall", "type_call", "slot_tp_call", "vectorcall_*",
+};
+/* clang-format on */
+
+static bool matches(const char *text, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((*patterns[i] == '*' || *patterns[i] == *text) && fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+/* Loaded on first use, which spares a run on a C program the start-up of libstdc++. */
+static demangler *find_demangler(void)
+{
+    static demangler *demangle;
+    static bool sought;
+    if (!sought) {
+        void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
+        demangle = library ? (demangler *)dlsym(library, "__cxa_demangle") : NULL;
+        sought = true;
+    }
+    return demangle;
+}
+
+char *ms_function_name(const char *symbol)
+{
+    char *name = ms_checked(strndup(symbol, 1 + strcspn(symbol + !!*symbol, ".@")));
+    demangler *demangle = strncmp(name, "_Z", 2) == 0 ? find_demangler() : NULL;
+    int status;
+    char *demangled = demangle ? demangle(name, NULL, NULL, &status) : NULL;
+    if (!demangled)
+        return name;
+    free(name);
+    return demangled;
+}
+
+static bool is_in_conda_environment(const char *path)
+{
+    const char *folder = NULL;
+    for (const char *at = path; (at = strstr(at, "/lib/")); at++)
+        folder = at;
+    if (!folder)
+        return false;
+    char *marker = ms_format("%.*s/conda-meta", (int)(folder - path), path);
+    bool present = access(marker, F_OK) == 0;
+    free(marker);
+    return present;
+}
+
+bool ms_is_installed_source(const char *path)
+{
+    return MATCHES(path, installed_paths);
+}
+
+bool ms_is_installed_module(const char *path)
+{
+    return ms_is_installed_source(path) || ms_is_c_runtime(path) || ms_is_interpreter(path) ||
+           MATCHES(basename(path), installed_libraries) || is_in_conda_environment(path);
+}
+
+bool ms_is_c_runtime(const char *module_path)
+{
+    return MATCHES(basename(module_path), c_runtime);
+}
+
+bool ms_is_interpreter(const char *module_path)
+{
+    return MATCHES(basename(module_path), interpreters);
+}
+
+bool ms_is_startup(const char *function)
+{
+    return MATCHES(function, startup);
+}
+
+bool ms_is_call_glue(const char *function)
+{
+    return MATCHES(function, call_glue);
+}

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "symbols/symbols.h"
+#include "symbols/code.h"
+#include "symbols/file.h"
+#include "util/util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct ms_symbols {
+    ms_instance *core;
+    struct ms_files files;
+    struct ms_codes codes;
+};
+
+struct mapping {
+    uint64_t start, end, bias;
+    struct ms_file *file;
+};
+
+/* A word of a stack, and the stack as far as that word. */
+struct step {
+    uint64_t word;
+    const ms_stack *stack;
+    bool in_python; /* that stack holds a Python frame */
+};
+
+struct trail {
+    struct step *steps;
+    size_t length, capacity;
+    uint64_t revision; /* of the mappings by which it was resolved */
+};
+
+struct ms_symbols_view {
+    ms_map stacks; /* by key */
+    ms_map places; /* by return address */
+    ms_map trails;
+    struct mapping *mappings;
+    size_t mapping_count, mapping_capacity;
+    uint64_t revision; /* counts the times that a module took the place of another */
+    struct ms_symbols *symbols;
+    uint32_t pid;
+};
+
+struct ms_symbols *ms_symbols_new(ms_instance *core, ms_list hidden)
+{
+    struct ms_symbols *symbols = ms_alloc(1, sizeof *symbols);
+    symbols->core = symbols->files.core = symbols->codes.core = core;
+    for (size_t i = 0; i < hidden.count; i++)
+        ms_files_hide(&symbols->files, hidden.items[i]);
+    return symbols;
+}
+
+void ms_symbols_free(struct ms_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    ms_files_free(&symbols->files);
+    ms_codes_free(&symbols->codes);
+    free(symbols);
+}
+
+struct ms_symbols_view *ms_symbols_view_new(struct ms_symbols *symbols, ms_process *process)
+{
+    struct ms_symbols_view *view = ms_alloc(1, sizeof *view);
+    view->symbols = symbols;
+    view->pid = process->pid;
+    return view;
+}
+
+static void free_trail(void *trail)
+{
+    free(((struct trail *)trail)->steps);
+    free(trail);
+}
+
+void ms_symbols_view_free(struct ms_symbols_view *view)
+{
+    if (!view)
+        return;
+    ms_map_free(&view->stacks, NULL);
+    ms_map_free(&view->places, NULL);
+    ms_map_free(&view->trails, free_trail);
+    free(view->mappings);
+    free(view);
+}
+
+static bool define_module(struct ms_symbols_view *view, const struct ms_module_definition *module,
+                          size_t size)
+{
+    if (size < sizeof *module || module->path_size > size - sizeof *module ||
+        module->build_id_size > MS_MAX_BUILD_ID || module->start >= module->end)
+        return false;
+    struct mapping added = {module->start, module->end, module->bias,
+                            ms_files_get(&view->symbols->files, module, view->pid)};
+    bool replaces = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < view->mapping_count; i++) {
+        struct mapping *old = &view->mappings[i];
+        if (old->end <= added.start || added.end <= old->start)
+            view->mappings[kept++] = *old;
+        else
+            replaces |= old->file != added.file || old->bias != added.bias;
+    }
+    view->mappings = ms_grow(view->mappings, &view->mapping_capacity, kept + 1, sizeof added);
+    view->mappings[kept] = added;
+    view->mapping_count = kept + 1;
+    if (replaces) {
+        view->revision++;
+        ms_map_free(&view->places, NULL);
+    }
+    return true;
+}
+
+/* NULL for an address in no module. */
+static const struct ms_place *place_of(struct ms_symbols_view *view, uint64_t return_address)
+{
+    const struct ms_place *place = ms_map_get(&view->places, return_address);
+    uint64_t call = return_address - 1;
+    for (size_t i = 0; !place && i < view->mapping_count; i++) {
+        const struct mapping *mapping = &view->mappings[i];
+        if (call >= mapping->start && call < mapping->end) {
+            place = ms_file_place(&view->symbols->files, mapping->file, call - mapping->bias);
+            ms_map_put(&view->places, return_address, place);
+        }
+    }
+    return place;
+}
+
+static const ms_stack *push_native(struct ms_symbols_view *view, const struct step *step)
+{
+    ms_instance *core = view->symbols->core;
+    const ms_stack *stack = step->stack;
+    const struct ms_place *place = place_of(view, step->word);
+    if (!place) {
+        ms_frame generated = {ms_intern(core, "[generated code]"), .flags = MS_FRAME_LIBRARY};
+        return ms_stack_push(core, stack, ms_frame_intern(core, &generated));
+    }
+    if (place->startup && !stack)
+        return NULL;
+    for (uint32_t i = 0; i < place->count; i++)
+        if (!place->calls[i].glue || !step->in_python)
+            stack = ms_stack_push(core, stack, place->calls[i].frame);
+    return stack;
+}
+
+static struct step take_step(struct ms_symbols_view *view, struct step before, uint64_t word)
+{
+    struct step step = {word, before.stack, before.in_python};
+    if (word & MS_WORD_CODE)
+        return step;
+    if (!(word & MS_WORD_OFFSET)) {
+        step.stack = push_native(view, &step);
+        return step;
+    }
+    const ms_frame *frame = ms_codes_frame(&view->symbols->codes, before.word, (uint32_t)word);
+    if (frame)
+        step.stack = ms_stack_push(view->symbols->core, step.stack, frame);
+    step.in_python = true;
+    return step;
+}
+
+static struct trail *trail_of(struct ms_symbols_view *view, uint32_t number)
+{
+    struct trail *trail = ms_map_get(&view->trails, number);
+    if (!trail) {
+        trail = ms_alloc(1, sizeof *trail);
+        ms_map_put(&view->trails, number, trail);
+    }
+    return trail;
+}
+
+static bool define_stack(struct ms_symbols_view *view, const struct ms_stack_definition *stack,
+                         size_t size)
+{
+    if (size < sizeof *stack || stack->added > (size - sizeof *stack) / sizeof *stack->words ||
+        stack->trail >= MS_MAX_TRAILS)
+        return false;
+    struct trail *trail = trail_of(view, stack->trail);
+    size_t length = (size_t)stack->kept + stack->added;
+    if (stack->kept > trail->length || length > MS_MAX_WORDS)
+        return false;
+    trail->steps = ms_grow(trail->steps, &trail->capacity, length, sizeof *trail->steps);
+    size_t at = trail->revision == view->revision ? stack->kept : 0;
+    struct step step = at ? trail->steps[at - 1] : (struct step){0};
+    for (; at < length; at++) {
+        uint64_t word = at < stack->kept ? trail->steps[at].word : stack->words[at - stack->kept];
+        trail->steps[at] = step = take_step(view, step, word);
+    }
+    trail->length = length;
+    trail->revision = view->revision;
+    if (step.stack)
+        ms_map_put(&view->stacks, stack->key, step.stack);
+    else
+        ms_map_remove(&view->stacks, stack->key);
+    return true;
+}
+
+bool ms_symbols_define(struct ms_symbols_view *view, const void *data, size_t size)
+{
+    switch (size < sizeof(uint32_t) ? 0 : *(const uint32_t *)data) {
+    case MS_DEFINE_MODULE:
+        return define_module(view, data, size);
+    case MS_DEFINE_CODE:
+        return ms_codes_define(&view->symbols->codes, data, size);
+    case MS_DEFINE_LINES:
+        return ms_codes_add_lines(&view->symbols->codes, data, size);
+    case MS_DEFINE_STACK:
+        return define_stack(view, data, size);
+    default:
+        return false;
+    }
+}
+
+const ms_stack *ms_symbols_stack(struct ms_symbols_view *view, uint64_t key)
+{
+    return ms_map_get(&view->stacks, key);
+}

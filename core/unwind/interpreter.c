@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "interpreter.h"
+#include "cfi.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define LOOP "_PyEval_EvalFrameDefault"
+
+/* The same on x86-64 and aarch64, and for all releases of a version. */
+/* clang-format off */
+static const struct ms_python_layout layouts[] = {
+    {.minor = 9, .state_frame = 24,
+     .frame_previous = 24, .frame_code = 32, .frame_instruction = 104,
+     .code_first_line = 40, .code_file = 104, .code_name = 112, .code_lines = 120,
+     .ascii_size = 48, .compact_size = 72},
+    {.minor = 10, .state_frame = 24, .state_cframe = 48, .cframe_previous = 8,
+     .frame_previous = 24, .frame_code = 32, .frame_instruction = 96,
+     .code_first_line = 40, .code_file = 104, .code_name = 112, .code_lines = 120,
+     .ascii_size = 48, .compact_size = 72},
+    {.minor = 11, .state_cframe = 56, .cframe_frame = 8, .cframe_previous = 16,
+     .frame_previous = 48, .frame_code = 32, .frame_instruction = 56, .frame_is_entry = 68,
+     .frame_owner = 69,
+     .code_first_line = 72, .code_file = 112, .code_name = 120, .code_lines = 136,
+     .code_first_traceable = 168, .code_instructions = 184,
+     .ascii_size = 48, .compact_size = 72},
+    {.minor = 12, .state_cframe = 56, .cframe_frame = 0,
+     .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_owner = 70,
+     .code_first_line = 68, .code_file = 112, .code_name = 120, .code_lines = 136,
+     .code_first_traceable = 176, .code_instructions = 192,
+     .ascii_size = 40, .compact_size = 56},
+    {.minor = 13, .state_frame = 72,
+     .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_owner = 70,
+     .code_first_line = 68, .code_file = 112, .code_name = 120, .code_lines = 136,
+     .code_first_traceable = 184, .code_instructions = 200,
+     .ascii_size = 40, .compact_size = 56},
+};
+
+/* clang-format on */
+
+const struct ms_interpreter *ms_interpreter;
+
+static struct ms_interpreter found;
+static bool claimed;
+static char complaint_text[160];
+static const char *complaint;
+
+static void complain(const char *version, const char *build)
+{
+    char *end = stpcpy(complaint_text, "Python ");
+    end = mempcpy(end, version, strnlen(version, strcspn(version, " ") % 16));
+    end = stpcpy(end, build);
+    stpcpy(end, " is not one whose frames memscope can read (CPython 3.9 to 3.13), "
+                "so stacks are native only");
+    MS_STORE(complaint, complaint_text);
+}
+
+const char *ms_interpreter_take_complaint(void)
+{
+    return MS_PEEK(complaint) ? __atomic_exchange_n(&complaint, NULL, __ATOMIC_ACQUIRE) : NULL;
+}
+
+static const struct ms_python_layout *layout_of(const char *version)
+{
+    unsigned long minor = strncmp(version, "3.", 2) == 0 ? strtoul(version + 2, NULL, 10) : 0;
+    for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
+        if (layouts[i].minor == minor)
+            return &layouts[i];
+    return NULL;
+}
+
+/* Builds that lay objects out differently, told by a function that only they export. */
+static const char *unusual_build(const struct ms_module *module)
+{
+    if (ms_module_symbol(module, "_Py_MergeZeroLocalRefcount"))
+        return " (free-threaded)";
+    return ms_module_symbol(module, "_Py_ForgetReference") ? " (tracing references)" : "";
+}
+
+static bool named_as_python(const char *path, size_t length)
+{
+    const char *slash = memrchr(path, '/', length), *name = slash ? slash + 1 : path;
+    size_t rest = length - (size_t)(name - path);
+    return (rest >= 6 && !memcmp(name, "python", 6)) ||
+           (rest >= 9 && !memcmp(name, "libpython", 9));
+}
+
+void ms_interpreter_consider(const struct ms_module *module, const char *path, size_t length,
+                             bool permanent)
+{
+    if (MS_LOAD(claimed))
+        return;
+    const char *(*get_version)(void) = ms_module_symbol(module, "Py_GetVersion");
+    if (!get_version || __atomic_exchange_n(&claimed, true, __ATOMIC_ACQ_REL))
+        return;
+    const char *version = get_version(), *build = unusual_build(module);
+    const struct ms_python_layout *layout = layout_of(version);
+    found.thread_state = ms_module_symbol(module, "PyGILState_GetThisThreadState");
+    found.finalizing = ms_module_symbol(module, "Py_IsFinalizing");
+    if (!found.finalizing)
+        found.finalizing = ms_module_symbol(module, "_Py_IsFinalizing");
+    if (!layout || *build || !found.thread_state || !found.finalizing) {
+        complain(version, build);
+        return;
+    }
+    found.layout = *layout;
+    found.module = ms_module_span(module);
+    found.permanent = permanent;
+    found.alone = named_as_python(path, length);
+    ms_cfi_function(module, (uintptr_t)ms_module_symbol(module, LOOP), found.loop);
+    MS_STORE(ms_interpreter, &found);
+}
+
+/* If it is still there, the next stack that passes through it finds it again. */
+void ms_interpreter_recheck(void)
+{
+    if (MS_LOAD(ms_interpreter) && !found.permanent) {
+        MS_STORE(ms_interpreter, NULL);
+        MS_STORE(claimed, false);
+    }
+}

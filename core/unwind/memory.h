@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reading memory that may not be there, with no signal handler and no descriptor. */
+#ifndef MS_UNWIND_MEMORY_H
+#define MS_UNWIND_MEMORY_H
+
+#include "arch.h"
+
+#include <stddef.h>
+
+#define MS_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define MS_PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define MS_STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+
+struct ms_span {
+    uintptr_t low, high;
+};
+
+MS_INLINE bool ms_span_holds(struct ms_span span, uintptr_t address)
+{
+    return address - span.low < span.high - span.low;
+}
+
+/* Stack slots are not objects of ours, so a sanitizer must not judge the read. */
+__attribute__((no_sanitize("address", "thread", "alignment"))) static inline uintptr_t
+ms_word_at(uintptr_t address)
+{
+    typedef uintptr_t __attribute__((may_alias, aligned(1))) any_word;
+    return *(const any_word *)address;
+}
+
+/* Asks the kernel, at one system call a page. Keeps errno. */
+bool ms_readable(uintptr_t address, size_t size);
+
+/* Makes `known`, the readable part of a stack, hold the calling thread's stack pointer. */
+void ms_span_enter(struct ms_span *known, uintptr_t sp);
+/* Raises its top to `end`. False if that would leave the stack. */
+bool ms_span_extend(struct ms_span *known, uintptr_t end);
+
+/* Zeroes a static table and gives its pages back. Other threads may be reading it. */
+void ms_wipe(void *table, size_t size);
+
+uint64_t ms_mix_bytes(uint64_t hash, const void *bytes, size_t size);
+
+#endif

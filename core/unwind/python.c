@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "python.h"
+#include "sent.h"
+
+#include <string.h>
+
+#define FIELD(type, object, offset) (*(type *)((object) + (offset)))
+
+/* Offsets and values that all versions share. */
+enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, BYTES_CONTENT = 32, STRING_STATE = 32 };
+enum { TYPE_NAME = 24, TYPE_DEALLOCATOR = 48 };
+enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
+enum { OWNED_BY_GENERATOR = 1, OWNED_BY_C_STACK = 3 };
+
+#define LONGEST_TEXT 2048 /* characters */
+#define CACHED_CODES 16384
+
+typedef void deallocator(void *object);
+
+struct text {
+    const void *characters;
+    uint32_t length;
+    uint16_t width;
+};
+
+/* `check` is the object's address xor its key, so a torn entry matches no object. */
+static struct cached_code {
+    uint64_t check, key;
+} cache[CACHED_CODES] __attribute__((aligned(16)));
+
+static deallocator *python_deallocator;
+
+static struct cached_code *cache_entry(uintptr_t code)
+{
+    return &cache[(code * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_CODES];
+}
+
+/* Stands in the code type, since the next object at this address may be any other code. */
+static void deallocate_code(void *code)
+{
+    struct cached_code *entry = cache_entry((uintptr_t)code);
+    if ((MS_PEEK(entry->check) ^ MS_PEEK(entry->key)) == (uintptr_t)code)
+        MS_STORE(entry->check, 0);
+    MS_LOAD(python_deallocator)(code);
+}
+
+/* False if the object is no live code object. */
+static bool watch_code(uintptr_t code)
+{
+    static uintptr_t watched_type;
+    if (!code || !FIELD(intptr_t, code, 0))
+        return false;
+    uintptr_t type = FIELD(uintptr_t, code, OBJECT_TYPE);
+    deallocator **slot = &FIELD(deallocator *, type, TYPE_DEALLOCATOR), *present = MS_LOAD(*slot);
+    /* Another tool may since have put its own in front of ours. */
+    if (present == deallocate_code ||
+        (type == MS_LOAD(watched_type) && present != MS_LOAD(python_deallocator)))
+        return true;
+    if (strcmp(FIELD(const char *, type, TYPE_NAME), "code") != 0)
+        return false;
+    MS_STORE(python_deallocator, present);
+    MS_STORE(*slot, deallocate_code);
+    MS_STORE(watched_type, type);
+    return true;
+}
+
+static struct text text_of(const struct ms_python_layout *layout, uintptr_t string)
+{
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE);
+    uint64_t length = FIELD(uint64_t, string, OBJECT_LENGTH);
+    uintptr_t characters = string + layout->compact_size;
+    if (!(state & STRING_COMPACT))
+        characters = FIELD(uintptr_t, characters, 0);
+    else if (state & STRING_ASCII)
+        characters = string + layout->ascii_size;
+    uint16_t width = state >> 2 & 7;
+    if (!characters || !width)
+        return (struct text){"", 0, 1};
+    return (struct text){(const void *)characters,
+                         length < LONGEST_TEXT ? (uint32_t)length : LONGEST_TEXT, width};
+}
+
+static void define_lines(const struct ms_outbox *outbox, uint64_t key, const uint8_t *table,
+                         size_t size)
+{
+    struct ms_lines_definition *piece = outbox->buffer;
+    const size_t most = MS_MAX_DEFINITION - sizeof *piece;
+    for (size_t position = 0; position < size; position += most) {
+        uint32_t part = (uint32_t)(size - position < most ? size - position : most);
+        *piece = (struct ms_lines_definition){MS_DEFINE_LINES, part, key, position};
+        memcpy(piece->bytes, table + position, part);
+        ms_writer_define(outbox->writer, piece, sizeof *piece + part);
+    }
+}
+
+/* The key follows from the content, so code that is compiled over and over is sent once. */
+static uint64_t define_code(const struct ms_python_layout *layout, uintptr_t code,
+                            const struct ms_outbox *outbox)
+{
+    struct text name = text_of(layout, FIELD(uintptr_t, code, layout->code_name));
+    struct text file = text_of(layout, FIELD(uintptr_t, code, layout->code_file));
+    struct ms_code_definition *definition = outbox->buffer;
+    *definition = (struct ms_code_definition){
+        .type = MS_DEFINE_CODE,
+        .minor = layout->minor,
+        .first_line = FIELD(uint32_t, code, layout->code_first_line),
+        .name_length = name.length,
+        .file_length = file.length,
+        .name_width = name.width,
+        .file_width = file.width,
+    };
+    uint8_t *end = mempcpy(definition->text, name.characters, (size_t)name.length * name.width);
+    end = mempcpy(end, file.characters, (size_t)file.length * file.width);
+    size_t size = (size_t)(end - (uint8_t *)definition);
+
+    uintptr_t lines = FIELD(uintptr_t, code, layout->code_lines);
+    const uint8_t *table = &FIELD(uint8_t, lines, BYTES_CONTENT);
+    size_t table_size = FIELD(size_t, lines, OBJECT_LENGTH);
+    uint64_t key =
+        ms_mix_bytes(ms_mix_bytes(0, definition, size), table, table_size) | MS_WORD_CODE;
+    if (!ms_sent_has(key)) {
+        definition->key = key;
+        ms_writer_define(outbox->writer, definition, size);
+        define_lines(outbox, key, table, table_size);
+        ms_sent_add(key);
+    }
+    return key;
+}
+
+static __attribute__((noinline)) uint64_t learn_code(const struct ms_python_layout *layout,
+                                                     uintptr_t code, const struct ms_outbox *outbox)
+{
+    if (!watch_code(code))
+        return 0;
+    uint64_t key = define_code(layout, code, outbox);
+    struct cached_code *entry = cache_entry(code);
+    MS_STORE(entry->key, key);
+    MS_STORE(entry->check, key ^ code);
+    return key;
+}
+
+MS_INLINE uint64_t key_of(const struct ms_python_layout *layout, uintptr_t code,
+                          const struct ms_outbox *outbox)
+{
+    struct cached_code *entry = cache_entry(code);
+    uint64_t key = MS_LOAD(entry->key);
+    return (MS_PEEK(entry->check) ^ key) == code ? key : learn_code(layout, code, outbox);
+}
+
+/* False for a frame that Python's own tracebacks leave out: half built, or a trampoline. */
+MS_INLINE bool read_offset(const struct ms_python_layout *layout, uintptr_t frame, uintptr_t code,
+                           uint32_t *offset)
+{
+    intptr_t bytes;
+    if (layout->minor < 11) {
+        bytes = (intptr_t)FIELD(int, frame, layout->frame_instruction) * (layout->minor - 8);
+    } else {
+        bytes = (intptr_t)(FIELD(uintptr_t, frame, layout->frame_instruction) - code -
+                           layout->code_instructions);
+        if (bytes < 2 * (intptr_t)FIELD(int, code, layout->code_first_traceable) &&
+            FIELD(uint8_t, frame, layout->frame_owner) != OWNED_BY_GENERATOR)
+            return false;
+    }
+    *offset = bytes < 0 ? 0 : (uint32_t)bytes;
+    return true;
+}
+
+/* The innermost frame, and where the version has them the innermost _PyCFrame. */
+static uintptr_t top_frame(const struct ms_interpreter *python, uintptr_t *cframe)
+{
+    const struct ms_python_layout *layout = &python->layout;
+    uintptr_t state = python->finalizing() ? 0 : (uintptr_t)python->thread_state();
+    if (!state)
+        return 0;
+    *cframe = layout->state_cframe ? MS_LOAD(FIELD(uintptr_t, state, layout->state_cframe)) : 0;
+    uintptr_t frame =
+        layout->state_frame ? MS_LOAD(FIELD(uintptr_t, state, layout->state_frame)) : 0;
+    /* Finalization frees the states of daemon threads, though not their frames. */
+    if (python->finalizing())
+        return 0;
+    return layout->state_frame || !*cframe ? frame
+                                           : FIELD(uintptr_t, *cframe, layout->cframe_frame);
+}
+
+uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
+                        uint32_t depth, const struct ms_outbox *outbox, uint64_t hash)
+{
+    const struct ms_python_layout *layout = &python->layout;
+    struct ms_python_frame *next = walk->frames, *limit = next + depth;
+    uintptr_t cframe = 0;
+    for (uintptr_t frame = top_frame(python, &cframe); frame && next < limit;
+         frame = FIELD(uintptr_t, frame, layout->frame_previous)) {
+        uintptr_t anchor = frame;
+        /* From 3.12 the loop links in a local of its own. Before, its first frame is marked. */
+        bool entry =
+            layout->minor >= 12 && FIELD(uint8_t, frame, layout->frame_owner) == OWNED_BY_C_STACK;
+        if (!entry) {
+            uintptr_t code = FIELD(uintptr_t, frame, layout->frame_code);
+            *next = (struct ms_python_frame){key_of(layout, code, outbox)};
+            if (next->code && read_offset(layout, frame, code, &next->offset)) {
+                hash = ms_mix(hash, next->code + next->offset);
+                next++;
+            }
+            entry = layout->minor < 11 ||
+                    (layout->minor == 11 && FIELD(bool, frame, layout->frame_is_entry));
+            anchor = cframe;
+            if (entry && cframe)
+                cframe = FIELD(uintptr_t, cframe, layout->cframe_previous);
+        }
+        if (entry && next > walk->frames && !next[-1].entry) {
+            next[-1].entry = true;
+            next[-1].anchor = anchor;
+        }
+    }
+    walk->count = (uint32_t)(next - walk->frames);
+    return hash;
+}
+
+void ms_python_forget(void)
+{
+    ms_wipe(cache, sizeof cache);
+}

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Gives the calling thread's stack a key, and tells the collector what a new key means. */
+#include "python.h"
+#include "rules.h"
+#include "sent.h"
+#include "unload.h"
+#include "walk.h"
+
+#include <limits.h>
+#include <string.h>
+
+/*
+ * Keys differ between generations, so that a record on its way keeps its meaning. They come round
+ * again, so that a program that unloads libraries for ever does not grow the collector.
+ */
+#define KEYED_GENERATIONS 64
+
+struct scratch {
+    struct ms_outbox outbox;
+    uint64_t generation;
+    uint64_t life; /* in which the trail was laid */
+    uint32_t trail;
+    uint32_t trail_length;
+    struct ms_walk native;
+    struct ms_python_walk python;
+    uint64_t words[MS_MAX_WORDS];       /* innermost first */
+    uint64_t trail_words[MS_MAX_WORDS]; /* outermost first */
+    uint64_t buffer[MS_MAX_DEFINITION / sizeof(uint64_t)];
+};
+
+_Static_assert(sizeof(struct scratch) <= MS_STACK_SCRATCH, "the scratch area is too small");
+_Static_assert(sizeof(struct ms_stack_definition) + MS_MAX_WORDS * sizeof(uint64_t) <=
+                   MS_MAX_DEFINITION,
+               "the deepest stack must fit one definition");
+
+static uint64_t life = 1; /* counts the times that the process has joined */
+static uint32_t trails;
+
+/* What stands in the sent set for a key that holds only until a library is unloaded. */
+static uint64_t token_of(const struct scratch *scratch, uint64_t key)
+{
+    return (key + scratch->generation * UINT64_C(0xd6e8feb86659fd93)) | 1;
+}
+
+static void define_module(struct scratch *scratch, const struct ms_module *module,
+                          const uint8_t *build_id, size_t build_id_size)
+{
+    struct ms_module_definition *definition = scratch->outbox.buffer;
+    struct ms_span span = ms_module_span(module);
+    *definition = (struct ms_module_definition){
+        .type = MS_DEFINE_MODULE,
+        .build_id_size = build_id_size < MS_MAX_BUILD_ID ? build_id_size : MS_MAX_BUILD_ID,
+        .bias = module->bias,
+        .start = span.low,
+        .end = span.high,
+    };
+    memcpy(definition->build_id, build_id, definition->build_id_size);
+    definition->path_size = (uint16_t)ms_module_path(module, definition->path, PATH_MAX);
+    ms_interpreter_consider(module, definition->path, definition->path_size, false);
+    ms_writer_define(scratch->outbox.writer, definition,
+                     sizeof *definition + definition->path_size);
+}
+
+static uint64_t meet_module(struct ms_walk *walk, const struct ms_module *module)
+{
+    struct scratch *scratch = (void *)((char *)walk - offsetof(struct scratch, native));
+    const uint8_t *build_id = (const uint8_t *)"";
+    size_t build_id_size = ms_module_build_id(module, &build_id);
+    uint64_t file =
+        ms_mix_bytes(ms_mix_bytes(0, module->name, strlen(module->name)), build_id, build_id_size) |
+        1;
+    uint64_t key = ms_mix(file, module->bias);
+    if (ms_sent_has(token_of(scratch, key)))
+        return key;
+    define_module(scratch, module, build_id, build_id_size);
+    ms_sent_add(token_of(scratch, key));
+    if (!ms_sent_has(file)) {
+        ms_sent_add(file);
+        MS_STORE(ms_unloads.unread_modules, true);
+    }
+    return key;
+}
+
+/* An interpreter that can be unloaded may be called only while it is on this thread's stack. */
+static bool may_call(const struct ms_interpreter *python, const struct ms_walk *native)
+{
+    for (uint32_t i = 0; !python->permanent && i < native->count; i++)
+        if (ms_span_holds(python->module, native->frames[i].pc))
+            return true;
+    return python->permanent;
+}
+
+/* One past the Python frames that the same call of the evaluation loop runs as `first`. */
+static uint32_t group_end(const struct ms_python_walk *python, uint32_t first)
+{
+    while (first < python->count && !python->frames[first++].entry)
+        continue;
+    return first;
+}
+
+static bool runs_group(const struct ms_interpreter *python, const struct ms_native_frame *native,
+                       const struct ms_python_frame *outermost)
+{
+    if (outermost->anchor)
+        return outermost->anchor >= native->sp && outermost->anchor < native[1].sp;
+    return ms_span_holds(python->loop[0], native->pc - 1) ||
+           ms_span_holds(python->loop[1], native->pc - 1);
+}
+
+static uint64_t *put_python(uint64_t *word, const struct ms_python_walk *python, uint32_t from,
+                            uint32_t to)
+{
+    for (; from < to; from++) {
+        *word++ = MS_WORD_OFFSET | python->frames[from].offset;
+        *word++ = python->frames[from].code;
+    }
+    return word;
+}
+
+/*
+ * Puts each group of Python frames in place of the native frame that runs it. Outside the first,
+ * the interpreter's frames only carry one Python call to the next, and are left out.
+ */
+static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter *interpreter)
+{
+    const struct ms_python_walk *python = &scratch->python;
+    uint64_t *word = scratch->words;
+    uint32_t placed = 0, end = group_end(python, 0);
+    for (uint32_t i = 0; i < scratch->native.count; i++) {
+        const struct ms_native_frame *native = &scratch->native.frames[i];
+        if (placed < end && runs_group(interpreter, native, &python->frames[end - 1])) {
+            word = put_python(word, python, placed, end);
+            placed = end;
+            end = group_end(python, placed);
+        } else if (!placed || !interpreter->alone ||
+                   !ms_span_holds(interpreter->module, native->pc)) {
+            /* A smashed stack may hold anything. */
+            *word++ = native->pc & ~(MS_WORD_CODE | MS_WORD_OFFSET);
+        }
+    }
+    return (uint32_t)(put_python(word, python, placed, python->count) - scratch->words);
+}
+
+static __attribute__((noinline)) void
+define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, uint64_t key)
+{
+    if (scratch->life != MS_PEEK(life)) {
+        scratch->life = MS_PEEK(life);
+        scratch->trail = __atomic_fetch_add(&trails, 1, __ATOMIC_RELAXED);
+        scratch->trail_length = 0;
+    }
+    uint32_t length = interleave(scratch, interpreter), kept = 0;
+    while (kept < length && kept < scratch->trail_length &&
+           scratch->trail_words[kept] == scratch->words[length - 1 - kept])
+        kept++;
+    struct ms_stack_definition *definition = scratch->outbox.buffer;
+    *definition =
+        (struct ms_stack_definition){MS_DEFINE_STACK, scratch->trail, key, kept, length - kept};
+    for (uint32_t i = kept; i < length; i++)
+        definition->words[i - kept] = scratch->trail_words[i] = scratch->words[length - 1 - i];
+    scratch->trail_length = length;
+    ms_writer_define(scratch->outbox.writer, definition,
+                     sizeof *definition + definition->added * sizeof *definition->words);
+    ms_sent_add(token_of(scratch, key));
+}
+
+static void pass_on_complaint(void)
+{
+    const char *complaint = ms_interpreter_take_complaint();
+    if (complaint)
+        ms_probe_notice("python", complaint);
+}
+
+static uint32_t capped(uint32_t depth)
+{
+    return depth < MS_MAX_FRAMES ? depth : MS_MAX_FRAMES;
+}
+
+ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_depth,
+                        uint32_t python_depth)
+{
+    struct scratch *scratch = area;
+    struct ms_walk *native = &scratch->native;
+    bool unloading = MS_LOAD(ms_unloads.under_way) > 0;
+    scratch->generation = MS_LOAD(ms_unloads.generation);
+    scratch->outbox = (struct ms_outbox){writer, scratch->buffer};
+    scratch->python.count = 0;
+    native->meet = meet_module;
+    if (!native_depth) {
+        native->hash = native->count = 0;
+        native->interrupted = false;
+    } else if (unloading) {
+        ms_walk_uncached(native, capped(native_depth));
+    } else {
+        ms_walk(native, capped(native_depth));
+    }
+
+    uint64_t hash = native->hash;
+    const struct ms_interpreter *interpreter = MS_LOAD(ms_interpreter);
+    /* A signal may have caught the interpreter halfway through linking a frame. */
+    if (python_depth && interpreter && !native->interrupted && may_call(interpreter, native))
+        hash = ms_python_walk(interpreter, &scratch->python, capped(python_depth), &scratch->outbox,
+                              hash);
+    else if (python_depth && !interpreter)
+        pass_on_complaint();
+    if (!native->count && !scratch->python.count)
+        return 0;
+
+    ms_key key = (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
+    if (!ms_sent_has(token_of(scratch, key)))
+        define_stack(scratch, interpreter, key);
+    return key;
+}
+
+void ms_stack_reset(void)
+{
+    ms_rules_forget();
+    ms_python_forget();
+    ms_sent_forget();
+    MS_STORE(ms_unloads.under_way, 0);
+    MS_STORE(trails, 0);
+    __atomic_add_fetch(&life, 1, __ATOMIC_RELEASE);
+}
+
+static int inspect_module(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    struct ms_module module = {info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+    void *finder = ms_module_symbol(&module, "_dl_find_object");
+    if (finder)
+        ms_module_use_finder(finder);
+    if (ms_module_symbol(&module, "Py_GetVersion")) {
+        char path[PATH_MAX];
+        ms_interpreter_consider(&module, path, ms_module_path(&module, path, sizeof path), true);
+    }
+    return 0;
+}
+
+/* Not dlsym(), which allocates when it fails. Stacks can be captured before this has run. */
+__attribute__((constructor)) static void inspect_modules(void)
+{
+    dl_iterate_phdr(inspect_module, NULL);
+}

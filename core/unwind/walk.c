@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "walk.h"
+#include "rules.h"
+
+#define WORD sizeof(uintptr_t)
+#define SEED UINT64_C(0x243f6a8885a308d3)
+/* Bounds a walk that adds no frames. */
+#define MOST_OWN_FRAMES 256
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+MS_INLINE void enter_stack(struct ms_walk *walk, uintptr_t sp)
+{
+    uintptr_t thread = ms_thread_pointer();
+    if (unlikely(walk->thread != thread)) {
+        walk->thread = thread;
+        walk->stack = (struct ms_span){0};
+    }
+    if (unlikely(!ms_span_holds(walk->stack, sp)))
+        ms_span_enter(&walk->stack, sp);
+}
+
+MS_INLINE bool reaches(struct ms_walk *walk, uintptr_t end)
+{
+    return !unlikely(end > walk->stack.high) || ms_span_extend(&walk->stack, end);
+}
+
+static __attribute__((noinline)) uint32_t learn_rule(struct ms_walk *walk, uintptr_t pc)
+{
+    uint32_t rule = ms_rule_find_displaced(pc);
+    if (rule)
+        return rule;
+    struct ms_module module;
+    rule = MS_RULE_LAST;
+    if (ms_is_signal_return(pc)) {
+        rule = MS_RULE_GENERAL;
+    } else if (ms_module_find(pc - 1, &module)) {
+        if (ms_cfi_read(&module, pc - 1, &walk->cfi))
+            rule = ms_rule_of(&walk->cfi);
+        if (ms_module_is_ours(&module))
+            rule |= MS_RULE_OURS;
+        else
+            walk->meet(walk, &module);
+    }
+    ms_rule_keep(pc, rule);
+    return rule;
+}
+
+MS_INLINE uint32_t rule_at(struct ms_walk *walk, uintptr_t pc)
+{
+    uint64_t entry = MS_LOAD(ms_rules[MS_RULE_INDEX(pc)]);
+    return unlikely(entry >> 32 != MS_RULE_TAG(pc)) ? learn_rule(walk, pc) : (uint32_t)entry;
+}
+
+MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
+{
+    uintptr_t base = at->sp;
+    if (rule & MS_RULE_FROM_FP) {
+        /* A frame pointer is whatever the stack held. */
+        if (unlikely(at->fp < at->sp || at->fp > (uintptr_t)INTPTR_MAX))
+            return false;
+        base = at->fp;
+    }
+    uintptr_t cfa = base + MS_RULE_SIZE(rule) * WORD;
+    if (unlikely(cfa == base) || !reaches(walk, cfa))
+        return false;
+    uintptr_t slot = MS_CALL_PUSHES_RETURN ? cfa - WORD : base + MS_RULE_RETURN_SLOT(rule) * WORD;
+    uintptr_t saved_fp = ms_word_at(slot - MS_RULE_FP_SLOT(rule) * WORD);
+    at->fp = MS_RULE_FP_SLOT(rule) ? saved_fp : at->fp;
+    at->pc = ms_strip_signature(ms_word_at(slot));
+    at->sp = cfa;
+    return true;
+}
+
+MS_INLINE bool step_realigned(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
+{
+    uintptr_t slot = at->fp - MS_RULE_SIZE(rule) * WORD;
+    if (slot < at->sp || slot > (uintptr_t)INTPTR_MAX || !reaches(walk, at->fp + WORD))
+        return false;
+    uintptr_t cfa = ms_word_at(slot);
+    if (cfa < at->fp + WORD || !reaches(walk, cfa))
+        return false;
+    *at = (struct ms_cursor){ms_word_at(cfa - WORD), cfa, ms_word_at(at->fp)};
+    return true;
+}
+
+MS_INLINE void finish(struct ms_walk *walk, struct ms_native_frame *end, uintptr_t sp,
+                      uint64_t hash)
+{
+    end->sp = sp;
+    walk->count = (uint32_t)(end - walk->frames);
+    walk->hash = hash;
+}
+
+void ms_walk(struct ms_walk *walk, uint32_t depth)
+{
+    struct ms_cursor at = ms_cursor_here();
+    struct ms_native_frame *frame = walk->frames, *limit = frame + depth;
+    uint64_t hash = SEED;
+    enter_stack(walk, at.sp);
+    for (bool more = true; more && frame < limit && at.pc;) {
+        uint32_t rule = rule_at(walk, at.pc);
+        if (!(rule & MS_RULE_OURS)) {
+            *frame++ = (struct ms_native_frame){at.pc, at.sp};
+            hash = ms_mix(hash, at.pc);
+        }
+        if (!unlikely(rule & (MS_RULE_REALIGNED | MS_RULE_LAST | MS_RULE_GENERAL))) {
+            more = step_plain(walk, &at, rule);
+        } else if (rule & MS_RULE_GENERAL) {
+            ms_walk_uncached(walk, depth);
+            return;
+        } else {
+            more = rule & MS_RULE_REALIGNED && step_realigned(walk, &at, rule);
+        }
+    }
+    walk->interrupted = false;
+    finish(walk, frame, at.sp, hash);
+}
+
+void ms_walk_uncached(struct ms_walk *walk, uint32_t depth)
+{
+    struct ms_registers *at = &walk->stepper.frame;
+    at->pc = ms_registers_here(&at->values);
+    at->known = MS_SAVED_REGISTERS;
+    at->interrupted = walk->interrupted = false;
+    enter_stack(walk, at->values[MS_REG_SP]);
+    walk->stepper.readable = walk->stack;
+
+    struct ms_native_frame *frame = walk->frames, *limit = frame + depth;
+    uint64_t hash = SEED;
+    bool more = true;
+    for (uint32_t steps = depth + MOST_OWN_FRAMES; more && frame < limit && steps; steps--) {
+        uintptr_t pc = at->pc + at->interrupted;
+        struct ms_module module;
+        bool signal_return = ms_is_signal_return(at->pc);
+        bool found = ms_module_find(pc - 1, &module);
+        if (!found || !ms_module_is_ours(&module)) {
+            *frame++ = (struct ms_native_frame){pc, at->values[MS_REG_SP]};
+            hash = ms_mix(ms_mix(hash, pc), found ? walk->meet(walk, &module) : 0);
+        }
+        if (signal_return)
+            more = ms_step_signal(&walk->stepper);
+        else
+            more = found && ms_cfi_read(&module, pc - 1, &walk->cfi) &&
+                   ms_step(&walk->stepper, &walk->cfi);
+        walk->interrupted |= at->interrupted;
+    }
+    finish(walk, frame, at->values[MS_REG_SP], hash);
+}
