@@ -24,10 +24,17 @@ noinst_LIBRARIES =
 check_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = doc
+EXTRA_DIST = bootstrap doc
 UNIT_TESTS =
 
 include conf/local.mk
 include core/local.mk
 include plugins/local.mk
 include t/local.mk
+
+.PHONY: programs lint
+programs: $(BUILT_SOURCES) $(LIBRARIES) $(PROGRAMS) $(EXTRA_PROGRAMS) $(check_PROGRAMS)
+
+# All of the tree, or: make lint FILES='core/cli t/unit/bus.c'
+lint: $(BUILT_SOURCES)
+	@$(srcdir)/.ci/lint $(FILES)

@@ -1,4 +1,14 @@
 AC_INIT([memscope], [0.1.0])
+
+dnl Autoconf removes core dumps with `rm -f core`, which fails on our folder in an in-tree build.
+rm() {
+    for rm_operand; do
+        shift
+        test "$rm_operand" = core || set -- "$[]@" "$rm_operand"
+    done
+    command rm "$[]@"
+}
+
 AC_CONFIG_SRCDIR([core/include/memscope/plugin.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
