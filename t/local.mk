@@ -14,3 +14,13 @@ check-local: $(check_PROGRAMS)
 		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
 
 include t/sim/local.mk
+
+UNIT_TESTS += t/unit/description t/unit/options
+t_unit_description_SOURCES = t/unit/description.c t/unit/unit.h
+t_unit_description_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_description_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_description_LDADD = $(UNIT_LIBS)
+t_unit_options_SOURCES = t/unit/options.c t/unit/unit.h
+t_unit_options_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_options_LDADD = $(UNIT_LIBS)

@@ -120,8 +120,8 @@ static ms_refusal add_mode(struct ms_settings *settings, struct word word)
 
 enum key { CALL_STACK, EVENTS, LEVEL, DEVICE, STEPS, COLLECT_MODE };
 
-static const char *const key_names[] = {"call_stack", "events",       "level", "device",
-                                        "steps",      "collect_mode", NULL};
+const char *const ms_capture_keys[] = {"call_stack", "events",       "level", "device",
+                                       "steps",      "collect_mode", NULL};
 
 static const struct rule {
     ms_refusal (*add)(struct ms_settings *settings, struct word word);
@@ -161,7 +161,8 @@ static ms_refusal set_words(struct ms_arena *arena, struct ms_settings *settings
 {
     const struct rule *rule = &rules[key];
     if ((!words->count && !rule->empty) || (key == COLLECT_MODE && words->count > 1))
-        return ms_refuse(words, "%s needs %s value", key_names[key], words->count ? "one" : "a");
+        return ms_refuse(words, "%s needs %s value", ms_capture_keys[key],
+                         words->count ? "one" : "a");
     clear(settings, key);
     ms_refusal refusal = NULL;
     for (size_t i = 0; !refusal && i < words->count; i++) {
@@ -170,7 +171,7 @@ static ms_refusal set_words(struct ms_arena *arena, struct ms_settings *settings
             refusal = rule->add(settings, cut(arena, word, rule->separator));
         else if (words->count > 1)
             refusal = ms_refuse(word, "'%s' cannot be combined with other values of %s",
-                                rule->empty, key_names[key]);
+                                rule->empty, ms_capture_keys[key]);
     }
     return refusal;
 }
@@ -179,7 +180,7 @@ ms_refusal ms_settings_parse(struct ms_settings *settings, const struct ms_node 
                              const struct ms_node *value)
 {
     int position;
-    ms_refusal refusal = ms_choose(key, "capture key", key_names, &position);
+    ms_refusal refusal = ms_choose(key, "capture key", ms_capture_keys, &position);
     if (refusal)
         return refusal;
     struct ms_arena arena = {0};

@@ -10,6 +10,8 @@
 extern const char *const ms_event_names[];
 extern const char *const ms_level_names[];
 
+extern const char *const ms_capture_keys[];
+
 struct ms_settings ms_settings_default(void);
 
 /* A refusal leaves the settings as they were. */

@@ -178,6 +178,8 @@ static ms_refusal apply_key(struct ms_pipeline *pipeline, struct ms_node *const 
     /* Such a key only holds anchors. */
     if (pair[0]->text[0] == '.' || strncasecmp(pair[0]->text, "x-", 2) == 0)
         return NULL;
+    if (ms_name_position(ms_capture_keys, pair[0]->text) >= 0)
+        return ms_refuse(pair[0], "'%s' belongs under capture", pair[0]->text);
     int key;
     ms_refusal refusal = ms_choose(pair[0], "key", key_names, &key);
     if (refusal)

@@ -28,10 +28,11 @@ static ms_refusal add_gate(struct ms_pipeline *pipeline, const struct ms_node *w
             return ms_refuse(word, "bad budget '%.80s'; write it as peak=8GiB", word->text);
         return NULL;
     }
-    int position = ms_name_position(reported->items, word->text);
-    if (position >= 0) {
-        ms_names_add(chosen, reported->items[position]);
-        return NULL;
+    for (size_t i = 0; i < reported->count; i++) {
+        if (ms_same_name(reported->items[i], word->text)) {
+            ms_names_add(chosen, reported->items[i]);
+            return NULL;
+        }
     }
     if (ms_nearest_name(reported->items, word->text))
         return ms_refuse_unknown(word, "kind of finding", reported->items);

@@ -21,6 +21,7 @@ struct reader {
     struct ms_node *section;
     struct ms_node *value; /* the last one, which deeper lines continue */
     size_t value_indent;
+    size_t values;
     char *end; /* of that value's text */
     ms_refusal refusal;
     unsigned refusal_line;
@@ -126,6 +127,10 @@ static int take_pair(void *context, const char *section, const char *name, const
     struct ms_node *key = ms_node_text(reader->arena, &reader->place, name, strlen(name));
     if (!reader->section) {
         refuse(reader, ms_refuse(key, "'%s' is in no section; put [pipeline] above it", name));
+        return 1;
+    }
+    if (++reader->values > MS_MAX_ITEMS) {
+        refuse(reader, ms_refuse(key, "too many values; the limit is %d", MS_MAX_ITEMS));
         return 1;
     }
     reader->value = ms_node_new(reader->arena, MS_NODE_TEXT, key->origin, key->line);

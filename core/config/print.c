@@ -7,9 +7,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <yaml.h>
 
 static bool can_be_plain(const char *text)
 {
@@ -26,11 +26,23 @@ static void print_text(const char *text, FILE *out)
         fputs(text, out);
         return;
     }
-    /* A JSON string is a YAML one. */
+    yaml_emitter_t emitter;
+    yaml_document_t document;
     char *valid = ms_utf8_copy(text, strlen(text));
-    json_t *string = json_string(valid);
-    json_dumpf(string, out, JSON_ENCODE_ANY);
-    json_decref(string);
+    size_t room = strlen(valid) * 4 + 16;
+    unsigned char *quoted = ms_alloc(room, 1);
+    size_t length;
+    yaml_emitter_initialize(&emitter);
+    yaml_emitter_set_output_string(&emitter, quoted, room, &length);
+    yaml_emitter_set_unicode(&emitter, true);
+    yaml_emitter_set_width(&emitter, -1);
+    yaml_document_initialize(&document, NULL, NULL, NULL, true, true);
+    yaml_document_add_scalar(&document, NULL, (yaml_char_t *)valid, -1,
+                             YAML_DOUBLE_QUOTED_SCALAR_STYLE);
+    yaml_emitter_dump(&emitter, &document);
+    yaml_emitter_delete(&emitter);
+    fwrite(quoted, 1, strcspn((char *)quoted, "\n"), out);
+    free(quoted);
     free(valid);
 }
 

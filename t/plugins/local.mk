@@ -3,3 +3,7 @@ t_plugins_scripted_so_SOURCES = t/plugins/scripted.c
 t_plugins_scripted_so_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 t_plugins_scripted_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 t_plugins_scripted_so_LDADD = $(JANSSON_LIBS)
+
+check_PROGRAMS += t/plugins/knobs.so
+t_plugins_knobs_so_SOURCES = t/plugins/knobs.c
+t_plugins_knobs_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
