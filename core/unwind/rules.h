@@ -17,7 +17,7 @@
 #define MS_RULE_RETURN_SLOT(rule) ((uintptr_t)(rule) >> 20 & 127) /* above the base; aarch64 */
 
 #define MS_RULE_FROM_FP (1U << 27)
-#define MS_RULE_OURS (1U << 28) /* memscope's own frame */
+#define MS_RULE_UNSEEN (1U << 28) /* memscope's own frame, or a null return address */
 /* GCC's realigned frame: the CFA is saved MS_RULE_SIZE below the frame pointer. */
 #define MS_RULE_REALIGNED (1U << 29)
 #define MS_RULE_LAST (1U << 30)    /* no caller, or none that can be found */
@@ -25,7 +25,8 @@
 
 #define MS_RULE_SLOTS 65536
 #define MS_RULE_INDEX(pc) ((uint16_t)((pc) >> MS_CODE_ALIGNMENT_BITS))
-#define MS_RULE_TAG(pc) ((pc) >> (16 + MS_CODE_ALIGNMENT_BITS))
+/* Never 0, which marks a vacant entry. */
+#define MS_RULE_TAG(pc) (((pc) >> (16 + MS_CODE_ALIGNMENT_BITS)) + 1)
 
 /* Indexed by the address itself: a hash would lengthen the chain of loads that a walk is. */
 extern uint64_t ms_rules[MS_RULE_SLOTS] __attribute__((visibility("hidden")));

@@ -27,6 +27,8 @@ MS_INLINE bool reaches(struct ms_walk *walk, uintptr_t end)
 
 static __attribute__((noinline)) uint32_t learn_rule(struct ms_walk *walk, uintptr_t pc)
 {
+    if (!pc)
+        return MS_RULE_LAST | MS_RULE_UNSEEN;
     uint32_t rule = ms_rule_find_displaced(pc);
     if (rule)
         return rule;
@@ -38,7 +40,7 @@ static __attribute__((noinline)) uint32_t learn_rule(struct ms_walk *walk, uintp
         if (ms_cfi_read(&module, pc - 1, &walk->cfi))
             rule = ms_rule_of(&walk->cfi);
         if (ms_module_is_ours(&module))
-            rule |= MS_RULE_OURS;
+            rule |= MS_RULE_UNSEEN;
         else
             walk->meet(walk, &module);
     }
@@ -52,6 +54,22 @@ MS_INLINE uint32_t rule_at(struct ms_walk *walk, uintptr_t pc)
     return unlikely(entry >> 32 != MS_RULE_TAG(pc)) ? learn_rule(walk, pc) : (uint32_t)entry;
 }
 
+/*
+ * Returns `cfa`. A walk waits on two loads a frame, the return address and then its rule. Frames
+ * mostly end where they did last time, so taking the value from there lets the processor run ahead.
+ */
+MS_INLINE uintptr_t foresee(struct ms_walk *walk, uintptr_t sp, uintptr_t cfa)
+{
+    uintptr_t *end = (uintptr_t *)((char *)walk->ends + (sp & (sizeof walk->ends - WORD)));
+    uintptr_t expected = *end, unrelated = expected;
+    __asm__("" : "+r"(unrelated)); /* or the compiler would see that the two are equal */
+    if (unlikely(expected != cfa)) {
+        *end = unrelated = cfa;
+        __asm__ volatile("");
+    }
+    return unrelated;
+}
+
 MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
 {
     uintptr_t base = at->sp;
@@ -61,11 +79,12 @@ MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t r
             return false;
         base = at->fp;
     }
-    uintptr_t cfa = base + MS_RULE_SIZE(rule) * WORD;
-    if (unlikely(cfa == base) || !reaches(walk, cfa))
+    uintptr_t cfa = foresee(walk, at->sp, base + MS_RULE_SIZE(rule) * WORD);
+    if (!reaches(walk, cfa))
         return false;
     uintptr_t slot = MS_CALL_PUSHES_RETURN ? cfa - WORD : base + MS_RULE_RETURN_SLOT(rule) * WORD;
     uintptr_t saved_fp = ms_word_at(slot - MS_RULE_FP_SLOT(rule) * WORD);
+    __asm__("" : "+r"(saved_fp)); /* a conditional move, not a branch to mispredict */
     at->fp = MS_RULE_FP_SLOT(rule) ? saved_fp : at->fp;
     at->pc = ms_strip_signature(ms_word_at(slot));
     at->sp = cfa;
@@ -98,19 +117,20 @@ void ms_walk(struct ms_walk *walk, uint32_t depth)
     struct ms_native_frame *frame = walk->frames, *limit = frame + depth;
     uint64_t hash = SEED;
     enter_stack(walk, at.sp);
-    for (bool more = true; more && frame < limit && at.pc;) {
+    while (frame < limit) {
         uint32_t rule = rule_at(walk, at.pc);
-        if (!(rule & MS_RULE_OURS)) {
+        if (!unlikely(rule & MS_RULE_UNSEEN)) {
             *frame++ = (struct ms_native_frame){at.pc, at.sp};
             hash = ms_mix(hash, at.pc);
         }
         if (!unlikely(rule & (MS_RULE_REALIGNED | MS_RULE_LAST | MS_RULE_GENERAL))) {
-            more = step_plain(walk, &at, rule);
+            if (!step_plain(walk, &at, rule))
+                break;
         } else if (rule & MS_RULE_GENERAL) {
             ms_walk_uncached(walk, depth);
             return;
-        } else {
-            more = rule & MS_RULE_REALIGNED && step_realigned(walk, &at, rule);
+        } else if (rule & MS_RULE_LAST || !step_realigned(walk, &at, rule)) {
+            break;
         }
     }
     walk->interrupted = false;

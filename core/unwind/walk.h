@@ -27,6 +27,7 @@ struct ms_walk {
     struct ms_native_frame frames[MS_MAX_FRAMES + 1];
     struct ms_stepper stepper;
     struct ms_cfi cfi;
+    uintptr_t ends[2048]; /* where frames last ended, by the low bits of where they began */
 };
 
 /* `depth` is from 1 to MS_MAX_FRAMES. */
