@@ -41,6 +41,21 @@ static ms_refusal read_bytes(struct ms_arena *arena, const char *file, char **by
     return refusal;
 }
 
+/* Text copied from a web page is spaced with no-break spaces. One inside a word stays. */
+static size_t mend_spaces(char *bytes, size_t size)
+{
+    size_t kept = 0;
+    for (size_t at = 0; at < size; at++) {
+        bool space =
+            bytes[at] == '\xc2' && bytes[at + 1] == '\xa0' &&
+            (!kept || strchr(" \r\n:=,-", bytes[kept - 1]) || strchr(" \r\n=", bytes[at + 2]));
+        bytes[kept++] = space ? ' ' : bytes[at];
+        at += space;
+    }
+    bytes[kept] = '\0';
+    return kept;
+}
+
 /* By its name, or else by a section before anything but comments. */
 static bool is_ini(const char *file, const char *bytes)
 {
@@ -112,6 +127,8 @@ static ms_refusal parse(struct ms_arena *arena, const char *name, struct descrip
         refusal = read_bytes(arena, file, &bytes, &size);
     if (refusal || !bytes)
         return refusal;
+    if (ms_utf8_span(bytes, size) == size)
+        size = mend_spaces(bytes, size);
     description->folder = dirname(ms_arena_keep(arena, strdup(file)));
     if (!is_ini(file, bytes))
         return ms_yaml_parse(arena, file, bytes, size, &description->keys);

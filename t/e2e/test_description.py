@@ -1,5 +1,6 @@
 """Descriptions: what they mean, how people save them, and how wrong ones are refused."""
 
+import re
 import resource
 import shutil
 from pathlib import Path
@@ -96,6 +97,7 @@ SAVED = {
     "indented": each_line(lambda line: "  " + line + " \t"),
     "comments": each_line(lambda line: f"# 注释\n{line}  # why"),
     "long comments": each_line(lambda line: f"{line} # {'x' * 70000}"),
+    "no-break spaces": lambda text: re.sub(" (?!结)", "\xa0", text),
     "wide comma": lambda text: text.replace("c:32,", "c:32，"),
     "spaces": lambda text: text.replace(",", " " * 300 + ", "),
 }
