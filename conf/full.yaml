@@ -7,3 +7,6 @@ capture:
   level: [op, kernel]
 
 sinks:
+  - chrome_json
+  - csv
+  - sqlite

@@ -219,3 +219,13 @@ def test_analysis_replaces_the_analyzers_and_keeps_their_options(memscope, tmp_p
     assert names(checked(memscope, "--analysis=knobs"), "analyzers") == [str(KNOBS)]
     (tmp_path / "p.yaml").write_text("analyzers: [knobs: {turn_count: 8}]")
     assert options(checked(memscope, "-c", "p.yaml", "--analysis=knobs"), KNOBS)["turn_count"] == 8
+
+
+def test_format_chooses_a_dump_and_keeps_the_other_sinks(memscope, tmp_path):
+    (tmp_path / "p.yaml").write_text("sinks: [csv, chrome_json]")
+    for flags, sinks in [
+        (["--data-format=db"], ["chrome_json", "sqlite"]),
+        (["--format=csv"], ["csv", "chrome_json"]),
+        (["--format=DB", "--format=csv"], ["csv", "chrome_json", "sqlite"]),
+    ]:
+        assert names(checked(memscope, "-c", "p.yaml", *flags), "sinks") == sinks

@@ -320,3 +320,9 @@ def test_one_plugin_runs_twice_with_its_own_options(memscope, tmp_path, name, te
     run = memscope("-c", name, "--fail-on", "turned", "--", "true", env=ENV, status=23)
     found = sorted((f["analyzer"], f["message"], f["bytes"]) for f in run.findings("turned"))
     assert found == [("knobs", "A", 1), ("knobs@b", "B", 2)]
+
+
+def test_the_full_pipeline_has_every_sink(memscope):
+    listed = [line.split() for line in memscope("plugins").stdout.splitlines()]
+    sinks = [name for name, role, *_ in listed if role == "sink"]
+    assert sorted(names(checked(memscope, "-c", "full"), "sinks")) == sinks
