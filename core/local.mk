@@ -15,8 +15,15 @@ core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSS
 CORE_LINK_FLAGS = -rdynamic -Wl,--whole-archive,core/libcore.a,--no-whole-archive
 CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) -ldl -lm
 
+include core/blocks/local.mk
+include core/bus/local.mk
+include core/capture/local.mk
 include core/cli/local.mk
 include core/config/local.mk
+include core/control/local.mk
+include core/host/local.mk
+include core/probe/local.mk
+include core/report/local.mk
 include core/symbols/local.mk
 include core/unwind/local.mk
 include core/util/local.mk

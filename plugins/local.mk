@@ -4,3 +4,4 @@ include plugins/common/local.mk
 include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk
 include plugins/sinks/sqlite/local.mk
+include plugins/sources/heap/local.mk

@@ -18,6 +18,7 @@ struct ms_settings {
     uint32_t python_depth;
     uint32_t events;
     uint32_t levels;
+    uint32_t events_given;
     uint32_t level_given;  /* `level` was written, not defaulted */
     uint32_t stopped;      /* deferred, or after stop */
     uint32_t device_count; /* 0: all */

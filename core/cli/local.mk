@@ -1,5 +1,4 @@
-# bin_PROGRAMS += bin/memscope
-EXTRA_PROGRAMS = bin/memscope
+bin_PROGRAMS += bin/memscope
 bin_memscope_SOURCES = \
 	core/cli/arguments.c core/cli/arguments.h \
 	core/cli/main.c \

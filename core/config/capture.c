@@ -137,9 +137,10 @@ static void clear(struct ms_settings *settings, enum key key)
 {
     if (key == CALL_STACK)
         settings->native_depth = settings->python_depth = 0;
-    else if (key == EVENTS)
+    else if (key == EVENTS) {
         settings->events = 0;
-    else if (key == DEVICE)
+        settings->events_given = true;
+    } else if (key == DEVICE)
         settings->device_count = 0;
     else if (key == STEPS)
         settings->step_count = 0;

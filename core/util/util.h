@@ -6,6 +6,7 @@
 #include <memscope/util.h>
 
 #include <stdarg.h>
+#include <time.h>
 
 #define MS_NS_PER_SECOND UINT64_C(1000000000)
 #define MS_NS_PER_MS UINT64_C(1000000)
@@ -18,6 +19,13 @@ static inline uint64_t ms_scatter(uint64_t key)
 {
     key *= UINT64_C(0x9e3779b97f4a7c15);
     return (key ^ key >> 32) * UINT64_C(0xd6e8feb86659fd93);
+}
+
+static inline uint64_t ms_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * MS_NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
 /* Returns `memory`, or ends the process with a message if it is NULL. */

@@ -146,6 +146,9 @@ MS_API ms_block *ms_block_find(ms_instance *self, ms_process *process, uint64_t 
                                uint32_t level);
 #define MS_ANY_LEVEL UINT32_MAX
 
+/* The live block of the allocator's family that holds the address, or NULL. */
+MS_API ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator, uint64_t address);
+
 /* Visits the live blocks in no particular order. `visit` may label and report, not publish. */
 MS_API void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),
                                void *context);

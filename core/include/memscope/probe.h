@@ -68,6 +68,9 @@ MS_API void ms_probe_emit(const ms_probe_event *event);
 /* Hands up to MS_MAX_TEXT bytes, in order with all else, to `receive` of the source named. */
 MS_API void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack);
 
+/* Says that the source has met its library. The report names the sources that never do. */
+MS_API void ms_probe_attached(const char *source);
+
 /* Tells the user what this probe cannot see. */
 MS_API void ms_probe_notice(const char *topic, const char *text);
 
@@ -113,10 +116,11 @@ MS_API bool ms_probe_request(const char *request, char *reply, size_t reply_size
 
 /*
  * Between these, which nest, the thread's heap and mmap calls are not reported: for a probe's own
- * calls into libc, and for memory that it reports under another pool.
+ * calls into libc, and for memory that it reports under another pool. Each returns whether it
+ * was the outermost.
  */
-MS_API void ms_probe_mute(void);
-MS_API void ms_probe_unmute(void);
+MS_API bool ms_probe_mute(void);
+MS_API bool ms_probe_unmute(void);
 MS_API bool ms_probe_muted(void);
 
 /*

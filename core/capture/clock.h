@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns the ticks in records into time since the epoch, with no calibration pause. */
+#ifndef MS_CAPTURE_CLOCK_H
+#define MS_CAPTURE_CLOCK_H
+
+#include "util/util.h"
+
+/* A line through the latest anchor. Records are converted close to it, so nothing drifts. */
+struct ms_scale {
+    uint64_t ticks;
+    uint64_t time;
+    double ns_per_tick;
+};
+
+struct ms_clock {
+    struct ms_scale counter;
+    struct ms_scale monotonic;
+    uint64_t epoch_offset; /* fixed at the start, so that setting the clock moves no event */
+    uint64_t first_ticks;
+    uint64_t first_time;
+    bool counter_usable;
+};
+
+void ms_clock_start(struct ms_clock *clock);
+/* Returns the time now. */
+uint64_t ms_clock_anchor(struct ms_clock *clock);
+
+static inline uint64_t ms_scale_time(const struct ms_scale *scale, uint64_t ticks)
+{
+    double ahead = (double)(int64_t)(ticks - scale->ticks) * scale->ns_per_tick;
+    /* Time never runs backwards, so one scribbled record must not carry it far into the future. */
+    return ms_likely(ahead < 1e9 && ahead > -1e17) ? scale->time + (uint64_t)(int64_t)ahead
+                                                   : scale->time;
+}
+
+#endif

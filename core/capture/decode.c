@@ -1,0 +1,317 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns records into events. */
+#include "capture/collector.h"
+
+#include <stdlib.h>
+
+/* What only the host may say. */
+#define FORBIDDEN_KINDS                                                                            \
+    (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH))
+#define FORBIDDEN_FLAGS (MS_EVENT_DERIVED | MS_EVENT_RESTATED)
+
+static inline const ms_allocator *allocator_of(struct ms_collector *collector, ms_key key)
+{
+    if (ms_unlikely(key != collector->last_pool_key || !collector->last_allocator)) {
+        collector->last_pool_key = key;
+        collector->last_allocator = ms_map_get(&collector->allocators, key);
+    }
+    return collector->last_allocator;
+}
+
+static const ms_name *name_of(struct ms_collector *collector, ms_key key)
+{
+    return key ? ms_name_of_key(&collector->host->core, key) : NULL;
+}
+
+static const ms_label *parse_labels(struct ms_collector *collector, ms_key key)
+{
+    ms_instance *core = &collector->host->core;
+    const ms_name *lines = name_of(collector, key);
+    const ms_label *labels = NULL;
+    for (const char *line = lines ? lines->text : ""; *line;) {
+        const char *end = strchrnul(line, '\n');
+        const char *equals = memchr(line, '=', (size_t)(end - line));
+        if (equals)
+            labels =
+                ms_label_with(core, labels, ms_intern_bytes(core, line, (size_t)(equals - line)),
+                              ms_intern_bytes(core, equals + 1, (size_t)(end - equals - 1)));
+        line = end + (*end != '\0');
+    }
+    if (labels)
+        ms_map_put(&collector->labels, key, labels);
+    return labels;
+}
+
+static inline const ms_label *labels_of(struct ms_collector *collector, ms_key key)
+{
+    return !key ? NULL : ms_map_get(&collector->labels, key) ?: parse_labels(collector, key);
+}
+
+static inline const ms_stack *stack_of(const struct ms_peer *peer, ms_key key)
+{
+    return key ? ms_symbols_stack(peer->symbols, key) : NULL;
+}
+
+/* Every field is named, because compilers zero a struct of this size with a slow `rep stos`. */
+static inline ms_event memory_event(uint16_t kind, const struct ms_peer *peer, ms_thread *thread,
+                                    uint64_t ticks)
+{
+    ms_event event;
+    event.kind = kind;
+    event.flags = 0;
+    event.device = 0;
+    event.time = ms_scale_time(peer->scale, ticks);
+    event.process = peer->process;
+    event.thread = thread;
+    event.allocator = NULL, event.pool = NULL, event.block = NULL;
+    event.address = event.size = event.value = event.id = event.stream = 0;
+    event.stack = NULL, event.labels = NULL, event.tensor = NULL;
+    event.name = event.category = NULL, event.text = NULL;
+    return event;
+}
+
+static inline void release_block(struct ms_peer *peer, struct ms_pending_free freed, uint64_t ticks)
+{
+    ms_event event = memory_event(MS_FREE, peer, freed.thread, ticks);
+    event.flags = freed.span ? MS_EVENT_SPAN : 0;
+    event.allocator = freed.allocator;
+    event.address = freed.address;
+    event.size = freed.span;
+    ms_intake(peer->collector->host, &event);
+}
+
+static inline struct ms_pending_free take_pending(struct ms_peer *peer, size_t at)
+{
+    struct ms_pending_free pending = peer->pending[at];
+    peer->pending[at] = peer->pending[--peer->pending_count];
+    return pending;
+}
+
+/* Memory that is handed out again has been released, even if its outcome is yet to come. */
+static void confirm_reused(struct ms_peer *peer, const ms_event *alloc, uint64_t ticks)
+{
+    for (size_t at = peer->pending_count; at--;) {
+        const struct ms_pending_free *pending = &peer->pending[at];
+        if (pending->allocator->family == alloc->allocator->family &&
+            (alloc->address == pending->address ||
+             alloc->address - pending->address < pending->span ||
+             (pending->span && pending->address - alloc->address < alloc->size)))
+            release_block(peer, take_pending(peer, at), ticks);
+    }
+}
+
+static inline bool decode_alloc(struct ms_peer *peer, ms_thread *thread,
+                                const struct ms_alloc_record *record)
+{
+    ms_event event = memory_event(MS_ALLOC, peer, thread, record->header.ticks);
+    event.allocator = allocator_of(peer->collector, record->pool);
+    if (ms_unlikely(!event.allocator))
+        return false;
+    event.device = (ms_device)record->device;
+    event.address = record->address;
+    event.size = record->size;
+    event.stack = stack_of(peer, record->stack);
+    event.labels = labels_of(peer->collector, record->labels);
+    if (ms_unlikely(peer->pending_count))
+        confirm_reused(peer, &event, record->header.ticks);
+    ms_intake(peer->collector->host, &event);
+    return true;
+}
+
+static inline bool decode_free(struct ms_peer *peer, ms_thread *thread,
+                               const struct ms_free_record *record)
+{
+    enum { MAX_PENDING = 65536 };
+    struct ms_pending_free freed = {thread, allocator_of(peer->collector, record->pool),
+                                    record->address, 0};
+    if (ms_unlikely(!freed.allocator || peer->pending_count == MAX_PENDING))
+        return false;
+    if (record->header.type == MS_RECORD_FREE) {
+        release_block(peer, freed, record->header.ticks);
+        return true;
+    }
+    freed.span = record->span;
+    if (ms_unlikely(peer->pending_count == peer->pending_capacity))
+        peer->pending =
+            ms_grow(peer->pending, &peer->pending_capacity, peer->pending_count + 1, sizeof freed);
+    peer->pending[peer->pending_count++] = freed;
+    return true;
+}
+
+static inline bool decode_outcome(struct ms_peer *peer, const ms_thread *thread,
+                                  const struct ms_outcome_record *record)
+{
+    for (size_t at = peer->pending_count; at--;) {
+        if (peer->pending[at].thread == thread && peer->pending[at].address == record->address) {
+            struct ms_pending_free pending = take_pending(peer, at);
+            if (record->released)
+                release_block(peer, pending, record->header.ticks);
+            break;
+        }
+    }
+    return true;
+}
+
+static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_event_record *record)
+{
+    struct ms_collector *collector = peer->collector;
+    size_t rank = record->rank == UINT32_MAX ? 0 : record->rank;
+    size_t length = record->text_length == UINT32_MAX ? 0 : record->text_length;
+    if (record->kind >= MS_KIND_COUNT || FORBIDDEN_KINDS & MS_KIND(record->kind) ||
+        record->flags & FORBIDDEN_FLAGS || rank > MS_MAX_RANK ||
+        sizeof *record + rank * sizeof(int64_t) + length > record->header.size)
+        return false;
+    char *text = (char *)(record->shape + rank);
+    text[length] = '\0';
+    ms_tensor tensor = {name_of(collector, record->dtype), name_of(collector, record->format),
+                        record->shape, (uint32_t)rank};
+    ms_event event = {
+        .kind = record->kind,
+        .flags = record->flags,
+        .device = record->device,
+        .time = ms_scale_time(peer->scale, record->header.ticks),
+        .process = peer->process,
+        .thread = thread,
+        .allocator = record->pool ? allocator_of(collector, record->pool) : NULL,
+        .address = record->address,
+        .size = record->size,
+        .value = record->value,
+        .id = record->id,
+        .stack = stack_of(peer, record->stack),
+        .labels = labels_of(collector, record->labels),
+        .name = name_of(collector, record->name),
+        .category = name_of(collector, record->category),
+        .text = record->text_length == UINT32_MAX ? NULL : text,
+        .tensor = record->rank == UINT32_MAX ? NULL : &tensor,
+        .stream = record->stream,
+    };
+    if (event.kind == MS_ALLOC && event.allocator)
+        confirm_reused(peer, &event, record->header.ticks);
+    ms_publish(&collector->host->core, &event);
+    return true;
+}
+
+static bool decode_pool(struct ms_collector *collector, const struct ms_pool_record *record)
+{
+    const ms_name *name = name_of(collector, record->name);
+    const ms_name *family = name_of(collector, record->family);
+    if (!name || !family)
+        return false;
+    ms_map_put(&collector->allocators, record->name,
+               ms_allocator_get(&collector->host->core, name->text, family->text,
+                                (uint32_t)record->level));
+    return true;
+}
+
+static bool decode_child(const struct ms_peer *parent, const struct ms_child_record *record)
+{
+    struct ms_peer *child = ms_peer_find(parent->collector, (pid_t)record->pid);
+    if (child && parent->shares_pids)
+        ms_peer_died(child, record->status);
+    return true;
+}
+
+static ms_instance *source_named(const struct ms_host *host, const char *name)
+{
+    for (size_t at = 0; at < host->instance_count; at++) {
+        const ms_plugin *plugin = host->instances[at]->stage->plugin;
+        if (plugin->role == MS_SOURCE && strcmp(plugin->name, name) == 0)
+            return host->instances[at];
+    }
+    return NULL;
+}
+
+static bool decode_message(struct ms_peer *peer, ms_thread *thread,
+                           const struct ms_bytes_record *record)
+{
+    struct ms_collector *collector = peer->collector;
+    ms_instance *source = ms_map_get(&collector->sources, record->key);
+    if (!source) {
+        const ms_name *name = name_of(collector, record->key);
+        source = name ? source_named(collector->host, name->text) : NULL;
+        if (!source)
+            return name;
+        ms_map_put(&collector->sources, record->key, source);
+    }
+    source->attached = true;
+    if (source->failed || !source->stage->plugin->receive)
+        return true;
+    ms_message message = {thread, ms_scale_time(peer->scale, record->header.ticks),
+                          stack_of(peer, record->stack), record->bytes, record->length};
+    ms_host_enter(source);
+    source->stage->plugin->receive(source, source->seat.state, &message);
+    ms_host_leave(collector->host);
+    return true;
+}
+
+static bool decode_thread(struct ms_peer *peer, struct ms_reader *reader,
+                          const struct ms_bytes_record *record)
+{
+    ms_instance *core = &peer->collector->host->core;
+    const ms_name *name = ms_intern(core, (const char *)record->bytes);
+    reader->thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
+    if (reader->thread->name != name)
+        ms_publish(core, &(ms_event){.kind = MS_THREAD_NAME,
+                                     .time = ms_scale_time(peer->scale, record->header.ticks),
+                                     .thread = reader->thread,
+                                     .text = name->text});
+    return true;
+}
+
+static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
+                         struct ms_bytes_record *record)
+{
+    struct ms_host *host = peer->collector->host;
+    if (record->length > record->header.size - sizeof *record)
+        return false;
+    record->bytes[record->length] = '\0';
+    const char *text = (const char *)record->bytes;
+    switch (record->header.type) {
+    case MS_RECORD_NAME:
+        if (!name_of(peer->collector, record->key))
+            ms_map_put(&host->interned.probe_names, record->key,
+                       ms_intern_bytes(&host->core, text, record->length));
+        return true;
+    case MS_RECORD_THREAD:
+        return decode_thread(peer, reader, record);
+    case MS_RECORD_DEFINE:
+        ms_vitals_beat(host->vitals);
+        return ms_symbols_define(peer->symbols, record->bytes, record->length);
+    case MS_RECORD_MESSAGE:
+        return reader->thread && decode_message(peer, reader->thread, record);
+    case MS_RECORD_ATTACHED: {
+        ms_instance *source = source_named(host, text);
+        if (source)
+            source->attached = true;
+        return true;
+    }
+    default:
+        return false;
+    }
+}
+
+bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *record)
+{
+#define HOLDS(type) (record->size >= sizeof(struct type))
+    void *body = record;
+    switch (record->type) {
+    case MS_RECORD_ALLOC:
+        return HOLDS(ms_alloc_record) && decode_alloc(peer, reader->thread, body);
+    case MS_RECORD_FREE:
+        return record->size == offsetof(struct ms_free_record, span) &&
+               decode_free(peer, reader->thread, body);
+    case MS_RECORD_FREE_BEGIN:
+        return HOLDS(ms_free_record) && decode_free(peer, reader->thread, body);
+    case MS_RECORD_FREE_END:
+        return HOLDS(ms_outcome_record) && decode_outcome(peer, reader->thread, body);
+    case MS_RECORD_EVENT:
+        return HOLDS(ms_event_record) && decode_event(peer, reader->thread, body);
+    case MS_RECORD_POOL:
+        return HOLDS(ms_pool_record) && decode_pool(peer->collector, body);
+    case MS_RECORD_CHILD:
+        return HOLDS(ms_child_record) && decode_child(peer, body);
+    default:
+        return HOLDS(ms_bytes_record) && decode_bytes(peer, reader, body);
+    }
+#undef HOLDS
+}

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Merges the rings of a process by sequence number, and processes by time.
+ *
+ * A round reads a process's counter, then the heads of its rings, and delivers what is numbered
+ * below the counter. If A was published before B took its number, and B is below the counter, then
+ * A is visible to the round: the writer's release on the counter pairs with the acquire here. So a
+ * gap in the numbers can only be a record on which nothing delivered depends. It is never waited
+ * for, and a thread that stops or dies in mid-record holds up nobody.
+ */
+#include "capture/collector.h"
+
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SHORT_RECORD 64
+
+static inline void sift_down(struct ms_turn *heap, size_t count, size_t at)
+{
+    struct ms_turn moved = heap[at];
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1].key < heap[child].key;
+        if (moved.key <= heap[child].key)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+}
+
+static void make_heap(struct ms_turn *heap, size_t count)
+{
+    for (size_t at = count / 2; at--;)
+        sift_down(heap, count, at);
+}
+
+static inline const struct ms_record *next_record(const struct ms_reader *reader)
+{
+    return (const struct ms_record *)(reader->data + (reader->position & reader->mask));
+}
+
+/* Whether the reader has a record for this round. Its key is then how far below the limit. */
+static inline bool is_ready(const struct ms_peer *peer, const struct ms_reader *reader,
+                            int64_t *key)
+{
+    if (reader->position == reader->head)
+        return false;
+    *key = (int32_t)(next_record(reader)->sequence - peer->limit);
+    /* What the last round saw is below the limit, unless the counter was scribbled on. */
+    return ms_likely(*key < 0) || (int32_t)(reader->last_head - reader->position) > 0;
+}
+
+static void release(struct ms_reader *reader)
+{
+    struct ms_ring *ring = reader->ring;
+    reader->released = reader->position;
+    atomic_store(&ring->tail, reader->position);
+    if (atomic_load(&ring->waiting) && atomic_exchange(&ring->waiting, 0))
+        syscall(SYS_futex, &ring->tail, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
+{
+    const struct ms_record *shared = next_record(reader);
+    struct ms_record *copy = (struct ms_record *)peer->collector->record;
+    __builtin_prefetch((const char *)shared + 512);
+    memcpy(copy, shared, SHORT_RECORD);
+    uint32_t size = copy->size;
+    bool whole = size >= sizeof *copy && size % 8 == 0 && size <= MS_MAX_RECORD &&
+                 size <= reader->head - reader->position;
+    if (whole && size > SHORT_RECORD)
+        memcpy((char *)copy + SHORT_RECORD, (const char *)shared + SHORT_RECORD,
+               size - SHORT_RECORD);
+    reader->position = ms_likely(whole) ? reader->position + size : reader->head;
+    if (ms_unlikely(!whole || !ms_decode(peer, reader, copy)))
+        ms_peer_report_damage(peer);
+    if (ms_unlikely(reader->position - reader->released > reader->mask / 4))
+        release(reader);
+}
+
+static void open_reader(struct ms_peer *peer, uint32_t index)
+{
+    struct ms_reader *reader = &peer->readers[index];
+    if (!reader->ring)
+        *reader = (struct ms_reader){.ring = &peer->region->rings[index],
+                                     .data = peer->region->data + ms_ring_offset(index),
+                                     .mask = ms_ring_capacity(index) - 1};
+    reader->last_head = reader->head;
+    uint32_t head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
+    /* A head that makes no sense is put right by the writer's next record. */
+    if (head % 8 == 0 &&
+        head - reader->head <= reader->mask + 1 - (reader->head - reader->position))
+        reader->head = head;
+    else
+        ms_peer_report_damage(peer);
+
+    struct ms_turn turn = {.item = reader};
+    if (is_ready(peer, reader, &turn.key))
+        peer->ready[peer->ready_count++] = turn;
+    else if (atomic_load(&reader->ring->tail) != reader->position)
+        release(reader);
+}
+
+static void learn_count(uint32_t *known, _Atomic uint32_t *shared, uint32_t most)
+{
+    uint32_t count = atomic_load(shared);
+    if (count > *known && count <= most)
+        *known = count;
+}
+
+static void open_round(struct ms_peer *peer)
+{
+    struct ms_region *region = peer->region;
+    peer->drained = peer->dead;
+    peer->limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
+    learn_count(&peer->owned_count, &region->owned_count, MS_OWNED_RINGS);
+    learn_count(&peer->borrowed_count, &region->borrowed_count, MS_RINGS - MS_OWNED_RINGS);
+    for (uint32_t index = 0; index < peer->owned_count; index++)
+        open_reader(peer, index);
+    for (uint32_t index = 0; index < peer->borrowed_count; index++)
+        open_reader(peer, MS_OWNED_RINGS + index);
+    make_heap(peer->ready, peer->ready_count);
+}
+
+static int64_t next_time(const struct ms_peer *peer)
+{
+    return (int64_t)ms_scale_time(peer->scale, next_record(peer->ready[0].item)->ticks);
+}
+
+/* Delivers at least one record, and goes on while they are not later than `until`. */
+static size_t drain(struct ms_peer *peer, int64_t until)
+{
+    size_t delivered = 0;
+    struct ms_turn *heap = peer->ready;
+    do {
+        struct ms_reader *reader = heap[0].item;
+        deliver_next(peer, reader);
+        delivered++;
+        if (ms_unlikely(!is_ready(peer, reader, &heap[0].key))) {
+            release(reader);
+            heap[0] = heap[--peer->ready_count];
+        }
+        if (peer->ready_count > 1)
+            sift_down(heap, peer->ready_count, 0);
+    } while (peer->ready_count && (until == INT64_MAX || next_time(peer) <= until));
+    return delivered;
+}
+
+size_t ms_merge_round(struct ms_collector *collector)
+{
+    struct ms_turn *turns = collector->turns =
+        ms_grow(collector->turns, &collector->turn_capacity, collector->peer_count, sizeof *turns);
+    size_t count = 0;
+    for (size_t at = 0; at < collector->peer_count; at++) {
+        open_round(collector->peers[at]);
+        if (collector->peers[at]->ready_count)
+            turns[count++].item = collector->peers[at];
+    }
+    uint64_t now = ms_clock_anchor(&collector->clock);
+    for (size_t at = 0; at < count; at++)
+        turns[at].key = next_time(turns[at].item);
+    make_heap(turns, count);
+
+    size_t delivered = 0;
+    while (count) {
+        struct ms_peer *peer = turns[0].item;
+        int64_t until = count > 1 ? turns[1].key : INT64_MAX;
+        delivered += drain(peer, count > 2 && turns[2].key < until ? turns[2].key : until);
+        if (peer->ready_count)
+            turns[0].key = next_time(peer);
+        else
+            turns[0] = turns[--count];
+        sift_down(turns, count, 0);
+    }
+    /* What the collector itself publishes next is not earlier than this. */
+    if (!delivered && now > collector->host->now)
+        collector->host->now = now;
+    return delivered;
+}

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The traced processes, from hello to end. */
+#include "capture/collector.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid)
+{
+    for (size_t at = collector->peer_count; at--;)
+        if (collector->peers[at]->process->pid == (uint32_t)pid)
+            return collector->peers[at];
+    return NULL;
+}
+
+/* Those of the image that called exec, else of the nearest traced ancestor. */
+static const struct ms_settings *inherited_settings(const struct ms_collector *collector, pid_t pid)
+{
+    enum { MAX_GENERATIONS = 16 };
+    struct ms_proc_stat stat;
+    for (int generation = 0; collector->peer_count && generation < MAX_GENERATIONS; generation++) {
+        const struct ms_peer *peer = ms_peer_find(collector, pid);
+        if (peer)
+            return ms_process_settings(peer->process);
+        if (!ms_proc_stat(pid, &stat))
+            break;
+        pid = stat.parent;
+    }
+    return &collector->host->pipeline->settings;
+}
+
+static bool is_sane(const struct ms_settings *settings)
+{
+    return settings->device_count <= MS_MAX_DEVICE_FILTERS &&
+           settings->step_count <= MS_MAX_STEP_RANGES;
+}
+
+static void end_peer(struct ms_peer *peer)
+{
+    struct ms_collector *collector = peer->collector;
+    ms_publish(&collector->host->core, &(ms_event){.kind = MS_PROCESS_END,
+                                                   .process = peer->process,
+                                                   .id = peer->ending,
+                                                   .status = peer->status});
+    size_t at = 0;
+    while (collector->peers[at] != peer)
+        at++;
+    memmove(collector->peers + at, collector->peers + at + 1,
+            (--collector->peer_count - at) * sizeof(void *));
+    ms_symbols_view_free(peer->symbols);
+    munmap(peer->region, MS_REGION_SIZE);
+    free(peer->pending);
+    free(peer->ready);
+    free(peer->readers);
+    free(peer);
+}
+
+struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
+                            const struct ms_request *hello, struct ms_region *region)
+{
+    ms_instance *core = &collector->host->core;
+    struct ms_settings settings = hello->forked && is_sane(&hello->settings)
+                                      ? hello->settings
+                                      : *inherited_settings(collector, pid);
+    struct ms_proc_stat stat = {0};
+    ms_proc_stat(pid, &stat);
+    struct ms_peer *before = ms_peer_find(collector, pid);
+    if (before) {
+        if (!before->dead && before->start_ticks == stat.start_ticks)
+            before->ending = MS_ENDING_EXEC;
+        end_peer(before);
+    }
+
+    struct utsname machine;
+    uname(&machine);
+    char *command = ms_proc_command(pid);
+    ms_process facts = {.host = ms_intern(core, machine.nodename),
+                        .command = ms_intern(core, command),
+                        .pid = (uint32_t)pid,
+                        .parent_pid = (uint32_t)stat.parent,
+                        .rank = hello->rank,
+                        .forked = hello->forked};
+    free(command);
+
+    bool use_counter = collector->clock.counter_usable && hello->counter == MS_OWN_COUNTER;
+    struct ms_peer *peer = ms_alloc(1, sizeof *peer);
+    *peer = (struct ms_peer){
+        .collector = collector,
+        .process = ms_process_begin_with(collector->host, &facts, &settings),
+        .region = region,
+        .scale = use_counter ? &collector->clock.counter : &collector->clock.monotonic,
+        .ready = ms_alloc(MS_RINGS, sizeof *peer->ready),
+        .readers = ms_alloc(MS_RINGS, sizeof *peer->readers),
+        .start_ticks = stat.start_ticks,
+        .shares_pids = hello->pid == (uint32_t)pid,
+    };
+    peer->symbols = ms_symbols_view_new(collector->symbols, peer->process);
+    collector->peers = ms_grow(collector->peers, &collector->peer_capacity,
+                               collector->peer_count + 1, sizeof(void *));
+    return collector->peers[collector->peer_count++] = peer;
+}
+
+void ms_peer_died(struct ms_peer *peer, int wait_status)
+{
+    peer->dead = true;
+    peer->ending = WIFSIGNALED(wait_status) ? MS_ENDING_SIGNAL : MS_ENDING_EXIT;
+    peer->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static void report_loss(const struct ms_peer *peer, uint64_t events, const char *cause)
+{
+    ms_publish(
+        &peer->collector->host->core,
+        &(ms_event){.kind = MS_LOSS, .process = peer->process, .size = events, .text = cause});
+}
+
+void ms_peer_report_damage(struct ms_peer *peer)
+{
+    if (!peer->damaged)
+        report_loss(peer, 0, "the program wrote over memscope's buffers, and events were lost");
+    peer->damaged = true;
+}
+
+void ms_peers_sample(struct ms_collector *collector)
+{
+    for (size_t at = 0; at < collector->peer_count; at++) {
+        struct ms_peer *peer = collector->peers[at];
+        pid_t pid = (pid_t)peer->process->pid;
+        struct ms_proc_stat stat;
+        if (peer->dead)
+            continue;
+        if (!ms_proc_stat(pid, &stat))
+            peer->dead = kill(pid, 0) != 0; /* /proc may be hidden, or not mounted */
+        else if (stat.start_ticks != peer->start_ticks)
+            peer->dead = true;
+        else if (stat.zombie)
+            ms_peer_died(peer, stat.exit_status);
+        else if (stat.resident_bytes && stat.resident_bytes != peer->process->resident_bytes)
+            ms_publish(&collector->host->core, &(ms_event){.kind = MS_RESIDENT,
+                                                           .process = peer->process,
+                                                           .size = stat.resident_bytes});
+    }
+}
+
+static void report_losses(struct ms_peer *peer)
+{
+    uint32_t lost = atomic_load(&peer->region->lost);
+    if (lost > peer->lost && !peer->damaged) {
+        report_loss(peer, lost - peer->lost, "a thread found no free buffer for its events");
+        peer->lost = lost;
+    }
+    if (!peer->gave_up && atomic_load(&peer->region->gave_up) && !peer->damaged) {
+        report_loss(peer, 0, "memscope stood still, so the program ran on untraced");
+        peer->gave_up = true;
+    }
+}
+
+void ms_peers_settle(struct ms_collector *collector, bool all)
+{
+    for (size_t at = 0; at < collector->peer_count;) {
+        struct ms_peer *peer = collector->peers[at];
+        report_losses(peer);
+        if (all && !peer->dead) {
+            peer->ending = MS_ENDING_RUNNING;
+            ms_notice(&collector->host->core, peer->process, "outlived",
+                      "'%s' outlived the program, and was traced only until that ended",
+                      peer->process->command->text);
+        }
+        if (all || peer->drained)
+            end_peer(peer);
+        else
+            at++;
+    }
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Answers the processes that connect: to join, or to ask for something. */
+#include "capture/collector.h"
+#include "control/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct ucred caller_of(int connection)
+{
+    struct ucred caller = {.uid = (uid_t)-1};
+    socklen_t size = sizeof caller;
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &caller, &size);
+    return caller;
+}
+
+int ms_request_accept(struct ms_collector *collector, int listener)
+{
+    for (int connection;
+         (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
+        if (caller_of(connection).uid == geteuid())
+            return connection;
+        ms_notice(&collector->host->core, NULL, "untraced",
+                  "a process of another user was not let into the capture");
+        close(connection);
+    }
+    return -1;
+}
+
+static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
+{
+    pid_t pid = caller_of(connection).pid;
+    int fds[2] = {collector->session_fd};
+    struct ms_region *region = ms_shared_create("memscope-rings", MS_REGION_SIZE, &fds[1]);
+    if (!region) {
+        char *cause = ms_format("process %d was not traced: no memory for its buffers: %s", pid,
+                                strerror(errno));
+        ms_publish(&collector->host->core, &(ms_event){.kind = MS_LOSS, .text = cause});
+        free(cause);
+        return;
+    }
+    struct ms_peer *peer = ms_peer_add(collector, pid, hello, region);
+    struct ms_reply reply = {.agreed = true,
+                             .use_counter = peer->scale == &collector->clock.counter,
+                             .doorbell_pid = peer->shares_pids ? (uint32_t)getpid() : 0,
+                             .settings = *ms_process_settings(peer->process)};
+
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&reply, sizeof reply},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *rights = (struct cmsghdr *)control;
+    *rights = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, sizeof fds);
+    sendmsg(connection, &message, MSG_NOSIGNAL);
+    close(fds[1]);
+}
+
+static void control(struct ms_collector *collector, int connection, const char *request)
+{
+    struct ms_peer *peer = ms_peer_find(collector, caller_of(connection).pid);
+    if (!peer)
+        return;
+    char *text = NULL;
+    struct ms_reply reply = {.agreed =
+                                 ms_control_handle(collector->host, peer->process, request, &text)};
+    ms_process_apply_settings(peer->process);
+    reply.settings = *ms_process_settings(peer->process);
+    struct iovec parts[] = {{&reply, sizeof reply},
+                            {text, text ? strnlen(text, MS_MAX_REQUEST) : 0}};
+    sendmsg(connection, &(struct msghdr){.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)},
+            MSG_NOSIGNAL);
+    free(text);
+}
+
+void ms_request_serve(struct ms_collector *collector, int connection)
+{
+    struct {
+        struct ms_request header;
+        char text[MS_MAX_REQUEST + 1];
+    } request;
+    ssize_t size = recv(connection, &request, sizeof request.header + MS_MAX_REQUEST, 0);
+    if (size <= 0)
+        return;
+    if ((size_t)size < sizeof request.header || request.header.protocol != MS_PROTOCOL) {
+        ms_notice(&collector->host->core, NULL, "untraced",
+                  "a process with the probes of another memscope release was not traced");
+        return;
+    }
+    request.text[(size_t)size - sizeof request.header] = '\0';
+    if (request.header.type == MS_REQUEST_HELLO)
+        welcome(collector, connection, &request.header);
+    else
+        control(collector, connection, request.text);
+}

@@ -1,0 +1,3 @@
+core_libcore_a_SOURCES += \
+	core/control/control.c \
+	core/control/control.h

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "host/folder.h"
+
+#include <memscope/util.h>
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_NAMESAKES 1000
+
+/* Others may share these, so they follow the umask. The run's own folder is private. */
+static void make_parents(const char *path)
+{
+    char *partial = ms_format("%s/", path);
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(partial, 0777);
+        *slash = '/';
+    }
+    free(partial);
+}
+
+static char *run_name(unsigned namesakes)
+{
+    char stamp[32];
+    struct tm local;
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    struct utsname machine;
+    uname(&machine);
+    return ms_format(namesakes ? "%s-%s-%d-%u" : "%s-%s-%d", stamp, machine.nodename, getpid(),
+                     namesakes + 1);
+}
+
+bool ms_folder_make(struct ms_folder *folder, const char *parent)
+{
+    make_parents(parent);
+    if (access(parent, F_OK) != 0 && mkdir(parent, 0777) != 0)
+        return false;
+    for (unsigned namesakes = 0; namesakes < MAX_NAMESAKES; namesakes++) {
+        char *name = run_name(namesakes);
+        char *path = ms_format("%s/%s", parent, name);
+        int fd = mkdir(path, 0700) ? -1 : open(path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0) {
+            *folder = (struct ms_folder){ms_format("%s", parent), name, path, fd};
+            return true;
+        }
+        int cause = errno;
+        free(name);
+        free(path);
+        errno = cause;
+        if (cause != EEXIST)
+            break;
+    }
+    return false;
+}
+
+bool ms_folder_point_latest(const struct ms_folder *folder)
+{
+    /* A rename replaces the old link in one step and follows none. */
+    char *latest = ms_format("%s/latest", folder->parent);
+    bool pointed = symlinkat(folder->name, folder->fd, ".latest") == 0 &&
+                   renameat(folder->fd, ".latest", AT_FDCWD, latest) == 0;
+    int cause = errno;
+    unlinkat(folder->fd, ".latest", 0);
+    free(latest);
+    errno = cause;
+    return pointed;
+}
+
+int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path)
+{
+    int stem = (int)strcspn(name, ".");
+    int fd = -1;
+    int cause = EEXIST;
+    for (unsigned number = 1; fd < 0 && cause == EEXIST && number < MAX_NAMESAKES; number++) {
+        char *unique = number == 1 ? ms_format("%s", name)
+                                   : ms_format("%.*s%u%s", stem, name, number, name + stem);
+        fd = openat(folder->fd, unique, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        cause = errno;
+        if (fd >= 0 && path)
+            *path = ms_format("%s/%s", folder->path, unique);
+        free(unique);
+    }
+    errno = cause;
+    return fd;
+}
+
+void ms_folder_remove(struct ms_folder *folder)
+{
+    DIR *listing = folder->path ? opendir(folder->path) : NULL;
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        unlinkat(folder->fd, entry->d_name, 0);
+    closedir(listing);
+    rmdir(folder->path);
+}
+
+void ms_folder_free(struct ms_folder *folder)
+{
+    if (folder->path)
+        close(folder->fd);
+    free(folder->parent);
+    free(folder->name);
+    free(folder->path);
+}

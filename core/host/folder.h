@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A run's output folder. */
+#ifndef MS_HOST_FOLDER_H
+#define MS_HOST_FOLDER_H
+
+#include <stdbool.h>
+
+struct ms_folder {
+    char *parent;
+    char *name;
+    char *path; /* NULL until it is made */
+    int fd;
+};
+
+/* These three leave the cause of a failure in errno. */
+bool ms_folder_make(struct ms_folder *folder, const char *parent);
+bool ms_folder_point_latest(const struct ms_folder *folder);
+/* As ms_output_create(). */
+int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path);
+
+/* Takes away the folder of a run that did not happen. */
+void ms_folder_remove(struct ms_folder *folder);
+void ms_folder_free(struct ms_folder *folder);
+
+#endif

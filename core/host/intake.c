@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The one way in for events. */
+#include "host/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KINDS_WITHOUT_PROCESS                                                                      \
+    (MS_KIND(MS_NOTICE) | MS_KIND(MS_LOSS) | MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH))
+#define KINDS_WITH_ALLOCATOR                                                                       \
+    (MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE) | MS_KIND(MS_MOVE) | MS_KIND(MS_POOL_SIZE))
+#define KINDS_WITH_THREAD                                                                          \
+    (MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_OP_END) | MS_KIND(MS_KERNEL_BEGIN) |                        \
+     MS_KIND(MS_KERNEL_END) | MS_KIND(MS_SCOPE_BEGIN) | MS_KIND(MS_SCOPE_END) |                    \
+     MS_KIND(MS_THREAD_NAME))
+/* These tell of the capture, not of what the program did, and are not counted as events. */
+#define HOUSEKEEPING_KINDS                                                                         \
+    (KINDS_WITHOUT_PROCESS | MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) |                 \
+     MS_KIND(MS_THREAD_NAME) | MS_KIND(MS_RESIDENT))
+
+static bool level_is_chosen(const ms_event *event)
+{
+    uint32_t levels = ms_state_of(event->process)->settings.levels;
+    if (event->flags & MS_EVENT_KERNEL)
+        return levels & MS_LEVELS_KERNEL;
+    /* A copy or a fill belongs to no operator library, and to either level. */
+    return !event->category || levels & MS_LEVELS_OP;
+}
+
+/* A range ends in the sight of those who saw it begin. */
+static void pair_range(ms_event *event)
+{
+    ms_map *hidden = &ms_state_of(event->process)->hidden_ranges;
+    if (event->kind == MS_RANGE_END && ms_map_remove(hidden, event->id))
+        event->flags |= MS_EVENT_HIDDEN;
+    if (event->kind == MS_RANGE_BEGIN && event->flags & MS_EVENT_HIDDEN)
+        ms_map_put(hidden, event->id, event->process);
+}
+
+static bool note_pool_size(struct ms_host *host, ms_event *event)
+{
+    if (!ms_ledger_attach_pool(host, event))
+        return false;
+    event->pool->reserved_bytes = event->size;
+    if (event->size > event->pool->peak_reserved_bytes)
+        event->pool->peak_reserved_bytes = event->size;
+    return true;
+}
+
+static bool note_label(struct ms_host *host, ms_event *event)
+{
+    if (!ms_ledger_attach_block(host, event) || !event->block)
+        return false;
+    event->block->labels = ms_labels_merge(&host->core, event->block->labels, event->labels);
+    return true;
+}
+
+static void note_loss(struct ms_host *host, const ms_event *event)
+{
+    host->lost += event->size;
+    host->incomplete = true;
+    ms_remark_add(host, ms_intern(&host->core, "loss"), event->text, event->process);
+}
+
+/* Brings the state up to date. False if the event is not to be delivered. */
+static bool apply(struct ms_host *host, ms_event *event)
+{
+    switch (event->kind) {
+    case MS_ACCESS:
+        return level_is_chosen(event) && ms_ledger_attach_block(host, event);
+    case MS_CONTENT:
+        return ms_ledger_attach_block(host, event);
+    case MS_LABEL:
+        return event->block && event->flags & MS_EVENT_DERIVED ? true : note_label(host, event);
+    case MS_OOM:
+        return !event->allocator || ms_ledger_attach_pool(host, event);
+    case MS_POOL_SIZE:
+        return note_pool_size(host, event);
+    case MS_RESIDENT:
+        event->process->resident_bytes = event->size;
+        return true;
+    case MS_RANGE_BEGIN:
+    case MS_RANGE_END:
+        pair_range(event);
+        return true;
+    case MS_STEP_BEGIN:
+    case MS_STEP_END:
+        ms_process_step(event);
+        return true;
+    case MS_SCOPE_BEGIN:
+    case MS_SCOPE_END:
+        ms_scope_change(event);
+        return true;
+    case MS_CAPTURE_START:
+    case MS_CAPTURE_STOP:
+        ms_process_settings(event->process)->stopped = event->kind == MS_CAPTURE_STOP;
+        ms_process_apply_settings(event->process);
+        return true;
+    case MS_THREAD_NAME:
+        event->thread->name = event->text ? ms_intern(&host->core, event->text) : NULL;
+        return true;
+    case MS_NOTICE:
+        ms_remark_add(host, event->name, event->text, event->process);
+        return true;
+    case MS_LOSS:
+        note_loss(host, event);
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool is_dropped(const ms_event *event)
+{
+    const struct ms_process_state *process = ms_state_of(event->process);
+    return process && (process->dropped_kinds & MS_KIND(event->kind) ||
+                       !ms_settings_has_device(&process->settings, event->device));
+}
+
+static void take_other(struct ms_host *host, ms_event *event)
+{
+    switch (event->kind) {
+    case MS_MOVE:
+        ms_ledger_move(host, event);
+        return;
+    case MS_OP_BEGIN:
+    case MS_KERNEL_BEGIN:
+        ms_call_begin(host, event, is_dropped(event));
+        return;
+    case MS_OP_END:
+    case MS_KERNEL_END:
+        ms_call_end(host, event);
+        return;
+    case MS_PROCESS_END:
+        ms_process_end(host, event);
+        return;
+    default:
+        if (is_dropped(event) || !apply(host, event))
+            return;
+        host->event_count +=
+            !(event->flags & MS_EVENT_DERIVED) && !(HOUSEKEEPING_KINDS & MS_KIND(event->kind));
+        ms_deliver(host, event);
+    }
+}
+
+void ms_intake(struct ms_host *host, ms_event *event)
+{
+    ms_vitals_beat(host->vitals);
+    host->now = event->time = event->time > host->now ? event->time : host->now;
+    if (ms_likely(event->process))
+        event->flags |= ms_state_of(event->process)->hidden_kinds >> event->kind & MS_EVENT_HIDDEN;
+    if (event->kind == MS_ALLOC)
+        ms_ledger_alloc(host, event);
+    else if (event->kind == MS_FREE)
+        ms_ledger_free(host, event);
+    else
+        take_other(host, event);
+}
+
+static bool is_deliverable(const ms_event *event)
+{
+    if (event->kind >= MS_KIND_COUNT)
+        return false;
+    uint64_t kind = MS_KIND(event->kind);
+    if (kind & KINDS_WITHOUT_PROCESS)
+        return event->kind != MS_FINDING || event->finding;
+    return event->process && !ms_state_of(event->process)->ended &&
+           (event->allocator || !(kind & KINDS_WITH_ALLOCATOR)) &&
+           (event->thread || !(kind & KINDS_WITH_THREAD));
+}
+
+void ms_intake_queued(struct ms_host *host)
+{
+    if (host->draining)
+        return;
+    host->draining = true;
+    for (ms_event *event; (event = ms_bus_dequeue(&host->bus));)
+        if (is_deliverable(event))
+            ms_intake(host, event);
+    host->draining = false;
+}
+
+static void submit(struct ms_host *host, ms_event *event)
+{
+    if (host->bus.dispatching)
+        ms_bus_enqueue(&host->bus, event);
+    else
+        ms_intake(host, event);
+}
+
+void ms_publish(ms_instance *self, ms_event *event)
+{
+    if (!event->process && event->thread)
+        event->process = event->thread->process;
+    if (self->stage && self->stage->plugin->role != MS_SOURCE)
+        event->flags |= MS_EVENT_DERIVED;
+    else
+        event->block = NULL, event->pool = NULL;
+    if (!is_deliverable(event))
+        return;
+
+    const char *text = event->text;
+    size_t length = text ? strlen(text) : 0;
+    char *mended = ms_utf8_span(text, length) < length ? ms_utf8_copy(text, length) : NULL;
+    if (ms_likely(!mended)) {
+        submit(self->host, event);
+        return;
+    }
+    event->text = mended;
+    submit(self->host, event);
+    event->text = text;
+    free(mended);
+}
+
+void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels)
+{
+    const ms_label *merged = ms_labels_merge(self, block->labels, labels);
+    if (merged == block->labels)
+        return;
+    block->labels = merged;
+    if (!ms_bus_has_subscriber(&self->host->bus, MS_LABEL))
+        return;
+    ms_pool *pool = block->site->pool;
+    ms_publish(self, &(ms_event){.kind = MS_LABEL,
+                                 .device = pool->device,
+                                 .process = pool->process,
+                                 .pool = pool,
+                                 .block = block,
+                                 .address = block->address,
+                                 .labels = labels});
+}
+
+void ms_subscribe(ms_instance *self, uint64_t kinds, ms_handler *handler)
+{
+    if (handler && !self->failed)
+        ms_bus_subscribe(&self->host->bus, &self->seat, kinds, handler);
+}
+
+void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handler)
+{
+    ms_bus_unsubscribe(&self->host->bus, &self->seat, kinds, handler);
+}

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "host/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* Values whose hashes collide take the following keys of the map. */
+
+static const ms_name *intern_valid(ms_map *names, const char *bytes, size_t length, bool add)
+{
+    uint64_t key = XXH3_64bits(bytes, length);
+    for (const ms_name *name; (name = ms_map_get(names, key)); key++)
+        if (name->length == length && memcmp(name->text, bytes, length) == 0)
+            return name;
+    if (!add)
+        return NULL;
+    ms_name *name = ms_alloc(1, sizeof *name + length + 1);
+    *name =
+        (ms_name){memcpy(name + 1, bytes, length), (uint32_t)length, (uint32_t)names->count + 1};
+    ms_map_put(names, key, name);
+    return name;
+}
+
+const ms_name *ms_intern_bytes(ms_instance *self, const char *bytes, size_t length)
+{
+    ms_map *names = &self->host->interned.names;
+    const ms_name *name = intern_valid(names, bytes, length, false);
+    if (!name) {
+        char *mended = ms_utf8_copy(bytes, length);
+        name = intern_valid(names, mended, strlen(mended), true);
+        free(mended);
+    }
+    return name;
+}
+
+const ms_name *ms_intern(ms_instance *self, const char *text)
+{
+    return ms_intern_bytes(self, text, strlen(text));
+}
+
+const ms_name *ms_name_of_key(ms_instance *self, uint64_t key)
+{
+    return ms_map_get(&self->host->interned.probe_names, key);
+}
+
+static const ms_label *prepend_label(ms_map *labels, const ms_label *next, const ms_name *key,
+                                     const ms_name *value)
+{
+    uint64_t hash = ms_scatter((uint64_t)key->index << 32 | value->index) + (uintptr_t)next;
+    for (const ms_label *label; (label = ms_map_get(labels, hash)); hash++)
+        if (label->key == key && label->value == value && label->next == next)
+            return label;
+    ms_label *label = ms_alloc(1, sizeof *label);
+    *label = (ms_label){key, value, next, (uint32_t)labels->count + 1};
+    ms_map_put(labels, hash, label);
+    return label;
+}
+
+/* The key is in the list. */
+static const ms_label *without_key(ms_map *labels, const ms_label *list, const ms_name *key)
+{
+    if (list->key == key)
+        return list->next;
+    return prepend_label(labels, without_key(labels, list->next, key), list->key, list->value);
+}
+
+const ms_label *ms_label_with(ms_instance *self, const ms_label *labels, const ms_name *key,
+                              const ms_name *value)
+{
+    ms_map *all = &self->host->interned.labels;
+    const ms_name *old = ms_label_find(labels, key);
+    if (old == value)
+        return labels;
+    return prepend_label(all, old ? without_key(all, labels, key) : labels, key, value);
+}
+
+const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const ms_label *added)
+{
+    if (!labels || !added)
+        return labels ? labels : added;
+    return ms_label_with(self, ms_labels_merge(self, labels, added->next), added->key,
+                         added->value);
+}
+
+const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)
+{
+    ms_map *frames = &self->host->interned.frames;
+    const size_t compared = offsetof(ms_frame, index); /* no padding lies before it */
+    uint64_t key = XXH3_64bits(frame, compared);
+    for (const ms_frame *known; (known = ms_map_get(frames, key)); key++)
+        if (memcmp(known, frame, compared) == 0)
+            return known;
+    ms_frame *added = ms_alloc(1, sizeof *added);
+    *added = *frame;
+    added->index = (uint32_t)frames->count + 1;
+    ms_map_put(frames, key, added);
+    return added;
+}
+
+static struct ms_stack_node *node_at(struct ms_interned *interned, uint32_t index)
+{
+    return MS_TABLE_AT(&interned->stacks, index, struct ms_stack_node);
+}
+
+static uint32_t *bucket_of(struct ms_interned *interned, const ms_stack *caller,
+                           const ms_frame *frame)
+{
+    uint64_t hash = ms_scatter(ms_scatter((uintptr_t)caller) + (uintptr_t)frame);
+    return &interned->stack_buckets[hash >> 32 & interned->stack_mask];
+}
+
+static void link_node(struct ms_interned *interned, struct ms_stack_node *node)
+{
+    uint32_t *bucket = bucket_of(interned, node->public.caller, node->public.frame);
+    node->next_in_bucket = *bucket;
+    *bucket = node->public.index;
+}
+
+static void add_buckets(struct ms_interned *interned)
+{
+    free(interned->stack_buckets);
+    interned->stack_mask = interned->stack_mask * 4 | 1023;
+    interned->stack_buckets = ms_alloc((size_t)interned->stack_mask + 1, sizeof(uint32_t));
+    for (uint32_t index = 1; index <= interned->stack_count; index++)
+        link_node(interned, node_at(interned, index));
+}
+
+const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller, const ms_frame *frame)
+{
+    struct ms_interned *interned = &self->host->interned;
+    if (interned->stack_count >= interned->stack_mask)
+        add_buckets(interned);
+    for (uint32_t index = *bucket_of(interned, caller, frame); index;) {
+        const struct ms_stack_node *known = node_at(interned, index);
+        if (known->public.caller == caller && known->public.frame == frame)
+            return &known->public;
+        index = known->next_in_bucket;
+    }
+
+    uint32_t index = ++interned->stack_count;
+    struct ms_stack_node *node = node_at(interned, index);
+    node->public = (ms_stack){frame, caller, index, caller ? caller->depth + 1 : 1};
+    link_node(interned, node);
+    uint32_t outer = caller ? ((const struct ms_stack_node *)caller)->python_index : 0;
+    node->python_index = outer;
+    if (frame->flags & MS_FRAME_PYTHON)
+        node->python_index =
+            ms_stack_push(self, outer ? &node_at(interned, outer)->public : NULL, frame)->index;
+    return &node->public;
+}
+
+const ms_stack *ms_stack_of_site(struct ms_interned *interned, const ms_stack *stack)
+{
+    uint32_t python = ((const struct ms_stack_node *)stack)->python_index;
+    return python ? &node_at(interned, python)->public : stack;
+}
+
+const ms_allocator *ms_allocator_get(ms_instance *self, const char *name, const char *family,
+                                     uint32_t level)
+{
+    ms_map *allocators = &self->host->interned.allocators;
+    const ms_name *interned = ms_intern(self, name);
+    ms_allocator *allocator = ms_map_get(allocators, interned->index);
+    if (!allocator) {
+        allocator = ms_alloc(1, sizeof *allocator);
+        *allocator = (ms_allocator){interned, family ? ms_intern(self, family) : interned,
+                                    level < MS_LEVEL_FOREIGN ? level : MS_LEVEL_FOREIGN,
+                                    (uint32_t)allocators->count + 1};
+        ms_map_put(allocators, interned->index, allocator);
+    }
+    return allocator;
+}
+
+void ms_interned_free(struct ms_interned *interned)
+{
+    ms_map_free(&interned->names, free);
+    ms_map_free(&interned->labels, free);
+    ms_map_free(&interned->frames, free);
+    ms_map_free(&interned->allocators, free);
+    ms_map_free(&interned->probe_names, NULL);
+    ms_table_free(&interned->stacks);
+    free(interned->stack_buckets);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The run's names, labels, frames, stacks and allocators, each stored once. */
+#ifndef MS_HOST_INTERN_H
+#define MS_HOST_INTERN_H
+
+#include <memscope/plugin.h>
+
+struct ms_interned {
+    ms_map names;  /* by hash */
+    ms_map labels; /* by hash */
+    ms_map frames; /* by hash */
+    ms_map allocators;
+    ms_map probe_names; /* by the key that a probe gave them */
+    ms_table stacks;
+    uint32_t *stack_buckets;
+    uint32_t stack_mask;
+    uint32_t stack_count;
+};
+
+struct ms_stack_node {
+    ms_stack public;
+    uint32_t python_index; /* of the stack of its Python frames alone, or 0 */
+    uint32_t next_in_bucket;
+    ms_site *last_site; /* saves a look-up while a stack keeps to one pool */
+};
+
+/* The frames that make the stack's site. */
+const ms_stack *ms_stack_of_site(struct ms_interned *interned, const ms_stack *stack);
+
+/* `labels` with all of `added`. */
+const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const ms_label *added);
+
+void ms_interned_free(struct ms_interned *interned);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Signs of life that a host keeps where the supervisor can read them, even after a crash. */
+#ifndef MS_HOST_VITALS_H
+#define MS_HOST_VITALS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MS_NAMED_SEATS 64
+
+struct ms_vitals {
+    _Atomic uint32_t beats;   /* changes as long as work gets done */
+    _Atomic uint32_t calling; /* the seat whose callback runs; 0 for the core */
+    _Atomic bool done;        /* the outputs are complete */
+    char names[MS_NAMED_SEATS][48];
+};
+
+static inline void ms_vitals_beat(struct ms_vitals *vitals)
+{
+    uint32_t beats = atomic_load_explicit(&vitals->beats, memory_order_relaxed);
+    atomic_store_explicit(&vitals->beats, beats + 1, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Tells the collector how a child ended, which only its parent learns. */
+#include "probe/runtime.h"
+
+#include <dlfcn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#define HOOK __attribute__((visibility("default")))
+
+MS_PROBE_RESOLVER
+
+static __typeof__(wait4) *real_wait4;
+static __typeof__(waitid) *real_waitid;
+
+/* Early, because a SIGCHLD handler is no place for dlsym. */
+__attribute__((constructor)) static void find_real_functions(void)
+{
+    real_wait4 = MS_PROBE_RESOLVE("wait4", NULL);
+    real_waitid = MS_PROBE_RESOLVE("waitid", NULL);
+}
+
+static void report_child(pid_t pid, int status)
+{
+    struct ms_writer *writer = pid > 0 ? writer_enter() : NULL;
+    if (!writer)
+        return;
+    struct ms_child_record *record = writer_reserve(writer, sizeof *record);
+    if (record) {
+        record->pid = (uint32_t)pid;
+        record->status = status;
+        writer_commit(writer, &record->header, MS_RECORD_CHILD, sizeof *record);
+    }
+    writer_leave(writer);
+}
+
+HOOK pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
+{
+    if (!real_wait4)
+        find_real_functions();
+    int own_status;
+    status = status ? status : &own_status;
+    pid_t child = real_wait4(pid, status, options, usage);
+    if (child > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+        report_child(child, *status);
+    return child;
+}
+
+HOOK pid_t wait3(int *status, int options, struct rusage *usage)
+{
+    return wait4(-1, status, options, usage);
+}
+
+HOOK pid_t waitpid(pid_t pid, int *status, int options)
+{
+    return wait4(pid, status, options, NULL);
+}
+
+HOOK pid_t wait(int *status)
+{
+    return wait4(-1, status, 0, NULL);
+}
+
+HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+{
+    if (!real_waitid)
+        find_real_functions();
+    int result = real_waitid(type, id, info, options);
+    if (result != 0 || !info)
+        return result;
+    if (info->si_code == CLD_EXITED)
+        report_child(info->si_pid, W_EXITCODE(info->si_status, 0));
+    else if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
+        report_child(info->si_pid, W_EXITCODE(0, info->si_status));
+    return result;
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns a probe's calls into records. */
+#include "probe/runtime.h"
+
+#include <errno.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* Keys that the collector has been told. One that is pushed out is told again. */
+static _Atomic ms_key sent_keys[4096];
+
+static size_t cut(size_t length)
+{
+    return length < MS_MAX_TEXT ? length : MS_MAX_TEXT;
+}
+
+static ms_key send_once(uint16_t type, const char *text, size_t length)
+{
+    ms_key key = XXH3_64bits_withSeed(text, cut(length), type) | 1;
+    _Atomic ms_key *sent = &sent_keys[(key >> 1) % MS_COUNT(sent_keys)];
+    if (likely(atomic_load_explicit(sent, memory_order_acquire) == key))
+        return key;
+    struct ms_writer *writer = writer_enter();
+    if (writer) {
+        if (ms_writer_bytes(writer, type, key, 0, text, cut(length)))
+            atomic_store_explicit(sent, key, memory_order_release);
+        writer_leave(writer);
+    }
+    return key;
+}
+
+ms_key ms_probe_name(const char *text, size_t length)
+{
+    return text ? send_once(MS_RECORD_NAME, text, length) : 0;
+}
+
+void ms_probe_attached(const char *source)
+{
+    send_once(MS_RECORD_ATTACHED, source, strlen(source));
+}
+
+static __attribute__((noinline)) ms_key define_pool(ms_probe_pool *pool)
+{
+    ms_key name = ms_probe_name(pool->name, strlen(pool->name));
+    ms_key family = pool->family ? ms_probe_name(pool->family, strlen(pool->family)) : name;
+    struct ms_writer *writer = writer_enter();
+    if (!writer)
+        return name;
+    struct ms_pool_record *record = writer_reserve(writer, sizeof *record);
+    if (record) {
+        record->name = name;
+        record->family = family;
+        record->level = pool->level;
+        writer_commit(writer, &record->header, MS_RECORD_POOL, sizeof *record);
+        __atomic_store_n(&pool->key, name, __ATOMIC_RELEASE);
+    }
+    writer_leave(writer);
+    return name;
+}
+
+static inline ms_key key_of(ms_probe_pool *pool)
+{
+    ms_key key = __atomic_load_n(&pool->key, __ATOMIC_ACQUIRE);
+    return likely(key) ? key : define_pool(pool);
+}
+
+static __attribute__((noinline)) bool map_scratch(struct ms_writer *writer)
+{
+    int saved_errno = errno;
+    writer->scratch = ms_map_pages(MS_STACK_SCRATCH);
+    errno = saved_errno;
+    return writer->scratch;
+}
+
+static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths)
+{
+    if (!depths || (unlikely(!writer->scratch) && !map_scratch(writer)))
+        return 0;
+    return ms_stack_capture(writer, writer->scratch, depths >> 16, depths & 0xffff);
+}
+
+static inline uint32_t depths_now(void)
+{
+    return atomic_load_explicit(&membership()->depths, memory_order_relaxed);
+}
+
+void ms_probe_alloc(ms_probe_pool *pool, ms_device device, uint64_t address, uint64_t size,
+                    ms_key labels)
+{
+    ms_key pool_key = key_of(pool);
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    ms_key stack = capture_stack(writer, depths_now());
+    struct ms_alloc_record *record = writer_reserve(writer, sizeof *record);
+    if (likely(record)) {
+        record->address = address;
+        record->pool = pool_key;
+        record->size = size;
+        record->stack = stack;
+        record->labels = labels;
+        record->device = device;
+        writer_commit(writer, &record->header, MS_RECORD_ALLOC, sizeof *record);
+    }
+    writer_leave(writer);
+}
+
+void ms_probe_free(ms_probe_pool *pool, uint64_t address)
+{
+    ms_key pool_key = key_of(pool);
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    const uint32_t size = offsetof(struct ms_free_record, span);
+    struct ms_free_record *record = writer_reserve(writer, size);
+    if (likely(record)) {
+        record->address = address;
+        record->pool = pool_key;
+        writer_commit(writer, &record->header, MS_RECORD_FREE, size);
+    }
+    writer_leave(writer);
+}
+
+void ms_probe_free_begin(ms_probe_pool *pool, uint64_t address, uint64_t span)
+{
+    ms_key pool_key = key_of(pool);
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    struct ms_free_record *record = writer_reserve(writer, sizeof *record);
+    if (likely(record)) {
+        record->address = address;
+        record->pool = pool_key;
+        record->span = span;
+        /* The outcome carries the time; the clock is the dearest part of a record. */
+        writer_publish(writer, &record->header, MS_RECORD_FREE_BEGIN, sizeof *record);
+    }
+    writer_leave(writer);
+}
+
+void ms_probe_free_end(uint64_t address, bool released)
+{
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    struct ms_outcome_record *record = writer_reserve(writer, sizeof *record);
+    if (likely(record)) {
+        record->address = address;
+        record->released = released;
+        writer_commit(writer, &record->header, MS_RECORD_FREE_END, sizeof *record);
+    }
+    writer_leave(writer);
+}
+
+static ms_key stack_for(struct ms_writer *writer, uint16_t kind)
+{
+    /* A failed request is worth its stack outside the window too. */
+    const struct ms_settings *settings = &ms_runtime.settings;
+    if (kind == MS_OOM)
+        return capture_stack(writer, settings->native_depth << 16 | settings->python_depth);
+    return kind == MS_ALLOC ? capture_stack(writer, depths_now()) : 0;
+}
+
+void ms_probe_emit(const ms_probe_event *event)
+{
+    ms_key pool = event->pool ? key_of(event->pool) : 0;
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    ms_key stack = stack_for(writer, event->kind);
+    const ms_probe_tensor *tensor = event->tensor;
+    uint32_t rank = !tensor ? 0 : tensor->rank < MS_MAX_RANK ? tensor->rank : MS_MAX_RANK;
+    size_t length = event->text ? cut(event->text_length) : 0;
+    uint32_t size = padded(sizeof(struct ms_event_record) + rank * sizeof(int64_t) + length);
+    struct ms_event_record *record = writer_reserve(writer, size);
+    if (likely(record)) {
+        *record = (struct ms_event_record){
+            .kind = event->kind,
+            .flags = event->flags,
+            .device = event->device,
+            .text_length = event->text ? (uint32_t)length : UINT32_MAX,
+            .rank = tensor ? rank : UINT32_MAX,
+            .address = event->address,
+            .size = event->size,
+            .value = event->value,
+            .id = event->id,
+            .stream = event->stream,
+            .pool = pool,
+            .stack = stack,
+            .name = event->name,
+            .category = event->category,
+            .labels = event->labels,
+            .dtype = tensor ? tensor->dtype : 0,
+            .format = tensor ? tensor->format : 0,
+        };
+        if (rank)
+            memcpy(record->shape, tensor->shape, rank * sizeof(int64_t));
+        if (length)
+            memcpy(record->shape + rank, event->text, length);
+        writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
+    }
+    writer_leave(writer);
+}
+
+void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack)
+{
+    struct ms_writer *writer = writer_enter();
+    if (unlikely(!writer))
+        return;
+    ms_key stack = with_stack ? capture_stack(writer, depths_now()) : 0;
+    ms_writer_bytes(writer, MS_RECORD_MESSAGE, source, stack, data, cut(size));
+    writer_leave(writer);
+}
+
+void ms_probe_notice(const char *topic, const char *text)
+{
+    ms_probe_emit(&(ms_probe_event){.kind = MS_NOTICE,
+                                    .name = ms_probe_name(topic, strlen(topic)),
+                                    .text = text,
+                                    .text_length = strlen(text)});
+}

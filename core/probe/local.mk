@@ -1,0 +1,14 @@
+plugin_PROGRAMS += lib/memscope/libmemscope-probe.so
+lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
+	core/probe/children.c \
+	core/probe/emit.c \
+	core/probe/resolve.c \
+	core/probe/runtime.h \
+	core/probe/session.c \
+	core/probe/stack.h \
+	core/probe/window.c \
+	core/probe/writer.c
+lib_memscope_libmemscope_probe_so_CPPFLAGS = $(CORE_CPPFLAGS) $(XXHASH_CFLAGS)
+lib_memscope_libmemscope_probe_so_LDFLAGS = $(PROBE_LINK_FLAGS) -Wl,-soname,libmemscope-probe.so \
+	-Wl,-Bsymbolic-functions
+lib_memscope_libmemscope_probe_so_LDADD = $(UNWIND_LIBS)

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Inside the probe runtime. It makes system calls directly, because the program may have
+ * interposed libc's wrappers, and because those are cancellation points.
+ */
+#ifndef MS_PROBE_RUNTIME_H
+#define MS_PROBE_RUNTIME_H
+
+#include "capture/protocol.h"
+#include "probe/stack.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define INTERNAL __attribute__((visibility("hidden")))
+
+enum phase { PHASE_NEW, PHASE_JOINING, PHASE_JOINED, PHASE_OFF };
+
+/* This process's part in the capture. A fork wipes it, so the child joins on its first event. */
+struct membership {
+    _Atomic uint32_t epoch; /* 0 unless joined; differs from that of every ancestor */
+    _Atomic uint32_t phase;
+    _Atomic uint32_t wants;
+    _Atomic uint32_t depths; /* of stacks now: native << 16 | Python */
+    uint32_t pid;
+    uint32_t doorbell_pid;
+
+    _Alignas(64) _Atomic uint32_t owned_count;
+    _Atomic uint32_t borrowed_count;
+    _Atomic uint32_t reuse_cursor;
+
+    _Atomic uint32_t step_origin;
+    _Atomic uint32_t step; /* the one under way, or 0 */
+    _Atomic uint32_t step_counts[MS_STEP_RANGE + 1];
+};
+
+/* What a forked child inherits. */
+struct runtime {
+    struct membership *_Atomic membership;
+    struct ms_region *region;
+    const struct ms_session *session;
+    struct ms_writer *writers;
+    bool use_counter;
+    uint32_t last_epoch;
+    struct ms_settings settings;
+};
+
+struct ms_writer {
+    _Alignas(128) unsigned char *data;
+    struct ms_ring *ring;
+    uint32_t mask;
+    uint32_t head;
+    uint32_t limit; /* up to here there is room, and no cause to ring the doorbell */
+    uint32_t epoch;
+    uint64_t ticks;
+    void *scratch;
+    _Atomic uint32_t owner; /* a tid, or 0 */
+    uint32_t announced;     /* the tid that the collector has for this ring */
+    bool borrowed;
+};
+
+struct thread {
+    struct ms_writer *writer;
+    uint32_t ready; /* ~epoch while `writer` is this process's and not in use */
+    uint32_t epoch; /* that of `writer` */
+    uint32_t muted;
+    bool joining;
+};
+
+extern INTERNAL struct runtime ms_runtime;
+/* Any other model may call malloc on first use. */
+extern INTERNAL __thread struct thread ms_this_thread __attribute__((tls_model("initial-exec")));
+
+static inline struct membership *membership(void)
+{
+    return atomic_load_explicit(&ms_runtime.membership, memory_order_acquire);
+}
+
+/* ---- session.c ---- */
+
+/* Joins if need be. False if the process is not traced. */
+bool ms_session_join(void);
+void ms_session_leave(void);
+/* Zeroed private pages, or NULL. */
+void *ms_map_pages(size_t size);
+
+/* ---- window.c ---- */
+
+void ms_window_update(void);
+
+/* ---- writer.c ---- */
+
+struct ms_writer *ms_writer_find(void);
+bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
+/* A record of the ms_bytes_record form. False if it was not written. */
+bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
+                     const void *bytes, size_t length);
+
+/* The ring to write to until writer_leave(), or NULL. */
+static inline struct ms_writer *writer_enter(void)
+{
+    uint32_t epoch = atomic_load_explicit(&membership()->epoch, memory_order_relaxed);
+    if (unlikely(ms_this_thread.ready != ~epoch))
+        return ms_writer_find();
+    ms_this_thread.ready = 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    return ms_this_thread.writer;
+}
+
+static inline void writer_leave(struct ms_writer *writer)
+{
+    if (unlikely(writer->borrowed)) {
+        atomic_store_explicit(&writer->owner, 0, memory_order_release);
+        return;
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    ms_this_thread.ready = ~writer->epoch;
+}
+
+/* Room for a record, or NULL once the process runs on untraced. */
+static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
+{
+    if (unlikely((int32_t)(writer->limit - writer->head - size) < 0) &&
+        !ms_writer_wait(writer, size))
+        return NULL;
+    return writer->data + (writer->head & writer->mask);
+}
+
+static inline void writer_read_clock(struct ms_writer *writer)
+{
+    if (likely(ms_runtime.use_counter)) {
+        writer->ticks = ms_counter_read();
+        return;
+    }
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    writer->ticks = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Publishes the reserved record with the time last read. merge.c explains the ordering. */
+static inline void writer_publish(struct ms_writer *writer, struct ms_record *record, uint16_t type,
+                                  uint32_t size)
+{
+    uint32_t sequence =
+        atomic_fetch_add_explicit(&ms_runtime.region->sequence, 1, memory_order_release);
+    *record = (struct ms_record){(uint16_t)size, type, sequence, writer->ticks};
+    writer->head += size;
+    atomic_store_explicit(&writer->ring->head, writer->head, memory_order_release);
+}
+
+static inline void writer_commit(struct ms_writer *writer, struct ms_record *record, uint16_t type,
+                                 uint32_t size)
+{
+    writer_read_clock(writer);
+    writer_publish(writer, record, type, size);
+}
+
+static inline uint32_t padded(size_t size)
+{
+    return ((uint32_t)size + 7) & ~7u;
+}
+
+#endif

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Gives threads their rings, and waits for room in them. */
+#include "probe/runtime.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NAP_NS 20000000
+#define NAPS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
+#define OWNERS_TO_CHECK 8
+#define TURNS_TO_BORROW 200000
+#define NEVER_DIES UINT32_MAX
+
+/* Whether the thread has ended. This needs no thread destructor, after which libc still frees. */
+static bool is_gone(const struct membership *member, uint32_t tid)
+{
+    return tid != NEVER_DIES && syscall(SYS_tgkill, member->pid, tid, 0) != 0 && errno == ESRCH;
+}
+
+static bool take_over(struct ms_writer *writer, uint32_t from, uint32_t to)
+{
+    return atomic_compare_exchange_strong(&writer->owner, &from, to);
+}
+
+static void raise_count(_Atomic uint32_t *count, uint32_t at_least)
+{
+    uint32_t seen = atomic_load(count);
+    while (seen < at_least && !atomic_compare_exchange_weak(count, &seen, at_least))
+        continue;
+}
+
+static void set_up(struct membership *member, uint32_t index)
+{
+    struct ms_writer *writer = &ms_runtime.writers[index];
+    struct ms_region *region = ms_runtime.region;
+    writer->data = region->data + ms_ring_offset(index);
+    writer->ring = &region->rings[index];
+    writer->mask = ms_ring_capacity(index) - 1;
+    writer->epoch = ms_runtime.last_epoch;
+    writer->borrowed = index >= MS_OWNED_RINGS;
+    if (writer->borrowed)
+        raise_count(&member->borrowed_count, index - MS_OWNED_RINGS + 1);
+    raise_count(&region->owned_count, atomic_load(&member->owned_count));
+    raise_count(&region->borrowed_count, atomic_load(&member->borrowed_count));
+}
+
+static struct ms_writer *claim(struct membership *member, uint32_t owner)
+{
+    uint32_t count = atomic_load(&member->owned_count);
+    for (uint32_t checked = 0; checked < OWNERS_TO_CHECK && checked < count; checked++) {
+        struct ms_writer *writer =
+            &ms_runtime.writers[atomic_fetch_add(&member->reuse_cursor, 1) % count];
+        uint32_t previous = atomic_load(&writer->owner);
+        if (previous && is_gone(member, previous) && take_over(writer, previous, owner))
+            return writer;
+    }
+    while (count < MS_OWNED_RINGS) {
+        if (atomic_compare_exchange_weak(&member->owned_count, &count, count + 1)) {
+            set_up(member, count);
+            atomic_store(&ms_runtime.writers[count].owner, owner);
+            return &ms_runtime.writers[count];
+        }
+    }
+    return NULL;
+}
+
+/* For a signal handler that interrupted its thread's record, and for threads past the limit. */
+static struct ms_writer *borrow(struct membership *member, uint32_t tid)
+{
+    for (uint32_t turn = 0; turn < TURNS_TO_BORROW && atomic_load(&member->epoch); turn++) {
+        for (uint32_t index = MS_OWNED_RINGS; index < MS_RINGS; index++) {
+            struct ms_writer *writer = &ms_runtime.writers[index];
+            if (!take_over(writer, 0, tid))
+                continue;
+            if (!writer->data)
+                set_up(member, index);
+            return writer;
+        }
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
+    }
+    atomic_fetch_add(&ms_runtime.region->lost, 1);
+    return NULL;
+}
+
+static void announce(struct ms_writer *writer, uint32_t tid)
+{
+    char name[16] = "";
+    syscall(SYS_prctl, PR_GET_NAME, name, 0, 0, 0);
+    ms_writer_bytes(writer, MS_RECORD_THREAD, tid, 0, name, strnlen(name, sizeof name));
+    writer->announced = tid;
+}
+
+struct ms_writer *ms_writer_find(void)
+{
+    if (!ms_session_join())
+        return NULL;
+    int saved_errno = errno;
+    struct membership *member = membership();
+    struct thread *thread = &ms_this_thread;
+    struct ms_writer *writer = NULL;
+    /* A vfork child claims on behalf of the thread whose memory it runs in. */
+    bool vforked = (uint32_t)syscall(SYS_getpid) != member->pid;
+    uint32_t tid = vforked ? member->pid : (uint32_t)syscall(SYS_gettid);
+    if (thread->epoch != ms_runtime.last_epoch) {
+        thread->epoch = ms_runtime.last_epoch;
+        thread->ready = 0;
+        atomic_signal_fence(memory_order_seq_cst);
+        writer = thread->writer = claim(member, vforked ? NEVER_DIES : tid);
+    }
+    if (!writer)
+        writer = borrow(member, tid);
+    if (writer && writer->announced != tid)
+        announce(writer, tid);
+    errno = saved_errno;
+    return writer;
+}
+
+static void ring_doorbell(const struct membership *member)
+{
+    if (member->doorbell_pid && atomic_load(&ms_runtime.session->asleep))
+        syscall(SYS_kill, member->doorbell_pid, MS_DOORBELL);
+}
+
+static void nap(struct membership *member, struct ms_writer *writer, uint32_t tail)
+{
+    /* The program may have scribbled over what tells the collector of this ring. */
+    atomic_store(&writer->ring->head, writer->head);
+    raise_count(&ms_runtime.region->owned_count, atomic_load(&member->owned_count));
+    raise_count(&ms_runtime.region->borrowed_count, atomic_load(&member->borrowed_count));
+    atomic_store(&writer->ring->waiting, 1);
+    syscall(SYS_futex, &writer->ring->tail, FUTEX_WAIT, tail, &(struct timespec){.tv_nsec = NAP_NS},
+            NULL, 0);
+}
+
+static bool wait_for_room(struct membership *member, struct ms_writer *writer, uint32_t size)
+{
+    const struct ms_session *session = ms_runtime.session;
+    uint32_t capacity = writer->mask + 1;
+    uint32_t heartbeat = 0;
+    for (uint32_t naps = 0; naps < NAPS_WITHOUT_HEARTBEAT; naps++) {
+        if (atomic_load(&session->closed) || !atomic_load(&member->epoch))
+            return false;
+        uint32_t tail = atomic_load_explicit(&writer->ring->tail, memory_order_acquire);
+        uint32_t used = writer->head - tail;
+        if (used >= capacity / 8)
+            ring_doorbell(member);
+        if (used <= capacity - size) {
+            uint32_t room = capacity - used;
+            uint32_t stride = capacity / 8 + size;
+            writer->limit = writer->head + (room < stride ? room : stride);
+            return true;
+        }
+        errno = 0;
+        nap(member, writer, tail);
+        naps -= errno == EINTR;
+        if (heartbeat != atomic_load(&session->heartbeat)) {
+            heartbeat = atomic_load(&session->heartbeat);
+            naps = 0;
+        }
+    }
+    atomic_store(&ms_runtime.region->gave_up, 1);
+    return false;
+}
+
+bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
+{
+    int saved_errno = errno;
+    bool ready = wait_for_room(membership(), writer, size);
+    if (!ready)
+        ms_session_leave();
+    errno = saved_errno;
+    return ready;
+}
+
+bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
+                     const void *bytes, size_t length)
+{
+    uint32_t size = padded(sizeof(struct ms_bytes_record) + length);
+    struct ms_bytes_record *record = writer_reserve(writer, size);
+    if (!record)
+        return false;
+    record->key = key;
+    record->stack = stack;
+    record->length = length;
+    if (length)
+        memcpy(record->bytes, bytes, length);
+    writer_commit(writer, &record->header, type, size);
+    return true;
+}
+
+void ms_writer_define(struct ms_writer *writer, const void *data, size_t size)
+{
+    if (size <= MS_MAX_DEFINITION)
+        ms_writer_bytes(writer, MS_RECORD_DEFINE, 0, 0, data, size);
+}

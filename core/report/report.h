@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What every run ends with. All of it draws on one document, that of summary.json. */
+#ifndef MS_REPORT_REPORT_H
+#define MS_REPORT_REPORT_H
+
+#include "host/host.h"
+
+#include <jansson.h>
+
+/* Applies fail_on: reports pools over the peak budget, and returns whether the run fails. */
+bool ms_gate_judge(struct ms_host *host);
+
+/* Writes summary.json and prints the digest. */
+void ms_report_write(struct ms_host *host);
+
+/* The caller owns the result. */
+json_t *ms_summary_build(struct ms_host *host);
+
+void ms_digest_print(const json_t *summary, const char *folder);
+
+#endif

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Hooks of mmap and its kin. A mapping counts while it is anonymous and can be used. */
+#include "remap.h"
+
+#include <memscope/probe.h>
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define HOOK __attribute__((visibility("default")))
+
+MS_PROBE_RESOLVER
+
+static ms_probe_pool mappings = {.name = MMAP_POOL};
+
+/* Until these are set the hooks call the kernel: an allocator that is starting up cannot dlsym. */
+static __typeof__(mmap) *real_mmap;
+static __typeof__(munmap) *real_munmap;
+static __typeof__(mremap) *real_mremap;
+
+__attribute__((constructor)) static void resolve(void)
+{
+    real_mmap = MS_PROBE_RESOLVE("mmap", NULL);
+    real_munmap = MS_PROBE_RESOLVE("munmap", NULL);
+    real_mremap = MS_PROBE_RESOLVE("mremap", NULL);
+}
+
+static size_t whole_pages(size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    return (size + page - 1) & ~(page - 1);
+}
+
+HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    bool traced = !ms_probe_muted();
+    bool replaces = traced && flags & MAP_FIXED && size;
+    if (replaces)
+        ms_probe_free_begin(&mappings, (uintptr_t)hint, whole_pages(size));
+    void *start = real_mmap ? real_mmap(hint, size, protection, flags, fd, offset)
+                            : (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
+    if (replaces)
+        ms_probe_free_end((uintptr_t)hint, start != MAP_FAILED);
+    /* PROT_NONE only reserves addresses, often terabytes of them. */
+    if (traced && start != MAP_FAILED && flags & MAP_ANONYMOUS && protection != PROT_NONE)
+        ms_probe_alloc(&mappings, MS_CPU, (uintptr_t)start, whole_pages(size), 0);
+    return start;
+}
+
+HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+    __attribute__((alias("mmap")));
+
+HOOK int munmap(void *start, size_t size)
+{
+    /* Muted or not: a span that holds no traced block changes nothing. */
+    if (size)
+        ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(size));
+    int result = real_munmap ? real_munmap(start, size) : (int)syscall(SYS_munmap, start, size);
+    if (size)
+        ms_probe_free_end((uintptr_t)start, result == 0);
+    return result;
+}
+
+static void tell_of_remap(const void *start, size_t size)
+{
+    struct remap_message message = {(uintptr_t)start, size};
+    ms_probe_send(ms_probe_name("heap", sizeof "heap" - 1), &message, sizeof message, size != 0);
+}
+
+HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    void *target = flags & ~MREMAP_MAYMOVE ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+
+    bool traced = !ms_probe_muted() && old_size;
+    if (traced) {
+        tell_of_remap(start, 0);
+        ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(old_size));
+    }
+    void *moved = real_mremap ? real_mremap(start, old_size, size, flags, target)
+                              : (void *)syscall(SYS_mremap, start, old_size, size, flags, target);
+    if (traced)
+        ms_probe_free_end((uintptr_t)start, moved != MAP_FAILED);
+    if (traced && moved != MAP_FAILED)
+        tell_of_remap(moved, whole_pages(size));
+    return moved;
+}
