@@ -2,3 +2,4 @@
 #   memscope -c heap -- ./app
 
 sources:
+  - heap
