@@ -4,5 +4,9 @@
 sources:
 
 analyzers:
+  - leak
+  - decompose
+  - inefficiency
+  - oom
 
 sinks:

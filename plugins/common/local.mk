@@ -11,3 +11,14 @@ plugins_common_libsinks_a_SOURCES = \
 	plugins/common/finding_text.c plugins/common/finding_text.h \
 	plugins/common/spool.c plugins/common/spool.h \
 	plugins/common/text_cache.c plugins/common/text_cache.h
+
+# What the analyzers share.
+ANALYZER_LIBRARY = plugins/common/libanalyzers.a
+noinst_LIBRARIES += plugins/common/libanalyzers.a
+plugins_common_libanalyzers_a_SOURCES = \
+	plugins/common/analysis.h \
+	plugins/common/capacity.c plugins/common/capacity.h \
+	plugins/common/retention.c plugins/common/retention.h \
+	plugins/common/segments.c plugins/common/segments.h \
+	plugins/common/trend.c plugins/common/trend.h \
+	plugins/common/verdict.c

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#ifndef MS_DECOMPOSE_H
+#define MS_DECOMPOSE_H
+
+#include "../../common/analysis.h"
+#include "../../common/segments.h"
+
+/* An open scope of a thread. Equal nestings are one object. */
+struct scope {
+    struct scope *outer; /* NULL outside all scopes */
+    const ms_name *category;
+    const ms_name *name;
+    ms_map inner;    /* by category and name */
+    ms_map accounts; /* by pool and labels */
+    struct scope *next;
+};
+
+struct amount {
+    uint64_t bytes;
+    uint64_t blocks;
+};
+
+/* The blocks of a pool that have the same scope and labels. */
+struct account {
+    struct amount live;
+    struct amount at_peak; /* once peak_serial is the device's; until then `live` is */
+    uint64_t peak_serial;
+    struct book *book;
+    struct scope *scope;
+    const ms_label *labels;
+    const ms_label *owner; /* made on first use */
+    /* Of nested blocks: the account of the blocks that they lie in, if there are any. */
+    struct account *lender;
+    bool accessed;           /* by an ATen operator */
+    struct account *variant; /* the next that differs in only those two */
+    struct account *next;
+};
+
+/* A pool. */
+struct book {
+    const ms_pool *pool;
+    struct ledger *ledger;
+    struct account *recent;
+    uint64_t used;     /* by its blocks, except those charged to another pool */
+    uint64_t segments; /* bytes */
+    uint64_t holding;  /* its share of the device: what is used, and its cache */
+    bool has_segments;
+    bool pooled; /* takes memory from the device in segments */
+    bool caches; /* is a system pool that reports a reserve */
+    bool labels; /* gives even its plainest blocks an owner label */
+    struct account cache;
+    struct book *next;
+};
+
+/* A device of a process. Its peak is its largest footprint, and at that, the most in use. */
+struct ledger {
+    uint64_t footprint;
+    uint64_t pooled_use;
+    uint64_t peak_footprint;
+    uint64_t peak_pooled_use;
+    uint64_t peak_serial;
+    uint64_t peak_block_id; /* the newest block then */
+    uint64_t peak_time;
+    uint32_t peak_step;
+    ms_device device;
+
+    uint64_t total; /* of the device, or 0 */
+    uint64_t untraced;
+    uint64_t untraced_at_peak;
+    uint64_t sample_time;
+    uint64_t sample_serial; /* the peak that untraced_at_peak belongs to */
+
+    struct book *books;
+    struct account *accounts;
+    struct ledger *next;
+};
+
+struct decompose {
+    int64_t top;
+
+    ms_instance *self;
+    ms_table accounts; /* by block: struct account *, NULL for a segment */
+    ms_table books;    /* by pool */
+    ms_table ledgers;  /* by process: the first struct ledger * */
+    ms_table scopes;   /* by thread: the innermost struct scope *, or NULL */
+    struct scope no_scope;
+    struct segments segments;
+    uint64_t last_block_id;
+    const ms_name *aten;
+};
+
+static inline struct amount account_at_peak(const struct account *account)
+{
+    return account->peak_serial == account->book->ledger->peak_serial ? account->at_peak
+                                                                      : account->live;
+}
+
+/* owner.c: the `owner` label of the account's blocks. */
+const ms_label *owner_label(ms_instance *self, struct account *account);
+
+/* rows.c */
+void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
+                   struct ledger *ledger);
+
+#endif

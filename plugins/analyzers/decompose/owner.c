@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Spells owners the way MindStudio Insight displays them. */
+#include "decompose.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_SCOPES 14 /* Insight shows 20 levels */
+
+static const char *value_of(ms_instance *self, const ms_label *labels, const char *key)
+{
+    const ms_name *value = ms_label_find(labels, ms_intern(self, key));
+    return value && value->length ? value->text : NULL;
+}
+
+static void append(char **path, const char *level)
+{
+    if (!level)
+        return;
+    char *longer = ms_format("%s@%s", *path, level);
+    free(*path);
+    *path = longer;
+}
+
+enum category { COMPONENT, PHASE, USER };
+
+static enum category category_of(const struct scope *scope)
+{
+    const char *text = scope->category ? scope->category->text : "";
+    return !strcmp(text, "component") ? COMPONENT : !strcmp(text, "phase") ? PHASE : USER;
+}
+
+/* Appends the innermost scopes of a category, outermost first. Recursion counts once. */
+static void append_scopes(char **path, const struct scope *scope, enum category category)
+{
+    const ms_name *names[MAX_SCOPES / 2];
+    size_t count = 0;
+    for (; scope->outer && count < MS_COUNT(names); scope = scope->outer)
+        if (scope->name && scope->name->length && category_of(scope) == category &&
+            (!count || names[count - 1] != scope->name))
+            names[count++] = scope->name;
+    while (count)
+        append(path, names[--count]->text);
+}
+
+static const char *phase_of(const struct scope *scope)
+{
+    for (; scope->outer; scope = scope->outer)
+        if (scope->name && category_of(scope) == PHASE)
+            return scope->name->text;
+    return NULL;
+}
+
+/* A role says more than the phase that a block happened to be allocated in. */
+static void append_purpose(ms_instance *self, char **path, const struct account *account)
+{
+    const char *role = value_of(self, account->labels, "role");
+    const char *phase = phase_of(account->scope);
+    if (role) {
+        append(path, "model");
+        append(path, role);
+    } else if (phase) {
+        append(path, phase);
+        append(path, strcmp(phase, "forward") ? NULL : "activation");
+    } else if (account->accessed) {
+        append(path, "ops@aten");
+    }
+}
+
+static char *path_of(ms_instance *self, const struct account *account)
+{
+    const char *pool = account->book->pool->allocator->name->text;
+    bool driver = !strcmp(pool, "HAL");
+    char *path = ms_format("%s", driver ? "CANN" : pool);
+    const char *given = value_of(self, account->labels, "owner");
+    size_t root = strlen(path);
+    if (given && !strncmp(given, path, root) && (!given[root] || given[root] == '@')) {
+        append(&path, given[root] ? given + root + 1 : NULL);
+        return path;
+    }
+    if (driver)
+        append(&path, value_of(self, account->labels, "module") ?: "UNKNOWN");
+    append(&path, given);
+    append_scopes(&path, account->scope, COMPONENT);
+    if (!driver)
+        append_purpose(self, &path, account);
+    append_scopes(&path, account->scope, USER);
+    append(&path, value_of(self, account->labels, "user"));
+    return path;
+}
+
+const ms_label *owner_label(ms_instance *self, struct account *account)
+{
+    if (!account->owner) {
+        char *path = path_of(self, account);
+        account->owner = ms_label_with(self, NULL, ms_intern(self, "owner"), ms_intern(self, path));
+        free(path);
+    }
+    return account->owner;
+}

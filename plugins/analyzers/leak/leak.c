@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The leak analyzer: its options and its events. common/verdict.c does the judging. */
+#include "leak.h"
+
+#include "../../common/capacity.h"
+
+#include <stdlib.h>
+
+static void on_alloc(ms_instance *self, void *state, const ms_event *event)
+{
+    retention_alloc(&((struct leak *)state)->retention, self, event);
+}
+
+static void on_free(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    retention_free(&((struct leak *)state)->retention, event);
+}
+
+static void on_progress(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    retention_event(&((struct leak *)state)->retention, event);
+}
+
+static void on_device_memory(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    capacity_note(&((struct leak *)state)->capacities, event);
+}
+
+static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+{
+    struct leak *leak = state;
+    retention_end(&leak->retention, event);
+    leak_report_process(self, leak, event->process);
+    leak_report_resident(self, leak, event->process);
+    retention_forget(&leak->retention, event->process);
+}
+
+static void open_leak(ms_instance *self, void *state)
+{
+    struct leak *leak = state;
+    if (leak->marks.count == 2 || leak->marks.count > 3) {
+        ms_fail(self, "marks takes one text or three, not %zu", leak->marks.count);
+        return;
+    }
+    leak->retention.warmup_steps = (uint32_t)leak->warmup_steps;
+    ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
+    ms_subscribe(self, MS_KIND(MS_FREE), on_free);
+    ms_subscribe(self, RETENTION_KINDS, on_progress);
+    ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
+    ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
+    if (leak->marks.count)
+        ms_subscribe(self, MS_KIND(MS_MARK), leak_on_mark);
+}
+
+static void finish_leak(ms_instance *self, void *state)
+{
+    const struct leak *leak = state;
+    if (leak->marks.count && !leak->checked_marks)
+        ms_notice(self, NULL, "marks",
+                  "Nothing was checked between marks: no process made all three, starting with "
+                  "\"%s\" number %lld (counted from 0).",
+                  leak->marks.items[0], (long long)leak->start_index);
+}
+
+static void close_leak(ms_instance *self, void *state)
+{
+    struct leak *leak = state;
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        free(leak_process(leak, process)->unexplained);
+    retention_close(&leak->retention, self);
+    ms_map_free(&leak->capacities, free);
+    ms_table_free(&leak->processes);
+}
+
+#define QUOTED(number) #number
+#define TEXT_OF(number) QUOTED(number)
+
+static const ms_option options[] = {
+    {"warmup_steps", MS_OPTION_INTEGER, offsetof(struct leak, warmup_steps),
+     TEXT_OF(RETENTION_WARMUP_STEPS), "steps whose blocks are no evidence of a leak", 0, INT32_MAX},
+    {"suppress", MS_OPTION_LIST, offsetof(struct leak, suppress), NULL,
+     "shell patterns: a site is not reported if one matches a function, file or library in its "
+     "stack"},
+    {"marks", MS_OPTION_LIST, offsetof(struct leak, marks), NULL,
+     "also report blocks allocated between marks A and B and not freed by C: three texts, or one "
+     "for three marks in a row"},
+    {"start_index", MS_OPTION_INTEGER, offsetof(struct leak, start_index), "0",
+     "which of the marks with A's text is A, counted from 0", 0, INT64_MAX},
+    {"top", MS_OPTION_INTEGER, offsetof(struct leak, top), "20",
+     "findings of each kind for a pool; one more sums up the rest", 1, 1000000},
+    {0},
+};
+
+MS_PLUGIN(.name = "leak", .help = "finds the sites whose memory keeps growing", .role = MS_ANALYZER,
+          .state_size = sizeof(struct leak), .options = options,
+          .findings = (const char *const[]){"leak", "growth", "bounded", "unfreed", NULL},
+          .open = open_leak, .finish = finish_leak, .close = close_leak);

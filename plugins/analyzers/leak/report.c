@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns the verdicts on a process into findings. */
+#include "leak.h"
+
+#include "../../common/capacity.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    ms_severity severity;
+} kinds[] = {
+    [VERDICT_LEAK] = {"leak", MS_PROBLEM},
+    [VERDICT_GROWTH] = {"growth", MS_ADVICE},
+    [VERDICT_BOUNDED] = {"bounded", MS_INFO},
+    [VERDICT_UNFREED] = {"unfreed", MS_INFO},
+};
+
+struct report {
+    ms_instance *self;
+    struct leak *leak;
+    const ms_pool *pool;
+    bool stepped;
+    double seconds_per_unit; /* of a rate */
+    double until_full;       /* in those units; negative if unknown */
+    bool tensors_grow;       /* a pool that is carved from segments has a leak or growth */
+    bool too_short;
+    bool found;
+    uint64_t suppressed_bytes;
+};
+
+static bool matches(const char *pattern, const ms_name *name, bool is_path)
+{
+    return name && (!fnmatch(pattern, name->text, 0) ||
+                    (is_path && !fnmatch(pattern, basename(name->text), 0)));
+}
+
+bool leak_is_suppressed(const struct leak *leak, const ms_stack *stack)
+{
+    for (size_t i = 0; i < leak->suppress.count; i++)
+        for (const ms_stack *at = stack; at; at = at->caller) {
+            const char *pattern = leak->suppress.items[i];
+            if (matches(pattern, at->frame->function, false) ||
+                matches(pattern, at->frame->file, true) ||
+                matches(pattern, at->frame->module, true))
+                return true;
+        }
+    return false;
+}
+
+static ms_short_text rate_text(double rate)
+{
+    ms_short_text text = ms_bytes_text((uint64_t)(rate + 0.5));
+    if (rate < 10)
+        snprintf(text.text, sizeof text.text, "%.2g B", rate);
+    return text;
+}
+
+static char *forecast(const struct report *report)
+{
+    if (report->until_full < 0)
+        return ms_format("%s", "");
+    double seconds = report->until_full * report->seconds_per_unit;
+    const char *unit = seconds < 120      ? "s"
+                       : seconds < 7200   ? "min"
+                       : seconds < 172800 ? "h"
+                                          : "days";
+    double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
+    ms_short_text device = ms_device_text(report->pool->device);
+    if (report->stepped)
+        return ms_format("; %s is full in about %.0f steps (%.0f %s)", device.text,
+                         report->until_full, seconds / divisor, unit);
+    return ms_format("; %s is full in about %.0f %s", device.text, seconds / divisor, unit);
+}
+
+static char *message_of(const struct report *report, const struct verdict *verdict,
+                        const char *place)
+{
+    const char *pool = report->pool->allocator->name->text;
+    const char *unit = report->stepped ? "step" : "second";
+    ms_short_text rate = rate_text(verdict->rate);
+    char *amount = ms_format("%s in %" PRIu64 " block%s", ms_bytes_text(verdict->bytes).text,
+                             verdict->blocks, plural(verdict->blocks));
+    char *outlook = forecast(report);
+    char *message;
+    if (verdict->kind == VERDICT_LEAK)
+        message = ms_format("%s blocks %s leak %s a %s: %s%s%s.", pool, place, rate.text, unit,
+                            amount, verdict->freed ? ", freed only at the end" : "", outlook);
+    else if (verdict->kind == VERDICT_GROWTH && verdict->freed)
+        message = ms_format("%s blocks %s grew by %s a %s to %s, which the program then freed.",
+                            pool, place, rate.text, unit, amount);
+    else if (verdict->kind == VERDICT_GROWTH)
+        message =
+            ms_format("%s blocks %s grow by %s a %s: %s.", pool, place, rate.text, unit, amount);
+    else if (verdict->kind == VERDICT_BOUNDED)
+        message = ms_format("%s blocks %s have levelled off: %s at the end.", pool, place, amount);
+    else
+        message = ms_format("%s blocks %s were not freed: %s.", pool, place, amount);
+    free(amount);
+    free(outlook);
+    return message;
+}
+
+/* Takes `place` and frees it. */
+static void report_verdict(const struct report *report, const struct verdict *verdict, char *place)
+{
+    struct details details = {0};
+    if (verdict->kind <= VERDICT_GROWTH) {
+        detail_real(&details, report->stepped ? "bytes_per_step" : "bytes_per_second",
+                    verdict->rate);
+        if (report->stepped && verdict->since)
+            detail_integer(&details, "since_step", verdict->since);
+        detail_integer(&details, "freed", verdict->freed);
+    }
+    if (verdict->kind == VERDICT_LEAK && report->until_full >= 0) {
+        detail_real(&details, "seconds_until_full", report->until_full * report->seconds_per_unit);
+        if (report->stepped)
+            detail_integer(&details, "steps_until_full", (uint64_t)report->until_full);
+    }
+    detail_text(&details, "site", place);
+    detail_integer(&details, "sites", verdict->sites);
+    char *message = message_of(report, verdict, place);
+    report_with(report->self,
+                (ms_finding){.kind = kinds[verdict->kind].name,
+                             .severity = kinds[verdict->kind].severity,
+                             .message = message,
+                             .pool = report->pool,
+                             .blocks = verdict->blocks,
+                             .bytes = verdict->bytes,
+                             .stack = verdict->stack},
+                &details);
+    free(message);
+    free(place);
+}
+
+/* The device is full when the pool's peak has used up its cache and the device's free memory. */
+static double until_full(const struct report *report, const struct verdicts *verdicts)
+{
+    const ms_pool *pool = report->pool;
+    struct capacity capacity = capacity_of(&report->leak->capacities, pool->process, pool->device);
+    double rate = 0;
+    for (size_t i = 0; i < verdicts->list.count; i++)
+        rate += verdicts->list.items[i].kind == VERDICT_LEAK ? verdicts->list.items[i].rate : 0;
+    if (!capacity.total || rate <= 0)
+        return -1;
+    uint64_t others = excess(device_footprint(pool->process, pool->device), pool_footprint(pool));
+    return (double)excess(capacity.total, capacity.untraced + others + pool->peak_bytes) / rate;
+}
+
+static bool is_wanted(struct report *report, const struct verdict *verdict)
+{
+    if (!verdict->site)
+        return !report->tensors_grow;
+    if (verdict->kind <= VERDICT_GROWTH && report->pool->allocator->level == MS_LEVEL_POOL)
+        report->tensors_grow = true;
+    if (leak_is_suppressed(report->leak, verdict->stack)) {
+        report->suppressed_bytes += verdict->bytes;
+        return false;
+    }
+    return true;
+}
+
+static void report_kind(struct report *report, const struct verdicts *verdicts,
+                        enum verdict_kind kind)
+{
+    struct verdict rest = {kind, .freed = true};
+    int64_t shown = 0;
+    for (size_t i = 0; i < verdicts->list.count; i++) {
+        const struct verdict *verdict = &verdicts->list.items[i];
+        if (verdict->kind != kind || !is_wanted(report, verdict))
+            continue;
+        report->found |= kind <= VERDICT_GROWTH;
+        if (shown++ < report->leak->top) {
+            report_verdict(report, verdict,
+                           verdict->site ? verdict_place(verdict)
+                                         : ms_format("that a pool keeps as its cache"));
+            continue;
+        }
+        rest.sites += verdict->sites;
+        rest.blocks += verdict->blocks;
+        rest.bytes += verdict->bytes;
+        rest.rate += verdict->rate;
+        rest.freed &= verdict->freed;
+    }
+    if (rest.sites)
+        report_verdict(report, &rest,
+                       ms_format("at %" PRIu32 " other site%s", rest.sites, plural(rest.sites)));
+}
+
+static void report_pool(struct report *report, const ms_pool *pool)
+{
+    struct verdicts verdicts = retention_judge(&report->leak->retention, pool);
+    report->pool = pool;
+    report->too_short |= verdicts.too_short;
+    report->until_full = until_full(report, &verdicts);
+    for (size_t kind = 0; kind < MS_COUNT(kinds); kind++)
+        report_kind(report, &verdicts, kind);
+    free(verdicts.list.items);
+}
+
+static void explain_short_run(const struct report *report, ms_process *process)
+{
+    if (report->stepped)
+        ms_notice(report->self, process, "leak",
+                  "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
+                  " of warm-up.",
+                  RETENTION_MIN_STEPS, report->leak->warmup_steps);
+    else
+        ms_notice(report->self, process, "leak",
+                  "The run is too short to judge leaks: run it for longer, or mark its steps.");
+}
+
+void leak_report_process(ms_instance *self, struct leak *leak, ms_process *process)
+{
+    const struct timeline *timeline = timeline_of(&leak->retention, process);
+    struct report report = {self, leak, .stepped = timeline->stepped, .seconds_per_unit = 1};
+    if (timeline->stepped)
+        report.seconds_per_unit =
+            (double)excess(timeline->boundary_time, timeline->first_step_time) / 1e9 /
+            (double)(excess(timeline->completed, timeline->first_step) + 1);
+    /* Inner pools first: segments that grow because their tensors leak are no second finding. */
+    for (uint32_t level = MS_LEVEL_FOREIGN + 1; level--;)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            if (pool->allocator->level == level && pool->allocations) {
+                report_pool(&report, pool);
+                ms_progress(self, "judging leaks", 0, 0);
+            }
+    if (report.too_short && !report.found)
+        explain_short_run(&report, process);
+    if (report.suppressed_bytes)
+        ms_notice(self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
+                  ms_bytes_text(report.suppressed_bytes).text);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Growth of the resident set that no traced block explains, as from raw system calls. */
+#include "leak.h"
+
+#include "../../common/capacity.h"
+
+#include <stdlib.h>
+
+#define MILLISECOND 1000000
+#define SAMPLE_SHIFT 8         /* samples come about every 256 ms */
+#define MIN_GROWTH (16U << 20) /* less is the noise of stacks, code and allocators */
+
+void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    if (!event->size || event->flags & MS_EVENT_HIDDEN)
+        return;
+    struct leak_process *process = leak_process(state, event->process);
+    process->last_sample = excess(event->time, event->process->begin_time) / MILLISECOND;
+    uint64_t unexplained = excess(event->size, device_footprint(event->process, MS_CPU));
+    history_add(&process->unexplained,
+                (struct level){process->last_sample, event->time, unexplained}, 0);
+}
+
+static bool traces_heap(ms_instance *self, const ms_process *process)
+{
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        if (pool->allocator->name == ms_intern(self, "HEAP"))
+            return true;
+    return false;
+}
+
+void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process *process)
+{
+    const struct history *history = leak_process(leak, process)->unexplained;
+    if (!history)
+        return;
+    uint64_t samples = leak_process(leak, process)->last_sample >> SAMPLE_SHIFT;
+    struct trend_rules rules = {
+        .warm = samples / 10, .horizon = samples, .min_span = samples / 3, .patience = 4};
+    struct trend trend = trend_of_history(history, SAMPLE_SHIFT, rules, true);
+    uint64_t grown = history->peak_bytes - history->levels[0].bytes;
+    double seconds = (double)excess(process->end_time, trend.since) / 1e9;
+    double rate = trend.rate * 1e9;
+    if (trend.shape != TREND_RISING || grown < MIN_GROWTH || rate * seconds < MIN_GROWTH)
+        return;
+    char *message = ms_format(
+        "Resident memory (RSS) that no traced block explains grew by %s a second, %s in "
+        "all: %s.",
+        ms_bytes_text((uint64_t)rate).text, ms_bytes_text(grown).text,
+        traces_heap(self, process) ? "look for raw system calls, mapped files or a fragmented heap"
+                                   : "run with -c heap to see where");
+    struct details details = {0};
+    detail_real(&details, "bytes_per_second", rate);
+    detail_text(&details, "site", "untraced");
+    report_with(self,
+                (ms_finding){.kind = "growth",
+                             .severity = MS_ADVICE,
+                             .message = message,
+                             .process = process,
+                             .device = MS_CPU,
+                             .bytes = grown},
+                &details);
+    free(message);
+}

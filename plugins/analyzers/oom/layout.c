@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A pool's segments, the holes in them, and who keeps them from being released. */
+#include "oom.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
+#define MAX_SPANS 64     /* in each; narrower holes are closed up until it fits */
+
+struct survey {
+    struct layout *layout;
+    const struct segments *segments;
+    const ms_name *alloc_type;
+    const ms_name *create;
+};
+
+static uint64_t end_of(struct span span)
+{
+    return span.address + span.size;
+}
+
+static struct span span_of(const ms_block *block)
+{
+    return (struct span){block->address, block->size};
+}
+
+static void take_block(ms_block *block, void *layout)
+{
+    *ARRAY_PUSH(((struct layout *)layout)->blocks) = block;
+}
+
+static void take_segment(ms_block *block, void *context)
+{
+    const struct survey *survey = context;
+    if (segments_pool(survey->segments, block) == survey->layout->pool)
+        *ARRAY_PUSH(survey->layout->segments) = (struct segment){
+            span_of(block),
+            .mapped = ms_label_find(block->labels, survey->alloc_type) == survey->create};
+}
+
+static int block_by_address(const void *left, const void *right)
+{
+    return ORDER((*(const ms_block *const *)left)->address,
+                 (*(const ms_block *const *)right)->address);
+}
+
+static int segment_by_address(const void *left, const void *right)
+{
+    return ORDER(((const struct segment *)left)->span.address,
+                 ((const struct segment *)right)->span.address);
+}
+
+/* Neighbours are one segment if they are mapped pieces, or if a block lies across their seam. */
+static void join_pieces(struct layout *layout)
+{
+    struct segment *segments = layout->segments.items;
+    size_t count = 0;
+    size_t block = 0;
+    for (size_t i = 0; i < layout->segments.count; i++) {
+        uint64_t seam = segments[i].span.address;
+        while (block < layout->blocks.count && end_of(span_of(layout->blocks.items[block])) <= seam)
+            block++;
+        bool straddled =
+            block < layout->blocks.count && layout->blocks.items[block]->address < seam;
+        struct segment *last = count ? &segments[count - 1] : NULL;
+        if (last && end_of(last->span) == seam &&
+            (straddled || (last->mapped && segments[i].mapped)))
+            last->span.size += segments[i].span.size;
+        else
+            segments[count++] = segments[i];
+    }
+    layout->segments.count = count;
+}
+
+/* A gap that the request would have fitted in, or that exceeds the cache, cannot be a hole. */
+static void guess_segments(struct layout *layout, uint64_t request)
+{
+    uint64_t widest = layout->reserved - layout->pool->live_bytes;
+    widest = request ? least(widest, request - 1) : widest;
+    struct segment *last = NULL;
+    for (size_t i = 0; i < layout->blocks.count; i++) {
+        struct span block = span_of(layout->blocks.items[i]);
+        if (last && excess(block.address, end_of(last->span)) <= widest)
+            last->span.size = most(last->span.size, end_of(block) - last->span.address);
+        else
+            *(last = ARRAY_PUSH(layout->segments)) = (struct segment){block};
+    }
+    layout->estimated = true;
+}
+
+static void add_hole(struct segment *segment, uint64_t size)
+{
+    segment->free_bytes += size;
+    segment->largest_hole = most(segment->largest_hole, size);
+}
+
+static void find_holes(struct layout *layout)
+{
+    const ms_block **blocks = layout->blocks.items;
+    size_t next = 0;
+    for (size_t i = 0; i < layout->segments.count; i++) {
+        struct segment *segment = &layout->segments.items[i];
+        uint64_t reached = segment->span.address;
+        while (next < layout->blocks.count && blocks[next]->address < reached)
+            next++;
+        segment->first_block = next;
+        for (; next < layout->blocks.count && blocks[next]->address < end_of(segment->span);
+             next++) {
+            add_hole(segment, excess(blocks[next]->address, reached));
+            reached = most(reached, end_of(span_of(blocks[next])));
+        }
+        segment->block_count = next - segment->first_block;
+        add_hole(segment, excess(end_of(segment->span), reached));
+        layout->largest_hole = most(layout->largest_hole, segment->largest_hole);
+    }
+}
+
+struct layout layout_of(ms_instance *self, const struct oom *oom, const ms_pool *pool,
+                        uint64_t request)
+{
+    struct layout layout = {pool, .reserved = pool_footprint(pool)};
+    struct survey survey = {&layout, &oom->retention.segments, ms_intern(self, "alloc_type"),
+                            ms_intern(self, "create")};
+    for (const ms_pool *outer = pool->process->pools; outer; outer = outer->next)
+        if (pool->allocator->level == MS_LEVEL_POOL && outer->allocator->level == MS_LEVEL_SYSTEM &&
+            outer->device == pool->device)
+            ms_pool_each_block(outer, take_segment, &survey);
+    uint64_t traced = 0;
+    for (size_t i = 0; i < layout.segments.count; i++)
+        traced += layout.segments.items[i].span.size;
+    /* The reserve that a pool last reported may still include segments that it has released. */
+    if (traced && traced >= pool->live_bytes)
+        layout.reserved = traced;
+    else
+        layout.segments.count = 0;
+    if (!layout.segments.count && layout.reserved == pool->live_bytes)
+        return layout;
+
+    ms_pool_each_block(pool, take_block, &layout);
+    ARRAY_SORT(layout.blocks, block_by_address);
+    ARRAY_SORT(layout.segments, segment_by_address);
+    if (layout.segments.count)
+        join_pieces(&layout);
+    else
+        guess_segments(&layout, request);
+    find_holes(&layout);
+    return layout;
+}
+
+static int most_pinned_first(const void *left, const void *right)
+{
+    const struct share *a = left;
+    const struct share *b = right;
+    return a->pinned_bytes != b->pinned_bytes ? ORDER(b->pinned_bytes, a->pinned_bytes)
+                                              : ORDER(a->site->index, b->site->index);
+}
+
+/* The blocks of a segment answer for its free bytes in equal parts. */
+static void blame_blocks(ms_map *sites, const struct layout *layout, const struct segment *segment)
+{
+    for (size_t i = 0; i < segment->block_count; i++) {
+        const ms_block *block = layout->blocks.items[segment->first_block + i];
+        struct share *share = ms_map_get(sites, block->site->index);
+        if (!share) {
+            ms_map_put(sites, block->site->index, share = ms_alloc(1, sizeof *share));
+            *share = (struct share){block->site, block->stack};
+        }
+        share->blocks++;
+        share->bytes += block->size;
+        share->pinned_bytes += (segment->free_bytes + i) / segment->block_count;
+    }
+}
+
+share_list layout_pins(const struct layout *layout)
+{
+    ms_map sites = {0};
+    for (size_t i = 0; i < layout->segments.count; i++)
+        if (layout->segments.items[i].free_bytes || layout->estimated)
+            blame_blocks(&sites, layout, &layout->segments.items[i]);
+    share_list pins = {0};
+    size_t cursor = 0;
+    for (const struct share *share; (share = ms_map_next(&sites, &cursor));)
+        *ARRAY_PUSH(pins) = *share;
+    ms_map_free(&sites, free);
+    ARRAY_SORT(pins, most_pinned_first);
+    return pins;
+}
+
+static json_t *used_spans(const struct layout *layout, const struct segment *segment)
+{
+    const ms_block *const *blocks = layout->blocks.items + segment->first_block;
+    struct span spans[MAX_SPANS + 1];
+    size_t count = MAX_SPANS + 1;
+    for (uint64_t closed = 0; count > MAX_SPANS; closed = most(closed * 4, 512)) {
+        count = 0;
+        for (size_t i = 0; i < segment->block_count && count <= MAX_SPANS; i++) {
+            struct span used = {blocks[i]->address - segment->span.address, blocks[i]->size};
+            struct span *last = count ? &spans[count - 1] : NULL;
+            if (last && excess(used.address, end_of(*last)) <= closed)
+                last->size = most(last->size, end_of(used) - last->address);
+            else
+                spans[count++] = used;
+        }
+    }
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            list, json_pack("[II]", (json_int_t)spans[i].address, (json_int_t)spans[i].size));
+    return list;
+}
+
+static int most_free_first(const void *left, const void *right)
+{
+    const struct segment *a = left;
+    const struct segment *b = right;
+    return a->free_bytes != b->free_bytes ? ORDER(b->free_bytes, a->free_bytes)
+                                          : segment_by_address(a, b);
+}
+
+json_t *layout_json(struct layout *layout)
+{
+    ARRAY_SORT(layout->segments, most_free_first);
+    json_t *list = json_array();
+    for (size_t i = 0; i < least(layout->segments.count, MAX_SEGMENTS); i++) {
+        const struct segment *segment = &layout->segments.items[i];
+        json_array_append_new(list, json_pack("{sosIsIsIso}", "address",
+                                              json_sprintf("0x%" PRIx64, segment->span.address),
+                                              "bytes", (json_int_t)segment->span.size, "free_bytes",
+                                              (json_int_t)segment->free_bytes, "largest_free_bytes",
+                                              (json_int_t)segment->largest_hole, "used",
+                                              used_spans(layout, segment)));
+    }
+    return list;
+}
+
+void layout_free(struct layout *layout)
+{
+    free(layout->blocks.items);
+    free(layout->segments.items);
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Small things that every analyzer needs. */
+#ifndef MS_COMMON_ANALYSIS_H
+#define MS_COMMON_ANALYSIS_H
+
+#include <memscope/plugin.h>
+
+/* For qsort(): negative if `a` is less than `b`. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A growing array. A zeroed one is empty; free() its items. */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count;                                                                              \
+        size_t capacity;                                                                           \
+    }
+
+/* The address of a new last item, which is not zeroed. */
+#define ARRAY_PUSH(array)                                                                          \
+    ((array).count == (array).capacity                                                             \
+         ? (array).items = ms_grow((array).items, &(array).capacity, (array).count + 1,            \
+                                   sizeof(__typeof__(*(array).items)))                             \
+         : NULL,                                                                                   \
+     &(array).items[(array).count++])
+
+#define ARRAY_SORT(array, compare)                                                                 \
+    ((array).count                                                                                 \
+         ? qsort((array).items, (array).count, sizeof(__typeof__(*(array).items)), compare)        \
+         : (void)0)
+
+static inline uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t most(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* By how much `a` exceeds `b`, or 0. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* The details of one finding. Texts are borrowed. */
+struct details {
+    ms_detail items[24];
+    size_t count;
+};
+
+static inline void detail_integer(struct details *details, const char *key, uint64_t value)
+{
+    details->items[details->count++] =
+        (ms_detail){.key = key, .type = MS_DETAIL_INTEGER, .integer = (int64_t)value};
+}
+
+/* A whole number is written as one. */
+static inline void detail_real(struct details *details, const char *key, double value)
+{
+    if (value >= 0 && value < 0x1p53 && value == (double)(uint64_t)value)
+        detail_integer(details, key, (uint64_t)value);
+    else
+        details->items[details->count++] =
+            (ms_detail){.key = key, .type = MS_DETAIL_REAL, .real = value};
+}
+
+static inline void detail_text(struct details *details, const char *key, const char *text)
+{
+    details->items[details->count++] =
+        (ms_detail){.key = key, .type = MS_DETAIL_TEXT, .text = text};
+}
+
+static inline void detail_json(struct details *details, const char *key, const char *text)
+{
+    details->items[details->count++] =
+        (ms_detail){.key = key, .type = MS_DETAIL_JSON, .text = text};
+}
+
+static inline void report_with(ms_instance *self, ms_finding finding, const struct details *details)
+{
+    finding.details = details->items;
+    finding.detail_count = details->count;
+    ms_report(self, &finding);
+}
+
+#endif

@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The part of retention.h that runs for each event. */
+#include "retention.h"
+
+#include <stdlib.h>
+
+enum {
+    FIRST_SLICE_SHIFT = 10,
+    MIN_TICK = 64, /* nanoseconds that any event is worth */
+    FIRST_USUAL_PAUSE = 200000,
+};
+
+uint64_t timeline_period(const struct timeline *timeline, uint64_t id, uint64_t at)
+{
+    if (id > timeline->boundary_id)
+        return timeline->completed + 1;
+    if (timeline->stepped)
+        return least(at, timeline->completed);
+    size_t low = 0;
+    for (size_t high = timeline->completed; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (timeline->slice_ids[middle] < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low + 1;
+}
+
+/*
+ * A freed block shows how long its site's blocks may live without leaking. A site that has just
+ * lost most of its bytes may be clearing up for the exit, so its lesson waits one more period.
+ */
+static void learn_lifetimes(struct retention *retention, struct timeline *timeline)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < timeline->departures.count; i++) {
+        struct departure departure = timeline->departures.items[i];
+        struct site_record *record = record_of(retention, departure.site);
+        if (!departure.reprieved && record->history &&
+            departure.site->live_bytes < record->history->latest / 2) {
+            departure.reprieved = true;
+            timeline->departures.items[kept++] = departure;
+            continue;
+        }
+        uint64_t born = timeline_period(timeline, departure.id, departure.at);
+        uint64_t life = excess(timeline->completed + !departure.reprieved, born);
+        record->life = most(record->life, life << timeline->shift);
+    }
+    timeline->departures.count = kept;
+}
+
+static void end_period(struct retention *retention, struct timeline *timeline, uint64_t period,
+                       uint64_t time)
+{
+    learn_lifetimes(retention, timeline);
+    for (size_t i = 0; i < timeline->changed.count; i++) {
+        const ms_site *site = timeline->changed.items[i];
+        struct site_record *record = record_of(retention, site);
+        struct level level = {period << timeline->shift, timeline->stepped ? period : time,
+                              site->live_bytes};
+        history_add(&record->history, level, site->live_blocks);
+        record->changed = false;
+    }
+    timeline->changed.count = 0;
+    timeline->completed = period;
+    timeline->boundary_id = timeline->last_id;
+    timeline->boundary_time = time;
+}
+
+static void end_slices(struct retention *retention, struct timeline *timeline, uint64_t time)
+{
+    if (!timeline->slice_ids) {
+        timeline->slice_ids = ms_alloc(RETENTION_SLICES, sizeof *timeline->slice_ids);
+        timeline->shift = FIRST_SLICE_SHIFT;
+    }
+    while ((timeline->slice_end = (timeline->completed + 1) << timeline->shift) <=
+           timeline->clock) {
+        end_period(retention, timeline, timeline->completed + 1, time);
+        timeline->slice_ids[timeline->completed - 1] = timeline->last_id;
+        if (timeline->completed < RETENTION_SLICES)
+            continue;
+        timeline->completed /= 2;
+        timeline->shift++;
+        for (size_t i = 0; i < timeline->completed; i++)
+            timeline->slice_ids[i] = timeline->slice_ids[2 * i + 1];
+    }
+}
+
+/* A server that idles after its load has not stopped leaking, so a rare pause counts for little. */
+static inline void work(struct retention *retention, struct timeline *timeline, uint64_t time)
+{
+    uint64_t pause = time - timeline->last_time;
+    if (__builtin_expect(pause > timeline->usual_pause, 0)) {
+        pause = timeline->last_time ? least(pause, 2 * timeline->usual_pause) : 0;
+        timeline->usual_pause = most(pause, FIRST_USUAL_PAUSE);
+    }
+    timeline->last_time = time;
+    timeline->clock += most(pause, MIN_TICK);
+    if (__builtin_expect(timeline->clock >= timeline->slice_end, 0))
+        end_slices(retention, timeline, time);
+}
+
+static inline void touch(struct retention *retention, struct timeline *timeline,
+                         const ms_site *site)
+{
+    struct site_record *record = record_of(retention, site);
+    if (__builtin_expect(record->changed, 1))
+        return;
+    record->changed = true;
+    *ARRAY_PUSH(timeline->changed) = site;
+}
+
+static void see_step(struct timeline *timeline, uint32_t step, uint64_t time)
+{
+    if (!timeline->first_step) {
+        timeline->first_step = step;
+        timeline->first_step_time = time;
+    }
+    timeline->last_step = step;
+}
+
+void retention_alloc(struct retention *retention, ms_instance *self, const ms_event *event)
+{
+    struct timeline *timeline = timeline_of(retention, event->process);
+    segments_learn(&retention->segments, self, event);
+    if (!(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED))) {
+        if (!timeline->stepped)
+            work(retention, timeline, event->time);
+        else if (timeline->last_step != event->process->step)
+            see_step(timeline, event->process->step, event->time);
+    }
+    timeline->last_id = most(timeline->last_id, event->block->id);
+    touch(retention, timeline, event->block->site);
+}
+
+static void depart(struct timeline *timeline, const ms_block *block)
+{
+    uint64_t at = timeline->stepped ? block->step : block->time;
+    size_t count = timeline->departures.count;
+    struct departure *last = count ? &timeline->departures.items[count - 1] : NULL;
+    if (!last || last->site != block->site || last->reprieved ||
+        timeline_period(timeline, last->id, last->at) != timeline_period(timeline, block->id, at)) {
+        last = ARRAY_PUSH(timeline->departures);
+        *last = (struct departure){block->site, block->stack, block->id};
+    }
+    last->at = most(last->at, at);
+    last->blocks++;
+    last->bytes += block->size;
+}
+
+void retention_free(struct retention *retention, const ms_event *event)
+{
+    const ms_block *block = event->block;
+    if (!block)
+        return;
+    struct timeline *timeline = timeline_of(retention, event->process);
+    touch(retention, timeline, block->site);
+    if (segments_pool(&retention->segments, block)) {
+        record_of(retention, block->site)->has_segments = true;
+        segments_forget(&retention->segments, block);
+    } else if (block->id <= timeline->boundary_id && !block->site->hidden) {
+        depart(timeline, block);
+    }
+}
+
+void retention_forget(struct retention *retention, const ms_process *process)
+{
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        for (const ms_site *site = pool->sites; site; site = site->next) {
+            struct site_record *record = record_of(retention, site);
+            free(record->history);
+            *record = (struct site_record){.has_segments = record->has_segments};
+        }
+    struct timeline *timeline = timeline_of(retention, process);
+    free(timeline->changed.items);
+    free(timeline->departures.items);
+    free(timeline->slice_ids);
+    *timeline = (struct timeline){.last_id = timeline->last_id};
+}
+
+static void start_stepping(struct retention *retention, const ms_process *process)
+{
+    retention_forget(retention, process);
+    struct timeline *timeline = timeline_of(retention, process);
+    timeline->stepped = true;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        for (const ms_site *site = pool->sites; site; site = site->next)
+            if (site->live_blocks)
+                touch(retention, timeline, site);
+}
+
+void retention_event(struct retention *retention, const ms_event *event)
+{
+    struct timeline *timeline = timeline_of(retention, event->process);
+    bool hidden = event->flags & MS_EVENT_HIDDEN;
+    timeline->ran_out |= event->kind == MS_OOM;
+    if (event->kind != MS_STEP_BEGIN && event->kind != MS_STEP_END) {
+        if (!timeline->stepped && !hidden)
+            work(retention, timeline, event->time);
+        return;
+    }
+    if (!timeline->stepped)
+        start_stepping(retention, event->process);
+    uint64_t ended = excess(event->id, event->kind == MS_STEP_BEGIN);
+    if (ended > timeline->completed)
+        end_period(retention, timeline, ended, event->time);
+    if (!hidden && (event->kind == MS_STEP_BEGIN || !timeline->first_step))
+        see_step(timeline, (uint32_t)event->id, event->time);
+}
+
+void retention_end(struct retention *retention, const ms_event *event)
+{
+    struct timeline *timeline = timeline_of(retention, event->process);
+    uint64_t allocations = 0;
+    uint64_t frees = 0;
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next) {
+        allocations += pool->allocations;
+        frees += pool->frees;
+    }
+    /* A program that only loads and then falls silent is computing, not idling. */
+    if (!timeline->stepped && timeline->last_time && frees < allocations / 4) {
+        timeline->clock += event->time - timeline->last_time;
+        end_slices(retention, timeline, event->time);
+    }
+}
+
+void retention_close(struct retention *retention, ms_instance *self)
+{
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        if (timeline_of(retention, process)->changed.items)
+            retention_forget(retention, process);
+    ms_table_free(&retention->timelines);
+    ms_table_free(&retention->sites);
+    segments_free(&retention->segments);
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "trend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_LEVELS = 64,
+    MIN_IRREGULAR_GAINS = 5, /* fewer at odd intervals are one-off events */
+    MANY_GAINS = 24,
+    MAX_STRAYS = 2,
+};
+
+static uint64_t longest_gap(const struct gain *gains, size_t count)
+{
+    uint64_t longest = 0;
+    for (size_t i = 1; i < count; i++)
+        longest = most(longest, gains[i].period - gains[i - 1].period);
+    return longest;
+}
+
+/* The first gain only starts the clock, so that the rate is exact at any fixed interval. */
+static struct trend measure(const struct gain *gains, size_t count)
+{
+    const struct gain *last = &gains[count - 1];
+    struct trend trend = {TREND_RISING, .since = gains->at, .span = last->period - gains->period};
+    trend.regular = longest_gap(gains, count) * (count - 1) == trend.span;
+    uint64_t bytes = 0;
+    for (size_t i = 1; i < count; i++)
+        bytes += gains[i].bytes;
+    trend.rate = (double)bytes / (double)most(excess(last->at, gains->at), 1);
+    return trend;
+}
+
+static bool has_stopped(const struct gain *gains, size_t count, const struct trend *trend,
+                        const struct trend_rules *rules)
+{
+    uint64_t pause = excess(rules->horizon, gains[count - 1].period);
+    uint64_t usual = 2 * longest_gap(gains, count);
+    if (!trend->regular)
+        usual = most(usual, 4 * trend->span / (count - 1));
+    return pause >= usual && pause > trend->span / rules->patience;
+}
+
+/* The weight gained in the later half of the time up to the horizon, against the earlier half. */
+static double pace(const struct gain *gains, size_t count, uint64_t horizon)
+{
+    uint64_t half = (horizon - gains->period + 1) / 2;
+    double earlier = 0;
+    double later = 0;
+    for (size_t i = 0; i < count; i++) {
+        earlier += gains[i].period < gains->period + half ? (double)gains[i].weight : 0;
+        later += gains[i].period > horizon - half ? (double)gains[i].weight : 0;
+    }
+    return earlier > 0 ? later / earlier : 1;
+}
+
+/* A steady rise in the later half alone: a leak that shares its site with a cache. */
+static struct trend steady_tail(const struct gain *gains, size_t count, uint64_t horizon)
+{
+    uint64_t middle = gains->period + (horizon - gains->period) / 2;
+    for (; count && gains->period <= middle; count--)
+        gains++;
+    if (count < MIN_IRREGULAR_GAINS)
+        return (struct trend){0};
+    struct trend tail = measure(gains, count);
+    bool steady = pace(gains, count, gains[count - 1].period) >= 0.8;
+    return steady && (tail.regular || count >= MANY_GAINS) ? tail : (struct trend){0};
+}
+
+/* One-off gains long before a late start would water down its rate. */
+static size_t count_strays(const struct gain *gains, size_t count)
+{
+    for (size_t strays = MAX_STRAYS; strays; strays--)
+        if (count >= strays + MIN_IRREGULAR_GAINS &&
+            gains[strays].period - gains[strays - 1].period >
+                4 * longest_gap(gains + strays, count - strays))
+            return strays;
+    return 0;
+}
+
+struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend_rules rules)
+{
+    if (count < most(rules.min_gains, 2))
+        return (struct trend){0};
+    size_t strays = count_strays(gains, count);
+    gains += strays;
+    count -= strays;
+    struct trend trend = measure(gains, count);
+    if (has_stopped(gains, count, &trend, &rules))
+        return (struct trend){.shape = TREND_LEVELLED};
+    if (trend.span < rules.min_span || (!trend.regular && count < MIN_IRREGULAR_GAINS))
+        return (struct trend){0};
+    double ratio = pace(gains, count, rules.horizon);
+    if (ratio >= 0.6)
+        return trend;
+    struct trend tail = steady_tail(gains, count, rules.horizon);
+    if (tail.shape == TREND_RISING)
+        return tail;
+    return ratio >= 0.4 ? trend : (struct trend){.shape = TREND_LEVELLED};
+}
+
+/* Appends a level, or merges it with the last of the same run. Returns the new count. */
+static size_t merge_level(struct level *levels, size_t count, struct level level, unsigned shift)
+{
+    if (!count || levels[count - 1].period >> shift != level.period >> shift)
+        levels[count++] = level;
+    else if (level.bytes < levels[count - 1].bytes)
+        levels[count - 1] = level;
+    return count;
+}
+
+static size_t thin(struct level *to, const struct level *from, size_t count, unsigned shift)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        kept = merge_level(to, kept, from[i], shift);
+    return kept;
+}
+
+static struct history *enlarged(struct history *old)
+{
+    size_t capacity = old ? old->capacity * 2U : 1;
+    struct history *history = ms_alloc(1, sizeof *history + capacity * sizeof(struct level));
+    if (old)
+        memcpy(history, old, sizeof *old + old->count * sizeof(struct level));
+    free(old);
+    history->capacity = (uint16_t)capacity;
+    return history;
+}
+
+void history_add(struct history **place, struct level level, uint64_t blocks)
+{
+    struct history *history = *place;
+    if (level.bytes == (history ? history->latest : 0))
+        return;
+    if (!history || (history->count == history->capacity && history->count < MAX_LEVELS))
+        *place = history = enlarged(history);
+    while (history->count == MAX_LEVELS)
+        history->count =
+            (uint16_t)thin(history->levels, history->levels, history->count, ++history->shift);
+    history->count = (uint16_t)merge_level(history->levels, history->count, level, history->shift);
+    history->latest = level.bytes;
+    if (level.bytes > history->peak_bytes) {
+        history->peak_bytes = level.bytes;
+        history->peak_blocks = blocks;
+    }
+}
+
+/* How many levels come before the fall, if the history ends at less than half of its height. */
+static size_t count_before_fall(const struct level *levels, size_t count)
+{
+    uint64_t top = 0;
+    for (size_t i = 0; i < count; i++)
+        top = most(top, levels[i].bytes);
+    if (count && levels[count - 1].bytes < top / 2)
+        while (count > 1 && levels[count - 1].bytes < top - top / 16)
+            count--;
+    return count;
+}
+
+struct trend trend_of_history(const struct history *history, unsigned shift,
+                              struct trend_rules rules, bool may_fall)
+{
+    struct level levels[MAX_LEVELS];
+    unsigned run = (unsigned)most(shift, history->shift);
+    size_t all = thin(levels, history->levels, history->count, run);
+    size_t count = count_before_fall(levels, all);
+    rules.warm >>= run - shift;
+    rules.horizon >>= run - shift;
+    rules.min_span >>= run - shift;
+    if (count < all) {
+        uint64_t fall = levels[count].period >> run;
+        if (!may_fall && fall < rules.horizon)
+            return (struct trend){0};
+        rules.horizon = least(rules.horizon, fall - 1);
+    }
+
+    /* Each new height is a gain. Noise makes new heights too, but falls about as far as it rises.
+     */
+    struct gain gains[MAX_LEVELS];
+    size_t gain_count = 0;
+    uint64_t base = 0;
+    uint64_t height = 0;
+    uint64_t deepest_dip = 0;
+    for (size_t i = 0; i < count && levels[i].period >> run <= rules.horizon; i++) {
+        uint64_t period = levels[i].period >> run;
+        uint64_t rise = excess(levels[i].bytes, height);
+        if (period <= rules.warm)
+            base = height = levels[i].bytes;
+        else if (rise)
+            gains[gain_count++] = (struct gain){period, levels[i].at, rise, rise};
+        height = most(height, levels[i].bytes);
+        deepest_dip = most(deepest_dip, height - levels[i].bytes);
+    }
+    /* A level that starts late has its base in its first gain. */
+    if (!base && gain_count)
+        base = gains->bytes;
+    if (deepest_dip > (height - base) / 4)
+        return (struct trend){0};
+    rules.min_gains = most(rules.min_gains, MIN_IRREGULAR_GAINS);
+    return trend_of_gains(gains, gain_count, rules);
+}
