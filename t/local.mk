@@ -7,6 +7,12 @@ UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
 
 check_PROGRAMS += $(UNIT_TESTS)
 
+UNIT_TESTS += t/unit/buffer
+t_unit_buffer_SOURCES = t/unit/buffer.c t/unit/unit.h
+t_unit_buffer_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_buffer_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_buffer_LDADD = $(SINK_LIBRARY) $(UNIT_LIBS)
+
 # TESTFLAGS goes to pytest: make check TESTFLAGS='-k leak'
 check-local: $(check_PROGRAMS)
 	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; ./$$test; done

@@ -7,3 +7,6 @@ t_plugins_scripted_so_LDADD = $(JANSSON_LIBS)
 check_PROGRAMS += t/plugins/knobs.so
 t_plugins_knobs_so_SOURCES = t/plugins/knobs.c
 t_plugins_knobs_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+check_PROGRAMS += t/plugins/full_disk.so
+t_plugins_full_disk_so_SOURCES = t/plugins/full_disk.c
+t_plugins_full_disk_so_LDFLAGS = -shared
