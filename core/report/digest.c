@@ -2,6 +2,8 @@
 /* The few lines that a run leaves on the terminal. */
 #include "report/report.h"
 
+#include <string.h>
+
 #define MAX_ROWS 8
 
 static const char *text_at(const json_t *object, const char *key)
@@ -17,7 +19,9 @@ static uint64_t count_at(const json_t *object, const char *key)
 static void print_messages(const json_t *items)
 {
     for (size_t at = 0; at < json_array_size(items) && at < MAX_ROWS; at++)
-        ms_error("%s", text_at(json_array_get(items, at), "message"));
+        /* A failure was printed when it happened. */
+        if (strcmp(text_at(json_array_get(items, at), "topic"), "failure") != 0)
+            ms_error("%s", text_at(json_array_get(items, at), "message"));
 }
 
 void ms_digest_print(const json_t *summary, const char *folder)

@@ -75,6 +75,7 @@ class Script:
         file.write_text("".join(json.dumps(event) + "\n" for event in self.events))
         sources = [{str(PLUGIN): {"file": str(file)}}]
         lists = {"sources": sources, "analyzers": list(analyzers), "sinks": list(sinks)}
+        keys.setdefault("capture", {"events": "alloc,free,launch,access", "level": "op,kernel"})
         description = folder / "scripted.yaml"
         description.write_text(json.dumps({**lists, **keys}, ensure_ascii=False))
         return description

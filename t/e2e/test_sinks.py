@@ -113,7 +113,7 @@ def test_every_kind_has_its_row(memscope, tmp_path):
         "KERNEL_LAUNCH KERNEL_END Gemm 0 N/A {path:0/Linear/Gemm,streamId:2}",
         f"KERNEL_LAUNCH KERNEL_EXECUTE_START MatMul 0 N/A {{{task},device_time:{epoch + 12000}}}",
         f"KERNEL_LAUNCH KERNEL_EXECUTE_END MatMul 0 N/A {{{task},device_time:{epoch + 12300}}}",
-        f"LABEL LABEL N/A N/A N/A {{addr:{tensor},owner:PTA@model@weight}}",
+        f"LABEL LABEL N/A 0 N/A {{addr:{tensor},owner:PTA@model@weight}}",
         f"WATCH CONTENT aten.mm 0 N/A {{addr:{tensor},size:512,checksum:{pointer(0xAB)},"
         "when:after,tensor:w}",
         f"FREE PTA N/A 0 {tensor} {{{pta},used:0,owner:PTA@model@weight}}",
@@ -262,7 +262,9 @@ def test_capture_window(memscope, tmp_path):
 def test_hosts_and_devices_stay_apart(memscope, tmp_path):
     script = Script()
     for host, device in ("n1", "npu:3"), ("n2", "npu:3"), ("n1", "cpu"), ("n1", "cuda:1"):
-        script.alloc(0x1000 + len(script.events) // 2 * 64, 8, host=host, device=device, pool=device)
+        script.alloc(
+            0x1000 + len(script.events) // 2 * 64, 8, host=host, device=device, pool=device
+        )
     run = script.run(memscope, tmp_path, sinks=["csv", "sqlite"])
     rows = of(run.rows, "MALLOC")
     assert [row["Device Id"] for row in rows] == ["3", "3", "cpu", "cuda:1"]

@@ -25,47 +25,42 @@ static void on_flush(timeline *t, const ms_event *event)
     spool_flush(&t->out);
 }
 
-static const struct route {
-    void (*handle)(timeline *t, const ms_event *event);
-    bool sees_hidden; /* to find the end of what began inside the capture window */
-} routes[MS_KIND_COUNT] = {
-    [MS_ALLOC] = {on_pool_change},
-    [MS_FREE] = {on_pool_change},
-    [MS_POOL_SIZE] = {on_pool_change},
-    [MS_DEVICE_MEMORY] = {on_memory_sample},
-    [MS_RESIDENT] = {on_memory_sample},
-    [MS_OP_BEGIN] = {on_nested_begin, true},
-    [MS_OP_END] = {on_nested_end, true},
-    [MS_KERNEL_BEGIN] = {on_nested_begin, true},
-    [MS_KERNEL_END] = {on_nested_end, true},
-    [MS_SCOPE_BEGIN] = {on_nested_begin, true},
-    [MS_SCOPE_END] = {on_nested_end, true},
-    [MS_RANGE_BEGIN] = {on_range_begin},
-    [MS_RANGE_END] = {on_range_end, true},
-    [MS_STEP_BEGIN] = {on_step, true},
-    [MS_STEP_END] = {on_step, true},
-    [MS_LAUNCH] = {on_launch},
-    [MS_DEVICE_TASK] = {on_device_task},
-    [MS_MARK] = {on_marker},
-    [MS_SYSTEM] = {on_marker},
-    [MS_SNAPSHOT] = {on_marker},
-    [MS_NOTICE] = {on_marker},
-    [MS_OOM] = {on_marker},
-    [MS_LOSS] = {on_marker},
-    [MS_CAPTURE_START] = {on_marker},
-    [MS_CAPTURE_STOP] = {on_marker},
-    [MS_FINDING] = {on_finding},
-    [MS_THREAD_NAME] = {on_thread_name, true},
-    [MS_PROCESS_END] = {on_process_end, true},
-    [MS_FLUSH] = {on_flush, true},
+static void (*const handlers[MS_KIND_COUNT])(timeline *t, const ms_event *event) = {
+    [MS_ALLOC] = on_pool_change,
+    [MS_FREE] = on_pool_change,
+    [MS_POOL_SIZE] = on_pool_change,
+    [MS_DEVICE_MEMORY] = on_memory_sample,
+    [MS_RESIDENT] = on_memory_sample,
+    [MS_OP_BEGIN] = on_nested_begin,
+    [MS_OP_END] = on_nested_end,
+    [MS_KERNEL_BEGIN] = on_nested_begin,
+    [MS_KERNEL_END] = on_nested_end,
+    [MS_SCOPE_BEGIN] = on_nested_begin,
+    [MS_SCOPE_END] = on_nested_end,
+    [MS_RANGE_BEGIN] = on_range_begin,
+    [MS_RANGE_END] = on_range_end,
+    [MS_STEP_BEGIN] = on_step,
+    [MS_STEP_END] = on_step,
+    [MS_LAUNCH] = on_launch,
+    [MS_DEVICE_TASK] = on_device_task,
+    [MS_MARK] = on_marker,
+    [MS_SYSTEM] = on_marker,
+    [MS_SNAPSHOT] = on_marker,
+    [MS_NOTICE] = on_marker,
+    [MS_OOM] = on_marker,
+    [MS_LOSS] = on_marker,
+    [MS_CAPTURE_START] = on_marker,
+    [MS_CAPTURE_STOP] = on_marker,
+    [MS_FINDING] = on_finding,
+    [MS_THREAD_NAME] = on_thread_name,
+    [MS_PROCESS_END] = on_process_end,
+    [MS_FLUSH] = on_flush,
 };
 
 static void on_event(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
-    const struct route *route = &routes[event->kind];
-    if (!(event->flags & MS_EVENT_HIDDEN) || route->sees_hidden)
-        route->handle(state, event);
+    handlers[event->kind](state, event);
 }
 
 static void open_timeline(ms_instance *self, void *state)
@@ -74,8 +69,8 @@ static void open_timeline(ms_instance *self, void *state)
     if (!spool_open(&t->out, self, "timeline.json"))
         return;
     uint64_t kinds = 0;
-    for (size_t kind = 0; kind < MS_COUNT(routes); kind++)
-        kinds |= routes[kind].handle ? MS_KIND(kind) : 0;
+    for (size_t kind = 0; kind < MS_COUNT(handlers); kind++)
+        kinds |= handlers[kind] ? MS_KIND(kind) : 0;
     ms_subscribe(self, kinds, on_event);
 }
 
@@ -117,5 +112,5 @@ static const ms_option options[] = {
 
 MS_PLUGIN(.name = "chrome_json",
           .help = "a timeline for Perfetto, chrome://tracing and MindStudio Insight",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(timeline),
-          .options = options, .open = open_timeline, .close = close_timeline);
+          .role = MS_SINK, .state_size = sizeof(timeline), .options = options,
+          .open = open_timeline, .close = close_timeline);

@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * Slices on the host: operators, kernels, scopes, ranges and steps. One is drawn if it begins
- * inside the capture window, wherever it ends.
- */
+/* Slices on the host: operators, kernels, scopes, ranges and steps. */
 #include "timeline.h"
 
 #include <stdlib.h>
-
-/* Past this depth, ends are evidently missing. */
-#define MAX_DEPTH 4096
 
 typedef struct open_range {
     lane_set *set;
@@ -43,8 +37,6 @@ static char *operator_arguments(timeline *t, char *at, const ms_event *end)
 static void pop_slice(timeline *t, nest *n, uint64_t time, const ms_event *end)
 {
     const open_slice *slice = &n->open[--n->depth];
-    if (slice->hidden)
-        return;
     char *at = entry_name(t, entry_begin(t), slice->name);
     if (slice->category)
         at = entry_name(t, put_text(at, "\",\"cat\":\""), slice->category);
@@ -54,35 +46,20 @@ static void pop_slice(timeline *t, nest *n, uint64_t time, const ms_event *end)
     finish_slice(t, at, end != NULL);
 }
 
-static void abandon_slices(timeline *t, nest *n, size_t depth, uint64_t time)
-{
-    while (n->depth > depth)
-        pop_slice(t, n, time, NULL);
-}
-
 void on_nested_begin(timeline *t, const ms_event *event)
 {
-    bool hidden = event->flags & MS_EVENT_HIDDEN;
-    nest_kind kind = nest_kind_of(event);
-    nest *n = hidden ? &thread_of(t, event)->nests[kind] : nest_of(t, event, kind);
-    if (n->depth == MAX_DEPTH)
-        abandon_slices(t, n, 0, event->time);
+    nest *n = nest_of(t, event, nest_kind_of(event));
     if (n->depth == n->capacity)
         n->open = ms_grow(n->open, &n->capacity, n->depth + 1, sizeof *n->open);
-    n->open[n->depth++] =
-        (open_slice){event->name, event->category, tick(&n->clock, event->time), hidden};
+    n->open[n->depth++] = (open_slice){event->name, event->category, tick(&n->clock, event->time)};
 }
 
+/* The host keeps operators well nested, and makes up the ends that are missing. */
 void on_nested_end(timeline *t, const ms_event *event)
 {
     nest *n = &thread_of(t, event)->nests[nest_kind_of(event)];
-    size_t depth = n->depth;
-    while (depth && event->name && n->open[depth - 1].name != event->name)
-        depth--;
-    if (!depth)
-        return;
-    abandon_slices(t, n, depth, event->time);
-    pop_slice(t, n, event->time, event);
+    if (n->depth)
+        pop_slice(t, n, event->time, event->flags & MS_EVENT_DERIVED ? NULL : event);
 }
 
 static void close_range(timeline *t, open_range *range, uint64_t time, bool ended)
@@ -140,7 +117,7 @@ void on_step(timeline *t, const ms_event *event)
     if (event->kind == MS_STEP_END && event->id != state->step)
         return;
     close_step(t, event->process, event->time, true);
-    if (event->kind == MS_STEP_BEGIN && !(event->flags & MS_EVENT_HIDDEN)) {
+    if (event->kind == MS_STEP_BEGIN) {
         state->step = event->id;
         state->step_start = event->time;
         state->step_implied = event->flags & MS_EVENT_IMPLIED;
@@ -150,7 +127,8 @@ void on_step(timeline *t, const ms_event *event)
 static void end_thread(timeline *t, thread_state *thread, uint64_t time)
 {
     for (nest_kind kind = 0; kind < NEST_KINDS; kind++) {
-        abandon_slices(t, &thread->nests[kind], 0, time);
+        while (thread->nests[kind].depth)
+            pop_slice(t, &thread->nests[kind], time, NULL);
         free(thread->nests[kind].open);
     }
     free(thread->ranges.lanes);

@@ -50,7 +50,6 @@ typedef struct open_slice {
     const ms_name *name;
     const ms_name *category;
     uint64_t start;
-    bool hidden;
 } open_slice;
 
 /* A track whose slices nest. */
