@@ -30,3 +30,5 @@ t_unit_options_SOURCES = t/unit/options.c t/unit/unit.h
 t_unit_options_CPPFLAGS = $(UNIT_CPPFLAGS)
 t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_options_LDADD = $(UNIT_LIBS)
+
+EXTRA_DIST += t/programs/stacks

@@ -1,0 +1,119 @@
+"""Python frames, compared with those that each interpreter reports of itself."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import OPTIONAL, compile_c, need
+from stacks import LIBRARY, PROGRAMS, PYTHON, Stacks, functions
+
+SCRIPT = PROGRAMS / "frames.py"
+FOLDERS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
+
+
+@pytest.fixture(params=[*FOLDERS, "system"])
+def python(request):
+    if request.param == "system":
+        return sys.executable
+    path = OPTIONAL / request.param / "bin/python3"
+    need(path.exists(), request.param)
+    return path
+
+
+def check_frames(stacks, depth=64):
+    """Returns the last stack under each name."""
+    named = {}
+    for line in stacks.run.stdout.splitlines():
+        name, number, expected = json.loads(line)
+        named[name] = frames = stacks[number]
+        assert [[f.function, f.file, f.line] for f in frames if f.flags & PYTHON] == expected[
+            :depth
+        ]
+    assert len(named) == 13
+    return named
+
+
+def check_interleaving(named):
+    frames = named["callback"]
+    names = functions(frames)
+    between = frames[names.index("compare") + 1 : names.index("sort")]
+    assert any("libc" in frame.module for frame in between)
+    assert any("ffi" in frame.module for frame in frames[: names.index("mark")])
+    for frames in named.values():
+        assert not [name for name in functions(frames) if name.startswith("_PyEval_")]
+    names = functions(named["plain"])
+    assert names[names.index("mark") :][:3] == ["mark", "main", "<module>"]
+
+
+def test_interleaved(tmp_path, python):
+    stacks = Stacks(tmp_path, python, SCRIPT)
+    named = check_frames(stacks)
+    check_interleaving(named)
+    assert functions(named["plain"])[-1] == "<module>"
+    for frame in named["coroutine"]:
+        assert bool(frame.flags & LIBRARY) == (frame.file != str(SCRIPT)), frame
+    assert not stacks.notices["python"] and not stacks.notices["symbols"]
+
+
+def test_python_alone(tmp_path, python):
+    named = check_frames(Stacks(tmp_path, python, SCRIPT, call_stack="python:3"), depth=3)
+    assert all(frame.flags & PYTHON for frames in named.values() for frame in frames)
+
+
+def test_native_alone(tmp_path):
+    frames = Stacks(tmp_path, sys.executable, SCRIPT, call_stack="c")[1]
+    assert "_PyEval_EvalFrameDefault" in functions(frames)
+    assert not any(frame.flags & PYTHON for frame in frames)
+
+
+def test_every_allocation_of_the_interpreter(tmp_path, python):
+    """Frames are read while half built, and while daemon threads outlive the interpreter."""
+    script = """if 1:
+        import json, threading, zlib
+        def churn():
+            while True:
+                zlib.compress(json.dumps([str(i) for i in range(2000)]).encode())
+        for _ in range(3):
+            threading.Thread(target=churn, daemon=True).start()
+        def grow(): return bytearray(777000)
+        grow()
+    """
+    stacks = Stacks(tmp_path, python, "-S", "-c", script, env={"PYTHONMALLOC": "malloc"})
+    seen = [(frame.function, frame.line) for frame in stacks[1] if frame.flags & PYTHON]
+    assert seen == [("grow", 8), ("<module>", 9)]
+
+
+def test_python_loaded_as_a_plugin(tmp_path):
+    query = "import sysconfig as s; print(*s.get_config_vars('LIBDIR', 'INSTSONAME'), sep='/')"
+    library = subprocess.check_output([sys.executable, "-c", query], text=True).strip()
+    need(".so" in library and Path(library).exists(), "a shared libpython")
+    embedder = compile_c(tmp_path / "embedder", PROGRAMS / "embedder.c", "-ldl")
+    stacks = Stacks(tmp_path, embedder, library, SCRIPT, env={"PYTHONHOME": sys.base_prefix})
+    named = check_frames(stacks)
+    check_interleaving(named)
+    assert named["plain"][-1].module == str(embedder)
+
+
+@pytest.mark.parametrize(
+    ("version", "export", "told"),
+    [
+        ("3.99.0 (main)", "other", "Python 3.99.0 is not"),
+        ("3.13.1 (main)", "_Py_MergeZeroLocalRefcount", "Python 3.13.1 (free-threaded) is not"),
+    ],
+)
+def test_unknown_interpreter_gets_one_notice(tmp_path, version, export, told):
+    (tmp_path / "fake.c").write_text(f"""
+        #include "marked.h"
+        const char *Py_GetVersion(void) {{ return "{version}"; }}
+        void *PyGILState_GetThisThreadState(void) {{ abort(); }}
+        int Py_IsFinalizing(void) {{ abort(); }}
+        void {export}(void) {{}}
+        int main(void) {{ MARK(1); MARK(2); }}
+    """)
+    fake = compile_c(tmp_path / "fake", f"-I{PROGRAMS}", "-rdynamic", tmp_path / "fake.c")
+    stacks = Stacks(tmp_path, fake)
+    (notice,) = stacks.notices["python"]
+    assert notice.startswith(told)
+    assert functions(stacks[2]) == ["main"]
