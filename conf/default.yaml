@@ -2,6 +2,9 @@
 
 # A source does nothing in a program that lacks its library.
 sources:
+  - acl
+  - runtime
+  - mstx
 
 analyzers:
   - leak

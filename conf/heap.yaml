@@ -2,4 +2,7 @@
 #   memscope -c heap -- ./app
 
 sources:
+  - acl
+  - runtime
+  - mstx
   - heap

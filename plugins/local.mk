@@ -8,4 +8,9 @@ include plugins/common/local.mk
 include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk
 include plugins/sinks/sqlite/local.mk
+include plugins/sources/acl/local.mk
+include plugins/sources/ascend/local.mk
 include plugins/sources/heap/local.mk
+include plugins/sources/mstx/local.mk
+include plugins/sources/replay/local.mk
+include plugins/sources/runtime/local.mk

@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
 
 
@@ -11,3 +12,13 @@ from harness import run_memscope  # noqa: E402
 def memscope(tmp_path):
     """memscope("-c", "heap", "--", program) runs in the test's folder and returns a Run."""
     return functools.partial(run_memscope, tmp_path)
+
+
+@pytest.fixture
+def acl_script(memscope, tmp_path):
+    """acl_script("malloc a 1K", OPTION...) traces those commands; see t/sim/README.md."""
+
+    def run(commands, *options, **keywords):
+        return ascend.trace(memscope, tmp_path, *options, "--", ascend.SCRIPT, commands, **keywords)
+
+    return run

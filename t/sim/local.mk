@@ -10,7 +10,7 @@ SIM_PROGRAM_FLAGS = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/../sim/lib64
 SIM_HAL = t/sim/lib64/libascend_hal.so
 SIM_BACKEND = t/sim/lib64/libruntime_v100.so
 SIM_RUNTIME = t/sim/lib64/libruntime.so
-SIM_ACL = t/sim/lib64/libacl_rt.so
+SIM_ACL = t/sim/lib64/libascendcl.so
 SIM_MSTX = t/sim/lib64/libms_tools_ext.so
 SIM_TORCH = t/sim/lib64/libtorch_npu.so
 SIM_RT_SOURCES = t/sim/include/sim/rt.h t/sim/runtime/runtime.h t/sim/runtime/device.c \
@@ -82,12 +82,12 @@ t_sim_cann85_libacl_rt_impl_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_cann85_libacl_rt_impl_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
 t_sim_cann85_libacl_rt_impl_so_LDADD = t/sim/cann85/libruntime.so $(SIM_HAL)
 
-check_PROGRAMS += t/sim/cann85/libacl_rt.so
-t_sim_cann85_libacl_rt_so_SOURCES = t/sim/acl/forward.c
-t_sim_cann85_libacl_rt_so_CPPFLAGS = $(SIM_CPPFLAGS)
-t_sim_cann85_libacl_rt_so_CFLAGS = $(SIM_CFLAGS)
-t_sim_cann85_libacl_rt_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
-t_sim_cann85_libacl_rt_so_LDADD = t/sim/cann85/libacl_rt_impl.so
+check_PROGRAMS += t/sim/cann85/libascendcl.so
+t_sim_cann85_libascendcl_so_SOURCES = t/sim/acl/forward.c
+t_sim_cann85_libascendcl_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_cann85_libascendcl_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_cann85_libascendcl_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+t_sim_cann85_libascendcl_so_LDADD = t/sim/cann85/libacl_rt_impl.so
 
 check_PROGRAMS += t/programs/acl_script
 t_programs_acl_script_SOURCES = t/programs/acl_script.c t/programs/script/script.h \
@@ -97,3 +97,22 @@ t_programs_acl_script_CPPFLAGS = $(SIM_CPPFLAGS)
 t_programs_acl_script_CFLAGS = $(SIM_CFLAGS)
 t_programs_acl_script_LDFLAGS = $(SIM_PROGRAM_FLAGS)
 t_programs_acl_script_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL) $(SIM_RUNTIME) $(SIM_HAL) -ldl
+
+check_PROGRAMS += t/programs/demo_train
+t_programs_demo_train_CPPFLAGS = $(SIM_CPPFLAGS)
+t_programs_demo_train_CFLAGS = $(AM_CFLAGS) -fno-optimize-sibling-calls
+t_programs_demo_train_LDFLAGS = $(SIM_PROGRAM_FLAGS)
+t_programs_demo_train_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL)
+
+.PHONY: demo check-device
+
+demo: all t/programs/demo_train
+	bin/memscope -- t/programs/demo_train
+
+# The tests of the Ascend sources that need no simulator, on the CANN that ASCEND_HOME_PATH names.
+check-device: all t/programs/acl_script
+	@test -d "$$ASCEND_HOME_PATH/lib64" || \
+		{ echo "ASCEND_HOME_PATH does not name a CANN; source its set_env.sh" >&2; exit 1; }
+	LD_LIBRARY_PATH="$$ASCEND_HOME_PATH/lib64$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" \
+		MEMSCOPE_REAL_CANN=1 MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
+		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e/test_ascend_*.py $(TESTFLAGS)

@@ -64,6 +64,11 @@ int sim_logical_device(int32_t user, uint32_t *logical)
     return ACL_SUCCESS;
 }
 
+int rtsGetLogicDevIdByUserDevId(int32_t user, int32_t *logical)
+{
+    return sim_logical_device(user, (uint32_t *)logical);
+}
+
 int sim_current_device(uint32_t *logical)
 {
     if (current < 0)

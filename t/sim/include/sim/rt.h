@@ -18,6 +18,7 @@ enum {
 int rtSetDevice(int32_t device);
 int rtDeviceReset(int32_t device);
 int rtGetDevice(int32_t *device);
+int rtsGetLogicDevIdByUserDevId(int32_t user, int32_t *logical);
 int rtPeekAtLastError(int level);
 
 int rtMalloc(void **out, uint64_t size, uint32_t type, uint16_t module);

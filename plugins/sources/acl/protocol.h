@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the two halves of the acl source agree on. */
+#ifndef MS_ACL_PROTOCOL_H
+#define MS_ACL_PROTOCOL_H
+
+#include <memscope/types.h>
+
+/* One call, halMemFree(), releases a block of any of these. */
+#define POOL_FAMILY "HAL"
+#define POOL_DEVICE "HAL"
+#define POOL_HOST "HOST_PINNED"
+#define POOL_STREAM "STREAM_POOL"
+
+enum page_type { PAGE_NORMAL, PAGE_HUGE, PAGE_GIANT, PAGE_TYPE_COUNT };
+#define MODULE_COUNT 77
+
+/* The driver's own names. Numbers out of range give those of 0. */
+const char *module_name(uint32_t module);
+const char *page_type_name(uint32_t page_type);
+
+/* The calls that count references, each sent once it has succeeded. */
+enum acl_change {
+    ACL_CREATE,     /* handle, size, device, module, page_type */
+    ACL_IMPORT,     /* handle, device */
+    ACL_RETAIN,     /* handle */
+    ACL_RELEASE,    /* handle */
+    ACL_MAP,        /* handle, address, size */
+    ACL_UNMAP,      /* address */
+    ACL_OPEN,       /* address, size, device */
+    ACL_CLOSE,      /* address */
+    ACL_REGISTER,   /* address, size, device */
+    ACL_UNREGISTER, /* address */
+};
+
+struct acl_message {
+    uint32_t change;
+    ms_device device;
+    uint32_t module;
+    uint32_t page_type;
+    uint64_t handle;
+    uint64_t address;
+    uint64_t size;
+    /*
+     * Rises in the process. An acquisition draws it after the call and a release before, so a
+     * release that arrives after its handle or address was used again has the lower one.
+     */
+    uint64_t ticket;
+};
+
+#endif

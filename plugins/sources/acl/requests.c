@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The calls above the driver: the lifetime of ACL, and requests for memory. Only here is a failure
+ * final, and only here is it safe to ask how full the device is.
+ */
+#include "probe.h"
+
+#include <errno.h>
+#include <time.h>
+
+#define SAMPLE_ABOVE_BYTES (1 << 20)
+#define SAMPLE_PERIOD_MS 250
+
+enum { MEMORY_DDR = 1, MEMORY_HBM = 2 };
+
+struct memory_info {
+    uint64_t total;
+    uint64_t free;
+    uint64_t huge_total;
+    uint64_t huge_free;
+    uint64_t other_answers[124]; /* it is a union in the driver, which may clear all of it */
+};
+
+int halMemGetInfo(uint32_t device, unsigned type, struct memory_info *info);
+
+static ms_probe_pool stream_pool = {.name = POOL_STREAM, .family = POOL_FAMILY};
+
+/* It asks the driver, not the runtime, which could open a device or note an error. */
+static void sample(ms_device device)
+{
+    if (MS_DEVICE_TYPE(device) != MS_DEVICE_NPU || !ms_probe_wants())
+        return;
+    int saved_errno = errno;
+    typeof(halMemGetInfo) *query = ASCEND_OPTIONAL(halMemGetInfo, IN_DRIVER);
+    for (unsigned type = MEMORY_HBM; query && type >= MEMORY_DDR; type--) {
+        struct memory_info info = {0};
+        if (query(MS_DEVICE_NUMBER(device), type, &info) != 0 || info.total + info.huge_total == 0)
+            continue;
+        ms_probe_emit(&(ms_probe_event){.kind = MS_DEVICE_MEMORY,
+                                        .device = device,
+                                        .size = info.total + info.huge_total,
+                                        .value = info.free + info.huge_free});
+        break;
+    }
+    errno = saved_errno;
+}
+
+/* The question costs a system call, so each device is asked a few times a second at most. */
+static void sample_if_due(ms_device device)
+{
+    static uint64_t due_ms[ASCEND_MAX_DEVICES];
+    uint64_t *due = &due_ms[MS_DEVICE_NUMBER(device) % ASCEND_MAX_DEVICES];
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    uint64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    if (now_ms < __atomic_load_n(due, __ATOMIC_RELAXED))
+        return;
+    __atomic_store_n(due, now_ms + SAMPLE_PERIOD_MS, __ATOMIC_RELAXED);
+    sample(device);
+}
+
+static void out_of_memory(ms_probe_pool *pool, ms_key call, uint64_t size)
+{
+    ms_device device = refused_on           ? refused_on
+                       : pool == &host_pool ? MS_CPU
+                                            : ascend_current_device();
+    sample(device);
+    ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
+                                    .pool = device == MS_CPU ? &host_pool : pool,
+                                    .device = device,
+                                    .size = size,
+                                    .name = call});
+}
+
+static void granted(const ms_probe_pool *pool, uint64_t size)
+{
+    if (size >= SAMPLE_ABOVE_BYTES && pool != &host_pool)
+        sample_if_due(ascend_current_device());
+}
+
+#define REQUEST(hook, name, pool, parameters, arguments)                                           \
+    hook(name, parameters, arguments, refused_on = 0,                                              \
+         if (result == ACL_OUT_OF_MEMORY) out_of_memory(&(pool), ASCEND_KEY(#name), size);         \
+         else if (result == 0) granted(&(pool), size))
+
+#define BY_POLICY(name)                                                                            \
+    REQUEST(ACL_HOOK, name, device_pool, (void **out, size_t size, int policy), (out, size, policy))
+#define BY_CONFIG(name)                                                                            \
+    REQUEST(ACL_HOOK, name, device_pool, (void **out, size_t size, int policy, void *config),      \
+            (out, size, policy, config))
+#define BY_TYPE(name)                                                                              \
+    REQUEST(RT_HOOK, name, device_pool,                                                            \
+            (void **out, uint64_t size, uint32_t type, uint16_t module),                           \
+            (out, size, type, module))
+#define BY_ADVICE(name)                                                                            \
+    REQUEST(RT_HOOK, name, device_pool,                                                            \
+            (void **out, uint64_t size, int policy, int advice, void *config),                     \
+            (out, size, policy, advice, config))
+#define PHYSICAL(hook, name)                                                                       \
+    REQUEST(hook, name, device_pool, (void **out, size_t size, void *where, uint64_t flags),       \
+            (out, size, where, flags))
+#define HOST_BY_CONFIG(hook, name)                                                                 \
+    REQUEST(hook, name, host_pool, (void **out, uint64_t size, void *config), (out, size, config))
+
+/* clang-format off */
+BY_POLICY(aclrtMalloc)
+BY_POLICY(aclrtMallocAlign32)
+BY_POLICY(aclrtMallocCached)
+BY_CONFIG(aclrtMallocWithCfg)
+BY_CONFIG(aclrtMallocForTaskScheduler)
+BY_TYPE(rtMalloc)
+BY_TYPE(rtMallocCached)
+BY_TYPE(rtMemAllocManaged)
+BY_ADVICE(rtsMalloc)
+BY_ADVICE(rtMemAlloc)
+PHYSICAL(ACL_HOOK, aclrtMallocPhysical)
+PHYSICAL(RT_HOOK, rtMallocPhysical)
+HOST_BY_CONFIG(ACL_HOOK, aclrtMallocHostWithCfg)
+HOST_BY_CONFIG(RT_HOOK, rtsMallocHost)
+REQUEST(ACL_HOOK, aclrtMemAllocManaged, device_pool, (void **out, uint64_t size, uint32_t flag),
+        (out, size, flag))
+REQUEST(ACL_HOOK, aclrtMallocHost, host_pool, (void **out, size_t size), (out, size))
+REQUEST(RT_HOOK, rtMallocHost, host_pool, (void **out, uint64_t size, uint16_t module),
+        (out, size, module))
+/* clang-format on */
+
+/* ---- Stream-ordered pools, which the device serves with no call to the driver ---- */
+
+static void pooled(int result, void *const *out, uint64_t size)
+{
+    if (result == 0 && size)
+        ms_probe_alloc(&stream_pool, ascend_current_device(), (uintptr_t)*out, size, 0);
+    else if (result == ACL_OUT_OF_MEMORY)
+        out_of_memory(&stream_pool, ASCEND_KEY("aclrtMemPoolMallocAsync"), size);
+}
+
+/* clang-format off */
+ACL_HOOK(aclrtMemPoolMallocAsync, (void **out, size_t size, void *pool, void *stream),
+         (out, size, pool, stream), refused_on = 0, pooled(result, out, size))
+ACL_HOOK(aclrtMemPoolFreeAsync, (void *address, void *stream), (address, stream),
+         ms_probe_free_begin(&stream_pool, (uintptr_t)address, 0),
+         ms_probe_free_end((uintptr_t)address, result == 0))
+/* clang-format on */
+
+/* ---- Lifetime ---- */
+
+static void milestone(bool reached, ms_key name)
+{
+    if (reached)
+        ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = name});
+}
+
+/* clang-format off */
+ACL_HOOK(aclInit, (const char *config), (config), , milestone(result == 0, ASCEND_KEY("ACL_INIT")))
+ACL_HOOK(aclFinalize, (void), (), , milestone(result == 0, ASCEND_KEY("ACL_FINI")))
+ACL_HOOK(aclFinalizeReference, (uint64_t *left), (left), ,
+         milestone(result == 0 && left && *left == 0, ASCEND_KEY("ACL_FINI")))
+ACL_HOOK(aclrtSetDevice, (int32_t user), (user), ,
+         if (result == 0) sample_if_due(ascend_opened_device(user)))
+ACL_HOOK(aclrtGetMemInfo, (int kind, size_t *available, size_t *total), (kind, available, total), ,
+         if (result == 0) sample(ascend_current_device()))
+/* clang-format on */

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What the probes for Ascend share. The state is in one library, libmemscope-ascend.so, so that
+ * they agree on it. Its functions keep errno and the runtime's last error.
+ */
+#ifndef MS_ASCEND_H
+#define MS_ASCEND_H
+
+#include <memscope/probe.h>
+
+#define ASCEND_MAX_DEVICES 64
+
+/* ---- Devices. All output uses the driver's logical numbers, which every process agrees on. ----
+ */
+
+#define ASCEND_NPU(logical) MS_DEVICE(MS_DEVICE_NPU, logical)
+
+/* For the number by which the program knows a device that it has opened. It may ask the runtime. */
+MS_API ms_device ascend_opened_device(uint32_t user);
+/* For a number that may be wrong, or come before the runtime has started. */
+MS_API ms_device ascend_named_device(uint32_t user);
+/* The thread's device, or 0. It asks the runtime, so it is not for hooks beneath the runtime. */
+MS_API ms_device ascend_current_device(void);
+
+/* ---- Calls that cross several layers ---- */
+
+struct ascend_thread {
+    uint32_t depth;       /* hooked calls in progress; only the outermost reports */
+    bool launch_reported; /* see ascend_claim_launch() */
+};
+
+MS_API __thread struct ascend_thread ascend_thread __attribute__((tls_model("initial-exec")));
+
+/*
+ * For a probe that learns of a launch from inside the launch call, and sends MS_LAUNCH itself:
+ * the runtime source then sends none for the call in progress on this thread.
+ */
+static inline void ascend_claim_launch(void)
+{
+    ascend_thread.launch_reported = true;
+}
+
+/*
+ * Once a tool has accepted its mstx heap, ATB keeps a dangling pointer in the operator's pack, and
+ * uses it if the operator later runs with no workspace. A probe that clears that pointer sets this
+ * from its constructor, to a function that says whether it can for the ATB that is loaded.
+ * Otherwise the mstx source declines ATB's heaps, and there is no ATB pool.
+ */
+MS_API bool (*ascend_atb_is_guarded)(void);
+
+/* ---- Names ---- */
+
+/* The key of a string literal. */
+#define ASCEND_KEY(literal)                                                                        \
+    __extension__({                                                                                \
+        static ms_key kept_;                                                                       \
+        ms_key key_ = __atomic_load_n(&kept_, __ATOMIC_ACQUIRE);                                   \
+        if (!key_)                                                                                 \
+            __atomic_store_n(&kept_, key_ = ms_probe_name(literal, sizeof(literal) - 1),           \
+                             __ATOMIC_RELEASE);                                                    \
+        key_;                                                                                      \
+    })
+
+/* ---- Copies and fills ---- */
+
+/* A call that touches memory: its name, and the library that it belongs to. */
+struct ascend_call {
+    ms_key name;
+    ms_key category;
+};
+
+enum { ASCEND_HOST_TO_HOST, ASCEND_HOST_TO_DEVICE, ASCEND_DEVICE_TO_HOST, ASCEND_ANY_DIRECTION };
+
+static inline bool ascend_wants_accesses(void)
+{
+    return ms_probe_wants() & (MS_WANT_OP_ACCESS | MS_WANT_KERNEL_ACCESS);
+}
+
+/* A read of `from` and a write of `to`. Either may be NULL. */
+MS_API void ascend_copy(struct ascend_call call, const void *to, const void *from, uint64_t size,
+                        int direction);
+/* Each side is reported as the one range that holds all its rows. */
+MS_API void ascend_copy_rows(struct ascend_call call, const void *to, uint64_t to_pitch,
+                             const void *from, uint64_t from_pitch, uint64_t width, uint64_t height,
+                             int direction);
+MS_API void ascend_copy_batch(struct ascend_call call, void *const *to, void *const *from,
+                              const size_t *sizes, size_t count);
+
+#endif

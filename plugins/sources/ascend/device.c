@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns the device numbers of a program into the driver's. */
+#include "hook.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+int rtGetDevice(int32_t *user);
+int rtsGetLogicDevIdByUserDevId(int32_t user, int32_t *logical);
+
+static ms_device opened[ASCEND_MAX_DEVICES];
+
+static ms_device known_device(uint32_t user)
+{
+    return user < ASCEND_MAX_DEVICES ? __atomic_load_n(&opened[user], __ATOMIC_RELAXED) : 0;
+}
+
+/* As the runtime does, this keeps the items before the first bad one. */
+static ms_device listed_device(uint32_t user)
+{
+    const char *item = getenv("ASCEND_RT_VISIBLE_DEVICES");
+    for (uint32_t position = 0; item; position++) {
+        size_t digits = strspn(item, "0123456789");
+        if (digits == 0 || digits > 9 || (item[digits] && item[digits] != ','))
+            break;
+        if (position == user)
+            return ASCEND_NPU(strtoul(item, NULL, 10));
+        item = item[digits] ? item + digits + 1 : NULL;
+    }
+    return ASCEND_NPU(user);
+}
+
+ms_device ascend_named_device(uint32_t user)
+{
+    ms_device device = known_device(user);
+    return device ? device : listed_device(user);
+}
+
+/* The runtime knows best: the program may have changed the variable since it was read. */
+ms_device ascend_opened_device(uint32_t user)
+{
+    ms_device device = known_device(user);
+    if (device)
+        return device;
+    int saved_errno = errno;
+    int32_t logical;
+    typeof(rtsGetLogicDevIdByUserDevId) *convert =
+        ASCEND_REAL(rtsGetLogicDevIdByUserDevId, IN_RUNTIME);
+    device = convert && convert((int32_t)user, &logical) == 0 ? ASCEND_NPU(logical)
+                                                              : listed_device(user);
+    if (user < ASCEND_MAX_DEVICES)
+        __atomic_store_n(&opened[user], device, __ATOMIC_RELAXED);
+    errno = saved_errno;
+    return device;
+}
+
+ms_device ascend_current_device(void)
+{
+    int saved_errno = errno;
+    int32_t user;
+    typeof(rtGetDevice) *get = ASCEND_REAL(rtGetDevice, IN_RUNTIME);
+    bool found = get && get(&user) == 0;
+    errno = saved_errno;
+    return found ? ascend_opened_device(user) : 0;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The books of one mstx domain in one process. */
+#ifndef MS_MSTX_DOMAIN_H
+#define MS_MSTX_DOMAIN_H
+
+#include "protocol.h"
+
+#include <memscope/plugin.h>
+
+struct domain;
+
+/* One message, and where it applies. */
+struct context {
+    ms_instance *self;
+    struct domain *domain;
+    const ms_message *message;
+    const struct mstx_message *call;
+};
+
+/* How a sender's calls are to be read. */
+struct dialect {
+    size_t books_size;
+    void (*apply)(const struct context *context, void *books);
+    void (*forget)(void *books);
+};
+
+extern const struct dialect plain_dialect, workspace_dialect;
+
+struct domain {
+    const ms_allocator *allocator;
+    const struct dialect *dialect;
+    void *books;
+};
+
+/* Publishes an event of the domain's pool, as from the thread that sent the message. */
+void domain_publish(const struct context *context, ms_kind kind, ms_device device, uint64_t address,
+                    uint64_t size);
+
+#endif

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The mstx source: names its probe to the program, and hands each message to its domain. */
+#include "domain.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* torch_npu and MindSpore report their pools only when a file of this name is preloaded. */
+#define PROBE "libascend_kernel_hook.so"
+#define TOOL_VARIABLE "MSTX_INJECTION_PATH"
+
+void domain_publish(const struct context *context, ms_kind kind, ms_device device, uint64_t address,
+                    uint64_t size)
+{
+    const ms_message *message = context->message;
+    ms_publish(context->self, &(ms_event){.kind = kind,
+                                          .device = device,
+                                          .time = message->time,
+                                          .thread = message->thread,
+                                          .allocator = context->domain->allocator,
+                                          .address = address,
+                                          .size = size,
+                                          .stack = kind == MS_ALLOC ? message->stack : NULL});
+}
+
+/* A custom domain must not pour its blocks into a pool of another source. */
+static const ms_allocator *custom_allocator(ms_instance *self, const char *name)
+{
+    static const char *const taken[] = {
+        "HAL", "HOST_PINNED",   "HOST_REGISTERED", "STREAM_POOL", "IMPORTED", "ALIAS", "IPC",
+        "PTA", "PTA_WORKSPACE", "MINDSPORE",       "ATB",         "TORCH",    "HEAP",  "MMAP",
+        ""};
+    bool clashes = false;
+    for (size_t i = 0; i < MS_COUNT(taken); i++)
+        clashes |= strcmp(name, taken[i]) == 0;
+    char *pool = ms_format("%s%s", clashes ? "mstx:" : "", name);
+    const ms_allocator *allocator = ms_allocator_get(self, pool, NULL, MS_LEVEL_POOL);
+    free(pool);
+    return allocator;
+}
+
+static struct domain *new_domain(ms_instance *self, const char *name)
+{
+    struct domain *domain = ms_alloc(1, sizeof(*domain));
+    domain->dialect = &plain_dialect;
+    if (strcmp(name, WORKSPACE_DOMAIN) == 0) {
+        domain->dialect = &workspace_dialect;
+        domain->allocator = ms_allocator_get(self, "PTA_WORKSPACE", NULL, MS_LEVEL_POOL);
+    } else if (strcmp(name, ATB_DOMAIN) == 0) {
+        domain->allocator = ms_allocator_get(self, "ATB", NULL, MS_LEVEL_NESTED);
+    } else {
+        domain->allocator = custom_allocator(self, name);
+    }
+    domain->books = ms_alloc(1, domain->dialect->books_size);
+    return domain;
+}
+
+static void receive(ms_instance *self, void *state, const ms_message *message)
+{
+    const struct mstx_message *call = message->data;
+    const ms_name *name =
+        message->size == sizeof(*call) ? ms_name_of_key(self, call->domain) : NULL;
+    if (!name)
+        return;
+    ms_map *domains = MS_TABLE_AT(state, message->thread->process->index, ms_map);
+    struct domain *domain = ms_map_get(domains, name->index);
+    if (!domain)
+        ms_map_put(domains, name->index, domain = new_domain(self, name->text));
+    domain->dialect->apply(&(struct context){self, domain, message, call}, domain->books);
+}
+
+static void forget_domain(void *item)
+{
+    struct domain *domain = item;
+    domain->dialect->forget(domain->books);
+    free(domain->books);
+    free(domain);
+}
+
+static void forget_process(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    ms_map_free(MS_TABLE_AT(state, event->process->index, ms_map), forget_domain);
+}
+
+/* mstx serves one tool, so one that the user has named keeps its place. */
+static void name_tool(ms_instance *self)
+{
+    const char *chosen = getenv(TOOL_VARIABLE);
+    if (chosen && *chosen && strcmp(basename(chosen), PROBE) != 0) {
+        ms_notice(self, NULL, "mstx",
+                  "%s names another tool, %s, which gets the program's marks, steps and pools; "
+                  "unset it to see them",
+                  TOOL_VARIABLE, chosen);
+        return;
+    }
+    const char *plugin = ms_plugin_path(self);
+    char *probe = ms_format("%.*s%s", (int)(basename(plugin) - plugin), plugin, PROBE);
+    ms_program_setenv(self, TOOL_VARIABLE, probe);
+    free(probe);
+}
+
+static void start(ms_instance *self, void *state)
+{
+    (void)state;
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), forget_process);
+    if (ms_is_live(self))
+        name_tool(self);
+}
+
+static void stop(ms_instance *self, void *state)
+{
+    (void)self;
+    ms_table_free(state);
+}
+
+MS_PLUGIN(.name = "mstx",
+          .help = "mstx marks, ranges and steps, and the pools of torch_npu, MindSpore and ATB",
+          .role = MS_SOURCE, .state_size = sizeof(ms_table), .probe = PROBE, .open = start,
+          .receive = receive, .close = stop);
