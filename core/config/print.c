@@ -175,8 +175,9 @@ static void print_capture(const struct ms_settings *settings, FILE *out)
         fprintf(out, "python:%u", settings->python_depth);
     if (!settings->native_depth && !settings->python_depth)
         fputs("none", out);
-    print_bits("events", ms_event_names, settings->events, out);
-    /* Writing the default level asks for more than leaving it out. */
+    /* Writing these two defaults means more than leaving them out, so they stay comments. */
+    bool chosen = settings->events_given || settings->events != ms_settings_default().events;
+    print_bits(chosen ? "events" : "# events", ms_event_names, settings->events, out);
     print_bits(settings->level_given ? "level" : "# level", ms_level_names, settings->levels, out);
     print_window(settings, out);
 }

@@ -229,3 +229,17 @@ def test_format_chooses_a_dump_and_keeps_the_other_sinks(memscope, tmp_path):
         (["--format=DB", "--format=csv"], ["csv", "chrome_json", "sqlite"]),
     ]:
         assert names(checked(memscope, "-c", "p.yaml", *flags), "sinks") == sinks
+
+
+def test_analysis_takes_msmemscopes_values(memscope):
+    pipeline = checked(memscope, "--analysis=leaks,inefficient,oom:25")
+    assert names(pipeline, "analyzers") == ["leak", "inefficiency", "oom"]
+    assert options(pipeline, "oom")["top"] == 25
+    assert pipeline["capture"]["events"] == ["alloc", "free", "launch", "access"]
+    pipeline = checked(memscope, "--events=alloc,free", "--analysis=inefficient")
+    assert pipeline["capture"]["events"] == ["alloc", "free"]
+
+
+def test_a_peak_budget_is_a_gate(memscope):
+    memscope("-c", "heap", "--fail-on", "peak=1TiB", "--", "ls")
+    assert "budget" in memscope("-c", "heap", "--fail-on", "peak=1", "--", "ls", status=23).stderr

@@ -326,3 +326,10 @@ def test_the_full_pipeline_has_every_sink(memscope):
     listed = [line.split() for line in memscope("plugins").stdout.splitlines()]
     sinks = [name for name, role, *_ in listed if role == "sink"]
     assert sorted(names(checked(memscope, "-c", "full"), "sinks")) == sinks
+
+
+@pytest.mark.parametrize("file", SHIPPED)
+def test_a_printed_pipeline_prints_the_same_again(memscope, tmp_path, file):
+    printed = memscope("check", "-c", file).stdout
+    (tmp_path / "p.yaml").write_text(printed)
+    assert memscope("check", "-c", "p.yaml").stdout == printed
