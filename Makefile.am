@@ -29,6 +29,7 @@ UNIT_TESTS =
 
 include conf/local.mk
 include core/local.mk
+include proto/local.mk
 include plugins/local.mk
 include t/local.mk
 

@@ -6,3 +6,4 @@ fail_on: [leak, oom]
 
 # The recording is all that is kept: `memscope replay` makes any other output from it.
 sinks:
+  - protobuf

@@ -13,3 +13,4 @@ analyzers:
   - oom
 
 sinks:
+  - protobuf

@@ -10,3 +10,4 @@ sinks:
   - chrome_json
   - csv
   - sqlite
+  - protobuf

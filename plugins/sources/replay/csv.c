@@ -108,8 +108,9 @@ static struct cell quoted_cell(struct scan *scan)
 
 static struct cell next_cell(struct scan *scan)
 {
-    const char *start = scan->at = past_spaces(scan, scan->at);
-    if (start < scan->end && *start == '"')
+    const char *start = scan->at;
+    scan->at = past_spaces(scan, start);
+    if (scan->at < scan->end && *scan->at == '"')
         return quoted_cell(scan);
     while (!ends_cell(scan, scan->at))
         scan->at++;
@@ -253,6 +254,18 @@ static bool is_decoration(const struct scan *scan)
            (event < scan->count && !numbers && scan->count >= layout->needed);
 }
 
+/* The csv sink puts an apostrophe before what a spreadsheet would take for a formula. */
+static void remove_guards(struct scan *scan)
+{
+    for (struct cell *cell = scan->cells; cell < scan->cells + scan->count; cell++) {
+        size_t at = 0;
+        while (at < cell->length && cell->text[at] == '\'')
+            at++;
+        if (at && at < cell->length && cell->text[at] && strchr("=+-@\t\r", cell->text[at]))
+            cell_skip(cell, "'");
+    }
+}
+
 /* Returns false where the rest of the file cannot be read. */
 static bool read_row(struct csv *csv)
 {
@@ -264,6 +277,8 @@ static bool read_row(struct csv *csv)
     }
     if (!has_shape(&scan))
         scan_row(&scan, csv, true);
+    else
+        remove_guards(&scan);
 
     if (!scan.ended && (scan.at < csv->end || !csv->drained)) {
         dump_damage(csv->dump, "a row is longer than %d MiB, so the rest was not read",

@@ -17,9 +17,7 @@ void dump_damage(struct dump *dump, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    char *message = ms_format("%s, %s %zu: %s", dump->path, dump->unit, dump->place, cause);
-    dump->first_damage = ms_utf8_copy(message, strlen(message));
-    free(message);
+    dump->first_damage = ms_format("%s, %s %zu: %s", dump->path, dump->unit, dump->place, cause);
 }
 
 void dump_report(const struct dump *dump)
@@ -73,7 +71,8 @@ void dump_sort(struct dump *dump)
 /* msMemScope writes a file for each device, and copies the rows that have none into each. */
 bool dump_same_job(const struct dump *one, const struct dump *other)
 {
-    if (!one->first_shared.time || row_compare(&one->first_shared, &other->first_shared))
+    if (one->host || !one->first_shared.time ||
+        row_compare(&one->first_shared, &other->first_shared))
         return false;
     size_t cursor = 0;
     for (void *device; (device = ms_map_next(&one->devices, &cursor));)

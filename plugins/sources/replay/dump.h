@@ -51,6 +51,11 @@ struct row_extra {
     uint64_t stream;
     uint64_t id;
     uint64_t value;
+    struct {
+        uint32_t parent_pid;
+        uint32_t rank_plus_one;
+        bool forked;
+    } birth;
     int64_t shape[];
 };
 
@@ -61,6 +66,7 @@ struct row {
     uint64_t size;
     uint64_t total; /* of the pool or device, or UNKNOWN_SIZE */
     const ms_allocator *allocator;
+    const ms_name *host; /* NULL for that of the dump */
     const ms_name *name;
     const ms_stack *stack;
     const ms_label *labels;
@@ -75,7 +81,8 @@ struct row {
 struct dump {
     ms_instance *self;
     const char *path;
-    struct dump *next; /* of the same job */
+    const ms_name *host; /* only the dumps of our own sinks name one */
+    struct dump *next;   /* of the same job */
     struct row *rows;
     size_t played;
     size_t count;

@@ -113,7 +113,8 @@ static const ms_frame *frame_of(struct dump *dump, struct cell text, uint32_t la
 static const ms_stack *push_lines(struct dump *dump, const ms_stack *stack, struct cell text,
                                   uint32_t language)
 {
-    for (const char *end = cell_end(text); end > text.text;) {
+    for (const char *end = cell_end(text);
+         end > text.text && (!stack || stack->depth < MAX_STACK_DEPTH);) {
         const char *start = end;
         while (start > text.text && start[-1] != '\n' && start[-1] != '\r')
             start--;

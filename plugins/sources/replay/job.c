@@ -6,7 +6,7 @@
 
 #define STEP_RANGE "step start"
 
-enum step_source { STEPS_UNSEEN, STEPS_BY_RANGE, STEPS_BY_CALL };
+enum step_source { STEPS_UNSEEN, STEPS_BY_RANGE, STEPS_BY_CALL, STEPS_STATED };
 
 struct open_range {
     uint64_t id;
@@ -37,11 +37,17 @@ struct job {
     ms_map processes;
 };
 
-static struct process *process_of(struct job *job, uint32_t pid)
+static const ms_name *host_of(const struct job *job, const struct row *row)
 {
-    struct process *process = ms_map_get(&job->processes, pid);
+    return row->host ? row->host : job->host;
+}
+
+static struct process *process_of(struct job *job, const struct row *row)
+{
+    uint64_t key = (uint64_t)host_of(job, row)->index << 32 | row->pid;
+    struct process *process = ms_map_get(&job->processes, key);
     if (!process)
-        ms_map_put(&job->processes, pid, process = ms_alloc(1, sizeof *process));
+        ms_map_put(&job->processes, key, process = ms_alloc(1, sizeof *process));
     return process;
 }
 
@@ -82,8 +88,7 @@ static void begin_range(struct job *job, struct process *process, ms_event *even
     event->id = range.id;
     if (range.step)
         publish_step(job, event, MS_STEP_BEGIN, range.step, 0);
-    else
-        ms_publish(job->self, event);
+    ms_publish(job->self, event);
 }
 
 #define MAX_RANGE_SEARCH 4096
@@ -108,10 +113,9 @@ static void end_range(struct job *job, struct process *process, ms_event *event,
     if (!range)
         return;
     event->id = range->id;
+    ms_publish(job->self, event);
     if (range->step)
         publish_step(job, event, MS_STEP_END, range->step, 0);
-    else
-        ms_publish(job->self, event);
     process->range_count--;
     memmove(range, range + 1,
             (size_t)(process->ranges + process->range_count - range) * sizeof *range);
@@ -143,6 +147,11 @@ static void publish_device_memory(struct job *job, const struct row *row, const 
     ms_publish(job->self, &event);
 }
 
+static uint64_t device_time(const struct row *row)
+{
+    return row->extra && row->extra->value ? row->extra->value : row->time;
+}
+
 static void play_task(struct job *job, struct process *process, const struct row *row,
                       ms_event *event)
 {
@@ -154,28 +163,43 @@ static void play_task(struct job *job, struct process *process, const struct row
     }
     const struct row *start = ms_map_remove(&process->started, key);
     event->kind = MS_DEVICE_TASK;
-    event->start = start ? start->time : row->time;
-    event->duration = row->time - event->start;
+    event->start = device_time(start ? start : row);
+    event->duration = device_time(row) > event->start ? device_time(row) - event->start : 0;
     ms_publish(job->self, event);
 }
 
-static ms_event event_of(struct job *job, struct process *process, const struct row *row)
+/* Our own sinks write a row for this. Else a process begins with whatever it did first. */
+static void begin_process(struct job *job, struct process *process, const struct row *row)
 {
-    if (!process->process)
-        process->process = ms_process_begin(job->self, &(ms_process){
-                                                           .host = job->host,
-                                                           .command = ms_intern(job->self, ""),
-                                                           .pid = row->pid,
-                                                           .rank = -1,
-                                                           .begin_time = row->time,
-                                                       });
+    ms_process facts = {.host = host_of(job, row),
+                        .command = ms_intern(job->self, ""),
+                        .pid = row->pid,
+                        .rank = -1,
+                        .begin_time = row->time};
+    if (row->kind == MS_PROCESS_BEGIN) {
+        process->step_source = STEPS_STATED;
+        ms_map_free(&process->reserved, NULL);
+        facts.command = row->name ? row->name : facts.command;
+    }
+    if (row->kind == MS_PROCESS_BEGIN && row->extra) {
+        facts.parent_pid = row->extra->birth.parent_pid;
+        facts.rank = (int32_t)(row->extra->birth.rank_plus_one - 1);
+        facts.forked = row->extra->birth.forked;
+    }
+    process->process = ms_process_begin(job->self, &facts);
+}
+
+static ms_event event_of(struct job *job, const struct process *process, const struct row *row)
+{
     ms_event event = {
         .kind = row->kind,
         .flags = row->flags,
         .device = row->device,
         .time = row->time,
         .process = process->process,
-        .thread = ms_thread_get(job->self, process->process, row->tid ? row->tid : row->pid),
+        .thread = process->process && row->tid
+                      ? ms_thread_get(job->self, process->process, row->tid)
+                      : NULL,
         .allocator = row->allocator,
         .address = row->address,
         .size = row->size,
@@ -190,18 +214,30 @@ static ms_event event_of(struct job *job, struct process *process, const struct 
         event.tensor = extra->tensor.shape || extra->tensor.dtype ? &extra->tensor : NULL;
         event.stream = extra->stream;
         event.id = extra->id;
+        event.value = extra->value;
     }
     return event;
 }
 
 static void play_row(struct job *job, const struct row *row)
 {
-    struct process *process = process_of(job, row->pid);
+    struct process *process = process_of(job, row);
     /* Real ones are stamped just before a start. The rest were invented for live blocks. */
     if (row->kind == ROW_SHADOW_FREE && row->time > process->last_start)
         return;
+    bool is_remark = row->kind == MS_NOTICE || row->kind == MS_LOSS;
+    if (row->kind == MS_PROCESS_BEGIN || (!process->process && !is_remark))
+        begin_process(job, process, row);
     ms_event event = event_of(job, process, row);
     switch (row->kind) {
+    case MS_PROCESS_BEGIN:
+        return;
+    case MS_PROCESS_END:
+        process->process = NULL;
+        break;
+    case MS_POOL_SIZE:
+        publish_pool_size(job, process, row, &event);
+        return;
     case ROW_SHADOW_FREE:
         event.kind = MS_FREE;
         break;
@@ -211,7 +247,9 @@ static void play_row(struct job *job, const struct row *row)
         break;
     case MS_CAPTURE_START:
     case MS_SNAPSHOT:
-        publish_device_memory(job, row, &event);
+        if (process->step_source != STEPS_STATED)
+            publish_device_memory(job, row, &event);
+        event.value = 0;
         break;
     case MS_RANGE_BEGIN:
         begin_range(job, process, &event, row->tid);
@@ -224,10 +262,10 @@ static void play_row(struct job *job, const struct row *row)
         play_task(job, process, row, &event);
         return;
     case ROW_STEP_DONE:
-        if (counts_steps(process, STEPS_BY_CALL)) {
+        if (counts_steps(process, STEPS_BY_CALL) || process->step_source == STEPS_STATED)
             publish_step(job, &event, MS_STEP_END, event.id, 0);
+        if (process->step_source == STEPS_BY_CALL)
             publish_step(job, &event, MS_STEP_BEGIN, event.id + 1, MS_EVENT_IMPLIED);
-        }
         return;
     default:
         break;
@@ -297,12 +335,12 @@ static void close_job(struct input *input)
 struct input *job_open(struct dump *dumps, const ms_name *host)
 {
     struct job *job = ms_alloc(1, sizeof *job);
-    *job = (struct job){{0, play, close_job}, dumps->self, host, dumps};
+    *job = (struct job){{0, play, close_job}, dumps->self, dumps->host ? dumps->host : host, dumps};
     for (struct dump *dump = dumps; dump; dump = dump->next) {
         for (size_t i = 0; i < dump->count; i++) {
             const struct row *row = &dump->rows[i];
-            if (row->kind == MS_CAPTURE_START && process_of(job, row->pid)->last_start < row->time)
-                process_of(job, row->pid)->last_start = row->time;
+            if (row->kind == MS_CAPTURE_START && process_of(job, row)->last_start < row->time)
+                process_of(job, row)->last_start = row->time;
         }
     }
     return &job->input;

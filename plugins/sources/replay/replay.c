@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define SQLITE_MAGIC "SQLite format 3"
+#define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 
 struct replay {
     struct files files;
@@ -28,6 +29,12 @@ static bool open_file(ms_instance *self, struct replay *replay, size_t index)
     }
     char magic[sizeof SQLITE_MAGIC] = {0};
     bool seekable = pread(fd, magic, sizeof magic, 0) >= 0;
+    if (!memcmp(magic, ZSTD_MAGIC, strlen(ZSTD_MAGIC))) {
+        struct input *input = recording_open(self, fd, path);
+        if (input)
+            replay->inputs[replay->input_count++] = input;
+        return input != NULL;
+    }
 
     struct dump *dump = &replay->dumps[index];
     *dump = (struct dump){.self = self, .path = path};

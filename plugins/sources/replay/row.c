@@ -1,26 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Makes a row of a dump's cells. */
-#include "dump.h"
+#include "draft.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 /* Old dumps hold microseconds under any header. As nanoseconds, this is a day in 1973. */
 #define MICROSECONDS_BELOW UINT64_C(100000000000000000)
 #define MAX_SHOWN 60
 
-/* The row that is being made. */
-struct draft {
-    struct dump *dump;
-    struct cell cells[COLUMN_COUNT];
-    struct row row;
-    bool has_address;
-    bool has_size;
-    bool shadow;
-    bool damaged;
-};
-
-static void complain(struct draft *draft, const char *what, struct cell text, const char *why)
+void draft_complain(struct draft *draft, const char *what, struct cell text, const char *why)
 {
     if (!draft->damaged)
         dump_damage(draft->dump, "%s \"%.*s\" %s", what,
@@ -28,88 +16,101 @@ static void complain(struct draft *draft, const char *what, struct cell text, co
     draft->damaged = true;
 }
 
-static uint64_t number(struct draft *draft, const char *what, struct cell text, uint64_t most)
+uint64_t draft_number(struct draft *draft, const char *what, struct cell text, uint64_t most)
 {
     uint64_t value;
     enum number quality = cell_number(text, &value);
     if (quality == NUMBER_ROUNDED)
-        complain(draft, what, text, "has lost digits, as in a spreadsheet: use the original file");
+        draft_complain(draft, what, text,
+                       "has lost digits, as in a spreadsheet: use the original file");
     else if (quality == NUMBER_BAD || value > most)
-        complain(draft, what, text, "is not a valid number");
+        draft_complain(draft, what, text, "is not a valid number");
     return value;
 }
 
-static const ms_name *name_of(const struct draft *draft, struct cell text)
+const ms_name *draft_name(const struct draft *draft, struct cell text)
 {
     return cell_absent(text) ? NULL : ms_intern_bytes(draft->dump->self, text.text, text.length);
 }
 
-static struct row_extra *extra(struct draft *draft)
+struct row_extra *draft_extra(struct draft *draft)
 {
     if (!draft->row.extra)
         draft->row.extra = ms_alloc(1, sizeof *draft->row.extra);
     return draft->row.extra;
 }
 
-static void set_text(struct draft *draft, struct cell text)
+void draft_text(struct draft *draft, struct cell text)
 {
-    free(extra(draft)->text);
-    extra(draft)->text = ms_utf8_copy(text.text, text.length);
-}
-
-static void add_label(struct draft *draft, struct cell key, struct cell value)
-{
-    if (!cell_absent(key) && !cell_absent(value))
-        draft->row.labels = ms_label_with(draft->dump->self, draft->row.labels, name_of(draft, key),
-                                          name_of(draft, value));
+    free(draft_extra(draft)->text);
+    draft_extra(draft)->text = ms_utf8_copy(text.text, text.length);
 }
 
 /* ---- The Event and Event Type columns ---- */
 
 static const struct meaning {
     const char *event;
-    const char *type; /* NULL for any */
+    const char *type; /* NULL for any; a leading _ follows a category */
     uint16_t kind;
     uint16_t flags;
-    const char *category;
 } meanings[] = {
     {"MALLOC", NULL, MS_ALLOC},
     {"FREE", NULL, MS_FREE},
-    {"OP_LAUNCH", "ATEN_START", MS_OP_BEGIN, 0, "ATEN"},
-    {"OP_LAUNCH", "ATEN_END", MS_OP_END, 0, "ATEN"},
-    {"OP_LAUNCH", "ATB_START", MS_OP_BEGIN, 0, "ATB"},
-    {"OP_LAUNCH", "ATB_END", MS_OP_END, 0, "ATB"},
+    {"OP_LAUNCH", "_START", MS_OP_BEGIN},
+    {"OP_LAUNCH", "_END", MS_OP_END},
     {"ACCESS", "READ", MS_ACCESS, MS_EVENT_READ},
     {"ACCESS", "WRITE", MS_ACCESS, MS_EVENT_WRITE},
     {"ACCESS", NULL, MS_ACCESS},
     {"KERNEL_LAUNCH", "KERNEL_LAUNCH", MS_LAUNCH},
     {"KERNEL_LAUNCH", "KERNEL_EXECUTE_START", ROW_TASK_START},
     {"KERNEL_LAUNCH", "KERNEL_EXECUTE_END", ROW_TASK_END},
-    {"KERNEL_LAUNCH", "KERNEL_START", MS_KERNEL_BEGIN, 0, "ATB"},
-    {"KERNEL_LAUNCH", "KERNEL_END", MS_KERNEL_END, 0, "ATB"},
+    {"KERNEL_LAUNCH", "KERNEL_START", MS_KERNEL_BEGIN},
+    {"KERNEL_LAUNCH", "KERNEL_END", MS_KERNEL_END},
     {"MSTX", "Mark", MS_MARK},
     {"MSTX", "Range_start", MS_RANGE_BEGIN},
     {"MSTX", "Range_end", MS_RANGE_END},
     {"SYSTEM", "START_TRACE", MS_CAPTURE_START},
     {"SYSTEM", "STOP_TRACE", MS_CAPTURE_STOP},
     {"SYSTEM", "STEP", ROW_STEP_DONE},
+    {"SYSTEM", "STEP_START", MS_STEP_BEGIN},
     {"SYSTEM", NULL, MS_SYSTEM},
     {"SNAPSHOT", NULL, MS_SNAPSHOT},
     {"OOM_DETAIL", "OOM_TRIGGER", MS_OOM},
     /* Lists of live blocks, which the other rows already imply. */
     {"OOM_DETAIL", NULL, ROW_IGNORED},
     {"LIVE", NULL, ROW_IGNORED},
+    /* Only our own sinks write the rest. */
+    {"MOVE", NULL, MS_MOVE},
+    {"SAMPLE", "POOL_SIZE", MS_POOL_SIZE},
+    {"SAMPLE", "DEVICE_MEMORY", MS_DEVICE_MEMORY},
+    {"SAMPLE", "RESIDENT", MS_RESIDENT},
+    {"SCOPE", "SCOPE_START", MS_SCOPE_BEGIN},
+    {"SCOPE", "SCOPE_END", MS_SCOPE_END},
+    {"LABEL", NULL, MS_LABEL},
+    {"WATCH", "CONTENT", MS_CONTENT},
+    {"PROCESS", "PROCESS_START", MS_PROCESS_BEGIN},
+    {"PROCESS", "PROCESS_END", MS_PROCESS_END},
+    {"PROCESS", "THREAD_NAME", MS_THREAD_NAME},
+    {"NOTICE", NULL, MS_NOTICE},
+    {"LOSS", NULL, MS_LOSS},
 };
+
+static bool is_type(struct cell type, const char *word)
+{
+    if (word[0] == '_' && type.length > strlen(word))
+        type = cell_between(cell_end(type) - strlen(word), cell_end(type));
+    return cell_is(type, word);
+}
 
 static const struct meaning *meaning_of(struct cell event, struct cell type)
 {
     for (const struct meaning *at = meanings; at < meanings + MS_COUNT(meanings); at++)
-        if (cell_is(event, at->event) && (!at->type || cell_is(type, at->type)))
+        if (cell_is(event, at->event) && (!at->type || is_type(type, at->type)))
             return at;
     return NULL;
 }
 
-static const ms_allocator *allocator_of(struct draft *draft, struct cell name)
+const ms_allocator *draft_allocator(struct draft *draft, struct cell name)
 {
     static const struct {
         const char *name;
@@ -133,8 +134,8 @@ static const ms_allocator *allocator_of(struct draft *draft, struct cell name)
         if (cell_is(name, pools[i].name))
             return ms_allocator_get(self, pools[i].name, pools[i].family, pools[i].level);
     if (!cell_absent(name))
-        return ms_allocator_get(self, name_of(draft, name)->text, NULL, MS_LEVEL_POOL);
-    complain(draft, "the Event Type", name, "names no pool");
+        return ms_allocator_get(self, draft_name(draft, name)->text, NULL, MS_LEVEL_POOL);
+    draft_complain(draft, "the Event Type", name, "names no pool");
     return NULL;
 }
 
@@ -146,7 +147,7 @@ static void read_time(struct draft *draft)
     uint64_t time;
     enum number quality = cell_number(text, &time);
     if (quality == NUMBER_BAD || !time || time > INT64_MAX)
-        complain(draft, "the Timestamp", text, "is not a valid number");
+        draft_complain(draft, "the Timestamp", text, "is not a valid number");
     draft->dump->rounded_times += quality == NUMBER_ROUNDED;
     draft->dump->whole_times += quality == NUMBER_EXACT && time % 10000 == 0;
     bool microseconds = time >= MICROSECONDS_BELOW / 1000 && time < INT64_MAX / 1000;
@@ -158,7 +159,7 @@ static uint32_t read_id(struct draft *draft, const char *what, enum column colum
     struct cell text = draft->cells[column];
     return cell_is(text, "N/A") || cell_is(text, "-1")
                ? 0
-               : (uint32_t)number(draft, what, text, UINT32_MAX);
+               : (uint32_t)draft_number(draft, what, text, UINT32_MAX);
 }
 
 static ms_device read_device(struct draft *draft)
@@ -171,113 +172,7 @@ static ms_device read_device(struct draft *draft)
     bool cuda = cell_skip(&text, "cuda:");
     cell_skip(&text, "npu:");
     return MS_DEVICE(cuda ? MS_DEVICE_CUDA : MS_DEVICE_NPU,
-                     number(draft, "the Device Id", text, UINT16_MAX));
-}
-
-/* ---- The Attr column ---- */
-
-/* torch.Size([2, 3]) or [2,3,] */
-static void read_shape(struct draft *draft, struct cell text)
-{
-    int64_t shape[MS_MAX_RANK];
-    uint32_t rank = 0;
-    cell_take(&text, '[');
-    for (text = cell_take(&text, ']'); text.length && rank < MS_MAX_RANK;) {
-        struct cell item = cell_trim(cell_take(&text, ','));
-        bool negative = cell_skip(&item, "-");
-        uint64_t length;
-        if (cell_number(item, &length))
-            shape[rank++] = (int64_t)(negative ? -length : length);
-    }
-    struct row_extra *wider = ms_alloc(1, sizeof *wider + rank * sizeof *shape);
-    *wider = *extra(draft);
-    wider->tensor.shape = memcpy(wider->shape, shape, rank * sizeof *shape);
-    wider->tensor.rank = rank;
-    free(draft->row.extra);
-    draft->row.extra = wider;
-}
-
-static void read_size(struct draft *draft, struct cell text)
-{
-    cell_skip(&text, "-"); /* the frees of old dumps */
-    draft->row.size = number(draft, "the size", text, INT64_MAX);
-    draft->has_size = true;
-}
-
-static void block_attribute(struct draft *draft, struct cell key, struct cell value)
-{
-    /* Replaying works these out again. */
-    static const char *const derived[] = {"allocation_id", "used", "pinned", "inefficient_type"};
-    if (cell_is(key, "shadow")) {
-        draft->shadow = cell_is(value, "true");
-        return;
-    }
-    for (size_t i = 0; i < MS_COUNT(derived); i++)
-        if (cell_is(key, derived[i]))
-            return;
-    if (draft->row.kind == MS_ALLOC)
-        add_label(draft, key, value);
-}
-
-static void other_attribute(struct draft *draft, struct cell key, struct cell value)
-{
-    if (cell_is(key, "type"))
-        extra(draft)->category =
-            ms_intern(draft->dump->self, cell_is(value, "ATB") ? "ATB" : "ATEN");
-    else if (cell_is(key, "dtype"))
-        extra(draft)->tensor.dtype = name_of(draft, value);
-    else if (cell_is(key, "format"))
-        extra(draft)->tensor.format = name_of(draft, value);
-    else if (cell_is(key, "shape"))
-        read_shape(draft, value);
-    else if (cell_is(key, "path"))
-        set_text(draft, value);
-    else if (cell_is(key, "streamId") || cell_is(key, "steamId"))
-        cell_number(value, &extra(draft)->stream);
-    else if (cell_is(key, "taskId") || cell_is(key, "workspace_ptr"))
-        cell_number(value, &draft->row.address);
-    else if (cell_is(key, "workspace_size") || cell_is(key, "req_size"))
-        read_size(draft, value);
-    else if (cell_is(key, "free"))
-        cell_number(value, &extra(draft)->value);
-    else if (cell_is(key, "func"))
-        draft->row.name = name_of(draft, value);
-}
-
-static void add_snapshot_line(struct draft *draft, struct cell key, struct cell value)
-{
-    const char *before = extra(draft)->text ? extra(draft)->text : "";
-    if (strlen(before) + key.length + value.length >= MS_MAX_TEXT)
-        return;
-    char *text = ms_format("%s%.*s=%.*s\n", before, (int)key.length, key.text, (int)value.length,
-                           value.text);
-    set_text(draft, cell_of(text));
-    free(text);
-}
-
-static void read_attributes(struct draft *draft)
-{
-    struct row *row = &draft->row;
-    struct cell cell = draft->cells[COLUMN_ATTR], key, value;
-    if (cell.length && cell.text[0] == '{' && cell_end(cell)[-1] != '}')
-        complain(draft, "the Attr", cell, "has no closing brace");
-    for (struct attributes walk = attributes_of(cell); attributes_next(&walk, &key, &value);) {
-        if (row->kind == MS_SNAPSHOT)
-            add_snapshot_line(draft, key, value);
-        if (cell_is(key, "addr")) {
-            row->address = number(draft, "the address", value, UINT64_MAX);
-            draft->has_address = true;
-        } else if (cell_is(key, "size")) {
-            read_size(draft, value);
-        } else if (cell_is(key, "total")) {
-            if (cell_number(value, &row->total) != NUMBER_EXACT)
-                row->total = UNKNOWN_SIZE;
-        } else if (row->kind == MS_ALLOC || row->kind == MS_FREE) {
-            block_attribute(draft, key, value);
-        } else {
-            other_attribute(draft, key, value);
-        }
-    }
+                     draft_number(draft, "the Device Id", text, UINT16_MAX));
 }
 
 /* ---- What each kind needs besides ---- */
@@ -292,16 +187,17 @@ static void read_stack(struct draft *draft)
 static void need_address(struct draft *draft)
 {
     if (!draft->has_address)
-        draft->row.address = number(draft, "the Ptr", draft->cells[COLUMN_POINTER], UINT64_MAX);
+        draft->row.address =
+            draft_number(draft, "the Ptr", draft->cells[COLUMN_POINTER], UINT64_MAX);
 }
 
 static void finish_block(struct draft *draft)
 {
     struct row *row = &draft->row;
-    row->allocator = allocator_of(draft, draft->cells[COLUMN_TYPE]);
+    row->allocator = draft_allocator(draft, draft->cells[COLUMN_TYPE]);
     need_address(draft);
     if (row->kind == MS_ALLOC && !draft->has_size)
-        complain(draft, "the Attr", draft->cells[COLUMN_ATTR], "holds no size");
+        draft_complain(draft, "the Attr", draft->cells[COLUMN_ATTR], "holds no size");
     if (row->kind == MS_ALLOC)
         read_stack(draft);
     if (draft->shadow)
@@ -313,17 +209,21 @@ static void finish_block(struct draft *draft)
 static const ms_name *milestone(const struct draft *draft)
 {
     struct cell type = draft->cells[COLUMN_TYPE];
-    return name_of(draft, cell_is(type, "acl init")       ? cell_of("ACL_INIT")
-                          : cell_is(type, "acl finalize") ? cell_of("ACL_FINI")
-                                                          : type);
+    return draft_name(draft, cell_is(type, "acl init")       ? cell_of("ACL_INIT")
+                             : cell_is(type, "acl finalize") ? cell_of("ACL_FINI")
+                                                             : type);
 }
 
-/* The csv sink puts a quote before what a spreadsheet would take for a formula. */
-static struct cell unguarded(struct cell text)
+/* ATEN of ATEN_START. OP stands for none. */
+static const ms_name *operator_category(const struct draft *draft)
 {
-    if (text.length > 1 && text.text[0] == '\'' && text.text[1] && strchr("=+-@\t\r", text.text[1]))
-        cell_skip(&text, "'");
-    return text;
+    static const char *const usual[] = {"ATEN", "ATB"};
+    struct cell type = draft->cells[COLUMN_TYPE];
+    type = cell_between(type.text, memrchr(type.text, '_', type.length));
+    for (size_t i = 0; i < MS_COUNT(usual); i++)
+        if (cell_is(type, usual[i]))
+            type = cell_of(usual[i]);
+    return cell_is(type, "OP") ? NULL : draft_name(draft, type);
 }
 
 static void finish(struct draft *draft)
@@ -333,32 +233,57 @@ static void finish(struct draft *draft)
     switch (row->kind) {
     case MS_ALLOC:
     case MS_FREE:
+    case MS_MOVE:
         finish_block(draft);
         break;
     case MS_OOM:
         if (!row->allocator)
-            row->allocator = allocator_of(draft, cell_of("HAL"));
+            row->allocator = draft_allocator(draft, cell_of("HAL"));
         read_stack(draft);
         break;
+    case MS_POOL_SIZE:
+        row->allocator = draft_allocator(draft, name);
+        /* fall through */
+    case MS_DEVICE_MEMORY:
+    case MS_RESIDENT:
+        row->size = row->total == UNKNOWN_SIZE ? 0 : row->total;
+        break;
+    case MS_OP_BEGIN:
+    case MS_OP_END:
+        draft_extra(draft)->category = operator_category(draft);
+        row->name = draft_name(draft, name);
+        break;
+    case MS_KERNEL_BEGIN:
+    case MS_KERNEL_END:
+        draft_extra(draft)->category = ms_intern(draft->dump->self, "ATB");
+        row->name = draft_name(draft, name);
+        break;
+    case MS_NOTICE:
+        row->name = draft_name(draft, draft->cells[COLUMN_TYPE]);
+        /* fall through */
+    case MS_LOSS:
+    case MS_THREAD_NAME:
     case MS_MARK:
     case MS_RANGE_BEGIN:
-        set_text(draft, name);
+        draft_text(draft, name);
         break;
     case MS_RANGE_END:
         if (cell_skip(&name, "Range end from id "))
-            cell_number(name, &extra(draft)->id);
+            cell_number(name, &draft_extra(draft)->id);
         break;
+    case MS_STEP_BEGIN:
     case ROW_STEP_DONE:
-        extra(draft)->id = number(draft, "the step", cell_trim(name), UINT32_MAX - 1);
+        draft_extra(draft)->id = draft_number(draft, "the step", cell_trim(name), UINT32_MAX - 1);
         break;
     case MS_SYSTEM:
         row->name = milestone(draft);
         break;
     case MS_ACCESS:
         need_address(draft);
+        read_stack(draft);
         /* fall through */
     default:
-        row->name = name_of(draft, name);
+        row->name = draft_name(draft, name);
     }
 }
 
@@ -368,33 +293,34 @@ void dump_add(struct dump *dump, const struct layout *layout, const struct cell 
     struct draft draft = {.dump = dump, .row.total = UNKNOWN_SIZE};
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         size_t position = (size_t)layout->position[column];
-        struct cell cell = position < count ? unguarded(cells[position]) : cell_of("");
+        struct cell cell = position < count ? cells[position] : cell_of("");
         draft.cells[column] = column == COLUMN_NAME ? cell : cell_trim(cell);
     }
     const struct meaning *meaning = meaning_of(draft.cells[COLUMN_EVENT], draft.cells[COLUMN_TYPE]);
     if (!meaning)
-        complain(&draft, "the Event", draft.cells[COLUMN_EVENT], "or its Event Type is unknown");
+        draft_complain(&draft, "the Event", draft.cells[COLUMN_EVENT],
+                       "or its Event Type is unknown");
     if (!meaning || meaning->kind == ROW_IGNORED)
         return;
 
     struct row *row = &draft.row;
     row->kind = meaning->kind;
     row->flags = meaning->flags;
-    if (meaning->category)
-        extra(&draft)->category = ms_intern(dump->self, meaning->category);
     row->order = layout->position[COLUMN_ID] < 0
                      ? dump->count
-                     : number(&draft, "the ID", draft.cells[COLUMN_ID], UINT64_MAX);
+                     : draft_number(&draft, "the ID", draft.cells[COLUMN_ID], UINT64_MAX);
     read_time(&draft);
     row->pid = read_id(&draft, "the Process Id", COLUMN_PID);
     row->tid = read_id(&draft, "the Thread Id", COLUMN_TID);
     row->device = read_device(&draft);
-    read_attributes(&draft);
+    draft_attributes(&draft);
     finish(&draft);
     if (draft.damaged) {
         row_free(row);
         return;
     }
+    if (row->kind == MS_PROCESS_BEGIN && !dump->host)
+        dump->host = row->host;
     dump->rows = ms_grow(dump->rows, &dump->capacity, dump->count + 1, sizeof *dump->rows);
     dump->rows[dump->count++] = *row;
 }

@@ -74,7 +74,8 @@ static bool read_rows(struct dump *dump, sqlite3_stmt *rows)
     for (dump->place = 1; (result = sqlite3_step(rows)) == SQLITE_ROW; dump->place++) {
         for (int i = 0; i < count; i++)
             cells[i] = cell_at(rows, i);
-        unquote(&layout, cells);
+        if (!dump->host)
+            unquote(&layout, cells);
         dump_add(dump, &layout, cells, (size_t)count);
         if (dump->place % 65536 == 0)
             ms_progress(dump->self, dump->path, dump->place, 0);

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "define.h"
+
+#include <stdlib.h>
+
+#define KNOWN(numbering, object) ((object) ? *number_of(&(numbering), (object)->index) : 0)
+
+static uint32_t assign(struct numbering *numbering, uint32_t index)
+{
+    return *number_of(numbering, index) = ++numbering->count;
+}
+
+static void add(struct definitions *all, uint32_t field, const ProtobufCMessage *message)
+{
+    put_message(&all->batch->parts[PART_DEFINITIONS], field, message);
+}
+
+static void add_to_path(struct definitions *all, size_t *length, const void *link)
+{
+    all->path = ms_grow(all->path, &all->path_capacity, *length + 1, sizeof *all->path);
+    all->path[(*length)++] = link;
+}
+
+uint32_t define_name(struct definitions *all, const ms_name *name)
+{
+    if (!name || KNOWN(all->names, name))
+        return KNOWN(all->names, name);
+    put_text(&all->batch->parts[PART_DEFINITIONS], BATCH_FIELD(names), name->text, name->length);
+    return assign(&all->names, name->index);
+}
+
+static uint32_t define_frame(struct definitions *all, const ms_frame *frame)
+{
+    if (KNOWN(all->frames, frame))
+        return KNOWN(all->frames, frame);
+    Memscope__Frame message = MEMSCOPE__FRAME__INIT;
+    message.function = define_name(all, frame->function);
+    message.file = define_name(all, frame->file);
+    message.line = frame->line;
+    message.module = define_name(all, frame->module);
+    message.offset = frame->offset;
+    message.flags = frame->flags;
+    add(all, BATCH_FIELD(frames), &message.base);
+    return assign(&all->frames, frame->index);
+}
+
+uint32_t define_stack(struct definitions *all, const ms_stack *stack)
+{
+    size_t length = 0;
+    for (; stack && !KNOWN(all->stacks, stack); stack = stack->caller)
+        add_to_path(all, &length, stack);
+    uint32_t number = KNOWN(all->stacks, stack);
+    while (length--) {
+        stack = all->path[length];
+        uint32_t caller = number;
+        number = assign(&all->stacks, stack->index);
+        put_number(&all->batch->parts[PART_STACK_FRAME], define_frame(all, stack->frame));
+        put_number(&all->batch->parts[PART_STACK_CALLER], number - caller);
+    }
+    return number;
+}
+
+uint32_t define_labels(struct definitions *all, const ms_label *labels)
+{
+    size_t length = 0;
+    for (; labels && !KNOWN(all->labels, labels); labels = labels->next)
+        add_to_path(all, &length, labels);
+    uint32_t number = KNOWN(all->labels, labels);
+    while (length--) {
+        labels = all->path[length];
+        Memscope__Label message = MEMSCOPE__LABEL__INIT;
+        message.key = define_name(all, labels->key);
+        message.value = define_name(all, labels->value);
+        message.next = number;
+        add(all, BATCH_FIELD(labels), &message.base);
+        number = assign(&all->labels, labels->index);
+    }
+    return number;
+}
+
+uint32_t define_allocator(struct definitions *all, const ms_allocator *allocator)
+{
+    if (!allocator || KNOWN(all->allocators, allocator))
+        return KNOWN(all->allocators, allocator);
+    Memscope__Allocator message = MEMSCOPE__ALLOCATOR__INIT;
+    message.name = define_name(all, allocator->name);
+    message.family = define_name(all, allocator->family);
+    message.level = allocator->level;
+    add(all, BATCH_FIELD(allocators), &message.base);
+    return assign(&all->allocators, allocator->index);
+}
+
+/* A process keeps its number when all else is forgotten, so that is the host's. */
+uint32_t define_process(struct definitions *all, const ms_process *process)
+{
+    if (!process)
+        return 0;
+    if (!KNOWN(all->processes, process)) {
+        Memscope__Process message = MEMSCOPE__PROCESS__INIT;
+        message.id = process->index + 1;
+        message.host = (char *)(process->host ? process->host->text : "");
+        message.command = (char *)(process->command ? process->command->text : "");
+        message.pid = process->pid;
+        message.parent_pid = process->parent_pid;
+        message.rank = process->rank;
+        message.forked = process->forked;
+        message.begin_time = process->begin_time;
+        add(all, BATCH_FIELD(processes), &message.base);
+        assign(&all->processes, process->index);
+    }
+    return process->index + 1;
+}
+
+void definitions_forget(struct definitions *all)
+{
+    struct numbering *const numberings[] = {&all->names,  &all->frames,     &all->stacks,
+                                            &all->labels, &all->allocators, &all->processes};
+    for (size_t i = 0; i < MS_COUNT(numberings); i++)
+        ms_table_free(&numberings[i]->numbers);
+    free(all->path);
+    *all = (struct definitions){.batch = all->batch};
+}

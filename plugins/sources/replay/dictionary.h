@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the numbers in a recording stand for. */
+#ifndef REPLAY_DICTIONARY_H
+#define REPLAY_DICTIONARY_H
+
+#include "format.h"
+
+#include <memscope/plugin.h>
+
+struct entries {
+    const void **items; /* from number 1 */
+    size_t count;
+    size_t capacity;
+};
+
+struct recorded_process {
+    ms_process facts;
+    ms_process *process; /* NULL until its first event */
+};
+
+struct dictionary {
+    ms_instance *self;
+    struct entries names, frames, stacks, labels, allocators;
+    ms_map processes;
+    const char *fault; /* the first, after which nothing more is to be played */
+};
+
+/* NULL for 0, and for a number that was never defined, which is a fault. */
+static inline const void *look_up(struct dictionary *all, const struct entries *entries,
+                                  uint64_t number)
+{
+    if (number - 1 < entries->count)
+        return entries->items[number - 1];
+    if (number)
+        all->fault = "it refers to something that it has not defined";
+    return NULL;
+}
+
+void dictionary_add(struct dictionary *all, const Memscope__Batch *batch);
+void dictionary_free(struct dictionary *all);
+
+#endif

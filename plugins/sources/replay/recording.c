@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Plays the events of a recording. proto/recording.proto describes the columns. */
+#include "dictionary.h"
+#include "input.h"
+#include "unpack.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_FORMS 65536
+
+struct form {
+    ms_event event; /* what its events have in common */
+    const Memscope__Form *message;
+    struct recorded_process *process;
+    bool ready; /* the event has its process and thread */
+    bool skipped;
+    uint32_t columns;
+    uint64_t address;
+    uint64_t value;
+    uint64_t id;
+};
+
+struct addresses {
+    uint64_t *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct recording {
+    struct input input;
+    const char *path;
+    struct unpacker *unpacker;
+    struct dictionary all;
+    Memscope__Batch left; /* each column is cut from the front as it is read */
+    uint64_t time;
+    uint64_t played_time;
+    struct form *forms;
+    size_t form_capacity;
+    struct addresses allocated, freed;
+    uint64_t unknown_events;
+};
+
+static uint64_t exhausted(struct recording *recording)
+{
+    recording->all.fault = "a column is too short";
+    return 0;
+}
+
+/* The next entry of a column. */
+#define NEXT(recording, column)                                                                    \
+    ((recording)->left.n_##column                                                                  \
+         ? ((recording)->left.n_##column--, (uint64_t) * (recording)->left.column++)               \
+         : exhausted(recording))
+
+static uint64_t earlier(struct recording *recording, const struct addresses *list, uint64_t back)
+{
+    if (back - 1 < list->count)
+        return list->items[list->count - back];
+    recording->all.fault = "an event refers to one before its batch";
+    return 0;
+}
+
+struct shaped_tensor {
+    ms_tensor tensor;
+    int64_t shape[MS_MAX_RANK];
+};
+
+static void read_tensor(struct recording *recording, struct shaped_tensor *own)
+{
+    struct dictionary *all = &recording->all;
+    own->tensor = (ms_tensor){.shape = own->shape};
+    own->tensor.dtype = look_up(all, &all->names, NEXT(recording, tensor));
+    own->tensor.format = look_up(all, &all->names, NEXT(recording, tensor));
+    for (uint64_t rank = NEXT(recording, tensor); rank && !all->fault; rank--) {
+        int64_t length = (int64_t)NEXT(recording, tensor);
+        if (own->tensor.rank < MS_MAX_RANK)
+            own->shape[own->tensor.rank++] = length;
+    }
+}
+
+static void read_details(struct recording *recording, struct form *form, ms_event *event,
+                         struct shaped_tensor *own)
+{
+    struct dictionary *all = &recording->all;
+    if (form->columns & COLUMN_BIT(NAME))
+        event->name = look_up(all, &all->names, NEXT(recording, name));
+    if (form->columns & COLUMN_BIT(CATEGORY))
+        event->category = look_up(all, &all->names, NEXT(recording, category));
+    if (form->columns & COLUMN_BIT(VALUE))
+        event->value = form->value += NEXT(recording, value);
+    if (form->columns & COLUMN_BIT(ID))
+        event->id = form->id += NEXT(recording, id);
+    if (form->columns & COLUMN_BIT(STREAM))
+        event->stream = NEXT(recording, stream);
+    if (form->columns & COLUMN_BIT(TEXT) && (recording->left.n_text || exhausted(recording))) {
+        event->text = *recording->left.text++;
+        recording->left.n_text--;
+    }
+    if (form->columns & COLUMN_BIT(TENSOR)) {
+        read_tensor(recording, own);
+        event->tensor = &own->tensor;
+    }
+}
+
+static void read_columns(struct recording *recording, struct form *form, ms_event *event)
+{
+    struct dictionary *all = &recording->all;
+    if (form->columns & COLUMN_BIT(SIZE))
+        event->size = NEXT(recording, size);
+    if (form->columns & COLUMN_BIT(REUSE))
+        event->address = earlier(recording, &recording->freed, NEXT(recording, reuse));
+    if (form->columns & COLUMN_BIT(AGE))
+        event->address = earlier(recording, &recording->allocated, NEXT(recording, age));
+    if (form->columns & COLUMN_BIT(ADDRESS)) {
+        event->address = form->address + NEXT(recording, address);
+        form->address = event->address + event->size;
+    }
+    if (form->columns & COLUMN_BIT(STACK))
+        event->stack = look_up(all, &all->stacks, NEXT(recording, stack));
+    if (form->columns & COLUMN_BIT(LABELS))
+        event->labels = look_up(all, &all->labels, NEXT(recording, label));
+    if (form->message->kind == MEMSCOPE__KIND__ALLOC)
+        recording->allocated.items[recording->allocated.count++] = event->address;
+    else if (form->message->kind == MEMSCOPE__KIND__FREE)
+        recording->freed.items[recording->freed.count++] = event->address;
+}
+
+/* A process begins with its first event, which is its PROCESS_BEGIN unless that was dropped. */
+static void make_ready(struct recording *recording, struct form *form)
+{
+    ms_instance *self = recording->all.self;
+    struct recorded_process *recorded = form->process;
+    if (recorded && !recorded->process)
+        recorded->process = ms_process_begin(self, &recorded->facts);
+    if (recorded)
+        form->event.process = recorded->process;
+    if (recorded && form->message->thread && !recorded->process->end_time)
+        form->event.thread =
+            ms_thread_get(self, recorded->process, (uint32_t)(form->message->thread - 1));
+    form->ready = true;
+}
+
+static void play_event(struct recording *recording)
+{
+    uint64_t number = NEXT(recording, event_form);
+    if (number >= recording->left.n_forms) {
+        recording->all.fault = "an event has no form";
+        return;
+    }
+    struct form *form = &recording->forms[number];
+    if (!form->ready)
+        make_ready(recording, form);
+    ms_event event = form->event;
+    event.time = recording->played_time = recording->time;
+    struct shaped_tensor own;
+    read_columns(recording, form, &event);
+    if (form->columns >= COLUMN_BIT(NAME))
+        read_details(recording, form, &event, &own);
+    if (form->skipped)
+        recording->unknown_events += event.kind != MS_PROCESS_BEGIN;
+    else if (!recording->all.fault)
+        ms_publish(recording->all.self, &event);
+}
+
+static struct form form_of(struct dictionary *all, const Memscope__Form *message)
+{
+    uint32_t kind = (uint32_t)message->kind;
+    bool known = kind < MS_KIND_COUNT && kind != MS_FINDING && kind != MS_FLUSH;
+    struct form form = {
+        .event = {.kind = known ? (uint16_t)kind : MS_KIND_COUNT,
+                  .flags = (uint16_t)message->flags & ~MS_EVENT_DERIVED,
+                  .device = message->device,
+                  .allocator = look_up(all, &all->allocators, message->allocator)},
+        .message = message,
+        .process = ms_map_get(&all->processes, message->process),
+        .skipped = !known || kind == MS_PROCESS_BEGIN,
+        .columns = message->columns,
+    };
+    if (known && !form.process && kind != MS_NOTICE && kind != MS_LOSS)
+        all->fault = "an event has no process";
+    return form;
+}
+
+static void clear(struct addresses *list, size_t room)
+{
+    list->items = ms_grow(list->items, &list->capacity, room + 1, sizeof *list->items);
+    list->count = 0;
+}
+
+static void begin_batch(struct recording *recording, const Memscope__Batch *batch)
+{
+    struct dictionary *all = &recording->all;
+    recording->left = *batch;
+    dictionary_add(all, batch);
+    if (batch->n_time != batch->n_event_form)
+        all->fault = "its events and their times differ in number";
+    if (batch->n_forms > MAX_FORMS) {
+        all->fault = "a batch has more forms than the limit";
+        return;
+    }
+    recording->forms = ms_grow(recording->forms, &recording->form_capacity, batch->n_forms + 1,
+                               sizeof *recording->forms);
+    for (size_t i = 0; i < batch->n_forms; i++)
+        recording->forms[i] = form_of(all, batch->forms[i]);
+    clear(&recording->allocated, batch->n_time);
+    clear(&recording->freed, batch->n_time);
+    recording->time = batch->n_time ? NEXT(recording, time) : 0;
+    ms_progress(all->self, recording->path, unpacker_offset(recording->unpacker),
+                unpacker_file_size(recording->unpacker));
+}
+
+/* Its processes end with it, and not with whichever other file goes on longest. */
+static void end(struct recording *recording, const char *fault, const char *detail)
+{
+    ms_instance *self = recording->all.self;
+    if (recording->unknown_events)
+        ms_notice(self, NULL, "unknown_events",
+                  "%s: %" PRIu64 " events are of kinds from a newer memscope, and were skipped",
+                  recording->path, recording->unknown_events);
+    if (fault) {
+        char *text =
+            ms_format("%s, byte %" PRIu64 ": %s%s; all before that was replayed", recording->path,
+                      unpacker_offset(recording->unpacker), fault, detail);
+        ms_publish(self,
+                   &(ms_event){.kind = MS_LOSS, .time = recording->played_time, .text = text});
+        free(text);
+    }
+    size_t cursor = 0;
+    for (struct recorded_process *each; (each = ms_map_next(&recording->all.processes, &cursor));)
+        if (each->process && !each->process->end_time)
+            ms_publish(self, &(ms_event){.kind = MS_PROCESS_END,
+                                         .time = recording->played_time,
+                                         .process = each->process,
+                                         .id = MS_ENDING_RUNNING});
+}
+
+static bool play(struct input *input, uint64_t until)
+{
+    struct recording *recording = (struct recording *)input;
+    while (!recording->all.fault) {
+        if (!recording->left.n_event_form) {
+            const char *fault;
+            const Memscope__Batch *batch = unpacker_next(recording->unpacker, &fault);
+            if (!batch) {
+                end(recording, fault || recording->left.last ? fault : "the recording is cut", "");
+                return false;
+            }
+            begin_batch(recording, batch);
+        } else if (recording->time > until) {
+            input->time = recording->time;
+            return true;
+        } else {
+            play_event(recording);
+            recording->time += recording->left.n_time ? NEXT(recording, time) : 0;
+        }
+    }
+    end(recording, "the recording is damaged: ", recording->all.fault);
+    return false;
+}
+
+static void close_recording(struct input *input)
+{
+    struct recording *recording = (struct recording *)input;
+    unpacker_close(recording->unpacker);
+    dictionary_free(&recording->all);
+    free(recording->forms);
+    free(recording->allocated.items);
+    free(recording->freed.items);
+    free(recording);
+}
+
+struct input *recording_open(ms_instance *self, int fd, const char *path)
+{
+    struct recording *recording = ms_alloc(1, sizeof *recording);
+    *recording = (struct recording){{0, play, close_recording}, path, unpacker_open(fd), {self}};
+    char *refusal = unpacker_check(recording->unpacker);
+    if (!refusal)
+        return &recording->input;
+    ms_fail(self, "%s %s", path, refusal);
+    free(refusal);
+    close_recording(&recording->input);
+    return NULL;
+}

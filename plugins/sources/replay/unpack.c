@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "unpack.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#define MAX_BATCH_BYTES (32 << 20)
+#define MAX_UNPACKED_BYTES (256 << 20)
+#define READ_BYTES (64 << 10)
+#define CHUNK_BYTES (4 << 20)
+
+static const char cut[] = "the recording is cut";
+static const char garbled[] = "the recording is damaged: it is not a valid message";
+static const char too_large[] = "the recording is damaged: a batch is larger than the limit";
+
+/* protobuf-c makes many small objects for a batch, and they all die together. */
+struct chunk {
+    struct chunk *older;
+    size_t used;
+    size_t size;
+    uint64_t data[];
+};
+
+struct unpacker {
+    int fd;
+    uint64_t file_size;
+    uint64_t bytes_read;
+    uint64_t offset;
+    ZSTD_DCtx *zstd;
+    ZSTD_inBuffer in;
+    bool in_frame;
+    const char *fault;
+    char *fault_text;
+    uint8_t *message;
+    size_t message_capacity;
+    struct chunk *chunks;
+    size_t unpacked_bytes;
+    uint8_t read_buffer[READ_BYTES];
+};
+
+static void *chunk_alloc(void *context, size_t size)
+{
+    struct unpacker *unpacker = context;
+    size = (size + 7) & ~(size_t)7;
+    if ((unpacker->unpacked_bytes += size) > MAX_UNPACKED_BYTES)
+        return NULL;
+    struct chunk *chunk = unpacker->chunks;
+    if (!chunk || chunk->size - chunk->used < size) {
+        size_t room = size > CHUNK_BYTES ? size : CHUNK_BYTES;
+        chunk = ms_alloc(1, sizeof *chunk + room);
+        *chunk = (struct chunk){unpacker->chunks, 0, room};
+        unpacker->chunks = chunk;
+    }
+    chunk->used += size;
+    return (char *)chunk->data + chunk->used - size;
+}
+
+static void chunk_keep(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+/* Keeps the first chunk for the next batch. */
+static void release_chunks(struct unpacker *unpacker)
+{
+    for (struct chunk *chunk; (chunk = unpacker->chunks) && chunk->older; free(chunk))
+        unpacker->chunks = chunk->older;
+    if (unpacker->chunks)
+        unpacker->chunks->used = 0;
+    unpacker->unpacked_bytes = 0;
+}
+
+static bool fail(struct unpacker *unpacker, const char *fault)
+{
+    if (!unpacker->fault)
+        unpacker->fault = fault;
+    return false;
+}
+
+static bool fail_for(struct unpacker *unpacker, const char *what, const char *cause)
+{
+    if (!unpacker->fault)
+        unpacker->fault = unpacker->fault_text = ms_format("the recording %s: %s", what, cause);
+    return false;
+}
+
+static bool refill(struct unpacker *unpacker)
+{
+    if (unpacker->in.pos < unpacker->in.size)
+        return true;
+    ssize_t count = read(unpacker->fd, unpacker->read_buffer, READ_BYTES);
+    if (count < 0)
+        return fail_for(unpacker, "cannot be read", strerror(errno));
+    unpacker->in = (ZSTD_inBuffer){unpacker->read_buffer, (size_t)count, 0};
+    unpacker->bytes_read += (uint64_t)count;
+    return count != 0;
+}
+
+/* Returns whether anything went in or came out. */
+static bool decompress(struct unpacker *unpacker, ZSTD_outBuffer *out)
+{
+    if (unpacker->fault || (!refill(unpacker) && !unpacker->in_frame))
+        return false;
+    size_t before = unpacker->in.pos + out->pos;
+    size_t result = ZSTD_decompressStream(unpacker->zstd, out, &unpacker->in);
+    if (ZSTD_isError(result))
+        return fail_for(unpacker, "is damaged", ZSTD_getErrorName(result));
+    unpacker->in_frame = result != 0;
+    return unpacker->in.pos + out->pos != before;
+}
+
+static bool take(struct unpacker *unpacker, void *bytes, size_t count)
+{
+    ZSTD_outBuffer out = {bytes, count, 0};
+    while (out.pos < count && decompress(unpacker, &out))
+        ;
+    return out.pos == count;
+}
+
+/* At the end of the file before its first byte, it returns false with no fault. */
+static bool take_varint(struct unpacker *unpacker, uint64_t *value)
+{
+    *value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+        uint8_t byte;
+        if (!take(unpacker, &byte, 1))
+            return shift || unpacker->in_frame ? fail(unpacker, cut) : false;
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return fail(unpacker, garbled);
+}
+
+/* A field of Recording. `value` is its number, or the length of what is now in `message`. */
+static bool take_field(struct unpacker *unpacker, uint64_t *tag, uint64_t *value)
+{
+    if (!take_varint(unpacker, tag))
+        return false;
+    uint64_t type = *tag & 7;
+    if (type == PROTOBUF_C_WIRE_TYPE_64BIT || type == PROTOBUF_C_WIRE_TYPE_32BIT)
+        *value = type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4;
+    else if (*tag < 8 ||
+             (type != PROTOBUF_C_WIRE_TYPE_VARINT && type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
+        return fail(unpacker, garbled);
+    else if (!take_varint(unpacker, value))
+        return fail(unpacker, cut);
+    if (type == PROTOBUF_C_WIRE_TYPE_VARINT)
+        return true;
+    if (*value > MAX_BATCH_BYTES)
+        return fail(unpacker, too_large);
+    unpacker->message = ms_grow(unpacker->message, &unpacker->message_capacity, *value + 1, 1);
+    if (!take(unpacker, unpacker->message, *value))
+        return fail(unpacker, cut);
+    /* Runs on to the frame's checksum, if that comes next, so that no damaged batch is played. */
+    ZSTD_outBuffer no_room = {unpacker->message, 0, 0};
+    while (unpacker->in_frame && decompress(unpacker, &no_room))
+        ;
+    return !unpacker->fault;
+}
+
+#define BYTES_TAG(field) ((field) << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+
+char *unpacker_check(struct unpacker *unpacker)
+{
+    uint64_t tag, value;
+    bool named = take_field(unpacker, &tag, &value) && tag == BYTES_TAG(FIELD_MAGIC) &&
+                 value == strlen(RECORDING_MAGIC) &&
+                 !memcmp(unpacker->message, RECORDING_MAGIC, value);
+    if (!named || !take_field(unpacker, &tag, &value) || tag != FIELD_FORMAT << 3 || !value)
+        return ms_format("is compressed with zstd, but does not start as a recording does: it is "
+                         "of another kind, or cut or damaged in its first bytes");
+    if (value > RECORDING_FORMAT)
+        return ms_format("is a recording of format %" PRIu64
+                         ", but this memscope reads up to format %d: use a newer release",
+                         value, RECORDING_FORMAT);
+    return NULL;
+}
+
+const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fault)
+{
+    release_chunks(unpacker);
+    unpacker->offset = unpacker->bytes_read - (unpacker->in.size - unpacker->in.pos);
+    const Memscope__Batch *batch = NULL;
+    for (uint64_t tag, length; !batch && take_field(unpacker, &tag, &length);) {
+        ProtobufCAllocator allocator = {chunk_alloc, chunk_keep, unpacker};
+        if (tag == BYTES_TAG(FIELD_MAGIC))
+            fail(unpacker, "a second recording starts here: give each as a file of its own");
+        else if (tag == BYTES_TAG(FIELD_BATCH) &&
+                 !(batch = memscope__batch__unpack(&allocator, length, unpacker->message)))
+            fail(unpacker, unpacker->unpacked_bytes > MAX_UNPACKED_BYTES ? too_large : garbled);
+    }
+    *fault = unpacker->fault;
+    return batch;
+}
+
+uint64_t unpacker_offset(const struct unpacker *unpacker)
+{
+    return unpacker->offset;
+}
+
+uint64_t unpacker_file_size(const struct unpacker *unpacker)
+{
+    return unpacker->file_size;
+}
+
+struct unpacker *unpacker_open(int fd)
+{
+    struct unpacker *unpacker = ms_alloc(1, sizeof *unpacker);
+    struct stat status;
+    unpacker->fd = fd;
+    unpacker->file_size = fstat(fd, &status) ? 0 : (uint64_t)status.st_size;
+    unpacker->zstd = ZSTD_createDCtx();
+    if (!unpacker->zstd)
+        abort();
+    return unpacker;
+}
+
+void unpacker_close(struct unpacker *unpacker)
+{
+    release_chunks(unpacker);
+    close(unpacker->fd);
+    ZSTD_freeDCtx(unpacker->zstd);
+    free(unpacker->chunks);
+    free(unpacker->message);
+    free(unpacker->fault_text);
+    free(unpacker);
+}
