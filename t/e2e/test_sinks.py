@@ -74,7 +74,7 @@ def every_kind():
     script.snapshot(name="now", text="reserved=4096\nrate=0.5\n")
     script.device_memory(size=1000, free_bytes=400)
     script.resident(size=77)
-    script.oom(size=1 << 40, name="halMemAlloc", stack=STACK)
+    script.oom(size=9000, name="halMemAlloc", stack=STACK)
     script.move(0x1000, new_address=0x9000)
     script.notice(name="topic", text="not seen")
     script.finding(text="look, here", id=2, size=64, stack=STACK)
@@ -124,7 +124,7 @@ def test_every_kind_has_its_row(memscope, tmp_path):
         "SNAPSHOT SNAPSHOT now 0 N/A {reserved:4096,rate:0.5}",
         "SAMPLE DEVICE_MEMORY N/A 0 N/A {total:1000,free:400}",
         "SAMPLE RESIDENT N/A N/A N/A {total:77}",
-        f"OOM_DETAIL OOM_TRIGGER OOM_Trigger 0 N/A {{func:halMemAlloc,req_size:{1 << 40},pool:HAL}}",
+        "OOM_DETAIL OOM_TRIGGER OOM_Trigger 0 N/A {func:halMemAlloc,req_size:9000,pool:HAL}",
         f"MOVE HAL N/A 0 {low} {{{hal},new_addr:{pointer(0x9000)}}}",
         "NOTICE topic not seen N/A N/A",
         f"LIVE HAL N/A 0 {low} {{allocation_id:1,addr:{pointer(0x9000)},size:4096,used:4096,"
@@ -219,7 +219,7 @@ def test_insight_pairs_every_block(memscope, tmp_path):
         if not block:
             block = live[pid, slot] = {"pid": pid, "size": 16 + number % 999, "at": slot << 12}
             blocks.append(block)
-            script.alloc(block["at"], block["size"], stack=STACK * 4, **where)
+            script.alloc(block["at"], block["size"], stack=STACK * 6, **where)
         elif action == "free":
             live.pop((pid, slot))["freed"] = True
             script.free(block["at"], **where)
@@ -233,7 +233,7 @@ def test_insight_pairs_every_block(memscope, tmp_path):
             script.move(block["at"], new_address=block["at"] ^ 1 << 40, **where)
             block["at"] ^= 1 << 40
     run = script.run(memscope, tmp_path, sinks=["sqlite"])
-    assert run.file("*.db").stat().st_size > 4 << 20, "labels must reach back to earlier batches"
+    assert run.file("*.db").stat().st_size > 6 << 20, "labels must reach back to earlier batches"
     view = insight(run.file("*.db"))
     assert not view.skipped
     assert [(b.pid, b.size, b.owner, b.freed, len(b.accesses)) for b in view.blocks] == [
@@ -272,7 +272,7 @@ def test_hosts_and_devices_stay_apart(memscope, tmp_path):
     assert len(insight(run.file("*.db")).blocks) == 4
 
 
-@pytest.mark.parametrize("limit", [0, 3_000_000])
+@pytest.mark.parametrize("limit", [0, 5_000_000])
 @pytest.mark.parametrize("full", [".csv", ".db", "timeline"])
 def test_full_disk(memscope, tmp_path, full, limit):
     marks, script = 4000, Script()

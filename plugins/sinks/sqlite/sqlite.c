@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 #include <stdlib.h>
 
-#define BATCH_BYTES (2 << 20)
+#define BATCH_BYTES (4 << 20)
 #define ROWS_AT_ONCE 32
 
 /*
@@ -27,6 +27,7 @@ typedef struct table {
     const char *name;
     const dump_column *columns;
     size_t column_count;
+    bool numbered; /* its first column counts the rows: SQLite does that faster than it checks it */
     sqlite3_stmt *insert_one;
     sqlite3_stmt *insert_many;
     cell *cells; /* of the batch, row by row */
@@ -71,7 +72,7 @@ static bool create_table(database *db, const table *t)
     for (size_t i = 0; i < t->column_count; i++)
         sqlite3_str_appendf(sql, "%s\"%w\" %s%s", i ? ", " : "", t->columns[i].name,
                             t->columns[i].integer ? "INTEGER" : "TEXT",
-                            t == &db->events && i == 0 ? " PRIMARY KEY" : "");
+                            t->numbered && i == 0 ? " PRIMARY KEY" : "");
     sqlite3_str_appendall(sql, ")");
     char *text = sqlite3_str_finish(sql);
     bool created = text && execute(db, text);
@@ -123,10 +124,10 @@ static bool insert_rows(database *db, table *t)
         sqlite3_stmt **statement = rows == 1 ? &t->insert_one : &t->insert_many;
         if (!*statement && !prepare_insert(db, t, rows, statement))
             return false;
-        int position = 0;
-        for (size_t row = 0; row < rows; row++)
-            for (size_t column = 0; column < t->column_count; column++)
-                bind_cell(*statement, ++position, *next++, t->columns[column].integer);
+        for (size_t row = 0; row < rows * t->column_count; row += t->column_count)
+            for (size_t i = t->numbered; i < t->column_count; i++)
+                bind_cell(*statement, (int)(row + i + 1), next[row + i], t->columns[i].integer);
+        next += rows * t->column_count;
         if (!run(*statement))
             return false;
         left -= rows;
@@ -216,7 +217,7 @@ static bool create_database(database *db)
 static void open_database(ms_instance *self, void *state)
 {
     database *db = state;
-    db->events = (table){"memscope_dump", dump_columns, DUMP_COLUMNS};
+    db->events = (table){"memscope_dump", dump_columns, DUMP_COLUMNS, .numbered = true};
     db->findings = (table){"findings", dump_finding_columns, DUMP_FINDING_COLUMNS};
     if (!dump_open(&db->rows, self, DUMP_DATABASE))
         return;
