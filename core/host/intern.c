@@ -105,45 +105,69 @@ static struct ms_stack_node *node_at(struct ms_interned *interned, uint32_t inde
     return MS_TABLE_AT(&interned->stacks, index, struct ms_stack_node);
 }
 
-static uint32_t *bucket_of(struct ms_interned *interned, const ms_stack *caller,
-                           const ms_frame *frame)
+/* The upper half of a slot. It also chooses the slot, so that growing reads no node. */
+static uint64_t branch_tag(const ms_stack *caller, const ms_frame *frame)
 {
-    uint64_t hash = ms_scatter(ms_scatter((uintptr_t)caller) + (uintptr_t)frame);
-    return &interned->stack_buckets[hash >> 32 & interned->stack_mask];
+    return ms_scatter(ms_scatter((uintptr_t)caller) + (uintptr_t)frame) >> 32;
 }
 
-static void link_node(struct ms_interned *interned, struct ms_stack_node *node)
+static void add_branch_slots(struct ms_interned *interned)
 {
-    uint32_t *bucket = bucket_of(interned, node->public.caller, node->public.frame);
-    node->next_in_bucket = *bucket;
-    *bucket = node->public.index;
+    uint64_t *old = interned->branches;
+    size_t old_count = old ? interned->branch_mask + 1 : 0;
+    size_t mask = interned->branch_mask = interned->branch_mask * 2 | 1023;
+    interned->branches = ms_alloc_table(mask + 1, sizeof *old);
+    for (size_t from = 0; from < old_count; from++) {
+        size_t to = old[from] >> 32 & mask;
+        while (old[from] && interned->branches[to])
+            to = (to + 1) & mask;
+        if (old[from])
+            interned->branches[to] = old[from];
+    }
+    free(old);
 }
 
-static void add_buckets(struct ms_interned *interned)
+/* The node if there is one. If not, it notes that the next to be added will be that node. */
+static const ms_stack *find_branch(struct ms_interned *interned, const ms_stack *caller,
+                                   const ms_frame *frame)
 {
-    free(interned->stack_buckets);
-    interned->stack_mask = interned->stack_mask * 4 | 1023;
-    interned->stack_buckets = ms_alloc((size_t)interned->stack_mask + 1, sizeof(uint32_t));
-    for (uint32_t index = 1; index <= interned->stack_count; index++)
-        link_node(interned, node_at(interned, index));
+    if (interned->branch_count >= interned->branch_mask / 4 * 3)
+        add_branch_slots(interned);
+    uint64_t tag = branch_tag(caller, frame);
+    size_t at = tag & interned->branch_mask;
+    for (uint64_t slot; (slot = interned->branches[at]); at = (at + 1) & interned->branch_mask) {
+        const ms_stack *known =
+            slot >> 32 == tag ? &node_at(interned, (uint32_t)slot)->public : NULL;
+        if (known && known->caller == caller && known->frame == frame)
+            return known;
+    }
+    interned->branches[at] = tag << 32 | (interned->stack_count + 1);
+    interned->branch_count++;
+    return NULL;
+}
+
+/* A new stack adds a run of nodes, each right after its caller. Only the first needs hashing. */
+static const ms_stack *find_callee(struct ms_interned *interned, const ms_stack *caller,
+                                   const ms_frame *frame)
+{
+    uint32_t following = caller ? caller->index + 1 : 1;
+    if (following > interned->stack_count)
+        return NULL;
+    const ms_stack *next = &node_at(interned, following)->public;
+    return next->caller == caller && next->frame == frame ? next
+                                                          : find_branch(interned, caller, frame);
 }
 
 const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller, const ms_frame *frame)
 {
     struct ms_interned *interned = &self->host->interned;
-    if (interned->stack_count >= interned->stack_mask)
-        add_buckets(interned);
-    for (uint32_t index = *bucket_of(interned, caller, frame); index;) {
-        const struct ms_stack_node *known = node_at(interned, index);
-        if (known->public.caller == caller && known->public.frame == frame)
-            return &known->public;
-        index = known->next_in_bucket;
-    }
+    const ms_stack *known = find_callee(interned, caller, frame);
+    if (known)
+        return known;
 
     uint32_t index = ++interned->stack_count;
     struct ms_stack_node *node = node_at(interned, index);
     node->public = (ms_stack){frame, caller, index, caller ? caller->depth + 1 : 1};
-    link_node(interned, node);
     uint32_t outer = caller ? ((const struct ms_stack_node *)caller)->python_index : 0;
     node->python_index = outer;
     if (frame->flags & MS_FRAME_PYTHON)
@@ -182,5 +206,5 @@ void ms_interned_free(struct ms_interned *interned)
     ms_map_free(&interned->allocators, free);
     ms_map_free(&interned->probe_names, NULL);
     ms_table_free(&interned->stacks);
-    free(interned->stack_buckets);
+    free(interned->branches);
 }

@@ -12,16 +12,16 @@ struct ms_interned {
     ms_map allocators;
     ms_map probe_names; /* by the key that a probe gave them */
     ms_table stacks;
-    uint32_t *stack_buckets;
-    uint32_t stack_mask;
+    uint64_t *branches; /* the nodes that do not follow their callers: a hash over an index */
+    size_t branch_mask;
+    size_t branch_count;
     uint32_t stack_count;
 };
 
 struct ms_stack_node {
     ms_stack public;
     uint32_t python_index; /* of the stack of its Python frames alone, or 0 */
-    uint32_t next_in_bucket;
-    ms_site *last_site; /* saves a look-up while a stack keeps to one pool */
+    ms_site *last_site;    /* saves a look-up while a stack keeps to one pool */
 };
 
 /* The frames that make the stack's site. */

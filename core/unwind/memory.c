@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define PAGE ((uintptr_t)4096)
+#define HUGE_PAGE ((uintptr_t)2 << 20)
 #define LARGEST_FRAME ((uintptr_t)256 << 20)
 /* Further below the known part than this, it is cheaper to start afresh. */
 #define LARGEST_GAP (64 * PAGE)
@@ -68,6 +69,16 @@ void ms_wipe(void *table, size_t size)
         low = high = end;
     zero_words(start, low);
     zero_words(high, end);
+    errno = saved;
+}
+
+void ms_prefer_huge_pages(void *start, size_t size)
+{
+    int saved = errno;
+    uintptr_t low = ((uintptr_t)start + HUGE_PAGE - 1) & -HUGE_PAGE,
+              high = ((uintptr_t)start + size) & -HUGE_PAGE;
+    if (low < high)
+        madvise((void *)low, high - low, MADV_HUGEPAGE);
     errno = saved;
 }
 

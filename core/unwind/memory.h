@@ -39,6 +39,9 @@ bool ms_span_extend(struct ms_span *known, uintptr_t end);
 /* Zeroes a static table and gives its pages back. Other threads may be reading it. */
 void ms_wipe(void *table, size_t size);
 
+/* For a part of a table that is about to be filled throughout. */
+void ms_prefer_huge_pages(void *start, size_t size);
+
 uint64_t ms_mix_bytes(uint64_t hash, const void *bytes, size_t size);
 
 #endif

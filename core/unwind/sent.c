@@ -42,6 +42,7 @@ static void grow(uint64_t old_mask)
     if (!__atomic_compare_exchange_n(&mask, &old_mask, new_mask, false, __ATOMIC_RELAXED,
                                      __ATOMIC_RELAXED))
         return;
+    ms_prefer_huge_pages(buckets[old_mask + 1], (old_mask + 1) * sizeof buckets[0]);
     for (uint64_t i = 0; i <= old_mask; i++) {
         for (int way = 0; way < WAYS; way++) {
             uint64_t key = MS_LOAD(buckets[i][way]);

@@ -73,7 +73,7 @@ MS_INLINE uintptr_t foresee(struct ms_walk *walk, uintptr_t sp, uintptr_t cfa)
 MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
 {
     uintptr_t base = at->sp;
-    if (rule & MS_RULE_FROM_FP) {
+    if (unlikely(rule & MS_RULE_FROM_FP)) {
         /* A frame pointer is whatever the stack held. */
         if (unlikely(at->fp < at->sp || at->fp > (uintptr_t)INTPTR_MAX))
             return false;

@@ -27,7 +27,7 @@ static void enlarge(ms_map *map)
 {
     ms_map old = *map;
     map->mask = old.entries ? old.mask * 2 + 1 : 7;
-    map->entries = ms_alloc(map->mask + 1, sizeof *map->entries);
+    map->entries = ms_alloc_table(map->mask + 1, sizeof *map->entries);
     for (size_t at = 0; old.entries && at <= old.mask; at++)
         if (old.entries[at].value)
             *seek(map, old.entries[at].key) = old.entries[at];

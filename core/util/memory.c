@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void *ms_checked(void *memory)
@@ -19,6 +20,17 @@ void *ms_checked(void *memory)
 void *ms_alloc(size_t count, size_t size)
 {
     return ms_checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *ms_alloc_table(size_t count, size_t size)
+{
+    const uintptr_t huge = 2 << 20;
+    void *table = ms_alloc(count, size);
+    uintptr_t low = ((uintptr_t)table + huge - 1) & -huge,
+              high = ((uintptr_t)table + count * size) & -huge;
+    if (low < high)
+        madvise((void *)low, high - low, MADV_HUGEPAGE);
+    return table;
 }
 
 void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_size)

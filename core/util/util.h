@@ -31,6 +31,10 @@ static inline uint64_t ms_clock_ns(clockid_t clock)
 /* Returns `memory`, or ends the process with a message if it is NULL. */
 void *ms_checked(void *memory) __attribute__((returns_nonnull));
 
+/* ms_alloc() for a hash table: a large one gets huge pages, as nearly every access misses the TLB.
+ */
+void *ms_alloc_table(size_t count, size_t size) __attribute__((returns_nonnull));
+
 char *ms_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
 /* How many of the first bytes are UTF-8 with no NUL. */
