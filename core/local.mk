@@ -19,6 +19,7 @@ include core/blocks/local.mk
 include core/bus/local.mk
 include core/capture/local.mk
 include core/cli/local.mk
+include core/compare/local.mk
 include core/config/local.mk
 include core/control/local.mk
 include core/host/local.mk

@@ -2,6 +2,7 @@
 #include "capture/run.h"
 #include "cli/arguments.h"
 #include "cli/plugins.h"
+#include "compare/compare.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,6 +33,15 @@ static int show_plugins(struct ms_arguments *arguments, struct ms_pipeline *pipe
     return refusal ? refuse(refusal) : printed();
 }
 
+static int compare(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
+    if (refusal)
+        return refuse(refusal);
+    int status = ms_compare(pipeline, arguments->operands.items[0], arguments->operands.items[1]);
+    return status ? status : printed();
+}
+
 static int use_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
 {
     ms_refusal refusal = ms_arguments_pipeline(arguments, pipeline);
@@ -57,7 +67,7 @@ static int run_command(struct ms_arguments *arguments, struct ms_pipeline *pipel
     case MS_PLUGINS:
         return show_plugins(arguments, pipeline);
     case MS_COMPARE:
-        return refuse(ms_format("this build has no compare"));
+        return compare(arguments, pipeline);
     default:
         return use_pipeline(arguments, pipeline);
     }

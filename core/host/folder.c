@@ -28,7 +28,7 @@ static void make_parents(const char *path)
     free(partial);
 }
 
-static char *run_name(unsigned namesakes)
+static char *run_name(unsigned namesakes, bool replayed)
 {
     char stamp[32];
     struct tm local;
@@ -36,17 +36,20 @@ static char *run_name(unsigned namesakes)
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
     struct utsname machine;
     uname(&machine);
-    return ms_format(namesakes ? "%s-%s-%d-%u" : "%s-%s-%d", stamp, machine.nodename, getpid(),
-                     namesakes + 1);
+    char number[16] = "";
+    if (namesakes)
+        snprintf(number, sizeof number, "-%u", namesakes + 1);
+    return ms_format("%s-%s-%d%s%s", stamp, machine.nodename, getpid(), number,
+                     replayed ? "-replay" : "");
 }
 
-bool ms_folder_make(struct ms_folder *folder, const char *parent)
+bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
 {
     make_parents(parent);
     if (access(parent, F_OK) != 0 && mkdir(parent, 0777) != 0)
         return false;
     for (unsigned namesakes = 0; namesakes < MAX_NAMESAKES; namesakes++) {
-        char *name = run_name(namesakes);
+        char *name = run_name(namesakes, replayed);
         char *path = ms_format("%s/%s", parent, name);
         int fd = mkdir(path, 0700) ? -1 : open(path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd >= 0) {

@@ -12,8 +12,11 @@ struct ms_folder {
     int fd;
 };
 
-/* These three leave the cause of a failure in errno. */
-bool ms_folder_make(struct ms_folder *folder, const char *parent);
+/*
+ * These three leave the cause of a failure in errno. The name of a `replayed` run ends in -replay,
+ * so that replaying the parent folder does not count its events a second time.
+ */
+bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed);
 bool ms_folder_point_latest(const struct ms_folder *folder);
 /* As ms_output_create(). */
 int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path);

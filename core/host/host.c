@@ -59,7 +59,7 @@ struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool 
     host->core = (ms_instance){.host = host, .seat = {.self = &host->core, .sees_hidden = true}};
     host->now = live ? ms_clock_ns(CLOCK_REALTIME) : 0;
     ms_bus_init(&host->bus, &host->vitals->calling);
-    if (pipeline->output && !ms_folder_make(&host->folder, pipeline->output))
+    if (pipeline->output && !ms_folder_make(&host->folder, pipeline->output, !live))
         ms_fail(&host->core, "cannot write to the output folder %s: %s", pipeline->output,
                 strerror(errno));
 

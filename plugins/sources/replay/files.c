@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define MAX_DEPTH 32
 
@@ -15,6 +16,7 @@ struct search {
     ms_instance *self;
     struct files *files;
     ms_map folders; /* those seen, by device and inode: `latest` is a second way to one */
+    bool with_replays;
     size_t found;
     bool failed;
 };
@@ -64,6 +66,18 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+/* The output of a replay repeats the runs that it read, which may lie beside it. */
+static bool is_wanted(const struct search *search, const char *folder)
+{
+    char *real = realpath(folder, NULL);
+    char *own = ms_format("*-%d?(-+([0-9]))-replay", getpid());
+    bool wanted = real && fnmatch(search->with_replays ? own : "*/+([0-9])-+([0-9])-*-replay", real,
+                                  FNM_EXTMATCH) != 0;
+    free(own);
+    free(real);
+    return wanted;
+}
+
 static void fail(struct search *search, const char *path)
 {
     ms_fail(search->self, "%s: %s", path, strerror(errno));
@@ -90,7 +104,8 @@ static void add_folder(struct search *search, const char *path, const struct sta
         struct stat status = {0};
         stat(child, &status);
         if (S_ISDIR(status.st_mode)) {
-            add_folder(search, child, &status, depth + 1);
+            if (is_wanted(search, child))
+                add_folder(search, child, &status, depth + 1);
         } else if (S_ISREG(status.st_mode) && matches(entries[i], pattern)) {
             add_file(search->files, child);
             search->found++;
@@ -113,8 +128,11 @@ bool files_add(ms_instance *self, struct files *files, const char *path)
         add_file(files, path);
         return true;
     }
-    add_folder(&search, path, &status, 0);
-    ms_map_free(&search.folders, NULL);
+    for (int pass = 0; pass < 2 && !search.found && !search.failed; pass++) {
+        search.with_replays = pass;
+        add_folder(&search, path, &status, 0);
+        ms_map_free(&search.folders, NULL);
+    }
     if (!search.found && !search.failed)
         ms_fail(self, "%s holds no recording (*.pb.zst) and no dump (*.csv, *.db)", path);
     return search.found && !search.failed;

@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Replays one side through a pipeline whose last stage keeps what a comparison needs. */
+#include "capture/run.h"
+#include "compare/sides.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_LISTED 8
+
+struct collector {
+    struct ms_comparison *comparison;
+    int side;
+    ms_table trackers;     /* by process */
+    ms_table call_numbers; /* by name */
+    bool has_pool;
+};
+
+struct stack_keys {
+    uint64_t exact;
+    uint64_t loose;
+};
+
+static struct ms_side *side_of(const struct collector *collector)
+{
+    return &collector->comparison->sides[collector->side];
+}
+
+static bool is_chosen(const struct ms_choice *choice, const ms_process *process)
+{
+    return (choice->rank < 0 || choice->rank == process->rank) &&
+           (choice->pid < 0 || choice->pid == process->pid) &&
+           (!choice->host || !strcmp(choice->host, process->host->text));
+}
+
+static bool is_chosen_device(const struct collector *collector, ms_device device)
+{
+    const char *wanted = side_of(collector)->choice.device;
+    return !wanted || !device || !strcmp(wanted, ms_device_text(device).text);
+}
+
+static const char *keep(struct collector *collector, char *text)
+{
+    return ms_arena_keep(&collector->comparison->arena, text);
+}
+
+static uint64_t hash(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+/* ---- Operators and kernels ---- */
+
+static uint32_t call_number(struct collector *collector, const ms_name *name)
+{
+    uint32_t *known = MS_TABLE_AT(&collector->call_numbers, name ? name->index : 0, uint32_t);
+    if (*known)
+        return *known - 1;
+    struct ms_comparison *all = collector->comparison;
+    const char *text = name ? name->text : "N/A";
+    *known = (uint32_t)(uintptr_t)ms_map_get(&all->call_numbers, hash(text, 0));
+    if (!*known) {
+        all->call_names = ms_grow(all->call_names, &all->call_name_capacity,
+                                  all->call_name_count + 1, sizeof *all->call_names);
+        all->call_names[all->call_name_count++] = keep(collector, ms_format("%s", text));
+        *known = (uint32_t)all->call_name_count;
+        ms_map_put(&all->call_numbers, hash(text, 0), (void *)(uintptr_t)*known);
+    }
+    return *known - 1;
+}
+
+static struct ms_call_tracker *tracker_of(struct collector *collector, const ms_process *process)
+{
+    return MS_TABLE_AT(&collector->trackers, process->index, struct ms_call_tracker);
+}
+
+static void on_process(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct collector *collector = state;
+    struct ms_side *side = side_of(collector);
+    if (event->kind == MS_PROCESS_END)
+        ms_calls_stop(tracker_of(collector, event->process));
+    if (event->kind == MS_PROCESS_END || !is_chosen(&side->choice, event->process))
+        return;
+    struct ms_sequence *sequence = ms_alloc(1, sizeof *sequence);
+    *sequence = (struct ms_sequence){event->process->rank, event->process->pid};
+    side->sequences = ms_grow(side->sequences, &side->sequence_capacity, side->sequence_count + 1,
+                              sizeof(struct ms_sequence *));
+    side->sequences[side->sequence_count++] = sequence;
+    tracker_of(collector, event->process)->sequence = sequence;
+}
+
+static void on_call(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct collector *collector = state;
+    struct ms_call_tracker *tracker = tracker_of(collector, event->process);
+    if (tracker->sequence && is_chosen_device(collector, event->device))
+        ms_calls_track(tracker, event,
+                       event->kind > MS_FREE ? call_number(collector, event->name) : 0);
+}
+
+/* ---- Pools, owners and sites ---- */
+
+static void add_holder(struct collector *collector, const ms_pool *pool, ms_device device,
+                       struct ms_holder holder, uint64_t peak, uint64_t live)
+{
+    struct ms_holders *all = &collector->comparison->holders;
+    holder.pool = keep(collector, ms_format("%s", pool ? pool->allocator->name->text : ""));
+    holder.key = hash(holder.pool, holder.key);
+    holder.loose_key = holder.loose_key ? hash(holder.pool, holder.loose_key) : 0;
+    holder.device[collector->side] = device;
+    holder.on[collector->side] = (struct ms_figures){peak, live, true};
+    all->items = ms_grow(all->items, &all->capacity, all->count + 1, sizeof holder);
+    all->items[all->count++] = holder;
+}
+
+/* Folders are left out, since the two runs may come from different checkouts. */
+static struct stack_keys keys_of(const ms_stack *stack)
+{
+    struct stack_keys keys = {0, 1};
+    for (; stack; stack = stack->caller) {
+        const ms_frame *frame = stack->frame;
+        const ms_name *place = frame->file ? frame->file : frame->module;
+        keys.loose = hash(frame->function ? frame->function->text : "",
+                          hash(place ? basename(place->text) : "", keys.loose));
+        keys.exact = ms_scatter(keys.exact + keys.loose + frame->line + (frame->offset << 24));
+    }
+    return keys;
+}
+
+static char *stack_text(const ms_stack *stack)
+{
+    char *text;
+    size_t size;
+    FILE *out = ms_checked(open_memstream(&text, &size));
+    for (; stack; stack = stack->caller) {
+        char *frame = ms_frame_text(stack->frame);
+        fprintf(out, "%s%s", frame, stack->caller ? "\n" : "");
+        free(frame);
+    }
+    fclose(out);
+    return ms_checked(text);
+}
+
+static void add_site(struct collector *collector, const ms_site *site)
+{
+    struct ms_holder holder = {MS_BY_SITE, .order = site->index};
+    if (site->stack) {
+        struct stack_keys keys = keys_of(site->stack);
+        holder.key = keys.exact;
+        holder.loose_key = keys.loose;
+        holder.name = keep(collector, ms_frame_text(ms_stack_lead(site->stack)));
+        holder.stack = keep(collector, stack_text(site->stack));
+    } else {
+        holder.name = keep(collector, ms_site_text(site));
+        holder.key = hash(holder.name, site->size);
+    }
+    add_holder(collector, site->pool, site->pool->device, holder, ms_site_peak_bytes(site),
+               site->live_bytes);
+}
+
+static void add_pool(struct collector *collector, const ms_pool *pool)
+{
+    collector->has_pool = true;
+    add_holder(collector, pool, pool->device, (struct ms_holder){MS_BY_POOL}, pool->peak_bytes,
+               pool->live_bytes);
+    for (const ms_site *site = pool->sites; site; site = site->next)
+        if (site->live_bytes || ms_site_peak_bytes(site))
+            add_site(collector, site);
+}
+
+static const ms_detail *detail_of(const ms_finding *finding, const char *key)
+{
+    for (size_t i = 0; i < finding->detail_count; i++)
+        if (!strcmp(finding->details[i].key, key))
+            return &finding->details[i];
+    return NULL;
+}
+
+static void on_finding(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct collector *collector = state;
+    const ms_finding *finding = event->finding;
+    const ms_detail *owner = detail_of(finding, "owner"), *live = detail_of(finding, "end_bytes");
+    if (!owner || !is_chosen(&side_of(collector)->choice, finding->process) ||
+        !is_chosen_device(collector, finding->device))
+        return;
+    struct ms_holder holder = {MS_BY_OWNER, .name = keep(collector, ms_format("%s", owner->text)),
+                               .key = hash(owner->text, 0)};
+    add_holder(collector, finding->pool, finding->device, holder, finding->bytes,
+               live ? (uint64_t)live->integer : 0);
+}
+
+/* ---- The stage ---- */
+
+static void on_warning(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct ms_side *side = side_of(state);
+    side->incomplete |= event->kind == MS_LOSS;
+    bool qualifies_figures = event->name && (!strcmp(event->name->text, "size_cap") ||
+                                             !strcmp(event->name->text, "rounded_times"));
+    if (event->text && (event->kind == MS_LOSS || qualifies_figures))
+        ms_error("%s: %s", side->operand, event->text);
+}
+
+static void start(ms_instance *self, void *state)
+{
+    (void)state;
+    ms_subscribe(self, MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END), on_process);
+    ms_subscribe(self,
+                 MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE) | MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_OP_END) |
+                     MS_KIND(MS_KERNEL_BEGIN) | MS_KIND(MS_LAUNCH),
+                 on_call);
+    ms_subscribe(self, MS_KIND(MS_FINDING), on_finding);
+    ms_subscribe(self, MS_KIND(MS_LOSS) | MS_KIND(MS_NOTICE), on_warning);
+}
+
+static void refuse_choice(ms_instance *self, const struct ms_side *side)
+{
+    ms_error("%s matches no memory that was traced%s", side->operand,
+             ms_processes(self) ? "; it has:" : "");
+    size_t listed = 0;
+    for (const ms_process *process = ms_processes(self); process; process = process->next) {
+        if (!process->pools || listed++ >= MAX_LISTED)
+            continue;
+        char *rank = process->rank < 0 ? NULL : ms_format("rank=%d,", process->rank);
+        ms_error("  @%spid=%u,host=%s,device=%s", rank ? rank : "", process->pid,
+                 process->host->text, ms_device_text(process->pools->device).text);
+        free(rank);
+    }
+    if (listed > MAX_LISTED)
+        ms_error("  and %zu more", listed - MAX_LISTED);
+}
+
+static void finish(ms_instance *self, void *state)
+{
+    struct collector *collector = state;
+    const struct ms_side *side = side_of(collector);
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            if (is_chosen(&side->choice, process) && is_chosen_device(collector, pool->device))
+                add_pool(collector, pool);
+    if (!collector->has_pool)
+        refuse_choice(self, side);
+}
+
+static const ms_plugin stage_plugin = {
+    .abi = MS_ABI,
+    .size = sizeof(ms_plugin),
+    .name = "compare",
+    .role = MS_SINK,
+    .flags = MS_PLUGIN_SEES_HIDDEN,
+    .open = start,
+    .finish = finish,
+};
+
+static ms_refusal build_pipeline(struct ms_pipeline *pipeline, const struct ms_pipeline *settings)
+{
+    struct ms_node source = ms_node_of_flag(NULL, "replay");
+    struct ms_node analyzer = ms_node_of_flag(NULL, "decompose");
+    struct ms_stage *stage;
+    ms_refusal refusal = ms_pipeline_init(pipeline, settings->search_path);
+    pipeline->output = NULL;
+    pipeline->quiet = true;
+    if (!refusal)
+        refusal = ms_pipeline_require(pipeline, &source, MS_SOURCE, &stage);
+    if (!refusal)
+        refusal = ms_pipeline_require(pipeline, &analyzer, MS_ANALYZER, &stage);
+    struct ms_node rows = ms_node_of_flag(NULL, "top"), all = ms_node_of_flag(NULL, "1000000");
+    return refusal ? refusal : ms_stage_set(pipeline, stage, &rows, &all);
+}
+
+bool ms_side_collect(struct ms_comparison *comparison, int side, const struct ms_pipeline *settings)
+{
+    struct collector collector = {comparison, side};
+    struct ms_stage stage = {&stage_plugin, "compare", .state = &collector};
+    struct ms_pipeline pipeline = {0};
+    ms_refusal refusal = build_pipeline(&pipeline, settings);
+    int status = MS_STATUS_FAILED;
+    if (refusal) {
+        ms_error("%s", refusal);
+    } else {
+        pipeline.stages = ms_grow(pipeline.stages, &pipeline.stage_capacity,
+                                  pipeline.stage_count + 1, sizeof(struct ms_stage *));
+        pipeline.stages[pipeline.stage_count++] = &stage;
+        status = ms_run_replay(&pipeline, (ms_list){&comparison->sides[side].path, 1});
+    }
+    free(refusal);
+    ms_pipeline_free(&pipeline);
+    ms_table_free(&collector.trackers);
+    ms_table_free(&collector.call_numbers);
+    return collector.has_pool && (status == 0 || comparison->sides[side].incomplete);
+}

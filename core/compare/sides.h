@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What is kept of the two runs once their replays have ended. */
+#ifndef MS_COMPARE_SIDES_H
+#define MS_COMPARE_SIDES_H
+
+#include "config/pipeline.h"
+
+enum { MS_BASE, MS_OTHER, MS_SIDES };
+
+enum ms_section { MS_BY_POOL, MS_BY_OWNER, MS_BY_SITE, MS_SECTIONS };
+
+struct ms_figures {
+    uint64_t peak; /* of an owner or site: its share of its pool's peak */
+    uint64_t live;
+    bool present;
+};
+
+/* A pool, owner or site of one process on one side. Once joined: of all of them on both sides. */
+struct ms_holder {
+    enum ms_section section;
+    const char *pool;
+    const char *name;
+    const char *stack;
+    uint64_t key;       /* what makes two holders the same */
+    uint64_t loose_key; /* of a site: the same without line numbers */
+    uint64_t order;     /* of first appearance */
+    ms_device device[MS_SIDES];
+    struct ms_figures on[MS_SIDES];
+};
+
+struct ms_holders {
+    struct ms_holder *items;
+    size_t count;
+    size_t capacity;
+};
+
+enum ms_call_level { MS_OPERATORS, MS_KERNELS, MS_CALL_LEVELS };
+
+struct ms_call_figures {
+    uint64_t allocated;
+    uint64_t in_use; /* when it ended */
+};
+
+/* The operators or kernels of one process, in the order in which they began. */
+struct ms_calls {
+    uint32_t *names;
+    struct ms_call_figures *figures;
+    size_t count;
+    size_t name_capacity;
+    size_t figure_capacity;
+};
+
+struct ms_sequence {
+    int32_t rank;
+    uint32_t pid;
+    struct ms_calls calls[MS_CALL_LEVELS];
+};
+
+/* Which processes and devices of a run to look at. */
+struct ms_choice {
+    int64_t rank; /* these two are -1 for any */
+    int64_t pid;
+    const char *host; /* these two are NULL for any */
+    const char *device;
+};
+
+struct ms_side {
+    const char *operand;
+    const char *path;
+    struct ms_choice choice;
+    struct ms_sequence **sequences; /* one for each chosen process */
+    size_t sequence_count;
+    size_t sequence_capacity;
+    bool incomplete;
+};
+
+struct ms_comparison {
+    struct ms_side sides[MS_SIDES];
+    struct ms_holders holders;
+    ms_map call_numbers; /* by a hash of the name: its position in `call_names`, plus 1 */
+    const char **call_names;
+    size_t call_name_count;
+    size_t call_name_capacity;
+    struct ms_arena arena;
+};
+
+/* ---- collect.c ---- */
+
+/* Replays one side. False after an error that leaves nothing to compare. */
+bool ms_side_collect(struct ms_comparison *comparison, int side,
+                     const struct ms_pipeline *settings);
+
+/* ---- calls.c ---- */
+
+/* Follows the operators and kernels of one process. Zeroed, but for `sequence`. */
+struct ms_call_tracker {
+    struct ms_sequence *sequence;
+    int merit;          /* of the pools that are counted */
+    uint64_t in_use[5]; /* by merit */
+    uint64_t since_kernel;
+    ms_map threads;
+};
+
+void ms_calls_track(struct ms_call_tracker *tracker, const ms_event *event, uint32_t name);
+void ms_calls_stop(struct ms_call_tracker *tracker);
+
+/* ---- join.c ---- */
+
+/* Leaves one holder for each thing, by section and then largest change first. */
+void ms_holders_join(struct ms_holders *holders);
+
+static inline int64_t ms_change(uint64_t base, uint64_t other)
+{
+    return (int64_t)(other - base);
+}
+
+static inline uint64_t ms_distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+/* ---- show.c ---- */
+
+/* Each writes its CSV to `file`, and a table to `screen`. */
+void ms_show_holders(const struct ms_holders *holders, FILE *file, FILE *screen);
+void ms_show_calls(const struct ms_comparison *comparison, FILE *file, FILE *screen);
+
+#endif
