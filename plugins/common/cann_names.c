@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The names of CANN modules and page sizes, as the driver numbers them. */
-#include "protocol.h"
+#include "cann_names.h"
 
 /* clang-format off */
 static const char *const modules[MODULE_COUNT] = {

@@ -3,6 +3,8 @@
 #ifndef MS_ACL_PROTOCOL_H
 #define MS_ACL_PROTOCOL_H
 
+#include "../../common/cann_names.h"
+
 #include <memscope/types.h>
 
 /* One call, halMemFree(), releases a block of any of these. */
@@ -10,13 +12,6 @@
 #define POOL_DEVICE "HAL"
 #define POOL_HOST "HOST_PINNED"
 #define POOL_STREAM "STREAM_POOL"
-
-enum page_type { PAGE_NORMAL, PAGE_HUGE, PAGE_GIANT, PAGE_TYPE_COUNT };
-#define MODULE_COUNT 77
-
-/* The driver's own names. Numbers out of range give those of 0. */
-const char *module_name(uint32_t module);
-const char *page_type_name(uint32_t page_type);
 
 /* The calls that count references, each sent once it has succeeded. */
 enum acl_change {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the keys in the Attr column mean, in msMemScope's dumps and in those of our own sinks. */
+#include "../../common/cann_names.h"
 #include "draft.h"
 
 #include <stdlib.h>
@@ -55,6 +56,10 @@ static void block_attribute(struct draft *draft, struct cell key, struct cell va
     if (row->kind == MS_FREE || cell_absent(key) || cell_absent(value) ||
         count_labels(row->labels) >= MAX_LABELS)
         return;
+    if (cell_is(key, "MID")) {
+        key = cell_of("module");
+        value = cell_of(module_name((uint32_t)signed_number(value)));
+    }
     row->labels = ms_label_with(draft->dump->self, row->labels, draft_name(draft, key),
                                 draft_name(draft, value));
 }

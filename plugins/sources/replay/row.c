@@ -126,6 +126,11 @@ const ms_allocator *draft_allocator(struct draft *draft, struct cell name)
         {"TORCH", NULL, MS_LEVEL_SYSTEM},
         {"HEAP", NULL, MS_LEVEL_SYSTEM},
         {"MMAP", NULL, MS_LEVEL_SYSTEM},
+        {"STREAM_POOL", "HAL", MS_LEVEL_SYSTEM},
+        {"IMPORTED", NULL, MS_LEVEL_FOREIGN},
+        {"ALIAS", NULL, MS_LEVEL_FOREIGN},
+        {"IPC", NULL, MS_LEVEL_FOREIGN},
+        {"HOST_REGISTERED", NULL, MS_LEVEL_FOREIGN},
     };
     ms_instance *self = draft->dump->self;
     if (cell_is(name, "HOST"))
