@@ -19,6 +19,7 @@ from ascend import (
     simulated,
     trace,
 )
+from harness import BUILD
 
 
 def test_the_stack_under_test_is_the_one_that_was_asked_for():
@@ -144,3 +145,19 @@ def test_device_memory_is_not_counted_as_heap_too(acl_script):
     run = acl_script("malloc a 64M; host_malloc h 32M; reserve r 1G", sources="acl, heap")
     assert run.pool("HAL")["live_bytes"] == 64 * MIB
     assert sum(pool["peak_bytes"] for pool in run.pools("HEAP") + run.pools("MMAP")) < MIB
+
+
+@simulated
+def test_the_demo_finds_its_leak_and_says_that_the_device_is_simulated(memscope):
+    run = memscope("--", BUILD / "t/programs/demo_train")
+    assert "simulated" in run.stdout
+    (leak,) = run.findings("leak")
+    assert (leak["pool"], leak["blocks"]) == ("PTA", 30)
+    assert "keep_metrics" in leak["message"]
+
+
+@simulated
+def test_no_advice_is_given_about_the_blocks_that_cann_keeps_for_itself(memscope):
+    commands = "rt_malloc cann 8M 7; malloc unused 4M; malloc used 2M; fill used"
+    run = memscope(*EVERYTHING, "--", SCRIPT, commands)
+    assert [finding["bytes"] for finding in run.findings("unused_allocation")] == [4 * MIB]

@@ -136,6 +136,8 @@ static void open_inefficiency(ms_instance *self, void *context)
 {
     struct inefficiency *state = context;
     state->self = self;
+    state->module_key = ms_intern(self, "module");
+    state->own_module = ms_intern(self, "APP");
     for (size_t i = 0; i < state->patterns.count; i++)
         for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
             state->wanted |= (unsigned)!strcmp(state->patterns.items[i], pattern_names[pattern])

@@ -42,6 +42,8 @@ struct inefficiency {
     int64_t top;
 
     ms_instance *self;
+    const ms_name *module_key;
+    const ms_name *own_module;
     unsigned wanted; /* a bit for each pattern */
     uint64_t position;
     uint64_t unasked; /* events while no pool had an access */

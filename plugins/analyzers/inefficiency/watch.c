@@ -138,6 +138,10 @@ static void label(struct inefficiency *state, ms_block *block, unsigned patterns
 /* Whether all that happened to the block since its last event was seen. */
 static bool is_in_sight(struct inefficiency *state, const ms_block *block)
 {
+    /* CANN works on its own blocks from the inside, where no source sees it. */
+    const ms_name *module = ms_label_find(block->labels, state->module_key);
+    if (module && module != state->own_module)
+        return false;
     return block_watch(state, block->index)->position >
            process_watch(state, block->site->pool->process)->blind;
 }
