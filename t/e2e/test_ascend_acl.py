@@ -29,7 +29,7 @@ def test_blocks_carry_the_drivers_size_module_and_page_type(acl_script):
     assert [(row.type, row.size, row.attr["page_type"]) for row in blocks] == [
         ("HAL", 1056, "normal"),
         ("HAL", 4 * MIB, "huge"),
-        ("HOST_PINNED", 3000, "normal"),
+        ("HOST_PINNED", 3008, "normal"),
     ]
     assert {row.attr["alloc_type"] for row in blocks} == {"alloc"}
     assert [row.address for row in own_blocks(run, "FREE")] == printed(run)

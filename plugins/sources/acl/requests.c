@@ -111,6 +111,7 @@ BY_CONFIG(aclrtMallocForTaskScheduler)
 BY_TYPE(rtMalloc)
 BY_TYPE(rtMallocCached)
 BY_TYPE(rtMemAllocManaged)
+BY_TYPE(rtDvppMallocWithFlag)
 BY_ADVICE(rtsMalloc)
 BY_ADVICE(rtMemAlloc)
 PHYSICAL(ACL_HOOK, aclrtMallocPhysical)
@@ -122,24 +123,31 @@ REQUEST(ACL_HOOK, aclrtMemAllocManaged, device_pool, (void **out, uint64_t size,
 REQUEST(ACL_HOOK, aclrtMallocHost, host_pool, (void **out, size_t size), (out, size))
 REQUEST(RT_HOOK, rtMallocHost, host_pool, (void **out, uint64_t size, uint16_t module),
         (out, size, module))
+REQUEST(RT_HOOK, rtDvppMalloc, device_pool, (void **out, uint64_t size, uint16_t module),
+        (out, size, module))
+REQUEST(RT_HOOK, rtsMemMallocPhysical, device_pool,
+        (void **out, size_t size, int policy, void *config), (out, size, policy, config))
 /* clang-format on */
 
 /* ---- Stream-ordered pools, which the device serves with no call to the driver ---- */
 
-static void pooled(int result, void *const *out, uint64_t size)
+static void pooled(int result, ms_key call, void *const *out, uint64_t size)
 {
     if (result == 0 && size)
         ms_probe_alloc(&stream_pool, ascend_current_device(), (uintptr_t)*out, size, 0);
     else if (result == ACL_OUT_OF_MEMORY)
-        out_of_memory(&stream_pool, ASCEND_KEY("aclrtMemPoolMallocAsync"), size);
+        out_of_memory(&stream_pool, call, size);
 }
 
 /* clang-format off */
-ACL_HOOK(aclrtMemPoolMallocAsync, (void **out, size_t size, void *pool, void *stream),
-         (out, size, pool, stream), refused_on = 0, pooled(result, out, size))
-ACL_HOOK(aclrtMemPoolFreeAsync, (void *address, void *stream), (address, stream),
-         ms_probe_free_begin(&stream_pool, (uintptr_t)address, 0),
+#define STREAM_POOL(hook, take, give)                                                              \
+    hook(take, (void **out, size_t size, void *pool, void *stream), (out, size, pool, stream),     \
+         refused_on = 0, pooled(result, ASCEND_KEY(#take), out, size))                             \
+    hook(give, (void *address, void *stream), (address, stream),                                   \
+         ms_probe_free_begin(&stream_pool, (uintptr_t)address, 0),                                 \
          ms_probe_free_end((uintptr_t)address, result == 0))
+STREAM_POOL(ACL_HOOK, aclrtMemPoolMallocAsync, aclrtMemPoolFreeAsync)
+STREAM_POOL(RT_HOOK, rtMemPoolMallocAsync, rtMemPoolFreeAsync)
 /* clang-format on */
 
 /* ---- Lifetime ---- */

@@ -30,6 +30,7 @@ COPY_CALL(rtMemcpy, (COPY), (COPY_ARGUMENTS))
 COPY_CALL(rtMemcpyEx, (COPY), (COPY_ARGUMENTS))
 COPY_CALL(rtMemcpyAsync, (COPY, void *stream), (COPY_ARGUMENTS, stream))
 COPY_CALL(rtMemcpyAsyncWithoutCheckKind, (COPY, void *stream), (COPY_ARGUMENTS, stream))
+COPY_CALL(rtMemcpyHostTask, (COPY, void *stream), (COPY_ARGUMENTS, stream))
 COPY_CALL(rtMemcpyAsyncEx, (COPY, void *stream, void *config), (COPY_ARGUMENTS, stream, config))
 COPY_CALL(rtMemcpyAsyncWithCfg, (COPY, void *stream, uint32_t qos), (COPY_ARGUMENTS, stream, qos))
 COPY_CALL(rtMemcpyAsyncWithCfgV2, (COPY, void *stream, void *config),
@@ -62,4 +63,8 @@ FILL_CALL(rtMemset, (FILL), (to, room, value, size))
 FILL_CALL(rtsMemset, (FILL), (to, room, value, size))
 FILL_CALL(rtMemsetAsync, (FILL, void *stream), (to, room, value, size, stream))
 FILL_CALL(rtsMemsetAsync, (FILL, void *stream), (to, room, value, size, stream))
+ACCESS(rtMemsetD32, (FILL), (to, room, value, size),
+       ascend_copy, to, NULL, size * sizeof(value), ASCEND_ANY_DIRECTION)
+ACCESS(rtMemsetD32Async, (FILL, void *stream), (to, room, value, size, stream),
+       ascend_copy, to, NULL, size * sizeof(value), ASCEND_ANY_DIRECTION)
 /* clang-format on */

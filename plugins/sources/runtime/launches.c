@@ -14,7 +14,6 @@ struct cpu_kernel_names {
     const char *kernel;
 };
 
-int rtGetStreamId(void *stream, int32_t *id);
 int rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream);
 
 static bool is_to_report(int result)
@@ -22,20 +21,16 @@ static bool is_to_report(int result)
     return result == 0 && !ascend_thread.launch_reported && ms_probe_wants() & MS_WANT_KERNELS;
 }
 
-/* The launch has just accepted the stream, so no question here can fail and leave an error. */
-static void report(void *stream, ms_key name)
+/* The runtime keeps the ids of the thread's last task, so asking for them cannot fail. */
+static void report(ms_key name)
 {
-    int32_t stream_id = 0;
-    uint32_t task = 0, task_stream;
-    typeof(rtGetStreamId) *get_stream = ASCEND_OPTIONAL(rtGetStreamId, IN_RUNTIME);
-    typeof(rtGetTaskIdAndStreamID) *get_task = ASCEND_OPTIONAL(rtGetTaskIdAndStreamID, IN_RUNTIME);
-    if (get_stream)
-        get_stream(stream, &stream_id);
-    if (get_task)
-        get_task(&task, &task_stream);
+    uint32_t task = 0, stream = 0;
+    typeof(rtGetTaskIdAndStreamID) *get = ASCEND_OPTIONAL(rtGetTaskIdAndStreamID, IN_RUNTIME);
+    if (get)
+        get(&task, &stream);
     ms_probe_emit(&(ms_probe_event){.kind = MS_LAUNCH,
                                     .device = ascend_current_device(),
-                                    .stream = (uint32_t)stream_id,
+                                    .stream = stream,
                                     .address = task,
                                     .name = name});
 }
@@ -47,7 +42,7 @@ static void report(void *stream, ms_key name)
         if (is_to_report(result)) {                                                                \
             int saved_errno = errno;                                                               \
             ms_key key = (name);                                                                   \
-            report(stream, key ? key : ASCEND_KEY(#call));                                         \
+            report(key ? key : ASCEND_KEY(#call));                                                 \
             errno = saved_errno;                                                                   \
         })
 
@@ -101,6 +96,7 @@ IN_BOTH(RT_HOOK, uint32_t, rtsLaunchKernelWithConfig, rtsLaunchKernelWithHostArg
 
 #define TASK uint32_t blocks, void *args, void *l2, void *stream
 #define TASK_ARGUMENTS blocks, args, l2, stream
+BY_STUB(rtLaunch, (void *stub), (stub))
 BY_STUB(rtKernelLaunch,
         (void *stub, uint32_t blocks, void *args, uint32_t size, void *l2, void *stream),
         (stub, blocks, args, size, l2, stream))

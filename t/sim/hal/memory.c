@@ -66,7 +66,7 @@ static struct block *take_block(uint64_t size)
     return *bucket = block;
 }
 
-int halMemAlloc(void **address, uint64_t size, uint64_t flag)
+int halMemAllocInner(void **address, uint64_t size, uint64_t flag)
 {
     if (!address || !size)
         return HAL_INVALID;
@@ -89,7 +89,7 @@ int halMemAlloc(void **address, uint64_t size, uint64_t flag)
     return hal_unlock(HAL_OK);
 }
 
-int halMemFree(void *address)
+int halMemFreeInner(void *address)
 {
     hal_lock();
     struct block *block = *bucket_of(address);
@@ -102,4 +102,14 @@ int halMemFree(void *address)
     block->next_free = free_lists[block->size_class];
     free_lists[block->size_class] = block;
     return hal_unlock(HAL_OK);
+}
+
+int halMemAlloc(void **address, uint64_t size, uint64_t flag)
+{
+    return halMemAllocInner(address, size, flag);
+}
+
+int halMemFree(void *address)
+{
+    return halMemFreeInner(address);
 }

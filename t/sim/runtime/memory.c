@@ -25,7 +25,7 @@ int rtFree(void *address)
 int rtMallocHost(void **out, uint64_t size, uint16_t module)
 {
     uint64_t flag = HAL_KIND(HAL_KIND_HOST) | HAL_MODULE(module);
-    return sim_driver_result(backend_allocate(out, size, RT_NORMAL_ONLY, flag));
+    return sim_driver_result(backend_allocate(out, (size + 31) / 32 * 32, RT_NORMAL_ONLY, flag));
 }
 
 int rtFreeHost(void *address)

@@ -48,6 +48,9 @@ int halMemGetInfo(uint32_t device, unsigned type, struct hal_memory_info *info);
 
 int halMemAlloc(void **address, uint64_t size, uint64_t flag);
 int halMemFree(void *address);
+/* In no header of the vendor's, but msMemScope forwards to them. */
+int halMemAllocInner(void **address, uint64_t size, uint64_t flag);
+int halMemFreeInner(void *address);
 
 int halMemAddressReserve(void **address, size_t size, size_t alignment, void *hint, uint64_t flag);
 int halMemAddressFree(void *address);
