@@ -6,7 +6,6 @@
 #include "symbols/names.h"
 #include "util/util.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,6 +23,8 @@ struct ms_file {
     struct ms_functions functions;
     struct ms_debug *debug;
     ms_map places;
+    uint64_t stamp;        /* of what was at the path when it was opened */
+    struct ms_file *older; /* what was there before */
     bool loaded, hidden, installed, c_runtime, interpreter;
 };
 
@@ -39,16 +40,18 @@ void ms_files_hide(struct ms_files *files, const char *path)
         ms_map_put(&files->hidden, inode_key(&status), files);
 }
 
-static void free_file(void *item)
+static void free_file(void *newest)
 {
-    struct ms_file *file = item;
-    ms_map_free(&file->places, free);
-    ms_debug_free(file->debug);
-    ms_functions_free(&file->functions);
-    elf_end(file->debug_image);
-    elf_end(file->image);
-    free(file->path);
-    free(file);
+    for (struct ms_file *file = newest, *older; file; file = older) {
+        older = file->older;
+        ms_map_free(&file->places, free);
+        ms_debug_free(file->debug);
+        ms_functions_free(&file->functions);
+        elf_end(file->debug_image);
+        elf_end(file->image);
+        free(file->path);
+        free(file);
+    }
 }
 
 void ms_files_free(struct ms_files *files)
@@ -57,64 +60,46 @@ void ms_files_free(struct ms_files *files)
     ms_map_free(&files->hidden, NULL);
 }
 
-/* Takes `path`. */
-static Elf *try_image(char *path, const struct ms_module_definition *module)
-{
-    Elf *image = ms_image_open(path);
-    free(path);
-    if (image && ms_image_matches(image, module))
-        return image;
-    elf_end(image);
-    return NULL;
-}
-
-/* A process may see another root than we do, and a deleted program is still its executable. */
-static Elf *open_image(const char *path, const struct ms_module_definition *module, uint32_t pid)
-{
-    Elf *image = try_image(ms_format("%s", path), module);
-    if (!image)
-        image = try_image(ms_format("/proc/%" PRIu32 "/root%s", pid, path), module);
-    if (!image)
-        image = try_image(ms_format("/proc/%" PRIu32 "/exe", pid), module);
-    return image;
-}
-
 static char *path_of(const struct ms_module_definition *module)
 {
     char *path = ms_checked(strndup(module->path, module->path_size));
     size_t length = strlen(path);
     if (length > strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0)
         path[length - strlen(DELETED)] = '\0';
-    return path;
-}
-
-static uint64_t identity_of(const struct ms_module_definition *module, const char *path)
-{
-    uint64_t identity = XXH64(path, strlen(path), module->end - module->start);
-    if (module->build_id_size)
-        return XXH64(module->build_id, module->build_id_size, identity);
-    struct stat status = {0};
-    stat(path, &status);
-    return XXH64(&status.st_mtim, sizeof status.st_mtim, identity + status.st_ino);
+    /* Run paths leave names such as site-packages/torch/../../../libc10.so. */
+    char *plain = strstr(path, "./") ? realpath(path, NULL) : NULL;
+    if (!plain)
+        return path;
+    free(path);
+    return plain;
 }
 
 struct ms_file *ms_files_get(struct ms_files *files, const struct ms_module_definition *module,
                              uint32_t pid)
 {
     char *path = path_of(module);
-    uint64_t identity = identity_of(module, path);
-    struct ms_file *file = ms_map_get(&files->by_identity, identity);
-    if (file) {
+    uint64_t identity = XXH64(module->build_id, module->build_id_size,
+                              XXH64(path, strlen(path), module->end - module->start));
+    struct stat status = {0};
+    stat(path, &status);
+    uint64_t stamp = XXH64(&status.st_mtim, sizeof status.st_mtim, inode_key(&status));
+
+    /* A file that was rewritten in place has changed under our mapping of it too. */
+    struct ms_file *known = ms_map_get(&files->by_identity, identity);
+    bool unchanged = known && known->image && (known->stamp == stamp || !status.st_ino);
+    Elf *image = unchanged ? NULL : ms_image_of_module(module, path, pid);
+    if (known && !image) {
         free(path);
-        return file;
+        return known;
     }
-    struct stat status;
-    file = ms_alloc(1, sizeof *file);
+    struct ms_file *file = ms_alloc(1, sizeof *file);
     *file = (struct ms_file){
         .path = path,
         .name = ms_intern_bytes(files->core, path, strlen(path)),
-        .image = open_image(path, module, pid),
-        .hidden = stat(path, &status) == 0 && ms_map_get(&files->hidden, inode_key(&status)),
+        .image = image,
+        .stamp = stamp,
+        .older = known,
+        .hidden = ms_map_get(&files->hidden, inode_key(&status)),
         .installed = ms_is_installed_module(path),
         .c_runtime = ms_is_c_runtime(path),
         .interpreter = ms_is_interpreter(path),

@@ -4,6 +4,8 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,7 @@ struct build_id {
     size_t size;
 };
 
-Elf *ms_image_open(const char *path)
+static Elf *open_image(const char *path)
 {
     /* The path comes from the program, and opening a pipe or a device could block or act. */
     struct stat status;
@@ -63,11 +65,53 @@ static uint64_t end_of(Elf *image)
     return end;
 }
 
-bool ms_image_matches(Elf *image, const struct ms_module_definition *module)
+static bool matches(Elf *image, const struct ms_module_definition *module)
 {
     if (module->build_id_size)
         return has_build_id(image, (struct build_id){module->build_id, module->build_id_size});
     return end_of(image) == module->end - module->bias;
+}
+
+/* Takes `path`. */
+static Elf *try_module(char *path, const struct ms_module_definition *module)
+{
+    Elf *image = open_image(path);
+    free(path);
+    if (image && matches(image, module))
+        return image;
+    elf_end(image);
+    return NULL;
+}
+
+/* Takes `pattern`. */
+static Elf *try_each(char *pattern, const struct ms_module_definition *module)
+{
+    glob_t found = {0};
+    Elf *image = NULL;
+    glob(pattern, GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && !image; i++)
+        image = try_module(ms_format("%s", found.gl_pathv[i]), module);
+    globfree(&found);
+    free(pattern);
+    return image;
+}
+
+Elf *ms_image_of_module(const struct ms_module_definition *module, const char *path, uint32_t pid)
+{
+    if (*path != '/')
+        return NULL;
+    Elf *image = try_module(ms_format("%s", path), module);
+    /* The process may see another root than we do, or still hold a file that has no name. */
+    if (!image)
+        image = try_module(ms_format("/proc/%" PRIu32 "/root%s", pid, path), module);
+    if (!image)
+        image = try_each(ms_format("/proc/%" PRIu32 "/map_files/%" PRIx64 "-*", pid, module->start),
+                         module);
+    if (!image && module->build_id_size)
+        image = try_module(ms_format("/proc/%" PRIu32 "/exe", pid), module);
+    if (!image && module->build_id_size)
+        image = try_each(ms_format("/proc/%" PRIu32 "/fd/*", pid), module);
+    return image;
 }
 
 static uint32_t checksum_of(Elf *image)
@@ -80,7 +124,7 @@ static uint32_t checksum_of(Elf *image)
 /* Takes `path`. The checksum of a debug link decides only where there is no build id. */
 static Elf *try_debug(char *path, struct build_id id, uint32_t checksum)
 {
-    Elf *debug = ms_image_open(path);
+    Elf *debug = open_image(path);
     free(path);
     if (debug && (id.size ? has_build_id(debug, id) : checksum_of(debug) == checksum) &&
         (ms_image_section(debug, SHT_SYMTAB, NULL) ||

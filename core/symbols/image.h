@@ -8,11 +8,10 @@
 #include <libelf.h>
 #include <stdbool.h>
 
-/* Maps a 64-bit ELF file and keeps no descriptor, or returns NULL. Release it with elf_end(). */
-Elf *ms_image_open(const char *path);
+/* An image is mapped, holds no descriptor, and is released with elf_end(). */
 
-/* Whether this is the file that the program loaded. */
-bool ms_image_matches(Elf *image, const struct ms_module_definition *module);
+/* The very file that the process loaded, or NULL. */
+Elf *ms_image_of_module(const struct ms_module_definition *module, const char *path, uint32_t pid);
 
 /* By build id or debug link; NULL if there is none that belongs to the image. */
 Elf *ms_image_open_debug(Elf *image, const char *path);

@@ -47,8 +47,9 @@ static const char *complaint;
 
 static void complain(const char *version, const char *build)
 {
+    size_t length = strcspn(version, " ");
     char *end = stpcpy(complaint_text, "Python ");
-    end = mempcpy(end, version, strnlen(version, strcspn(version, " ") % 16));
+    end = mempcpy(end, version, length < 16 ? length : 16);
     end = stpcpy(end, build);
     stpcpy(end, " is not one whose frames memscope can read (CPython 3.9 to 3.13), "
                 "so stacks are native only");
@@ -93,21 +94,26 @@ void ms_interpreter_consider(const struct ms_module *module, const char *path, s
     const char *(*get_version)(void) = ms_module_symbol(module, "Py_GetVersion");
     if (!get_version || __atomic_exchange_n(&claimed, true, __ATOMIC_ACQ_REL))
         return;
-    const char *version = get_version(), *build = unusual_build(module);
+    const char *version = get_version();
     const struct ms_python_layout *layout = layout_of(version);
-    found.thread_state = ms_module_symbol(module, "PyGILState_GetThisThreadState");
-    found.finalizing = ms_module_symbol(module, "Py_IsFinalizing");
-    if (!found.finalizing)
-        found.finalizing = ms_module_symbol(module, "_Py_IsFinalizing");
-    if (!layout || *build || !found.thread_state || !found.finalizing) {
+    const char *build = layout ? unusual_build(module) : "";
+    struct ms_interpreter python = {
+        .thread_state = ms_module_symbol(module, "PyGILState_GetThisThreadState"),
+        .finalizing = ms_module_symbol(module, "Py_IsFinalizing")
+                          ?: ms_module_symbol(module, "_Py_IsFinalizing"),
+        .module = ms_module_span(module),
+        .permanent = permanent,
+        .alone = named_as_python(path, length),
+    };
+    if (!layout || *build || !python.thread_state || !python.finalizing) {
         complain(version, build);
         return;
     }
-    found.layout = *layout;
-    found.module = ms_module_span(module);
-    found.permanent = permanent;
-    found.alone = named_as_python(path, length);
-    ms_cfi_function(module, (uintptr_t)ms_module_symbol(module, LOOP), found.loop);
+    python.layout = *layout;
+    ms_cfi_function(module, (uintptr_t)ms_module_symbol(module, LOOP), python.loop);
+    /* Found again after an unload, it is the same, and other threads may still be reading it. */
+    if (memcmp(&found.module, &python.module, sizeof found.module) != 0)
+        found = python;
     MS_STORE(ms_interpreter, &found);
 }
 

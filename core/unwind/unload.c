@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* dlopen() is left alone: what it finds depends on who calls it. */
 #include "unload.h"
-#include "interpreter.h"
+#include "python.h"
 #include "rules.h"
 
 #include <memscope/probe.h>
@@ -65,6 +65,7 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
     bool unloaded = anything_unloaded(&removals);
     if (unloaded) {
         ms_interpreter_recheck();
+        ms_python_forget();
         __atomic_add_fetch(&ms_unloads.generation, 1, __ATOMIC_SEQ_CST);
         ms_rules_forget();
     }

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from harness import compile_c, need
@@ -113,10 +114,14 @@ def test_debug_file_by_build_id(tmp_path):
 LIBRARIES = ["first", "second_with_a_larger_frame"]
 
 
-def loader(folder, mode):
+def build_libraries(folder):
     for name in LIBRARIES:
         flags = ["-O2", "-shared", "-fPIC", f"-DNAME={name}"]
         compile_c(folder / f"{name}.so", *flags, PROGRAMS / "library.c")
+
+
+def loader(folder, mode):
+    build_libraries(folder)
     flags = ["-O2", "-pthread", PROGRAMS / "loader.cc", "-ldl"]
     program = compile_c(folder / "loader", *flags, compiler="c++")
     return Stacks(folder, program, mode, *(f"./{name}.so" for name in LIBRARIES))
@@ -155,3 +160,50 @@ def test_loading_unloading_throwing_and_forking_at_once(tmp_path):
         assert seen == [[name, "entry", "visit(char const*, int)"]] * 300
     assert len(stacks.marked[3]) > 10
     assert {frames[0].function for frames in stacks.marked[3]} == {"shop::Shelf<int>::stock(int)"}
+
+
+def run_with_libraries(folder, script):
+    build_libraries(folder)
+    prelude = f"""if 1:
+        import ctypes, _ctypes, os, shutil
+        first, second = {[f"./{name}.so" for name in LIBRARIES]}
+        def visit(library, number):
+            library.entry(number)
+            _ctypes.dlclose(library._handle)
+    """
+    return Stacks(folder, sys.executable, "-c", prelude + script)
+
+
+def test_library_rewritten_in_place(tmp_path):
+    script = """
+        for number, source in enumerate([first, second, first], 1):
+            shutil.copyfile(source, "same.so")
+            visit(ctypes.CDLL("./same.so"), number)
+    """
+    stacks = run_with_libraries(tmp_path, script)
+    assert [stacks[number][0].function for number in (1, 2, 3)] == [*LIBRARIES, LIBRARIES[0]]
+
+
+def test_library_without_a_path(tmp_path):
+    script = """
+        held = os.memfd_create("library")
+        os.write(held, open(first, "rb").read())
+        visit(ctypes.CDLL(f"/proc/self/fd/{held}"), 1)
+        library = ctypes.CDLL(second)
+        os.chdir("/")
+        visit(library, 2)
+    """
+    stacks = run_with_libraries(tmp_path, script)
+    assert [stacks[number][0].function for number in (1, 2)] == LIBRARIES
+
+
+def test_replaced_library_never_lends_its_names(tmp_path):
+    script = """
+        library = ctypes.CDLL(first)
+        os.rename(second, first)
+        visit(library, 1)
+    """
+    stacks = run_with_libraries(tmp_path, script)
+    # Only a privileged user can open a file through its mapping.
+    lost = any("deleted or replaced" in notice for notice in stacks.notices["symbols"])
+    assert stacks[1][0].function == ("" if lost else "first")
