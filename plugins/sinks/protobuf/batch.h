@@ -75,6 +75,20 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
     buffer->at = at + more + 1;
 }
 
+/* The same, and quicker where values seldom need more than two bytes. */
+static inline void put_short_varint(struct buffer *buffer, uint64_t value)
+{
+    if (__builtin_expect(value >> 14 != 0, 0)) {
+        put_varint(buffer, value);
+        return;
+    }
+    uint8_t *at = buffer->at;
+    uint64_t more = (value + 0x3f80) >> 14;
+    uint16_t bits = htole16((uint16_t)(value + (value & 0x3f80) + (more << 7)));
+    memcpy(at, &bits, sizeof bits);
+    buffer->at = at + more + 1;
+}
+
 /* The number of a field of Batch. */
 #define BATCH_FIELD(name) batch_field(offsetof(Memscope__Batch, name))
 uint32_t batch_field(size_t offset);

@@ -61,37 +61,37 @@ static void check_growth(struct encoder *encoder)
         encoder->room = 1;
 }
 
-static __attribute__((noinline)) void define_form(struct encoder *encoder, const ms_event *event,
-                                                  uint32_t columns)
+static __attribute__((noinline)) struct form *define_form(struct encoder *encoder,
+                                                          const ms_event *event, struct form *form,
+                                                          const void *who, uint64_t what)
 {
+    *form =
+        (struct form){who, event->allocator, what, encoder->batch_number, encoder->form_count++};
     Memscope__Form message = MEMSCOPE__FORM__INIT;
     message.kind = (Memscope__Kind)event->kind;
     message.flags = event->flags;
-    message.columns = columns;
+    message.columns = (uint16_t)what;
     message.process = define_process(&encoder->definitions, event->process);
     message.thread = event->thread ? event->thread->tid + UINT64_C(1) : 0;
     message.allocator = define_allocator(&encoder->definitions, event->allocator);
     message.device = event->device;
     put_message(&encoder->batch.parts[PART_DEFINITIONS], BATCH_FIELD(forms), &message.base);
     check_growth(encoder);
+    return form;
 }
 
 INLINE struct form *form_of(struct encoder *encoder, const ms_event *event, uint32_t columns)
 {
-    uint64_t who = event->thread    ? event->thread->index * 2 + 1
-                   : event->process ? event->process->index * 2 + 2
-                                    : 0;
-    who |= event->allocator ? (uint64_t)event->allocator->index << 32 : 0;
-    uint64_t what = (uint8_t)event->kind | (uint64_t)event->flags << 8 | (uint64_t)columns << 24 |
+    const void *who = event->thread ? (const void *)event->thread : event->process;
+    uint64_t what = columns | (uint64_t)event->kind << 16 | (uint64_t)event->flags << 24 |
                     (uint64_t)event->device << 40;
-    for (size_t at = (who * GOLDEN + what) * GOLDEN >> (64 - FORM_BITS);; at++) {
-        struct form *form = &encoder->forms[at % MS_COUNT(encoder->forms)];
-        if (__builtin_expect(form->batch_number != encoder->batch_number, 0)) {
-            *form = (struct form){who, what, encoder->batch_number, encoder->form_count++};
-            define_form(encoder, event, columns);
-            return form;
-        }
-        if (__builtin_expect(form->who == who && form->what == what, 1))
+    uint64_t hash = ((uintptr_t)who + ((uintptr_t)event->allocator << 8) + what) * GOLDEN;
+    for (size_t at = hash >> (64 - FORM_BITS);; at = (at + 1) % MS_COUNT(encoder->forms)) {
+        struct form *form = &encoder->forms[at];
+        if (__builtin_expect(form->batch_number != encoder->batch_number, 0))
+            return define_form(encoder, event, form, who, what);
+        if (__builtin_expect(
+                form->who == who && form->allocator == event->allocator && form->what == what, 1))
             return form;
     }
 }
@@ -156,13 +156,18 @@ INLINE void put_columns(struct encoder *encoder, const ms_event *event, uint32_t
                         uint64_t back)
 {
     struct form *form = form_of(encoder, event, columns);
-    put(encoder, PART_EVENT_FORM, form->number);
-    put(encoder, PART_TIME, event->time - encoder->time);
+    struct buffer *parts = encoder->batch.parts;
+    uint64_t elapsed = event->time - encoder->time;
     encoder->time = event->time;
+    put_short_varint(&parts[PART_TIME], elapsed);
+    if (__builtin_expect(form->number < 0x80, 1))
+        *parts[PART_EVENT_FORM].at++ = (uint8_t)form->number;
+    else
+        put_short_varint(&parts[PART_EVENT_FORM], form->number);
     if (columns & COLUMN_BIT(REUSE))
-        put(encoder, PART_REUSE, back);
+        put_short_varint(&parts[PART_REUSE], back);
     if (columns & COLUMN_BIT(AGE))
-        put(encoder, PART_AGE, back);
+        put_short_varint(&parts[PART_AGE], back);
     if (columns & COLUMN_BIT(ADDRESS)) {
         put_difference(encoder, PART_ADDRESS, event->address, &form->address);
         form->address += columns & COLUMN_BIT(SIZE) ? event->size : 0;

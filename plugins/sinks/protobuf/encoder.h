@@ -9,7 +9,8 @@
 #define FREED_BITS 12
 
 struct form {
-    uint64_t who;          /* thread or process, and allocator */
+    const void *who; /* the thread, or else the process */
+    const ms_allocator *allocator;
     uint64_t what;         /* kind, flags, columns and device */
     uint32_t batch_number; /* the slot is empty unless this is the encoder's */
     uint32_t number;
