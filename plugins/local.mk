@@ -12,5 +12,4 @@ include plugins/sources/acl/local.mk
 include plugins/sources/ascend/local.mk
 include plugins/sources/heap/local.mk
 include plugins/sources/mstx/local.mk
-include plugins/sources/replay/local.mk
 include plugins/sources/runtime/local.mk

@@ -51,7 +51,7 @@ ALWAYS_INLINE char *row_place(dump *d, char *at, const ms_event *event)
     const ms_pool *pool = event->pool;
     if (d->database && event->kind != MS_PROCESS_END)
         d->time++;
-    at = row_origin(d, at, event, event->block ? pool->device : event->device);
+    at = row_origin(d, at, event, pool ? pool->device : event->device);
     at = put_address(at, event->block ? first_address(d, event->block) : event->address);
     if (d->database && pool && shares_addresses(d, pool))
         at = put_decimal(put_text(at, "#"), pool->process->index);

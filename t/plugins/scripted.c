@@ -47,7 +47,7 @@ static ms_process *process_of(script *s)
                         .rank = (int32_t)number(s, "rank"),
                         .forked = number(s, "forked"),
                         .begin_time = s->time};
-    uint64_t key = (uint64_t)facts.host->index << 32 | facts.pid;
+    uint64_t key = (uint64_t)(facts.host ? facts.host->index : 0) << 32 | facts.pid;
     ms_process *process = ms_map_get(&s->running, key);
     if (!process)
         ms_map_put(&s->running, key, process = ms_process_begin(s->self, &facts));
