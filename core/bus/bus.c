@@ -115,6 +115,18 @@ void ms_bus_reroute(struct ms_bus *bus)
     bus->stale = false;
 }
 
+void ms_bus_resume(struct ms_bus *bus)
+{
+    const ms_event *event = bus->event;
+    bus->dispatching = false;
+    if (!event)
+        return;
+    const struct ms_call *call = bus->routes[event->kind][event->flags & MS_EVENT_HIDDEN];
+    while (call->handler && call->number != atomic_load(bus->calling))
+        call++;
+    ms_bus_call_from(bus, call, event);
+}
+
 void ms_bus_tell(struct ms_bus *bus, const struct ms_seat *seat, const ms_event *event)
 {
     if (bus->stale)

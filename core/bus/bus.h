@@ -26,7 +26,8 @@ struct ms_call {
 struct ms_bus {
     struct ms_call *routes[MS_KIND_COUNT][2]; /* for shown events, and for hidden ones */
     bool stale;                               /* the routes lag behind the subscriptions */
-    bool dispatching;
+    bool dispatching; /* what is published now must wait */
+    const ms_event *event; /* the one being dispatched to all */
     _Atomic uint32_t *calling; /* the number of the seat being called, else 0 */
 
     struct ms_subscription *subscriptions;
@@ -50,21 +51,31 @@ bool ms_bus_has_subscriber(const struct ms_bus *bus, ms_kind kind);
 
 void ms_bus_reroute(struct ms_bus *bus);
 
-static inline void ms_bus_dispatch(struct ms_bus *bus, const ms_event *event)
+static inline void ms_bus_call_from(struct ms_bus *bus, const struct ms_call *call,
+                                    const ms_event *event)
 {
-    if (__builtin_expect(bus->stale, 0))
-        ms_bus_reroute(bus);
     _Atomic uint32_t *calling = bus->calling;
     uint32_t outer = atomic_load_explicit(calling, memory_order_relaxed);
     bus->dispatching = true;
-    const struct ms_call *call = bus->routes[event->kind][event->flags & MS_EVENT_HIDDEN];
+    bus->event = event;
     for (; call->handler; call++) {
         atomic_store_explicit(calling, call->number, memory_order_relaxed);
         call->handler(call->self, call->state, event);
     }
+    bus->event = NULL;
     bus->dispatching = false;
     atomic_store_explicit(calling, outer, memory_order_relaxed);
 }
+
+static inline void ms_bus_dispatch(struct ms_bus *bus, const ms_event *event)
+{
+    if (__builtin_expect(bus->stale, 0))
+        ms_bus_reroute(bus);
+    ms_bus_call_from(bus, bus->routes[event->kind][event->flags & MS_EVENT_HIDDEN], event);
+}
+
+/* The seat being called has been unsubscribed and will not return: calls those after it. */
+void ms_bus_resume(struct ms_bus *bus);
 
 /* Dispatches to the one seat. */
 void ms_bus_tell(struct ms_bus *bus, const struct ms_seat *seat, const ms_event *event);

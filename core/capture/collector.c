@@ -67,16 +67,13 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
 /* A round has run since these requests came, so all that their senders did before is known. */
 static void serve_requests(struct loop *loop)
 {
-    size_t kept = FIRST_CONNECTION;
-    for (size_t at = FIRST_CONNECTION; at < loop->polled_count; at++) {
-        if (!loop->polled[at].revents) {
-            loop->polled[kept++] = loop->polled[at];
+    for (size_t at = loop->polled_count; at-- > FIRST_CONNECTION;) {
+        if (!loop->polled[at].revents)
             continue;
-        }
         ms_request_serve(loop->collector, loop->polled[at].fd);
         close(loop->polled[at].fd);
+        loop->polled[at] = loop->polled[--loop->polled_count];
     }
-    loop->polled_count = kept;
 }
 
 static void do_chores(struct loop *loop)
@@ -95,8 +92,9 @@ static void do_chores(struct loop *loop)
     }
 }
 
-static void follow_program(struct loop *loop)
+static void follow_program(void *context)
 {
+    struct loop *loop = context;
     uint64_t start = loop->collector->clock.monotonic.ticks;
     loop->sample_due = start + SAMPLE_INTERVAL / 8;
     loop->flush_due = start + FLUSH_INTERVAL;
@@ -113,28 +111,18 @@ static void follow_program(struct loop *loop)
     }
 }
 
-static bool ever_joined(const struct ms_host *host, pid_t pid)
+static void end_capture(void *context)
 {
-    for (const ms_process *process = host->first_process; process; process = process->next)
-        if (process->pid == (uint32_t)pid)
-            return true;
-    return false;
-}
-
-static void end_capture(struct loop *loop, const char *program)
-{
+    struct loop *loop = context;
     struct ms_collector *collector = loop->collector;
     struct ms_peer *root = ms_peer_find(collector, loop->news.pid);
     if (root)
         ms_peer_died(root, loop->news.status);
-    if (!ever_joined(collector->host, loop->news.pid))
-        ms_notice(&collector->host->core, NULL, "untraced",
-                  "'%s' could not be traced: a static or setuid program loads no probes", program);
-    collector->host->program_runs = false;
     ms_peers_sample(collector);
     ms_merge_round(collector);
     atomic_store(&collector->session->closed, 1);
     ms_peers_settle(collector, true);
+    ms_expect_no_more(collector);
 }
 
 static int open_doorbell(void)
@@ -167,11 +155,15 @@ static bool run_capture(struct ms_collector *collector, const struct ms_charge *
         collector->host->program_runs = true;
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
-        follow_program(&loop);
+        ms_expect(collector, loop.news.pid, charge->program);
+        while (!ms_host_guard(collector->host, follow_program, &loop))
+            continue;
+        collector->host->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled_count; at++)
             close(loop.polled[at].fd);
-        end_capture(&loop, charge->program);
+        while (!ms_host_guard(collector->host, end_capture, &loop))
+            continue;
     }
     free(loop.polled);
     return started;

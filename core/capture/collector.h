@@ -74,6 +74,9 @@ struct ms_collector {
     struct ms_turn *turns; /* peers with a record to deliver: a heap by time */
     size_t turn_capacity;
 
+    ms_map expected; /* by pid: programs yet to join */
+    ms_map unannounced; /* by pid: those that joined before there was word of them */
+
     ms_map allocators; /* by the keys of the probes */
     ms_map labels;
     ms_map sources;
@@ -130,6 +133,13 @@ void ms_peer_report_damage(struct ms_peer *peer);
 void ms_peers_sample(struct ms_collector *collector);
 /* After a round: reports losses, and ends those that were dead before it, or all. */
 void ms_peers_settle(struct ms_collector *collector, bool all);
+
+/* ---- expected.c ---- */
+
+void ms_expect(struct ms_collector *collector, pid_t pid, const char *program);
+void ms_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program);
+void ms_expect_arrived(struct ms_collector *collector, pid_t pid);
+void ms_expect_no_more(struct ms_collector *collector);
 
 /* ---- requests.c ---- */
 

@@ -258,6 +258,21 @@ static bool decode_thread(struct ms_peer *peer, struct ms_reader *reader,
     return true;
 }
 
+static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, const char *program)
+{
+    if (!peer->shares_pids)
+        return true;
+    if (type == MS_RECORD_EXEC)
+        ms_expect(peer->collector, pid, program);
+    else if (type == MS_RECORD_SPAWNED)
+        ms_expect_spawned(peer->collector, pid, program);
+    else if (type == MS_RECORD_EXEC_FAILED)
+        ms_map_remove(&peer->collector->expected, (uint64_t)pid);
+    else
+        return false;
+    return true;
+}
+
 static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
                          struct ms_bytes_record *record)
 {
@@ -286,7 +301,7 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         return true;
     }
     default:
-        return false;
+        return decode_start(peer, record->header.type, (pid_t)record->key, text);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "util/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -31,30 +32,41 @@ void ms_probe_paths_free(ms_list paths)
     free((void *)paths.items);
 }
 
-static bool can_preload(const char *path)
+/* LD_PRELOAD cannot hold a space or a colon, so such a folder is reached through a descriptor. */
+static char *preloadable(const char *path)
 {
     if (access(path, R_OK) != 0)
-        ms_error("cannot read the probe %s: %s", path, strerror(errno));
-    else if (strpbrk(path, " :"))
-        ms_error("cannot preload %s: LD_PRELOAD takes no path with a space or a colon", path);
-    else
-        return true;
-    return false;
+        return NULL;
+    if (!strpbrk(path, " :"))
+        return ms_format("%s", path);
+    char *folder = ms_format("%.*s", (int)(basename(path) - path), path);
+    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(folder);
+    return fd < 0 ? NULL : ms_format("/proc/%d/fd/%d/%s", getpid(), fd, basename(path));
+}
+
+/* Takes over `list`. */
+static char *joined(char *list, const char *item)
+{
+    char *longer = ms_format("%s%s%s", list ? list : "", list && *item ? ":" : "", item);
+    free(list);
+    return longer;
 }
 
 static char *join_probes(ms_list paths)
 {
-    char *joined = NULL;
+    char *list = NULL;
     for (size_t at = 0; at < paths.count; at++) {
-        char *longer = can_preload(paths.items[at]) ? ms_format("%s%s%s", joined ? joined : "",
-                                                                joined ? ":" : "", paths.items[at])
-                                                    : NULL;
-        free(joined);
-        joined = longer;
-        if (!joined)
-            break;
+        char *path = preloadable(paths.items[at]);
+        if (!path) {
+            ms_error("cannot read the probe %s: %s", paths.items[at], strerror(errno));
+            free(list);
+            return NULL;
+        }
+        list = joined(list, path);
+        free(path);
     }
-    return joined;
+    return list;
 }
 
 /* The caller frees it. */
@@ -82,6 +94,10 @@ bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *sock
     setenv("LD_PRELOAD", all, 1);
     setenv(OWN_PRELOAD_VARIABLE, own, 1);
     setenv(MS_SOCKET_VARIABLE, socket_name, 1);
+    /* A program built with AddressSanitizer would refuse to start behind any other library. */
+    char *options = joined(ms_format("verify_asan_link_order=0"), getenv("ASAN_OPTIONS") ?: "");
+    setenv("ASAN_OPTIONS", options, 1);
+    free(options);
     free(all);
     free(users);
     free(own);

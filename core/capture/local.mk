@@ -6,6 +6,7 @@ core_libcore_a_SOURCES += \
 	core/capture/decode.c \
 	core/capture/environment.c \
 	core/capture/environment.h \
+	core/capture/expected.c \
 	core/capture/merge.c \
 	core/capture/peers.c \
 	core/capture/procfs.c \

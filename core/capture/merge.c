@@ -113,6 +113,7 @@ static void open_round(struct ms_peer *peer)
 {
     struct ms_region *region = peer->region;
     peer->drained = peer->dead;
+    peer->ready_count = 0;
     peer->limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
     learn_count(&peer->owned_count, &region->owned_count, MS_OWNED_RINGS);
     learn_count(&peer->borrowed_count, &region->borrowed_count, MS_RINGS - MS_OWNED_RINGS);

@@ -72,6 +72,8 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
             before->ending = MS_ENDING_EXEC;
         end_peer(before);
     }
+    if (!hello->forked)
+        ms_expect_arrived(collector, pid);
 
     struct utsname machine;
     uname(&machine);

@@ -59,12 +59,6 @@ static _Noreturn void become_collector(struct supervisor *self)
         close(self->signals.witness_socket);
     /* Out of the job's group and with signals blocked, it outlives whatever ends the job. */
     setsid();
-    sigset_t faults;
-    sigemptyset(&faults);
-    static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
-    for (size_t at = 0; at < MS_COUNT(fault_signals); at++)
-        sigaddset(&faults, fault_signals[at]);
-    sigprocmask(SIG_UNBLOCK, &faults, NULL);
     exit(ms_collect(&self->charge));
 }
 
@@ -146,9 +140,13 @@ static void check_collector(struct supervisor *self)
     uint32_t beats = atomic_load(&vitals->beats);
     self->silent_ticks = beats == self->last_beats ? self->silent_ticks + 1 : 0;
     self->last_beats = beats;
-    bool in_core = !atomic_load(&vitals->calling) && !self->collector_stopped;
-    if (atomic_load(&vitals->done) ||
-        self->silent_ticks < self->patience_ticks * (in_core ? CORE_PATIENCE_FACTOR : 1))
+    bool in_plugin = atomic_load(&vitals->calling);
+    if (atomic_load(&vitals->done))
+        return;
+    if (in_plugin && self->silent_ticks == self->patience_ticks)
+        kill(self->collector, MS_HANG_SIGNAL);
+    uint32_t factor = self->collector_stopped ? 1 : in_plugin ? 2 : CORE_PATIENCE_FACTOR;
+    if (self->silent_ticks < self->patience_ticks * factor)
         return;
     atomic_store(&self->charge.session->closed, 1);
     kill(self->collector, SIGKILL);

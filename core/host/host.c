@@ -20,13 +20,23 @@ void ms_host_leave(struct ms_host *host)
     ms_host_enter(&host->core);
 }
 
-static void call(ms_instance *instance, void (*callback)(ms_instance *, void *))
+struct callback {
+    ms_instance *instance;
+    void (*function)(ms_instance *self, void *state);
+};
+
+static void run_callback(void *context)
 {
-    if (!callback)
-        return;
-    ms_host_enter(instance);
-    callback(instance, instance->seat.state);
-    ms_host_leave(instance->host);
+    const struct callback *callback = context;
+    ms_host_enter(callback->instance);
+    callback->function(callback->instance, callback->instance->seat.state);
+    ms_host_leave(callback->instance->host);
+}
+
+static bool call(ms_instance *instance, void (*function)(ms_instance *, void *))
+{
+    return !function || instance->crashed ||
+           ms_host_guard(instance->host, run_callback, &(struct callback){instance, function});
 }
 
 static ms_instance *open_stage(struct ms_host *host, const struct ms_stage *stage)
@@ -94,9 +104,14 @@ void ms_host_point_latest(struct ms_host *host)
 
 void ms_host_read(struct ms_host *host)
 {
-    for (size_t at = 0; at < host->instance_count; at++)
-        if (host->instances[at]->stage->plugin->role == MS_SOURCE && !host->instances[at]->failed)
-            call(host->instances[at], host->instances[at]->stage->plugin->read);
+    for (size_t at = 0; at < host->instance_count; at++) {
+        ms_instance *instance = host->instances[at];
+        const ms_plugin *plugin = instance->stage->plugin;
+        if (plugin->role == MS_SOURCE && !instance->failed && !call(instance, plugin->read)) {
+            instance->crashed = true; /* its state was left in mid-read */
+            ms_publish(&host->core, &(ms_event){.kind = MS_LOSS, .text = "reading was cut short"});
+        }
+    }
 }
 
 void ms_host_flush(struct ms_host *host)
@@ -143,11 +158,18 @@ static void free_host(struct ms_host *host)
     free(host);
 }
 
-int ms_host_finish(struct ms_host *host)
+static void end_processes(void *context)
 {
-    host->program_runs = false;
+    struct ms_host *host = context;
+    ms_intake_queued(host);
     for (ms_process *process = host->first_process; process; process = process->next)
         ms_publish(&host->core, &(ms_event){.kind = MS_PROCESS_END, .process = process});
+}
+
+int ms_host_finish(struct ms_host *host)
+{
+    while (!ms_host_guard(host, end_processes, host))
+        continue;
     if (host->instance_count)
         qsort(host->instances, host->instance_count, sizeof(void *), by_finishing_order);
     for (size_t at = 0; at < host->instance_count; at++)

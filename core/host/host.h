@@ -18,6 +18,7 @@ struct ms_instance {
     const struct ms_stage *stage; /* NULL for the core's own */
     struct ms_seat seat;
     bool failed;
+    bool crashed; /* or hung: none of its code runs again */
     bool attached; /* a source whose probe found something to trace */
 };
 
@@ -122,6 +123,7 @@ struct ms_process_state {
     ms_map hidden_ranges;
     bool in_step;
     bool step_hidden;
+    bool end_announced;
     bool ended;
     struct ms_settings settings;
 };
@@ -149,6 +151,11 @@ void ms_host_abandon(struct ms_host *host);
 /* These two enclose a callback other than a handler. */
 void ms_host_enter(const ms_instance *instance);
 void ms_host_leave(struct ms_host *host);
+
+/* ---- guard.c ---- */
+
+/* Returns false if a plugin crashed or hung, which cuts the work short. */
+bool ms_host_guard(struct ms_host *host, void (*work)(void *context), void *context);
 
 /* ---- intake.c ---- */
 

@@ -118,10 +118,15 @@ void ms_process_end(struct ms_host *host, ms_event *event)
     size_t cursor = 0;
     for (struct ms_thread_state *thread; (thread = ms_map_next(&state->threads, &cursor));)
         ms_calls_close(host, thread, 0);
-    state->public.end_time = event->time;
-    state->public.ending = (uint32_t)event->id;
-    state->public.status = (int32_t)event->status;
-    ms_deliver(host, event);
+    /* A plugin's crash may have cut the first attempt short. */
+    if (!state->end_announced) {
+        state->end_announced = true;
+        state->public.end_time = event->time;
+        state->public.ending = (uint32_t)event->id;
+        state->public.status = (int32_t)event->status;
+        ms_deliver(host, event);
+    }
+    ms_intake_queued(host);
     state->ended = true;
     ms_ledger_drop_blocks(state);
     ms_map_free(&state->hidden_ranges, NULL);

@@ -3,11 +3,14 @@
 #ifndef MS_HOST_VITALS_H
 #define MS_HOST_VITALS_H
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define MS_NAMED_SEATS 64
+/* From the supervisor: give up on the plugin that is running. */
+#define MS_HANG_SIGNAL SIGXCPU
 
 struct ms_vitals {
     _Atomic uint32_t beats;   /* changes as long as work gets done */

@@ -6,8 +6,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#define HOOK __attribute__((visibility("default")))
-
 MS_PROBE_RESOLVER
 
 static __typeof__(wait4) *real_wait4;

@@ -2,6 +2,7 @@ plugin_PROGRAMS += lib/memscope/libmemscope-probe.so
 lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/children.c \
 	core/probe/emit.c \
+	core/probe/exec.c \
 	core/probe/resolve.c \
 	core/probe/runtime.h \
 	core/probe/session.c \

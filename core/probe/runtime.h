@@ -11,6 +11,7 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define HOOK __attribute__((visibility("default")))
 #define INTERNAL __attribute__((visibility("hidden")))
 
 enum phase { PHASE_NEW, PHASE_JOINING, PHASE_JOINED, PHASE_OFF };

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Lets the run outlive a plugin that crashes or hangs. The plugin is dropped, the event that it
+ * was given goes on to the other subscribers, and the guarded work is abandoned. This is a best
+ * effort: if the plugin left the heap unusable, the collector dies and the supervisor says so.
+ */
+#include "host/host.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const int guarded_signals[] = {SIGSEGV, SIGBUS,  SIGILL,        SIGFPE,
+                                      SIGABRT, SIGTRAP, MS_HANG_SIGNAL};
+
+/* A signal handler has no argument to carry these. */
+static struct {
+    struct ms_host *host;
+    sigjmp_buf *landing;
+} guarded;
+
+static ms_instance *running_plugin(void)
+{
+    if (!guarded.landing || syscall(SYS_gettid) != getpid())
+        return NULL;
+    uint32_t seat = atomic_load(&guarded.host->vitals->calling);
+    for (size_t at = 0; at < guarded.host->instance_count; at++)
+        if (guarded.host->instances[at]->seat.number == seat)
+            return guarded.host->instances[at];
+    return NULL;
+}
+
+static void drop_plugin(int number)
+{
+    ms_instance *plugin = running_plugin();
+    if (!plugin || plugin->crashed) {
+        if (number == MS_HANG_SIGNAL)
+            return;
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    struct ms_host *host = plugin->host;
+    plugin->crashed = true;
+    if (number == MS_HANG_SIGNAL)
+        ms_fail(plugin, "the plugin hung, and was dropped");
+    else
+        ms_fail(plugin, "the plugin crashed with signal %d (%s), and was dropped", number,
+                strsignal(number));
+    ms_bus_resume(&host->bus);
+    host->draining = false;
+    ms_host_leave(host);
+    siglongjmp(*guarded.landing, 1);
+}
+
+static void install_handlers(void)
+{
+    /* Large, as other plugins run on it, and apart, as the fault may be a stack overflow. */
+    static char stack[1024 * 1024];
+    static bool installed;
+    if (installed)
+        return;
+    installed = true;
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    struct sigaction action = {.sa_handler = drop_plugin,
+                               .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESTART};
+    sigset_t unblocked;
+    sigemptyset(&unblocked);
+    for (size_t at = 0; at < MS_COUNT(guarded_signals); at++) {
+        sigaction(guarded_signals[at], &action, NULL);
+        sigaddset(&unblocked, guarded_signals[at]);
+    }
+    sigprocmask(SIG_UNBLOCK, &unblocked, NULL);
+}
+
+bool ms_host_guard(struct ms_host *host, void (*work)(void *context), void *context)
+{
+    install_handlers();
+    sigjmp_buf landing;
+    sigjmp_buf *outer = guarded.landing;
+    guarded.host = host;
+    guarded.landing = &landing;
+    if (sigsetjmp(landing, 0)) {
+        guarded.landing = outer;
+        return false;
+    }
+    work(context);
+    guarded.landing = outer;
+    return true;
+}
