@@ -1,6 +1,7 @@
 EXTRA_DIST += t/cases t/e2e
 
 include t/plugins/local.mk
+include t/programs/host/local.mk
 
 UNIT_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/t/unit $(CUNIT_CFLAGS)
 UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
@@ -32,3 +33,21 @@ t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_options_LDADD = $(UNIT_LIBS)
 
 EXTRA_DIST += t/programs/stacks
+
+UNIT_TESTS += t/unit/blocks
+t_unit_blocks_SOURCES = t/unit/blocks.c t/unit/pipeline.h
+t_unit_blocks_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_blocks_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_blocks_LDADD = $(UNIT_LIBS)
+
+UNIT_TESTS += t/unit/bus
+t_unit_bus_SOURCES = t/unit/bus.c t/unit/pipeline.h
+t_unit_bus_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_bus_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_bus_LDADD = $(UNIT_LIBS)
+
+UNIT_TESTS += t/unit/util
+t_unit_util_SOURCES = t/unit/util.c t/unit/pipeline.h
+t_unit_util_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_util_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_util_LDADD = $(UNIT_LIBS)

@@ -26,9 +26,9 @@ struct ms_call {
 struct ms_bus {
     struct ms_call *routes[MS_KIND_COUNT][2]; /* for shown events, and for hidden ones */
     bool stale;                               /* the routes lag behind the subscriptions */
-    bool dispatching; /* what is published now must wait */
-    const ms_event *event; /* the one being dispatched to all */
-    _Atomic uint32_t *calling; /* the number of the seat being called, else 0 */
+    bool dispatching;                         /* what is published now must wait */
+    const ms_event *event;                    /* the one being dispatched to all */
+    _Atomic uint32_t *calling;                /* the number of the seat being called, else 0 */
 
     struct ms_subscription *subscriptions;
     size_t subscription_count;

@@ -74,7 +74,7 @@ struct ms_collector {
     struct ms_turn *turns; /* peers with a record to deliver: a heap by time */
     size_t turn_capacity;
 
-    ms_map expected; /* by pid: programs yet to join */
+    ms_map expected;    /* by pid: programs yet to join */
     ms_map unannounced; /* by pid: those that joined before there was word of them */
 
     ms_map allocators; /* by the keys of the probes */

@@ -139,14 +139,14 @@ enum ms_record_type {
     MS_RECORD_POOL,
     MS_RECORD_CHILD,
     /* These are an ms_bytes_record. */
-    MS_RECORD_NAME,     /* key: its own */
-    MS_RECORD_THREAD,   /* key: the tid that writes from here on; bytes: its name */
-    MS_RECORD_DEFINE,   /* for the symbols */
-    MS_RECORD_MESSAGE,  /* key: the source's name */
-    MS_RECORD_ATTACHED, /* bytes: the source's name */
-    MS_RECORD_EXEC, /* key: a pid; bytes: the program that it is about to become */
+    MS_RECORD_NAME,        /* key: its own */
+    MS_RECORD_THREAD,      /* key: the tid that writes from here on; bytes: its name */
+    MS_RECORD_DEFINE,      /* for the symbols */
+    MS_RECORD_MESSAGE,     /* key: the source's name */
+    MS_RECORD_ATTACHED,    /* bytes: the source's name */
+    MS_RECORD_EXEC,        /* key: a pid; bytes: the program that it is about to become */
     MS_RECORD_EXEC_FAILED, /* key: a pid */
-    MS_RECORD_SPAWNED, /* key: a pid; bytes: its program */
+    MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
 };
 
 struct ms_record {

@@ -18,7 +18,7 @@ struct ms_instance {
     const struct ms_stage *stage; /* NULL for the core's own */
     struct ms_seat seat;
     bool failed;
-    bool crashed; /* or hung: none of its code runs again */
+    bool crashed;  /* or hung: none of its code runs again */
     bool attached; /* a source whose probe found something to trace */
 };
 

@@ -77,12 +77,27 @@ static long exchange(struct ms_request *request, const char *text, struct msghdr
     return size < (long)sizeof(struct ms_reply) ? -1 : size;
 }
 
+/* The dynamic linker's pointer to argc, which argv and the environment follow. */
+extern long
+    *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* As getenv(), but also right for an allocation made before libc has set `environ`. */
+static const char *variable(const char *name)
+{
+    size_t length = strlen(name);
+    char **entry = environ ? environ : (char **)(__libc_stack_end + *__libc_stack_end + 2);
+    for (; *entry; entry++)
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
 static int32_t rank_from_launcher(void)
 {
     static const char *const variables[] = {"RANK",     "RANK_ID",   "OMPI_COMM_WORLD_RANK",
                                             "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
     for (size_t at = 0; at < MS_COUNT(variables); at++) {
-        const char *value = getenv(variables[at]);
+        const char *value = variable(variables[at]);
         char *end;
         long rank = value ? strtol(value, &end, 10) : -1;
         if (rank >= 0 && rank <= INT32_MAX && end != value && !*end)
@@ -120,7 +135,7 @@ static bool map_shared_memory(const int fds[2])
 static bool say_hello(struct membership *member)
 {
     if (!collector_address_size) {
-        const char *name = secure_getenv(MS_SOCKET_VARIABLE);
+        const char *name = variable(MS_SOCKET_VARIABLE);
         if (!name)
             return false;
         collector_address_size = ms_socket_address(&collector_address, name);
@@ -199,8 +214,7 @@ bool ms_session_join(void)
     struct membership *member = membership();
     if (atomic_load(&member->phase) >= PHASE_JOINED)
         return atomic_load(&member->phase) == PHASE_JOINED;
-    /* Before libc is set up there is no environment to go on. */
-    if ((!environ && !collector_address_size) || ms_this_thread.joining)
+    if (ms_this_thread.joining)
         return false;
 
     int saved_errno = errno;

@@ -10,3 +10,9 @@ t_plugins_knobs_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 check_PROGRAMS += t/plugins/full_disk.so
 t_plugins_full_disk_so_SOURCES = t/plugins/full_disk.c
 t_plugins_full_disk_so_LDFLAGS = -shared
+
+check_PROGRAMS += t/plugins/faulty.so t/plugins/tally.so
+t_plugins_faulty_so_SOURCES = t/plugins/faulty.c
+t_plugins_faulty_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+t_plugins_tally_so_SOURCES = t/plugins/tally.c
+t_plugins_tally_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,9 +73,21 @@ static inline bool ready(void)
     return __builtin_expect(atomic_load_explicit(&resolved, memory_order_acquire), 1) || resolve();
 }
 
-__attribute__((constructor)) static void attach(void)
+/* An allocator that comes before this probe, and passes nothing on, leaves the hooks unused. */
+__attribute__((constructor)) static void check_reach(void)
 {
-    ready();
+    ms_probe_mute();
+    void *(*first_malloc)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+    void (*first_free)(void *) = dlsym(RTLD_DEFAULT, "free");
+    first_free(first_malloc(1));
+    Dl_info owner;
+    if (!atomic_load(&resolved) && dladdr(first_malloc, &owner)) {
+        char text[512];
+        snprintf(text, sizeof text, "the heap was not traced: %.400s has its own malloc",
+                 basename(owner.dli_fname));
+        ms_probe_notice("untraced", text);
+    }
+    ms_probe_unmute();
     ms_probe_attached("heap");
 }
 

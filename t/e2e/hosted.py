@@ -1,0 +1,38 @@
+"""Runs the scenarios of t/programs/host under the heap source and the tally analyzer."""
+
+import json
+import time
+
+from harness import BUILD
+
+ALLOCATING = BUILD / "t/programs/host/allocating"
+FORKING = BUILD / "t/programs/host/forking"
+MISBEHAVING = BUILD / "t/programs/host/misbehaving"
+TALLY = str(BUILD / "t/plugins/tally.so")
+FAULTY = str(BUILD / "t/plugins/faulty.so")
+
+
+def tallied(folder, analyzers=(), sinks=()):
+    """The arguments that go before the program."""
+    description = {"sources": ["heap"], "analyzers": [*analyzers, TALLY], "sinks": list(sinks)}
+    path = folder / "tallied.yaml"
+    path.write_text(json.dumps(description))
+    return ["-c", path, "--"]
+
+
+def tallies(run):
+    """(allocated, live at the end) for each process that had marked blocks."""
+    findings = run.findings("tally")
+    assert not any(finding["details"]["inferred_frees"] for finding in findings)
+    return [(finding["details"]["allocations"], finding["blocks"]) for finding in findings]
+
+
+def notices(run, topic):
+    return [notice["message"] for notice in run.summary["notices"] if notice["topic"] == topic]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -1,0 +1,102 @@
+"""The heap source, on programs that allocate in every way and at every time."""
+
+import ctypes.util
+import mmap
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from harness import compile_c, need
+from hosted import ALLOCATING, tallied, tallies
+
+
+@pytest.mark.parametrize(
+    ("scenario", "allocated", "live"),
+    [
+        ("family", 13, 11),
+        ("trading", 200_000, 4),
+        ("short_threads", 20_000, 10_000),
+        ("many_threads", 70_700, 700),
+        ("in_handlers", 1000, 1000),
+        ("outside_main", 5, 5),
+    ],
+)
+def test_counts_are_exact(memscope, tmp_path, scenario, allocated, live):
+    # One arena and no thread cache, so that threads get each other's addresses at once.
+    tunables = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"}
+    run = memscope(*tallied(tmp_path), ALLOCATING, scenario, env=tunables)
+    assert run.stdout == "done\n"
+    assert tallies(run) == [(allocated, live)]
+    assert run.pool("HEAP")["unmatched_frees"] == 0
+    assert (run.summary["capture"]["lost"], run.summary["capture"]["complete"]) == (0, True)
+
+
+def test_mappings_are_split_moved_and_replaced(memscope, tmp_path):
+    pool = memscope(*tallied(tmp_path), ALLOCATING, "mappings").pool("MMAP")
+    assert (pool["live_blocks"], pool["live_bytes"]) == (4, 29 * mmap.PAGESIZE)
+
+
+@pytest.mark.parametrize("library", ["jemalloc", "tcmalloc_minimal"])
+@pytest.mark.parametrize("after_us", [True, False])
+def test_another_allocator_is_traced_or_said_not_to_be(memscope, tmp_path, library, after_us):
+    name = need(ctypes.util.find_library(library), library)
+    if after_us:
+        run = memscope(*tallied(tmp_path), ALLOCATING, "trading", env={"LD_PRELOAD": name})
+        assert tallies(run) == [(200_000, 4)]
+        assert sum(pool["peak_bytes"] for pool in run.pools("MMAP")) < 2**20  # not its arenas
+    else:
+        script = f'LD_PRELOAD={name}:$LD_PRELOAD exec "$0" trading'
+        run = memscope(*tallied(tmp_path), "sh", "-c", script, ALLOCATING)
+        assert tallies(run) == []
+        assert name in run.stderr
+    assert run.stdout == "done\n"
+
+
+def test_a_program_built_with_address_sanitizer_runs(memscope, tmp_path):
+    source = tmp_path / "checked.c"
+    source.write_text("void *malloc(unsigned long), free(void *), *volatile p;\n"
+                      "int main(void) { p = malloc(777); free(p); }\n")  # fmt: skip
+    program = compile_c(tmp_path / "checked", "-fsanitize=address", source)
+    assert tallies(memscope(*tallied(tmp_path), program)) == [(1, 0)]
+
+
+QUERY = (
+    "create table t(a, b); with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)"
+    " insert into t select i, hex(i * i) from n; create index x on t(b); select count(*) from t"
+)
+
+
+def test_sqlite_agrees_with_valgrind(memscope, tmp_path):
+    command = [need(shutil.which("sqlite3"), "sqlite3"), ":memory:", QUERY]
+    valgrind = [need(shutil.which("valgrind"), "valgrind"), "--run-libc-freeres=no"]
+    run = memscope("-c", "heap", "--", *command)
+    assert run.stdout == "20000\n"
+    assert any("sqlite3" in frame for f in run.findings("unfreed") for frame in f["stack"])
+
+    def figures(pattern, *options):
+        done = subprocess.run([*valgrind, *options, *command], capture_output=True, text=True)
+        return [int(n.replace(",", "")) for n in re.search(pattern, done.stderr, re.S).groups()]
+
+    pool = run.pool("HEAP")
+    assert [pool[key] for key in ("live_bytes", "live_blocks", "allocations", "frees")] == figures(
+        r"exit: (\S+) bytes in (\S+) blocks.*usage: (\S+) allocs, (\S+) frees"
+    )
+    assert [pool["peak_bytes"]] == figures(
+        r"t-gmax: (\S+) bytes", "--tool=dhat", f"--dhat-out-file={tmp_path}/dhat"
+    )
+
+
+def test_python_runs_unchanged_and_its_line_is_named(memscope, tmp_path):
+    script = tmp_path / "job.py"
+    script.write_text(
+        "import ctypes\n"
+        "kept = bytearray(50_000_000)\n"
+        "ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))\n"
+        "print(len(kept))\n"
+    )
+    run = memscope("-c", "heap", "--", sys.executable, script)
+    assert run.stdout == "50000000\n"
+    largest = max(run.findings("unfreed"), key=lambda finding: finding["bytes"])
+    assert "<module> (job.py:2)" in largest["stack"]

@@ -1,0 +1,131 @@
+"""Every descendant is traced, or said not to be, and runs as it would without memscope."""
+
+import os
+import shutil
+import stat
+import subprocess
+
+import pytest
+from harness import BUILD, MEMSCOPE, SOURCE, compile_c, need
+from hosted import ALLOCATING, FORKING, eventually, notices, tallied, tallies
+
+
+def test_fork_vfork_spawn_exec_and_closed_descriptors(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), FORKING, "each_way")
+    assert sorted(tallies(run)) == [(5, 5)] * 16 + [(60_005, 5)] * 4
+    assert notices(run, "untraced") == []
+
+
+def test_a_clone_that_runs_no_fork_handler(memscope, tmp_path):
+    assert sorted(tallies(memscope(*tallied(tmp_path), FORKING, "raw_clone"))) == [(1, 1), (5, 5)]
+
+
+def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
+    assert tallies(run) == [(5, 5)]
+    assert len(notices(run, "outlived")) == 1
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "survived").exists)
+
+
+def test_a_killed_child_loses_nothing_and_its_end_is_known(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), FORKING, "killed_child")
+    assert tallies(run) == [(1000, 1000)]
+    endings = [(process["ending"], process["status"]) for process in run.summary["processes"]]
+    assert endings == [("exit", 0), ("signal", 9)]
+
+
+def test_a_cleared_environment_stays_clear_and_is_reported(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), "env", "-i", "/usr/bin/env")
+    assert run.stdout == ""
+    (notice,) = notices(run, "untraced")
+    assert "/usr/bin/env" in notice
+
+
+@pytest.mark.parametrize("launcher", [[], ["sh", "-c", '"$@"; true', "sh"]])
+def test_a_static_program_is_reported(memscope, tmp_path, launcher):
+    source = SOURCE / "t/programs/host/allocating.c"
+    program = compile_c(tmp_path / "static", "-static", "-pthread", "-w", "-D_GNU_SOURCE", source)
+    run = memscope(*tallied(tmp_path), *launcher, program, "load", 1, 0)
+    assert (run.stdout, tallies(run)) == ("done\n", [])
+    assert f"'{program}' was not traced" in " ".join(run.stderr.split())
+    assert "no leak" not in run.stderr.lower()
+
+
+def test_a_setuid_program_is_reported(memscope, tmp_path):
+    need(os.geteuid() == 0, "root")
+    program = shutil.copy(ALLOCATING, tmp_path / "setuid")
+    os.chown(program, 65534, -1)
+    os.chmod(program, 0o4755)
+    run = memscope(*tallied(tmp_path), program, "load", 1, 0)
+    assert (run.stdout, tallies(run)) == ("done\n", [])
+    assert len(notices(run, "untraced")) == 1
+
+
+def test_a_child_of_another_user_stays_out(memscope, tmp_path):
+    need(os.geteuid() == 0, "root")
+    run = memscope(*tallied(tmp_path), FORKING, "other_user")
+    assert (run.stdout, tallies(run)) == ("done\n", [])
+    assert "another user" in notices(run, "untraced")[0]
+
+
+def test_memscope_inside_memscope(memscope, tmp_path):
+    pipeline = tallied(tmp_path)
+    outer = memscope(*pipeline, MEMSCOPE, "-o", "inner", *pipeline, ALLOCATING, "load", 7, 100)
+    assert outer.stdout == "done\n"
+    outer.folder = tmp_path / "inner/latest"
+    assert tallies(outer) == [(107, 7)]
+
+
+def test_the_users_preload_and_descriptors_are_as_they_were(memscope, tmp_path):
+    script = 'echo "${LD_PRELOAD##*:}"; ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status'
+    preload = {"LD_PRELOAD": "libm.so.6"}
+    plain = subprocess.run(["sh", "-c", script], env=os.environ | preload, capture_output=True)
+    run = memscope("-c", "heap", "--", "sh", "-c", script, env=preload)
+    assert run.stdout == plain.stdout.decode()
+
+
+def test_it_runs_from_a_folder_with_a_space(tmp_path):
+    for part in ("bin", "lib", "share"):
+        shutil.copytree(BUILD / part, tmp_path / "my tools" / part)
+    command = [tmp_path / "my tools/bin/memscope", "-c", "heap", "--", ALLOCATING, "load", "7", "0"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    summary = (tmp_path / "memscope-out/latest/summary.json").read_text()
+    assert "marked.h" in summary
+    assert "malloc.c" not in summary  # the probe's frames stay hidden
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        (["sh", "-c", "exit 7"], 7),
+        (["sh", "-c", "kill -SEGV $$"], 139),
+        (["/etc/passwd"], 126),
+        (["no-such-program"], 127),
+    ],
+)
+def test_exit_status(memscope, command, status):
+    run = memscope("--", *command, status=status)
+    assert run.folder.exists() == (status not in (126, 127))
+
+
+def test_secrets_in_the_command_line_are_masked(memscope):
+    run = memscope("--", "true", "--hf-token", "s3cret", "--api_key=s3cret", "--max-tokens", "5")
+    command = run.summary["processes"][0]["command"]
+    assert command == "true --hf-token *** --api_key=*** --max-tokens 5"
+
+
+def test_outputs_are_private_and_a_planted_link_is_not_followed(memscope, tmp_path):
+    (tmp_path / "victim").mkdir()
+    (tmp_path / "memscope-out").mkdir()
+    (tmp_path / "memscope-out/latest").symlink_to(tmp_path / "victim")
+    run = memscope("-c", "full", "--", "true", umask=0)
+    assert not list((tmp_path / "victim").iterdir())
+    assert stat.S_IMODE(run.folder.stat().st_mode) == 0o700
+    assert {stat.S_IMODE(path.stat().st_mode) for path in run.folder.iterdir()} == {0o600}
+
+
+def test_an_unwritable_folder_is_refused_before_the_program_starts(memscope):
+    run = memscope("-o", "/etc/passwd/out", "--", "echo", "ran", status=125)
+    assert run.stdout == ""
+    assert "/etc/passwd/out: Not a directory" in run.stderr

@@ -1,0 +1,108 @@
+"""Signals and job control reach the program as they would without memscope."""
+
+import os
+import pty
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from harness import MEMSCOPE, Run
+from hosted import MISBEHAVING, eventually, tallied, tallies
+
+
+def outputs(folder):
+    eventually(lambda: b"\n}" in read(folder / "memscope-out/latest/summary.json"))
+    return Run(SimpleNamespace(returncode=None, stdout="", stderr=""), folder / "memscope-out")
+
+
+def read(path):
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
+
+
+def state_of(pid):
+    return read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1]
+
+
+@pytest.fixture
+def job(tmp_path):
+    with subprocess.Popen(
+        [MEMSCOPE, *tallied(tmp_path), MISBEHAVING, "waiting_for_signals"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        process.program = int(process.stdout.readline().split()[1])
+        yield process
+        process.kill()
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_each_signal_arrives_once(job, send):
+    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGHUP, signal.SIGWINCH):
+        send(job.pid, number)
+        assert job.stdout.readline() == f"got {int(number)}\n"
+    job.terminate()
+    assert job.stdout.read() == "done\n"
+    assert job.wait() == 0
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigkill_ends_the_program_and_loses_nothing(job, tmp_path, send):
+    send(job.pid, signal.SIGKILL)
+    eventually(lambda: state_of(job.program) in (b"", b"Z"))
+    run = outputs(tmp_path)
+    assert tallies(run) == [(1000, 1000)]
+    assert run.summary["processes"][0]["status"] == signal.SIGKILL
+
+
+def test_a_program_stopped_and_continued_by_pid_leaves_memscope_running(job):
+    os.kill(job.program, signal.SIGSTOP)
+    eventually(lambda: state_of(job.program) == b"T")
+    os.kill(job.program, signal.SIGCONT)
+    os.kill(job.program, signal.SIGTERM)
+    assert job.wait(60) == 0
+
+
+class Terminal:
+    def __init__(self, folder):
+        self.pid, self.fd = pty.fork()
+        if not self.pid:
+            os.chdir(folder)
+            os.execvp("bash", ["bash", "--norc", "--noediting", "+o", "history", "-i"])
+        self.seen = ""
+
+    def type(self, keys, until):
+        """Returns what was printed up to and including `until`."""
+        os.write(self.fd, keys.encode())
+        deadline = time.monotonic() + 60
+        while until not in self.seen:
+            assert select.select([self.fd], [], [], deadline - time.monotonic())[0], self.seen
+            self.seen += os.read(self.fd, 4096).decode(errors="replace")
+        before, _, self.seen = self.seen.partition(until)
+        return before + until
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    shell = Terminal(tmp_path)
+    yield shell
+    os.kill(shell.pid, signal.SIGKILL)
+    os.waitpid(shell.pid, 0)
+    os.close(shell.fd)
+
+
+def test_ctrl_z_fg_reading_the_terminal_and_ctrl_c(terminal):
+    terminal.type(f"{MEMSCOPE} -c heap -- sed -u 's/^/<>/'\nfirst\n", "<>first")
+    terminal.type("\x1a", "Stopped")
+    terminal.type("echo status=$?\n", "status=148")
+    terminal.type("fg\nsecond\n", "<>second")
+    terminal.type("\x03", "memscope-out/")
+    terminal.type("echo status=$?\n", "status=130")

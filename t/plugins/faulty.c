@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* An analyzer that goes wrong in the chosen way at the chosen point. */
+#include "../programs/host/marked.h"
+
+#include <memscope/plugin.h>
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum fault { SEGFAULT, ABORT, OVERFLOW, HANG, EXIT, KILL, STOP };
+enum point { OPEN, EVENT, PROCESS_END, FINISH, CLOSE };
+
+struct faulty {
+    int fault;
+    int point;
+    int64_t after;
+};
+
+static int recurse(const volatile char *outer)
+{
+    volatile char frame[1024] = {*outer};
+    return frame[0] ? recurse(frame) + frame[1] : 0;
+}
+
+static void go_wrong(const struct faulty *faulty, int point)
+{
+    static const int signals[] = {[SEGFAULT] = SIGSEGV, [KILL] = SIGKILL, [STOP] = SIGSTOP};
+    if (point != faulty->point)
+        return;
+    if (faulty->fault == ABORT)
+        abort();
+    if (faulty->fault == EXIT)
+        _exit(0);
+    if (faulty->fault == OVERFLOW)
+        _exit(recurse("x"));
+    while (faulty->fault == HANG)
+        pause();
+    raise(signals[faulty->fault]);
+}
+
+static void on_event(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct faulty *faulty = state;
+    if (event->kind == MS_PROCESS_END)
+        go_wrong(faulty, PROCESS_END);
+    else if (event->size == MARKED_SIZE && faulty->after-- == 0)
+        go_wrong(faulty, EVENT);
+}
+
+static void open_faulty(ms_instance *self, void *state)
+{
+    go_wrong(state, OPEN);
+    ms_subscribe(self, MS_KIND(MS_ALLOC) | MS_KIND(MS_PROCESS_END), on_event);
+}
+
+static void finish_faulty(ms_instance *self, void *state)
+{
+    (void)self;
+    go_wrong(state, FINISH);
+}
+
+static void close_faulty(ms_instance *self, void *state)
+{
+    (void)self;
+    go_wrong(state, CLOSE);
+}
+
+static const char *const faults[] = {"segfault", "abort", "overflow", "hang",
+                                     "exit",     "kill",  "stop",     NULL};
+static const char *const points[] = {"open", "event", "process_end", "finish", "close", NULL};
+
+static const ms_option options[] = {
+    {"fault", MS_OPTION_CHOICE, offsetof(struct faulty, fault), "segfault", "How",
+     .choices = faults},
+    {"point", MS_OPTION_CHOICE, offsetof(struct faulty, point), "event", "Where",
+     .choices = points},
+    {"after", MS_OPTION_INTEGER, offsetof(struct faulty, after), "500", "Marked blocks to let by"},
+    {0},
+};
+
+MS_PLUGIN(.name = "faulty", .help = "Goes wrong", .role = MS_ANALYZER,
+          .state_size = sizeof(struct faulty), .options = options, .open = open_faulty,
+          .finish = finish_faulty, .close = close_faulty);

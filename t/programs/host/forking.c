@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Every way to start a process, while another thread allocates. Each child keeps 5 blocks. */
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+
+#define SELF "/proc/self/exe"
+
+static char *const child_words[] = {"forking", "child", NULL};
+static atomic_bool finished;
+
+static void child(char **arguments UNUSED)
+{
+    keep(5);
+    _exit(0);
+}
+
+static void *allocate_meanwhile(void *unused UNUSED)
+{
+    while (!finished)
+        free(calloc(1, 10));
+    return NULL;
+}
+
+static pid_t by_fork(void)
+{
+    pid_t pid = fork();
+    if (!pid)
+        child(NULL);
+    return pid;
+}
+
+static pid_t by_vfork(void)
+{
+    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (!pid) {
+        execl(SELF, "forking", "child", NULL);
+        _exit(1);
+    }
+    return pid;
+}
+
+static pid_t by_spawn(void)
+{
+    pid_t pid;
+    REQUIRE(posix_spawn(&pid, SELF, NULL, NULL, child_words, environ) == 0);
+    return pid;
+}
+
+static pid_t by_exec_after_a_failure(void)
+{
+    pid_t pid = fork();
+    if (!pid) {
+        execv("/no/such/program", child_words);
+        execle(SELF, "forking", "child", NULL, environ);
+    }
+    return pid;
+}
+
+/* Closes all, and checks that the next descriptor is its own and stays empty. */
+static pid_t by_closing_everything(void)
+{
+    pid_t pid = fork();
+    if (pid)
+        return pid;
+    for (int fd = 0; fd < 1024; fd++)
+        close(fd);
+    churn(30000);
+    int ends[2];
+    char byte;
+    REQUIRE(pipe2(ends, O_NONBLOCK) == 0 && ends[0] == 0 && ends[1] == 1);
+    churn(30000);
+    REQUIRE(read(0, &byte, 1) < 0);
+    child(NULL);
+    return 0;
+}
+
+static void each_way(char **arguments UNUSED)
+{
+    static pid_t (*const ways[])(void) = {by_fork, by_vfork, by_spawn, by_exec_after_a_failure,
+                                          by_closing_everything};
+    pthread_t thread = start_thread(allocate_meanwhile, NULL);
+    for (int round = 0; round < 20; round++)
+        await_child(ways[round % 5]());
+    finished = 1;
+    pthread_join(thread, NULL);
+}
+
+/* No fork handler runs. */
+static void raw_clone(char **arguments UNUSED)
+{
+    keep(1);
+    pid_t pid = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (!pid)
+        child(NULL);
+    await_child(pid);
+}
+
+/* The daemon outlives memscope, fills its ring many times, and then creates the named file. */
+static void daemonizing(char **arguments)
+{
+    int started[2];
+    char byte;
+    REQUIRE(pipe(started) == 0);
+    if (fork() == 0) {
+        REQUIRE(daemon(1, 0) == 0);
+        keep(5);
+        close(started[1]);
+        while (access(arguments[0], F_OK) != 0)
+            usleep(10000);
+        churn(200000);
+        await_child(by_fork());
+        _exit(creat(arguments[1], 0600) < 0);
+    }
+    close(started[1]);
+    REQUIRE(read(started[0], &byte, 1) == 0);
+}
+
+static void killed_child(char **arguments UNUSED)
+{
+    pid_t pid = fork();
+    if (!pid) {
+        keep(1000);
+        raise(SIGKILL);
+    }
+    REQUIRE(waitpid(pid, NULL, 0) == pid);
+}
+
+static void other_user(char **arguments UNUSED)
+{
+    pid_t pid = fork();
+    if (!pid) {
+        REQUIRE(setuid(65534) == 0);
+        child(NULL);
+    }
+    await_child(pid);
+}
+
+SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
+              SCENARIO(killed_child), SCENARIO(other_user))

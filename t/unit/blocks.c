@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The block table and its totals, against naive models. */
+#include "pipeline.h"
+#include "unit.h"
+
+#include <string.h>
+
+enum { CELLS = 5000, CELL = 64, BASE = 4096, SITES = 7 };
+
+static struct bench bench;
+
+static const ms_allocator *allocator(const char *name, uint32_t level)
+{
+    return ms_allocator_get(bench.core, name, NULL, level);
+}
+
+static const ms_stack *call(const ms_stack *caller, uint32_t line, uint32_t flags)
+{
+    ms_frame frame = {.file = ms_intern(bench.core, "f"), .line = line, .flags = flags};
+    return ms_stack_push(bench.core, caller, ms_frame_intern(bench.core, &frame));
+}
+
+static ms_block *find(uint64_t address)
+{
+    return ms_block_find(bench.core, bench.process, address, MS_ANY_LEVEL);
+}
+
+struct model {
+    uint64_t sizes[CELLS];
+    uint64_t by_site[SITES];
+    uint64_t at_peak[SITES];
+    uint64_t live;
+    uint64_t peak;
+};
+
+static void toggle(struct model *model, size_t cell, uint64_t size)
+{
+    ms_event event = {.kind = model->sizes[cell] ? MS_FREE : MS_ALLOC,
+                      .thread = bench.thread,
+                      .allocator = allocator("P", MS_LEVEL_SYSTEM),
+                      .address = BASE + cell * CELL,
+                      .size = size,
+                      .stack = call(NULL, cell % SITES, 0)};
+    uint64_t change = model->sizes[cell] ? -model->sizes[cell] : size;
+    ms_publish(bench.core, &event);
+    model->sizes[cell] += change;
+    model->by_site[cell % SITES] += change;
+    model->live += change;
+    if (model->live > model->peak) {
+        model->peak = model->live;
+        memcpy(model->at_peak, model->by_site, sizeof model->at_peak);
+    }
+}
+
+static void random_traffic_agrees_with_a_model(void)
+{
+    static struct model model;
+    uint64_t seed = 1;
+    unsigned wrong = 0;
+    bench_open(&bench);
+    for (unsigned round = 0; round < 200000; round++) {
+        size_t cell = unit_random(&seed) % CELLS;
+        bool filling = round / 25000 % 2 == 0; /* so that leaves both split and join */
+        if (filling == !model.sizes[cell] || unit_random(&seed) % 16 == 0)
+            toggle(&model, cell, 1 + unit_random(&seed) % CELL);
+        uint64_t offset = unit_random(&seed) % ((uint64_t)CELLS * CELL);
+        const ms_block *block = round > 1000 ? find(BASE + offset) : NULL;
+        bool inside = round > 1000 && offset % CELL < model.sizes[offset / CELL];
+        wrong += inside ? !block || block->address != BASE + offset / CELL * CELL : block != NULL;
+    }
+    CU_ASSERT_EQUAL(wrong, 0);
+    const ms_pool *pool = bench.process->pools;
+    CU_ASSERT(pool->live_bytes == model.live && pool->peak_bytes == model.peak);
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        CU_ASSERT_EQUAL(site->live_bytes, model.by_site[site->stack->frame->line]);
+        CU_ASSERT_EQUAL(ms_site_peak_bytes(site), model.at_peak[site->stack->frame->line]);
+    }
+    ms_host_finish(bench.host);
+}
+
+static void an_address_finds_its_innermost_block(void)
+{
+    bench_open(&bench);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = allocator("SEGMENT", MS_LEVEL_SYSTEM),
+         .address = 1000, .size = 1000);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = allocator("TENSOR", MS_LEVEL_POOL), .address = 1000,
+         .size = 100);
+    CU_ASSERT_EQUAL(find(1099)->size, 100);
+    CU_ASSERT_EQUAL(find(1100)->size, 1000);
+    CU_ASSERT_PTR_NULL(find(2000));
+    CU_ASSERT_EQUAL(ms_block_find(bench.core, bench.process, 1000, MS_LEVEL_POOL)->size, 1000);
+    ms_host_finish(bench.host);
+}
+
+static void spans_moves_reuse_and_strays_keep_the_totals(void)
+{
+    bench_open(&bench);
+    const ms_allocator *pages = allocator("P", MS_LEVEL_SYSTEM);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = pages, .address = 100, .size = 100);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = pages, .address = 200, .size = 100);
+    EMIT(&bench, .kind = MS_FREE, .flags = MS_EVENT_SPAN, .allocator = pages, .address = 150,
+         .size = 60);
+    const ms_pool *pool = bench.process->pools;
+    CU_ASSERT(find(149) && !find(150) && !find(209) && find(210) && pool->live_bytes == 140);
+    EMIT(&bench, .kind = MS_MOVE, .allocator = pages, .address = 100, .new_address = 900);
+    CU_ASSERT(!find(100) && find(949) && pool->live_bytes == 140);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = pages, .address = 900, .size = 1);
+    EMIT(&bench, .kind = MS_FREE, .allocator = pages, .address = 5);
+    CU_ASSERT(pool->live_bytes == 91 && pool->unmatched_frees == 1 && pool->peak_bytes == 200);
+    ms_host_finish(bench.host);
+}
+
+static void a_site_is_the_python_frames_where_there_are_any(void)
+{
+    bench_open(&bench);
+    const ms_allocator *pool = allocator("P", MS_LEVEL_SYSTEM);
+    for (uint32_t native = 1; native <= 2; native++)
+        EMIT(&bench, .kind = MS_ALLOC, .allocator = pool, .address = native, .size = 1,
+             .stack = call(call(call(NULL, native, 0), 9, MS_FRAME_PYTHON), native, 0));
+    CU_ASSERT(find(1)->site == find(2)->site && find(1)->stack != find(2)->stack);
+    CU_ASSERT_PTR_EQUAL(find(1)->site->stack, call(NULL, 9, MS_FRAME_PYTHON));
+    ms_host_finish(bench.host);
+}
+
+static void a_label_replaces_its_key(void)
+{
+    bench_open(&bench);
+    const ms_name *a = ms_intern(bench.core, "a"), *b = ms_intern(bench.core, "b");
+    const ms_label *first = ms_label_with(bench.core, ms_label_with(bench.core, NULL, a, a), b, a);
+    EMIT(&bench, .kind = MS_ALLOC, .allocator = allocator("P", MS_LEVEL_SYSTEM), .address = 8,
+         .size = 8, .labels = first);
+    EMIT(&bench, .kind = MS_LABEL, .address = 12, .labels = ms_label_with(bench.core, NULL, a, b));
+    const ms_label *labels = find(8)->labels;
+    CU_ASSERT(ms_label_find(labels, a) == b && ms_label_find(labels, b) == a &&
+              !labels->next->next);
+    ms_host_finish(bench.host);
+}
+
+UNIT_MAIN("blocks", UNIT(random_traffic_agrees_with_a_model),
+          UNIT(an_address_finds_its_innermost_block),
+          UNIT(spans_moves_reuse_and_strays_keep_the_totals),
+          UNIT(a_site_is_the_python_frames_where_there_are_any), UNIT(a_label_replaces_its_key))
