@@ -233,6 +233,11 @@ def test_every_source_uses_the_drivers_device_numbers(acl_script, visible, prolo
                 ("WRITE", "d", 32, 32),
             ],
         ),
+        (
+            "copy_described d+64 d 8",
+            "aclrtMemcpyAsyncWithDesc",
+            [("READ", "d", 0, 8), ("WRITE", "d", 64, 8)],
+        ),
         ("fill d 100", "aclrtMemset", [("WRITE", "d", 0, 100)]),
         ("fill_words d 100", "aclrtMemsetD32", [("WRITE", "d", 0, 400)]),
         ("rt_fill d 100", "rtMemset", [("WRITE", "d", 0, 100)]),

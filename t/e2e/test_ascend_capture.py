@@ -132,6 +132,23 @@ def test_the_hooks_work_when_cann_is_loaded_locally(memscope, tmp_path):
     assert [row.attr["func"] for row in rows(run, "OOM_DETAIL")] == ["aclrtMalloc"]
 
 
+@simulated
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_the_hooks_outlive_an_unloading_of_cann(memscope, tmp_path, scope):
+    program = f"""if True:
+        import _ctypes, ctypes as c, mmap
+        in_the_way = []
+        for _ in range(3):
+            acl = c.CDLL("{SIMULATOR}/libascendcl.so", c.{scope})
+            assert acl.aclrtSetDevice(0) == 0
+            assert acl.aclrtMalloc(c.byref(c.c_void_p()), c.c_size_t(1000), 0) == 0
+            _ctypes.dlclose(acl._handle)
+            in_the_way += [mmap.mmap(-1, 4096) for _ in range(1000)]
+    """
+    run = trace(memscope, tmp_path, "--", sys.executable, "-c", program)
+    assert run.pool("HAL")["allocations"] == 3
+
+
 def test_the_sources_do_nothing_in_a_program_without_cann(memscope, tmp_path):
     program = "import ctypes; print(hasattr(ctypes.CDLL(None), 'aclrtMalloc'))"
     run = trace(memscope, tmp_path, "--", sys.executable, "-c", program)

@@ -28,10 +28,11 @@ struct mapping {
 };
 
 struct books {
-    ms_map physicals;  /* by handle */
-    ms_map mappings;   /* by address */
-    ms_map opened;     /* address to count */
-    ms_map registered; /* address to count */
+    ms_map physicals;   /* by handle */
+    ms_map mappings;    /* by address */
+    ms_map opened;      /* address to count */
+    ms_map registered;  /* address to count */
+    ms_map descriptors; /* to the latest ACL_DESCRIBE */
 };
 
 /* One message, and where it applies. */
@@ -197,6 +198,36 @@ static void give_back(const struct context *context, ms_map *counts, const char 
         free_block(context, ms_allocator_get(context->self, pool, NULL, MS_LEVEL_FOREIGN), address);
 }
 
+/* ---- Copies by descriptor ---- */
+
+static void describe(const struct context *context)
+{
+    struct acl_message *kept = ms_alloc(1, sizeof(*kept));
+    *kept = *context->call;
+    free(ms_map_remove(&context->books->descriptors, kept->handle));
+    ms_map_put(&context->books->descriptors, kept->handle, kept);
+}
+
+static void copy(const struct context *context)
+{
+    const struct acl_message *call = context->call;
+    const struct acl_message *described = ms_map_get(&context->books->descriptors, call->handle);
+    if (!described)
+        return;
+    uint16_t level = call->flags & MS_EVENT_KERNEL;
+    ms_event event = {MS_ACCESS,
+                      level | MS_EVENT_READ,
+                      call->device,
+                      .address = described->source,
+                      .size = described->size,
+                      .name = ms_intern(context->self, "aclrtMemcpyAsyncWithDesc"),
+                      .category = ms_intern(context->self, "ACL")};
+    publish(context, event);
+    event.flags = level | MS_EVENT_WRITE;
+    event.address = described->address;
+    publish(context, event);
+}
+
 /* ---- The plugin ---- */
 
 static void receive(ms_instance *self, void *state, const ms_message *message)
@@ -226,6 +257,10 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
         return borrow(&context, &books->registered, "HOST_REGISTERED");
     case ACL_UNREGISTER:
         return give_back(&context, &books->registered, "HOST_REGISTERED");
+    case ACL_DESCRIBE:
+        return describe(&context);
+    case ACL_COPY:
+        return copy(&context);
     default:
         return;
     }
@@ -255,6 +290,7 @@ static void forget_process(ms_instance *self, void *state, const ms_event *event
     ms_map_free(&books->mappings, forget_mapping);
     ms_map_free(&books->opened, NULL);
     ms_map_free(&books->registered, NULL);
+    ms_map_free(&books->descriptors, free);
 }
 
 static void start(ms_instance *self, void *state)

@@ -1,6 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* ACL's copies and fills. An asynchronous one is reported when it is queued. */
-#include "../ascend/hook.h"
+#include "probe.h"
+
+/* A descriptor lies on the device, so the collector's half remembers what was put in it. */
+static void tell(int result, struct acl_message message)
+{
+    if (result == 0)
+        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+}
+
+static void described_copy(int result, uint64_t descriptor)
+{
+    if (ascend_wants_accesses())
+        tell(result, (struct acl_message){ACL_COPY, ascend_current_device(), .handle = descriptor,
+                                          .flags = ascend_access_level()});
+}
 
 #define ACCESS(name, parameters, arguments, report, ...)                                           \
     ACL_HOOK(name, parameters, arguments, , ASCEND_ACCESS(name, "ACL", report, __VA_ARGS__))
@@ -31,6 +45,14 @@ ACCESS(aclrtMemcpyBatchAsync, (BATCH, size_t *failed, void *stream),
 ACCESS(aclrtMemcpyBatchV2, (BATCH), (BATCH_ARGUMENTS), ascend_copy_batch, to, from, sizes, count)
 ACCESS(aclrtMemcpyBatchAsyncV2, (BATCH, void *stream), (BATCH_ARGUMENTS, stream),
        ascend_copy_batch, to, from, sizes, count)
+
+ACL_HOOK(aclrtSetMemcpyDesc,
+         (uint64_t descriptor, int kind, uint64_t from, uint64_t to, size_t size, void *config),
+         (descriptor, kind, from, to, size, config), ,
+         tell(result, (struct acl_message){ACL_DESCRIBE, .handle = descriptor, .address = to,
+                                           .source = from, .size = size}))
+ACL_HOOK(aclrtMemcpyAsyncWithDesc, (uint64_t descriptor, int kind, void *stream),
+         (descriptor, kind, stream), , described_copy(result, descriptor))
 
 /* A symbol lies in a kernel's binary, not in a block, so only the other side is reported. */
 #define FROM_SYMBOL void *to, size_t room, const void *symbol, size_t size, size_t offset, int kind

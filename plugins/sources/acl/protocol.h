@@ -13,7 +13,7 @@
 #define POOL_HOST "HOST_PINNED"
 #define POOL_STREAM "STREAM_POOL"
 
-/* The calls that count references, each sent once it has succeeded. */
+/* The calls that depend on earlier ones, each sent once it has succeeded. */
 enum acl_change {
     ACL_CREATE,     /* handle, size, device, module, page_type */
     ACL_IMPORT,     /* handle, device */
@@ -25,6 +25,8 @@ enum acl_change {
     ACL_CLOSE,      /* address */
     ACL_REGISTER,   /* address, size, device */
     ACL_UNREGISTER, /* address */
+    ACL_DESCRIBE,   /* handle (a copy descriptor), address (the target), source, size */
+    ACL_COPY,       /* handle, device, flags */
 };
 
 struct acl_message {
@@ -35,6 +37,8 @@ struct acl_message {
     uint64_t handle;
     uint64_t address;
     uint64_t size;
+    uint64_t source;
+    uint64_t flags; /* of the events */
     /*
      * Rises in the process. An acquisition draws it after the call and a release before, so a
      * release that arrives after its handle or address was used again has the lower one.

@@ -17,8 +17,7 @@ static void touch(ms_probe_event *event, uint16_t flags, ms_device device, const
 static void transfer(struct ascend_call call, const void *to, uint64_t written, const void *from,
                      uint64_t read, int direction)
 {
-    /* A copy is neither an operator nor a kernel, so it is shown at whichever level is wanted. */
-    uint16_t level = ms_probe_wants() & MS_WANT_OP_ACCESS ? 0 : MS_EVENT_KERNEL;
+    uint16_t level = ascend_access_level();
     ms_device npu = direction == ASCEND_HOST_TO_HOST ? MS_CPU : ascend_current_device();
     ms_probe_event event = {.kind = MS_ACCESS, .name = call.name, .category = call.category};
     touch(&event, level | MS_EVENT_READ, direction == ASCEND_HOST_TO_DEVICE ? MS_CPU : npu, from,

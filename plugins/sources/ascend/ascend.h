@@ -76,6 +76,12 @@ static inline bool ascend_wants_accesses(void)
     return ms_probe_wants() & (MS_WANT_OP_ACCESS | MS_WANT_KERNEL_ACCESS);
 }
 
+/* A copy is neither an operator nor a kernel, so it is shown at whichever level is wanted. */
+static inline uint16_t ascend_access_level(void)
+{
+    return ms_probe_wants() & MS_WANT_OP_ACCESS ? 0 : MS_EVENT_KERNEL;
+}
+
 /* A read of `from` and a write of `to`. Either may be NULL. */
 MS_API void ascend_copy(struct ascend_call call, const void *to, const void *from, uint64_t size,
                         int direction);

@@ -158,6 +158,18 @@ static int copy_batch(char **words)
     return aclrtMemcpyBatch(to, sizes, from, sizes, 2, &sides, &first, 1, &failed);
 }
 
+/* Within the device, by a descriptor in a block of its own. */
+static int copy_described(char **words)
+{
+    struct copy c = parse_copy(words);
+    const int kind = ACL_MEMCPY_INNER_DEVICE_TO_DEVICE;
+    void *descriptor;
+    int error = aclrtMalloc(&descriptor, 256, ACL_MEM_MALLOC_NORMAL_ONLY);
+    if (!error)
+        error = aclrtSetMemcpyDesc(descriptor, kind, c.from.pointer, c.to.pointer, c.size, NULL);
+    return error ? error : aclrtMemcpyAsyncWithDesc(descriptor, kind, NULL);
+}
+
 static int fill(char **words)
 {
     struct value to = value_of(words[0]);
@@ -195,6 +207,7 @@ const struct command device_commands[] = {
     {"rt_copy", 2, rt_copy},
     {"copy_rows", 3, copy_rows},
     {"copy_batch", 2, copy_batch},
+    {"copy_described", 2, copy_described},
     {"fill", 1, fill},
     {"fill_words", 2, fill_words},
     {"rt_fill", 1, rt_fill},

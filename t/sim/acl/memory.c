@@ -3,6 +3,8 @@
 #include <sim/hal.h>
 #include <sim/rt.h>
 
+#include <string.h>
+
 #define PADDING 32
 #define POOL_BYTES (16 << 20)
 
@@ -113,6 +115,26 @@ int aclrtMemcpyBatchImpl(void **to, size_t *rooms, void **from, size_t *sizes, s
     for (size_t i = 0; !error && i < count; i++)
         error = rtMemcpy(to[i], rooms[i], from[i], sizes[i], ACL_MEMCPY_DEFAULT);
     return error;
+}
+
+struct descriptor {
+    void *from;
+    void *to;
+    size_t size;
+};
+
+int aclrtSetMemcpyDescImpl(void *descriptor, int kind, void *from, void *to, size_t size,
+                           void *config)
+{
+    *(struct descriptor *)descriptor = (struct descriptor){from, to, size};
+    return ACL_SUCCESS;
+}
+
+int aclrtMemcpyAsyncWithDescImpl(void *descriptor, int kind, void *stream)
+{
+    const struct descriptor *copy = descriptor;
+    memmove(copy->to, copy->from, copy->size);
+    return ACL_SUCCESS;
 }
 
 int aclrtMemsetImpl(void *to, size_t room, int32_t value, size_t size)

@@ -33,6 +33,7 @@ enum {
     ACL_MEMCPY_DEVICE_TO_HOST,
     ACL_MEMCPY_DEVICE_TO_DEVICE,
     ACL_MEMCPY_DEFAULT,
+    ACL_MEMCPY_INNER_DEVICE_TO_DEVICE = 6,
 };
 
 enum { ACL_HBM_MEM = 1, ACL_HBM_MEM_HUGE = 4, ACL_DDR_MEM_HUGE = 2 };
@@ -108,6 +109,11 @@ typedef struct aclrtMemcpyBatchAttr {
       (void **to, size_t *rooms, void **from, size_t *sizes, size_t count,                         \
        aclrtMemcpyBatchAttr *attrs, size_t *firsts, size_t attr_count, size_t *failed),            \
       (to, rooms, from, sizes, count, attrs, firsts, attr_count, failed))                          \
+    X(aclrtSetMemcpyDesc,                                                                          \
+      (void *descriptor, int kind, void *from, void *to, size_t size, void *config),               \
+      (descriptor, kind, from, to, size, config))                                                  \
+    X(aclrtMemcpyAsyncWithDesc, (void *descriptor, int kind, void *stream),                        \
+      (descriptor, kind, stream))                                                                  \
     X(aclrtMemset, (void *to, size_t room, int32_t value, size_t size), (to, room, value, size))   \
     X(aclrtMemsetD32, (void *to, size_t room, uint32_t value, size_t count),                       \
       (to, room, value, count))                                                                    \
