@@ -32,6 +32,14 @@ static void *find_in(const char *library, const char *symbol)
     return found;
 }
 
+/* A hit by RTLD_NEXT takes no reference, so the program could unload it from under the hook. */
+static void keep_loaded(const void *address)
+{
+    Dl_info owner;
+    if (dladdr(address, &owner) && !dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD))
+        dlerror();
+}
+
 void *ms_probe_resolve(void *(*next)(const char *symbol), const char *symbol,
                        const char *const *libraries)
 {
@@ -39,6 +47,8 @@ void *ms_probe_resolve(void *(*next)(const char *symbol), const char *symbol,
     ms_probe_mute();
     void *found = next(symbol);
     bool missed = !found;
+    if (found && libraries)
+        keep_loaded(found);
     /* RTLD_NEXT does not see what was opened RTLD_LOCAL, as Python opens its modules. */
     for (; !found && libraries && *libraries; libraries++)
         found = find_in(*libraries, symbol);
