@@ -97,6 +97,14 @@ def test_a_failed_request_is_one_event_after_a_sample(acl_script, layout, reques
 
 
 @simulated
+def test_a_device_too_full_to_open_is_a_failed_request(acl_script):
+    sizes = {"ASCEND_SIM_CAPACITY": "8M", "ASCEND_SIM_RUNTIME_BYTES": 20 * MIB}
+    (failure,) = rows(acl_script("bare; init; try device 3", env=sizes), "OOM_DETAIL")
+    assert failure.attr == {"func": "aclrtSetDevice", "req_size": str(20 * MIB), "pool": "HAL"}
+    assert failure.device == "3"
+
+
+@simulated
 def test_a_failed_host_request_is_charged_to_the_host(acl_script):
     (failure,) = rows(acl_script("try host_malloc a 100T"), "OOM_DETAIL")
     assert (failure.attr["pool"], failure.device) == ("HOST_PINNED", "cpu")

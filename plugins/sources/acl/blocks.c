@@ -15,7 +15,7 @@ enum { KIND_HOST = 2, KIND_HOST_AGENT = 4, KIND_RESERVE = 5, KIND_HOST_UVA = 6, 
 
 ms_probe_pool device_pool = {.name = POOL_DEVICE, .family = POOL_FAMILY};
 ms_probe_pool host_pool = {.name = POOL_HOST, .family = POOL_FAMILY};
-__thread ms_device refused_on;
+__thread struct refusal refused;
 
 static ms_device latest = ASCEND_NPU(0);
 
@@ -70,7 +70,7 @@ ASCEND_EXPORT(halMemAlloc, (void **out, uint64_t size, uint64_t flag))
     int result = real(out, size, flag);
     ms_device device = device_of(flag);
     if (result != 0)
-        refused_on = device;
+        refused = (struct refusal){device, size};
     else /* A reservation holds no memory, but its free should still find it. */
         ms_probe_alloc(device == MS_CPU ? &host_pool : &device_pool, device, (uintptr_t)*out,
                        FLAG_KIND(flag) == KIND_RESERVE ? 0 : size, labels_of(flag));

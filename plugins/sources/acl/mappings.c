@@ -70,7 +70,7 @@ ASCEND_EXPORT(halMemCreate,
         acquired((struct acl_message){ACL_CREATE, device_of(properties), properties->module,
                                       properties->page_type, .handle = *out, .size = size});
     else if (properties)
-        refused_on = device_of(properties);
+        refused = (struct refusal){device_of(properties), size};
     return result;
 }
 

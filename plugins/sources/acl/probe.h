@@ -8,8 +8,13 @@
 
 extern ms_probe_pool device_pool, host_pool;
 
-/* Where the driver last refused this thread memory, or 0. The caller may yet fall back. */
-extern __thread ms_device refused_on __attribute__((tls_model("initial-exec")));
+/* What the driver last refused this thread, if `device` is not 0. The caller may yet fall back. */
+struct refusal {
+    ms_device device;
+    uint64_t size;
+};
+
+extern __thread struct refusal refused __attribute__((tls_model("initial-exec")));
 
 /* For the few driver calls that name no device: the one that the process last took memory on. */
 ms_device latest_device(void);

@@ -61,7 +61,7 @@ static void sample_if_due(ms_device device)
 
 static void out_of_memory(ms_probe_pool *pool, ms_key call, uint64_t size)
 {
-    ms_device device = refused_on           ? refused_on
+    ms_device device = refused.device       ? refused.device
                        : pool == &host_pool ? MS_CPU
                                             : ascend_current_device();
     sample(device);
@@ -79,7 +79,7 @@ static void granted(const ms_probe_pool *pool, uint64_t size)
 }
 
 #define REQUEST(hook, name, pool, parameters, arguments)                                           \
-    hook(name, parameters, arguments, refused_on = 0,                                              \
+    hook(name, parameters, arguments, refused.device = 0,                                          \
          if (result == ACL_OUT_OF_MEMORY) out_of_memory(&(pool), ASCEND_KEY(#name), size);         \
          else if (result == 0) granted(&(pool), size))
 
@@ -142,7 +142,7 @@ static void pooled(int result, ms_key call, void *const *out, uint64_t size)
 /* clang-format off */
 #define STREAM_POOL(hook, take, give)                                                              \
     hook(take, (void **out, size_t size, void *pool, void *stream), (out, size, pool, stream),     \
-         refused_on = 0, pooled(result, ASCEND_KEY(#take), out, size))                             \
+         refused.device = 0, pooled(result, ASCEND_KEY(#take), out, size))                         \
     hook(give, (void *address, void *stream), (address, stream),                                   \
          ms_probe_free_begin(&stream_pool, (uintptr_t)address, 0),                                 \
          ms_probe_free_end((uintptr_t)address, result == 0))
@@ -158,13 +158,21 @@ static void milestone(bool reached, ms_key name)
         ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = name});
 }
 
+/* The runtime needs memory of its own, which a device that others have filled cannot give. */
+static void device_opened(int result, int32_t user)
+{
+    if (result == 0)
+        sample_if_due(ascend_opened_device(user));
+    else if (result == ACL_OUT_OF_MEMORY && refused.device)
+        out_of_memory(&device_pool, ASCEND_KEY("aclrtSetDevice"), refused.size);
+}
+
 /* clang-format off */
 ACL_HOOK(aclInit, (const char *config), (config), , milestone(result == 0, ASCEND_KEY("ACL_INIT")))
 ACL_HOOK(aclFinalize, (void), (), , milestone(result == 0, ASCEND_KEY("ACL_FINI")))
 ACL_HOOK(aclFinalizeReference, (uint64_t *left), (left), ,
          milestone(result == 0 && left && *left == 0, ASCEND_KEY("ACL_FINI")))
-ACL_HOOK(aclrtSetDevice, (int32_t user), (user), ,
-         if (result == 0) sample_if_due(ascend_opened_device(user)))
+ACL_HOOK(aclrtSetDevice, (int32_t user), (user), refused.device = 0, device_opened(result, user))
 ACL_HOOK(aclrtGetMemInfo, (int kind, size_t *available, size_t *total), (kind, available, total), ,
          if (result == 0) sample(ascend_current_device()))
 /* clang-format on */

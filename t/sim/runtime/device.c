@@ -77,10 +77,22 @@ int sim_current_device(uint32_t *logical)
     return ACL_SUCCESS;
 }
 
+static int take_own_memory(uint32_t device)
+{
+    static void *own[SIM_MAX_DEVICES];
+    const char *bytes = getenv("ASCEND_SIM_RUNTIME_BYTES");
+    if (!bytes || own[device])
+        return ACL_SUCCESS;
+    uint64_t flag = device | HAL_KIND(HAL_KIND_DEVICE) | HAL_HBM | HAL_MODULE(HAL_MODULE_RUNTIME);
+    return sim_driver_result(backend_allocate(&own[device], strtoull(bytes, NULL, 10), 0, flag));
+}
+
 int rtSetDevice(int32_t device)
 {
     uint32_t logical;
     int error = sim_logical_device(device, &logical);
+    if (!error)
+        error = take_own_memory(logical);
     if (!error)
         current = device;
     return error;
