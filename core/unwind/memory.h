@@ -25,6 +25,7 @@ __attribute__((no_sanitize("address", "thread", "alignment"))) static inline uin
 ms_word_at(uintptr_t address)
 {
     typedef uintptr_t __attribute__((may_alias, aligned(1))) any_word;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): callers have checked the address */
     return *(const any_word *)address;
 }
 

@@ -17,7 +17,7 @@ SOURCES = [
 
 
 def agrees(folder, flags, compiler="cc", emulator=()):
-    common = ["-D_GNU_SOURCE", f"-I{SOURCE / 'core'}", "-pthread", *SOURCES, "-ldl"]
+    common = ["-D_GNU_SOURCE", "-pthread", *SOURCES, "-ldl"]
     walker = compile_c(folder / "walker", *flags.split(), *common, compiler=compiler)
     for arguments in [], ["old-libc"]:
         command = [*emulator, walker, *arguments]
