@@ -31,6 +31,7 @@ include conf/local.mk
 include core/local.mk
 include proto/local.mk
 include plugins/local.mk
+include python/local.mk
 include t/local.mk
 
 .PHONY: programs lint

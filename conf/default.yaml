@@ -5,6 +5,7 @@ sources:
   - acl
   - runtime
   - mstx
+  - torch
 
 analyzers:
   - leak

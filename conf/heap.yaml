@@ -5,4 +5,5 @@ sources:
   - acl
   - runtime
   - mstx
+  - torch
   - heap

@@ -1,9 +1,11 @@
 pkginclude_HEADERS = \
+	core/include/memscope/annotate.h \
 	core/include/memscope/event.h \
 	core/include/memscope/plugin.h \
 	core/include/memscope/probe.h \
 	core/include/memscope/types.h \
-	core/include/memscope/util.h
+	core/include/memscope/util.h \
+	core/include/memscope/watch.h
 
 # All of the collector but main(), so that unit tests can link it.
 noinst_LIBRARIES += core/libcore.a

@@ -13,3 +13,5 @@ include plugins/sources/ascend/local.mk
 include plugins/sources/heap/local.mk
 include plugins/sources/mstx/local.mk
 include plugins/sources/runtime/local.mk
+include plugins/analyzers/watch/local.mk
+include plugins/sources/torch/local.mk

@@ -215,7 +215,7 @@ static ms_instance *source_named(const struct ms_host *host, const char *name)
 {
     for (size_t at = 0; at < host->instance_count; at++) {
         const ms_plugin *plugin = host->instances[at]->stage->plugin;
-        if (plugin->role == MS_SOURCE && strcmp(plugin->name, name) == 0)
+        if ((plugin->role == MS_SOURCE || plugin->receive) && strcmp(plugin->name, name) == 0)
             return host->instances[at];
     }
     return NULL;

@@ -1,18 +1,91 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "control/control.h"
 
+#include "control/configure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+struct request {
+    struct ms_host *host;
+    ms_process *process;
+    const char *lines; /* after the verb */
+    char *answer;
+};
+
+/* Any answer tells the program that its earlier records have been read. */
+static ms_refusal acknowledge(struct request *request)
+{
+    (void)request;
+    return NULL;
+}
+
+static ms_refusal flush(struct request *request)
+{
+    ms_host_flush(request->host);
+    return NULL;
+}
+
+static ms_refusal configure(struct request *request)
+{
+    return ms_configure(request->host, request->process, request->lines);
+}
+
+/* Takes `address=N`, and answers with the device that it lies on. */
+static ms_refusal prepare_watch(struct request *request)
+{
+    const char *equals = strchr(request->lines, '=');
+    uint64_t address = equals ? strtoull(equals + 1, NULL, 0) : 0;
+    const ms_block *block =
+        ms_block_find(&request->host->core, request->process, address, MS_ANY_LEVEL);
+    request->answer = ms_format("%" PRIu32, block ? block->site->pool->device : MS_CPU);
+    return ms_configure_analyzer(request->host, "watch");
+}
+
+/* Answers in the words of a snapshot. The peaks of several pools do not add up. */
+static ms_refusal total_host_memory(struct request *request)
+{
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    unsigned pools = 0;
+    for (const ms_pool *pool = request->process->pools; pool; pool = pool->next) {
+        if (pool->device != MS_CPU || pool->allocator->level != MS_LEVEL_SYSTEM)
+            continue;
+        live += pool->live_bytes;
+        peak = pool->peak_bytes;
+        pools++;
+    }
+    request->answer = pools == 1
+                          ? ms_format("allocated=%" PRIu64 "\nmax_allocated=%" PRIu64, live, peak)
+                          : ms_format("allocated=%" PRIu64, live);
+    return NULL;
+}
+
+static const struct verb {
+    const char *name;
+    ms_refusal (*serve)(struct request *request);
+} verbs[] = {
+    {"sync", acknowledge},
+    {"flush", flush},
+    {"config", configure},
+    {"watch", prepare_watch},
+    {"host_totals", total_host_memory},
+};
 
 bool ms_control_handle(struct ms_host *host, ms_process *process, const char *request, char **reply)
 {
-    (void)process;
-    /* Any answer tells the program that its earlier records have been read. */
-    if (strcmp(request, "sync") == 0)
-        return true;
-    if (strcmp(request, "flush") == 0) {
-        ms_host_flush(host);
-        return true;
+    size_t length = strcspn(request, "\n");
+    for (const struct verb *verb = verbs; verb < verbs + MS_COUNT(verbs); verb++) {
+        if (strlen(verb->name) != length || strncmp(verb->name, request, length) != 0)
+            continue;
+        struct request asked = {host, process, request + length};
+        ms_refusal refusal = verb->serve(&asked);
+        if (refusal)
+            free(asked.answer);
+        *reply = refusal ? refusal : asked.answer;
+        return !refusal;
     }
-    *reply = ms_format("unknown request '%.*s'", (int)strcspn(request, "\n"), request);
+    *reply = ms_format("unknown request '%.*s'", (int)length, request);
     return false;
 }

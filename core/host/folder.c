@@ -69,11 +69,12 @@ bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
 bool ms_folder_point_latest(const struct ms_folder *folder)
 {
     /* A rename replaces the old link in one step and follows none. */
+    char *draft = ms_format("%s/.latest-%s", folder->parent, folder->name);
     char *latest = ms_format("%s/latest", folder->parent);
-    bool pointed = symlinkat(folder->name, folder->fd, ".latest") == 0 &&
-                   renameat(folder->fd, ".latest", AT_FDCWD, latest) == 0;
+    bool pointed = symlink(folder->name, draft) == 0 && rename(draft, latest) == 0;
     int cause = errno;
-    unlinkat(folder->fd, ".latest", 0);
+    unlink(draft);
+    free(draft);
     free(latest);
     errno = cause;
     return pointed;
@@ -115,4 +116,5 @@ void ms_folder_free(struct ms_folder *folder)
     free(folder->parent);
     free(folder->name);
     free(folder->path);
+    free(folder->origin);
 }

@@ -3,6 +3,8 @@
 #ifndef MS_HOST_FOLDER_H
 #define MS_HOST_FOLDER_H
 
+#include "host/vitals.h"
+
 #include <stdbool.h>
 
 struct ms_folder {
@@ -10,6 +12,7 @@ struct ms_folder {
     char *name;
     char *path; /* NULL until it is made */
     int fd;
+    char *origin; /* where the files lie until ms_folder_settle(), or NULL */
 };
 
 /*
@@ -20,6 +23,12 @@ bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
 bool ms_folder_point_latest(const struct ms_folder *folder);
 /* As ms_output_create(). */
 int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path);
+
+bool ms_folder_is_in(const struct ms_folder *folder, const char *parent);
+/* These two leave the cause in errno as well. `parent` is absolute. Settle once files are closed.
+ */
+bool ms_folder_move(struct ms_folder *folder, const char *parent);
+bool ms_folder_settle(struct ms_folder *folder, struct ms_vitals *vitals);
 
 /* Takes away the folder of a run that did not happen. */
 void ms_folder_remove(struct ms_folder *folder);

@@ -180,6 +180,9 @@ int ms_host_finish(struct ms_host *host)
     ms_progress_clear(host);
     if (host->folder.path)
         ms_report_write(host);
+    if (!ms_folder_settle(&host->folder, host->vitals))
+        ms_fail(&host->core, "cannot move the output from %s to %s: %s", host->folder.origin,
+                host->folder.path, strerror(errno));
     atomic_store(&host->vitals->done, true);
     int status = host->failed || host->incomplete ? MS_STATUS_FAILED
                  : gated                          ? MS_STATUS_FINDING

@@ -50,6 +50,7 @@ struct ms_host {
     size_t instance_count;
     size_t instance_capacity;
     struct ms_folder folder;
+    bool output_chosen; /* by the program */
     char **program_environment; /* NAME=VALUE */
     size_t variable_count;
     size_t variable_capacity;

@@ -4,6 +4,7 @@ core_libcore_a_SOURCES += \
 	core/host/folder.c \
 	core/host/folder.h \
 	core/host/guard.c \
+	core/host/folder_move.c \
 	core/host/host.c \
 	core/host/host.h \
 	core/host/intake.c \

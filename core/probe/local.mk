@@ -1,12 +1,18 @@
 plugin_PROGRAMS += lib/memscope/libmemscope-probe.so
 lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
+	core/probe/annotate.c \
+	core/probe/annotate.h \
 	core/probe/children.c \
 	core/probe/emit.c \
 	core/probe/exec.c \
+	core/probe/python_path.c \
 	core/probe/resolve.c \
 	core/probe/runtime.h \
 	core/probe/session.c \
 	core/probe/stack.h \
+	core/probe/watch.c \
+	core/probe/watch_sample.c \
+	core/probe/watch_sample.h \
 	core/probe/window.c \
 	core/probe/writer.c
 lib_memscope_libmemscope_probe_so_CPPFLAGS = $(CORE_CPPFLAGS) $(XXHASH_CFLAGS)

@@ -18,7 +18,7 @@ static const char *const installed_paths[] = {
     "/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*",
     "/usr/local/lib/*", "/usr/local/lib64/*", "/usr/local/include/*", "/usr/local/cuda*",
     "*/include/c++/*", "*/lib/gcc/*", "*/lib/clang/*",
-    "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
+    "*/memscope/python/*", "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
     "<frozen *>",
     "/usr/local/Ascend/*", "*/ascend-toolkit/*", "*/Ascend/cann*", "*/nnal/atb/*",
 };

@@ -65,7 +65,7 @@ typedef struct ms_probe_event {
 /* Sends any event. MS_ALLOC and MS_OOM get the caller's stack. */
 MS_API void ms_probe_emit(const ms_probe_event *event);
 
-/* Hands up to MS_MAX_TEXT bytes, in order with all else, to `receive` of the source named. */
+/* Hands up to MS_MAX_TEXT bytes, in order with all else, to `receive` of the plugin named. */
 MS_API void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack);
 
 /* Says that the source has met its library. The report names the sources that never do. */

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "control/configure.h"
+
+#include "config/capture.h"
+#include "config/names.h"
+#include "config/shorthand.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum key { ANALYSIS, FORMAT, WATCH, OUTPUT, KEY_COUNT };
+
+static const char *const key_names[] = {"analysis", "data_format", "watch", "output", NULL};
+
+struct wish {
+    struct ms_settings settings;
+    const char *values[KEY_COUNT]; /* NULL where not given */
+};
+
+static ms_refusal read_wish(struct wish *wish, char *lines)
+{
+    ms_refusal refusal = NULL;
+    for (char *value; !refusal && (value = strsep(&lines, "\n"));) {
+        const char *key = strsep(&value, "=");
+        int position = ms_name_position(key_names, key);
+        if (position >= 0)
+            wish->values[position] = value;
+        else if (value)
+            refusal = ms_settings_apply(&wish->settings, key, value);
+    }
+    if (wish->values[ANALYSIS])
+        wish->settings.events |= ms_analysis_events(wish->values[ANALYSIS]);
+    return refusal;
+}
+
+/* Stages only join: a script must not switch off what the person who runs it asked for. */
+static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct wish *wish)
+{
+    ms_refusal refusal = NULL;
+    for (enum key key = ANALYSIS; !refusal && key < KEY_COUNT; key++) {
+        if (!wish->values[key])
+            continue;
+        struct ms_node value = ms_node_of_flag(key_names[key], wish->values[key]);
+        refusal = key == ANALYSIS ? ms_pipeline_analysis(pipeline, &value, false)
+                  : key == FORMAT ? ms_pipeline_format(pipeline, &value, false)
+                  : key == WATCH  ? ms_pipeline_watch(pipeline, &value)
+                                  : ms_pipeline_set_output(pipeline, &value);
+    }
+    return refusal;
+}
+
+static ms_refusal rehearse(const struct ms_pipeline *real, const struct wish *wish)
+{
+    struct ms_pipeline scratch = {.search_path = real->search_path};
+    ms_refusal refusal = add_stages(&scratch, wish);
+    ms_pipeline_free(&scratch);
+    return refusal;
+}
+
+static bool is_open(const struct ms_host *host, const struct ms_stage *stage)
+{
+    for (size_t at = 0; at < host->instance_count; at++)
+        if (host->instances[at]->stage == stage)
+            return true;
+    return false;
+}
+
+/* A stage that fails to open has said why, and fails the run rather than the program. */
+static void open_new_stages(struct ms_host *host)
+{
+    for (size_t at = 0; at < host->pipeline->stage_count; at++)
+        if (!is_open(host, host->pipeline->stages[at]))
+            ms_host_add_stage(host, host->pipeline->stages[at]);
+}
+
+/* All ranks of a job may ask, and the first one wins. */
+static ms_refusal choose_output(struct ms_host *host, ms_process *process, const char *parent)
+{
+    if (host->output_chosen) {
+        if (!ms_folder_is_in(&host->folder, parent))
+            ms_notice(&host->core, process, "output",
+                      "a run has one folder, so the output is in %s and not in %s",
+                      host->folder.parent, parent);
+        return NULL;
+    }
+    if (!ms_folder_move(&host->folder, parent))
+        return ms_format("output: cannot write to %s: %s", parent, strerror(errno));
+    host->output_chosen = true;
+    ms_host_point_latest(host);
+    return NULL;
+}
+
+ms_refusal ms_configure(struct ms_host *host, ms_process *process, const char *lines)
+{
+    struct wish wish = {.settings = *ms_process_settings(process)};
+    char *text = ms_format("%s", lines);
+    ms_refusal refusal = read_wish(&wish, text);
+    if (!refusal)
+        refusal = rehearse(host->pipeline, &wish);
+    if (!refusal && wish.values[OUTPUT])
+        refusal = choose_output(host, process, wish.values[OUTPUT]);
+    if (!refusal)
+        refusal = add_stages(host->pipeline, &wish);
+    if (!refusal)
+        *ms_process_settings(process) = wish.settings;
+    open_new_stages(host);
+    free(text);
+    return refusal;
+}
+
+ms_refusal ms_configure_analyzer(struct ms_host *host, const char *name)
+{
+    struct ms_node word = ms_node_of_flag(NULL, name);
+    struct ms_stage *stage;
+    ms_refusal refusal = ms_pipeline_require(host->pipeline, &word, MS_ANALYZER, &stage);
+    open_new_stages(host);
+    return refusal;
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Moves a run's folder while its files are open. A link stays behind, so the paths that sinks hold
+ * and the old `latest` still lead to it. On another file system the link points the other way
+ * until the run is over and the files can be copied.
+ */
+#include "host/folder.h"
+
+#include <memscope/util.h>
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool ms_folder_is_in(const struct ms_folder *folder, const char *parent)
+{
+    struct stat own;
+    struct stat other;
+    return stat(folder->parent, &own) == 0 && stat(parent, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+bool ms_folder_move(struct ms_folder *folder, const char *parent)
+{
+    struct ms_folder target;
+    if (ms_folder_is_in(folder, parent))
+        return true;
+    char *origin = realpath(folder->path, NULL);
+    if (!origin || !ms_folder_make(&target, parent)) {
+        free(origin);
+        return false;
+    }
+    bool renamed = rename(origin, target.path) == 0;
+    bool linked = renamed ? symlink(target.path, origin) == 0
+                          : rmdir(target.path) == 0 && symlink(origin, target.path) == 0;
+    int cause = errno;
+    if (renamed || linked) {
+        struct ms_folder old = *folder;
+        *folder = (struct ms_folder){target.parent, target.name, target.path, old.fd,
+                                     renamed ? NULL : ms_format("%s", origin)};
+        target = (struct ms_folder){old.parent, old.name, old.path, target.fd};
+    }
+    ms_folder_free(&target);
+    free(origin);
+    errno = cause;
+    return renamed || linked;
+}
+
+static bool copy_file(int from_folder, int to_folder, const char *name, struct ms_vitals *vitals)
+{
+    enum { BYTES_AT_ONCE = 16 << 20 };
+    int from = openat(from_folder, name, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return false;
+    int to = openat(to_folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ssize_t sent = -1;
+    while (to >= 0 && (sent = sendfile(to, from, NULL, BYTES_AT_ONCE)) > 0)
+        ms_vitals_beat(vitals);
+    close(from);
+    return to >= 0 && close(to) == 0 && sent == 0;
+}
+
+static bool copy_files(const char *from, int to_folder, struct ms_vitals *vitals)
+{
+    DIR *listing = opendir(from);
+    if (!listing)
+        return false;
+    bool copied = true;
+    for (const struct dirent *entry; copied && (entry = readdir(listing));)
+        copied =
+            entry->d_name[0] == '.' || copy_file(dirfd(listing), to_folder, entry->d_name, vitals);
+    closedir(listing);
+    return copied;
+}
+
+bool ms_folder_settle(struct ms_folder *folder, struct ms_vitals *vitals)
+{
+    if (!folder->origin)
+        return true;
+    struct ms_folder copy = {.path = ms_format("%s.part", folder->path), .fd = -1};
+    if (mkdir(copy.path, 0700) == 0)
+        copy.fd = open(copy.path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool settled = copy.fd >= 0 && copy_files(folder->origin, copy.fd, vitals) &&
+                   unlink(folder->path) == 0 && rename(copy.path, folder->path) == 0;
+    int cause = errno;
+    ms_folder_remove(settled ? &(struct ms_folder){.path = folder->origin, .fd = folder->fd}
+                             : &copy);
+    if (settled)
+        (void)!symlink(folder->path, folder->origin);
+    ms_folder_free(&copy);
+    errno = cause;
+    return settled;
+}

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a program says about itself, through <memscope/annotate.h> or the Python package. */
+#include "probe/annotate.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#define USER_KEY "user="
+
+enum { MAX_LABEL = 1024 };
+
+static ms_key key_of(const char *text)
+{
+    return text ? ms_probe_name(text, strlen(text)) : 0;
+}
+
+void ms_annotate_start(void)
+{
+    ms_probe_capture(true);
+}
+
+void ms_annotate_stop(void)
+{
+    char reply[1];
+    ms_probe_capture(false);
+    ms_probe_request("flush", reply, sizeof reply);
+}
+
+static void end_step(void)
+{
+    ms_probe_step(MS_STEP_CALLED, MS_STEP_NEXT);
+}
+
+void ms_annotate_blocks(const uint64_t *addresses, size_t count, const char *labels)
+{
+    ms_probe_event event = {.kind = MS_LABEL, .labels = key_of(labels)};
+    for (size_t i = 0; i < count; i++) {
+        event.address = addresses[i];
+        if (event.address)
+            ms_probe_emit(&event);
+    }
+}
+
+void ms_annotate_label(const void *address, const char *text)
+{
+    char line[MAX_LABEL] = USER_KEY;
+    /* A line break would start another label. */
+    for (char *to = line + strlen(USER_KEY); text && *text && to < line + MAX_LABEL - 1; text++)
+        *to++ = (char)(*text == '\n' ? ' ' : *text);
+    ms_annotate_blocks(&(uint64_t){(uintptr_t)address}, 1, line);
+}
+
+void ms_annotate_scope_begin(const char *category, const char *name)
+{
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_SCOPE_BEGIN, .category = key_of(category), .name = key_of(name)});
+}
+
+static void begin_user_scope(const char *name)
+{
+    ms_annotate_scope_begin("user", name);
+}
+
+void ms_annotate_scope_end(void)
+{
+    ms_probe_emit(&(ms_probe_event){.kind = MS_SCOPE_END});
+}
+
+uint64_t ms_annotate_range_begin(const char *text)
+{
+    /* Far above the numbers that other sources of ranges count up to. */
+    static _Atomic uint64_t last = UINT64_C(1) << 48;
+    uint64_t id = ++last;
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_RANGE_BEGIN, .id = id, .text = text, .text_length = strlen(text)});
+    return id;
+}
+
+void ms_annotate_range_end(uint64_t id)
+{
+    ms_probe_emit(&(ms_probe_event){.kind = MS_RANGE_END, .id = id});
+}
+
+void ms_annotate_snapshot(ms_device device, const char *name, const char *text, uint64_t total,
+                          uint64_t free_bytes)
+{
+    if (total)
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_DEVICE_MEMORY, .device = device, .size = total, .value = free_bytes});
+    ms_probe_emit(&(ms_probe_event){.kind = MS_SNAPSHOT,
+                                    .device = device,
+                                    .name = key_of(name),
+                                    .text = text,
+                                    .text_length = strlen(text)});
+}
+
+const struct memscope_annotations ms_annotations = {
+    .start = ms_annotate_start,
+    .stop = ms_annotate_stop,
+    .step = end_step,
+    .label = ms_annotate_label,
+    .scope_begin = begin_user_scope,
+    .scope_end = ms_annotate_scope_end,
+};

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the Python package calls through ctypes, beside <memscope/probe.h>. */
+#ifndef MS_PROBE_ANNOTATE_H
+#define MS_PROBE_ANNOTATE_H
+
+#include <memscope/annotate.h>
+#include <memscope/probe.h>
+
+MS_API const struct memscope_annotations ms_annotations;
+
+MS_API void ms_annotate_start(void);
+MS_API void ms_annotate_stop(void);
+MS_API void ms_annotate_label(const void *address, const char *text);
+/* `labels` is `key=value` lines. */
+MS_API void ms_annotate_blocks(const uint64_t *addresses, size_t count, const char *labels);
+MS_API void ms_annotate_scope_begin(const char *category, const char *name);
+MS_API void ms_annotate_scope_end(void);
+MS_API uint64_t ms_annotate_range_begin(const char *text);
+MS_API void ms_annotate_range_end(uint64_t id);
+/* `total` is 0 where the device's size is unknown. */
+MS_API void ms_annotate_snapshot(ms_device device, const char *name, const char *text,
+                                 uint64_t total, uint64_t free_bytes);
+
+/* These are in watch.c. `range` is as MS_WATCH_VARIABLE. */
+MS_API void ms_watch_configure(const char *range);
+/* `samples` is negative for no limit. False if MS_MAX_WATCHES are in use. */
+MS_API bool ms_watch_add(ms_device device, uint64_t address, uint64_t size, const char *name,
+                         int64_t samples);
+MS_API void ms_watch_remove(uint64_t address);
+/* Whether operators have to be shown to the watch, now or once the capture window opens. */
+MS_API bool ms_watch_wanted(void);
+
+#endif

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Names the first operator that changed watched memory which it did not declare as an output. */
+#include "files.h"
+
+#include <memscope/watch.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct watched {
+    uint64_t block_id; /* 0 in memory that no source traces */
+    uint64_t checksum;
+    const ms_name *operation; /* of the last sample */
+    bool noticed;
+    bool reported;
+};
+
+struct watch {
+    const char *start;
+    int64_t output;
+    const char *end;
+    bool full_content;
+
+    ms_table by_process; /* an ms_map of struct watched for each, by id */
+    ms_map blamed;       /* so that a fault which repeats in each step is told once */
+    struct watch_files files;
+    bool sampled;
+};
+
+/* Each pass from start to end brings new ids. One that is forgotten too soon just starts afresh. */
+enum { REMEMBERED = 4 * MS_MAX_WATCHES };
+
+static uint64_t block_id_of(const ms_event *event)
+{
+    return event->block ? event->block->id : 0;
+}
+
+static struct watched *watched_of(struct watch *watch, const ms_event *event)
+{
+    ms_map *map = MS_TABLE_AT(&watch->by_process, event->process->index, ms_map);
+    struct watched *watched = ms_map_get(map, event->id);
+    if (!watched) {
+        free(ms_map_remove(map, event->id - REMEMBERED));
+        watched = ms_alloc(1, sizeof *watched);
+        *watched = (struct watched){
+            .block_id = block_id_of(event), .checksum = event->checksum, .operation = event->name};
+        ms_map_put(map, event->id, watched);
+    }
+    return watched;
+}
+
+static bool is_first_blame(ms_instance *self, struct watch *watch, const ms_event *event)
+{
+    char *text =
+        ms_format("%" PRIu32 " %s %s", event->process->index, event->name->text, event->text);
+    const ms_name *blame = ms_intern(self, text);
+    free(text);
+    bool first = !ms_map_get(&watch->blamed, blame->index);
+    ms_map_put(&watch->blamed, blame->index, blame);
+    return first;
+}
+
+static void report_change(ms_instance *self, const ms_event *event)
+{
+    char *message =
+        ms_format("%s changed %s (%s at 0x%" PRIx64 "), which is not among its outputs",
+                  event->name->text, event->text, ms_bytes_text(event->size).text, event->address);
+    const ms_detail details[] = {
+        {.key = "operator", .type = MS_DETAIL_TEXT, .text = event->name->text},
+        {.key = "watch", .type = MS_DETAIL_TEXT, .text = event->text},
+        {.key = "step", .type = MS_DETAIL_INTEGER, .integer = event->process->step},
+    };
+    ms_report(self, &(ms_finding){.kind = "changed",
+                                  .severity = MS_PROBLEM,
+                                  .message = message,
+                                  .process = event->process,
+                                  .pool = event->pool,
+                                  .device = event->device,
+                                  .blocks = 1,
+                                  .bytes = event->size,
+                                  .stack = event->block ? event->block->stack : NULL,
+                                  .details = details,
+                                  .detail_count = MS_COUNT(details),
+                                  .time = event->time});
+    free(message);
+}
+
+static void on_content(ms_instance *self, void *state, const ms_event *event)
+{
+    struct watch *watch = state;
+    if (!event->name || !event->text || !event->thread)
+        return;
+    watch->sampled = true;
+    watch_files_checksum(self, &watch->files, event);
+    struct watched *watched = watched_of(watch, event);
+    /* Once the block is freed, its memory is someone else's to change. */
+    if (watched->block_id != block_id_of(event))
+        return;
+
+    bool changed = event->checksum != watched->checksum;
+    if (changed && !(event->flags & MS_EVENT_AFTER)) {
+        if (!watched->noticed)
+            ms_notice(self, event->process, "watch",
+                      "%s changed outside any operator, between %s and %s", event->text,
+                      watched->operation->text, event->name->text);
+        watched->noticed = true;
+    } else if (changed && !(event->flags & MS_EVENT_WRITE) && !watched->reported) {
+        watched->reported = true;
+        if (is_first_blame(self, watch, event))
+            report_change(self, event);
+    }
+    watched->checksum = event->checksum;
+    watched->operation = event->name;
+}
+
+static void on_flush(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)event;
+    watch_files_flush(self, &((struct watch *)state)->files);
+}
+
+static void receive(ms_instance *self, void *state, const ms_message *message)
+{
+    if (message->size >= sizeof(ms_watch_piece))
+        watch_files_piece(self, &((struct watch *)state)->files, message);
+}
+
+static void open_watch(ms_instance *self, void *state)
+{
+    const struct watch *watch = state;
+    char *output = watch->output < 0 ? NULL : ms_format(":%" PRId64, watch->output);
+    char *range =
+        ms_format("%s%s,%s%s", watch->start ? watch->start : "", output ? output : "",
+                  watch->end ? watch->end : "", watch->full_content ? ",full-content" : "");
+    ms_program_setenv(self, MS_WATCH_VARIABLE, range);
+    free(output);
+    free(range);
+    ms_subscribe(self, MS_KIND(MS_CONTENT), on_content);
+    ms_subscribe(self, MS_KIND(MS_FLUSH), on_flush);
+}
+
+static void finish(ms_instance *self, void *state)
+{
+    const struct watch *watch = state;
+    const char *awaited = watch->start ? watch->start : watch->end;
+    if (awaited && !watch->sampled)
+        ms_notice(self, NULL, "watch", "nothing was watched: no operator called %s ran", awaited);
+}
+
+static void close_watch(ms_instance *self, void *state)
+{
+    struct watch *watch = state;
+    watch_files_close(self, &watch->files);
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        ms_map_free(MS_TABLE_AT(&watch->by_process, process->index, ms_map), free);
+    ms_table_free(&watch->by_process);
+    ms_map_free(&watch->blamed, NULL);
+}
+
+static const ms_option options[] = {
+    {"start", MS_OPTION_TEXT, offsetof(struct watch, start), NULL,
+     "the operator whose outputs are watched"},
+    {"output", MS_OPTION_INTEGER, offsetof(struct watch, output), "-1",
+     "which of its outputs, from 0; -1 for all", -1, MS_MAX_WATCHED_OUTPUTS - 1},
+    {"end", MS_OPTION_TEXT, offsetof(struct watch, end), NULL,
+     "the last operator around which they are checked"},
+    {"full_content", MS_OPTION_BOOL, offsetof(struct watch, full_content), "false",
+     "write the bytes of each sample to a file, beside its checksum"},
+    {NULL},
+};
+
+static const char *const findings[] = {"changed", NULL};
+
+MS_PLUGIN(.name = "watch", .help = "finds the operator that changes memory it should leave alone",
+          .role = MS_ANALYZER, .state_size = sizeof(struct watch), .options = options,
+          .findings = findings, .open = open_watch, .receive = receive, .finish = finish,
+          .close = close_watch);

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* How the probe reaches PyTorch's C++ libraries, which Python loads late and with local scope. */
+#ifndef MS_TORCH_LIBTORCH_H
+#define MS_TORCH_LIBTORCH_H
+
+#include <memscope/probe.h>
+
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+/* Declares a C function that stands in for the C++ one with this mangled name. */
+#define INTERPOSE(mangled) __asm__(mangled) __attribute__((visibility("default")))
+
+/* c10::Device */
+struct torch_device {
+    int8_t type;
+    int8_t index;
+};
+
+enum { TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_PRIVATE_USE = 20 };
+
+/* 0 for a device that memscope has no name for. */
+static inline ms_device torch_device_of(struct torch_device device)
+{
+    switch (device.type) {
+    case TORCH_CPU:
+        return MS_CPU;
+    case TORCH_CUDA:
+        return MS_DEVICE(MS_DEVICE_CUDA, device.index);
+    case TORCH_PRIVATE_USE:
+        return MS_DEVICE(MS_DEVICE_NPU, device.index);
+    default:
+        return 0;
+    }
+}
+
+/* Looks a symbol up and keeps a hit in `*cache`. */
+void *torch_resolve(void **cache, const char *symbol);
+
+/* The library's own `symbol`, with the type of the function `like`, or NULL. */
+#define TORCH_FUNCTION(like, symbol)                                                               \
+    ({                                                                                             \
+        static void *cache;                                                                        \
+        void *found = __atomic_load_n(&cache, __ATOMIC_RELAXED);                                   \
+        (__typeof__(like) *)(found ? found : torch_resolve(&cache, symbol));                       \
+    })
+
+/* The key of a string literal, sent once. */
+#define LITERAL_KEY(text)                                                                          \
+    ({                                                                                             \
+        static _Atomic ms_key key;                                                                 \
+        key ? key : (key = ms_probe_name(text, sizeof(text) - 1));                                 \
+    })
+
+#endif

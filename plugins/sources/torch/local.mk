@@ -1,0 +1,21 @@
+plugin_PROGRAMS += lib/memscope/torch.so lib/memscope/torch-probe.so
+lib_memscope_torch_so_SOURCES = plugins/sources/torch/torch.c
+lib_memscope_torch_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+lib_memscope_torch_probe_so_SOURCES = \
+	plugins/common/npu_copy.c \
+	plugins/common/npu_copy.h \
+	plugins/sources/torch/allocators.c \
+	plugins/sources/torch/backward.c \
+	plugins/sources/torch/libtorch.c \
+	plugins/sources/torch/libtorch.h \
+	plugins/sources/torch/observer.c \
+	plugins/sources/torch/observer.h \
+	plugins/sources/torch/operators.c \
+	plugins/sources/torch/schemas.c \
+	plugins/sources/torch/schemas.h \
+	plugins/sources/torch/tensors.c \
+	plugins/sources/torch/tensors.h
+# PyTorch's exceptions pass through the hooks.
+lib_memscope_torch_probe_so_CFLAGS = $(AM_CFLAGS) -fexceptions
+lib_memscope_torch_probe_so_LDFLAGS = $(PROBE_LINK_FLAGS)
+lib_memscope_torch_probe_so_LDADD = $(PROBE_RUNTIME) -ldl

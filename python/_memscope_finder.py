@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Finds the memscope package off the path, and attaches it once the program has imported torch.
+
+This runs in every Python under memscope, so it imports nothing that is not loaded already.
+"""
+
+import sys
+from _frozen_importlib import ModuleSpec
+from _frozen_importlib_external import PathFinder
+
+Module = type(sys)
+
+
+class Finder:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.searching = False
+
+    def find_spec(
+        self, name: str, path: "list[str] | None" = None, target: object = None
+    ) -> "ModuleSpec | None":
+        if name == "memscope":
+            return PathFinder.find_spec(name, [self.folder])
+        if name not in ("torch", "torch_npu") or self.searching:
+            return None
+        from importlib.util import find_spec
+
+        self.searching = True
+        try:
+            spec = None if name in sys.modules else find_spec(name)
+        finally:
+            self.searching = False
+        if spec and hasattr(spec.loader, "exec_module") and hasattr(spec.loader, "__dict__"):
+            attach_after(spec)
+        return spec
+
+
+def attach_after(spec: ModuleSpec) -> None:
+    """The module keeps its own loader, which is ours for one call only."""
+    loader = spec.loader
+    load = loader.exec_module
+
+    def exec_module(module: Module) -> None:
+        loader.exec_module = load
+        load(module)
+        try:
+            __import__("memscope._attach")._attach.attach()
+        except Exception as error:
+            print(f"memscope: cannot attach to PyTorch: {error!r}", file=sys.stderr)
+
+    loader.exec_module = exec_module
+
+
+def install(folder: str) -> None:
+    sys.meta_path.insert(0, Finder(folder))

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Runs memscope's analyzers on a recording, or on a dump of msMemScope's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+# A finding as summary.json holds it.
+Finding = dict[str, Any]
+
+
+def _command() -> str:
+    """The memscope that this copy of the package was installed with, else the one on PATH."""
+    import shutil
+
+    beside = os.path.join(os.path.dirname(__file__), *[os.pardir] * 4, "bin")
+    command = shutil.which("memscope", path=beside) or shutil.which("memscope")
+    if not command:
+        raise FileNotFoundError("the memscope command is not on PATH")
+    return command
+
+
+def _untraced_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "MEMSCOPE_SOCKET"}
+
+
+def _analyze(path: str | os.PathLike[str], analyzer: str, options: dict[str, Any]) -> list[Finding]:
+    import json
+    import subprocess
+    import tempfile
+
+    os.stat(path)
+    with tempfile.TemporaryDirectory(prefix="memscope-") as folder:
+        description = os.path.join(folder, "pipeline.yaml")
+        with open(description, "w", encoding="utf-8") as file:
+            json.dump({"analyzers": [{analyzer: options}], "sinks": []}, file, ensure_ascii=False)
+        done = subprocess.run(
+            [_command(), "replay", "-c", description, "-o", folder, os.path.abspath(path)],
+            env=_untraced_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode:
+            raise ValueError(done.stderr.decode(errors="replace").strip())
+        with open(os.path.join(folder, "latest", "summary.json"), encoding="utf-8") as file:
+            findings: list[Finding] = json.load(file)["findings"]
+    return findings
+
+
+def check_leaks(
+    input_path: str | os.PathLike[str], mstx_info: str | None = None, start_index: int = 0
+) -> list[Finding]:
+    """The findings of the leak analyzer.
+
+    With `mstx_info`, it also takes three marks in a row with that text, from number `start_index`,
+    and reports the blocks allocated between the first two and not freed by the third.
+    """
+    options = {} if mstx_info is None else {"marks": [mstx_info], "start_index": start_index}
+    return _analyze(input_path, "leak", options)
+
+
+def check_inefficient(
+    input_path: str | os.PathLike[str],
+    mem_size: int = 0,
+    inefficient_type: str | Sequence[str] | None = None,
+    idle_threshold: int = 3000,
+) -> list[Finding]:
+    """The findings of the inefficiency analyzer for blocks of at least `mem_size` bytes."""
+    options: dict[str, Any] = {"min_bytes": mem_size, "idle_ops": idle_threshold}
+    if inefficient_type is not None:
+        options["patterns"] = inefficient_type
+    return _analyze(input_path, "inefficiency", options)

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The C functions that memscope has preloaded, and the rule that our faults stay ours."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+# From <memscope/probe.h> and <memscope/types.h>.
+WANT_MEMORY, WANT_OPS, WANT_OP_ACCESS, WANT_COSTLY_OPS = 1, 2, 8, 32
+STEP_GUESSED, STEP_CALLED = 1, 2
+STEP_NEXT, STEP_FIRST = 2, 3
+DEVICE_TYPES = {"cpu": 1, "npu": 2, "cuda": 3}
+
+# The result, then the arguments.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "ms_probe_may_want": (c_uint32,),
+    "ms_probe_notice": (None, c_char_p, c_char_p),
+    "ms_probe_step": (None, c_int, c_int),
+    "ms_annotate_start": (None,),
+    "ms_annotate_label": (None, c_void_p, c_char_p),
+    "ms_annotate_blocks": (None, c_void_p, c_size_t, c_char_p),
+    "ms_annotate_scope_begin": (None, c_char_p, c_char_p),
+    "ms_annotate_scope_end": (None,),
+    "ms_annotate_range_begin": (c_uint64, c_char_p),
+    "ms_annotate_range_end": (None, c_uint64),
+    "ms_annotate_snapshot": (None, c_uint32, c_char_p, c_char_p, c_uint64, c_uint64),
+    "ms_watch_configure": (None, c_char_p),
+    "ms_watch_add": (c_bool, c_uint32, c_uint64, c_uint64, c_char_p, c_int64),
+    "ms_watch_remove": (None, c_uint64),
+    "ms_watch_wanted": (c_bool,),
+    "ms_torch_describe": (None, c_char_p, c_char_p, c_char_p, c_char_p, c_bool),
+    "ms_torch_met_stranger": (c_bool,),
+    "ms_torch_measure": (None, c_void_p, c_void_p, c_void_p),
+    "ms_torch_observe": (c_bool,),
+}
+
+# Calls through `c` keep the GIL, so that they do not change how the program's threads take turns.
+c = ctypes.PyDLL(None)
+waiting = ctypes.CDLL(None)
+for _name, (_result, *_arguments) in _SIGNATURES.items():
+    if hasattr(c, _name):
+        getattr(c, _name).restype = _result
+        getattr(c, _name).argtypes = _arguments
+
+present = hasattr(c, "ms_annotate_start")
+_told = False
+
+
+def compiling() -> bool:
+    """Whether torch.compile is tracing the caller. A call into C would break its graph."""
+    dynamo = sys.modules.get("torch._dynamo")
+    return dynamo is not None and dynamo.is_compiling()
+
+
+def ready() -> bool:
+    """Whether a capture call has anything to do."""
+    global _told
+    if compiling():
+        return False
+    if not present and not _told:
+        _told = True
+        print(
+            "memscope: nothing is captured; run the program as: memscope -- python ...",
+            file=sys.stderr,
+        )
+    return present
+
+
+def encode(text: object) -> bytes:
+    return str(text).replace("\0", " ").encode(errors="replace")
+
+
+def device_code(kind: str, index: int | None) -> int:
+    return DEVICE_TYPES[kind] << 16 | (index or 0)
+
+
+def request(verb: str, **fields: str) -> tuple[bool, str]:
+    """Whether the collector agreed, and its answer or the cause."""
+    lines = [verb.encode()]
+    lines += [f"{key}={value}".encode(errors="surrogateescape") for key, value in fields.items()]
+    reply = ctypes.create_string_buffer(4096)
+    waiting.ms_probe_request.restype = c_bool
+    agreed = waiting.ms_probe_request(b"\n".join(lines), reply, c_size_t(len(reply)))
+    return agreed, reply.value.decode(errors="replace")
+
+
+def traced() -> bool:
+    """False once the collector has gone."""
+    return bool(c.ms_probe_may_want() & WANT_MEMORY)
+
+
+class Feature:
+    """Decorates functions that must not fail the program. One fault stops all of them."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.broken = False
+
+    def __call__(self, function: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(function)
+        def guarded(*arguments: Any) -> None:
+            if compiling() or self.broken:
+                return
+            try:
+                function(*arguments)
+            except Exception as error:
+                self.broken = True
+                c.ms_probe_notice(b"python", encode(f"{self.name} stopped: {error!r}"))
+
+        return guarded

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Finds the memory of tensors without running an operator or a subclass's code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import torch
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def _dense_parts(tensor: object) -> Iterator[torch.Tensor]:
+    if not isinstance(tensor, torch.Tensor):
+        return
+    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        if torch._C._has_storage(tensor) and not torch._is_functional_tensor(tensor):
+            yield tensor
+    else:  # a wrapper such as DTensor holds its tensors as attributes
+        for inner in [getattr(tensor, "_local_tensor", None), *vars(tensor).values()]:
+            yield from _dense_parts(inner)
+
+
+def dense_parts(tensor: object) -> list[torch.Tensor]:
+    with torch._C.DisableTorchFunction():
+        return list(_dense_parts(tensor))
+
+
+def addresses(tensors: Iterable[object]) -> list[int]:
+    found = []
+    has_storage = torch._C._has_storage
+    with torch._C.DisableTorchFunction():
+        for tensor in tensors:
+            if type(tensor) in _PLAIN and has_storage(tensor):
+                found.append(tensor.data_ptr())
+            elif tensor is not None:
+                found += [part.data_ptr() for part in _dense_parts(tensor)]
+    return found
