@@ -31,7 +31,7 @@ bool ms_folder_move(struct ms_folder *folder, const char *parent)
     if (ms_folder_is_in(folder, parent))
         return true;
     char *origin = realpath(folder->path, NULL);
-    if (!origin || !ms_folder_make(&target, parent)) {
+    if (!origin || !ms_folder_make(&target, parent, false)) {
         free(origin);
         return false;
     }
