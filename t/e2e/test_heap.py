@@ -63,7 +63,8 @@ def test_a_program_built_with_address_sanitizer_runs(memscope, tmp_path):
 
 
 QUERY = (
-    "create table t(a, b); with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)"
+    "create table t(a, b);"
+    " with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)"
     " insert into t select i, hex(i * i) from n; create index x on t(b); select count(*) from t"
 )
 
