@@ -21,6 +21,7 @@ check-local: $(check_PROGRAMS)
 		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
 
 include t/sim/local.mk
+include t/bench/local.mk
 
 UNIT_TESTS += t/unit/description t/unit/options
 t_unit_description_SOURCES = t/unit/description.c t/unit/unit.h

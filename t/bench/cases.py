@@ -1,0 +1,227 @@
+"""What the benchmark measures. A peer that is slow gets fewer events of the same load."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import BUILD, Command, Cost, duration, measure, run_in, show, show_added, tool
+
+HERE = Path(__file__).resolve().parent
+MEMSCOPE = BUILD / "bin/memscope"
+OPTIONAL = Path(os.environ.get("MEMSCOPE_OPTIONAL", "/opt/memscope-ci"))
+NO_STACKS = ["--call-stack", "none"]
+NOTHING = Cost(0, 0, 0, 0, 0, 0)
+MANY = 20_000_000
+
+CASES: dict[str, Callable[[], None]] = {}
+
+
+def case(function: Callable[[], None]) -> Callable[[], None]:
+    CASES[function.__name__] = function
+    return function
+
+
+def load(kind: str, events: int, **shape: int) -> Command:
+    return [
+        BUILD / "t/bench/load",
+        kind,
+        *(f"{k}={v}" for k, v in dict(shape, events=events).items()),
+    ]
+
+
+def traced(options: Command, program: Command) -> Command:
+    return [MEMSCOPE, *options, "--", *program]
+
+
+def per_event(
+    label: str, tracer: Command, kind: str, events: int, ours: float = 0, **shape: int
+) -> float:
+    program = load(kind, events, **shape)
+    return show_added(label, measure([*tracer, *program]), measure(program), events, ours)
+
+
+@case
+def probe() -> None:
+    """what an event costs the program's own thread, without stacks"""
+    lightest = [*NO_STACKS, "--analysis", "none"]
+    for kind, options in (("device", lightest), ("heap", ["-c", "heap", *lightest])):
+        for threads in (1, 2):
+            program = load(kind, MANY, threads=threads)
+            added = measure(traced(options, program)).reported - measure(program).reported
+            show(f"{kind}, {threads} thread(s)", duration(added / MANY))
+
+
+@case
+def device() -> None:
+    """device events with the default analyzers, for each event"""
+    peer = tool("msmemscope")
+    for label, options, events, peer_options, peer_events in (
+        ("protobuf", NO_STACKS, MANY, [], 1_000_000),
+        ("CSV", [*NO_STACKS, "--format", "csv"], 5_000_000, [], 1_000_000),
+        ("SQLite", [*NO_STACKS, "--format", "db"], 2_000_000, ["--format=db"], 100_000),
+        ("native stacks, protobuf", [], MANY, ["--call-stack=c:64"], 100_000),
+    ):
+        for threads in (1, 2):
+            name = f"{label}, {threads} thread(s)"
+            ours = per_event(name, traced(options, []), "device", events, threads=threads)
+            if peer:
+                tracer = [peer, "--events=alloc,free", *peer_options, "-o", "out", "--"]
+                per_event("  msMemScope", tracer, "device", peer_events, ours, threads=threads)
+
+
+@case
+def heap() -> None:
+    """malloc and free with native stacks, for each event"""
+    peer = tool("heaptrack")
+    for threads in (1, 2):
+        name = f"{threads} thread(s)"
+        ours = per_event(name, traced(["-c", "heap"], []), "heap", MANY, threads=threads)
+        if peer:
+            per_event("  heaptrack", [peer], "heap", MANY, ours, threads=threads)
+
+
+def parsing() -> tuple[Command, dict[str, str], str | None]:
+    """The job, its environment, and memray, whose own Python runs the job if it is there."""
+    memray = tool("memray")
+    python = Path(memray).with_name("python3") if memray else Path(sys.executable)
+    return [python, HERE / "parse_library.py"], {"PYTHONMALLOC": "malloc"}, memray
+
+
+@case
+def python() -> None:
+    """Python parsing its standard library, with PYTHONMALLOC=malloc"""
+    job, env, memray = parsing()
+    heaptrack = tool("heaptrack")
+    bare = measure(job, env)
+    show("bare", duration(bare.wall))
+    for stacks, peer, command in (
+        ("c", heaptrack, [heaptrack, *job]),
+        ("python", memray, [memray, "run", "-o", "out.bin", job[1]]),
+        ("c,python", memray, [memray, "run", "--native", "-o", "out.bin", job[1]]),
+    ):
+        cost = measure(traced(["-c", "heap", "--call-stack", stacks], job), env)
+        ours = show_added(f"stacks {stacks}, {cost.events / 1e6:.0f} M events", cost, bare)
+        if peer:
+            show_added(f"  {Path(peer).name}", measure(command, env, 3), bare, ours=ours)
+
+
+@case
+def report() -> None:
+    """from the recording of that Python job to a report"""
+    job, env, memray = parsing()
+    heaptrack, printer = tool("heaptrack"), tool("heaptrack_print")
+    with tempfile.TemporaryDirectory() as folder:
+
+        def replay(stacks: str) -> float:
+            run_in(folder, traced(["-c", "heap", "--call-stack", stacks], job), env)
+            command = [MEMSCOPE, "replay", "--format", "html", f"{folder}/memscope-out/latest"]
+            return show_added(f"stacks {stacks}", measure(command), NOTHING)
+
+        ours = replay("c")
+        if heaptrack and printer:
+            run_in(folder, [heaptrack, "-o", "peer", *job], env)
+            (recording,) = Path(folder).glob("peer.*")
+            show_added("  heaptrack_print", measure([printer, recording]), NOTHING, ours=ours)
+        ours = replay("python")
+        if memray:
+            run_in(folder, [memray, "run", "-o", "memray.bin", job[1]], env)
+            command = [memray, "flamegraph", "-o", "out.html", f"{folder}/memray.bin"]
+            show_added("  memray flamegraph", measure(command, repeats=3), NOTHING, ours=ours)
+
+
+@case
+def tensor() -> None:
+    """a CPU tensor allocated and freed, as the program times it"""
+    os.environ.setdefault("TORCH_PYTHON", str(OPTIONAL / "torch/bin/python"))
+    interpreter = tool("torch_python")
+    if not interpreter:
+        return
+    job = [interpreter, HERE / "tensors.py"]
+    bare = measure(job).reported
+    show("bare", duration(bare))
+    for label, command in (
+        ("Python stacks", traced(["--call-stack", "python"], job)),
+        ("Python and native stacks", traced([], job)),
+        ("  torch.profiler, memory and stacks", [*job, "profiler"]),
+    ):
+        show(label, f"{duration(measure(command).reported - bare)} more")
+
+
+@case
+def startup() -> None:
+    """start-up and finish on `true`"""
+    bare = measure(["true"], repeats=51)
+    ours = show_added("default pipeline", measure(traced([], ["true"]), repeats=51), bare)
+    for name, options in (("msmemscope", ["-o", "out", "--"]), ("heaptrack", [])):
+        if peer := tool(name):
+            show_added(
+                f"  {name}", measure([peer, *options, "/bin/true"], repeats=11), bare, ours=ours
+            )
+    idle = measure(traced([], ["sleep", "5"]), repeats=1).cpu - measure(traced([], ["true"])).cpu
+    show("an idle program", f"{duration(idle / 5)} of CPU a second")
+
+
+@case
+def size() -> None:
+    """bytes written for each event, with stacks"""
+    job, env, _ = parsing()
+    peer = tool("heaptrack")
+    for label, program in (("standard load", load("heap", MANY)), ("Python job", job)):
+        cost = measure(traced(["-c", "heap", "--format", "protobuf"], program), env, 1)
+        show(label, f"{cost.written / cost.events:.2f}")
+        if peer:
+            show("  heaptrack", f"{measure([peer, *program], env, 1).written / cost.events:.2f}")
+
+
+@case
+def memory() -> None:
+    """the collector's peak resident set"""
+    for events in (MANY, 10 * MANY):
+        base = measure(traced([], load("device", events)), repeats=1).resident
+        show(f"{events / 1e6:.0f} M events", f"{base / 2**20:.1f} MiB")
+    for live in (1_000_000, 10_000_000):
+        cost = measure(traced([], load("device", 2 * live, live=live)), repeats=1)
+        show(
+            f"{live / 1e6:.0f} M live blocks", f"{(cost.resident - base) / live:.0f} bytes a block"
+        )
+
+
+@case
+def wide() -> None:
+    """the default pipeline on large shapes, for each device event"""
+    shapes: dict[str, dict[str, int]] = {
+        "10 M live blocks": {"live": 10_000_000},
+        "1 M distinct stacks": {"path_bits": 20, "depth": 24},
+        "stacks 200 deep": {"depth": 200},
+        "64 processes": {"processes": 64},
+        "512 threads": {"threads": 512},
+    }
+    for label, shape in shapes.items():
+        per_event(label, traced(["--call-stack", "c:256"], []), "device", MANY, 0, **shape)
+
+
+@case
+def plugins() -> None:
+    """each part on a replay of the standard load, for each event, beyond the replay itself"""
+    events = 4_000_000
+    with tempfile.TemporaryDirectory() as folder:
+        run_in(folder, traced([*NO_STACKS], load("device", events)))
+        recording = f"{folder}/memscope-out/latest"
+
+        def replay(analyzers: str, sinks: str) -> Cost:
+            Path(folder, "p.yaml").write_text(f"analyzers: [{analyzers}]\nsinks: [{sinks}]\n")
+            return measure([MEMSCOPE, "replay", "-c", f"{folder}/p.yaml", recording])
+
+        bare = replay("", "")
+        show_added("replay, with the block table", bare, NOTHING, events)
+        analyzers = ["leak", "decompose", "inefficiency", "oom"]
+        for name in [*analyzers, ", ".join(analyzers)]:
+            show_added(name, replay(name, ""), bare, events)
+        for name in ("protobuf", "html", "chrome_json", "csv", "sqlite"):
+            show_added(name, replay("", name), bare, events)
+        compared = measure([MEMSCOPE, "compare", recording, recording])
+        show_added("compare, in all", compared, NOTHING, 2 * events)
