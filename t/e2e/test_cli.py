@@ -243,3 +243,19 @@ def test_analysis_takes_msmemscopes_values(memscope):
 def test_a_peak_budget_is_a_gate(memscope):
     memscope("-c", "heap", "--fail-on", "peak=1TiB", "--", "ls")
     assert "budget" in memscope("-c", "heap", "--fail-on", "peak=1", "--", "ls", status=23).stderr
+
+
+@pytest.mark.parametrize(
+    "value, start, output, end, full",
+    [
+        ("aten::mm:1,aten::add,full-content", "aten::mm", 1, "aten::add", True),
+        ("aten::mm,torch._ops.aten.add", "aten::mm", -1, "torch._ops.aten.add", False),
+        (",0_Linear", None, -1, "0_Linear", False),
+    ],
+)
+def test_watch_adds_its_analyzer(memscope, value, start, output, end, full):
+    pipeline = checked(memscope, f"--watch={value}", "--analysis=leaks")
+    assert names(pipeline, "analyzers") == ["leak", "watch"]
+    watch = options(pipeline, "watch")
+    given = [watch[option] for option in ("start", "output", "end", "full_content")]
+    assert given == [start, output, end, full]

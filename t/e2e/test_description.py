@@ -333,3 +333,11 @@ def test_a_printed_pipeline_prints_the_same_again(memscope, tmp_path, file):
     printed = memscope("check", "-c", file).stdout
     (tmp_path / "p.yaml").write_text(printed)
     assert memscope("check", "-c", "p.yaml").stdout == printed
+
+
+def test_the_manuals_examples_are_valid_and_the_first_two_agree(meaning):
+    page = (SOURCE / "doc/description.md").read_text()
+    examples = re.findall(r"```(yaml|ini)\n(.*?)```", page, re.S)
+    first, second, *_ = (meaning(text, name=f"p.{kind}") for kind, text in examples)
+    assert first == second
+    assert options(first, "leak")["warmup_steps"] == 2
