@@ -120,9 +120,15 @@ static int dispatch(char **words);
         return result;                                                                             \
     }
 SITE(0)
-SITE(1) SITE(2) SITE(3) SITE(4) SITE(5) SITE(6) SITE(7)
+SITE(1)
+SITE(2)
+SITE(3)
+SITE(4)
+SITE(5)
+SITE(6)
+SITE(7)
 
-    static int at_site(char **words)
+static int at_site(char **words)
 {
     static int (*const sites[])(char **) = {site_0, site_1, site_2, site_3,
                                             site_4, site_5, site_6, site_7};

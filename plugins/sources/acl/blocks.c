@@ -69,9 +69,8 @@ ASCEND_EXPORT(halMemAlloc, (void **out, uint64_t size, uint64_t flag))
         return HAL_NOT_SUPPORTED;
     int result = real(out, size, flag);
     ms_device device = device_of(flag);
-    if (result != 0)
-        refused = (struct refusal){device, size};
-    else /* A reservation holds no memory, but its free should still find it. */
+    refused = (struct refusal){result == HAL_OUT_OF_MEMORY ? device : 0, size};
+    if (result == 0) /* A reservation holds no memory, but its free should still find it. */
         ms_probe_alloc(device == MS_CPU ? &host_pool : &device_pool, device, (uintptr_t)*out,
                        FLAG_KIND(flag) == KIND_RESERVE ? 0 : size, labels_of(flag));
     return result;

@@ -69,7 +69,7 @@ ASCEND_EXPORT(halMemCreate,
     if (result == 0)
         acquired((struct acl_message){ACL_CREATE, device_of(properties), properties->module,
                                       properties->page_type, .handle = *out, .size = size});
-    else if (properties)
+    else if (result == HAL_OUT_OF_MEMORY)
         refused = (struct refusal){device_of(properties), size};
     return result;
 }

@@ -8,7 +8,9 @@
 
 extern ms_probe_pool device_pool, host_pool;
 
-/* What the driver last refused this thread, if `device` is not 0. The caller may yet fall back. */
+#define HAL_OUT_OF_MEMORY 6
+
+/* The thread's last request to the driver, if that had no room; else `device` is 0. */
 struct refusal {
     ms_device device;
     uint64_t size;

@@ -163,7 +163,7 @@ static void device_opened(int result, int32_t user)
 {
     if (result == 0)
         sample_if_due(ascend_opened_device(user));
-    else if (result == ACL_OUT_OF_MEMORY && refused.device)
+    else if (refused.device) /* the result says only that the set-up failed */
         out_of_memory(&device_pool, ASCEND_KEY("aclrtSetDevice"), refused.size);
 }
 

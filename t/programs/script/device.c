@@ -163,11 +163,15 @@ static int copy_described(char **words)
 {
     struct copy c = parse_copy(words);
     const int kind = ACL_MEMCPY_INNER_DEVICE_TO_DEVICE;
-    void *descriptor;
-    int error = aclrtMalloc(&descriptor, 256, ACL_MEM_MALLOC_NORMAL_ONLY);
+    void *descriptor, *stream;
+    int error = aclrtCreateStream(&stream);
+    if (!error)
+        error = aclrtMalloc(&descriptor, 256, ACL_MEM_MALLOC_NORMAL_ONLY);
     if (!error)
         error = aclrtSetMemcpyDesc(descriptor, kind, c.from.pointer, c.to.pointer, c.size, NULL);
-    return error ? error : aclrtMemcpyAsyncWithDesc(descriptor, kind, NULL);
+    if (!error)
+        error = aclrtMemcpyAsyncWithDesc(descriptor, kind, stream);
+    return error ? error : aclrtSynchronizeStream(stream);
 }
 
 static int fill(char **words)

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -46,7 +47,6 @@ static int capture(char **words)
 
 static int end_by(char **words)
 {
-    static int *volatile nowhere;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     switch (choice(words[0], (const char *[]){"kill", "term", "abort", "segv", "_exit", NULL})) {
     case 0:
@@ -56,7 +56,7 @@ static int end_by(char **words)
     case 2:
         abort();
     case 3:
-        return *nowhere;
+        return *(int *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     default:
         _exit(0);
     }

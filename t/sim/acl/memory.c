@@ -133,6 +133,8 @@ int aclrtSetMemcpyDescImpl(void *descriptor, int kind, void *from, void *to, siz
 int aclrtMemcpyAsyncWithDescImpl(void *descriptor, int kind, void *stream)
 {
     const struct descriptor *copy = descriptor;
+    if (!stream)
+        return ACL_ERROR_INVALID_PARAM;
     memmove(copy->to, copy->from, copy->size);
     return ACL_SUCCESS;
 }

@@ -84,7 +84,8 @@ static int take_own_memory(uint32_t device)
     if (!bytes || own[device])
         return ACL_SUCCESS;
     uint64_t flag = device | HAL_KIND(HAL_KIND_DEVICE) | HAL_HBM | HAL_MODULE(HAL_MODULE_RUNTIME);
-    return sim_driver_result(backend_allocate(&own[device], strtoull(bytes, NULL, 10), 0, flag));
+    int result = backend_allocate(&own[device], strtoull(bytes, NULL, 10), 0, flag);
+    return result == HAL_OK ? ACL_SUCCESS : fail(ACL_ERROR_RT_DEV_SETUP_ERROR);
 }
 
 int rtSetDevice(int32_t device)
