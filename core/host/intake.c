@@ -212,13 +212,27 @@ void ms_publish(ms_instance *self, ms_event *event)
     free(mended);
 }
 
+/* An event costs far more than a label, and some analyzers label every block. */
+static bool others_await_labels(const ms_instance *self)
+{
+    const struct ms_bus *bus = &self->host->bus;
+    if (bus->stale || !bus->routes[MS_LABEL][0])
+        return ms_bus_has_subscriber(bus, MS_LABEL);
+    for (const struct ms_call *call = bus->routes[MS_LABEL][0]; call->handler; call++) {
+        const struct ms_stage *stage = call->self->stage;
+        if (call->self != self && !(stage && stage->plugin->flags & MS_PLUGIN_READS_BLOCK_LABELS))
+            return true;
+    }
+    return false;
+}
+
 void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels)
 {
     const ms_label *merged = ms_labels_merge(self, block->labels, labels);
     if (merged == block->labels)
         return;
     block->labels = merged;
-    if (!ms_bus_has_subscriber(&self->host->bus, MS_LABEL))
+    if (!others_await_labels(self))
         return;
     ms_pool *pool = block->site->pool;
     ms_publish(self, &(ms_event){.kind = MS_LABEL,

@@ -50,6 +50,8 @@ typedef struct ms_option {
 enum ms_plugin_flag {
     /* A sink that wants MS_EVENT_HIDDEN events too. Analyzers and sources always get them. */
     MS_PLUGIN_SEES_HIDDEN = 1 << 0,
+    /* Reads what analyzers label off the block, so no MS_LABEL need be made for its sake. */
+    MS_PLUGIN_READS_BLOCK_LABELS = 1 << 1,
 };
 
 /* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
@@ -120,7 +122,7 @@ MS_API void ms_publish(ms_instance *self, ms_event *event);
 /* Copies a finding into the summary, and publishes it as MS_FINDING. */
 MS_API void ms_report(ms_instance *self, const ms_finding *finding);
 
-/* Adds labels to a block at once, replacing equal keys, and publishes MS_LABEL. */
+/* Adds labels to a block at once, replacing equal keys, and tells others by MS_LABEL. */
 MS_API void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels);
 
 /* Tells the user what was not seen or could not be judged. `process` may be NULL. */

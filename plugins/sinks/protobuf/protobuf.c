@@ -154,5 +154,6 @@ static const ms_option options[] = {
 };
 
 MS_PLUGIN(.name = "protobuf", .help = "the lossless recording that replay and compare read",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct recorder),
-          .options = options, .open = open_recording, .close = close_recording);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_READS_BLOCK_LABELS,
+          .state_size = sizeof(struct recorder), .options = options, .open = open_recording,
+          .close = close_recording);
