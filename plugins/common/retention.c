@@ -3,6 +3,7 @@
 #include "retention.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FIRST_SLICE_SHIFT = 10,
@@ -58,8 +59,8 @@ static void end_period(struct retention *retention, struct timeline *timeline, u
         const ms_site *site = timeline->changed.items[i];
         struct site_record *record = record_of(retention, site);
         struct level level = {period << timeline->shift, timeline->stepped ? period : time,
-                              site->live_bytes};
-        history_add(&record->history, level, site->live_blocks);
+                              site->live_bytes, site->live_blocks};
+        history_add(&record->history, level);
         record->changed = false;
     }
     timeline->changed.count = 0;
@@ -194,10 +195,13 @@ void retention_event(struct retention *retention, const ms_event *event)
 {
     struct timeline *timeline = timeline_of(retention, event->process);
     bool hidden = event->flags & MS_EVENT_HIDDEN;
-    timeline->ran_out |= event->kind == MS_OOM;
     if (event->kind != MS_STEP_BEGIN && event->kind != MS_STEP_END) {
-        if (!timeline->stepped && !hidden)
-            work(retention, timeline, event->time);
+        if (timeline->stepped || hidden)
+            return;
+        timeline->ran_out |= event->kind == MS_OOM;
+        timeline->phases += event->kind == MS_SCOPE_BEGIN && event->category &&
+                            !strcmp(event->category->text, "phase");
+        work(retention, timeline, event->time);
         return;
     }
     if (!timeline->stepped)

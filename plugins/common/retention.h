@@ -16,7 +16,7 @@
 /* Besides MS_ALLOC and MS_FREE, the kinds that retention_event() wants. */
 #define RETENTION_KINDS                                                                            \
     (MS_KIND(MS_STEP_BEGIN) | MS_KIND(MS_STEP_END) | MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_LAUNCH) |   \
-     MS_KIND(MS_OOM))
+     MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN))
 
 struct site_record {
     struct history *history; /* live bytes at the ends of periods */
@@ -44,6 +44,7 @@ struct timeline {
     uint64_t last_id;     /* of the newest block */
     uint64_t boundary_id; /* the same, when the last period ended */
     uint64_t completed;   /* periods */
+    uint64_t phases;      /* forward, backward and optimizer scopes begun */
     bool stepped;
     bool ran_out;        /* a request has failed */
     unsigned shift;      /* a slice is 1 << shift on the clock; 0 with steps */

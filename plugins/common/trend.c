@@ -23,7 +23,8 @@ static uint64_t longest_gap(const struct gain *gains, size_t count)
 static struct trend measure(const struct gain *gains, size_t count)
 {
     const struct gain *last = &gains[count - 1];
-    struct trend trend = {TREND_RISING, .since = gains->at, .span = last->period - gains->period};
+    struct trend trend = {TREND_RISING, .first = gains->period, .since = gains->at,
+                          .span = last->period - gains->period};
     trend.regular = longest_gap(gains, count) * (count - 1) == trend.span;
     uint64_t bytes = 0;
     for (size_t i = 1; i < count; i++)
@@ -129,7 +130,7 @@ static struct history *enlarged(struct history *old)
     return history;
 }
 
-void history_add(struct history **place, struct level level, uint64_t blocks)
+void history_add(struct history **place, struct level level)
 {
     struct history *history = *place;
     if (level.bytes == (history ? history->latest : 0))
@@ -143,7 +144,7 @@ void history_add(struct history **place, struct level level, uint64_t blocks)
     history->latest = level.bytes;
     if (level.bytes > history->peak_bytes) {
         history->peak_bytes = level.bytes;
-        history->peak_blocks = blocks;
+        history->peak_blocks = level.blocks;
     }
 }
 
@@ -159,6 +160,54 @@ static size_t count_before_fall(const struct level *levels, size_t count)
     return count;
 }
 
+/* An array that doubles when full gains seldom: each time twice as much, after twice as long. */
+static bool is_doubling(const struct gain *gains, size_t count, uint64_t height,
+                        const struct trend_rules *rules)
+{
+    if (count < 3)
+        return false;
+    const struct gain *last = &gains[count - 1];
+    for (const struct gain *gain = last; gain > last - 3; height -= gain->bytes, gain--)
+        if (gain->bytes < height / 2 - height / 32 || gain->bytes > height / 2 + height / 32)
+            return false;
+    uint64_t gap = last->period - last[-1].period;
+    uint64_t earlier_gap = last[-1].period - last[-2].period;
+    return 2 * gap >= 3 * earlier_gap && gap <= 3 * earlier_gap &&
+           gap + earlier_gap >= rules->min_span && rules->horizon - last->period <= 2 * (gap + 1);
+}
+
+/* The new heights of a history, in blocks or in bytes. */
+struct ascent {
+    struct gain gains[MAX_LEVELS];
+    size_t count;
+    uint64_t base;
+    uint64_t height;
+    uint64_t deepest_dip;
+};
+
+static void find_ascent(struct ascent *ascent, const struct level *levels, size_t count,
+                        unsigned run, const struct trend_rules *rules, bool in_blocks)
+{
+    *ascent = (struct ascent){0};
+    uint64_t bytes = 0;
+    for (const struct level *level = levels; level < levels + count; level++) {
+        uint64_t period = level->period >> run;
+        uint64_t value = in_blocks ? level->blocks : level->bytes;
+        uint64_t rise = excess(value, ascent->height);
+        if (period <= rules->warm) {
+            ascent->base = ascent->height = value;
+            bytes = level->bytes;
+        } else if (rise && period <= rules->horizon) {
+            ascent->gains[ascent->count++] =
+                (struct gain){period, level->at, rise, excess(level->bytes, bytes)};
+            ascent->base = ascent->base ? ascent->base : value;
+            bytes = most(bytes, level->bytes);
+        }
+        ascent->height = most(ascent->height, value);
+        ascent->deepest_dip = most(ascent->deepest_dip, ascent->height - value);
+    }
+}
+
 struct trend trend_of_history(const struct history *history, unsigned shift,
                               struct trend_rules rules, bool may_fall)
 {
@@ -171,33 +220,22 @@ struct trend trend_of_history(const struct history *history, unsigned shift,
     rules.min_span >>= run - shift;
     if (count < all) {
         uint64_t fall = levels[count].period >> run;
-        if (!may_fall && fall < rules.horizon)
+        if (!may_fall && fall < rules.last >> (run - shift))
             return (struct trend){0};
         rules.horizon = least(rules.horizon, fall - 1);
     }
 
-    /* Each new height is a gain. Noise makes new heights too, but falls about as far as it rises.
-     */
-    struct gain gains[MAX_LEVELS];
-    size_t gain_count = 0;
-    uint64_t base = 0;
-    uint64_t height = 0;
-    uint64_t deepest_dip = 0;
-    for (size_t i = 0; i < count && levels[i].period >> run <= rules.horizon; i++) {
-        uint64_t period = levels[i].period >> run;
-        uint64_t rise = excess(levels[i].bytes, height);
-        if (period <= rules.warm)
-            base = height = levels[i].bytes;
-        else if (rise)
-            gains[gain_count++] = (struct gain){period, levels[i].at, rise, rise};
-        height = most(height, levels[i].bytes);
-        deepest_dip = most(deepest_dip, height - levels[i].bytes);
-    }
-    /* A level that starts late has its base in its first gain. */
-    if (!base && gain_count)
-        base = gains->bytes;
-    if (deepest_dip > (height - base) / 4)
+    /* Blocks are immune to varying sizes. Bytes decide only where the blocks stay as many. */
+    struct ascent ascent;
+    find_ascent(&ascent, levels, count, run, &rules, true);
+    if (ascent.count < 2 || ascent.height < ascent.base + 2)
+        find_ascent(&ascent, levels, count, run, &rules, false);
+    /* Noise reaches new heights too, but falls about as far as it rises. */
+    if (ascent.deepest_dip > (ascent.height - ascent.base) / 4)
         return (struct trend){0};
+    if (rules.min_gains <= MIN_IRREGULAR_GAINS &&
+        is_doubling(ascent.gains, ascent.count, history->peak_bytes, &rules))
+        return measure(ascent.gains + ascent.count - 3, 3);
     rules.min_gains = most(rules.min_gains, MIN_IRREGULAR_GAINS);
-    return trend_of_gains(gains, gain_count, rules);
+    return trend_of_gains(ascent.gains, ascent.count, rules);
 }

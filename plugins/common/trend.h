@@ -16,6 +16,7 @@ struct gain {
 struct trend_rules {
     uint64_t warm;    /* the last period of warm-up */
     uint64_t horizon; /* the last period that can show a gain */
+    uint64_t last;    /* the last that ended, which may lie past the horizon */
     size_t min_gains;
     uint64_t min_span; /* from the first gain to the last */
     unsigned patience; /* a pause at the end of 1/patience of the span is no stop */
@@ -26,7 +27,8 @@ enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
 struct trend {
     enum trend_shape shape;
     bool regular;   /* the gains come at one interval */
-    uint64_t since; /* the `at` of the first gain */
+    uint64_t first; /* the period of the first gain */
+    uint64_t since; /* and its `at` */
     uint64_t span;
     double rate; /* bytes for each unit of `at` */
 };
@@ -38,6 +40,7 @@ struct level {
     uint64_t period;
     uint64_t at;
     uint64_t bytes;
+    uint64_t blocks;
 };
 
 /* The changes of a level. When they are many, each run of periods keeps its lowest. */
@@ -52,11 +55,11 @@ struct history {
 };
 
 /* Starts from NULL, and is released with free(). */
-void history_add(struct history **history, struct level level, uint64_t blocks);
+void history_add(struct history **history, struct level level);
 
 /*
  * Judges the history in runs of at least 1 << shift periods. If `may_fall`, a rise counts that was
- * given back at any time; otherwise only one that lasted until the run before the horizon.
+ * given back at any time; otherwise only one that lasted until the last run began.
  */
 struct trend trend_of_history(const struct history *history, unsigned shift,
                               struct trend_rules rules, bool may_fall);

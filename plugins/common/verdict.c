@@ -84,6 +84,14 @@ static int by_site_and_birth(const void *left, const void *right)
     return a->period != b->period ? ORDER(a->period, b->period) : ORDER(a->at, b->at);
 }
 
+/* In periods. */
+static uint64_t life_of(const struct trial *trial, const ms_site *site)
+{
+    unsigned shift = trial->timeline->shift;
+    return site ? (record_of(trial->retention, site)->life + (UINT64_C(1) << shift) - 1) >> shift
+                : 0;
+}
+
 static void gather_cohorts(struct trial *trial)
 {
     ms_pool_each_block(trial->pool, add_block, trial);
@@ -92,8 +100,9 @@ static void gather_cohorts(struct trial *trial)
         if (gone->site->pool != trial->pool)
             continue;
         uint32_t period = (uint32_t)timeline_period(trial->timeline, gone->id, gone->at);
-        add_cohort(trial, (struct cohort){gone->site, gone->stack, gone->at, gone->bytes, period,
-                                          gone->blocks, .freed = true});
+        if (period + gone->reprieved + life_of(trial, gone->site) <= trial->timeline->completed)
+            add_cohort(trial, (struct cohort){gone->site, gone->stack, gone->at, gone->bytes,
+                                              period, gone->blocks, .freed = true});
     }
     ARRAY_SORT(trial->cohorts, by_site_and_birth);
 }
@@ -143,7 +152,7 @@ static void judge_alone(struct trial *trial, struct suspect *suspect)
     const struct timeline *timeline = trial->timeline;
     const struct site_record *record =
         suspect->site ? record_of(trial->retention, suspect->site) : &(struct site_record){0};
-    suspect->life = (record->life + (UINT64_C(1) << timeline->shift) - 1) >> timeline->shift;
+    suspect->life = life_of(trial, suspect->site);
     if (suspect->site && suspect->site->hidden)
         return;
     add_gains(trial, suspect);
@@ -214,13 +223,39 @@ static void add_holding(struct trial *trial, const struct suspect *suspect, enum
     verdict->bytes = tally.bytes;
 }
 
+/*
+ * The periods whose blocks make up a leak. Those from before its start, and those too young to be
+ * told from the site's turnover, count as part of it unless they are far more than it explains.
+ */
+static void find_extent(const struct trial *trial, const struct suspect *suspect, uint64_t *first,
+                        uint64_t *end)
+{
+    /* Without a stack, what was there before the first step is likely to be something else. */
+    *first = suspect->site && !suspect->site->stack;
+    *end = UINT64_MAX;
+    if (suspect->by_level || suspect->merged)
+        return;
+    uint64_t start = suspect->trend.first;
+    uint64_t young = horizon_for(trial, suspect->life) + 1;
+    struct tally proven = tally_of(suspect, start, young, true);
+    double explained = 4.0 * (double)proven.bytes / (double)(young - start);
+    double one_more = 4.0 * (double)proven.bytes / (double)proven.blocks;
+    if ((double)tally_of(suspect, *first, start, true).bytes >
+        explained / 2 * (double)start + one_more)
+        *first = start;
+    if ((double)tally_of(suspect, young, *end, true).bytes >
+        explained * (double)(suspect->life + 1) + one_more)
+        *end = young;
+}
+
 /* Counts the blocks of a rising site into the verdict at `index`. */
 static void charge(struct trial *trial, const struct suspect *suspect, size_t index)
 {
-    /* Without a stack, what was there before the first step is likely to be something else. */
-    uint64_t first = suspect->site && !suspect->site->stack;
-    struct tally live = tally_of(suspect, first, UINT64_MAX, false);
-    struct tally held = tally_of(suspect, first, UINT64_MAX, true);
+    uint64_t first;
+    uint64_t end;
+    find_extent(trial, suspect, &first, &end);
+    struct tally live = tally_of(suspect, first, end, false);
+    struct tally held = tally_of(suspect, first, end, true);
     if (suspect->by_level) {
         const struct history *history = record_of(trial->retention, suspect->site)->history;
         held = (struct tally){history->peak_blocks, history->peak_bytes};
@@ -233,6 +268,7 @@ static void charge(struct trial *trial, const struct suspect *suspect, size_t in
     bool only_growth = !suspect->site || (verdict->freed && !trial->timeline->stepped);
     verdict->kind = only_growth ? VERDICT_GROWTH : VERDICT_LEAK;
     add_holding(trial, suspect, VERDICT_UNFREED, tally_of(suspect, 0, first, false));
+    add_holding(trial, suspect, VERDICT_BOUNDED, tally_of(suspect, end, UINT64_MAX, false));
 }
 
 static void pronounce(struct trial *trial, const struct suspect *suspect)
@@ -349,6 +385,7 @@ static void set_step_rules(struct trial *trial)
     trial->rules = (struct trend_rules){
         .warm = most(trial->retention->warmup_steps, excess(timeline->first_step, 1)),
         .horizon = least(timeline->completed, timeline->last_step),
+        .last = timeline->completed,
         .min_gains = RETENTION_MIN_STEPS,
         .patience = 16,
     };
@@ -357,21 +394,25 @@ static void set_step_rules(struct trial *trial)
 
 static void set_slice_rules(struct trial *trial)
 {
-    uint64_t slices = trial->timeline->completed;
-    trial->rules = (struct trend_rules){.warm = slices / 10,
-                                        .horizon = slices,
-                                        .min_gains = 5,
-                                        .min_span = slices / 8,
-                                        .patience = 4};
+    const struct timeline *timeline = trial->timeline;
+    uint64_t slices = timeline->completed;
+    trial->rules = (struct trend_rules){
+        .warm = slices / 10,
+        .horizon = slices,
+        .last = slices,
+        .min_gains = 5,
+        .min_span = slices / (timeline->ran_out ? 2 : 8),
+        .patience = 4,
+    };
+    /* Whatever does not fit grows until it fails: a model that loads, or its first forward pass. */
     bool churns = trial->pool->frees >= trial->pool->allocations / 4;
-    /* A program that did nothing but allocate until it ran out was still loading. */
-    trial->verdicts.too_short =
-        trial->timeline->clock < SHORT_RUN || (trial->timeline->ran_out && !churns);
+    bool starting = timeline->ran_out && (!churns || (timeline->phases && timeline->phases <= 3));
+    trial->verdicts.too_short = starting || timeline->clock < SHORT_RUN;
     if (!trial->verdicts.too_short)
         return;
     /* Only the unmistakable counts: a loop that frees as it goes, and gains from first to last. */
-    trial->rules.min_gains = churns ? RETENTION_SLICES / 4 : SIZE_MAX;
-    trial->rules.min_span = churns ? slices * 3 / 4 : UINT64_MAX;
+    trial->rules.min_gains = RETENTION_SLICES / 4;
+    trial->rules.min_span = churns && !starting ? slices * 3 / 4 : UINT64_MAX;
 }
 
 static int by_importance(const void *left, const void *right)

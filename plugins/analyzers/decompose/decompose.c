@@ -99,10 +99,14 @@ static inline void post(struct account *account, uint64_t size, int sign)
     struct book *book = account->book;
     uint64_t change = size * (uint64_t)sign;
     note_peak_share(account, book->ledger);
+    account->at_pool_peak = account_at_pool_peak(account);
+    account->pool_serial = book->peak_serial;
     account->live.bytes += change;
     account->live.blocks += (uint64_t)sign;
-    if (account->lender)
+    if (account->lender) {
+        book->ledger->nested_use += change;
         return;
+    }
     book->used += change;
     if (book->pooled || book->caches)
         book->ledger->pooled_use += change;
@@ -111,10 +115,14 @@ static inline void post(struct account *account, uint64_t size, int sign)
 
 static inline void look_for_peak(struct decompose *d, struct ledger *ledger, const ms_event *event)
 {
-    if (ledger->footprint < ledger->peak_footprint ||
-        (ledger->footprint == ledger->peak_footprint &&
-         ledger->pooled_use <= ledger->peak_pooled_use))
+    bool higher = ledger->footprint != ledger->peak_footprint
+                      ? ledger->footprint > ledger->peak_footprint
+                  : ledger->pooled_use != ledger->peak_pooled_use
+                      ? ledger->pooled_use > ledger->peak_pooled_use
+                      : ledger->nested_use > ledger->peak_nested_use;
+    if (!higher)
         return;
+    ledger->peak_nested_use = ledger->nested_use;
     ledger->peak_footprint = ledger->footprint;
     ledger->peak_pooled_use = ledger->pooled_use;
     ledger->peak_serial++;
@@ -126,6 +134,10 @@ static inline void look_for_peak(struct decompose *d, struct ledger *ledger, con
 /* What is learned about a block was true at the peak too, if it was live then. */
 static void restate_peak(struct account *from, struct account *to, const ms_block *block)
 {
+    if (block->id <= from->book->peak_block_id) {
+        from->at_pool_peak -= block->size;
+        to->at_pool_peak += block->size;
+    }
     if (block->id > from->book->ledger->peak_block_id)
         return;
     from->at_peak.bytes -= block->size;
@@ -144,10 +156,15 @@ static void transfer(struct decompose *d, const ms_block *block, const struct ac
     *account = to;
 }
 
-static void label(ms_instance *self, ms_block *block, struct account *account)
+/* At birth, for sinks that stream, and again at the end for what was learned since. */
+static inline void label(ms_instance *self, ms_block *block, struct account *account)
 {
-    if (account->book->labels || account->labels || account->scope->outer || account->accessed)
+    if (!account->book->labels && !account->labels && !account->scope->outer && !account->accessed)
+        return;
+    if (!account->labelled || block->labels != account->labelled) {
         ms_block_label(self, block, owner_label(self, account));
+        account->labelled = block->labels;
+    }
 }
 
 static void on_segment(void *context, ms_block *segment, ms_pool *pool)
@@ -200,7 +217,12 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     *account_of(d, block) = account;
     d->last_block_id = most(d->last_block_id, block->id);
     post(account, block->size, 1);
+    if (book->peak_serial != event->pool->peak_serial) {
+        book->peak_serial = event->pool->peak_serial;
+        book->peak_block_id = d->last_block_id;
+    }
     look_for_peak(d, book->ledger, event);
+    label(self, event->block, account);
 }
 
 static void on_free(ms_instance *self, void *state, const ms_event *event)
@@ -226,13 +248,13 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
 
 static void on_label(ms_instance *self, void *state, const ms_event *event)
 {
-    (void)self;
     const struct account *account = *account_of(state, event->block);
-    if (!account || account->labels == event->block->labels)
+    if (!account || account->owner == event->labels)
         return;
     struct account like = *account;
-    like.labels = event->block->labels;
-    transfer(state, event->block, &like);
+    like.labels = owner_relabel(self, account->labels, event->labels);
+    if (like.labels != account->labels)
+        transfer(state, event->block, &like);
 }
 
 static void on_access(ms_instance *self, void *state, const ms_event *event)

@@ -25,10 +25,13 @@ struct account {
     struct amount live;
     struct amount at_peak; /* once peak_serial is the device's; until then `live` is */
     uint64_t peak_serial;
+    uint64_t at_pool_peak; /* the same for the peak of the pool alone, in bytes */
+    uint64_t pool_serial;
     struct book *book;
     struct scope *scope;
     const ms_label *labels;
-    const ms_label *owner; /* made on first use */
+    const ms_label *owner;    /* made on first use */
+    const ms_label *labelled; /* all labels of the block that was last given it */
     /* Of nested blocks: the account of the blocks that they lie in, if there are any. */
     struct account *lender;
     bool accessed;           /* by an ATen operator */
@@ -41,9 +44,11 @@ struct book {
     const ms_pool *pool;
     struct ledger *ledger;
     struct account *recent;
-    uint64_t used;     /* by its blocks, except those charged to another pool */
-    uint64_t segments; /* bytes */
-    uint64_t holding;  /* its share of the device: what is used, and its cache */
+    uint64_t used;        /* by its blocks, except those charged to another pool */
+    uint64_t segments;    /* bytes */
+    uint64_t holding;     /* its share of the device: what is used, and its cache */
+    uint64_t peak_serial; /* follows the pool's, after the block that made the peak is posted */
+    uint64_t peak_block_id;
     bool has_segments;
     bool pooled; /* takes memory from the device in segments */
     bool caches; /* is a system pool that reports a reserve */
@@ -56,8 +61,10 @@ struct book {
 struct ledger {
     uint64_t footprint;
     uint64_t pooled_use;
+    uint64_t nested_use;
     uint64_t peak_footprint;
     uint64_t peak_pooled_use;
+    uint64_t peak_nested_use;
     uint64_t peak_serial;
     uint64_t peak_block_id; /* the newest block then */
     uint64_t peak_time;
@@ -95,7 +102,16 @@ static inline struct amount account_at_peak(const struct account *account)
                                                                       : account->live;
 }
 
-/* owner.c: the `owner` label of the account's blocks. */
+static inline uint64_t account_at_pool_peak(const struct account *account)
+{
+    return account->pool_serial == account->book->peak_serial ? account->at_pool_peak
+                                                              : account->live.bytes;
+}
+
+/* owner.c */
+/* `labels` with those of `added` that bear on the owner. */
+const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added);
+/* The `owner` label of the account's blocks. */
 const ms_label *owner_label(ms_instance *self, struct account *account);
 
 /* rows.c */

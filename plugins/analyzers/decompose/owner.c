@@ -74,8 +74,10 @@ static char *path_of(ms_instance *self, const struct account *account)
     char *path = ms_format("%s", driver ? "CANN" : pool);
     const char *given = value_of(self, account->labels, "owner");
     size_t root = strlen(path);
-    if (given && !strncmp(given, path, root) && (!given[root] || given[root] == '@')) {
-        append(&path, given[root] ? given + root + 1 : NULL);
+    if (given && !strcmp(given, path))
+        given = NULL;
+    if (given && !strncmp(given, path, root) && given[root] == '@') {
+        append(&path, given + root + 1);
         return path;
     }
     if (driver)
@@ -87,6 +89,23 @@ static char *path_of(ms_instance *self, const struct account *account)
     append_scopes(&path, account->scope, USER);
     append(&path, value_of(self, account->labels, "user"));
     return path;
+}
+
+const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added)
+{
+    static const char *const keys[] = {"module", "role", "user", "owner"};
+    const ms_name *owner = ms_intern(self, "owner");
+    for (size_t i = 0; i < MS_COUNT(keys); i++) {
+        const ms_name *key = ms_intern(self, keys[i]);
+        const ms_name *value = ms_label_find(added, key);
+        if (!value || value == ms_label_find(labels, key))
+            continue;
+        /* An owner that a recording brought was spelt without this label. */
+        if (ms_label_find(labels, owner))
+            labels = ms_label_with(self, labels, owner, ms_intern(self, ""));
+        labels = ms_label_with(self, labels, key, value);
+    }
+    return labels;
 }
 
 const ms_label *owner_label(ms_instance *self, struct account *account)

@@ -10,6 +10,7 @@ struct row {
     const ms_pool *pool;
     struct amount peak;
     struct amount end;
+    uint64_t at_pool_peak;
 };
 
 struct sheet {
@@ -22,9 +23,10 @@ struct sheet {
 
 static void add_row(struct sheet *sheet, const ms_name *owner, const struct account *account)
 {
-    if (account->at_peak.bytes || account->live.bytes)
+    uint64_t at_pool_peak = account == &account->book->cache ? 0 : account->at_pool_peak;
+    if (account->at_peak.bytes || account->live.bytes || at_pool_peak)
         *ARRAY_PUSH(sheet->rows) =
-            (struct row){owner, account->book->pool, account->at_peak, account->live};
+            (struct row){owner, account->book->pool, account->at_peak, account->live, at_pool_peak};
 }
 
 /* Nested blocks take their bytes out of the blocks that they lie in, as far as those reach. */
@@ -38,8 +40,10 @@ static void gather(struct sheet *sheet, struct ledger *ledger)
 {
     for (struct book *book = ledger->books; book; book = book->next)
         book->cache.at_peak = account_at_peak(&book->cache);
-    for (struct account *account = ledger->accounts; account; account = account->next)
+    for (struct account *account = ledger->accounts; account; account = account->next) {
         account->at_peak = account_at_peak(account);
+        account->at_pool_peak = account_at_pool_peak(account);
+    }
     for (struct account *account = ledger->accounts; account; account = account->next)
         if (account->lender) {
             repay(&account->at_peak, &account->lender->at_peak);
@@ -65,6 +69,7 @@ static void absorb(struct row *into, const struct row *row)
 {
     into->peak.bytes += row->peak.bytes;
     into->peak.blocks += row->peak.blocks;
+    into->at_pool_peak += row->at_pool_peak;
     into->end.bytes += row->end.bytes;
     into->end.blocks += row->end.blocks;
 }
@@ -113,6 +118,7 @@ static void report_row(const struct sheet *sheet, const struct row *row)
     detail_text(&details, "owner", row->owner->text);
     detail_integer(&details, "end_bytes", row->end.bytes);
     detail_integer(&details, "end_blocks", row->end.blocks);
+    detail_integer(&details, "bytes_at_pool_peak", row->at_pool_peak);
     detail_integer(&details, "device_peak_bytes", sheet->peak_bytes);
     detail_integer(&details, "peak_step", ledger->peak_step);
     if (ledger->total)

@@ -100,7 +100,7 @@ static void read_level(struct curve *curve, struct entry level)
     while (curve->edges.count && curve->edges.items->position >= level.position) {
         struct entry edge = pop_edge(curve);
         struct fix *fix = edge.subject;
-        if (edge.position != fix->reached)
+        if (edge.position != fix->reached && edge.position != FOREVER)
             fix->peak = most(fix->peak, excess(highest_before(curve, fix->reached), fix->freed));
         fix->reached = edge.position;
         fix->freed += (uint64_t)edge.bytes;

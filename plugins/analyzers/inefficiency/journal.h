@@ -11,6 +11,8 @@
 
 #include <stdio.h>
 
+#define FOREVER (UINT64_C(1) << 62) /* the end of an interval that lasts until the end */
+
 struct entry {
     uint64_t position : 63;
     uint64_t is_edge : 1; /* of an interval, rather than a level */

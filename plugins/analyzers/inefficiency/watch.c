@@ -153,8 +153,8 @@ static void judge_ending(struct inefficiency *state, ms_block *block, const stru
     const struct pool_watch *pool = watch_of(state, block->site->pool);
     if (is_in_sight(state, block) && !segments_pool(&state->segments, block)) {
         if (!watch->accessed) {
-            struct group *group = flag(state, block, UNUSED, watch->position,
-                                       now ? now->position : state->position + 1);
+            struct group *group =
+                flag(state, block, UNUSED, watch->position, now ? now->position : FOREVER);
             if (group && now && now->operation == watch->operation)
                 group->scratch_blocks++;
         } else if (now && came_between(&pool->allocations, watch, *now)) {

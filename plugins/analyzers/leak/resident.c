@@ -19,7 +19,7 @@ void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
     process->last_sample = excess(event->time, event->process->begin_time) / MILLISECOND;
     uint64_t unexplained = excess(event->size, device_footprint(event->process, MS_CPU));
     history_add(&process->unexplained,
-                (struct level){process->last_sample, event->time, unexplained}, 0);
+                (struct level){process->last_sample, event->time, unexplained});
 }
 
 static bool traces_heap(ms_instance *self, const ms_process *process)
@@ -36,8 +36,11 @@ void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process
     if (!history)
         return;
     uint64_t samples = leak_process(leak, process)->last_sample >> SAMPLE_SHIFT;
-    struct trend_rules rules = {
-        .warm = samples / 10, .horizon = samples, .min_span = samples / 3, .patience = 4};
+    struct trend_rules rules = {.warm = samples / 10,
+                                .horizon = samples,
+                                .last = samples,
+                                .min_span = samples / 3,
+                                .patience = 4};
     struct trend trend = trend_of_history(history, SAMPLE_SHIFT, rules, true);
     uint64_t grown = history->peak_bytes - history->levels[0].bytes;
     double seconds = (double)excess(process->end_time, trend.since) / 1e9;

@@ -1,0 +1,429 @@
+"""The leak analyzer: which sites leak, how fast, and which only seem to."""
+
+import json
+import random
+from collections import deque
+
+import pytest
+from harness import SOURCE
+from workload import KIB, MIB, Workload, by_function, function_of
+
+CASES = SOURCE / "t/cases"
+MILLISECOND = 1_000_000
+
+
+@pytest.fixture
+def judge(memscope, tmp_path):
+    def run(work, options=(), status=0, **settings):
+        return work.run(memscope, tmp_path, [{"leak": settings}], options=options, status=status)
+
+    return run
+
+
+def rates(run, unit="bytes_per_step", kind="leak"):
+    return {name: f["details"][unit] for name, f in by_function(run.findings(kind)).items()}
+
+
+def test_real_leak(memscope):
+    run = memscope("replay", CASES / "train-leak.csv")
+    (leak,) = run.findings("leak")
+    expected = json.loads((CASES / "train-leak.json").read_text())["leak_bytes_per_step"]
+    assert (leak["pool"], leak["blocks"], leak["bytes"]) == ("PTA", 8, 8 * expected)
+    assert leak["details"]["bytes_per_step"] == expected
+    assert leak["severity"] == "problem"
+    assert "record_gpu_cases.py:40" in leak["message"]
+    assert not run.findings("growth")
+
+
+@pytest.mark.parametrize("case", ["train-clean", "train-window", "oom-fragmented"])
+def test_real_runs_without_a_leak(memscope, case):
+    run = memscope("replay", CASES / f"{case}.csv")
+    assert not run.findings("leak") + run.findings("growth")
+    assert [f["blocks"] for f in run.findings("bounded")] == [3] * (case == "train-window")
+
+
+@pytest.mark.parametrize(
+    ("case", "status"), [("train-clean", 0), ("train-leak", 23), ("oom-fragmented", 23)]
+)
+def test_ci_pipeline(memscope, case, status):
+    memscope("replay", "-c", "ci", CASES / f"{case}.csv", status=status)
+
+
+@pytest.mark.parametrize(("budget", "status"), [(197132288, 0), (197132287, 23)])
+def test_peak_budget(memscope, budget, status):
+    memscope("replay", f"--fail-on=peak={budget}", CASES / "train-clean.csv", status=status)
+
+
+class Site:
+    """One way to use memory. Each has its true rate, which is None unless it leaks."""
+
+    def __init__(self, work, name, dice, steps):
+        self.work, self.name, self.dice, self.steps = work, name, dice, steps
+        self.size = dice.choice([8, 512, 3 * KIB, MIB])
+        self.held = deque()
+        self.rate = None
+        self.behaviour = dice.choice(self.BEHAVIOURS)
+        self.period = dice.randint(2, steps // 6)
+        self.start = dice.randint(1, steps - 6)
+        self.seen = set()
+
+    def keep(self, size=None):
+        self.held.append(self.work.new(size or self.size, self.name))
+
+    def release(self, down_to=0):
+        while len(self.held) > down_to:
+            self.work.drop(self.held.popleft())
+
+    def batch(self):
+        return self.dice.randint(1, 64) * MIB
+
+    def steady_leak(self, step):
+        self.keep()
+        self.rate = self.size
+
+    def late_leak(self, step):
+        if step >= self.start:
+            self.steady_leak(step)
+
+    def periodic_leak(self, step):
+        if step % self.period == 0:
+            self.keep()
+        self.rate = self.size / self.period
+
+    def leak_beside_churn(self, step):
+        self.release()
+        for _ in range(self.dice.randint(0, 4)):
+            self.keep(self.batch())
+        self.work.new(self.size, self.name)
+        self.rate = self.size
+
+    def regrown_buffer(self, step):
+        self.keep(step * self.size)
+        self.release(1)
+        self.rate = self.size
+
+    def backlog(self, step):
+        self.keep()
+        self.keep()
+        self.release(step)
+        self.rate = self.size
+
+    def churn(self, step):
+        self.keep(self.batch())
+        self.release()
+
+    def double_buffer(self, step):
+        self.keep(self.batch())
+        self.release(2)
+
+    def window(self, step):
+        self.keep(self.batch())
+        self.release(min(self.start, self.steps - 2))
+
+    def garbage(self, step):
+        if step % self.period == 0:
+            self.release()
+        self.keep(self.batch())
+
+    def cache(self, step):
+        if step <= self.steps * 2 // 3:
+            self.keep()
+
+    def shape_cache(self, step):
+        shape = self.dice.randrange(self.steps // 10)
+        if shape not in self.seen:
+            self.seen.add(shape)
+            self.keep()
+
+    def workspace(self, step):
+        wanted = self.batch()
+        if wanted > max(self.seen, default=0):
+            self.seen.add(wanted)
+            self.release()
+            self.keep(wanted)
+
+    def lazy_state(self, step):
+        for _ in range(5 * (step == self.start)):
+            self.keep()
+
+    BEHAVIOURS = (
+        *(steady_leak, late_leak, periodic_leak, leak_beside_churn, regrown_buffer, backlog),
+        *(churn, double_buffer, window, garbage, cache, shape_cache, workspace, lazy_state),
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_match_their_model(judge, seed):
+    dice = random.Random(seed)
+    work = Workload()
+    steps = dice.choice([30, 60, 150])
+    sites = [Site(work, f"site{i}", dice, steps) for i in range(24)]
+    for step in work.steps(steps):
+        for site in sites:
+            site.behaviour(site, step)
+    if seed % 2:
+        for site in sites:
+            site.release()
+    found = rates(judge(work, top=100))
+    names = {site.name: f"{site.name} {site.behaviour.__name__}" for site in sites}
+    assert {names[name]: rate for name, rate in found.items()} == pytest.approx(
+        {names[site.name]: site.rate for site in sites if site.rate}
+    )
+
+
+@pytest.mark.parametrize("inside_last_step", [False, True])
+def test_leak_freed_just_before_exit(judge, inside_last_step):
+    work = Workload()
+    kept = []
+    for step in work.steps(10):
+        kept.append(work.new(3 * KIB, "keep"))
+        if step == 10 and inside_last_step:
+            work.drop(*kept)
+    if not inside_last_step:
+        work.drop(*kept)
+    (leak,) = judge(work).findings("leak")
+    assert leak["blocks"] == 10 - inside_last_step
+    assert (leak["details"]["bytes_per_step"], leak["details"]["freed"]) == (3 * KIB, 1)
+
+
+def test_leak_between_steps(judge):
+    work = Workload()
+    for _ in range(8):
+        with work.step():
+            pass
+        work.new(KIB, "log")
+    assert rates(judge(work)) == {"log": KIB}
+
+
+def test_leak_that_strikes_at_random(judge):
+    dice = random.Random(1)
+    work = Workload()
+    kept = [work.new(KIB, "retry") for _ in work.steps(400) if dice.random() < 0.2]
+    assert rates(judge(work)) == {"retry": pytest.approx(len(kept) * KIB / 400, rel=0.05)}
+
+
+def test_leak_that_shares_its_site_with_a_cache(judge):
+    work = Workload()
+    for step in work.steps(60):
+        for _ in range(1 + 20 * (step < 12)):
+            work.new(KIB, "both")
+    (leak,) = judge(work).findings("leak")
+    assert leak["details"]["bytes_per_step"] == KIB
+    assert leak["blocks"] <= 60
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rates_add_up_over_block_sizes(judge, seed):
+    dice = random.Random(seed)
+    work = Workload()
+    sizes = [MIB + dice.randrange(2048) * 512 for _ in range(dice.choice([2, 3, 12]))]
+    work.new(sizes[0])
+    gains = []
+    for step in work.steps(20):
+        gains.append(dice.choice(sizes))
+        work.new(gains[-1])
+        work.new(512)
+        if step == 9:
+            work.new(100 * MIB)
+    run = judge(work)
+    leaks = run.findings("leak")
+    total = sum(leak["details"]["bytes_per_step"] for leak in leaks)
+    assert total == pytest.approx(512 + sum(gains[3:]) / 17, rel=0.02)
+    assert sum(gains[2:]) <= sum(leak["bytes"] for leak in leaks) - 20 * 512 <= sum(gains)
+    assert sum(f["bytes"] for f in run.summary["findings"]) == run.pool("PTA")["live_bytes"]
+
+
+def test_leak_by_ever_new_call_paths(judge):
+    work = Workload()
+    for step in work.steps(12):
+        work.new(KIB, stack=["keep train.py:9", *["recurse train.py:5"] * step])
+    (leak,) = judge(work).findings("leak")
+    assert (function_of(leak), leak["details"]["bytes_per_step"]) == ("keep", KIB)
+
+
+@pytest.mark.parametrize("tensors_leak", [True, False])
+def test_segments_are_no_leak_of_their_own(judge, tensors_leak):
+    work = Workload()
+    for _ in work.steps(10):
+        segment = work.new(2 * MIB, "keep", pool="HAL")
+        tensor = work.new(2 * MIB, "keep", at=segment)
+        if not tensors_leak:
+            work.drop(tensor)
+        work.new(4 * KIB, "direct", pool="HAL")
+    run = judge(work)
+    assert {(f["pool"], function_of(f)) for f in run.findings("leak")} == {
+        ("HAL", "direct"),
+        *[("PTA", "keep")] * tensors_leak,
+    }
+    assert [f["bytes"] for f in run.findings("growth")] == [20 * MIB] * (not tensors_leak)
+    assert not run.findings("unfreed")
+
+
+def test_time_until_the_device_is_full(judge):
+    work = Workload("HAL")
+    work.device_memory(size=1000 * MIB, free_bytes=900 * MIB)
+    for _ in work.steps(10):
+        work.new(10 * MIB, "keep", time=work.time + 2000 * MILLISECOND)
+    (leak,) = judge(work).findings("leak")
+    assert leak["details"]["steps_until_full"] == 80
+    assert leak["details"]["seconds_until_full"] == pytest.approx(160, rel=0.001)
+
+
+def test_short_run_says_so(judge):
+    work = Workload()
+    for _ in work.steps(4):
+        work.new(KIB, "keep")
+    run = judge(work)
+    assert "too short" in run.stderr
+    assert [(f["kind"], f["severity"], f["blocks"]) for f in run.summary["findings"]] == [
+        ("unfreed", "info", 4)
+    ]
+    assert rates(judge(work, warmup_steps=1)) == {"keep": KIB}
+
+
+def test_chosen_steps(judge):
+    work = Workload()
+    window = deque()
+    for _ in work.steps(40):
+        work.new(KIB, "keep")
+        window.append(work.new(KIB, "window"))
+        if len(window) > 10:
+            work.drop(window.popleft())
+    run = judge(work, ["--steps=11-16"])
+    assert rates(run) == {"keep": KIB}
+    assert run.findings("leak")[0]["blocks"] == 6
+
+
+def serve(work, requests, handle, pause=MILLISECOND):
+    dice = random.Random(0)
+    in_flight = []
+    for request in range(requests):
+        in_flight.append(work.new(KIB, "request", time=work.time + pause))
+        handle(request, in_flight)
+        while len(in_flight) > dice.randint(0, 30):
+            work.drop(in_flight.pop(dice.randrange(len(in_flight))))
+
+
+def test_server_without_steps(judge):
+    work = Workload("HEAP", device="cpu")
+    work.new(MIB, "config")
+    history, recent, cache = [], deque(), []
+
+    def handle(request, in_flight):
+        if request % 50 == 0:
+            in_flight.pop()
+        history.append(work.new(64, "history"))
+        recent.append(work.new(64, "recent"))
+        if len(recent) > 600:
+            work.drop(recent.popleft())
+        if request < 900:
+            cache.append(work.new(64, "cache"))
+
+    serve(work, 2000, handle)
+    seconds = work.time / 1e9
+    work.drop(work.new(8, "shutdown", time=work.time + 3600_000 * MILLISECOND), *history)
+    run = judge(work)
+    assert rates(run, "bytes_per_second") == {"request": pytest.approx(40 * KIB / seconds, rel=0.1)}
+    assert rates(run, "bytes_per_second", "growth") == {
+        "history": pytest.approx(2000 * 64 / seconds, rel=0.02)
+    }
+    assert set(by_function(run.findings("bounded"))) - {"request"} == {"recent", "cache"}
+    assert function_of(run.findings("unfreed")[0]) == "config"
+
+
+def test_growth_freed_long_before_the_end(judge):
+    work = Workload("HEAP", device="cpu")
+    table = []
+
+    def handle(request, _):
+        if request < 600:
+            table.append(work.new(64, "table"))
+        elif table:
+            work.drop(*(table.pop() for _ in range(10)))
+
+    serve(work, 1000, handle)
+    run = judge(work)
+    assert list(rates(run, "bytes_per_second", "growth")) == ["table"]
+    assert not run.findings("leak")
+
+
+def test_doubling_array_is_a_leak(judge):
+    work = Workload("HEAP", device="cpu")
+    array = [work.new(8, "array")]
+
+    def handle(request, _):
+        if request & (request - 1) == 0 and request:
+            array.append(work.new(16 * request, "array"))
+            work.drop(array.pop(0))
+
+    serve(work, 3000, handle)
+    assert list(rates(judge(work), "bytes_per_second")) == ["array"]
+
+
+@pytest.mark.parametrize("pause", [1000, 10 * MILLISECOND])
+def test_loading_is_no_leak(judge, pause):
+    work = Workload("HAL")
+    for _ in range(100):
+        work.new(MIB, "load", time=work.time + pause)
+    work.process_end(id=1, time=work.time + 500 * pause)
+    run = judge(work)
+    assert [(f["severity"], f["blocks"]) for f in run.summary["findings"]] == [("info", 100)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"marks": "epoch"}, "first"),
+        ({"marks": "epoch", "start_index": 1}, "second"),
+        ({"marks": ["other", "epoch", "other"]}, "first"),
+    ],
+)
+def test_between_marks(judge, settings, expected):
+    work = Workload("HAL")
+    work.new(KIB, "before")
+    late = []
+    for name in ("first", "second", "third", "fourth"):
+        work.mark(text="epoch")
+        work.drop(*late)
+        work.mark(text="other")
+        work.new(KIB, name)
+        late = [work.new(KIB, "freed_in_time")]
+    (leak,) = judge(work, **settings).findings("leak")
+    assert (function_of(leak), leak["bytes"]) == (expected, KIB)
+
+
+def test_too_few_marks(judge):
+    work = Workload()
+    work.mark(text="epoch")
+    assert "Nothing was checked between marks" in judge(work, marks="epoch").stderr
+
+
+@pytest.mark.parametrize("pattern", ["known_*", "vendor.py", "*/third_party/*"])
+def test_suppression(judge, pattern):
+    work = Workload()
+    for _ in work.steps(8):
+        work.new(KIB, "mine")
+        work.new(KIB, stack=["inner lib.py:1", "known_leak /src/third_party/vendor.py:2"])
+    run = judge(work, suppress=[pattern])
+    assert [function_of(f) for f in run.summary["findings"]] == ["mine"]
+
+
+def test_other_sites_are_summed_up(judge):
+    work = Workload()
+    for _ in work.steps(8):
+        for site in range(1, 6):
+            work.new(site * KIB, f"site{site}")
+    assert rates(judge(work, top=2)) == {"site5": 5 * KIB, "site4": 4 * KIB, None: 6 * KIB}
+
+
+@pytest.mark.parametrize(("traced", "until"), [(False, 20), (True, 20), (False, 6)])
+def test_resident_growth(judge, traced, until):
+    work = Workload("HEAP", device="cpu")
+    for sample in range(20):
+        work.resident(size=(50 + 4 * min(sample, until)) * MIB, time=sample * 250 * MILLISECOND)
+        if traced:
+            work.new(4 * MIB, "keep")
+    found = [f for f in judge(work).findings("growth") if "RSS" in f["message"]]
+    assert [f["details"]["bytes_per_second"] for f in found] == pytest.approx(
+        [16 * MIB] * (not traced and until == 20)
+    )
