@@ -4,6 +4,7 @@
 sources:
   - acl
   - runtime
+  - atb
   - mstx
   - torch
 

@@ -10,6 +10,7 @@ include plugins/sinks/protobuf/local.mk
 include plugins/sinks/sqlite/local.mk
 include plugins/sources/acl/local.mk
 include plugins/sources/ascend/local.mk
+include plugins/sources/atb/local.mk
 include plugins/sources/heap/local.mk
 include plugins/sources/mstx/local.mk
 include plugins/sources/runtime/local.mk

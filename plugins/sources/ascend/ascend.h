@@ -48,6 +48,9 @@ static inline void ascend_claim_launch(void)
  */
 MS_API bool (*ascend_atb_is_guarded)(void);
 
+/* The file of ATB: the one that holds the first `caller` of any hook that asked. */
+MS_API const char *ascend_atb_file(const void *caller);
+
 /* ---- Names ---- */
 
 /* The key of a string literal. */

@@ -9,6 +9,7 @@ lib_memscope_mstx_so_SOURCES = \
 lib_memscope_mstx_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
 lib_memscope_libascend_kernel_hook_so_SOURCES = \
+	plugins/sources/mstx/atb_guard.c \
 	plugins/sources/mstx/inject.c \
 	plugins/sources/mstx/pools.c \
 	plugins/sources/mstx/probe.h

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* How a probe finds ATB's C++ functions. References are pointers, and `this` comes first. */
+#ifndef MS_ASCEND_ATB_H
+#define MS_ASCEND_ATB_H
+
+#include "hook.h"
+
+#define ATB_EXECUTE "_ZN3atb6Runner7ExecuteERNS_17RunnerVariantPackE"
+#define ATB_INTERNAL_ERROR 3
+
+/* ATB's definition of a mangled name, or NULL. `type` is a function with the same signature. */
+#define ATB_REAL(type, symbol)                                                                     \
+    __extension__({                                                                                \
+        static void *kept_;                                                                        \
+        void *found_ = __atomic_load_n(&kept_, __ATOMIC_RELAXED);                                  \
+        if (__builtin_expect(!found_, 0)) {                                                        \
+            const char *const libraries_[] = {ascend_atb_file(__builtin_return_address(0)),        \
+                                              "libatb.so", NULL};                                  \
+            found_ = ascend_resolve(&kept_, symbol, libraries_);                                   \
+        }                                                                                          \
+        (typeof(type) *)found_;                                                                    \
+    })
+
+/* Starts the definition of a hook. */
+#define ATB_EXPORT(result, name, symbol, parameters)                                               \
+    MS_API result name parameters __asm__(symbol);                                                 \
+    result name parameters
+
+#endif
