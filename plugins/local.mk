@@ -3,6 +3,7 @@ include plugins/analyzers/decompose/local.mk
 include plugins/analyzers/inefficiency/local.mk
 include plugins/analyzers/leak/local.mk
 include plugins/analyzers/oom/local.mk
+include plugins/sinks/protobuf/local.mk
 include plugins/common/local.mk
 include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk

@@ -22,6 +22,7 @@ check-local: $(check_PROGRAMS)
 
 include t/sim/local.mk
 include t/bench/local.mk
+include t/sim/atb/local.mk
 
 UNIT_TESTS += t/unit/description t/unit/options
 t_unit_description_SOURCES = t/unit/description.c t/unit/unit.h

@@ -1,8 +1,8 @@
 """The mstx source: marks, ranges, steps and pools."""
 
 import pytest
-from ascend import MIB, SIMULATOR, counts, own_blocks, printed, rows, simulated, trace
-from harness import SOURCE, compile_c
+from ascend import MIB, counts, own_blocks, rows
+from harness import compile_c
 
 
 def story(run, pool):
@@ -119,28 +119,3 @@ def test_atbs_unbalanced_regions_are_balanced(acl_script):
         *(-1024, 2048, "left", -2048, "total 0"),
     ]
     assert counts(run.pool("ATB")) == (4, 4, 0, 0)
-
-
-ATB_WITH_THE_FAULT = r"""
-#include <sim/mstx.h>
-#include <stdio.h>
-void _ZN3atb15MstxMemRegister16MstxHeapRegisterEPvm(void) {}
-void execute(void)
-{
-    mstx_range range = {0, (void *)4096, 512};
-    printf("%d\n", !!mstxMemHeapRegister(mstxDomainCreateA("atb"), &(mstx_heap){0, 0, &range}));
-}
-"""
-
-
-@simulated
-def test_atbs_heap_is_declined_when_nothing_guards_its_dangling_pointer(memscope, tmp_path):
-    (tmp_path / "atb.c").write_text(ATB_WITH_THE_FAULT)
-    (tmp_path / "main.c").write_text("void execute(void); int main(void) { execute(); }")
-    client = (f"-I{SOURCE}/t/sim/include", SIMULATOR / "libms_tools_ext.so")
-    options = ("-shared", "-fPIC", f"-Wl,-rpath,{SIMULATOR}")
-    atb = compile_c(tmp_path / "libatb.so", *options, tmp_path / "atb.c", *client)
-    program = compile_c(tmp_path / "main", tmp_path / "main.c", atb)
-    run = trace(memscope, tmp_path, "--", program)
-    assert printed(run) == [0]
-    assert "ATB's pool is not shown" in run.stderr

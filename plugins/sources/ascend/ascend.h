@@ -40,14 +40,6 @@ static inline void ascend_claim_launch(void)
     ascend_thread.launch_reported = true;
 }
 
-/*
- * Once a tool has accepted its mstx heap, ATB keeps a dangling pointer in the operator's pack, and
- * uses it if the operator later runs with no workspace. A probe that clears that pointer sets this
- * from its constructor, to a function that says whether it can for the ATB that is loaded.
- * Otherwise the mstx source declines ATB's heaps, and there is no ATB pool.
- */
-MS_API bool (*ascend_atb_is_guarded)(void);
-
 /* The file of ATB: the one that holds the first `caller` of any hook that asked. */
 MS_API const char *ascend_atb_file(const void *caller);
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The variables through which one probe tells another what it has taken care of. */
+/* The variable through which one probe tells another what it has taken care of. */
 #include "ascend.h"
 
 __thread struct ascend_thread ascend_thread;
-bool (*ascend_atb_is_guarded)(void);

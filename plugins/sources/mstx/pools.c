@@ -13,7 +13,6 @@
 /* Domains that no key can be. Clients take 0 for a refusal. */
 #define UNTRACED UINTPTR_MAX
 #define WORKSPACE (UINTPTR_MAX - 1)
-#define ATB (UINTPTR_MAX - 2)
 
 /* Here a heap is no range: its size is all that the pool now reserves on the device. */
 static struct caching {
@@ -52,8 +51,6 @@ static ms_key key_of(uintptr_t domain)
         return ASCEND_KEY("default");
     case WORKSPACE:
         return ASCEND_KEY(WORKSPACE_DOMAIN);
-    case ATB:
-        return ASCEND_KEY(ATB_DOMAIN);
     default:
         return domain;
     }
@@ -86,8 +83,6 @@ uintptr_t create_domain(const char *name)
         return (uintptr_t)&caching[1];
     if (strcmp(name, WORKSPACE_DOMAIN) == 0)
         return WORKSPACE;
-    if (strcmp(name, ATB_DOMAIN) == 0)
-        return ATB;
     ms_key key = ms_probe_name(name, strnlen(name, MS_MAX_TEXT));
     return key ? key : UNTRACED;
 }
@@ -104,23 +99,9 @@ static void set_reserved(struct caching *pool, const struct range *range)
                                     .size = range->size});
 }
 
-/* See ascend_atb_is_guarded. The symbol is that of the class which ATB leaves dangling. */
-static bool would_harm_atb(void)
-{
-    static const char *const libraries[] = {"libatb.so", NULL};
-    if ((ascend_atb_is_guarded && ascend_atb_is_guarded()) ||
-        !MS_PROBE_RESOLVE("_ZN3atb15MstxMemRegister16MstxHeapRegisterEPvm", libraries))
-        return false;
-    static bool told;
-    if (!__atomic_exchange_n(&told, true, __ATOMIC_RELAXED))
-        ms_probe_notice("mstx", "ATB's pool is not shown: tracing it is safe only with the atb "
-                                "source, on a version of ATB that it knows");
-    return true;
-}
-
 uint64_t register_heap(uintptr_t domain, const struct heap *heap)
 {
-    if (!heap || !heap->range || (domain == ATB && would_harm_atb()))
+    if (!heap || !heap->range)
         return 0;
     if (!as_caching(domain))
         return tell_range(domain, MSTX_HEAP, heap->range, 0);
