@@ -10,6 +10,7 @@
 struct code {
     ms_frame start; /* at its first line */
     uint32_t minor;
+    bool hidden;
     uint8_t *table;
     size_t table_size, table_capacity;
     ms_map frames; /* by offset */
@@ -58,7 +59,7 @@ bool ms_codes_define(struct ms_codes *codes, const struct ms_code_definition *co
     if (ms_is_installed_source(start.file->text))
         start.flags |= MS_FRAME_LIBRARY;
     struct code *known = ms_alloc(1, sizeof *known);
-    *known = (struct code){start, code->minor};
+    *known = (struct code){start, code->minor, ms_is_own_python(start.file->text)};
     ms_map_put(&codes->by_key, code->key, known);
     return true;
 }
@@ -159,8 +160,10 @@ static uint32_t line_at(const struct code *code, uint32_t offset)
 const ms_frame *ms_codes_frame(struct ms_codes *codes, uint64_t key, uint32_t offset)
 {
     struct code *code = ms_map_get(&codes->by_key, key);
-    const ms_frame *frame = code ? ms_map_get(&code->frames, offset) : NULL;
-    if (frame || !code)
+    if (!code || code->hidden)
+        return NULL;
+    const ms_frame *frame = ms_map_get(&code->frames, offset);
+    if (frame)
         return frame;
     ms_frame wanted = code->start;
     wanted.line = line_at(code, offset);

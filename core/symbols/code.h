@@ -19,7 +19,7 @@ bool ms_codes_add_lines(struct ms_codes *codes, const struct ms_lines_definition
                         size_t size);
 void ms_codes_free(struct ms_codes *codes);
 
-/* NULL for an unknown key. */
+/* NULL for an unknown key, and for memscope's own code. */
 const ms_frame *ms_codes_frame(struct ms_codes *codes, uint64_t key, uint32_t offset);
 
 #endif

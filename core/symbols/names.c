@@ -18,8 +18,8 @@ static const char *const installed_paths[] = {
     "/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*",
     "/usr/local/lib/*", "/usr/local/lib64/*", "/usr/local/include/*", "/usr/local/cuda*",
     "*/include/c++/*", "*/lib/gcc/*", "*/lib/clang/*",
-    "*/memscope/python/*", "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
-    "<frozen *>",
+    "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
+    "<frozen *>", "<eval_with_key>*", "*/torchinductor_*/*",
     "/usr/local/Ascend/*", "*/ascend-toolkit/*", "*/Ascend/cann*", "*/nnal/atb/*",
 };
 
@@ -30,6 +30,8 @@ static const char *const installed_libraries[] = {
     "libascend*.so", "libacl_*.so", "libruntime.so", "libruntime_*.so", "libatb.so", "libmki.so",
     "libopapi.so", "libnnopbase.so", "libhccl.so", "libms_tools_ext.so",
 };
+
+static const char *const own_python[] = {"*/lib*/memscope/python/*", "*-packages/memscope/*"};
 
 static const char *const c_runtime[] = {
     "libc.so.*", "libc-2.*.so", "libpthread.so.*", "libpthread-2.*.so", "libdl.so.*", "libm.so.*",
@@ -105,6 +107,11 @@ bool ms_is_installed_module(const char *path)
 {
     return ms_is_installed_source(path) || ms_is_c_runtime(path) || ms_is_interpreter(path) ||
            MATCHES(basename(path), installed_libraries) || is_in_conda_environment(path);
+}
+
+bool ms_is_own_python(const char *path)
+{
+    return MATCHES(path, own_python);
 }
 
 bool ms_is_c_runtime(const char *module_path)

@@ -12,6 +12,9 @@ char *ms_function_name(const char *symbol);
 bool ms_is_installed_module(const char *path);
 bool ms_is_installed_source(const char *path);
 
+/* A file of memscope's Python package. */
+bool ms_is_own_python(const char *path);
+
 bool ms_is_c_runtime(const char *module_path);
 bool ms_is_interpreter(const char *module_path);
 

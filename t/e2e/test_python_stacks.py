@@ -85,6 +85,22 @@ def test_every_allocation_of_the_interpreter(tmp_path, python):
     assert seen == [("grow", 8), ("<module>", 9)]
 
 
+def test_whose_code_it_is(tmp_path):
+    files = ["/srv/train.py", "/v/site-packages/a.py", "/p/lib/memscope/python/memscope/a.py"]
+    script = f"""if 1:
+        call = lambda: bytearray(777000)
+        for file in {[*files, "<eval_with_key>.3"]}:
+            call = eval(compile("lambda inner: lambda: inner()", file, "eval"))(call)
+        call()
+    """
+    frames = Stacks(tmp_path, sys.executable, "-c", script, call_stack="python")[1]
+    assert [(frame.file, frame.flags) for frame in frames[1:-1]] == [
+        (files[0], PYTHON),
+        (files[1], PYTHON | LIBRARY),
+        ("<eval_with_key>.3", PYTHON | LIBRARY),
+    ]
+
+
 def test_python_loaded_as_a_plugin(tmp_path):
     query = "import sysconfig as s; print(*s.get_config_vars('LIBDIR', 'INSTSONAME'), sep='/')"
     library = subprocess.check_output([sys.executable, "-c", query], text=True).strip()
