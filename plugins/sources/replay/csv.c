@@ -14,6 +14,8 @@
 #define MAX_ROW_MIB 4
 #define MAX_ROW_BYTES ((size_t)MAX_ROW_MIB << 20)
 #define MAX_TITLE_LINES 100
+#define MAX_RAW_NAME (64 << 10)
+#define MAX_DAMAGED 1000
 
 struct csv {
     struct dump *dump;
@@ -82,14 +84,35 @@ static bool ends_cell(const struct scan *scan, const char *at)
     return at == scan->end || *at == scan->csv->separator || is_break(*at);
 }
 
+static bool starts_row(const struct scan *scan, const char *at)
+{
+    const char *start = at;
+    while (at < scan->end && is_digit(*at))
+        at++;
+    return at > start && scan->end - at > 4 && *at == scan->csv->separator && at[1] >= 'A' &&
+           at[1] <= 'Z' && at[2] >= 'A' && at[2] <= 'Z' && at[3] >= 'A' && at[3] <= 'Z';
+}
+
+/* Where no rule tells a closing quote, a lost one must not swallow the rows that follow. */
+static bool meets_row(struct scan *scan, const char *at, const char *end)
+{
+    while (scan->raw && (at = memchr(at, '\n', (size_t)(end - at)))) {
+        if (starts_row(scan, ++at)) {
+            scan->at = at - 1;
+            return true;
+        }
+    }
+    return false;
+}
+
 static struct cell quoted_cell(struct scan *scan)
 {
     char *start = scan->room;
     for (const char *at = scan->at + 1;;) {
         const char *quote = memchr(at, '"', (size_t)(scan->end - at));
-        if (!quote) {
+        scan->at = scan->end;
+        if (meets_row(scan, at, quote ? quote : scan->end) || !quote) {
             scan->open = true;
-            scan->at = scan->end;
             break;
         }
         scan->room = mempcpy(scan->room, at, (size_t)(quote - at));
@@ -128,20 +151,11 @@ static bool take_number(const struct scan *scan, const char **at, ptrdiff_t digi
     return *at - start >= digits;
 }
 
-static bool starts_row(const struct scan *scan, const char *at)
-{
-    const char *start = at;
-    while (at < scan->end && is_digit(*at))
-        at++;
-    return at > start && scan->end - at > 4 && *at == scan->csv->separator && at[1] >= 'A' &&
-           at[1] <= 'Z' && at[2] >= 'A' && at[2] <= 'Z' && at[3] >= 'A' && at[3] <= 'Z';
-}
-
 /* A name that is not escaped ends where a time, a pid and a tid follow. */
 static struct cell raw_name(struct scan *scan)
 {
     bool quoted = scan->at < scan->end && *scan->at == '"';
-    for (const char *at = scan->at; at < scan->end; at++) {
+    for (const char *at = scan->at; at < scan->end && at - scan->at < MAX_RAW_NAME; at++) {
         if (is_break(*at) && (!quoted || starts_row(scan, at + 1)))
             break;
         const char *ahead = at;
@@ -266,7 +280,7 @@ static void remove_guards(struct scan *scan)
     }
 }
 
-/* Returns false where the rest of the file cannot be read. */
+/* Returns false where the rest cannot be read, or is unlikely to be a dump at all. */
 static bool read_row(struct csv *csv)
 {
     struct scan scan;
@@ -287,12 +301,16 @@ static bool read_row(struct csv *csv)
     }
     if (!scan.ended && (scan.open || scan.count < csv->layout.width))
         dump_damage(csv->dump, "the file is cut in the middle of a row");
+    else if (scan.open)
+        dump_damage(csv->dump, "a quote is not closed");
     else if (scan.count < csv->layout.needed)
         dump_damage(csv->dump, "the row has %zu of %zu cells", scan.count, csv->layout.width);
     else
         dump_add(csv->dump, &csv->layout, scan.cells, scan.count);
     move_to(csv, scan.at);
-    return true;
+    csv->dump->abandoned =
+        csv->dump->damaged >= MAX_DAMAGED && csv->dump->damaged >= csv->dump->count;
+    return !csv->dump->abandoned;
 }
 
 static bool read_rows(struct csv *csv)

@@ -23,12 +23,16 @@ void dump_damage(struct dump *dump, const char *format, ...)
 void dump_report(const struct dump *dump)
 {
     if (dump->damaged) {
-        char *text = dump->damaged == 1 ? ms_format("%s", dump->first_damage)
-                                        : ms_format("%s (the first of %zu damaged rows)",
-                                                    dump->first_damage, dump->damaged);
+        char *text = dump->damaged == 1
+                         ? ms_format("%s", dump->first_damage)
+                         : ms_format("%s (the first of %zu damaged rows%s)", dump->first_damage,
+                                     dump->damaged,
+                                     dump->abandoned ? ", after which the rest was not read" : "");
         ms_publish(dump->self, &(ms_event){.kind = MS_LOSS, .size = dump->damaged, .text = text});
         free(text);
     }
+    if (dump->odd_pool)
+        ms_notice(dump->self, NULL, "unknown_pool", "%s", dump->odd_pool);
     if (dump->rounded_times || (dump->count >= 20 && dump->whole_times >= dump->count))
         ms_notice(dump->self, NULL, "rounded_times",
                   "%s: its timestamps have lost digits, as in a spreadsheet. Rows with equal times "
@@ -87,6 +91,7 @@ void dump_free(struct dump *dump)
         row_free(&dump->rows[i]);
     free(dump->rows);
     free(dump->first_damage);
+    free(dump->odd_pool);
     ms_map_free(&dump->stacks, NULL);
     ms_map_free(&dump->frames, NULL);
     ms_map_free(&dump->devices, NULL);

@@ -93,6 +93,8 @@ struct dump {
     struct row first_shared; /* a copy of the earliest row with no device */
     size_t damaged;
     char *first_damage;
+    bool abandoned; /* too damaged to read on */
+    char *odd_pool; /* a message about the first that msMemScope would not have written */
     size_t rounded_times;
     size_t whole_times; /* those that end in 0000, as a spreadsheet's 15 digits leave them */
     /* The reader keeps these up to date, for messages. */

@@ -132,16 +132,23 @@ const ms_allocator *draft_allocator(struct draft *draft, struct cell name)
         {"IPC", NULL, MS_LEVEL_FOREIGN},
         {"HOST_REGISTERED", NULL, MS_LEVEL_FOREIGN},
     };
-    ms_instance *self = draft->dump->self;
+    struct dump *dump = draft->dump;
+    ms_instance *self = dump->self;
     if (cell_is(name, "HOST"))
         name = cell_of("HEAP");
     for (size_t i = 0; i < MS_COUNT(pools); i++)
         if (cell_is(name, pools[i].name))
             return ms_allocator_get(self, pools[i].name, pools[i].family, pools[i].level);
-    if (!cell_absent(name))
-        return ms_allocator_get(self, draft_name(draft, name)->text, NULL, MS_LEVEL_POOL);
-    draft_complain(draft, "the Event Type", name, "names no pool");
-    return NULL;
+    if (cell_absent(name)) {
+        draft_complain(draft, "the Event Type", name, "names no pool");
+        return NULL;
+    }
+    const char *custom = draft_name(draft, name)->text;
+    if (!dump->host && !dump->odd_pool)
+        dump->odd_pool = ms_format(
+            "%s, %s %zu: msMemScope has no pool \"%.60s\", so it counts as one of its own",
+            dump->path, dump->unit, dump->place, custom);
+    return ms_allocator_get(self, custom, NULL, MS_LEVEL_POOL);
 }
 
 /* ---- The columns that all rows have ---- */

@@ -1,0 +1,328 @@
+"""The protobuf sink, and replaying what it wrote."""
+
+import csv
+import os
+import random
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from harness import MEMSCOPE, SOURCE, compile_c
+from recorded import ANALYZERS, CASES, figures, notices, random_script
+from scripted import FLAGS, KINDS, Script
+
+LIVE = ["live_blocks", "live_bytes"]
+CHURN = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+static void *volatile ring[512], *volatile kept;
+__attribute__((noinline)) static void keep(void) { kept = malloc(3333); }
+int main(int argc, char **argv)
+{
+    for (int i = 0, count = atoi(argv[1]); i < count; i++) {
+        int slot = rand() % 512;
+        free(ring[slot]);
+        ring[slot] = malloc(rand() % 900);
+        if (i % (count / 100) == 0)
+            keep();
+    }
+    if (argc > 2 && write(1, "ready\n", 6))
+        pause();
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def churn(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("churn")
+    (folder / "churn.c").write_text(CHURN)
+    return compile_c(folder / "churn", folder / "churn.c")
+
+
+@pytest.fixture(scope="module")
+def schema(tmp_path_factory):
+    """A folder that holds what stock protoc makes of the schema."""
+    folder = tmp_path_factory.mktemp("schema")
+    command = ["protoc", f"--python_out={folder}", f"-I{SOURCE}/proto", "recording.proto"]
+    subprocess.run(command, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def pb(schema):
+    sys.path.insert(0, str(schema))
+    return __import__("recording_pb2")
+
+
+def zstd(data, *options):
+    return subprocess.run(["zstd", *options], input=data, capture_output=True, check=True).stdout
+
+
+def message_of(pb, path):
+    return pb.Recording.FromString(zstd(path.read_bytes(), "-d"))
+
+
+def kept_blocks(run):
+    found = [f for f in run.summary["findings"] if f["analyzer"] == "leak"]
+    return [f["blocks"] for f in found if "keep " in "".join(f["stack"][:1])]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_replay_equals_the_live_run(memscope, tmp_path, seed):
+    options = [[], [], ["--steps", "3-9"]][seed % 3]
+    script = random_script(seed, 3000)
+    live = script.run(memscope, tmp_path, ANALYZERS, ["protobuf", "csv"], options)
+    again = memscope("replay", "--format", "csv", live.folder)
+    assert len(live.summary["findings"]) > 10
+    for part in ("capture", "processes", "pools", "findings"):
+        assert again.summary[part] == live.summary[part]
+    assert again.rows == live.rows
+
+
+def test_a_real_program_replays_exactly_from_at_most_four_bytes_an_event(memscope, churn):
+    live = memscope("-c", "heap", "--", churn, 200_000)
+    again = memscope("replay", live.folder)
+    assert kept_blocks(live) == [100]
+    assert again.summary["pools"] == live.summary["pools"]
+    assert again.summary["findings"] == live.summary["findings"]
+    assert live.file("trace.pb.zst").stat().st_size <= 4 * live.summary["capture"]["events"]
+
+
+def test_more_threads_than_a_batch_has_forms(memscope, tmp_path):
+    script = Script()
+    for tid in range(1, 6000):
+        script.alloc(tid * 64, tid, tid=tid)
+    live = script.run(memscope, tmp_path, sinks=["protobuf", "csv"])
+    assert memscope("replay", "--analysis=none", "--format=csv", live.folder).rows == live.rows
+
+
+def test_format_1_always_opens(memscope):
+    run = memscope("replay", "--analysis=none", "--format=csv", CASES / "format-1.pb.zst")
+    expected = memscope("replay", CASES / "format-1.csv")
+    assert figures(run) == figures(expected)
+    assert run.pool("PTA", host="n2")["peak_bytes"] == 12666502
+    cells = ["Event", "Event Type", "Name", "Timestamp(ns)", "Thread Id", "Ptr", "Call Stack(C)"]
+    with (CASES / "format-1.csv").open(newline="", encoding="utf-8") as dump:
+        rows = [[row[cell] for cell in cells] for row in csv.DictReader(dump)]
+    assert [[row[cell] for cell in cells] for row in run.rows] == rows
+
+
+def test_the_manuals_reader_needs_only_stock_protobuf(memscope, tmp_path, schema):
+    live = random_script(1, 800).run(memscope, tmp_path, sinks=["protobuf", "csv"])
+    code = re.search(r"```python\n(.*?)```", (SOURCE / "doc/recording.md").read_text(), re.S)[1]
+    printed = subprocess.run(
+        [sys.executable, "-c", code, live.file("trace.pb.zst")],
+        env={**os.environ, "PYTHONPATH": str(schema)},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    lines = [line.split("\t") for line in printed.splitlines() if line.startswith("ALLOC")]
+    rows = [row for row in live.rows if row["Event"] == "MALLOC"]
+    assert len(lines) == len(rows) > 300
+    for (_, when, pid, pool, address, size, *frame), row in zip(lines, rows):
+        assert (when, pid, pool) == (row["Timestamp(ns)"], row["Process Id"], row["Event Type"])
+        assert f"addr:{int(address, 16):#018x},size:{size}," in row["Attr"]
+        assert frame == row["Call Stack(C)"].splitlines()
+
+
+def test_the_schema_names_every_kind_and_flag_that_is_recorded(pb):
+    recorded = {name.upper(): n for name, n in KINDS.items() if name not in ("finding", "flush")}
+    assert dict(pb.Kind.items()) == recorded
+    flags = {name.upper(): bit for name, bit in FLAGS.items() if name != "derived"}
+    assert dict(pb.Flag.items()) == {"NO_FLAG": 0, **flags}
+
+
+def test_unknown_kinds_columns_and_fields_are_skipped(memscope, tmp_path, pb):
+    message = message_of(pb, CASES / "format-1.pb.zst")
+    batch = message.batches[0]
+    batch.forms.add(kind=77, columns=pb.SIZE | 1 << 20)
+    batch.event_form.insert(1, len(batch.forms) - 1)
+    batch.time.insert(1, 0)
+    batch.size.insert(0, 12345)
+    batch.MergeFromString(b"\xfa\x07\x02\x01\x02")
+    (tmp_path / "new.pb.zst").write_bytes(zstd(message.SerializeToString() + b"\x4a\x01x"))
+    run = memscope("replay", "new.pb.zst")
+    assert figures(run) == figures(memscope("replay", CASES / "format-1.pb.zst"))
+    assert "1 events are of kinds from a newer memscope" in notices(run)
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        (b"\x0a\x08memscope\x10\x02", "x.pb.zst is a recording of format 2"),
+        (b"a tar archive", "x.pb.zst is compressed with zstd, but does not start as a recording"),
+    ],
+)
+def test_other_files_are_refused(memscope, tmp_path, content, cause):
+    (tmp_path / "x.pb.zst").write_bytes(zstd(content))
+    assert cause in memscope("replay", "x.pb.zst", status=125).stderr
+    assert not list(tmp_path.glob("memscope-out/*"))
+
+
+def test_a_batch_past_the_limit_is_refused(memscope, tmp_path):
+    (tmp_path / "x.pb.zst").write_bytes(zstd(b"\x0a\x08memscope\x10\x01\x1a\x80\x80\x80\x80\x10"))
+    assert "larger than the limit" in memscope("replay", "x.pb.zst", status=125).stderr
+
+
+def test_a_cut_or_damaged_file_gives_its_whole_batches(memscope, tmp_path, churn):
+    data = memscope("-c", "heap", "--", churn, 100_000).file("trace.pb.zst").read_bytes()
+    at = len(data) * 3 // 4
+    counts = set()
+    flipped = data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]
+    for content, cause in [(data[:at], "is cut"), (flipped, "is damaged")]:
+        (tmp_path / "x.pb.zst").write_bytes(content)
+        run = memscope("replay", "x.pb.zst", status=125)
+        assert re.search(rf"x.pb.zst, byte \d+: the recording {cause}", notices(run))
+        assert not run.summary["capture"]["complete"]
+        assert run.pool("HEAP")["unmatched_frees"] == 0
+        counts.add(run.summary["capture"]["events"])
+    assert len(counts) == 1 and 65000 < counts.pop() < 160_000
+
+
+def test_a_file_cut_between_batches_is_incomplete(memscope, tmp_path, pb):
+    message = message_of(pb, CASES / "format-1.pb.zst")
+    message.batches[-1].last = False
+    (tmp_path / "x.pb.zst").write_bytes(zstd(message.SerializeToString()))
+    assert "is cut" in notices(memscope("replay", "x.pb.zst", status=125))
+
+
+def test_wrong_numbers_in_a_recording_never_crash(memscope, tmp_path, pb):
+    chance = random.Random(5)
+    for number in range(60):
+        message = message_of(pb, CASES / "format-1.pb.zst")
+        batch = message.batches[0]
+        lists = [v for f, v in batch.ListFields() if f.label == f.LABEL_REPEATED and f.type != 9]
+        items = chance.choice(lists)
+        at, wrong = chance.randrange(len(items)), chance.choice([0, 1, 2, 33, 2**31 - 1])
+        if isinstance(items[at], int):
+            items[at] = wrong
+        else:
+            fields = [f.name for f in items[at].DESCRIPTOR.fields if f.type not in (8, 9)]
+            setattr(items[at], chance.choice(fields), wrong)
+        (tmp_path / f"{number}.pb.zst").write_bytes(zstd(message.SerializeToString()))
+    run = memscope("replay", "--format=csv,chrome_json", tmp_path, status=125)
+    assert "refers to something that it has not defined" in notices(run)
+
+
+def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
+    command = [MEMSCOPE, "-c", "heap", "-o", "killed", "--", churn, "1000", "wait"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True
+    ) as job:
+        try:
+            assert job.stdout.readline() == b"ready\n"
+            deadline = time.monotonic() + 30
+            while kept_blocks(memscope("replay", "killed", status=125)) != [100]:
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
+    assert kept_blocks(memscope("replay", "killed", status=None)) == [100]
+
+
+def test_a_recording_that_cannot_be_written_is_one_message(memscope, churn):
+    whole = memscope("-c", "heap", "--", churn, 100_000)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    run = memscope("replay", whole.folder, status=125, preexec_fn=limit)
+    assert len(re.findall("cannot write .*trace.pb.zst: File too large", run.stderr)) == 1
+    assert figures(run) == figures(whole)
+
+
+def test_a_cap_keeps_the_newest_events_and_every_live_block(memscope, churn):
+    live = memscope("-c", "heap", "--set", "protobuf.max_size=256KiB", "--", churn, 300_000)
+    assert 64 << 10 < live.file("trace.*").stat().st_size <= 256 << 10
+    again = memscope("replay", live.folder)
+    assert figures(again, LIVE) == figures(live, LIVE)
+    assert kept_blocks(again) == [100]
+    assert again.pool("HEAP")["unmatched_frees"] == 0
+    assert 5000 < again.pool("HEAP")["allocations"] < 100_000
+    assert "dropped its oldest events" in notices(again)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cap_keeps_the_state_of_every_process(memscope, tmp_path, seed):
+    sinks = [{"protobuf": {"max_size": "128KiB"}}, "csv"]
+    live = random_script(seed, 12000).run(memscope, tmp_path, ANALYZERS, sinks)
+    again = memscope("replay", "--format=csv", live.folder)
+    assert again.summary["capture"]["events"] < live.summary["capture"]["events"] / 2
+
+    def survivors(run):
+        rows = [row for row in run.rows if row["Event"] == "LIVE"]
+        extent = re.compile(r"addr:\w+,size:\d+")
+        return sorted((extent.search(row["Attr"])[0], row["Call Stack(C)"]) for row in rows)
+
+    def steps(run):
+        return sorted((p["host"], p["pid"], p["steps"]) for p in run.summary["processes"])
+
+    assert survivors(again) == survivors(live) != []
+    assert steps(again) == steps(live)
+
+
+def test_a_leak_that_began_before_the_cap_has_its_rate(memscope, tmp_path):
+    chance = random.Random(1)
+    script = Script()
+    script.loss(size=3, text="three were lost")
+    for step in range(1, 41):
+        script.step_begin(id=step)
+        script.alloc(step << 20, 4096, pool="PTA", stack=["keep train.py:8"])
+        for _ in range(50):
+            script.mark(text=chance.randbytes(40).hex())
+        script.step_end(id=step)
+    sinks = [{"protobuf": {"max_size": "64KiB"}}]
+    live = script.run(memscope, tmp_path, ["leak"], sinks, status=125)
+    again = memscope("replay", live.folder, status=125)
+    assert again.summary["capture"]["events"] < 1000
+    assert again.summary["capture"]["lost"] == 3
+    (leak,) = again.findings("leak")
+    assert (leak["blocks"], leak["details"]["bytes_per_step"]) == (40, 4096)
+
+
+def test_live_blocks_are_not_dropped_to_fit_the_cap(memscope, tmp_path):
+    chance = random.Random(1)
+    script = Script()
+    for _ in range(8000):
+        script.alloc(chance.getrandbits(40) << 20, chance.getrandbits(20))
+    live = script.run(memscope, tmp_path, sinks=[{"protobuf": {"max_size": "64KiB"}}])
+    assert "cannot stay under max_size" in notices(live)
+    assert figures(memscope("replay", live.folder)) == figures(live)
+
+
+def test_a_tiny_cap_is_refused(memscope):
+    run = memscope("--set", "protobuf.max_size=100", "--", "true", status=125)
+    assert "at least 64 KiB" in run.stderr
+
+
+def test_a_folder_of_ranks_is_one_job(memscope, tmp_path):
+    for rank, host in enumerate(["n1", "n2", "n3"]):
+        script = Script(host=host, rank=rank)
+        for i in range(5):
+            script.alloc(0x1000 * (i + 1), 100 + rank, time=i * 10**10 + rank)
+        script.run(memscope, tmp_path, sinks=["protobuf", "csv", "sqlite"])
+    # The first replay leaves its own recording in the folder.
+    for _ in range(2):
+        run = memscope("replay", "--format=csv", "memscope-out")
+        pools = [(p["host"], p["rank"], p["pid"], p["live_bytes"]) for p in run.summary["pools"]]
+        assert sorted(pools) == [("n1", 0, 41, 500), ("n2", 1, 41, 505), ("n3", 2, 41, 510)]
+    times = [int(row["Timestamp(ns)"]) for row in run.rows if row["Event"] == "MALLOC"]
+    assert times == sorted(set(times)) and len(times) == 15
+
+
+def test_a_folder_that_holds_only_a_replay_is_read(memscope):
+    first = memscope("replay", CASES / "train-leak.csv")
+    assert figures(memscope("replay", "memscope-out")) == figures(first)
+
+
+def test_a_file_named_twice_is_read_once(memscope, tmp_path):
+    shutil.copy(CASES / "format-1.pb.zst", tmp_path / "训练 1.pb.zst")
+    (tmp_path / "link").symlink_to("训练 1.pb.zst")
+    assert len(memscope("replay", "link", "训练 1.pb.zst", ".").summary["processes"]) == 3
