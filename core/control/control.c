@@ -23,7 +23,8 @@ static ms_refusal acknowledge(struct request *request)
 
 static ms_refusal flush(struct request *request)
 {
-    ms_host_flush(request->host);
+    ms_intake(request->host,
+              &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED | MS_EVENT_AWAITED});
     return NULL;
 }
 

@@ -103,6 +103,15 @@ void spool_flush(spool *out)
     check(out, error);
 }
 
+void spool_on_flush(spool *out, const ms_event *flush)
+{
+    spool_flush(out);
+    pthread_mutex_lock(&out->lock);
+    while (flush->flags & MS_EVENT_AWAITED && out->draining.length)
+        pthread_cond_wait(&out->changed, &out->lock);
+    pthread_mutex_unlock(&out->lock);
+}
+
 void spool_close(spool *out)
 {
     if (out->has_thread) {

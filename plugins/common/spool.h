@@ -41,6 +41,8 @@ bool spool_open(spool *out, ms_instance *self, const char *name);
 void spool_divert(spool *out, spool_drain *drain, void *context, size_t batch_bytes);
 /* Starts to write what is buffered. */
 void spool_flush(spool *out);
+/* Answers an MS_FLUSH. */
+void spool_on_flush(spool *out, const ms_event *flush);
 /* Writes the rest. It may be called on a zeroed spool. */
 void spool_close(spool *out);
 

@@ -12,8 +12,11 @@ def attach() -> None:
     """Call it again after a change to what is wanted."""
     global attached
     torch = sys.modules.get("torch")
-    # torch imports its device backends before it is complete itself.
-    if not hasattr(_probe.c, "ms_torch_observe") or not hasattr(torch, "compile"):
+    if not hasattr(_probe.c, "ms_torch_observe"):
+        return
+    if getattr(torch, "__version__", "").startswith("1."):
+        _probe.c.ms_probe_notice(b"python", b"steps, labels and operators need PyTorch 2")
+    if not hasattr(torch, "compile"):  # too old, or still being imported
         return
     from . import _labels, _operators, _steps
 

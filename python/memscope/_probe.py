@@ -53,8 +53,9 @@ _told = False
 
 def compiling() -> bool:
     """Whether torch.compile is tracing the caller. A call into C would break its graph."""
-    dynamo = sys.modules.get("torch._dynamo")
-    return dynamo is not None and dynamo.is_compiling()
+    # The module may be only half imported.
+    is_compiling = getattr(sys.modules.get("torch._dynamo"), "is_compiling", None)
+    return is_compiling is not None and is_compiling()
 
 
 def ready() -> bool:

@@ -70,6 +70,8 @@ enum ms_event_flag {
     MS_EVENT_RESTATED = 1 << 6,
     MS_EVENT_AFTER = 1 << 7,  /* MS_CONTENT: taken after the operator, not before */
     MS_EVENT_KERNEL = 1 << 8, /* MS_ACCESS, MS_CONTENT: of a kernel, not of an operator */
+    /* MS_FLUSH: the program is waiting in stop, so finish the writing before you return. */
+    MS_EVENT_AWAITED = 1 << 9,
 };
 
 typedef enum ms_ending {

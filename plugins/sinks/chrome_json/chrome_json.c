@@ -20,9 +20,8 @@ static void on_process_end(timeline *t, const ms_event *event)
 
 static void on_flush(timeline *t, const ms_event *event)
 {
-    (void)event;
     flush_counters(t);
-    spool_flush(&t->out);
+    spool_on_flush(&t->out, event);
 }
 
 static void (*const handlers[MS_KIND_COUNT])(timeline *t, const ms_event *event) = {

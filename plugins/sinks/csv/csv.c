@@ -24,8 +24,8 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
     if (event->kind == MS_FINDING) {
         dump_finding(&sink->rows, &sink->findings, event);
     } else if (event->kind == MS_FLUSH) {
-        spool_flush(&sink->rows.out);
-        spool_flush(&sink->findings);
+        spool_on_flush(&sink->rows.out, event);
+        spool_on_flush(&sink->findings, event);
     } else {
         dump_event(&sink->rows, event);
     }

@@ -109,6 +109,8 @@ static void on_flush(ms_instance *self, void *state, const ms_event *event)
     struct recorder *recorder = state;
     if (encoder_has_events(recorder->encoder))
         end_batch(recorder, event);
+    if (event->flags & MS_EVENT_AWAITED)
+        writer_progress(recorder->writer, true);
 }
 
 static void open_recording(ms_instance *self, void *state)

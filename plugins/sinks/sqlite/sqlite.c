@@ -199,7 +199,7 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
     if (event->kind == MS_FINDING)
         dump_finding(rows, &rows->out, event);
     else if (event->kind == MS_FLUSH)
-        spool_flush(&rows->out);
+        spool_on_flush(&rows->out, event);
     else
         dump_event(rows, event);
 }

@@ -1,0 +1,187 @@
+"""The `memscope` package and the start-up of Python, without PyTorch."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import MEMSCOPE, OPTIONAL, PLUGINS, SOURCE, need
+from pythons import in_order, owners, torch_python, write_script
+
+PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
+MALLOC = """
+        import ctypes, glob, os, subprocess, sys
+        import memscope
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+"""
+
+
+def sizes(run):
+    rows = [row for row in run.rows if row["Event"] == "MALLOC" and "shadow" not in row["Attr"]]
+    return {int(row["Attr"].partition("size:")[2].split(",")[0]): row for row in rows}
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_start_up_is_unchanged_and_the_package_imports(memscope, tmp_path, version):
+    python = OPTIONAL / version / "bin/python"
+    need(python.exists(), version)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("print('customized')")
+    script = write_script(
+        tmp_path,
+        """
+        import os, sys
+        print(sys.path, os.environ.get("PYTHONPATH"), sys.modules.get("sitecustomize"))
+        print(sorted(set(sys.modules) - {"_memscope_finder"}))
+        if len(sys.argv) > 1:
+            import memscope
+            memscope.step()
+        """,
+    )
+    for prefix in "unset PYTHONPATH;", f"PYTHONPATH={tmp_path}/site":
+        command = f"{prefix} {python} {script}"
+        run = memscope("--", "sh", "-c", f"{command} import")
+        assert run.stdout == subprocess.check_output(command, shell=True, text=True)
+        assert max(process["steps"] for process in run.summary["processes"]) == 1
+    assert "customized" in run.stdout
+    assert not list(PLUGINS.rglob("*.pyc"))
+
+
+def test_config_defers_is_inherited_and_stop_flushes(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        MALLOC
+        + """
+        if len(sys.argv) > 1:
+            libc.malloc(70005)
+            memscope.start()
+            libc.malloc(70006)
+            sys.exit()
+
+        @memscope.describe.describer(owner="cache")
+        @memscope.RecordFunction("fill")
+        def fill():
+            return libc.malloc(7000002)
+
+        memscope.config(call_stack="python:1", events=["alloc", "free"], data_format="csv")
+        libc.malloc(70001)
+        memscope.start()
+        fill()
+        memscope.describe.describer(libc.malloc(7000003), owner="table")
+        with memscope.RecordFunction("last"):
+            pass
+        memscope.stop()
+        (dump,) = glob.glob("memscope-out/latest/memscope_dump_*.csv")
+        text = open(dump).read()
+        assert "last" in text and "size:7000003" in text
+        libc.malloc(70004)
+        subprocess.run([sys.executable, __file__, "child"], check=True)
+        """,
+    )
+    run = memscope("-c", "heap", "--", sys.executable, script)
+    seen = sizes(run)
+    assert {70001, 7000002, 7000003, 70004, 70005, 70006} & set(seen) == {7000002, 7000003, 70006}
+    for row in seen[7000002], seen[70006]:
+        assert row["Call Stack(Python)"].count("job.py") == 1 and not row["Call Stack(C)"]
+    assert owners(run)["HEAP@table"]["bytes"] == 7000003
+    assert owners(run)["HEAP@cache"]["bytes"] >= 7000002
+    assert [row["Name"] for row in in_order(run.rows, "MSTX")][::2] == ["fill", "last"]
+
+
+def test_a_wrong_config_raises_and_changes_nothing(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import memscope
+        good = {"data_format": "db", "output": "elsewhere", "events": "none"}
+        for wrong in [
+            {"colour": "red"}, {"level": 1.5}, {"level": "2"}, {"call_stack": "rust"},
+            {"device": "tpu"}, {"analysis": "leaks,nonsense"}, {"analysis": "oom:0"},
+            {"data_format": "xml"}, {"watch": "alone"}, {"output": "/dev/null/x"}, {"output": ""},
+            {"device": "cpu\\nlevel=1"},
+        ]:
+            try:
+                memscope.config(**{**good, **wrong})
+            except (TypeError, ValueError) as error:
+                print(type(error).__name__, error)
+        with memscope.RecordFunction("still capturing"):
+            pass
+        memscope.config(data_format="csv")
+        memscope.config(data_format="csv")
+        try:
+            memscope.config(data_format="db")
+        except ValueError as error:
+            print(error)
+        """,
+    )
+    run = memscope("--format=csv", "--", sys.executable, script)
+    lines = run.stdout.splitlines()
+    assert [line.split()[0] for line in lines[:12]] == ["TypeError"] * 2 + ["ValueError"] * 10
+    assert "nonsense" in lines[5] and "can be set once" in lines[12]
+    assert not (tmp_path / "elsewhere").exists() and not list(run.folder.glob("*.db"))
+    assert in_order(run.rows, "MSTX")[0]["Name"] == "still capturing"
+
+
+@pytest.mark.parametrize("root", [None, "/dev/shm"], ids=["same disk", "another file system"])
+def test_output_moves_the_run(memscope, tmp_path, root):
+    script = write_script(
+        tmp_path,
+        MALLOC
+        + """
+        memscope.config(output=sys.argv[1], data_format="db")
+        memscope.start()
+        libc.malloc(70001)
+        memscope.stop()
+        if len(sys.argv) == 2:
+            assert glob.glob(sys.argv[1] + "/latest/*.db")
+            subprocess.run([sys.executable, __file__, "second", "child"], check=True)
+        """,
+    )
+    with tempfile.TemporaryDirectory(dir=root or tmp_path) as parent:
+        output = Path(parent, "a b/c")
+        run = memscope("-c", "heap", "--format=csv", "--", sys.executable, script, output)
+        assert run.folder == (output / "latest").resolve() and run.folder.parent == output
+        assert sorted(path.name for path in output.iterdir()) == [run.folder.name, "latest"]
+        assert 70001 in sizes(run) and run.summary["capture"]["complete"]
+    assert "a run has one folder" in run.stderr and not (tmp_path / "second").exists()
+
+
+def test_pip_installs_a_package_that_is_inert_and_analyzes_offline(tmp_path):
+    project = tmp_path / "project"
+    shutil.copytree(SOURCE / "python", project / "python", copy_function=shutil.copyfile)
+    (project / "python").chmod(0o755)
+    shutil.copyfile(SOURCE / "pyproject.toml", project / "pyproject.toml")
+    (project / "build/lib/memscope").mkdir(parents=True)
+    (project / "build/lib/memscope/plugin.so").touch()
+    pip = [torch_python(), "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", tmp_path / "site", project], check=True)
+    assert (tmp_path / "site/memscope/py.typed").exists()
+    assert not (tmp_path / "site/memscope/plugin.so").exists()
+
+    script = write_script(
+        tmp_path,
+        """
+        import json, sys, memscope
+        memscope.config(level="0")
+        memscope.start(), memscope.step(), memscope.take_snapshot(), memscope.stop()
+        memscope.watcher.watch(1, length=1, name="x"), memscope.watcher.remove(1)
+        with memscope.describe.describer(owner="x"):
+            leaks = memscope.RecordFunction("x")(memscope.check_leaks)(sys.argv[1])
+        try:
+            memscope.check_inefficient(sys.argv[1], inefficient_type=["sloth"])
+        except ValueError as error:
+            print(json.dumps([leaks, memscope.check_inefficient(sys.argv[1], 1024), str(error)]))
+        """,
+    )
+    env = {"PYTHONPATH": tmp_path / "site", "PATH": f"{MEMSCOPE.parent}:{os.defpath}"}
+    (case,) = SOURCE.glob("t/cases/**/train-leak.csv*")
+    done = subprocess.run([sys.executable, script, case], env=env, capture_output=True, text=True)
+    assert done.stderr.count("\n") == 1 and "nothing is captured" in done.stderr
+    leaks, inefficiencies, refusal = json.loads(done.stdout)
+    assert [f["details"]["bytes_per_step"] for f in leaks if f["kind"] == "leak"] == [262144]
+    assert inefficiencies == [] and "sloth" in refusal
