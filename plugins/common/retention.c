@@ -196,9 +196,9 @@ void retention_event(struct retention *retention, const ms_event *event)
     struct timeline *timeline = timeline_of(retention, event->process);
     bool hidden = event->flags & MS_EVENT_HIDDEN;
     if (event->kind != MS_STEP_BEGIN && event->kind != MS_STEP_END) {
+        timeline->ran_out |= event->kind == MS_OOM;
         if (timeline->stepped || hidden)
             return;
-        timeline->ran_out |= event->kind == MS_OOM;
         timeline->phases += event->kind == MS_SCOPE_BEGIN && event->category &&
                             !strcmp(event->category->text, "phase");
         work(retention, timeline, event->time);

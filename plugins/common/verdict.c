@@ -256,8 +256,12 @@ static void charge(struct trial *trial, const struct suspect *suspect, size_t in
     find_extent(trial, suspect, &first, &end);
     struct tally live = tally_of(suspect, first, end, false);
     struct tally held = tally_of(suspect, first, end, true);
-    if (suspect->by_level) {
-        const struct history *history = record_of(trial->retention, suspect->site)->history;
+    const struct history *history =
+        suspect->site ? record_of(trial->retention, suspect->site)->history : NULL;
+    /* Clearing up may take several slices, and only the last of them leaves cohorts. */
+    bool cleared =
+        history && !trial->timeline->stepped && !live.blocks && history->peak_bytes > held.bytes;
+    if (history && (suspect->by_level || cleared)) {
         held = (struct tally){history->peak_blocks, history->peak_bytes};
     }
     struct verdict *verdict = &trial->verdicts.list.items[index];

@@ -59,6 +59,9 @@ static void open_leak(ms_instance *self, void *state)
 static void finish_leak(ms_instance *self, void *state)
 {
     const struct leak *leak = state;
+    if (leak->met_short_run && !leak->judged && !leak->checked_marks)
+        ms_notice(self, NULL, "leak",
+                  "The run is too short to judge leaks: run it for longer, or mark its steps.");
     if (leak->marks.count && !leak->checked_marks)
         ms_notice(self, NULL, "marks",
                   "Nothing was checked between marks: no process made all three, starting with "

@@ -15,6 +15,8 @@ struct leak {
     ms_map capacities;
     ms_table processes; /* struct leak_process */
     bool checked_marks;
+    bool judged; /* any process */
+    bool met_short_run;
 };
 
 struct leak_process {

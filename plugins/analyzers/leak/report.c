@@ -28,6 +28,7 @@ struct report {
     double seconds_per_unit; /* of a rate */
     double until_full;       /* in those units; negative if unknown */
     bool tensors_grow;       /* a pool that is carved from segments has a leak or growth */
+    bool ran_out;
     bool too_short;
     bool found;
     uint64_t suppressed_bytes;
@@ -62,7 +63,7 @@ static ms_short_text rate_text(double rate)
 
 static char *forecast(const struct report *report)
 {
-    if (report->until_full < 0)
+    if (report->until_full < 0 || report->ran_out)
         return ms_format("%s", "");
     double seconds = report->until_full * report->seconds_per_unit;
     const char *unit = seconds < 120      ? "s"
@@ -71,6 +72,8 @@ static char *forecast(const struct report *report)
                                           : "days";
     double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
     ms_short_text device = ms_device_text(report->pool->device);
+    if (report->stepped && seconds < 1)
+        return ms_format("; %s is full in about %.0f steps", device.text, report->until_full);
     if (report->stepped)
         return ms_format("; %s is full in about %.0f steps (%.0f %s)", device.text,
                          report->until_full, seconds / divisor, unit);
@@ -202,22 +205,26 @@ static void report_pool(struct report *report, const ms_pool *pool)
     free(verdicts.list.items);
 }
 
-static void explain_short_run(const struct report *report, ms_process *process)
+/* The short helpers of a long job need no apology, so without steps that waits for the finish. */
+static void note_length(const struct report *report, ms_process *process)
 {
-    if (report->stepped)
+    struct leak *leak = report->leak;
+    if (!report->too_short || report->found)
+        leak->judged = true;
+    else if (!report->stepped)
+        leak->met_short_run = true;
+    else
         ms_notice(report->self, process, "leak",
                   "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
                   " of warm-up.",
-                  RETENTION_MIN_STEPS, report->leak->warmup_steps);
-    else
-        ms_notice(report->self, process, "leak",
-                  "The run is too short to judge leaks: run it for longer, or mark its steps.");
+                  RETENTION_MIN_STEPS, leak->warmup_steps);
 }
 
 void leak_report_process(ms_instance *self, struct leak *leak, ms_process *process)
 {
     const struct timeline *timeline = timeline_of(&leak->retention, process);
-    struct report report = {self, leak, .stepped = timeline->stepped, .seconds_per_unit = 1};
+    struct report report = {self, leak, .stepped = timeline->stepped, .seconds_per_unit = 1,
+                            .ran_out = timeline->ran_out};
     if (timeline->stepped)
         report.seconds_per_unit =
             (double)excess(timeline->boundary_time, timeline->first_step_time) / 1e9 /
@@ -229,8 +236,8 @@ void leak_report_process(ms_instance *self, struct leak *leak, ms_process *proce
                 report_pool(&report, pool);
                 ms_progress(self, "judging leaks", 0, 0);
             }
-    if (report.too_short && !report.found)
-        explain_short_run(&report, process);
+    if (report.pool)
+        note_length(&report, process);
     if (report.suppressed_bytes)
         ms_notice(self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
                   ms_bytes_text(report.suppressed_bytes).text);

@@ -119,7 +119,8 @@ static char *blame_leak(const struct evidence *e)
 static char *blame_outsiders(const struct evidence *e)
 {
     return ms_format("%s of the device is held outside the program's pool, %s of it by %s",
-                     BYTES(e->outside_bytes), BYTES(e->outsiders.items->bytes),
+                     BYTES(e->outside_bytes),
+                     e->outsiders.count == 1 ? "all" : BYTES(e->outsiders.items->bytes),
                      e->outsiders.items->name);
 }
 
