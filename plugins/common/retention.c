@@ -102,14 +102,15 @@ static inline void work(struct retention *retention, struct timeline *timeline, 
         end_slices(retention, timeline, time);
 }
 
-static inline void touch(struct retention *retention, struct timeline *timeline,
-                         const ms_site *site)
+static inline struct site_record *touch(struct retention *retention, struct timeline *timeline,
+                                        const ms_site *site)
 {
     struct site_record *record = record_of(retention, site);
-    if (__builtin_expect(record->changed, 1))
-        return;
-    record->changed = true;
-    *ARRAY_PUSH(timeline->changed) = site;
+    if (__builtin_expect(!record->changed, 0)) {
+        record->changed = true;
+        *ARRAY_PUSH(timeline->changed) = site;
+    }
+    return record;
 }
 
 static void see_step(struct timeline *timeline, uint32_t step, uint64_t time)
@@ -132,22 +133,29 @@ void retention_alloc(struct retention *retention, ms_instance *self, const ms_ev
             see_step(timeline, event->process->step, event->time);
     }
     timeline->last_id = most(timeline->last_id, event->block->id);
-    touch(retention, timeline, event->block->site);
+    const ms_site *site = event->block->site;
+    struct site_record *record = touch(retention, timeline, site);
+    if (!record->churns && site->allocations != site->live_blocks)
+        record->churns = true;
 }
 
-static void depart(struct timeline *timeline, const ms_block *block)
+static void depart(struct retention *retention, struct timeline *timeline, const ms_block *block)
 {
     uint64_t at = timeline->stepped ? block->step : block->time;
-    size_t count = timeline->departures.count;
-    struct departure *last = count ? &timeline->departures.items[count - 1] : NULL;
-    if (!last || last->site != block->site || last->reprieved ||
-        timeline_period(timeline, last->id, last->at) != timeline_period(timeline, block->id, at)) {
-        last = ARRAY_PUSH(timeline->departures);
-        *last = (struct departure){block->site, block->stack, block->id};
+    uint64_t period = timeline_period(timeline, block->id, at);
+    uint32_t *hint = &retention->departure_hints[cohort_hash(block->site, period) %
+                                                 MS_COUNT(retention->departure_hints)];
+    struct departure *like =
+        *hint < timeline->departures.count ? &timeline->departures.items[*hint] : NULL;
+    if (!like || like->site != block->site || like->reprieved ||
+        timeline_period(timeline, like->id, like->at) != period) {
+        *hint = (uint32_t)timeline->departures.count;
+        like = ARRAY_PUSH(timeline->departures);
+        *like = (struct departure){block->site, block->stack, block->id};
     }
-    last->at = most(last->at, at);
-    last->blocks++;
-    last->bytes += block->size;
+    like->at = most(like->at, at);
+    like->blocks++;
+    like->bytes += block->size;
 }
 
 void retention_free(struct retention *retention, const ms_event *event)
@@ -156,12 +164,13 @@ void retention_free(struct retention *retention, const ms_event *event)
     if (!block)
         return;
     struct timeline *timeline = timeline_of(retention, event->process);
-    touch(retention, timeline, block->site);
+    struct site_record *record = touch(retention, timeline, block->site);
     if (segments_pool(&retention->segments, block)) {
-        record_of(retention, block->site)->has_segments = true;
+        record->has_segments = true;
         segments_forget(&retention->segments, block);
-    } else if (block->id <= timeline->boundary_id && !block->site->hidden) {
-        depart(timeline, block);
+    } else if ((block->id <= timeline->boundary_id || (!record->churns && record->history)) &&
+               !block->site->hidden) {
+        depart(retention, timeline, block);
     }
 }
 
@@ -204,9 +213,12 @@ void retention_event(struct retention *retention, const ms_event *event)
         work(retention, timeline, event->time);
         return;
     }
+    uint64_t ended = excess(event->id, event->kind == MS_STEP_BEGIN);
+    /* A first step that is only implied may never end, as in a server. */
+    if (!ended && event->flags & MS_EVENT_IMPLIED)
+        return;
     if (!timeline->stepped)
         start_stepping(retention, event->process);
-    uint64_t ended = excess(event->id, event->kind == MS_STEP_BEGIN);
     if (ended > timeline->completed)
         end_period(retention, timeline, ended, event->time);
     if (!hidden && (event->kind == MS_STEP_BEGIN || !timeline->first_step))

@@ -20,12 +20,13 @@
 
 struct site_record {
     struct history *history; /* live bytes at the ends of periods */
-    uint64_t life : 62;      /* the most period ends that a freed block had seen, << shift */
+    uint64_t life : 61;      /* the most period ends that a freed block had seen, << shift */
     uint64_t changed : 1;    /* in this period */
+    uint64_t churns : 1;     /* it has allocated after freeing */
     uint64_t has_segments : 1;
 };
 
-/* Blocks of one site and period that outlived the period, and have just been freed. */
+/* Blocks of one site and period that have just been freed, perhaps only for the exit. */
 struct departure {
     const ms_site *site;
     const ms_stack *stack;
@@ -62,6 +63,7 @@ struct retention {
     ms_table sites;
     struct segments segments;
     uint32_t warmup_steps;
+    uint32_t departure_hints[4096]; /* by cohort_hash(): the departure to try first */
 };
 
 void retention_alloc(struct retention *retention, ms_instance *self, const ms_event *event);
@@ -81,6 +83,11 @@ static inline struct timeline *timeline_of(struct retention *retention, const ms
 static inline struct site_record *record_of(struct retention *retention, const ms_site *site)
 {
     return MS_TABLE_AT(&retention->sites, site->index, struct site_record);
+}
+
+static inline size_t cohort_hash(const ms_site *site, uint64_t period)
+{
+    return (size_t)(site ? site->index : 0) * (RETENTION_SLICES + 3) + period;
 }
 
 /* The period in which a block was born; `at` is its step if there are steps. */

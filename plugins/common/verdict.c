@@ -40,7 +40,8 @@ struct trial {
     const ms_pool *pool;
     struct trend_rules rules;
     ARRAY(struct cohort) cohorts;
-    size_t recent[256]; /* by site: the cohort to try first, plus 1 */
+    uint32_t *hints; /* by cohort_hash(): the cohort to try first */
+    size_t hint_count;
     ARRAY(struct suspect) suspects;
     ARRAY(struct gain) gains;
     struct verdicts verdicts;
@@ -48,18 +49,18 @@ struct trial {
 
 static void add_cohort(struct trial *trial, struct cohort cohort)
 {
-    size_t slot = (cohort.site ? cohort.site->index : 0) % MS_COUNT(trial->recent);
-    size_t recent = trial->recent[slot];
-    struct cohort *known = recent ? &trial->cohorts.items[recent - 1] : NULL;
+    uint32_t *hint = &trial->hints[cohort_hash(cohort.site, cohort.period) % trial->hint_count];
+    struct cohort *known = *hint < trial->cohorts.count ? &trial->cohorts.items[*hint] : NULL;
     if (known && known->site == cohort.site && known->period == cohort.period &&
         known->freed == cohort.freed) {
+        known->stack = cohort.at > known->at ? cohort.stack : known->stack;
         known->at = most(known->at, cohort.at);
         known->blocks += cohort.blocks;
         known->bytes += cohort.bytes;
         return;
     }
+    *hint = (uint32_t)trial->cohorts.count;
     *ARRAY_PUSH(trial->cohorts) = cohort;
-    trial->recent[slot] = trial->cohorts.count;
 }
 
 static void add_block(ms_block *block, void *context)
@@ -94,16 +95,21 @@ static uint64_t life_of(const struct trial *trial, const ms_site *site)
 
 static void gather_cohorts(struct trial *trial)
 {
+    trial->hint_count = trial->pool->live_blocks / 4 + 1;
+    trial->hints = ms_alloc(trial->hint_count, sizeof *trial->hints);
     ms_pool_each_block(trial->pool, add_block, trial);
     for (size_t i = 0; i < trial->timeline->departures.count; i++) {
         const struct departure *gone = &trial->timeline->departures.items[i];
         if (gone->site->pool != trial->pool)
             continue;
         uint32_t period = (uint32_t)timeline_period(trial->timeline, gone->id, gone->at);
-        if (period + gone->reprieved + life_of(trial, gone->site) <= trial->timeline->completed)
+        bool overdue =
+            period + gone->reprieved + life_of(trial, gone->site) <= trial->timeline->completed;
+        if (overdue || !record_of(trial->retention, gone->site)->churns)
             add_cohort(trial, (struct cohort){gone->site, gone->stack, gone->at, gone->bytes,
                                               period, gone->blocks, .freed = true});
     }
+    free(trial->hints);
     ARRAY_SORT(trial->cohorts, by_site_and_birth);
 }
 
@@ -160,10 +166,7 @@ static void judge_alone(struct trial *trial, struct suspect *suspect)
     if (suspect->trend.shape == TREND_RISING || !record->life || !record->history ||
         record->has_segments)
         return;
-    struct trend_rules rules = trial->rules;
-    rules.min_gains = least(rules.min_gains, 24); /* a history is coarser than the slices */
-    struct trend trend =
-        trend_of_history(record->history, timeline->shift, rules, !timeline->stepped);
+    struct trend trend = trend_of_history(record->history, timeline->shift, trial->rules, !timeline->stepped);
     if (trend.shape == TREND_RISING) {
         suspect->trend = trend;
         suspect->by_level = true;
@@ -414,9 +417,9 @@ static void set_slice_rules(struct trial *trial)
     trial->verdicts.too_short = starting || timeline->clock < SHORT_RUN;
     if (!trial->verdicts.too_short)
         return;
-    /* Only the unmistakable counts: a loop that frees as it goes, and gains from first to last. */
-    trial->rules.min_gains = RETENTION_SLICES / 4;
-    trial->rules.min_span = churns && !starting ? slices * 3 / 4 : UINT64_MAX;
+    /* Only the unmistakable counts: a loop that frees as it goes, and gains again and again. */
+trial->rules.min_gains = timeline->ran_out ? 32 : 20;
+trial->rules.min_span = !churns || starting ? UINT64_MAX : timeline->ran_out ? slices * 3 / 4 : slices / 2;
 }
 
 static int by_importance(const void *left, const void *right)

@@ -182,7 +182,7 @@ def test_leak_freed_just_before_exit(judge, inside_last_step):
     if not inside_last_step:
         work.drop(*kept)
     (leak,) = judge(work).findings("leak")
-    assert leak["blocks"] == 10 - inside_last_step
+    assert leak["blocks"] == 10
     assert (leak["details"]["bytes_per_step"], leak["details"]["freed"]) == (3 * KIB, 1)
 
 
@@ -427,3 +427,28 @@ def test_resident_growth(judge, traced, until):
     assert [f["details"]["bytes_per_second"] for f in found] == pytest.approx(
         [16 * MIB] * (not traced and until == 20)
     )
+
+
+def test_loading_libraries_is_no_resident_growth(judge):
+    work = Workload("TORCH", device="cpu")
+    for sample in range(20):
+        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
+    work.new(MIB, "model")
+    work.resident(size=300 * MIB, time=5000 * MILLISECOND)
+    assert not judge(work).findings("growth")
+
+
+def test_server_inside_an_implied_first_step(judge):
+    work = Workload()
+    work.step_begin(id=1, flags=["implied"])
+    serve(work, 500, lambda *_: work.new(64, "keep"))
+    assert list(rates(judge(work), "bytes_per_second")) == ["keep"]
+
+
+def test_short_helper_process_is_not_worth_a_notice(judge):
+    work = Workload()
+    work.new(KIB, "helper", pid=42)
+    assert "too short" in judge(work).stderr
+    for _ in work.steps(8):
+        work.drop(work.new(KIB, "job"))
+    assert "too short" not in judge(work).stderr

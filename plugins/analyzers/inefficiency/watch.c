@@ -253,13 +253,21 @@ static void on_call(ms_instance *self, void *context, const ms_event *event)
     }
 }
 
+static bool may_hold_segments(const ms_pool *pool)
+{
+    for (const ms_pool *other = pool->process->pools; other; other = other->next)
+        if (other->device == pool->device && other->allocator->level == MS_LEVEL_POOL)
+            return pool->allocator->level == MS_LEVEL_SYSTEM;
+    return false;
+}
+
 /* A block that was allocated during a sleep is followed as if it were allocated now. */
 static void adopt(ms_block *block, void *context)
 {
     struct inefficiency *state = context;
     const ms_pool *pool = block->site->pool;
-    bool seen = !block->site->hidden && !process_watch(state, pool->process)->blind;
-    *block_watch(state, block->index) =
+    bool seen = !block->site->hidden && !process_watch(state, pool->process)->blind && !may_hold_segments(pool);
+*block_watch(state, block->index) =
         (struct block_watch){.position = seen ? state->position : 0};
     segments_learn(&state->segments, state->self,
                    &(ms_event){.pool = (ms_pool *)pool, .block = block});
@@ -279,7 +287,8 @@ static void wake_pool(struct inefficiency *state, const ms_pool *pool)
 static void wake(struct inefficiency *state, const ms_event *event)
 {
     set_asleep(state, false);
-    for (uint32_t index = 0; index < state->thread_count; index++)
+segments_free(&state->segments);
+for (uint32_t index = 0; index < state->thread_count; index++)
         thread_watch(state, index)->depth = 0;
     if (event->thread && event->thread->operation)
         on_call(state->self, state,

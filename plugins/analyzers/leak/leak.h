@@ -21,7 +21,9 @@ struct leak {
 
 struct leak_process {
     struct history *unexplained; /* resident bytes beyond the traced ones, by millisecond */
+    uint64_t start;              /* of that history */
     uint64_t last_sample;
+    const ms_pool *newest_pool;
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
     unsigned marks_met;

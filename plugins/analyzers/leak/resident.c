@@ -10,13 +10,30 @@
 #define SAMPLE_SHIFT 8         /* samples come about every 256 ms */
 #define MIN_GROWTH (16U << 20) /* less is the noise of stacks, code and allocators */
 
+/* Loading libraries takes memory too. It is over once all pools exist and warm-up has passed. */
+static bool is_setting_up(struct leak *leak, const ms_process *process)
+{
+    const ms_pool *newest = process->pools;
+    while (newest && newest->next)
+        newest = newest->next;
+    bool new_pool = newest != leak_process(leak, process)->newest_pool;
+    leak_process(leak, process)->newest_pool = newest;
+    const struct timeline *timeline = timeline_of(&leak->retention, process);
+    return new_pool || (timeline->stepped && timeline->completed < leak->retention.warmup_steps);
+}
+
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     if (!event->size || event->flags & MS_EVENT_HIDDEN)
         return;
     struct leak_process *process = leak_process(state, event->process);
-    process->last_sample = excess(event->time, event->process->begin_time) / MILLISECOND;
+    if (is_setting_up(state, event->process) || !process->start) {
+        free(process->unexplained);
+        process->unexplained = NULL;
+        process->start = event->time;
+    }
+    process->last_sample = (event->time - process->start) / MILLISECOND;
     uint64_t unexplained = excess(event->size, device_footprint(event->process, MS_CPU));
     history_add(&process->unexplained,
                 (struct level){process->last_sample, event->time, unexplained});

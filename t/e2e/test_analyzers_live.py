@@ -1,0 +1,56 @@
+"""The default pipeline on the simulated Ascend stack: its verdicts, live and replayed."""
+
+import pytest
+from harness import BUILD
+from workload import MIB
+
+SCRIPT = BUILD / "t/programs/acl_script"
+SMALL_DEVICE = {"ASCEND_SIM_CAPACITY": "1G"}
+TRAIN = "repeat {}; step; pool_malloc a 4M; at 1 pool_malloc kept {}; pool_free a; end"
+
+
+def verdicts(memscope, script, *options):
+    """Runs the script, and checks that its recording gives the same findings."""
+    live = memscope(*options, "--", SCRIPT, script, env=SMALL_DEVICE, status=None)
+    findings = live.summary["findings"]
+    assert memscope("replay", live.file("trace.pb.zst")).summary["findings"] == findings
+    return live
+
+
+def test_leak_with_steps(memscope):
+    (leak,) = verdicts(memscope, TRAIN.format(30, 3000)).findings("leak")
+    assert (leak["pool"], leak["blocks"], leak["details"]["bytes_per_step"]) == ("PTA", 30, 3072)
+    assert leak["details"]["steps_until_full"] == pytest.approx(1020 * MIB / 3072, rel=0.001)
+
+
+def test_leak_without_steps(memscope):
+    script = "repeat 400; malloc a 4M; at 1 malloc kept 4K; free a; sleep 1; end"
+    (leak,) = verdicts(memscope, script).findings("leak")
+    assert "site_1" in leak["message"]
+    assert leak["details"]["bytes_per_second"] <= 4096 * 1000
+
+
+@pytest.mark.parametrize(
+    ("script", "causes"),
+    [
+        (TRAIN.format(300, "30M"), ["leak"]),
+        ("rt_malloc h 700M 3; pool_malloc a 100M; pool_malloc b 400M", ["outside_pool"]),
+        ("pool_malloc a 700M; pool_malloc b 400M", ["exhausted"]),
+        ("malloc a 700M; malloc b 400M", ["exhausted"]),
+        (
+            "pool_malloc a 900M; pool_free a; pool_malloc a 440M; pool_malloc pin 20M; pool_free a;"
+            "pool_malloc b 600M",
+            ["fragmentation"],
+        ),
+        ("pool_malloc a 700M; pool_free a; pool_malloc b 800M", []),
+    ],
+)
+def test_oom(memscope, script, causes):
+    assert [oom["details"]["cause"] for oom in verdicts(memscope, script).findings("oom")] == causes
+
+
+def test_copies_are_accesses(memscope):
+    script = "at 1 malloc early 8M; malloc t 32M; fill t 1K; free t; fill early 1K"
+    run = verdicts(memscope, script, "--events=alloc,free,access")
+    (early,) = run.findings("early_allocation")
+    assert early["details"]["peak_saving_bytes"] == 8 * MIB
