@@ -44,5 +44,5 @@ void segments_forget(struct segments *segments, const ms_block *block)
 void segments_free(struct segments *segments)
 {
     ms_map_free(&segments->pools, NULL);
-memset(segments->known, 0, sizeof segments->known);
+    memset(segments->known, 0, sizeof segments->known);
 }

@@ -166,7 +166,8 @@ static void judge_alone(struct trial *trial, struct suspect *suspect)
     if (suspect->trend.shape == TREND_RISING || !record->life || !record->history ||
         record->has_segments)
         return;
-    struct trend trend = trend_of_history(record->history, timeline->shift, trial->rules, !timeline->stepped);
+    struct trend trend =
+        trend_of_history(record->history, timeline->shift, trial->rules, !timeline->stepped);
     if (trend.shape == TREND_RISING) {
         suspect->trend = trend;
         suspect->by_level = true;
@@ -418,8 +419,10 @@ static void set_slice_rules(struct trial *trial)
     if (!trial->verdicts.too_short)
         return;
     /* Only the unmistakable counts: a loop that frees as it goes, and gains again and again. */
-trial->rules.min_gains = timeline->ran_out ? 32 : 20;
-trial->rules.min_span = !churns || starting ? UINT64_MAX : timeline->ran_out ? slices * 3 / 4 : slices / 2;
+    trial->rules.min_gains = timeline->ran_out ? 32 : 20;
+    trial->rules.min_span = !churns || starting ? UINT64_MAX
+                            : timeline->ran_out ? slices * 3 / 4
+                                                : slices / 2;
 }
 
 static int by_importance(const void *left, const void *right)

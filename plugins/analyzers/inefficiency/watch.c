@@ -266,8 +266,9 @@ static void adopt(ms_block *block, void *context)
 {
     struct inefficiency *state = context;
     const ms_pool *pool = block->site->pool;
-    bool seen = !block->site->hidden && !process_watch(state, pool->process)->blind && !may_hold_segments(pool);
-*block_watch(state, block->index) =
+    bool seen = !block->site->hidden && !process_watch(state, pool->process)->blind &&
+                !may_hold_segments(pool);
+    *block_watch(state, block->index) =
         (struct block_watch){.position = seen ? state->position : 0};
     segments_learn(&state->segments, state->self,
                    &(ms_event){.pool = (ms_pool *)pool, .block = block});
@@ -287,8 +288,8 @@ static void wake_pool(struct inefficiency *state, const ms_pool *pool)
 static void wake(struct inefficiency *state, const ms_event *event)
 {
     set_asleep(state, false);
-segments_free(&state->segments);
-for (uint32_t index = 0; index < state->thread_count; index++)
+    segments_free(&state->segments);
+    for (uint32_t index = 0; index < state->thread_count; index++)
         thread_watch(state, index)->depth = 0;
     if (event->thread && event->thread->operation)
         on_call(state->self, state,

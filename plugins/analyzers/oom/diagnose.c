@@ -131,11 +131,13 @@ static char *blame_holders(const struct evidence *e)
     char *place = ms_site_text(e->holders.items->site);
     char *text = ms_format("%s is taken, the largest part (%s) by blocks %s", BYTES(e->footprint),
                            BYTES(e->holders.items->bytes), place);
-free(place);
-if (!e->shortfall || e->pool_free < e->shortfall) return text;
-char *longer = ms_format("%s, while %s caches %s unused", text, e->pool->allocator->name->text, BYTES(e->pool_free));
-free(text);
-return longer;
+    free(place);
+    if (!e->shortfall || e->pool_free < e->shortfall)
+        return text;
+    char *longer = ms_format("%s, while %s caches %s unused", text, e->pool->allocator->name->text,
+                             BYTES(e->pool_free));
+    free(text);
+    return longer;
 }
 
 /* Returns the explanation. Where several causes would do, the one with the most bytes wins. */
