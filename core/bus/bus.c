@@ -89,11 +89,6 @@ void ms_bus_unsubscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t
     }
 }
 
-bool ms_bus_has_subscriber(const struct ms_bus *bus, ms_kind kind)
-{
-    return bus->stale || bus->routes[kind][0]->handler;
-}
-
 void ms_bus_reroute(struct ms_bus *bus)
 {
     size_t length = bus->subscription_count + 1;

@@ -47,7 +47,11 @@ void ms_bus_subscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t k
 /* A NULL handler stands for all of the seat's. */
 void ms_bus_unsubscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t kinds,
                         ms_handler *handler);
-bool ms_bus_has_subscriber(const struct ms_bus *bus, ms_kind kind);
+
+static inline bool ms_bus_has_subscriber(const struct ms_bus *bus, ms_kind kind)
+{
+    return bus->stale || bus->routes[kind][0]->handler;
+}
 
 void ms_bus_reroute(struct ms_bus *bus);
 

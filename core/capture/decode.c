@@ -5,8 +5,7 @@
 #include <stdlib.h>
 
 /* What only the host may say. */
-#define FORBIDDEN_KINDS                                                                            \
-    (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH))
+#define FORBIDDEN_KINDS (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_HOST_KINDS)
 #define FORBIDDEN_FLAGS (MS_EVENT_DERIVED | MS_EVENT_RESTATED)
 
 static inline const ms_allocator *allocator_of(struct ms_collector *collector, ms_key key)

@@ -71,7 +71,7 @@ static bool apply(struct ms_host *host, ms_event *event)
     case MS_CONTENT:
         return ms_ledger_attach_block(host, event);
     case MS_LABEL:
-        return event->block && event->flags & MS_EVENT_DERIVED ? true : note_label(host, event);
+        return note_label(host, event);
     case MS_OOM:
         return !event->allocator || ms_ledger_attach_pool(host, event);
     case MS_POOL_SIZE:
@@ -194,7 +194,7 @@ void ms_publish(ms_instance *self, ms_event *event)
         event->process = event->thread->process;
     if (self->stage && self->stage->plugin->role != MS_SOURCE)
         event->flags |= MS_EVENT_DERIVED;
-    else
+    else if (event->kind != MS_RELABELED)
         event->block = NULL, event->pool = NULL;
     if (!is_deliverable(event))
         return;
@@ -212,30 +212,17 @@ void ms_publish(ms_instance *self, ms_event *event)
     free(mended);
 }
 
-/* An event costs far more than a label, and some analyzers label every block. */
-static bool others_await_labels(const ms_instance *self)
-{
-    const struct ms_bus *bus = &self->host->bus;
-    if (bus->stale || !bus->routes[MS_LABEL][0])
-        return ms_bus_has_subscriber(bus, MS_LABEL);
-    for (const struct ms_call *call = bus->routes[MS_LABEL][0]; call->handler; call++) {
-        const struct ms_stage *stage = call->self->stage;
-        if (call->self != self && !(stage && stage->plugin->flags & MS_PLUGIN_READS_BLOCK_LABELS))
-            return true;
-    }
-    return false;
-}
-
 void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels)
 {
     const ms_label *merged = ms_labels_merge(self, block->labels, labels);
     if (merged == block->labels)
         return;
     block->labels = merged;
-    if (!others_await_labels(self))
+    if (!ms_bus_has_subscriber(&self->host->bus, MS_RELABELED))
         return;
     ms_pool *pool = block->site->pool;
-    ms_publish(self, &(ms_event){.kind = MS_LABEL,
+    ms_publish(self, &(ms_event){.kind = MS_RELABELED,
+                                 .flags = MS_EVENT_DERIVED,
                                  .device = pool->device,
                                  .process = pool->process,
                                  .pool = pool,

@@ -46,6 +46,13 @@ const ms_name *ms_name_of_key(ms_instance *self, uint64_t key)
     return ms_map_get(&self->host->interned.probe_names, key);
 }
 
+struct label_node {
+    ms_label public;
+    /* The last merge of this list into another. Analyzers repeat the same one for each block. */
+    const ms_label *merged_into;
+    const ms_label *merged;
+};
+
 static const ms_label *prepend_label(ms_map *labels, const ms_label *next, const ms_name *key,
                                      const ms_name *value)
 {
@@ -53,17 +60,16 @@ static const ms_label *prepend_label(ms_map *labels, const ms_label *next, const
     for (const ms_label *label; (label = ms_map_get(labels, hash)); hash++)
         if (label->key == key && label->value == value && label->next == next)
             return label;
-    ms_label *label = ms_alloc(1, sizeof *label);
+    ms_label *label = ms_alloc(1, sizeof(struct label_node));
     *label = (ms_label){key, value, next, (uint32_t)labels->count + 1};
     ms_map_put(labels, hash, label);
     return label;
 }
 
-/* The key is in the list. */
 static const ms_label *without_key(ms_map *labels, const ms_label *list, const ms_name *key)
 {
-    if (list->key == key)
-        return list->next;
+    if (!list || list->key == key)
+        return list ? list->next : NULL;
     return prepend_label(labels, without_key(labels, list->next, key), list->key, list->value);
 }
 
@@ -81,8 +87,13 @@ const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const
 {
     if (!labels || !added)
         return labels ? labels : added;
-    return ms_label_with(self, ms_labels_merge(self, labels, added->next), added->key,
-                         added->value);
+    struct label_node *node = (struct label_node *)added;
+    if (node->merged_into != labels) {
+        node->merged = ms_label_with(self, ms_labels_merge(self, labels, added->next), added->key,
+                                     added->value);
+        node->merged_into = labels;
+    }
+    return node->merged;
 }
 
 const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)

@@ -245,11 +245,6 @@ static void write_shown(dump *d, const ms_event *event)
         dump_live_blocks(d, event);
         write_row(d, &forms[MS_PROCESS_END], event);
         break;
-    case MS_LABEL:
-        /* What analyzers add shows on the rows of the block. */
-        if (!(event->flags & MS_EVENT_DERIVED))
-            write_row(d, &forms[MS_LABEL], event);
-        break;
     default:
         if (event->kind < MS_KIND_COUNT && forms[event->kind].event)
             write_row(d, &forms[event->kind], event);

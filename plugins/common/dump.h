@@ -6,6 +6,9 @@
 #include "spool.h"
 #include "text_cache.h"
 
+/* What analyzers label shows on the rows of the block. */
+#define DUMP_KINDS (MS_ALL_KINDS & ~MS_KIND(MS_RELABELED))
+
 typedef enum dump_dialect {
     DUMP_CSV,
     /* Each record is a dump_record byte, then cells that end in NUL. Attr is JSON. */

@@ -50,8 +50,6 @@ typedef struct ms_option {
 enum ms_plugin_flag {
     /* A sink that wants MS_EVENT_HIDDEN events too. Analyzers and sources always get them. */
     MS_PLUGIN_SEES_HIDDEN = 1 << 0,
-    /* Reads what analyzers label off the block, so no MS_LABEL need be made for its sake. */
-    MS_PLUGIN_READS_BLOCK_LABELS = 1 << 1,
 };
 
 /* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
@@ -102,6 +100,8 @@ typedef struct ms_plugin {
 
 #define MS_KIND(kind) (UINT64_C(1) << (kind))
 #define MS_ALL_KINDS UINT64_MAX /* includes kinds that later releases add */
+/* No source sends these, and no recording holds them. */
+#define MS_HOST_KINDS (MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH) | MS_KIND(MS_RELABELED))
 
 typedef void ms_handler(ms_instance *self, void *state, const ms_event *event);
 
@@ -122,7 +122,7 @@ MS_API void ms_publish(ms_instance *self, ms_event *event);
 /* Copies a finding into the summary, and publishes it as MS_FINDING. */
 MS_API void ms_report(ms_instance *self, const ms_finding *finding);
 
-/* Adds labels to a block at once, replacing equal keys, and tells others by MS_LABEL. */
+/* Adds labels to a block at once, replacing equal keys, and publishes MS_RELABELED. */
 MS_API void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels);
 
 /* Tells the user what was not seen or could not be judged. `process` may be NULL. */

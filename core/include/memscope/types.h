@@ -52,6 +52,7 @@ typedef enum ms_kind {
     MS_LOSS = 31,          /* size (events, 0 if unknown), text: the capture is incomplete */
     MS_FINDING = 32,       /* finding; process optional */
     MS_FLUSH = 33,         /* write out what is buffered; twice a second while live; no process */
+    MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
     MS_KIND_COUNT
 } ms_kind;
 

@@ -39,7 +39,7 @@ static void open_csv(ms_instance *self, void *state)
         return;
     write_header(&sink->rows.out, dump_columns, DUMP_COLUMNS);
     write_header(&sink->findings, dump_finding_columns, DUMP_FINDING_COLUMNS);
-    ms_subscribe(self, MS_ALL_KINDS, on_event);
+    ms_subscribe(self, DUMP_KINDS, on_event);
 }
 
 static void close_csv(ms_instance *self, void *state)
@@ -51,5 +51,4 @@ static void close_csv(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "csv", .help = "every event in msMemScope's twelve columns, and findings.csv",
-          .role = MS_SINK, .flags = MS_PLUGIN_READS_BLOCK_LABELS, .state_size = sizeof(csv),
-          .open = open_csv, .close = close_csv);
+          .role = MS_SINK, .state_size = sizeof(csv), .open = open_csv, .close = close_csv);

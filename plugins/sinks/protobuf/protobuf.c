@@ -127,8 +127,7 @@ static void open_recording(ms_instance *self, void *state)
         return;
     recorder->encoder = encoder_new(cap ? cap / BATCHES_IN_CAP : UINT64_MAX);
     recorder->writer = writer_open(fd, recorder->path, (int)recorder->level);
-    ms_subscribe(self, MS_ALL_KINDS & ~(MS_KIND(MS_FLUSH) | MS_KIND(MS_FINDING)),
-                 cap ? on_event_under_cap : on_event);
+    ms_subscribe(self, MS_ALL_KINDS & ~MS_HOST_KINDS, cap ? on_event_under_cap : on_event);
     ms_subscribe(self, MS_KIND(MS_FLUSH), on_flush);
     check(recorder, writer_progress(recorder->writer, false).error);
 }
@@ -156,6 +155,5 @@ static const ms_option options[] = {
 };
 
 MS_PLUGIN(.name = "protobuf", .help = "the lossless recording that replay and compare read",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_READS_BLOCK_LABELS,
-          .state_size = sizeof(struct recorder), .options = options, .open = open_recording,
-          .close = close_recording);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct recorder),
+          .options = options, .open = open_recording, .close = close_recording);

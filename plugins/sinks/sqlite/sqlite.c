@@ -223,7 +223,7 @@ static void open_database(ms_instance *self, void *state)
         return;
     spool_divert(&db->rows.out, store_batch, db, BATCH_BYTES);
     if (create_database(db))
-        ms_subscribe(self, MS_ALL_KINDS, on_event);
+        ms_subscribe(self, DUMP_KINDS, on_event);
     else
         ms_fail(self, "cannot write %s: %s", db->rows.out.path, keep_error(db));
 }
@@ -248,5 +248,5 @@ static void close_database(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "sqlite", .help = "the database that MindStudio Insight's memory view opens",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_READS_BLOCK_LABELS,
-          .state_size = sizeof(database), .open = open_database, .close = close_database);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(database),
+          .open = open_database, .close = close_database);

@@ -166,7 +166,7 @@ static void play_event(struct recording *recording)
 static struct form form_of(struct dictionary *all, const Memscope__Form *message)
 {
     uint32_t kind = (uint32_t)message->kind;
-    bool known = kind < MS_KIND_COUNT && kind != MS_FINDING && kind != MS_FLUSH;
+    bool known = kind < MS_KIND_COUNT && !(MS_KIND(kind) & MS_HOST_KINDS);
     struct form form = {
         .event = {.kind = known ? (uint16_t)kind : MS_KIND_COUNT,
                   .flags = (uint16_t)message->flags & ~MS_EVENT_DERIVED,
