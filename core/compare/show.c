@@ -132,7 +132,7 @@ static const char *const level_names[MS_CALL_LEVELS] = {"operator", "kernel"};
 /* A line of an alignment. */
 struct line {
     const char *name;
-    const struct ms_sequence *sequence[MS_SIDES];
+    uint32_t pid[MS_SIDES];
     size_t position[MS_SIDES]; /* from 1; 0 on a side that lacks it */
     struct ms_call_figures figures[MS_SIDES];
 };
@@ -168,7 +168,7 @@ static void write_line(const struct alignment *alignment, const struct line *lin
     put_cell(alignment->file, line->name, ',');
     for (int side = 0; side < MS_SIDES; side++) {
         if (line->position[side])
-            fprintf(alignment->file, "%u,%zu,%" PRIu64 ",%" PRIu64 ",", line->sequence[side]->pid,
+            fprintf(alignment->file, "%u,%zu,%" PRIu64 ",%" PRIu64 ",", line->pid[side],
                     line->position[side], line->figures[side].allocated,
                     line->figures[side].in_use);
         else
@@ -188,10 +188,11 @@ static void align_pair(struct alignment *alignment, const struct ms_sequence *co
     uint8_t *pairings = ms_align(calls[MS_BASE]->names, calls[MS_BASE]->count,
                                  calls[MS_OTHER]->names, calls[MS_OTHER]->count, &count);
     for (size_t i = 0; i < count; i++) {
-        struct line line = {.sequence = {pair[MS_BASE], pair[MS_OTHER]}};
+        struct line line = {.name = ""};
         for (int side = 0; side < MS_SIDES; side++) {
-            if (pairings[i] == (side == MS_BASE ? MS_IN_OTHER : MS_IN_BASE))
+            if (!pair[side] || pairings[i] == (side == MS_BASE ? MS_IN_OTHER : MS_IN_BASE))
                 continue;
+            line.pid[side] = pair[side]->pid;
             line.name = alignment->comparison->call_names[calls[side]->names[taken[side]]];
             line.figures[side] = calls[side]->figures[taken[side]];
             line.position[side] = ++taken[side];

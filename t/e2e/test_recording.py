@@ -326,3 +326,27 @@ def test_a_file_named_twice_is_read_once(memscope, tmp_path):
     shutil.copy(CASES / "format-1.pb.zst", tmp_path / "训练 1.pb.zst")
     (tmp_path / "link").symlink_to("训练 1.pb.zst")
     assert len(memscope("replay", "link", "训练 1.pb.zst", ".").summary["processes"]) == 3
+
+
+@pytest.mark.parametrize("length", [0, 2, 15])
+def test_a_rank_that_wrote_next_to_nothing_does_not_stop_the_rest(memscope, tmp_path, length):
+    whole = (CASES / "format-1.pb.zst").read_bytes()
+    (tmp_path / "0.pb.zst").write_bytes(whole)
+    (tmp_path / "1.pb.zst").write_bytes(whole[:length])
+    run = memscope("replay", ".", status=125)
+    assert re.search(r"1.pb.zst, byte \d+: the recording is cut", notices(run))
+    assert len(run.summary["processes"]) == 3
+
+
+def test_more_ranks_than_the_usual_limit_on_open_files(memscope, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 256))
+
+    for rank in range(50):
+        shutil.copy(CASES / "format-1.pb.zst", tmp_path / f"{rank}.pb.zst")
+    assert len(memscope("replay", ".", preexec_fn=limit).summary["processes"]) == 150
+
+
+def test_a_pipe_is_read(memscope):
+    with subprocess.Popen(["cat", CASES / "format-1.pb.zst"], stdout=subprocess.PIPE) as cat:
+        assert len(memscope("replay", "/dev/stdin", stdin=cat.stdout).summary["processes"]) == 3

@@ -118,12 +118,13 @@ static struct cell quoted_cell(struct scan *scan)
         scan->room = mempcpy(scan->room, at, (size_t)(quote - at));
         at = quote + 1;
         scan->at = past_spaces(scan, at);
-        if (!scan->raw && at < scan->end && *at == '"')
-            at++;
-        else if (ends_cell(scan, scan->at))
+        bool doubled = !scan->raw && at < scan->end && *at == '"';
+        if (!doubled && ends_cell(scan, scan->at))
             break;
-        else if ((scan->stray = !scan->raw))
+        scan->stray = !doubled && !scan->raw;
+        if (scan->stray)
             break;
+        at += doubled;
         *scan->room++ = '"';
     }
     return cell_between(start, scan->room);

@@ -80,7 +80,7 @@ static void begin_range(struct job *job, struct process *process, ms_event *even
 {
     process->ranges_begun++;
     struct open_range range = {event->id ? event->id : process->ranges_begun, tid};
-    if (!strcmp(event->text, STEP_RANGE) && counts_steps(process, STEPS_BY_RANGE))
+    if (event->text && !strcmp(event->text, STEP_RANGE) && counts_steps(process, STEPS_BY_RANGE))
         range.step = ++process->steps_begun;
     process->ranges =
         ms_grow(process->ranges, &process->range_capacity, process->range_count + 1, sizeof range);

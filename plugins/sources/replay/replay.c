@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define SQLITE_MAGIC "SQLite format 3"
@@ -19,6 +20,27 @@ struct replay {
     size_t input_count;
 };
 
+/* Reads the first bytes of a file or pipe, and leaves them to be read again. */
+static ssize_t peek(int fd, char *bytes, size_t count)
+{
+    int copy[2];
+    ssize_t length = pread(fd, bytes, count, 0);
+    if (length >= 0 || pipe2(copy, O_CLOEXEC))
+        return length;
+    length = tee(fd, copy[1], count, 0) > 0 ? read(copy[0], bytes, count) : 0;
+    close(copy[0]);
+    close(copy[1]);
+    return length;
+}
+
+/* Every rank's recording stays open while they are merged. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static bool open_file(ms_instance *self, struct replay *replay, size_t index)
 {
     const char *path = replay->files.items[index].path;
@@ -28,8 +50,10 @@ static bool open_file(ms_instance *self, struct replay *replay, size_t index)
         return false;
     }
     char magic[sizeof SQLITE_MAGIC] = {0};
-    bool seekable = pread(fd, magic, sizeof magic, 0) >= 0;
-    if (!memcmp(magic, ZSTD_MAGIC, strlen(ZSTD_MAGIC))) {
+    ssize_t length = peek(fd, magic, sizeof magic);
+    /* A rank that died at once, or met a full disk, leaves a recording with next to nothing. */
+    bool stub = length < (ssize_t)strlen(ZSTD_MAGIC) && !fnmatch("*.pb.zst", path, 0);
+    if (stub || !memcmp(magic, ZSTD_MAGIC, strlen(ZSTD_MAGIC))) {
         struct input *input = recording_open(self, fd, path);
         if (input)
             replay->inputs[replay->input_count++] = input;
@@ -38,8 +62,8 @@ static bool open_file(ms_instance *self, struct replay *replay, size_t index)
 
     struct dump *dump = &replay->dumps[index];
     *dump = (struct dump){.self = self, .path = path};
-    bool loaded = seekable && !memcmp(magic, SQLITE_MAGIC, sizeof magic) ? sqlite_load(dump)
-                                                                         : csv_load(dump, fd);
+    bool loaded =
+        !memcmp(magic, SQLITE_MAGIC, sizeof magic) ? sqlite_load(dump) : csv_load(dump, fd);
     close(fd);
     dump_sort(dump);
     return loaded;
@@ -145,6 +169,7 @@ static void read_files(ms_instance *self, void *state)
     for (size_t i = 0; i < paths.count; i++)
         if (!files_add(self, &replay->files, paths.items[i]))
             return;
+    allow_many_files();
     replay->dumps = ms_alloc(replay->files.count + 1, sizeof *replay->dumps);
     replay->inputs = ms_alloc(replay->files.count + 1, sizeof(struct input *));
     for (size_t i = 0; i < replay->files.count; i++)

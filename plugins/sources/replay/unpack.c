@@ -11,6 +11,7 @@
 
 #define MAX_BATCH_BYTES (32 << 20)
 #define MAX_UNPACKED_BYTES (256 << 20)
+#define HEADER_BYTES 32
 #define READ_BYTES (64 << 10)
 #define CHUNK_BYTES (4 << 20)
 
@@ -173,9 +174,14 @@ char *unpacker_check(struct unpacker *unpacker)
     bool named = take_field(unpacker, &tag, &value) && tag == BYTES_TAG(FIELD_MAGIC) &&
                  value == strlen(RECORDING_MAGIC) &&
                  !memcmp(unpacker->message, RECORDING_MAGIC, value);
-    if (!named || !take_field(unpacker, &tag, &value) || tag != FIELD_FORMAT << 3 || !value)
+    bool versioned = named && take_field(unpacker, &tag, &value) && tag == FIELD_FORMAT << 3;
+    bool cut_in_header =
+        !unpacker->bytes_read || (unpacker->in_frame && unpacker->bytes_read < HEADER_BYTES);
+    if (!versioned && cut_in_header)
+        return NULL;
+    if (!versioned || !value)
         return ms_format("is compressed with zstd, but does not start as a recording does: it is "
-                         "of another kind, or cut or damaged in its first bytes");
+                         "of another kind, or damaged in its first bytes");
     if (value > RECORDING_FORMAT)
         return ms_format("is a recording of format %" PRIu64
                          ", but this memscope reads up to format %d: use a newer release",
