@@ -12,6 +12,7 @@ include plugins/sinks/sqlite/local.mk
 include plugins/sources/acl/local.mk
 include plugins/sources/ascend/local.mk
 include plugins/sources/atb/local.mk
+include plugins/sources/driver/local.mk
 include plugins/sources/heap/local.mk
 include plugins/sources/mstx/local.mk
 include plugins/sources/replay/local.mk

@@ -44,6 +44,9 @@ static ms_refusal add_gate(struct ms_pipeline *pipeline, const struct ms_node *w
 
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline)
 {
+    for (size_t i = 0; i < pipeline->stage_count && !pipeline->settings.level_given; i++)
+        if (pipeline->stages[i]->plugin->flags & MS_PLUGIN_WANTS_KERNELS)
+            pipeline->settings.levels |= MS_LEVELS_KERNEL;
     if (!pipeline->gates)
         return NULL;
     struct ms_node *words;

@@ -50,6 +50,8 @@ typedef struct ms_option {
 enum ms_plugin_flag {
     /* A sink that wants MS_EVENT_HIDDEN events too. Analyzers and sources always get them. */
     MS_PLUGIN_SEES_HIDDEN = 1 << 0,
+    /* Works on kernels alone, so listing it adds `kernel` to a `level` that the user left out. */
+    MS_PLUGIN_WANTS_KERNELS = 1 << 1,
 };
 
 /* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
