@@ -63,3 +63,9 @@ t_unit_align_SOURCES = t/unit/align.c t/unit/unit.h
 t_unit_align_CPPFLAGS = $(UNIT_CPPFLAGS)
 t_unit_align_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_align_LDADD = $(UNIT_LIBS)
+
+UNIT_TESTS += t/unit/task_log
+t_unit_task_log_SOURCES = t/unit/task_log.c t/unit/unit.h $(DRIVER_JOIN_FILES)
+t_unit_task_log_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
+t_unit_task_log_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_task_log_LDADD = $(UNIT_LIBS)

@@ -79,7 +79,7 @@ ms_refusal ms_pipeline_set(struct ms_pipeline *pipeline, const struct ms_node *n
 
 ms_refusal ms_pipeline_set_output(struct ms_pipeline *pipeline, const struct ms_node *folder);
 
-/* Once the stages are final: turns `gates` into `fail_on` and `peak_budget`. */
+/* Once the stages are final: sets the level they imply, `fail_on` and `peak_budget`. */
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline);
 
 /* Writes YAML that reads back as the same pipeline. */

@@ -15,6 +15,11 @@ MIB = 1 << 20
 EVERYTHING = ("--events", "alloc,free,launch,access", "--level", "op,kernel")
 
 simulated = pytest.mark.skipif(REAL, reason="needs the simulator")
+KERNEL = os.environ.get("ACL_SCRIPT_KERNEL", "MatMul")
+needs_kernel = pytest.mark.skipif(
+    REAL and "ACL_SCRIPT_KERNELS" not in os.environ,
+    reason="set ACL_SCRIPT_KERNELS to a kernel binary and ACL_SCRIPT_KERNEL to a name in it",
+)
 each_layout = pytest.mark.parametrize(
     "layout", [pytest.param({}, id="current"), pytest.param(OLD_LAYOUT, id="8.5", marks=simulated)]
 )

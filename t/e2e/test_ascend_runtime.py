@@ -1,15 +1,9 @@
 """The runtime source: kernel launches."""
 
-import os
-
 import pytest
-from ascend import REAL, each_layout, printed, rows, simulated
+from ascend import KERNEL, each_layout, needs_kernel, printed, rows, simulated
 
-KERNEL = os.environ.get("ACL_SCRIPT_KERNEL", "MatMul")
-pytestmark = pytest.mark.skipif(
-    REAL and "ACL_SCRIPT_KERNELS" not in os.environ,
-    reason="set ACL_SCRIPT_KERNELS to a kernel binary and ACL_SCRIPT_KERNEL to a name in it",
-)
+pytestmark = needs_kernel
 
 
 def launches(acl_script, commands, **keywords):

@@ -159,8 +159,13 @@ static int dispatch(char **words)
 {
     static const struct command own[] = {
         {"at", 2, at_site}, {"try", 1, try}, {"join", 0, join}, {NULL}};
-    static const struct command *const tables[] = {memory_commands,  mstx_commands, device_commands,
-                                                   process_commands, own,           NULL};
+    static const struct command *const tables[] = {memory_commands,
+                                                   mstx_commands,
+                                                   device_commands,
+                                                   process_commands,
+                                                   profiling_commands,
+                                                   own,
+                                                   NULL};
     for (const struct command *const *table = tables; *table; table++) {
         for (const struct command *command = *table; command->name; command++) {
             if (strcmp(command->name, words[0]) != 0)

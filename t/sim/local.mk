@@ -8,6 +8,7 @@ SIM_LINK_FLAGS = -shared -Wl,-soname,$(@F),--enable-new-dtags,-rpath,'$$ORIGIN:$
 SIM_PROGRAM_FLAGS = -Wl,-z,lazy,--enable-new-dtags,-rpath,'$$ORIGIN/../sim/lib64'
 
 SIM_HAL = t/sim/lib64/libascend_hal.so
+SIM_PROFAPI = t/sim/lib64/libprofapi.so
 SIM_BACKEND = t/sim/lib64/libruntime_v100.so
 SIM_RUNTIME = t/sim/lib64/libruntime.so
 SIM_ACL = t/sim/lib64/libascendcl.so
@@ -19,10 +20,18 @@ SIM_IMPL_SOURCES = t/sim/acl/device.c t/sim/acl/memory.c t/sim/acl/virtual.c
 
 check_PROGRAMS += t/sim/lib64/libascend_hal.so
 t_sim_lib64_libascend_hal_so_SOURCES = t/sim/include/sim/hal.h t/sim/hal/memory.h \
-	t/sim/hal/capacity.c t/sim/hal/memory.c t/sim/hal/virtual.c
+	t/sim/include/sim/profiling.h t/sim/hal/capacity.c t/sim/hal/channel.c \
+	t/sim/hal/memory.c t/sim/hal/virtual.c
 t_sim_lib64_libascend_hal_so_CPPFLAGS = $(SIM_CPPFLAGS)
 t_sim_lib64_libascend_hal_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_lib64_libascend_hal_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
+
+check_PROGRAMS += t/sim/lib64/libprofapi.so
+t_sim_lib64_libprofapi_so_SOURCES = t/sim/profapi/profapi.c
+t_sim_lib64_libprofapi_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libprofapi_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_lib64_libprofapi_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_lib64_libprofapi_so_LDADD = $(SIM_HAL)
 
 check_PROGRAMS += t/sim/lib64/libruntime_v100.so
 t_sim_lib64_libruntime_v100_so_SOURCES = t/sim/runtime/backend.c
@@ -36,7 +45,7 @@ t_sim_lib64_libruntime_so_SOURCES = $(SIM_RT_SOURCES) $(SIM_IMPL_SOURCES)
 t_sim_lib64_libruntime_so_CPPFLAGS = $(SIM_CPPFLAGS)
 t_sim_lib64_libruntime_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_lib64_libruntime_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
-t_sim_lib64_libruntime_so_LDADD = $(SIM_BACKEND) $(SIM_HAL)
+t_sim_lib64_libruntime_so_LDADD = $(SIM_BACKEND) $(SIM_PROFAPI) $(SIM_HAL)
 
 check_PROGRAMS += t/sim/lib64/libacl_rt.so
 t_sim_lib64_libacl_rt_so_SOURCES = t/sim/include/sim/acl.h t/sim/acl/forward.c
@@ -68,12 +77,19 @@ t_sim_lib64_libtorch_npu_so_LDFLAGS = $(SIM_LINK_FLAGS)
 t_sim_lib64_libtorch_npu_so_LDADD = $(SIM_ACL) $(SIM_MSTX)
 
 # The layout of CANN 8.5 to 9.1, where one call crosses several hooked layers.
+check_PROGRAMS += t/sim/cann85/libprofapi.so
+t_sim_cann85_libprofapi_so_SOURCES = t/sim/profapi/profapi.c
+t_sim_cann85_libprofapi_so_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_CANN_85
+t_sim_cann85_libprofapi_so_CFLAGS = $(SIM_CFLAGS)
+t_sim_cann85_libprofapi_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_cann85_libprofapi_so_LDADD = $(SIM_HAL)
+
 check_PROGRAMS += t/sim/cann85/libruntime.so
 t_sim_cann85_libruntime_so_SOURCES = $(SIM_RT_SOURCES)
 t_sim_cann85_libruntime_so_CPPFLAGS = $(SIM_CPPFLAGS)
 t_sim_cann85_libruntime_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_cann85_libruntime_so_LDFLAGS = $(SIM_LINK_FLAGS)
-t_sim_cann85_libruntime_so_LDADD = $(SIM_BACKEND) $(SIM_HAL)
+t_sim_cann85_libruntime_so_LDADD = $(SIM_BACKEND) t/sim/cann85/libprofapi.so $(SIM_HAL)
 
 check_PROGRAMS += t/sim/cann85/libacl_rt_impl.so
 t_sim_cann85_libacl_rt_impl_so_SOURCES = $(SIM_IMPL_SOURCES)
@@ -92,11 +108,12 @@ t_sim_cann85_libascendcl_so_LDADD = t/sim/cann85/libacl_rt_impl.so
 check_PROGRAMS += t/programs/acl_script
 t_programs_acl_script_SOURCES = t/programs/acl_script.c t/programs/script/script.h \
 	t/programs/script/device.c t/programs/script/memory.c t/programs/script/mstx.c \
-	t/programs/script/process.c
+	t/programs/script/process.c t/programs/script/profiling.c
 t_programs_acl_script_CPPFLAGS = $(SIM_CPPFLAGS)
 t_programs_acl_script_CFLAGS = $(SIM_CFLAGS)
 t_programs_acl_script_LDFLAGS = $(SIM_PROGRAM_FLAGS)
-t_programs_acl_script_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL) $(SIM_RUNTIME) $(SIM_HAL) -ldl
+t_programs_acl_script_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL) $(SIM_RUNTIME) \
+	$(SIM_PROFAPI) $(SIM_HAL) -ldl
 
 check_PROGRAMS += t/programs/demo_train
 t_programs_demo_train_CPPFLAGS = $(SIM_CPPFLAGS)

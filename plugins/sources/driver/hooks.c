@@ -29,7 +29,7 @@ struct command {
 
 _Static_assert(sizeof(struct command) == 5424, "the runtime takes no other size");
 
-int MsprofRegisterProfileCallback(int32_t type, void *callback, uint32_t size);
+MS_API int MsprofRegisterProfileCallback(int32_t type, void *callback, uint32_t size);
 int profRegCtrlCallback(void *callback);
 int profSetProfCommand(struct command *command, uint32_t size);
 
@@ -174,6 +174,8 @@ static const char *obstacle(void)
     void *mspti = dlopen("libmspti.so", RTLD_LAZY | RTLD_NOLOAD);
     if (mspti)
         dlclose(mspti);
+    else
+        dlerror();
     return mspti ? "the program has loaded mspti" : NULL;
 }
 
@@ -216,14 +218,28 @@ ASCEND_EXPORT(MsprofNotifySetDevice, (uint32_t chip, uint32_t device, bool opene
     return result;
 }
 
-/* Beneath aclprofInit(), by which torch_npu's profiler and others begin. */
-ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
+static void give_way(void)
 {
     int saved_errno = errno;
     ms_probe_mute();
     stand_down("the program has started a profiler of its own");
     ms_probe_unmute();
     errno = saved_errno;
+}
+
+/* Beneath aclprofInit(), by which torch_npu's profiler and others begin. */
+ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
+{
+    give_way();
     typeof(ProfAclInit) *real = ASCEND_REAL(ProfAclInit, IN_PROFAPI);
     return real ? real(type, path, length) : ACL_NOT_SUPPORTED;
+}
+
+/* Only tools call this, and each callback has one slot. */
+int MsprofRegisterProfileCallback(int32_t type, void *callback, uint32_t size)
+{
+    give_way();
+    typeof(MsprofRegisterProfileCallback) *real =
+        ASCEND_REAL(MsprofRegisterProfileCallback, IN_PROFAPI);
+    return real ? real(type, callback, size) : ACL_NOT_SUPPORTED;
 }

@@ -16,7 +16,7 @@ struct command {
 
 /* Each table ends with a NULL name. */
 extern const struct command device_commands[], memory_commands[], mstx_commands[],
-    process_commands[];
+    process_commands[], profiling_commands[];
 
 /* A variable holds an address or handle, and a size. A new thread starts with a copy of all. */
 struct value {

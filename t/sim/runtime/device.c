@@ -94,16 +94,19 @@ int rtSetDevice(int32_t device)
     int error = sim_logical_device(device, &logical);
     if (!error)
         error = take_own_memory(logical);
-    if (!error)
-        current = device;
-    return error;
+    if (error)
+        return error;
+    current = device;
+    return MsprofNotifySetDevice(0, logical, true);
 }
 
 int rtDeviceReset(int32_t device)
 {
     if (current == device)
         current = -1;
-    return ACL_SUCCESS;
+    uint32_t logical;
+    int error = sim_logical_device(device, &logical);
+    return error ? error : MsprofNotifySetDevice(0, logical, false);
 }
 
 int rtGetDevice(int32_t *device)

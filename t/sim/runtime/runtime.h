@@ -4,12 +4,14 @@
 #define SIM_RUNTIME_H
 
 #include <sim/hal.h>
+#include <sim/profiling.h>
 #include <sim/rt.h>
 
 struct stream {
     uint32_t device; /* logical */
     int32_t id;
     uint32_t next_task;
+    struct graph *capturing; /* or NULL */
 };
 
 /* Records `error` as the thread's last, and returns it. */

@@ -5,6 +5,15 @@
 #include <stdlib.h>
 
 #define TASK_IDS 65535
+#define MAX_GRAPH_TASKS 64
+
+/* Its tasks lie on a stream of its own, and are reported when it first runs. */
+struct graph {
+    struct stream stream;
+    struct sim_task tasks[MAX_GRAPH_TASKS];
+    size_t count;
+    bool reported;
+};
 
 static struct stream default_streams[SIM_MAX_DEVICES];
 static int32_t created;
@@ -45,7 +54,11 @@ int rtStreamDestroy(void *stream)
 
 int rtStreamSynchronize(void *stream)
 {
-    return stream_of(stream) ? ACL_SUCCESS : ACL_ERROR_RT_CONTEXT_NULL;
+    const struct stream *found = stream_of(stream);
+    if (!found)
+        return ACL_ERROR_RT_CONTEXT_NULL;
+    sim_device_wait(found->device);
+    return ACL_SUCCESS;
 }
 
 int rtGetStreamId(void *stream, int32_t *id)
@@ -64,12 +77,69 @@ int rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream)
     return ACL_SUCCESS;
 }
 
+static struct sim_task next_task(struct stream *stream, uint32_t type, const char *name)
+{
+    static uint32_t serial = 100000;
+    uint32_t count = __atomic_fetch_add(&stream->next_task, 1, __ATOMIC_RELAXED);
+    last_task = count % TASK_IDS;
+    last_stream = stream->id;
+    uint32_t id = sim_chip() == 15 ? __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED)
+                                   : count / TASK_IDS << 16 | last_task;
+    return (struct sim_task){stream->device, stream->id, id, type, name};
+}
+
+static void submit(struct stream *stream, uint32_t type, const char *name)
+{
+    struct sim_task task = next_task(stream, type, name);
+    sim_report_task(&task, false);
+    sim_device_run(&task);
+}
+
 int submit_kernel(void *stream_handle, const char *name)
 {
     struct stream *stream = stream_of(stream_handle);
     if (!stream)
         return ACL_ERROR_RT_CONTEXT_NULL;
-    last_task = __atomic_fetch_add(&stream->next_task, 1, __ATOMIC_RELAXED) % TASK_IDS;
-    last_stream = stream->id;
+    struct graph *graph = stream->capturing;
+    if (!graph)
+        submit(stream, TASK_KERNEL, name);
+    else if (graph->count < MAX_GRAPH_TASKS)
+        graph->tasks[graph->count++] = next_task(&graph->stream, TASK_KERNEL, name);
+    else
+        return fail(ACL_ERROR_RT_PARAM_INVALID);
+    return ACL_SUCCESS;
+}
+
+int rtStreamBeginCapture(void *handle, int mode)
+{
+    struct stream *stream = handle;
+    stream->capturing = calloc(1, sizeof(struct graph));
+    if (!stream->capturing)
+        return fail(ACL_ERROR_RT_MEMORY_ALLOCATION);
+    stream->capturing->stream =
+        (struct stream){stream->device, __atomic_add_fetch(&created, 1, __ATOMIC_RELAXED)};
+    return ACL_SUCCESS;
+}
+
+int rtStreamEndCapture(void *handle, void **graph)
+{
+    struct stream *stream = handle;
+    *graph = stream->capturing;
+    stream->capturing = NULL;
+    return ACL_SUCCESS;
+}
+
+int rtModelExecute(void *handle, void *stream_handle, uint32_t flag)
+{
+    struct graph *graph = handle;
+    struct stream *stream = stream_of(stream_handle);
+    if (!stream)
+        return ACL_ERROR_RT_CONTEXT_NULL;
+    for (size_t i = 0; !graph->reported && i < graph->count; i++)
+        sim_report_task(&graph->tasks[i], true);
+    graph->reported = true;
+    submit(stream, TASK_GRAPH, NULL);
+    for (size_t i = 0; i < graph->count; i++)
+        sim_device_run(&graph->tasks[i]);
     return ACL_SUCCESS;
 }
