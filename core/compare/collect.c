@@ -147,6 +147,17 @@ static char *stack_text(const ms_stack *stack)
     return ms_checked(text);
 }
 
+/* One line of the user's often has many sites under it, which their innermost frames tell apart. */
+static char *site_name(const ms_stack *stack)
+{
+    const ms_frame *lead = ms_stack_lead(stack);
+    char *own = ms_frame_text(lead), *inner = ms_frame_text(stack->frame);
+    char *name = lead == stack->frame ? ms_format("%s", own) : ms_format("%s in %s", own, inner);
+    free(own);
+    free(inner);
+    return name;
+}
+
 static void add_site(struct collector *collector, const ms_site *site)
 {
     struct ms_holder holder = {MS_BY_SITE, .order = site->index};
@@ -154,7 +165,7 @@ static void add_site(struct collector *collector, const ms_site *site)
         struct stack_keys keys = keys_of(site->stack);
         holder.key = keys.exact;
         holder.loose_key = keys.loose;
-        holder.name = keep(collector, ms_frame_text(ms_stack_lead(site->stack)));
+        holder.name = keep(collector, site_name(site->stack));
         holder.stack = keep(collector, stack_text(site->stack));
     } else {
         holder.name = keep(collector, ms_site_text(site));

@@ -63,7 +63,7 @@ static bool needs_quotes(const char *text, size_t length)
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)text[i] < ' ' || text[i] == ',' || text[i] == '"' || text[i] == ';')
             return true;
-    return false;
+    return length && (text[0] == ' ' || text[length - 1] == ' ');
 }
 
 char *buffer_csv_cell(buffer *out, char *at, const char *text, size_t length)

@@ -13,7 +13,7 @@ HEADER = (
 )
 EPOCH = 1_800_000_000_000_000_123
 FIGURES = "allocations frees unmatched_frees peak_bytes live_blocks live_bytes".split()
-TEXTS = ["plain", 'say "hi", twice', "=SUM(A1)", "'-quoted", "two\nlines", "训练 🙂", "a;b\tc"]
+TEXTS = [" padded ", 'say "hi", twice', "=SUM(A1)", "'-quoted", "two\nlines", "训练 🙂", "a;b\tc"]
 
 
 def figures(run, names=FIGURES):

@@ -12,7 +12,7 @@ import sys
 import time
 
 import pytest
-from harness import MEMSCOPE, SOURCE, compile_c
+from harness import MEMSCOPE, SOURCE, compile_c, need
 from recorded import ANALYZERS, CASES, figures, notices, random_script
 from scripted import FLAGS, KINDS, Script
 
@@ -70,7 +70,7 @@ def message_of(pb, path):
 
 def kept_blocks(run):
     found = [f for f in run.summary["findings"] if f["analyzer"] == "leak"]
-    return [f["blocks"] for f in found if "keep " in "".join(f["stack"][:1])]
+    return sum(f["blocks"] for f in found if "keep " in "".join(f["stack"][:1]))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -88,7 +88,7 @@ def test_a_replay_equals_the_live_run(memscope, tmp_path, seed):
 def test_a_real_program_replays_exactly_from_at_most_four_bytes_an_event(memscope, churn):
     live = memscope("-c", "heap", "--", churn, 200_000)
     again = memscope("replay", live.folder)
-    assert kept_blocks(live) == [100]
+    assert kept_blocks(live) == 100
     assert again.summary["pools"] == live.summary["pools"]
     assert again.summary["findings"] == live.summary["findings"]
     assert live.file("trace.pb.zst").stat().st_size <= 4 * live.summary["capture"]["events"]
@@ -133,9 +133,10 @@ def test_the_manuals_reader_needs_only_stock_protobuf(memscope, tmp_path, schema
 
 
 def test_the_schema_names_every_kind_and_flag_that_is_recorded(pb):
-    recorded = {name.upper(): n for name, n in KINDS.items() if name not in ("finding", "flush")}
+    hosts_own = {"finding", "flush", "relabeled", "derived", "awaited"}
+    recorded = {name.upper(): number for name, number in KINDS.items() if name not in hosts_own}
     assert dict(pb.Kind.items()) == recorded
-    flags = {name.upper(): bit for name, bit in FLAGS.items() if name != "derived"}
+    flags = {name.upper(): bit for name, bit in FLAGS.items() if name not in hosts_own}
     assert dict(pb.Flag.items()) == {"NO_FLAG": 0, **flags}
 
 
@@ -219,12 +220,12 @@ def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
         try:
             assert job.stdout.readline() == b"ready\n"
             deadline = time.monotonic() + 30
-            while kept_blocks(memscope("replay", "killed", status=125)) != [100]:
+            while kept_blocks(memscope("replay", "killed", status=125)) != 100:
                 assert time.monotonic() < deadline
                 time.sleep(0.2)
         finally:
             os.killpg(job.pid, signal.SIGKILL)
-    assert kept_blocks(memscope("replay", "killed", status=None)) == [100]
+    assert kept_blocks(memscope("replay", "killed", status=None)) == 100
 
 
 def test_a_recording_that_cannot_be_written_is_one_message(memscope, churn):
@@ -243,7 +244,7 @@ def test_a_cap_keeps_the_newest_events_and_every_live_block(memscope, churn):
     assert 64 << 10 < live.file("trace.*").stat().st_size <= 256 << 10
     again = memscope("replay", live.folder)
     assert figures(again, LIVE) == figures(live, LIVE)
-    assert kept_blocks(again) == [100]
+    assert kept_blocks(again) == 100
     assert again.pool("HEAP")["unmatched_frees"] == 0
     assert 5000 < again.pool("HEAP")["allocations"] < 100_000
     assert "dropped its oldest events" in notices(again)
@@ -285,6 +286,20 @@ def test_a_leak_that_began_before_the_cap_has_its_rate(memscope, tmp_path):
     assert again.summary["capture"]["lost"] == 3
     (leak,) = again.findings("leak")
     assert (leak["blocks"], leak["details"]["bytes_per_step"]) == (40, 4096)
+
+
+def test_a_service_without_steps_still_shows_its_leak_under_a_cap(memscope, tmp_path):
+    chance = random.Random(1)
+    script = Script()
+    for second in range(1, 201):
+        script.alloc(second << 20, 4096, stack=["keep serve.py:8"], time=second * 10**9)
+        for _ in range(10):
+            script.mark(text=chance.randbytes(40).hex())
+    live = script.run(memscope, tmp_path, ["leak"], [{"protobuf": {"max_size": "64KiB"}}])
+    again = memscope("replay", live.folder)
+    assert "dropped its oldest events" in notices(again)
+    (leak,) = again.findings("leak")
+    assert leak["details"]["bytes_per_second"] == pytest.approx(4096, rel=0.05)
 
 
 def test_live_blocks_are_not_dropped_to_fit_the_cap(memscope, tmp_path):
@@ -350,3 +365,14 @@ def test_more_ranks_than_the_usual_limit_on_open_files(memscope, tmp_path):
 def test_a_pipe_is_read(memscope):
     with subprocess.Popen(["cat", CASES / "format-1.pb.zst"], stdout=subprocess.PIPE) as cat:
         assert len(memscope("replay", "/dev/stdin", stdin=cat.stdout).summary["processes"]) == 3
+
+
+def test_one_memscope_a_rank_under_mpirun(memscope, tmp_path, churn):
+    mpirun = need(shutil.which("mpirun"), "Open MPI")
+    local = "--allow-run-as-root --oversubscribe --mca btl self --mca oob_tcp_if_include lo".split()
+    job = [MEMSCOPE, "-q", "-c", "heap", "-o", "job", "--", churn, "1000"]
+    subprocess.run([mpirun, *local, "-n", "3", *job], cwd=tmp_path, check=True, timeout=120)
+    run = memscope("replay", "job")
+    assert sorted(pool["rank"] for pool in run.pools("HEAP")) == [0, 1, 2]
+    assert kept_blocks(run) == 300
+    assert "by pool\n          0 " in memscope("compare", "job@0", "job@2").stdout

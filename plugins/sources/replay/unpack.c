@@ -175,8 +175,8 @@ char *unpacker_check(struct unpacker *unpacker)
                  value == strlen(RECORDING_MAGIC) &&
                  !memcmp(unpacker->message, RECORDING_MAGIC, value);
     bool versioned = named && take_field(unpacker, &tag, &value) && tag == FIELD_FORMAT << 3;
-    bool cut_in_header =
-        !unpacker->bytes_read || (unpacker->in_frame && unpacker->bytes_read < HEADER_BYTES);
+    bool cut_in_header = !unpacker->bytes_read || (unpacker->fault == cut && unpacker->in_frame &&
+                                                   unpacker->bytes_read < HEADER_BYTES);
     if (!versioned && cut_in_header)
         return NULL;
     if (!versioned || !value)
