@@ -18,6 +18,7 @@ noinst_LIBRARIES += plugins/common/libanalyzers.a
 plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analysis.h \
 	plugins/common/capacity.c plugins/common/capacity.h \
+	plugins/common/cohorts.c plugins/common/cohorts.h \
 	plugins/common/retention.c plugins/common/retention.h \
 	plugins/common/segments.c plugins/common/segments.h \
 	plugins/common/trend.c plugins/common/trend.h \

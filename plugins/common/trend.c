@@ -39,7 +39,7 @@ static bool has_stopped(const struct gain *gains, size_t count, const struct tre
     uint64_t pause = excess(rules->horizon, gains[count - 1].period);
     uint64_t usual = 2 * longest_gap(gains, count);
     if (!trend->regular)
-        usual = most(usual, 4 * trend->span / (count - 1));
+        usual = most(usual, 4 * trend->span / most(count - 1, 1));
     return pause >= usual && pause > trend->span / rules->patience;
 }
 

@@ -4,23 +4,12 @@
  * every block it ever freed. Failing that, it leaks if its live bytes keep rising, as with a buffer
  * that is replaced by ever larger ones, or a queue that fills faster than it drains.
  */
-#include "retention.h"
+#include "cohorts.h"
 
 #include <stdlib.h>
 
 #define NANOSECONDS 1e9
 #define SHORT_RUN 200000000 /* nanoseconds of work; a shorter run is mostly start-up */
-
-/* The blocks of a site that were born in one period and saw the last period end. */
-struct cohort {
-    const ms_site *site; /* NULL for segments */
-    const ms_stack *stack;
-    uint64_t at;
-    uint64_t bytes;
-    uint32_t period;
-    uint32_t blocks;
-    bool freed;
-};
 
 /* One site under judgement. */
 struct suspect {
@@ -39,79 +28,11 @@ struct trial {
     const struct timeline *timeline;
     const ms_pool *pool;
     struct trend_rules rules;
-    ARRAY(struct cohort) cohorts;
-    uint32_t *hints; /* by cohort_hash(): the cohort to try first */
-    size_t hint_count;
+    cohort_list cohorts;
     ARRAY(struct suspect) suspects;
     ARRAY(struct gain) gains;
     struct verdicts verdicts;
 };
-
-static void add_cohort(struct trial *trial, struct cohort cohort)
-{
-    uint32_t *hint = &trial->hints[cohort_hash(cohort.site, cohort.period) % trial->hint_count];
-    struct cohort *known = *hint < trial->cohorts.count ? &trial->cohorts.items[*hint] : NULL;
-    if (known && known->site == cohort.site && known->period == cohort.period &&
-        known->freed == cohort.freed) {
-        known->stack = cohort.at > known->at ? cohort.stack : known->stack;
-        known->at = most(known->at, cohort.at);
-        known->blocks += cohort.blocks;
-        known->bytes += cohort.bytes;
-        return;
-    }
-    *hint = (uint32_t)trial->cohorts.count;
-    *ARRAY_PUSH(trial->cohorts) = cohort;
-}
-
-static void add_block(ms_block *block, void *context)
-{
-    struct trial *trial = context;
-    uint64_t at = trial->timeline->stepped ? block->step : block->time;
-    struct cohort cohort = {block->site, block->stack, at, block->size, .blocks = 1};
-    cohort.period = (uint32_t)timeline_period(trial->timeline, block->id, at);
-    if (segments_pool(&trial->retention->segments, block)) {
-        record_of(trial->retention, block->site)->has_segments = true;
-        cohort.site = NULL;
-    }
-    add_cohort(trial, cohort);
-}
-
-static int by_site_and_birth(const void *left, const void *right)
-{
-    const struct cohort *a = left;
-    const struct cohort *b = right;
-    if (a->site != b->site)
-        return ORDER(a->site ? a->site->index + 1 : 0, b->site ? b->site->index + 1 : 0);
-    return a->period != b->period ? ORDER(a->period, b->period) : ORDER(a->at, b->at);
-}
-
-/* In periods. */
-static uint64_t life_of(const struct trial *trial, const ms_site *site)
-{
-    unsigned shift = trial->timeline->shift;
-    return site ? (record_of(trial->retention, site)->life + (UINT64_C(1) << shift) - 1) >> shift
-                : 0;
-}
-
-static void gather_cohorts(struct trial *trial)
-{
-    trial->hint_count = trial->pool->live_blocks / 4 + 1;
-    trial->hints = ms_alloc(trial->hint_count, sizeof *trial->hints);
-    ms_pool_each_block(trial->pool, add_block, trial);
-    for (size_t i = 0; i < trial->timeline->departures.count; i++) {
-        const struct departure *gone = &trial->timeline->departures.items[i];
-        if (gone->site->pool != trial->pool)
-            continue;
-        uint32_t period = (uint32_t)timeline_period(trial->timeline, gone->id, gone->at);
-        bool overdue =
-            period + gone->reprieved + life_of(trial, gone->site) <= trial->timeline->completed;
-        if (overdue || !record_of(trial->retention, gone->site)->churns)
-            add_cohort(trial, (struct cohort){gone->site, gone->stack, gone->at, gone->bytes,
-                                              period, gone->blocks, .freed = true});
-    }
-    free(trial->hints);
-    ARRAY_SORT(trial->cohorts, by_site_and_birth);
-}
 
 /* The last period whose blocks can have outlived `life`. */
 static uint64_t horizon_for(const struct trial *trial, uint64_t life)
@@ -133,12 +54,13 @@ static int by_period(const void *left, const void *right)
 }
 
 /* Judges the gains added so far, which are in order, and drops them. */
-static struct trend judge_gains(struct trial *trial, uint64_t life)
+static struct trend judge_gains(struct trial *trial, uint64_t life, size_t min_gains)
 {
     struct gain *gains = trial->gains.items;
     struct trend_rules rules = trial->rules;
     rules.horizon = horizon_for(trial, life);
     rules.min_span = most(rules.min_span, life);
+    rules.min_gains = most(rules.min_gains, min_gains);
     size_t count = 0;
     for (size_t i = 0; i < trial->gains.count && gains[i].period <= rules.horizon; i++) {
         if (!count || gains[count - 1].period != gains[i].period) {
@@ -153,16 +75,38 @@ static struct trend judge_gains(struct trial *trial, uint64_t life)
     return trend_of_gains(gains, count, rules);
 }
 
+/* Two gains far apart are borne out by a like one in warm-up that keeps the same beat. */
+static void add_warm_gain(struct trial *trial, const struct suspect *suspect)
+{
+    if (trial->gains.count != 2 || !trial->timeline->stepped)
+        return;
+    struct gain first = trial->gains.items[0];
+    struct gain second = trial->gains.items[1];
+    uint64_t beat = second.period - first.period;
+    for (const struct cohort *c = suspect->cohorts; c->period <= trial->rules.warm; c++)
+        if (beat > 2 && c->period + beat == first.period && c->blocks == first.weight) {
+            trial->gains.items[0] = (struct gain){c->period, c->at, c->blocks, c->bytes};
+            trial->gains.items[1] = first;
+            *ARRAY_PUSH(trial->gains) = second;
+            return;
+        }
+}
+
 static void judge_alone(struct trial *trial, struct suspect *suspect)
 {
     const struct timeline *timeline = trial->timeline;
     const struct site_record *record =
         suspect->site ? record_of(trial->retention, suspect->site) : &(struct site_record){0};
-    suspect->life = life_of(trial, suspect->site);
+    suspect->life = site_life(trial->retention, suspect->site);
     if (suspect->site && suspect->site->hidden)
         return;
     add_gains(trial, suspect);
-    suspect->trend = judge_gains(trial, suspect->life);
+    add_warm_gain(trial, suspect);
+    /* A pool takes a while to find the segments that it needs. */
+    suspect->trend = judge_gains(trial, suspect->life,
+                                 suspect->site       ? 0
+                                 : timeline->stepped ? 6
+                                                     : 20);
     if (suspect->trend.shape == TREND_RISING || !record->life || !record->history ||
         record->has_segments)
         return;
@@ -252,6 +196,21 @@ static void find_extent(const struct trial *trial, const struct suspect *suspect
         *end = young;
 }
 
+/* Blocks from before a leak's start that only share its size: those beyond what its rate explains.
+ */
+static struct tally lookalikes(const struct trial *trial, const struct suspect *suspect,
+                               uint64_t first)
+{
+    const ms_site *site = suspect->site;
+    if (!site || !site->size || !trial->timeline->stepped || suspect->by_level || suspect->merged)
+        return (struct tally){0};
+    double explained =
+        suspect->trend.rate * (double)(suspect->trend.first - first) / (double)site->size;
+    uint64_t blocks = excess(tally_of(suspect, first, suspect->trend.first, false).blocks,
+                             (uint64_t)(explained + 0.99));
+    return (struct tally){blocks, blocks * site->size};
+}
+
 /* Counts the blocks of a rising site into the verdict at `index`. */
 static void charge(struct trial *trial, const struct suspect *suspect, size_t index)
 {
@@ -271,11 +230,14 @@ static void charge(struct trial *trial, const struct suspect *suspect, size_t in
     struct verdict *verdict = &trial->verdicts.list.items[index];
     bool freed = live.bytes < held.bytes - held.bytes / 2;
     verdict->freed = freed && (verdict->freed || !verdict->blocks);
-    verdict->blocks += freed ? held.blocks : live.blocks;
-    verdict->bytes += freed ? held.bytes : live.bytes;
+    struct tally others = lookalikes(trial, suspect, first);
+    verdict->blocks += (freed ? held.blocks : live.blocks) - others.blocks;
+    verdict->bytes += (freed ? held.bytes : live.bytes) - others.bytes;
     bool only_growth = !suspect->site || (verdict->freed && !trial->timeline->stepped);
     verdict->kind = only_growth ? VERDICT_GROWTH : VERDICT_LEAK;
-    add_holding(trial, suspect, VERDICT_UNFREED, tally_of(suspect, 0, first, false));
+    struct tally older = tally_of(suspect, 0, first, false);
+    add_holding(trial, suspect, VERDICT_UNFREED,
+                (struct tally){older.blocks + others.blocks, older.bytes + others.bytes});
     add_holding(trial, suspect, VERDICT_BOUNDED, tally_of(suspect, end, UINT64_MAX, false));
 }
 
@@ -360,7 +322,7 @@ static void judge_together(struct trial *trial, struct suspect *kin, size_t coun
         life = most(life, kin[i].life);
     }
     ARRAY_SORT(trial->gains, by_period);
-    struct trend trend = judge_gains(trial, life);
+    struct trend trend = judge_gains(trial, life, 0);
     if (trend.shape != TREND_RISING)
         return;
     struct verdict *verdict = add_verdict(trial, kin, VERDICT_LEAK, trend);
@@ -443,7 +405,7 @@ struct verdicts retention_judge(struct retention *retention, const ms_pool *pool
     struct trial trial = {retention, timeline_of(retention, pool->process), pool};
     trial.verdicts.stepped = trial.timeline->stepped;
     (trial.timeline->stepped ? set_step_rules : set_slice_rules)(&trial);
-    gather_cohorts(&trial);
+    trial.cohorts = cohorts_of(retention, pool);
     gather_suspects(&trial);
     judge_kin(&trial);
     for (size_t i = 0; i < trial.suspects.count; i++)

@@ -1,5 +1,6 @@
 """The leak analyzer: which sites leak, how fast, and which only seem to."""
 
+import csv
 import json
 import random
 from collections import deque
@@ -32,6 +33,22 @@ def test_real_leak(memscope):
     assert leak["details"]["bytes_per_step"] == expected
     assert leak["severity"] == "problem"
     assert "record_gpu_cases.py:40" in leak["message"]
+    assert not run.findings("growth")
+
+
+@pytest.mark.parametrize("without", ["stacks", "steps"])
+@pytest.mark.parametrize("case", ["train-clean", "train-window", "train-leak"])
+def test_real_runs_with_less_to_go_on(memscope, tmp_path, case, without):
+    with (CASES / f"{case}.csv").open(newline="") as full:
+        rows = list(csv.reader(full))
+    if without == "stacks":
+        rows[1:] = [[*row[:10], "", ""] for row in rows[1:]]
+    else:
+        rows = [row for row in rows if row[1] != "MSTX"]
+    with (tmp_path / "dump.csv").open("w", newline="") as dump:
+        csv.writer(dump).writerows(rows)
+    run = memscope("replay", "dump.csv")
+    assert [f["bytes"] for f in run.findings("leak")] == [2 * MIB] * (case == "train-leak")
     assert not run.findings("growth")
 
 
@@ -184,6 +201,14 @@ def test_leak_freed_just_before_exit(judge, inside_last_step):
     (leak,) = judge(work).findings("leak")
     assert leak["blocks"] == 10
     assert (leak["details"]["bytes_per_step"], leak["details"]["freed"]) == (3 * KIB, 1)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 5])
+def test_every_tenth_step_of_thirty(judge, offset):
+    work = Workload()
+    kept = [work.new(KIB, "keep") for step in work.steps(30) if step % 10 == offset]
+    (leak,) = judge(work).findings("leak")
+    assert (leak["blocks"], leak["details"]["bytes_per_step"]) == (len(kept), KIB / 10)
 
 
 def test_leak_between_steps(judge):

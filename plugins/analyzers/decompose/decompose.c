@@ -366,21 +366,29 @@ static void open_decompose(ms_instance *self, void *state)
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
+static void empty_scope(struct scope *scope)
+{
+    ms_map_free(&scope->inner, NULL);
+    ms_map_free(&scope->accounts, NULL);
+}
+
 static void close_decompose(ms_instance *self, void *state)
 {
     struct decompose *d = state;
-    for (struct scope *next, *scope = &d->no_scope; scope; scope = next) {
+    for (struct scope *next, *scope = d->no_scope.next; scope; scope = next) {
         next = scope->next;
-        ms_map_free(&scope->inner, NULL);
-        ms_map_free(&scope->accounts, NULL);
-        if (scope->outer)
-            free(scope);
+        empty_scope(scope);
+        free(scope);
     }
+    empty_scope(&d->no_scope);
     for (const ms_process *process = ms_processes(self); process; process = process->next)
         for (struct ledger *next, *ledger = *ledgers_of(d, process); ledger; ledger = next) {
             next = ledger->next;
-            for (struct account *account; (account = ledger->accounts); free(account))
-                ledger->accounts = account->next;
+            for (struct account *following, *account = ledger->accounts; account;
+                 account = following) {
+                following = account->next;
+                free(account);
+            }
             free(ledger);
         }
     ms_table_free(&d->accounts);

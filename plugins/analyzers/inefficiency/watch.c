@@ -218,7 +218,7 @@ static void on_free(ms_instance *self, void *context, const ms_event *event)
     (void)self;
     struct inefficiency *state = context;
     ms_block *block = event->block;
-    struct moment now;
+    struct moment now = {0};
     if (!block)
         return;
     if (!watch_of(state, event->pool)->asleep) {

@@ -37,7 +37,7 @@ static int largest_first(const void *left, const void *right)
     return a->site ? ORDER(a->site->index, b->site->index) : strcmp(a->name, b->name);
 }
 
-static void add_to_share(ms_map *shares, uint64_t key, struct share like, const ms_block *block)
+struct share *share_add(ms_map *shares, uint64_t key, struct share like, const ms_block *block)
 {
     struct share *share = ms_map_get(shares, key);
     if (!share) {
@@ -46,9 +46,10 @@ static void add_to_share(ms_map *shares, uint64_t key, struct share like, const 
     }
     share->blocks++;
     share->bytes += block->size;
+    return share;
 }
 
-static share_list list_of(ms_map *shares)
+share_list shares_listed(ms_map *shares)
 {
     share_list list = {0};
     size_t cursor = 0;
@@ -60,14 +61,14 @@ static share_list list_of(ms_map *shares)
 
 static void add_to_site(const ms_block *block, void *shares)
 {
-    add_to_share(shares, block->site->index, (struct share){block->site, block->stack}, block);
+    share_add(shares, block->site->index, (struct share){block->site, block->stack}, block);
 }
 
 share_list holders_by_site(const struct oom *oom, const struct request *request)
 {
     ms_map shares = {0};
     each_holding(request, MS_LEVEL_POOL, (struct walk){oom, add_to_site, &shares});
-    share_list list = list_of(&shares);
+    share_list list = shares_listed(&shares);
     ARRAY_SORT(list, largest_first);
     return list;
 }
@@ -88,7 +89,7 @@ static void add_to_module(const ms_block *block, void *context)
                               : pool == outsiders->own_pool)
         return;
     module = module ? module : pool->allocator->name;
-    add_to_share(&outsiders->shares, module->index, (struct share){.name = module->text}, block);
+    share_add(&outsiders->shares, module->index, (struct share){.name = module->text}, block);
 }
 
 /* Returns their bytes. Two processes of one host that name the same accelerator share it. */
@@ -118,7 +119,7 @@ share_list holders_outside(ms_instance *self, const struct oom *oom, const struc
         outsiders.own_module =
             ms_label_find(request->labels, outsiders.key) ?: ms_intern(self, "APP");
     each_holding(request, MS_LEVEL_SYSTEM, (struct walk){oom, add_to_module, &outsiders});
-    share_list list = list_of(&outsiders.shares);
+    share_list list = shares_listed(&outsiders.shares);
     uint64_t traced = add_processes(self, &list, request);
     uint64_t untraced = capacity_of(&oom->capacities, request->process, request->device).untraced;
     if (untraced > traced)

@@ -161,13 +161,8 @@ static void blame_blocks(ms_map *sites, const struct layout *layout, const struc
 {
     for (size_t i = 0; i < segment->block_count; i++) {
         const ms_block *block = layout->blocks.items[segment->first_block + i];
-        struct share *share = ms_map_get(sites, block->site->index);
-        if (!share) {
-            ms_map_put(sites, block->site->index, share = ms_alloc(1, sizeof *share));
-            *share = (struct share){block->site, block->stack};
-        }
-        share->blocks++;
-        share->bytes += block->size;
+        struct share *share =
+            share_add(sites, block->site->index, (struct share){block->site, block->stack}, block);
         share->pinned_bytes += (segment->free_bytes + i) / segment->block_count;
     }
 }
@@ -178,11 +173,7 @@ share_list layout_pins(const struct layout *layout)
     for (size_t i = 0; i < layout->segments.count; i++)
         if (layout->segments.items[i].free_bytes || layout->estimated)
             blame_blocks(&sites, layout, &layout->segments.items[i]);
-    share_list pins = {0};
-    size_t cursor = 0;
-    for (const struct share *share; (share = ms_map_next(&sites, &cursor));)
-        *ARRAY_PUSH(pins) = *share;
-    ms_map_free(&sites, free);
+    share_list pins = shares_listed(&sites);
     ARRAY_SORT(pins, most_pinned_first);
     return pins;
 }

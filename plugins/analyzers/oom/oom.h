@@ -91,7 +91,12 @@ share_list layout_pins(const struct layout *layout);
 json_t *layout_json(struct layout *layout);
 void layout_free(struct layout *layout);
 
-/* holders.c: the lists leave out segments, which are counted through their pool. */
+/* holders.c */
+/* Counts the block into the share under `key`, which starts as `like`. */
+struct share *share_add(ms_map *shares, uint64_t key, struct share like, const ms_block *block);
+/* Empties the map into a list. */
+share_list shares_listed(ms_map *shares);
+/* The lists below leave out segments, which are counted through their pool. */
 share_list holders_by_site(const struct oom *oom, const struct request *request);
 /* Other modules, other processes and what is not traced, the largest first. */
 share_list holders_outside(ms_instance *self, const struct oom *oom, const struct request *request,
