@@ -27,7 +27,5 @@ MS_API void ms_watch_configure(const char *range);
 MS_API bool ms_watch_add(ms_device device, uint64_t address, uint64_t size, const char *name,
                          int64_t samples);
 MS_API void ms_watch_remove(uint64_t address);
-/* Whether operators have to be shown to the watch, now or once the capture window opens. */
-MS_API bool ms_watch_wanted(void);
 
 #endif

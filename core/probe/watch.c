@@ -141,15 +141,19 @@ void ms_watch_before(const ms_watch_operator *op)
         sample(&slots[i], op, 0);
 }
 
+void ms_watch_scratch(ms_watch_operator *op, uint64_t address, uint64_t size)
+{
+    for (size_t i = 0; used && size && i < MS_MAX_WATCHES; i++) {
+        const ms_watch_range *range = &slots[i].watched.range;
+        op->writes[i] |= address < range->address + range->size && range->address < address + size;
+    }
+}
+
 void ms_watch_output(ms_watch_operator *op, ms_watch_range output)
 {
     if (op->output_count < MS_MAX_WATCHED_OUTPUTS)
         op->outputs[op->output_count++] = output;
-    for (size_t i = 0; used && i < MS_MAX_WATCHES; i++) {
-        const ms_watch_range *range = &slots[i].watched.range;
-        op->writes[i] |= output.address < range->address + range->size &&
-                         range->address < output.address + output.size;
-    }
+    ms_watch_scratch(op, output.address, output.size);
 }
 
 static void watch_outputs(const ms_watch_operator *op)

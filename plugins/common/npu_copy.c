@@ -5,7 +5,7 @@
 
 enum { ACL_MEMCPY_DEVICE_TO_HOST = 2 };
 
-/* A look-up in the library itself passes over the probes that stand in for its functions. */
+/* Python loads the library with local scope. */
 static void *acl_function(const char *name)
 {
     void *library = dlopen("libascendcl.so", RTLD_LAZY | RTLD_NOLOAD);

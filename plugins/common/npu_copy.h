@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reads NPU memory for the watch, in a way that no probe takes for the program's own copy. */
+/* Reads NPU memory for the watch. */
 #ifndef MS_COMMON_NPU_COPY_H
 #define MS_COMMON_NPU_COPY_H
 

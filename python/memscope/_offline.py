@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,10 +45,16 @@ def _analyze(path: str | os.PathLike[str], analyzer: str, options: dict[str, Any
             capture_output=True,
             check=False,
         )
-        if done.returncode:
+        summary = {}
+        with contextlib.suppress(FileNotFoundError):
+            with open(os.path.join(folder, "latest", "summary.json"), encoding="utf-8") as file:
+                summary = json.load(file)
+    if done.returncode:
+        # The recording of a job that was killed, or still runs, is worth its findings.
+        if not summary or summary["capture"]["complete"] or not summary["capture"]["events"]:
             raise ValueError(done.stderr.decode(errors="replace").strip())
-        with open(os.path.join(folder, "latest", "summary.json"), encoding="utf-8") as file:
-            findings: list[Finding] = json.load(file)["findings"]
+        warnings.warn(f"{path} is incomplete, and so may the findings be", stacklevel=3)
+    findings: list[Finding] = summary["findings"]
     return findings
 
 

@@ -71,6 +71,7 @@ def _after_step(optimizer: Optimizer, args: tuple[object, ...], kwargs: dict[str
 @feature
 def _on_optimizer() -> None:
     global _hooked
+    _round.clear()  # one that is made later starts a new stage of the job
     if not _hooked:
         _hooked = True
         # Under torch.compile the hooks still run, untraced. A step breaks the graph in any case.

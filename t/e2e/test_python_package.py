@@ -185,3 +185,27 @@ def test_pip_installs_a_package_that_is_inert_and_analyzes_offline(tmp_path):
     leaks, inefficiencies, refusal = json.loads(done.stdout)
     assert [f["details"]["bytes_per_step"] for f in leaks if f["kind"] == "leak"] == [262144]
     assert inefficiencies == [] and "sloth" in refusal
+
+
+def test_a_program_can_analyze_its_own_recording_after_stop(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        MALLOC
+        + """
+        memscope.start()
+        for _ in range(10):
+            libc.malloc(1 << 20)
+            memscope.step()
+        memscope.stop()
+        findings = memscope.check_leaks("memscope-out/latest/trace.pb.zst")
+        print(*[f["details"]["bytes_per_step"] for f in findings if f["kind"] == "leak"])
+        try:
+            memscope.check_leaks(__file__)
+        except ValueError as error:
+            print(error)
+        """,
+    )
+    run = memscope("-c", "heap", "--", sys.executable, script)
+    rates, refusal = run.stdout.split("\n", 1)
+    assert str(1 << 20) in rates.split() and "job.py" in refusal
+    assert len(run.summary["processes"]) == 1

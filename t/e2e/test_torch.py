@@ -82,6 +82,7 @@ def test_a_serving_loop_without_steps(memscope, tmp_path):
     assert line_of(script, "# the leak") in leak["message"]
     assert run.summary["processes"][0]["steps"] == 0
     assert owners(run)["TORCH@model@weight"]["bytes"] == 257 * 256 * 4
+    assert owners(run)["TORCH@forward@activation"]["bytes"] == 400 * 8 * 256 * 4
 
 
 def test_each_byte_counts_once_and_failures_are_seen(memscope, tmp_path):
@@ -190,18 +191,13 @@ def test_own_steps_labels_and_a_fault_of_ours(memscope, tmp_path):
         """
         import memscope, torch
 
-        class Inner(torch.optim.SGD):
-            def step(self):
-                super().step()
-
         class Hostile(dict):
             def values(self):
                 raise KeyError("no state for you")
 
         memscope.config(level="op", analysis="decompose", data_format="csv")
         weight = torch.nn.Parameter(torch.ones(1000))
-        torch.optim.SGD([weight])
-        optimizer = Inner([weight])
+        optimizer = torch.optim.SGD([weight])
         memscope.start()
         with memscope.describe.describer(owner="cache"):
             cache = torch.ones(2000)
@@ -237,3 +233,23 @@ def test_pytorch_under_another_name_still_runs(memscope, tmp_path):
     library = compile_c(tmp_path / "libc10-5f3a.so", "-shared", "-fPIC", source, compiler="c++")
     call = f"import ctypes; assert ctypes.CDLL('{library}').work()"
     assert memscope("--", sys.executable, "-c", call).pool("TORCH")["live_bytes"] == 1234
+
+
+def test_stages_with_their_own_optimizers_and_a_nested_step(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import torch
+
+        class Outer(torch.optim.SGD):
+            def step(self):
+                super().step()
+
+        weights = [torch.nn.Parameter(torch.ones(3)) for _ in range(2)]
+        for kind, weight in zip([torch.optim.SGD, Outer], weights):
+            optimizer = kind([weight])
+            for _ in range(4):
+                optimizer.step()
+        """,
+    )
+    assert memscope("--", torch_python(), script).summary["processes"][0]["steps"] == 8

@@ -3,6 +3,8 @@
 import csv
 import struct
 
+import pytest
+from harness import BUILD
 from pythons import SCRIPTS, line_of, torch_python
 
 CORRUPT = SCRIPTS / "corrupt.py"
@@ -40,3 +42,30 @@ def test_blocks_chosen_from_python_need_no_flag(memscope):
 def test_an_operator_that_never_ran_is_named(memscope):
     run = memscope("--watch=first,last", "--", "true")
     assert "no operator called first ran" in run.stderr
+
+
+def atb_model(*settings):
+    model, library = BUILD / "t/programs/atb_model", BUILD / "t/sim/atb_abi1/libatb.so"
+    return "--", model, library, "local", "rounds=2", *settings
+
+
+@pytest.mark.parametrize(
+    "option, culprit",
+    [("--events=none", "DemoOperation"), ("--level=op,kernel", "AddKernel")],
+)
+def test_an_atb_operator_or_kernel_on_the_simulator(memscope, option, culprit):
+    run = memscope("--watch=0/0_Model,1/0_Model", option, *atb_model("scribble_at=8"))
+    (finding,) = run.findings("changed")
+    assert (finding["details"]["operator"], finding["device"]) == (culprit, "npu:0")
+
+
+def test_a_declared_atb_output_may_change_and_the_copies_are_not_accesses(memscope):
+    options = "--watch=Model,Model", "--events=launch,access", "--format=csv"
+    run = memscope(*options, *atb_model("scribble_at=12"))
+    assert len({row["checksum"] for row in checksums(run)}) == 2
+    assert not run.findings("changed")
+    assert {row["Name"] for row in run.rows if row["Event"] == "ACCESS"} == {
+        "Model",
+        "Layer",
+        "DemoOperation",
+    }

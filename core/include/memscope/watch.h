@@ -33,11 +33,14 @@ typedef struct ms_watch_operator {
     bool writes[MS_MAX_WATCHES];
 } ms_watch_operator;
 
-/* Whether the calls below have anything to do just now. */
+/* Whether the calls below have anything to do: once the capture window is open, and just now. */
+MS_API bool ms_watch_wanted(void);
 MS_API bool ms_watch_active(void);
 MS_API void ms_watch_before(const ms_watch_operator *op);
 /* Tells of each output that the operator declares, in order, at any time before the next call. */
 MS_API void ms_watch_output(ms_watch_operator *op, ms_watch_range output);
+/* Memory that it may write as well, and that holds no result. */
+MS_API void ms_watch_scratch(ms_watch_operator *op, uint64_t address, uint64_t size);
 MS_API void ms_watch_after(const ms_watch_operator *op);
 
 /* With full content, the watch analyzer receives this, followed by the bytes at `offset`. */

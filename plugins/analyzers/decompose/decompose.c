@@ -32,6 +32,7 @@ static void open_book(struct decompose *d, struct book *book, const ms_pool *poo
     *book = (struct book){.pool = pool, .ledger = ledger, .next = ledger->books};
     book->pooled = pool->allocator->level == MS_LEVEL_POOL;
     book->labels = MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU;
+    book->holds_tensors = pool_holds_tensors(pool);
     book->cache = (struct account){.book = book, .peak_serial = ledger->peak_serial};
     ledger->books = book;
 }
@@ -47,6 +48,20 @@ static inline struct book *book_of(struct decompose *d, const ms_pool *pool)
 static struct scope **scope_of(struct decompose *d, const ms_thread *thread)
 {
     return MS_TABLE_AT(&d->scopes, thread->index, struct scope *);
+}
+
+static struct scope *scope_inside(struct decompose *d, struct scope *outer, const ms_name *category,
+                                  const ms_name *name)
+{
+    uint64_t key = (uint64_t)(category ? category->index : 0) << 32 | (name ? name->index : 0);
+    struct scope *scope = ms_map_get(&outer->inner, key);
+    if (!scope) {
+        scope = ms_alloc(1, sizeof *scope);
+        *scope = (struct scope){outer, category, name, .next = d->no_scope.next};
+        d->no_scope.next = scope;
+        ms_map_put(&outer->inner, key, scope);
+    }
+    return scope;
 }
 
 /* The account with the book, scope, labels, lender and accessed of `like`. */
@@ -206,6 +221,8 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     struct book *book = book_of(d, event->pool);
     struct scope *scope = event->thread ? *scope_of(d, event->thread) : NULL;
     scope = scope ? scope : &d->no_scope;
+    if (book->holds_tensors && in_forward_pass(d, block->site) && !scope_phase(scope))
+        scope = scope_inside(d, scope, d->phase, d->forward);
     struct account *account = book->recent;
     if (!account || account->scope != scope || account->labels != block->labels ||
         level == MS_LEVEL_NESTED)
@@ -281,14 +298,7 @@ static void on_scope(ms_instance *self, void *state, const ms_event *event)
         *current = outer->outer;
         return;
     }
-    uint64_t key = (uint64_t)(event->category ? event->category->index : 0) << 32 |
-                   (event->name ? event->name->index : 0);
-    if ((*current = ms_map_get(&outer->inner, key)))
-        return;
-    *current = ms_alloc(1, sizeof **current);
-    **current = (struct scope){outer, event->category, event->name, .next = d->no_scope.next};
-    d->no_scope.next = *current;
-    ms_map_put(&outer->inner, key, *current);
+    *current = scope_inside(d, outer, event->category, event->name);
 }
 
 static void on_pool_size(ms_instance *self, void *state, const ms_event *event)
@@ -354,6 +364,8 @@ static void open_decompose(ms_instance *self, void *state)
     struct decompose *d = state;
     d->self = self;
     d->aten = ms_intern(self, "ATEN");
+    d->phase = ms_intern(self, "phase");
+    d->forward = ms_intern(self, "forward");
     d->segments.claimed = on_segment;
     d->segments.context = d;
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
@@ -395,6 +407,7 @@ static void close_decompose(ms_instance *self, void *state)
     ms_table_free(&d->books);
     ms_table_free(&d->ledgers);
     ms_table_free(&d->scopes);
+    ms_table_free(&d->sites);
     segments_free(&d->segments);
 }
 

@@ -50,6 +50,7 @@ struct book {
     uint64_t peak_serial; /* follows the pool's, after the block that made the peak is posted */
     uint64_t peak_block_id;
     bool has_segments;
+    bool holds_tensors;
     bool pooled; /* takes memory from the device in segments */
     bool caches; /* is a system pool that reports a reserve */
     bool labels; /* gives even its plainest blocks an owner label */
@@ -90,10 +91,13 @@ struct decompose {
     ms_table books;    /* by pool */
     ms_table ledgers;  /* by process: the first struct ledger * */
     ms_table scopes;   /* by thread: the innermost struct scope *, or NULL */
+    ms_table sites;    /* by site: what in_forward_pass() found */
     struct scope no_scope;
     struct segments segments;
     uint64_t last_block_id;
     const ms_name *aten;
+    const ms_name *phase;
+    const ms_name *forward;
 };
 
 static inline struct amount account_at_peak(const struct account *account)
@@ -108,7 +112,13 @@ static inline uint64_t account_at_pool_peak(const struct account *account)
                                                               : account->live.bytes;
 }
 
+/* forward.c */
+bool pool_holds_tensors(const ms_pool *pool);
+bool in_forward_pass(struct decompose *d, const ms_site *site);
+
 /* owner.c */
+/* The innermost phase, or NULL. */
+const char *scope_phase(const struct scope *scope);
 /* `labels` with those of `added` that bear on the owner. */
 const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added);
 /* The `owner` label of the account's blocks. */

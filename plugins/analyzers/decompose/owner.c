@@ -43,7 +43,7 @@ static void append_scopes(char **path, const struct scope *scope, enum category 
         append(path, names[--count]->text);
 }
 
-static const char *phase_of(const struct scope *scope)
+const char *scope_phase(const struct scope *scope)
 {
     for (; scope->outer; scope = scope->outer)
         if (scope->name && category_of(scope) == PHASE)
@@ -55,7 +55,7 @@ static const char *phase_of(const struct scope *scope)
 static void append_purpose(ms_instance *self, char **path, const struct account *account)
 {
     const char *role = value_of(self, account->labels, "role");
-    const char *phase = phase_of(account->scope);
+    const char *phase = scope_phase(account->scope);
     if (role) {
         append(path, "model");
         append(path, role);

@@ -30,20 +30,23 @@ struct watch {
 /* Each pass from start to end brings new ids. One that is forgotten too soon just starts afresh. */
 enum { REMEMBERED = 4 * MS_MAX_WATCHES };
 
-static uint64_t block_id_of(const ms_event *event)
+/* A nested block, such as ATB's, comes and goes with each use of a tensor that lives on. */
+static uint64_t block_id_of(ms_instance *self, const ms_event *event)
 {
-    return event->block ? event->block->id : 0;
+    const ms_block *block = ms_block_find(self, event->process, event->address, MS_LEVEL_NESTED);
+    return block ? block->id : 0;
 }
 
-static struct watched *watched_of(struct watch *watch, const ms_event *event)
+static struct watched *watched_of(ms_instance *self, struct watch *watch, const ms_event *event)
 {
     ms_map *map = MS_TABLE_AT(&watch->by_process, event->process->index, ms_map);
     struct watched *watched = ms_map_get(map, event->id);
     if (!watched) {
         free(ms_map_remove(map, event->id - REMEMBERED));
         watched = ms_alloc(1, sizeof *watched);
-        *watched = (struct watched){
-            .block_id = block_id_of(event), .checksum = event->checksum, .operation = event->name};
+        *watched = (struct watched){.block_id = block_id_of(self, event),
+                                    .checksum = event->checksum,
+                                    .operation = event->name};
         ms_map_put(map, event->id, watched);
     }
     return watched;
@@ -92,9 +95,9 @@ static void on_content(ms_instance *self, void *state, const ms_event *event)
         return;
     watch->sampled = true;
     watch_files_checksum(self, &watch->files, event);
-    struct watched *watched = watched_of(watch, event);
+    struct watched *watched = watched_of(self, watch, event);
     /* Once the block is freed, its memory is someone else's to change. */
-    if (watched->block_id != block_id_of(event))
+    if (watched->block_id != block_id_of(self, event))
         return;
 
     bool changed = event->checksum != watched->checksum;

@@ -68,7 +68,8 @@ enum { ASCEND_HOST_TO_HOST, ASCEND_HOST_TO_DEVICE, ASCEND_DEVICE_TO_HOST, ASCEND
 
 static inline bool ascend_wants_accesses(void)
 {
-    return ms_probe_wants() & (MS_WANT_OP_ACCESS | MS_WANT_KERNEL_ACCESS);
+    /* The watch makes copies of its own, with the thread muted. */
+    return ms_probe_wants() & (MS_WANT_OP_ACCESS | MS_WANT_KERNEL_ACCESS) && !ms_probe_muted();
 }
 
 /* A copy is neither an operator nor a kernel, so it is shown at whichever level is wanted. */

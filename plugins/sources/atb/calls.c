@@ -2,7 +2,10 @@
 /* Turns operators and kernels into events. */
 #include "calls.h"
 
+#include "../../common/npu_copy.h"
 #include "../ascend/hook.h"
+
+#include <memscope/watch.h>
 
 #include <errno.h>
 #include <string.h>
@@ -33,11 +36,42 @@ static void send_accesses(const struct atb_call *call, const struct atb_tensors 
     }
 }
 
+static bool copy_from_device(const ms_watch_operator *op, ms_watch_range from, void *to)
+{
+    return npu_synchronize(op->stream) && npu_copy_to_host(to, from.address, from.size);
+}
+
+static ms_watch_operator as_watched(const struct atb_call *call)
+{
+    return (ms_watch_operator){.name = call->name,
+                               .path = call->path,
+                               .kernel = is_kernel(call),
+                               .copy = copy_from_device,
+                               .stream = call->stream};
+}
+
+static void watch_after(const struct atb_call *call)
+{
+    ms_watch_operator op = as_watched(call);
+    const struct atb_arguments *arguments = &call->arguments;
+    for (size_t i = 0; i < arguments->outputs.count; i++) {
+        struct atb_tensor tensor = atb_tensor_at(&arguments->outputs, i);
+        uint64_t size = tensor.address ? tensor.size : 0;
+        ms_watch_output(&op, (ms_watch_range){call->event.device, tensor.address, size});
+    }
+    ms_watch_scratch(&op, arguments->workspace, arguments->workspace_size);
+    ms_watch_after(&op);
+}
+
 /* The call has begun, and none of its work is on the stream yet. */
 static void before(const struct atb_call *call)
 {
     if (call->with_accesses)
         send_accesses(call, &call->arguments.inputs, MS_EVENT_READ);
+    if (ms_watch_active()) {
+        ms_watch_operator op = as_watched(call);
+        ms_watch_before(&op);
+    }
 }
 
 /* All of its work is on the stream, and it is about to end. */
@@ -45,6 +79,8 @@ static void after(const struct atb_call *call)
 {
     if (call->with_accesses)
         send_accesses(call, &call->arguments.outputs, MS_EVENT_WRITE);
+    if (ms_watch_active())
+        watch_after(call);
 }
 
 /* What follows "<number>_" at the start of `text`, or NULL. */
@@ -57,14 +93,13 @@ static const char *after_number(const char *text, const char *end, uint32_t *num
 }
 
 /* The last part is "<index>_<name>". The name that a user gave a graph may hold a slash. */
-static ms_key name_in(const char *path, size_t length)
+static const char *name_in(const char *path, size_t length)
 {
     const char *end = path + length, *name = NULL;
     uint32_t index;
     for (const char *at = end; !name && (at = memrchr(path, '/', (size_t)(at - path)));)
         name = after_number(at + 1, end, &index);
-    name = name ? name : path;
-    return ms_probe_name(name, (size_t)(end - name));
+    return name ? name : path;
 }
 
 /* The first part is "<device>_<pid>". */
@@ -80,12 +115,15 @@ static void begin(struct atb_call *call, void *stream, const char *path, size_t 
     call->open = true;
     call->stream = stream;
     call->event.device = device_in(path, length);
-    call->event.name = name_in(path, length);
     call->event.category = ASCEND_KEY("ATB");
     call->event.address = call->arguments.workspace;
     call->event.size = call->arguments.workspace_size;
-    call->event.text_length = length < sizeof call->path ? length : sizeof call->path;
+    call->event.text_length = length < sizeof call->path ? length : sizeof call->path - 1;
     call->event.text = memcpy(call->path, path, call->event.text_length);
+    call->path[call->event.text_length] = '\0';
+    const char *name = name_in(path, length);
+    call->event.name = ms_probe_name(name, length - (size_t)(name - path));
+    call->name = length < sizeof call->path ? call->path + (name - path) : call->path;
     ms_probe_emit(&call->event);
     before(call);
 }

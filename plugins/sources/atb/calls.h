@@ -12,6 +12,7 @@ struct atb_call {
     bool open;
     bool with_accesses;
     void *stream;
+    const char *name; /* within `path` */
     struct atb_arguments arguments;
     ms_probe_event event;
     char path[PATH_MAX];

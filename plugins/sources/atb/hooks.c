@@ -8,6 +8,8 @@
 
 #include "../ascend/atb.h"
 
+#include <memscope/watch.h>
+
 #include <string.h>
 
 #define ATB_RT_FAIL 4 /* what ATB makes of an exception */
@@ -114,7 +116,7 @@ static void on_operator(void *stream, const void *pack, const char *path)
     if (!length)
         return;
     frame->announced = true;
-    if (ms_probe_wants() & MS_WANT_OPS)
+    if (ms_probe_wants() & MS_WANT_OPS || ms_watch_active())
         atb_operator_begin(&frame->op, stream, pack, path, length);
 }
 
@@ -133,7 +135,7 @@ static void on_kernel(void *stream, const void *launch_param, const char *path)
 static bool wants_callback(void)
 {
     const struct frame *frame = innermost;
-    return frame && (frame->kernel.open ||
+    return frame && (frame->kernel.open || (!frame->announced && ms_watch_active()) ||
                      ms_probe_wants() & (frame->announced ? MS_WANT_KERNELS : WANT_CALLS));
 }
 
@@ -171,7 +173,7 @@ PREDICATE(saves_after, "_ZN3atb5Probe17IsSaveTensorAfterEv", (void), (),
           innermost && innermost->kernel.open)
 /* Paths are built at Setup, which may come long before the capture window opens. */
 PREDICATE(builds_paths, "_ZN3atb5Probe16IsSaveTensorDescEv", (void), (),
-          ms_probe_may_want() & WANT_CALLS)
+          ms_probe_may_want() & WANT_CALLS || ms_watch_wanted())
 
 /* ATB asks once whether an operator is of interest, so the answer must be yes from the start. */
 #define WITH_STRINGS(abi, string)                                                                  \

@@ -134,7 +134,8 @@ struct StoreUtil {
 
 struct Simulation {
     unsigned launches, dumps, dangling_uses;
-    unsigned fail_at, throw_at; /* the launch, from 1 */
+    unsigned fail_at, throw_at, scribble_at; /* the launch, from 1 */
+    char *victim;
     bool with_ir;
 };
 extern Simulation simulation;

@@ -105,6 +105,8 @@ void run_model()
     printf("x=%p y=%p out=%p workspace=%p\n", x.deviceData, y.deviceData, out.deviceData,
            workspace);
 
+    if (simulation.scribble_at)
+        simulation.victim = static_cast<char *>(out.deviceData);
     Operation model(make_model(setting("wrappers", 0)));
     for (long round = 1; round <= setting("rounds", 1); round++) {
         if (round <= setting("setups", round))
@@ -124,6 +126,7 @@ extern "C" int atb_model_run(char **words)
     settings = words;
     simulation.fail_at = setting("fail_at", 0);
     simulation.throw_at = setting("throw_at", 0);
+    simulation.scribble_at = setting("scribble_at", 0);
     simulation.with_ir = setting("ir", 0);
     aclInit(nullptr);
     std::vector<std::thread> threads;

@@ -103,6 +103,8 @@ static int32_t launch(const char *name, void *stream)
     const unsigned number = __atomic_add_fetch(&simulation.launches, 1, __ATOMIC_RELAXED);
     if (number == simulation.throw_at)
         throw std::runtime_error("launch");
+    if (number == simulation.scribble_at)
+        simulation.victim[5]++;
     void *function;
     return number == simulation.fail_at || aclrtBinaryGetFunction(&simulation, name, &function) ||
                    aclrtLaunchKernel(function, 1, nullptr, 0, stream)
