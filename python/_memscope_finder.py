@@ -8,7 +8,10 @@ import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import PathFinder
 
-Module = type(sys)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
 
 
 class Finder:
@@ -17,7 +20,7 @@ class Finder:
         self.searching = False
 
     def find_spec(
-        self, name: str, path: "list[str] | None" = None, target: object = None
+        self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
         if name == "memscope":
             return PathFinder.find_spec(name, [self.folder])
@@ -40,7 +43,7 @@ def attach_after(spec: ModuleSpec) -> None:
     loader = spec.loader
     load = loader.exec_module
 
-    def exec_module(module: Module) -> None:
+    def exec_module(module: "ModuleType") -> None:
         loader.exec_module = load
         load(module)
         try:

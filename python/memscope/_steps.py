@@ -6,6 +6,7 @@ from __future__ import annotations
 import functools
 import sys
 import threading
+from types import FrameType
 from typing import Any
 
 import torch
@@ -28,7 +29,8 @@ _STEP_WRAPPER = Optimizer.profile_hook_step(lambda: None).__code__
 
 def _is_nested() -> bool:
     """Whether this step is part of another, as with ZeRO or a call of super().step()."""
-    frame, wrappers = sys._getframe(), 0
+    frame: FrameType | None = sys._getframe()
+    wrappers = 0
     while frame:
         wrappers += frame.f_code is _STEP_WRAPPER
         frame = frame.f_back

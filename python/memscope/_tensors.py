@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 
@@ -26,7 +27,7 @@ def dense_parts(tensor: object) -> list[torch.Tensor]:
         return list(_dense_parts(tensor))
 
 
-def addresses(tensors: Iterable[object]) -> list[int]:
+def addresses(tensors: Iterable[Any]) -> list[int]:
     found = []
     has_storage = torch._C._has_storage
     with torch._C.DisableTorchFunction():

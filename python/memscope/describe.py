@@ -4,10 +4,14 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, overload
+from typing import Any, Protocol, overload
 
 from . import _probe
 from ._context import Context
+
+
+class Tensor(Protocol):
+    def data_ptr(self) -> int: ...
 
 
 class Scope(Context):
@@ -38,7 +42,7 @@ def _addresses(obj: Any) -> list[int]:
 @overload
 def describer(obj: None = None, owner: str = "") -> Scope: ...
 @overload
-def describer(obj: Any, owner: str = "") -> None: ...
+def describer(obj: int | Tensor, owner: str = "") -> None: ...
 def describer(obj: Any = None, owner: str = "") -> Scope | None:
     """Labels a tensor or an address; with neither, gives a decorator that also suits `with`."""
     if obj is None:

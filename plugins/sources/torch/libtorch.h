@@ -5,6 +5,8 @@
 
 #include <memscope/probe.h>
 
+#include <stdatomic.h>
+
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 /* Declares a C function that stands in for the C++ one with this mangled name. */
@@ -48,7 +50,9 @@ void *torch_resolve(void **cache, const char *symbol);
 #define LITERAL_KEY(text)                                                                          \
     ({                                                                                             \
         static _Atomic ms_key key;                                                                 \
-        key ? key : (key = ms_probe_name(text, sizeof(text) - 1));                                 \
+        if (!key)                                                                                  \
+            key = ms_probe_name(text, sizeof(text) - 1);                                           \
+        atomic_load(&key);                                                                         \
     })
 
 #endif
