@@ -3,6 +3,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/annotate.c \
 	core/probe/annotate.h \
 	core/probe/children.c \
+	core/probe/deepbind.c \
 	core/probe/emit.c \
 	core/probe/exec.c \
 	core/probe/python_path.c \

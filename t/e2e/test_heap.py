@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from harness import compile_c, need
-from hosted import ALLOCATING, tallied, tallies
+from hosted import ALLOCATING, notices, tallied, tallies
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,7 @@ from hosted import ALLOCATING, tallied, tallies
         ("many_threads", 70_700, 700),
         ("in_handlers", 1000, 1000),
         ("outside_main", 5, 5),
+        ("through_origin", 2, 2),
     ],
 )
 def test_counts_are_exact(memscope, tmp_path, scenario, allocated, live):
@@ -52,6 +53,36 @@ def test_another_allocator_is_traced_or_said_not_to_be(memscope, tmp_path, libra
         assert tallies(run) == []
         assert name in run.stderr
     assert run.stdout == "done\n"
+
+
+def test_a_deeply_bound_library_keeps_its_binding_and_is_reported(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), ALLOCATING, "deeply_bound")
+    assert tallies(run) == []
+    assert "libcompanion.so was opened with RTLD_DEEPBIND" in notices(run, "untraced")[0]
+
+
+def test_growth_through_raw_system_calls_shows_in_the_resident_set(memscope):
+    run = memscope("-c", "heap", "--", ALLOCATING, "raw_growth")
+    (growth,) = [f for f in run.summary["findings"] if f["kind"] in ("leak", "growth")]
+    assert growth["pool"] is None
+    assert 100 * 2**20 < growth["bytes"] < 210 * 2**20
+
+
+def test_a_pool_lock_held_without_the_gil_cannot_deadlock(memscope, tmp_path):
+    script = tmp_path / "contend.py"
+    script.write_text(
+        "import ctypes, sys, threading\n"
+        "def work(library):\n"
+        "    for _ in range(20000):\n"
+        "        library.keep_under_lock()\n"
+        "without_gil = threading.Thread(target=work, args=[ctypes.CDLL(sys.argv[1])])\n"
+        "without_gil.start()\n"
+        "work(ctypes.PyDLL(sys.argv[1]))\n"
+    )
+    library = ALLOCATING.parent / "private/libcompanion.so"
+    run = memscope("-c", "heap", "--", sys.executable, script, library)
+    kept = [f for f in run.summary["findings"] if "work (contend.py:4)" in f["stack"]]
+    assert [f["blocks"] for f in kept if f["bytes"] == 20000 * 777] == [20000, 20000]
 
 
 def test_a_program_built_with_address_sanitizer_runs(memscope, tmp_path):

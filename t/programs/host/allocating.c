@@ -2,6 +2,7 @@
 /* Every way and time to allocate. */
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -9,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): blocks are left live on purpose */
@@ -169,6 +171,36 @@ static void outside_main(char **arguments UNUSED)
     atexit(keep_after_main);
 }
 
+static void call_companion(const char *file, int flags)
+{
+    void *library = dlopen(file, RTLD_NOW | flags);
+    REQUIRE(library);
+    ((void (*)(void))dlsym(library, "keep_under_lock"))();
+    dlclose(library);
+}
+
+static void through_origin(char **arguments UNUSED)
+{
+    call_companion("libcompanion.so", 0);
+    call_companion("$ORIGIN/private/libcompanion.so", 0);
+}
+
+static void deeply_bound(char **arguments UNUSED)
+{
+    call_companion("libcompanion.so", RTLD_DEEPBIND);
+}
+
+static void raw_growth(char **arguments UNUSED)
+{
+    const size_t size = 1 << 20;
+    for (int round = 0; round < 200; round++) {
+        syscall(SYS_mmap, NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+                0);
+        churn(10);
+        usleep(20000);
+    }
+}
+
 /* Arguments: blocks to keep, blocks to churn, milliseconds to pause between the two. */
 static void load(char **arguments)
 {
@@ -180,4 +212,6 @@ static void load(char **arguments)
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 SCENARIO_MAIN(SCENARIO(family), SCENARIO(mappings), SCENARIO(trading), SCENARIO(short_threads),
-              SCENARIO(many_threads), SCENARIO(in_handlers), SCENARIO(outside_main), SCENARIO(load))
+              SCENARIO(many_threads), SCENARIO(in_handlers), SCENARIO(outside_main),
+              SCENARIO(through_origin), SCENARIO(deeply_bound), SCENARIO(raw_growth),
+              SCENARIO(load))

@@ -3,3 +3,9 @@ t_programs_host_allocating_SOURCES = \
 	t/programs/host/allocating.c t/programs/host/marked.h t/programs/host/scenario.h
 t_programs_host_forking_SOURCES = t/programs/host/forking.c
 t_programs_host_misbehaving_SOURCES = t/programs/host/misbehaving.c
+
+check_PROGRAMS += t/programs/host/private/libcompanion.so
+t_programs_host_private_libcompanion_so_SOURCES = t/programs/host/companion.c
+t_programs_host_private_libcompanion_so_LDFLAGS = -shared
+t_programs_host_allocating_LDFLAGS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/private'
+t_programs_host_allocating_LDADD = -ldl
