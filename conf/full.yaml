@@ -6,6 +6,15 @@ capture:
   events: [alloc, free, launch, access]
   level: [op, kernel]
 
+# The driver source times kernels on the device. It stands down for any other profiler.
+sources:
+  - acl
+  - runtime
+  - atb
+  - mstx
+  - torch
+  - driver
+
 sinks:
   - chrome_json
   - csv

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(platform.machine() == "aarch64", reason="all tes
 def emulator():
     """A command prefix that runs acl_script, with each preloaded probe swapped for its twin."""
     need(shutil.which("aarch64-linux-gnu-gcc"), "gcc-aarch64-linux-gnu")
+    need(shutil.which("aarch64-linux-gnu-g++"), "g++-aarch64-linux-gnu")
     qemu = need(shutil.which("qemu-aarch64"), "qemu-user")
     built = subprocess.run(
         ["make", "-C", BUILD, "aarch64"], capture_output=True, text=True, check=False
@@ -67,3 +68,25 @@ def test_the_heap_probe(memscope, tmp_path, emulator):
     run = trace(memscope, tmp_path, "--", *emulator, commands, sources="heap")
     blocks = rows(run, "MALLOC", size=str(MIB))
     assert [(row.type, "site_1" in row.stack) for row in blocks] == 5 * [("HEAP", True)]
+
+
+@pytest.mark.parametrize("abi", [0, 1])
+def test_the_atb_probe_and_an_exception(memscope, tmp_path, emulator, abi):
+    def story(*prefix, build):
+        model = (build / "t/programs/atb_model", build / f"t/sim/atb_abi{abi}/libatb.so", "local")
+        command = (*prefix, *model, "rounds=3", "throw_at=2", "no_workspace_at=2")
+        run = trace(memscope, tmp_path, *EVERYTHING, "--", *command, sources="atb, mstx")
+        assert "launches=14 dumps=0 dangling_uses=0" in run.stdout
+        seen = rows(run, "OP_LAUNCH", "KERNEL_LAUNCH", "ACCESS")
+        return [(r.type, r.name, r.attr.get("size"), r.attr.get("status")) for r in seen]
+
+    emulated = story(*emulator[:-1], build=CROSS)
+    assert emulated == story(build=BUILD)
+    assert ("ATB_END", "Model", None, "4") in emulated
+
+
+def test_the_driver_probe(memscope, tmp_path, emulator):
+    command = (*emulator, "launch Größe; sync")  # the hash of a name depends on the sign of char
+    run = trace(memscope, tmp_path, "--", *command, sources="runtime, driver")
+    seen = rows(run, "KERNEL_LAUNCH", launch_id="1")
+    assert [row.name for row in seen] == ["Größe"] * 3

@@ -143,6 +143,7 @@ GRAPH = "stream s; graph_begin s; launch Add s; launch Mul s; graph_end g s"
 def test_a_graphs_kernels_run_many_times(driver):
     run = driver(f"{GRAPH}; repeat 30; graph_run g s; end; sync s")
     assert timed(run) == [("Add", 30), ("Mul", 30)]
+    assert launches(run) == ["Add", "Mul"]
 
 
 @simulated

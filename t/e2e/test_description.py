@@ -322,6 +322,11 @@ def test_one_plugin_runs_twice_with_its_own_options(memscope, tmp_path, name, te
     assert found == [("knobs", "A", 1), ("knobs@b", "B", 2)]
 
 
+def test_the_full_pipeline_adds_the_driver_source(memscope):
+    default = names(checked(memscope), "sources")
+    assert names(checked(memscope, "-c", "full"), "sources") == [*default, "driver"]
+
+
 def test_the_full_pipeline_has_every_sink(memscope):
     listed = [line.split() for line in memscope("plugins").stdout.splitlines()]
     sinks = [name for name, role, *_ in listed if role == "sink"]

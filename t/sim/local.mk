@@ -143,8 +143,9 @@ probes: $(PROBES)
 
 aarch64:
 	test -f aarch64/Makefile || { $(MKDIR_P) aarch64 && cd aarch64 && $(abs_srcdir)/configure \
-		--quiet --host=aarch64-linux-gnu CC=aarch64-linux-gnu-gcc; }
-	$(MAKE) -C aarch64 WARNINGS='$(WARNINGS)' probes t/programs/acl_script
+		--quiet --host=aarch64-linux-gnu CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++; }
+	$(MAKE) -C aarch64 WARNINGS='$(WARNINGS)' probes t/programs/acl_script t/programs/atb_model \
+		t/sim/atb_abi0/libatb.so t/sim/atb_abi1/libatb.so
 
 clean-local: clean-aarch64
 clean-aarch64:

@@ -40,6 +40,9 @@ static inline void ascend_claim_launch(void)
     ascend_thread.launch_reported = true;
 }
 
+/* While set, a launch that is captured into a graph will be reported when the graph first runs. */
+MS_API bool ascend_has_task_records;
+
 /* The file of ATB: the one that holds the first `caller` of any hook that asked. */
 MS_API const char *ascend_atb_file(const void *caller);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The variable through which one probe tells another what it has taken care of. */
+/* The variables through which one probe tells another what it has taken care of. */
 #include "ascend.h"
 
 __thread struct ascend_thread ascend_thread;
+bool ascend_has_task_records;

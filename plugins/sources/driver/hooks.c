@@ -34,7 +34,6 @@ int profRegCtrlCallback(void *callback);
 int profSetProfCommand(struct command *command, uint32_t size);
 
 static bool is_open[DRIVER_MAX_DEVICES];
-static bool has_callbacks;
 static bool stood_down;
 
 static bool swap(bool *flag, bool value)
@@ -133,7 +132,7 @@ static void stand_down(const char *cause)
         return;
     for (uint32_t device = 0; device < DRIVER_MAX_DEVICES; device++)
         close_device(device);
-    if (swap(&has_callbacks, false))
+    if (swap(&ascend_has_task_records, false))
         set_callbacks(false);
     char text[160];
     snprintf(text, sizeof text, "the driver source stands down, so kernels get no device times: %s",
@@ -195,7 +194,7 @@ static void open_device(uint32_t device)
         return;
     }
     set_callbacks(true);
-    swap(&has_callbacks, true);
+    swap(&ascend_has_task_records, true);
     if (!send_command(COMMAND_START, device))
         stand_down("the runtime refused to report its tasks");
     pthread_once(&watched, watch_process);

@@ -15,10 +15,25 @@ struct cpu_kernel_names {
 };
 
 int rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream);
+int rtStreamGetCaptureInfo(void *stream, int *status, void **graph);
 
-static bool is_to_report(int result)
+static bool is_left_to_task_records(void *stream)
 {
-    return result == 0 && !ascend_thread.launch_reported && ms_probe_wants() & MS_WANT_KERNELS;
+    enum { CAPTURING = 1 };
+    if (!__atomic_load_n(&ascend_has_task_records, __ATOMIC_RELAXED))
+        return false;
+    int saved_errno = errno, status = 0;
+    void *graph;
+    typeof(rtStreamGetCaptureInfo) *get = ASCEND_OPTIONAL(rtStreamGetCaptureInfo, IN_RUNTIME);
+    bool capturing = get && get(stream, &status, &graph) == 0 && status == CAPTURING;
+    errno = saved_errno;
+    return capturing;
+}
+
+static bool is_to_report(int result, void *stream)
+{
+    return result == 0 && !ascend_thread.launch_reported && ms_probe_wants() & MS_WANT_KERNELS &&
+           !is_left_to_task_records(stream);
 }
 
 /* The runtime keeps the ids of the thread's last task, so asking for them cannot fail. */
@@ -36,16 +51,18 @@ static void report(ms_key name)
 }
 
 /* A kernel that has no name to be had goes by that of the call. */
-#define LAUNCH(hook, call, name, parameters, arguments)                                            \
+#define LAUNCH_ON(on, hook, call, name, parameters, arguments)                                     \
     hook(                                                                                          \
         call, parameters, arguments, ascend_thread.launch_reported = false,                        \
-        if (is_to_report(result)) {                                                                \
+        if (is_to_report(result, on)) {                                                            \
             int saved_errno = errno;                                                               \
             ms_key key = (name);                                                                   \
             report(key ? key : ASCEND_KEY(#call));                                                 \
             errno = saved_errno;                                                                   \
         })
 
+#define LAUNCH(hook, call, name, parameters, arguments)                                            \
+    LAUNCH_ON(stream, hook, call, name, parameters, arguments)
 #define BY_FUNCTION(hook, call, parameters, arguments)                                             \
     LAUNCH(hook, call, function_name(function), parameters, arguments)
 #define BY_STUB(call, parameters, arguments)                                                       \
@@ -96,7 +113,7 @@ IN_BOTH(RT_HOOK, uint32_t, rtsLaunchKernelWithConfig, rtsLaunchKernelWithHostArg
 
 #define TASK uint32_t blocks, void *args, void *l2, void *stream
 #define TASK_ARGUMENTS blocks, args, l2, stream
-BY_STUB(rtLaunch, (void *stub), (stub))
+LAUNCH_ON(NULL, RT_HOOK, rtLaunch, stub_name(stub), (void *stub), (stub))
 BY_STUB(rtKernelLaunch,
         (void *stub, uint32_t blocks, void *args, uint32_t size, void *l2, void *stream),
         (stub, blocks, args, size, l2, stream))

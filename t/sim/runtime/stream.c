@@ -129,6 +129,16 @@ int rtStreamEndCapture(void *handle, void **graph)
     return ACL_SUCCESS;
 }
 
+int rtStreamGetCaptureInfo(void *handle, int *status, void **graph)
+{
+    const struct stream *stream = stream_of(handle);
+    if (!stream)
+        return ACL_ERROR_RT_CONTEXT_NULL;
+    *graph = stream->capturing;
+    *status = stream->capturing != NULL;
+    return ACL_SUCCESS;
+}
+
 int rtModelExecute(void *handle, void *stream_handle, uint32_t flag)
 {
     struct graph *graph = handle;

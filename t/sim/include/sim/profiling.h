@@ -70,6 +70,7 @@ void sim_report_task(const struct sim_task *task, bool in_graph);
 /* libruntime.so */
 int rtStreamBeginCapture(void *stream, int mode);
 int rtStreamEndCapture(void *stream, void **graph);
+int rtStreamGetCaptureInfo(void *stream, int *status, void **graph);
 int rtModelExecute(void *graph, void *stream, uint32_t flag);
 
 #pragma GCC visibility pop
