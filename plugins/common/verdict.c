@@ -43,9 +43,11 @@ static uint64_t horizon_for(const struct trial *trial, uint64_t life)
 static void add_gains(struct trial *trial, const struct suspect *suspect)
 {
     uint64_t horizon = horizon_for(trial, suspect->life);
-    for (const struct cohort *c = suspect->cohorts; c < suspect->cohorts + suspect->count; c++)
+    for (size_t at = 0; at < suspect->count; at++) {
+        const struct cohort *c = &suspect->cohorts[at];
         if (c->period > trial->rules.warm && c->period <= horizon)
             *ARRAY_PUSH(trial->gains) = (struct gain){c->period, c->at, c->blocks, c->bytes};
+    }
 }
 
 static int by_period(const void *left, const void *right)
@@ -153,11 +155,13 @@ static struct tally tally_of(const struct suspect *suspect, uint64_t first, uint
                              bool with_freed)
 {
     struct tally tally = {0};
-    for (const struct cohort *c = suspect->cohorts; c < suspect->cohorts + suspect->count; c++)
+    for (size_t at = 0; at < suspect->count; at++) {
+        const struct cohort *c = &suspect->cohorts[at];
         if (c->period >= first && c->period < end && (with_freed || !c->freed)) {
             tally.blocks += c->blocks;
             tally.bytes += c->bytes;
         }
+    }
     return tally;
 }
 

@@ -346,3 +346,8 @@ def test_the_manuals_examples_are_valid_and_the_first_two_agree(meaning):
     first, second, *_ = (meaning(text, name=f"p.{kind}") for kind, text in examples)
     assert first == second
     assert options(first, "leak")["warmup_steps"] == 2
+
+
+def test_a_form_feed_indents_a_line_of_ini(memscope, tmp_path):
+    (tmp_path / "paged.ini").write_text("[pipeline]\nsinks = csv\n\fprotobuf\n")
+    assert names(checked(memscope, "-c", "paged.ini"), "sinks") == ["csv", "protobuf"]
