@@ -25,6 +25,8 @@ WARNINGS="-Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wno-missing-field-initializ
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+AC_ARG_VAR([COLLECTOR_CFLAGS], [more C flags for all that runs outside the traced program])
+
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
 PKG_CHECK_MODULES([JANSSON], [jansson])

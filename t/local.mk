@@ -69,3 +69,11 @@ t_unit_task_log_SOURCES = t/unit/task_log.c t/unit/unit.h $(DRIVER_JOIN_FILES)
 t_unit_task_log_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
 t_unit_task_log_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_task_log_LDADD = $(UNIT_LIBS)
+include t/fuzz/local.mk
+include t/checks.mk
+
+UNIT_TESTS += t/unit/ring
+t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/capture/clock.c core/capture/merge.c \
+	core/probe/writer.c core/util/memory.c core/util/text.c
+t_unit_ring_CPPFLAGS = $(UNIT_CPPFLAGS) $(XXHASH_CFLAGS)
+t_unit_ring_LDADD = $(CUNIT_LIBS) -lm

@@ -169,28 +169,40 @@ static bool run_capture(struct ms_collector *collector, const struct ms_charge *
     return started;
 }
 
-int ms_collect(const struct ms_charge *charge)
+struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
 {
-    struct ms_host *host = ms_host_open(charge->pipeline, (ms_list){0}, true, charge->vitals);
-    if (!host)
-        return MS_STATUS_FAILED;
     struct ms_collector *collector = ms_checked(aligned_alloc(64, sizeof *collector));
-    *collector = (struct ms_collector){
-        .host = host, .session = charge->session, .session_fd = charge->session_fd};
-    ms_list probes = ms_probe_paths(charge->pipeline);
+    *collector = (struct ms_collector){.host = host};
     collector->symbols = ms_symbols_new(&host->core, probes);
     ms_clock_start(&collector->clock);
+    return collector;
+}
 
-    bool started = run_capture(collector, charge);
-
+void ms_collector_free(struct ms_collector *collector)
+{
     ms_symbols_free(collector->symbols);
-    ms_probe_paths_free(probes);
     ms_map_free(&collector->allocators, NULL);
     ms_map_free(&collector->labels, NULL);
     ms_map_free(&collector->sources, NULL);
     free(collector->peers);
     free(collector->turns);
     free(collector);
+}
+
+int ms_collect(const struct ms_charge *charge)
+{
+    struct ms_host *host = ms_host_open(charge->pipeline, (ms_list){0}, true, charge->vitals);
+    if (!host)
+        return MS_STATUS_FAILED;
+    ms_list probes = ms_probe_paths(charge->pipeline);
+    struct ms_collector *collector = ms_collector_new(host, probes);
+    collector->session = charge->session;
+    collector->session_fd = charge->session_fd;
+
+    bool started = run_capture(collector, charge);
+
+    ms_collector_free(collector);
+    ms_probe_paths_free(probes);
     if (started)
         return ms_host_finish(host);
     ms_host_abandon(host);

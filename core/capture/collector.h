@@ -108,6 +108,10 @@ struct ms_news {
 
 /* ---- collector.c ---- */
 
+/* Frames in the `probes` are left out of stacks. */
+struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes);
+/* Once its peers have ended. */
+void ms_collector_free(struct ms_collector *collector);
 /* Returns 0 or an ms_status. */
 int ms_collect(const struct ms_charge *charge);
 

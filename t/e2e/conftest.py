@@ -8,6 +8,10 @@ import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unsanitized: cannot hold under a sanitizer")
+
+
 @pytest.fixture
 def memscope(tmp_path):
     """memscope("-c", "heap", "--", program) runs in the test's folder and returns a Run."""
