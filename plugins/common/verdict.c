@@ -85,7 +85,7 @@ static void add_warm_gain(struct trial *trial, const struct suspect *suspect)
     struct gain first = trial->gains.items[0];
     struct gain second = trial->gains.items[1];
     uint64_t beat = second.period - first.period;
-    for (const struct cohort *c = suspect->cohorts; c->period <= trial->rules.warm; c++)
+    for (const struct cohort *c = suspect->cohorts; c < suspect->cohorts + suspect->count; c++)
         if (beat > 2 && c->period + beat == first.period && c->blocks == first.weight) {
             trial->gains.items[0] = (struct gain){c->period, c->at, c->blocks, c->bytes};
             trial->gains.items[1] = first;
