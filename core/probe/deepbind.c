@@ -15,6 +15,8 @@ static __attribute__((used)) void *before_dlopen(const char *file, int flags)
     static void *_Atomic real;
     if (!real)
         real = MS_PROBE_RESOLVE("dlopen", NULL);
+    if (!real) /* loaded only as a probe's dependency, this library comes after libc */
+        real = dlsym(RTLD_DEFAULT, "dlopen");
     if (file && flags & RTLD_DEEPBIND) {
         char text[256];
         const char *name = basename(file);

@@ -13,7 +13,7 @@
 
 namespace atb
 {
-Operation::Operation(Runner runner) : runner_(runner), pack_(new RunnerVariantPack())
+Operation::Operation(Runner runner) : runner_(std::move(runner)), pack_(new RunnerVariantPack())
 {
 }
 

@@ -14,7 +14,7 @@ static_assert(sizeof(Mki::Tensor) == (SIM_RELEASE == 80 ? 432 : 464), "as MKI's"
 #endif
 
 Runner::Runner(std::string name_, std::vector<Runner> nodes)
-    : name(name_), nodes_(nodes), path_(name_ + "Runner")
+    : name(std::move(name_)), nodes_(std::move(nodes)), path_(name + "Runner")
 {
 }
 
