@@ -24,15 +24,25 @@ noinst_LIBRARIES =
 check_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = bootstrap doc
+EXTRA_DIST = bootstrap
 UNIT_TESTS =
 
 include conf/local.mk
 include core/local.mk
+include doc/local.mk
 include proto/local.mk
 include plugins/local.mk
 include python/local.mk
 include t/local.mk
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+# The folders go too, unless they hold plugins or pipelines of the user's.
+uninstall-hook:
+	for folder in '$(pkglibdir)' '$(pkgincludedir)' '$(pkgdatadir)' '$(docdir)'; do \
+		test ! -d "$(DESTDIR)$$folder" || find "$(DESTDIR)$$folder" -type d -empty -delete; \
+	done
 
 .PHONY: programs lint
 programs: $(BUILT_SOURCES) $(LIBRARIES) $(PROGRAMS) $(EXTRA_PROGRAMS) $(check_PROGRAMS)

@@ -7,6 +7,17 @@ pkginclude_HEADERS = \
 	core/include/memscope/util.h \
 	core/include/memscope/watch.h
 
+# Its paths are relative, so that an install can be moved.
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = lib/pkgconfig/memscope.pc
+EXTRA_DIST += core/memscope.pc.in
+CLEANFILES += $(pkgconfig_DATA)
+PC_FOLDERS = prefix includedir plugindir exampledir pkgdatadir
+pc_folder = -e "s|[@]$(1)[@]|$$(realpath -sm --relative-to='$(pkgconfigdir)' '$($(1))')|"
+lib/pkgconfig/memscope.pc: core/memscope.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|[@]VERSION[@]|$(VERSION)|' \
+		$(foreach name,$(PC_FOLDERS),$(call pc_folder,$(name))) $< >$@
+
 # All of the collector but main(), so that unit tests can link it.
 noinst_LIBRARIES += core/libcore.a
 core_libcore_a_SOURCES = core/config/pipeline.h core/symbols/symbols.h

@@ -1,5 +1,6 @@
 EXTRA_DIST += t/cases t/e2e
 
+include t/package/local.mk
 include t/plugins/local.mk
 include t/programs/host/local.mk
 

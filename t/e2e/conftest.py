@@ -2,10 +2,11 @@ import functools
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "installed")
 
 import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
+from installed import Install  # noqa: E402
 
 
 def pytest_configure(config):
@@ -26,3 +27,9 @@ def acl_script(memscope, tmp_path):
         return ascend.trace(memscope, tmp_path, *options, "--", ascend.SCRIPT, commands, **keywords)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """The result of `make install`, away from its prefix."""
+    return Install(tmp_path_factory.mktemp("install"))

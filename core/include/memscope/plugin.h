@@ -93,10 +93,19 @@ typedef struct ms_plugin {
  * Defines the one symbol that a plugin exports:
  *
  *     MS_PLUGIN(.name = "largest", .help = "...", .role = MS_ANALYZER, .open = start);
+ *
+ * In C++, give the fields in their order above, and let no exception leave a callback.
  */
+/* clang-format off */
 #define MS_PLUGIN(...)                                                                             \
     MS_API const ms_plugin memscope_plugin;                                                        \
-    const ms_plugin memscope_plugin = {.abi = MS_ABI, .size = sizeof(ms_plugin), __VA_ARGS__}
+    _Pragma("GCC diagnostic push")                                                                 \
+    _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                             \
+    __extension__ const ms_plugin memscope_plugin =                                                \
+        {.abi = MS_ABI, .size = sizeof(ms_plugin), __VA_ARGS__};                                   \
+    _Pragma("GCC diagnostic pop")                                                                  \
+    struct ms_plugin /* takes the semicolon */
+/* clang-format on */
 
 /* ---- The bus ---- */
 
@@ -145,7 +154,10 @@ MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint
 /* The first of all processes so far, ended ones too. */
 MS_API ms_process *ms_processes(ms_instance *self);
 
-/* The innermost live block that holds the address and lies in a pool below `level`, or NULL. */
+/*
+ * The innermost live block that holds the address and lies in a pool below `level`, or NULL.
+ * A block, here and below, lasts only as ms_block says: copy what you keep.
+ */
 MS_API ms_block *ms_block_find(ms_instance *self, ms_process *process, uint64_t address,
                                uint32_t level);
 #define MS_ANY_LEVEL UINT32_MAX
@@ -205,7 +217,7 @@ MS_API const ms_name *ms_name_of_key(ms_instance *self, uint64_t key);
 /* The files that `memscope replay` was given. Empty in a live run. */
 MS_API ms_list ms_inputs(ms_instance *self);
 
-/* From `open`: sets a variable for the program. This is how a source configures its probe. */
+/* From `open`: copies a variable into the program's environment, to configure a probe. */
 MS_API void ms_program_setenv(ms_instance *self, const char *name, const char *value);
 
 /* The full path of the plugin's own file. */

@@ -134,7 +134,7 @@ MS_API void *ms_probe_resolve(void *(*next)(const char *symbol), const char *sym
 
 /* RTLD_NEXT depends on who calls dlsym, so each probe has this once, at file scope. */
 #define MS_PROBE_RESOLVER                                                                          \
-    static void *ms_probe_next(const char *symbol)                                                 \
+    __attribute__((unused)) static void *ms_probe_next(const char *symbol)                         \
     {                                                                                              \
         void *volatile found = dlsym(RTLD_NEXT, symbol); /* volatile: no tail call */              \
         return found;                                                                              \

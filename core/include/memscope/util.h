@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Containers and text helpers of the host, lent to plugins. Any thread may use them on its own
- * objects. A zeroed container is empty. When memory runs out they end the collector with a message.
+ * objects. Arguments are borrowed for the call, and a container belongs to whoever declares it.
+ * A zeroed container is empty. When memory runs out they end the collector with a message.
  */
 #ifndef MEMSCOPE_UTIL_H
 #define MEMSCOPE_UTIL_H
@@ -14,7 +15,7 @@ MS_API char *ms_format(const char *format, ...) MS_PRINTF(1) __attribute__((retu
 /* A copy in which NUL and bytes that are not UTF-8 have become U+FFFD. */
 MS_API char *ms_utf8_copy(const char *bytes, size_t length) __attribute__((returns_nonnull));
 
-/* Returns `items`, moved if need be to hold `count` items. New room is not zeroed. */
+/* Returns `items`, moved if need be to hold `count`. New room is not zeroed. free() the result. */
 MS_API void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_size)
     __attribute__((returns_nonnull));
 
@@ -29,6 +30,7 @@ typedef struct ms_table {
 /* The slow half of ms_table_at(). */
 MS_API void *ms_table_add(ms_table *table, uint32_t index, size_t entry_size)
     __attribute__((returns_nonnull));
+/* Frees the entries, not what they point to. */
 MS_API void ms_table_free(ms_table *table);
 
 /* An entry starts zeroed and stays in place until ms_table_free(). Use one size for a table. */
@@ -68,7 +70,10 @@ MS_API ms_short_text ms_device_text(ms_device device); /* "npu:0", "cpu", or "" 
 
 /* `function (file:line)`, or `function (module+0xoffset)`. The caller frees it. */
 MS_API char *ms_frame_text(const ms_frame *frame);
-/* The frame to show first: the innermost of the user's own, Python before native; NULL for NULL. */
+/*
+ * The frame to show first: the innermost of the user's own, Python before native; NULL for NULL.
+ * It is one of the stack's, and so the host's.
+ */
 MS_API const ms_frame *ms_stack_lead(const ms_stack *stack);
 /* A phrase for a message: "at f (a.c:3)", "in aten.mm" or "of size 3 KiB". The caller frees it. */
 MS_API char *ms_site_text(const ms_site *site);

@@ -2,6 +2,7 @@
 /*
  * For a probe that sees operators: takes the content of watched memory before and after each one.
  * Any thread may call these. Unlike the rest of the runtime they wait for devices and copy.
+ * Arguments are borrowed for the call.
  */
 #ifndef MEMSCOPE_WATCH_H
 #define MEMSCOPE_WATCH_H

@@ -1,0 +1,24 @@
+MANUAL_PAGES = $(wildcard $(srcdir)/doc/*.md)
+doc_DATA = $(MANUAL_PAGES) CHANGELOG.md COPYING share/doc/README.md
+dist_man_MANS = doc/memscope.1
+EXTRA_DIST += $(MANUAL_PAGES) CHANGELOG.md doc/options.py
+
+exampledir = $(docdir)/examples
+dist_example_DATA = \
+	doc/examples/analyzer.c \
+	doc/examples/sink.c \
+	doc/examples/source.c \
+	doc/examples/source-probe.c
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = core/cli/completion/memscope
+
+# Installed, the README lies among the pages that it links to.
+CLEANFILES += share/doc/README.md
+share/doc/README.md: README
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's|](doc/|](|g' $< >$@
+
+.PHONY: options-page
+options-page: all
+	python3 $(srcdir)/doc/options.py bin/memscope >options.tmp
+	mv options.tmp $(srcdir)/doc/options.md

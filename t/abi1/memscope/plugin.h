@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The contract between memscope and a source, analyzer or sink.
+ *
+ * Every callback runs on the collector's one thread, and every function here must be called from
+ * a callback. Arguments are borrowed for the call. Results belong to the host and last until the
+ * plugin is closed, unless a comment says otherwise.
+ */
+#ifndef MEMSCOPE_PLUGIN_H
+#define MEMSCOPE_PLUGIN_H
+
+#include <memscope/event.h>
+#include <memscope/util.h>
+
+#define MS_ABI 1
+
+/* One use of a plugin in a pipeline. */
+typedef struct ms_instance ms_instance;
+
+typedef enum ms_role { MS_SOURCE, MS_ANALYZER, MS_SINK } ms_role;
+
+typedef struct ms_list {
+    const char *const *items;
+    size_t count;
+} ms_list;
+
+/* Each type names the field that the host fills in the plugin's state. */
+typedef enum ms_option_type {
+    MS_OPTION_BOOL,    /* bool */
+    MS_OPTION_INTEGER, /* int64_t, within min and max unless both are 0 */
+    MS_OPTION_BYTES,   /* uint64_t, written as 4096, 64KiB or 1.5GB */
+    MS_OPTION_REAL,    /* double */
+    MS_OPTION_TEXT,    /* const char *, NULL if unset */
+    MS_OPTION_CHOICE,  /* int: the position in `choices` */
+    MS_OPTION_LIST,    /* ms_list, of `choices` if given */
+} ms_option_type;
+
+/* The one source of an option's parsing, default, validation and help. */
+typedef struct ms_option {
+    const char *name;
+    ms_option_type type;
+    size_t offset;       /* offsetof() the field in the state */
+    const char *initial; /* the default, as a user would write it, or NULL */
+    const char *help;
+    int64_t min;
+    int64_t max;
+    const char *const *choices; /* ends in NULL */
+} ms_option;
+
+enum ms_plugin_flag {
+    /* A sink that wants MS_EVENT_HIDDEN events too. Analyzers and sources always get them. */
+    MS_PLUGIN_SEES_HIDDEN = 1 << 0,
+    /* Works on kernels alone, so listing it adds `kernel` to a `level` that the user left out. */
+    MS_PLUGIN_WANTS_KERNELS = 1 << 1,
+};
+
+/* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
+typedef struct ms_message {
+    ms_thread *thread;
+    uint64_t time;
+    const ms_stack *stack; /* or NULL */
+    const void *data;      /* 8-byte aligned; lasts for the callback */
+    size_t size;
+} ms_message;
+
+typedef struct ms_plugin {
+    uint32_t abi;
+    uint32_t size;
+    const char *name;
+    const char *help;
+    ms_role role;
+    uint32_t flags;
+    size_t state_size;           /* the host makes the state, zeroed, and fills in the options */
+    const ms_option *options;    /* ends with a NULL name; may be NULL */
+    const char *const *findings; /* the kinds it reports, for fail_on; ends in NULL; may be NULL */
+    const char *probe;           /* a source's library to preload, beside the plugin; may be NULL */
+
+    /* All callbacks are optional. One that cannot do its work calls ms_fail(). */
+
+    /* Subscribe and open files here. The program has not started, unless the plugin joins late. */
+    void (*open)(ms_instance *self, void *state);
+    /* A source that needs no program publishes all of its events here. */
+    void (*read)(ms_instance *self, void *state);
+    /* A source turns its probe's messages into events here. */
+    void (*receive)(ms_instance *self, void *state, const ms_message *message);
+    /* Every process has ended: the last chance to report. Sources first, then by priority. */
+    void (*finish)(ms_instance *self, void *state);
+    /* Complete the output and free everything. Follows every open, also after ms_fail(). */
+    void (*close)(ms_instance *self, void *state);
+} ms_plugin;
+
+/*
+ * Defines the one symbol that a plugin exports:
+ *
+ *     MS_PLUGIN(.name = "largest", .help = "...", .role = MS_ANALYZER, .open = start);
+ *
+ * In C++, give the fields in their order above, and let no exception leave a callback.
+ */
+/* clang-format off */
+#define MS_PLUGIN(...)                                                                             \
+    MS_API const ms_plugin memscope_plugin;                                                        \
+    _Pragma("GCC diagnostic push")                                                                 \
+    _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                             \
+    __extension__ const ms_plugin memscope_plugin =                                                \
+        {.abi = MS_ABI, .size = sizeof(ms_plugin), __VA_ARGS__};                                   \
+    _Pragma("GCC diagnostic pop")                                                                  \
+    struct ms_plugin /* takes the semicolon */
+/* clang-format on */
+
+/* ---- The bus ---- */
+
+#define MS_KIND(kind) (UINT64_C(1) << (kind))
+#define MS_ALL_KINDS UINT64_MAX /* includes kinds that later releases add */
+/* No source sends these, and no recording holds them. */
+#define MS_HOST_KINDS (MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH) | MS_KIND(MS_RELABELED))
+
+typedef void ms_handler(ms_instance *self, void *state, const ms_event *event);
+
+/*
+ * Calls `handler` for each kind in the mask, from the next event on: highest priority first, then
+ * in the order of the description. Subscribing the same handler to a kind again changes nothing.
+ */
+MS_API void ms_subscribe(ms_instance *self, uint64_t kinds, ms_handler *handler);
+/* Takes effect at once. */
+MS_API void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handler);
+
+/*
+ * Sends an event. From a subscriber it is copied and queued behind the current event. The host
+ * may change `*event`. A zero time means now, and the process is taken from the thread if NULL.
+ */
+MS_API void ms_publish(ms_instance *self, ms_event *event);
+
+/* Copies a finding into the summary, and publishes it as MS_FINDING. */
+MS_API void ms_report(ms_instance *self, const ms_finding *finding);
+
+/* Adds labels to a block at once, replacing equal keys, and publishes MS_RELABELED. */
+MS_API void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels);
+
+/* Tells the user what was not seen or could not be judged. `process` may be NULL. */
+MS_API void ms_notice(ms_instance *self, ms_process *process, const char *topic, const char *format,
+                      ...) MS_PRINTF(4);
+
+/* Prints the cause once and unsubscribes the plugin. The rest carry on; the status will be 125. */
+MS_API void ms_fail(ms_instance *self, const char *format, ...) MS_PRINTF(2);
+
+/*
+ * A callback that takes more than a few seconds is taken for hung unless it calls this now and
+ * then. With a non-zero `total`, a terminal also shows `what` and how far it has come.
+ */
+MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t total);
+
+/* ---- The state of the run ---- */
+
+/* The first of all processes so far, ended ones too. */
+MS_API ms_process *ms_processes(ms_instance *self);
+
+/*
+ * The innermost live block that holds the address and lies in a pool below `level`, or NULL.
+ * A block, here and below, lasts only as ms_block says: copy what you keep.
+ */
+MS_API ms_block *ms_block_find(ms_instance *self, ms_process *process, uint64_t address,
+                               uint32_t level);
+#define MS_ANY_LEVEL UINT32_MAX
+
+/* The live block of the allocator's family that holds the address, or NULL. */
+MS_API ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator, uint64_t address);
+
+/* Visits the live blocks in no particular order. `visit` may label and report, not publish. */
+MS_API void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),
+                               void *context);
+
+/* Whether this is a live run, as opposed to a replay. */
+MS_API bool ms_is_live(ms_instance *self);
+
+/* The text of summary.json as it stands. It lasts until the next call. Complete in a close. */
+MS_API const char *ms_summary(ms_instance *self);
+
+/* ---- Interning ---- */
+
+MS_API const ms_name *ms_intern(ms_instance *self, const char *text);
+/* The bytes need no terminator, and are mended as by ms_utf8_copy(). */
+MS_API const ms_name *ms_intern_bytes(ms_instance *self, const char *bytes, size_t length);
+/* `labels` (or NULL) with `key` set to `value`. */
+MS_API const ms_label *ms_label_with(ms_instance *self, const ms_label *labels, const ms_name *key,
+                                     const ms_name *value);
+/* The index of `frame` is ignored. */
+MS_API const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame);
+/* The stack in which `caller` (or NULL) has called the interned `frame`. */
+MS_API const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller,
+                                     const ms_frame *frame);
+
+/* ---- For sinks ---- */
+
+/*
+ * Creates a file in the run's folder, private to the user. The caller closes the descriptor. If
+ * the name is taken, a digit goes before its first dot. On an error: ms_fail(), and returns -1.
+ * `path`, unless NULL, receives the full path, which the caller frees.
+ */
+MS_API int ms_output_create(ms_instance *self, const char *name, char **path);
+
+/* ---- For sources ---- */
+
+/* `family` may be NULL, for one of its own. The first call for a name sets its family and level. */
+MS_API const ms_allocator *ms_allocator_get(ms_instance *self, const char *name, const char *family,
+                                            uint32_t level);
+
+/*
+ * Adds a process and publishes its MS_PROCESS_BEGIN. Of `facts`, it takes host, command, pid,
+ * parent_pid, rank, forked and begin_time. The host ends those that their source leaves running.
+ */
+MS_API ms_process *ms_process_begin(ms_instance *self, const ms_process *facts);
+MS_API ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid);
+
+/* The name behind a key that a probe got from ms_probe_name(), or NULL. */
+MS_API const ms_name *ms_name_of_key(ms_instance *self, uint64_t key);
+
+/* The files that `memscope replay` was given. Empty in a live run. */
+MS_API ms_list ms_inputs(ms_instance *self);
+
+/* From `open`: copies a variable into the program's environment, to configure a probe. */
+MS_API void ms_program_setenv(ms_instance *self, const char *name, const char *value);
+
+/* The full path of the plugin's own file. */
+MS_API const char *ms_plugin_path(ms_instance *self);
+
+#endif

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The vocabulary that probes and plugins share. Numbers here are stored in recordings. */
+#ifndef MEMSCOPE_TYPES_H
+#define MEMSCOPE_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define MS_API extern "C" __attribute__((visibility("default")))
+#else
+#define MS_API extern __attribute__((visibility("default")))
+#endif
+
+#define MS_PRINTF(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+#define MS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Each kind lists the fields of an event that it fills. The others are zero. */
+typedef enum ms_kind {
+    MS_ALLOC = 0,          /* allocator, device, address, size, stack, labels */
+    MS_FREE = 1,           /* allocator, address; the host adds device and size from the block */
+    MS_MOVE = 2,           /* allocator, address, new_address: a block is mapped elsewhere */
+    MS_ACCESS = 3,         /* device, address, size, name (operator), category, tensor */
+    MS_OOM = 4,            /* allocator, device, size, stack, name (the call that failed) */
+    MS_POOL_SIZE = 5,      /* allocator, device, size: the bytes that the pool now reserves */
+    MS_DEVICE_MEMORY = 6,  /* device, size (the total), free_bytes */
+    MS_RESIDENT = 7,       /* size: the resident set of the process */
+    MS_SNAPSHOT = 8,       /* device, name, text (`key=value` lines) */
+    MS_OP_BEGIN = 9,       /* device, name, category, text (path), address and size (workspace) */
+    MS_OP_END = 10,        /* as its begin, and status; operators nest on a thread */
+    MS_KERNEL_BEGIN = 11,  /* device, stream, name, category, text (path); host side */
+    MS_KERNEL_END = 12,    /* as its begin */
+    MS_LAUNCH = 13,        /* device, stream, task, name, id (0, or shared with its device tasks) */
+    MS_DEVICE_TASK = 14,   /* device, stream, task, name, id, start, duration; arrives late */
+    MS_MARK = 15,          /* text */
+    MS_RANGE_BEGIN = 16,   /* text, id */
+    MS_RANGE_END = 17,     /* id; may come from another thread */
+    MS_STEP_BEGIN = 18,    /* id: the step, from 1 */
+    MS_STEP_END = 19,      /* id */
+    MS_SCOPE_BEGIN = 20,   /* category (level), name: describes what this thread now allocates */
+    MS_SCOPE_END = 21,     /* closes the thread's innermost scope */
+    MS_LABEL = 22,         /* address, labels: added to the block that holds the address */
+    MS_CONTENT = 23,       /* device, address, size, name (operator), text, id, checksum */
+    MS_SYSTEM = 24,        /* name: a milestone of a runtime, such as its initialisation */
+    MS_CAPTURE_START = 25, /* the program called start */
+    MS_CAPTURE_STOP = 26,  /* the program called stop */
+    MS_PROCESS_BEGIN = 27, /* the first event of every process */
+    MS_PROCESS_END = 28,   /* id (an ms_ending), status; its live blocks can still be walked */
+    MS_THREAD_NAME = 29,   /* text */
+    MS_NOTICE = 30,        /* name (topic), text: something that was not seen; process optional */
+    MS_LOSS = 31,          /* size (events, 0 if unknown), text: the capture is incomplete */
+    MS_FINDING = 32,       /* finding; process optional */
+    MS_FLUSH = 33,         /* write out what is buffered; twice a second while live; no process */
+    MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
+    MS_KIND_COUNT
+} ms_kind;
+
+enum ms_event_flag {
+    /* Outside the chosen capture window, and kept only so that totals stay right. */
+    MS_EVENT_HIDDEN = 1 << 0,
+    /* Made by the host or an analyzer. A replay makes it again, so it is never recorded. */
+    MS_EVENT_DERIVED = 1 << 1,
+    MS_EVENT_READ = 1 << 2,  /* MS_ACCESS */
+    MS_EVENT_WRITE = 1 << 3, /* MS_ACCESS; on MS_CONTENT, a declared output of the operator */
+    /* MS_FREE from a source: releases all of [address, address + size), splitting blocks. */
+    MS_EVENT_SPAN = 1 << 4,
+    /* MS_STEP_BEGIN: follows from the last step's end, and may turn out to be the shutdown. */
+    MS_EVENT_IMPLIED = 1 << 5,
+    /* MS_ALLOC: a block from earlier, told again to a late plugin or in a recording's segment. */
+    MS_EVENT_RESTATED = 1 << 6,
+    MS_EVENT_AFTER = 1 << 7,  /* MS_CONTENT: taken after the operator, not before */
+    MS_EVENT_KERNEL = 1 << 8, /* MS_ACCESS, MS_CONTENT: of a kernel, not of an operator */
+    /* MS_FLUSH: the program is waiting in stop, so finish the writing before you return. */
+    MS_EVENT_AWAITED = 1 << 9,
+};
+
+typedef enum ms_ending {
+    MS_ENDING_UNKNOWN = 0,
+    MS_ENDING_EXIT = 1,    /* status is the exit status */
+    MS_ENDING_SIGNAL = 2,  /* status is the signal */
+    MS_ENDING_EXEC = 3,    /* another process entry carries on under the same pid */
+    MS_ENDING_RUNNING = 4, /* the capture ended first */
+} ms_ending;
+
+typedef uint32_t ms_device;
+
+enum ms_device_type { MS_DEVICE_NONE = 0, MS_DEVICE_CPU, MS_DEVICE_NPU, MS_DEVICE_CUDA };
+
+#define MS_DEVICE(type, number) ((ms_device)(type) << 16 | ((ms_device)(number)&0xffff))
+#define MS_DEVICE_TYPE(device) ((device) >> 16)
+#define MS_DEVICE_NUMBER(device) ((device)&0xffff)
+#define MS_CPU MS_DEVICE(MS_DEVICE_CPU, 0)
+
+/* Pools nest. Only the bytes of one level on one device may be added up. */
+enum ms_level {
+    MS_LEVEL_SYSTEM = 0,  /* takes memory that no other pool accounts for */
+    MS_LEVEL_POOL = 1,    /* carves its blocks from system blocks, its segments */
+    MS_LEVEL_NESTED = 2,  /* carves its blocks from the blocks of any lower level */
+    MS_LEVEL_FOREIGN = 3, /* memory that someone else is charged for: imported or registered */
+};
+
+#define MS_MAX_RANK 48   /* dimensions of a tensor */
+#define MS_MAX_TEXT 8192 /* bytes of a name or text from a probe; the rest is cut */
+
+#endif

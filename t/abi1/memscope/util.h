@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Containers and text helpers of the host, lent to plugins. Any thread may use them on its own
+ * objects. Arguments are borrowed for the call, and a container belongs to whoever declares it.
+ * A zeroed container is empty. When memory runs out they end the collector with a message.
+ */
+#ifndef MEMSCOPE_UTIL_H
+#define MEMSCOPE_UTIL_H
+
+#include <memscope/event.h>
+
+/* The caller frees the results of these three with free(). ms_alloc() zeroes. */
+MS_API void *ms_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
+MS_API char *ms_format(const char *format, ...) MS_PRINTF(1) __attribute__((returns_nonnull));
+/* A copy in which NUL and bytes that are not UTF-8 have become U+FFFD. */
+MS_API char *ms_utf8_copy(const char *bytes, size_t length) __attribute__((returns_nonnull));
+
+/* Returns `items`, moved if need be to hold `count`. New room is not zeroed. free() the result. */
+MS_API void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_size)
+    __attribute__((returns_nonnull));
+
+/* Your own state for each block, site, pool or name, found by its index with no look-up. */
+typedef struct ms_table {
+    unsigned char **pages;
+    size_t page_count;
+} ms_table;
+
+#define MS_TABLE_PAGE 512
+
+/* The slow half of ms_table_at(). */
+MS_API void *ms_table_add(ms_table *table, uint32_t index, size_t entry_size)
+    __attribute__((returns_nonnull));
+/* Frees the entries, not what they point to. */
+MS_API void ms_table_free(ms_table *table);
+
+/* An entry starts zeroed and stays in place until ms_table_free(). Use one size for a table. */
+static inline void *ms_table_at(ms_table *table, uint32_t index, size_t entry_size)
+{
+    size_t page = index / MS_TABLE_PAGE;
+    if (__builtin_expect(page < table->page_count && table->pages[page], 1))
+        return table->pages[page] + index % MS_TABLE_PAGE * entry_size;
+    return ms_table_add(table, index, entry_size);
+}
+
+#define MS_TABLE_AT(table, index, type) ((type *)ms_table_at((table), (index), sizeof(type)))
+
+/* A hash map from any 64-bit key to a non-NULL pointer, which it does not own. */
+typedef struct ms_map {
+    struct ms_map_entry *entries;
+    size_t mask;
+    size_t count;
+} ms_map;
+
+MS_API void *ms_map_get(const ms_map *map, uint64_t key);
+MS_API void ms_map_put(ms_map *map, uint64_t key, const void *value);
+/* Returns the value that it removed, or NULL. */
+MS_API void *ms_map_remove(ms_map *map, uint64_t key);
+/* Walks the values from `*cursor` = 0 until it returns NULL. The map must not change meanwhile. */
+MS_API void *ms_map_next(const ms_map *map, size_t *cursor);
+/* Empties the map, handing each value to `release` unless that is NULL. */
+MS_API void ms_map_free(ms_map *map, void (*release)(void *));
+
+/* Returned by value, so that `ms_bytes_text(n).text` can be an argument of printf(). */
+typedef struct ms_short_text {
+    char text[32];
+} ms_short_text;
+
+MS_API ms_short_text ms_bytes_text(uint64_t bytes);    /* "1.5 MiB" */
+MS_API ms_short_text ms_device_text(ms_device device); /* "npu:0", "cpu", or "" for none */
+
+/* `function (file:line)`, or `function (module+0xoffset)`. The caller frees it. */
+MS_API char *ms_frame_text(const ms_frame *frame);
+/*
+ * The frame to show first: the innermost of the user's own, Python before native; NULL for NULL.
+ * It is one of the stack's, and so the host's.
+ */
+MS_API const ms_frame *ms_stack_lead(const ms_stack *stack);
+/* A phrase for a message: "at f (a.c:3)", "in aten.mm" or "of size 3 KiB". The caller frees it. */
+MS_API char *ms_site_text(const ms_site *site);
+
+/* The value of `key` in the list, or NULL. */
+static inline const ms_name *ms_label_find(const ms_label *labels, const ms_name *key)
+{
+    for (; labels; labels = labels->next)
+        if (labels->key == key)
+            return labels->value;
+    return NULL;
+}
+
+#endif
