@@ -47,7 +47,7 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-fuzz check-soak
+check-long: check-fuzz check-soak check-packages check-fresh-root
 
 .PHONY: check-soak
 check-soak: programs
