@@ -67,8 +67,9 @@ struct ms_request {
     uint32_t type;
     uint32_t pid; /* as the process sees it */
     int32_t rank;
-    uint32_t counter; /* the ms_counter that it can read */
-    uint32_t forked;  /* then `settings` are those that it inherited */
+    uint32_t counter;    /* the ms_counter that it can read */
+    uint32_t forked;     /* then `settings` are those that it inherited */
+    uint32_t for_parent; /* a vfork child speaks for the process whose memory it runs in */
     struct ms_settings settings;
     /* A control request's text follows. */
 };

@@ -31,6 +31,9 @@ int ms_request_accept(struct ms_collector *collector, int listener)
 static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
 {
     pid_t pid = caller_of(connection).pid;
+    struct ms_proc_stat caller;
+    if (hello->for_parent)
+        pid = ms_proc_stat(pid, &caller) ? caller.parent : (pid_t)hello->pid;
     int fds[2] = {collector->session_fd};
     struct ms_region *region = ms_shared_create("memscope-rings", MS_REGION_SIZE, &fds[1]);
     if (!region) {

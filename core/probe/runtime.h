@@ -22,7 +22,7 @@ struct membership {
     _Atomic uint32_t phase;
     _Atomic uint32_t wants;
     _Atomic uint32_t depths; /* of stacks now: native << 16 | Python */
-    uint32_t pid;
+    uint32_t pid;            /* in a child of fork(), known before it joins */
     uint32_t doorbell_pid;
 
     _Alignas(64) _Atomic uint32_t owned_count;

@@ -65,7 +65,6 @@ static long exchange(struct ms_request *request, const char *text, struct msghdr
     if (connection < 0)
         return -1;
     request->protocol = MS_PROTOCOL;
-    request->pid = (uint32_t)syscall(SYS_getpid);
     struct iovec parts[] = {{request, sizeof *request}, {(char *)text, strlen(text)}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)};
     long size = syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL);
@@ -144,6 +143,9 @@ static bool say_hello(struct membership *member)
     static struct ms_request hello;
     static struct ms_reply reply;
     hello.type = MS_REQUEST_HELLO;
+    uint32_t own_pid = (uint32_t)syscall(SYS_getpid);
+    hello.pid = member->pid ? member->pid : own_pid;
+    hello.for_parent = hello.pid != own_pid;
     hello.rank = rank_from_launcher();
     hello.counter = MS_OWN_COUNTER;
     hello.forked = ms_runtime.last_epoch != 0;
@@ -175,6 +177,7 @@ static bool say_hello(struct membership *member)
 static void forget_parent(void)
 {
     memset(membership(), 0, sizeof(struct membership));
+    membership()->pid = (uint32_t)syscall(SYS_getpid);
 }
 
 static struct membership *map_membership(void)

@@ -20,6 +20,13 @@ def test_a_clone_that_runs_no_fork_handler(memscope, tmp_path):
     assert sorted(tallies(memscope(*tallied(tmp_path), FORKING, "raw_clone"))) == [(1, 1), (5, 5)]
 
 
+def test_a_forked_worker_that_first_starts_a_program(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), FORKING, "worker_that_vforks")
+    assert sorted(tallies(run)) == [(5, 5), (100_005, 5)]
+    main, worker, program = run.summary["processes"]
+    assert (worker["parent_pid"], program["parent_pid"]) == (main["pid"], worker["pid"])
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

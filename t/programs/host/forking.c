@@ -99,6 +99,18 @@ static void raw_clone(char **arguments UNUSED)
     await_child(pid);
 }
 
+/* The first event of a forked worker comes from its vfork child, as with Python's subprocess. */
+static void worker_that_vforks(char **arguments UNUSED)
+{
+    pid_t pid = fork();
+    if (!pid) {
+        await_child(by_vfork());
+        churn(100000);
+        child(NULL);
+    }
+    await_child(pid);
+}
+
 /* The daemon outlives memscope, fills its ring many times, and then creates the named file. */
 static void daemonizing(char **arguments)
 {
@@ -140,4 +152,4 @@ static void other_user(char **arguments UNUSED)
 }
 
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user))
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(worker_that_vforks))
