@@ -4,6 +4,8 @@ core_libcore_a_SOURCES += \
 	core/capture/collector.c \
 	core/capture/collector.h \
 	core/capture/decode.c \
+	core/capture/descriptors.c \
+	core/capture/descriptors.h \
 	core/capture/environment.c \
 	core/capture/environment.h \
 	core/capture/expected.c \

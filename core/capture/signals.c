@@ -6,6 +6,7 @@
  * so a third member of the group, the witness, is asked whether it got the signal too.
  */
 #include "capture/signals.h"
+#include "capture/descriptors.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -57,6 +58,7 @@ static void take_another_name(char *const argv[])
 static _Noreturn void bear_witness(int socket, char *const argv[])
 {
     take_another_name(argv);
+    ms_descriptors_let_go();
     for (int signal; recv(socket, &signal, sizeof signal, 0) == sizeof signal;) {
         sigset_t set = only(signal);
         bool got = sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;

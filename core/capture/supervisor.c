@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Starts the collector and the program, and keeps either's troubles from the other. */
 #include "capture/collector.h"
+#include "capture/descriptors.h"
 #include "capture/environment.h"
 #include "capture/run.h"
 #include "capture/signals.h"
@@ -59,6 +60,7 @@ static _Noreturn void become_collector(struct supervisor *self)
         close(self->signals.witness_socket);
     /* Out of the job's group and with signals blocked, it outlives whatever ends the job. */
     setsid();
+    ms_descriptors_let_go();
     exit(ms_collect(&self->charge));
 }
 
@@ -277,6 +279,7 @@ int ms_run_program(struct ms_pipeline *pipeline, char *const argv[])
     }
     if (await_collector(&self) && ms_environment_prepare(pipeline, self.socket_name))
         refusal = start_program(&self, argv);
+    ms_descriptors_let_go();
     tell_collector(
         &self, (struct ms_news){refusal ? MS_NEWS_NOT_STARTED : MS_NEWS_STARTED, self.program, 0});
     supervise(&self);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "capture/descriptors.h"
 #include "capture/run.h"
 #include "cli/arguments.h"
 #include "cli/plugins.h"
@@ -77,6 +78,7 @@ int main(int argc, char **argv)
 {
     struct ms_arguments arguments;
     struct ms_pipeline pipeline = {0};
+    ms_descriptors_reserve();
     ms_refusal refusal = ms_arguments_parse(&arguments, argc, argv);
     int status = refusal ? refuse(refusal) : run_command(&arguments, &pipeline);
     ms_pipeline_free(&pipeline);

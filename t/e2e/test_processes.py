@@ -1,13 +1,14 @@
 """Every descendant is traced, or said not to be, and runs as it would without memscope."""
 
 import os
+import select
 import shutil
 import stat
 import subprocess
 
 import pytest
 from harness import BUILD, MEMSCOPE, SOURCE, compile_c, need
-from hosted import ALLOCATING, FORKING, eventually, notices, tallied, tallies
+from hosted import ALLOCATING, FAULTY, FORKING, eventually, notices, tallied, tallies
 
 
 def test_fork_vfork_spawn_exec_and_closed_descriptors(memscope, tmp_path):
@@ -90,6 +91,40 @@ def test_the_users_preload_and_descriptors_are_as_they_were(memscope, tmp_path):
     plain = subprocess.run(["sh", "-c", script], env=os.environ | preload, capture_output=True)
     run = memscope("-c", "heap", "--", "sh", "-c", script, env=preload)
     assert run.stdout == plain.stdout.decode()
+
+
+def test_a_pipe_ends_when_the_program_closes_it(tmp_path):
+    reader, writer = os.pipe()
+    script = f"exec >&- {writer}>&-; read -r; exec <&-; until [ -e go ]; do sleep 0.05; done"
+    with subprocess.Popen(
+        [MEMSCOPE, "--", "bash", "-c", script],
+        cwd=tmp_path,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        pass_fds=[writer],
+        bufsize=0,
+    ) as job:
+        os.close(writer)
+        job.stdin.write(b"\n")
+        try:
+            for end in (reader, job.stdout, job.stdin):
+                hung_up = select.poll()
+                hung_up.register(end, 0)
+                assert hung_up.poll(30_000), end
+        finally:
+            (tmp_path / "go").touch()
+            os.close(reader)
+    assert job.returncode == 0
+
+
+def test_closed_standard_streams_stay_closed_and_no_message_lands_in_an_output(memscope, tmp_path):
+    pipeline = tallied(tmp_path, [{FAULTY: {"point": "finish"}}], ["csv", "protobuf"])
+    script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1; done; exit 7"
+    command = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", MEMSCOPE, *pipeline, "sh", "-c", script]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 7
+    for path in (tmp_path / "memscope-out/latest").iterdir():
+        assert b"memscope: faulty" not in path.read_bytes()
+    assert memscope("replay", "memscope-out/latest").summary["capture"]["complete"]
 
 
 def test_it_runs_from_a_folder_with_a_space(tmp_path):

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The descriptors that memscope inherits belong to the program. */
+#ifndef MS_CAPTURE_DESCRIPTORS_H
+#define MS_CAPTURE_DESCRIPTORS_H
+
+/* Keeps files off the numbers of closed standard streams. The program still finds them closed. */
+void ms_descriptors_reserve(void);
+
+/* Holds on to standard error alone, so that a pipe or a lock ends when the program closes it. */
+void ms_descriptors_let_go(void);
+
+#endif
