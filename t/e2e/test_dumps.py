@@ -153,6 +153,15 @@ def test_shadow_frees_are_real_only_before_a_start(replay):
     assert figures(run) == [(7, "npu:0", "PTA", 3, 1, 0, 60, 2, 60)]
 
 
+def test_a_free_invented_for_memory_that_was_only_accessed_is_no_damage(replay):
+    run = replay(
+        block(1, "MALLOC", 0x100, 10, pool="ATB"),
+        row(2, "ACCESS", "WRITE", "Add", attr="addr:0x900,size:20,type:ATB"),
+        block(3, "FREE", 0x900, 20, ",shadow:true", pool="N/A", device="N/A"),
+    )
+    assert figures(run) == [(7, "npu:0", "ATB", 1, 0, 0, 10, 1, 10)]
+
+
 def test_steps_end_with_their_own_range(replay):
     run = replay(
         row(1, "MSTX", "Range_start", '"step start"'),

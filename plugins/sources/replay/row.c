@@ -206,6 +206,11 @@ static void need_address(struct draft *draft)
 static void finish_block(struct draft *draft)
 {
     struct row *row = &draft->row;
+    /* msMemScope also invents a free for memory of which it saw nothing but accesses. */
+    if (draft->shadow && row->kind == MS_FREE && cell_absent(draft->cells[COLUMN_TYPE])) {
+        row->kind = ROW_IGNORED;
+        return;
+    }
     row->allocator = draft_allocator(draft, draft->cells[COLUMN_TYPE]);
     need_address(draft);
     if (row->kind == MS_ALLOC && !draft->has_size)
@@ -327,7 +332,7 @@ void dump_add(struct dump *dump, const struct layout *layout, const struct cell 
     row->device = read_device(&draft);
     draft_attributes(&draft);
     finish(&draft);
-    if (draft.damaged) {
+    if (draft.damaged || row->kind == ROW_IGNORED) {
         row_free(row);
         return;
     }
