@@ -73,11 +73,13 @@ static __attribute__((noinline)) bool map_scratch(struct ms_writer *writer)
     return writer->scratch;
 }
 
-static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths)
+static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths,
+                                   const ms_probe_pool *pool)
 {
     if (!depths || (unlikely(!writer->scratch) && !map_scratch(writer)))
         return 0;
-    return ms_stack_capture(writer, writer->scratch, depths >> 16, depths & 0xffff);
+    return ms_stack_capture(writer, writer->scratch, depths >> 16, depths & 0xffff,
+                            pool && pool->in_handlers);
 }
 
 static inline uint32_t depths_now(void)
@@ -92,7 +94,7 @@ void ms_probe_alloc(ms_probe_pool *pool, ms_device device, uint64_t address, uin
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))
         return;
-    ms_key stack = capture_stack(writer, depths_now());
+    ms_key stack = capture_stack(writer, depths_now(), pool);
     struct ms_alloc_record *record = writer_reserve(writer, sizeof *record);
     if (likely(record)) {
         record->address = address;
@@ -153,13 +155,13 @@ void ms_probe_free_end(uint64_t address, bool released)
     writer_leave(writer);
 }
 
-static ms_key stack_for(struct ms_writer *writer, uint16_t kind)
+static ms_key stack_for(struct ms_writer *writer, uint16_t kind, const ms_probe_pool *pool)
 {
     /* A failed request is worth its stack outside the window too. */
     const struct ms_settings *settings = &ms_runtime.settings;
     if (kind == MS_OOM)
-        return capture_stack(writer, settings->native_depth << 16 | settings->python_depth);
-    return kind == MS_ALLOC ? capture_stack(writer, depths_now()) : 0;
+        return capture_stack(writer, settings->native_depth << 16 | settings->python_depth, pool);
+    return kind == MS_ALLOC ? capture_stack(writer, depths_now(), pool) : 0;
 }
 
 void ms_probe_emit(const ms_probe_event *event)
@@ -168,7 +170,7 @@ void ms_probe_emit(const ms_probe_event *event)
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))
         return;
-    ms_key stack = stack_for(writer, event->kind);
+    ms_key stack = stack_for(writer, event->kind, event->pool);
     const ms_probe_tensor *tensor = event->tensor;
     uint32_t rank = !tensor ? 0 : tensor->rank < MS_MAX_RANK ? tensor->rank : MS_MAX_RANK;
     size_t length = event->text ? cut(event->text_length) : 0;
@@ -208,7 +210,7 @@ void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))
         return;
-    ms_key stack = with_stack ? capture_stack(writer, depths_now()) : 0;
+    ms_key stack = with_stack ? capture_stack(writer, depths_now(), NULL) : 0;
     ms_writer_bytes(writer, MS_RECORD_MESSAGE, source, stack, data, cut(size));
     writer_leave(writer);
 }

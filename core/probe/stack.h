@@ -20,7 +20,7 @@ void ms_writer_define(struct ms_writer *writer, const void *data, size_t size);
  * writer, zeroed at first and backed only where touched; a writer outlives its thread.
  */
 ms_key ms_stack_capture(struct ms_writer *writer, void *scratch, uint32_t native_depth,
-                        uint32_t python_depth);
+                        uint32_t python_depth, bool maybe_in_handler);
 
 /* The process is joining, for the first time or after a fork: the collector knows nothing of it. */
 void ms_stack_reset(void);

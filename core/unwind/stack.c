@@ -15,6 +15,9 @@
  */
 #define KEYED_GENERATIONS 64
 
+/* How far out a signal frame is looked for, however few native frames are wanted. */
+#define HANDLER_DEPTH 64
+
 struct scratch {
     struct ms_outbox outbox;
     uint64_t generation;
@@ -176,8 +179,22 @@ static uint32_t capped(uint32_t depth)
     return depth < MS_MAX_FRAMES ? depth : MS_MAX_FRAMES;
 }
 
+/* Returns whether the walk crossed a signal frame. */
+MS_INLINE bool walk_native(struct ms_walk *native, uint32_t depth, bool unloading)
+{
+    if (!depth) {
+        native->hash = native->count = 0;
+        return false;
+    }
+    if (unloading)
+        ms_walk_uncached(native, capped(depth));
+    else
+        ms_walk(native, capped(depth));
+    return native->interrupted;
+}
+
 ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_depth,
-                        uint32_t python_depth)
+                        uint32_t python_depth, bool maybe_in_handler)
 {
     struct scratch *scratch = area;
     struct ms_walk *native = &scratch->native;
@@ -186,19 +203,14 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     scratch->outbox = (struct ms_outbox){writer, scratch->buffer};
     scratch->python.count = 0;
     native->meet = meet_module;
-    if (!native_depth) {
-        native->hash = native->count = 0;
-        native->interrupted = false;
-    } else if (unloading) {
-        ms_walk_uncached(native, capped(native_depth));
-    } else {
-        ms_walk(native, capped(native_depth));
-    }
+    bool interrupted = maybe_in_handler && native_depth < HANDLER_DEPTH && python_depth &&
+                       MS_LOAD(ms_interpreter) && walk_native(native, HANDLER_DEPTH, unloading);
+    interrupted |= walk_native(native, native_depth, unloading);
 
     uint64_t hash = native->hash;
     const struct ms_interpreter *interpreter = MS_LOAD(ms_interpreter);
     /* A signal may have caught the interpreter halfway through linking a frame. */
-    if (python_depth && interpreter && !native->interrupted && may_call(interpreter, native))
+    if (python_depth && interpreter && !interrupted && may_call(interpreter, native))
         hash = ms_python_walk(interpreter, &scratch->python, capped(python_depth), &scratch->outbox,
                               hash);
     else if (python_depth && !interpreter)

@@ -85,6 +85,23 @@ def test_every_allocation_of_the_interpreter(tmp_path, python):
     assert seen == [("grow", 8), ("<module>", 9)]
 
 
+@pytest.mark.parametrize("call_stack", ["python", "c:1,python"])
+def test_a_signal_handler_reads_no_python_frames(tmp_path, call_stack):
+    """The interpreter may be halfway through linking one, however few native frames are wanted."""
+    (tmp_path / "handler.c").write_text("""
+        #include <signal.h>
+        #include <stdlib.h>
+        static void *volatile kept;
+        static void handle(int number) { kept = malloc(777001); }
+        void interrupt(void) { signal(SIGUSR1, handle); raise(SIGUSR1); kept = malloc(777002); }
+    """)
+    library = compile_c(tmp_path / "handler.so", "-shared", "-fPIC", "-w", tmp_path / "handler.c")
+    script = f"import ctypes; ctypes.CDLL({str(library)!r}).interrupt()"
+    stacks = Stacks(tmp_path, sys.executable, "-c", script, call_stack=call_stack)
+    seen = [[frame.function for frame in stacks[n] if frame.flags & PYTHON] for n in (1, 2)]
+    assert seen == [[], ["<module>"]]
+
+
 def test_whose_code_it_is(tmp_path):
     files = ["/srv/train.py", "/v/site-packages/a.py", "/p/lib/memscope/python/memscope/a.py"]
     script = f"""if 1:

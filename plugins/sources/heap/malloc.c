@@ -17,7 +17,7 @@
 
 MS_PROBE_RESOLVER
 
-static ms_probe_pool heap = {.name = "HEAP"};
+static ms_probe_pool heap = {.name = "HEAP", .in_handlers = true};
 
 static struct {
     __typeof__(malloc) *malloc;

@@ -14,7 +14,7 @@
 
 MS_PROBE_RESOLVER
 
-static ms_probe_pool mappings = {.name = MMAP_POOL};
+static ms_probe_pool mappings = {.name = MMAP_POOL, .in_handlers = true};
 
 /* Until these are set the hooks call the kernel: an allocator that is starting up cannot dlsym. */
 static __typeof__(mmap) *real_mmap;
