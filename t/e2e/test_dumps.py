@@ -153,6 +153,20 @@ def test_shadow_frees_are_real_only_before_a_start(replay):
     assert figures(run) == [(7, "npu:0", "PTA", 3, 1, 0, 60, 2, 60)]
 
 
+def test_a_free_invented_for_a_reused_address_spares_the_new_block(replay):
+    """msMemScope stamps it after the MALLOC that showed the old block to be gone."""
+    run = replay(
+        row(1, "SYSTEM", "START_TRACE", device="N/A"),
+        block(2, "MALLOC", 0x100, 10),
+        block(3, "MALLOC", 0x100, 20),
+        block(4, "FREE", 0x100, 10, ",shadow:true"),
+        block(5, "MALLOC", 0x200, 40),
+        row(6, "SYSTEM", "STOP_TRACE", device="N/A"),
+        row(7, "SYSTEM", "START_TRACE", device="N/A"),
+    )
+    assert figures(run, ["peak_bytes", "live_bytes"]) == [(7, "npu:0", "PTA", 60, 60)]
+
+
 def test_a_free_invented_for_memory_that_was_only_accessed_is_no_damage(replay):
     run = replay(
         block(1, "MALLOC", 0x100, 10, pool="ATB"),

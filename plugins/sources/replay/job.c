@@ -17,6 +17,7 @@ struct open_range {
 struct process {
     ms_process *process; /* NULL before its first row */
     uint64_t last_start; /* the time of its last START_TRACE */
+    bool stopped;        /* between a STOP_TRACE and a START_TRACE */
     ms_map reserved;     /* the row that gave a pool's size last */
     ms_map started;      /* the start rows of running device tasks */
     struct open_range *ranges;
@@ -222,8 +223,10 @@ static ms_event event_of(struct job *job, const struct process *process, const s
 static void play_row(struct job *job, const struct row *row)
 {
     struct process *process = process_of(job, row);
-    /* Real ones are stamped just before a start. The rest were invented for live blocks. */
-    if (row->kind == ROW_SHADOW_FREE && row->time > process->last_start)
+    if (row->kind == MS_CAPTURE_START || row->kind == MS_CAPTURE_STOP)
+        process->stopped = row->kind == MS_CAPTURE_STOP;
+    /* Real ones lie between a stop and a start. The rest were invented, at exit or on a reuse. */
+    if (row->kind == ROW_SHADOW_FREE && (!process->stopped || row->time > process->last_start))
         return;
     bool is_remark = row->kind == MS_NOTICE || row->kind == MS_LOSS;
     if (row->kind == MS_PROCESS_BEGIN || (!process->process && !is_remark))
