@@ -56,6 +56,7 @@ struct ms_peer {
     bool shares_pids;     /* it is not in another pid namespace */
     bool gave_up;
     bool damaged;
+    bool had_strays;
     bool dead;    /* then it is ended after one more round */
     bool drained; /* a round has begun since it died */
     ms_ending ending;

@@ -157,6 +157,13 @@ static void report_losses(struct ms_peer *peer)
         report_loss(peer, 0, "memscope stood still, so the program ran on untraced");
         peer->gave_up = true;
     }
+    if (!peer->had_strays && atomic_load(&peer->region->strays) && !peer->damaged) {
+        ms_notice(&peer->collector->host->core, peer->process, "untraced",
+                  "a child that '%s' forked was not traced: it was at its limit of open files, "
+                  "or had changed its user or network namespace",
+                  peer->process->command->text);
+        peer->had_strays = true;
+    }
 }
 
 void ms_peers_settle(struct ms_collector *collector, bool all)

@@ -60,7 +60,7 @@ static inline uint64_t ms_counter_read(void)
 
 /* ---- The socket: one request and one reply for each connection ---- */
 
-enum ms_request_type { MS_REQUEST_HELLO, MS_REQUEST_CONTROL };
+enum ms_request_type { MS_REQUEST_HELLO, MS_REQUEST_CONTROL, MS_REQUEST_NO_ROOM };
 
 struct ms_request {
     uint32_t protocol;
@@ -110,6 +110,7 @@ struct ms_region {
     _Atomic uint32_t borrowed_count;
     _Atomic uint32_t lost;    /* events that found no ring */
     _Atomic uint32_t gave_up; /* the process stopped waiting for the collector */
+    _Atomic uint32_t strays;  /* children that it forked, and that could not join */
     struct ms_ring rings[MS_RINGS];
     _Alignas(4096) unsigned char data[];
 };

@@ -28,17 +28,33 @@ int ms_request_accept(struct ms_collector *collector, int listener)
     return -1;
 }
 
-static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
+static pid_t joining_pid(int connection, const struct ms_request *hello)
 {
     pid_t pid = caller_of(connection).pid;
     struct ms_proc_stat caller;
-    if (hello->for_parent)
-        pid = ms_proc_stat(pid, &caller) ? caller.parent : (pid_t)hello->pid;
+    if (!hello->for_parent)
+        return pid;
+    return ms_proc_stat(pid, &caller) ? caller.parent : (pid_t)hello->pid;
+}
+
+static void report_no_room(struct ms_collector *collector, pid_t pid)
+{
+    const struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer)
+        ms_notice(&collector->host->core, peer->process, "untraced",
+                  "'%s' was not traced: it is at its limit of address space or of open files",
+                  peer->process->command->text);
+}
+
+static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
+{
+    pid_t pid = joining_pid(connection, hello);
     int fds[2] = {collector->session_fd};
     struct ms_region *region = ms_shared_create("memscope-rings", MS_REGION_SIZE, &fds[1]);
     if (!region) {
         char *cause = ms_format("process %d was not traced: no memory for its buffers: %s", pid,
                                 strerror(errno));
+        ms_expect_arrived(collector, pid);
         ms_publish(&collector->host->core, &(ms_event){.kind = MS_LOSS, .text = cause});
         free(cause);
         return;
@@ -96,6 +112,8 @@ void ms_request_serve(struct ms_collector *collector, int connection)
     request.text[(size_t)size - sizeof request.header] = '\0';
     if (request.header.type == MS_REQUEST_HELLO)
         welcome(collector, connection, &request.header);
+    else if (request.header.type == MS_REQUEST_NO_ROOM)
+        report_no_room(collector, joining_pid(connection, &request.header));
     else
         control(collector, connection, request.text);
 }

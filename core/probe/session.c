@@ -131,6 +131,16 @@ static bool map_shared_memory(const int fds[2])
     return runtime->session && runtime->region && runtime->writers;
 }
 
+/* The collector has welcomed this process, and would take its silence for a complete trace. */
+static bool withdraw(struct ms_request *request)
+{
+    unmap(ms_runtime.region, MS_REGION_SIZE);
+    ms_runtime.region = NULL;
+    request->type = MS_REQUEST_NO_ROOM;
+    exchange(request, "", &(struct msghdr){0});
+    return false;
+}
+
 static bool say_hello(struct membership *member)
 {
     if (!collector_address_size) {
@@ -157,21 +167,26 @@ static bool say_hello(struct membership *member)
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};
-    if (exchange(&hello, "", &message) < 0 || !CMSG_FIRSTHDR(&message))
+    if (exchange(&hello, "", &message) < 0) {
+        if (ms_runtime.region) /* still the parent's */
+            atomic_fetch_add(&ms_runtime.region->strays, 1);
         return false;
+    }
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (!rights)
+        return withdraw(&hello);
     memcpy(fds, CMSG_DATA(rights), sizeof fds);
     if (rights->cmsg_len != CMSG_LEN(sizeof fds)) {
         /* The program had room for one more descriptor at most. */
         if (rights->cmsg_len == CMSG_LEN(sizeof fds[0]))
             syscall(SYS_close, fds[0]);
-        return false;
+        return withdraw(&hello);
     }
     member->pid = hello.pid;
     member->doorbell_pid = reply.doorbell_pid;
     ms_runtime.settings = reply.settings;
     ms_runtime.use_counter = reply.use_counter;
-    return map_shared_memory(fds);
+    return map_shared_memory(fds) || withdraw(&hello);
 }
 
 static void forget_parent(void)

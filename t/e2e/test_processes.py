@@ -77,6 +77,21 @@ def test_a_child_of_another_user_stays_out(memscope, tmp_path):
     assert "another user" in notices(run, "untraced")[0]
 
 
+@pytest.mark.parametrize("spare", [0, 1, 2])
+def test_a_child_short_of_descriptors_is_reported(memscope, tmp_path, spare):
+    run = memscope(*tallied(tmp_path), FORKING, "child_short_of_descriptors", spare)
+    assert (run.stdout, tallies(run)) == ("done\n", [])
+    (notice,) = notices(run, "untraced")
+    assert "open files" in notice
+
+
+def test_a_child_short_of_address_space_is_reported(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), "sh", "-c", "ulimit -v 60000; /bin/echo ran")
+    assert run.stdout == "ran\n"
+    (notice,) = notices(run, "untraced")
+    assert notice.startswith("'/bin/echo ran' was not traced: it is at its limit of address space")
+
+
 def test_memscope_inside_memscope(memscope, tmp_path):
     pipeline = tallied(tmp_path)
     outer = memscope(*pipeline, MEMSCOPE, "-o", "inner", *pipeline, ALLOCATING, "load", 7, 100)

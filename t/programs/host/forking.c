@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define SELF "/proc/self/exe"
@@ -151,5 +152,20 @@ static void other_user(char **arguments UNUSED)
     await_child(pid);
 }
 
+/* The argument is the number of descriptors that the child can still open. */
+static void child_short_of_descriptors(char **arguments)
+{
+    rlim_t most = 3 + strtoul(arguments[0], NULL, 10);
+    pid_t pid = fork();
+    if (!pid) {
+        REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most}) == 0);
+        keep(5);
+        REQUIRE(most == 3 || dup(2) == 3);
+        _exit(0);
+    }
+    await_child(pid);
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(worker_that_vforks))
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(child_short_of_descriptors),
+              SCENARIO(worker_that_vforks))
