@@ -5,6 +5,7 @@
 #include "capture/environment.h"
 #include "capture/run.h"
 #include "capture/signals.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,9 +100,14 @@ static char *culprit(const struct ms_vitals *vitals)
 
 static void lose_collector(struct supervisor *self, const char *cause)
 {
-    char *who = culprit(self->charge.vitals);
-    ms_error("%s %s; %sthe outputs hold only what was written before", who, cause,
-             self->program ? "the program runs on untraced, and " : "");
+    const struct ms_vitals *vitals = self->charge.vitals;
+    char *who = culprit(vitals);
+    char *message = ms_format("%s %s; %sthe outputs hold only what was written before", who, cause,
+                              self->program ? "the program runs on untraced, and " : "");
+    ms_error("%s", message);
+    if (*vitals->folder && !atomic_load(&vitals->done))
+        ms_report_write_lost(vitals, message);
+    free(message);
     free(who);
     self->collector_status = MS_STATUS_FAILED;
 }

@@ -97,6 +97,7 @@ bool ms_host_add_stage(struct ms_host *host, const struct ms_stage *stage)
 
 void ms_host_point_latest(struct ms_host *host)
 {
+    snprintf(host->vitals->folder, sizeof host->vitals->folder, "%s", host->folder.path ?: "");
     if (host->folder.path && !ms_folder_point_latest(&host->folder))
         ms_notice(&host->core, NULL, "output", "%s/latest does not point at this run: %s",
                   host->folder.parent, strerror(errno));
@@ -116,6 +117,7 @@ void ms_host_read(struct ms_host *host)
 
 void ms_host_flush(struct ms_host *host)
 {
+    atomic_store(&host->vitals->events, host->event_count);
     ms_intake(host, &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED});
 }
 

@@ -3,6 +3,7 @@
 #ifndef MS_HOST_VITALS_H
 #define MS_HOST_VITALS_H
 
+#include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,6 +17,8 @@ struct ms_vitals {
     _Atomic uint32_t beats;   /* changes as long as work gets done */
     _Atomic uint32_t calling; /* the seat whose callback runs; 0 for the core */
     _Atomic bool done;        /* the outputs are complete */
+    _Atomic uint64_t events;  /* as of the last flush */
+    char folder[PATH_MAX];    /* once the program has started */
     char names[MS_NAMED_SEATS][48];
 };
 

@@ -13,6 +13,9 @@ bool ms_gate_judge(struct ms_host *host);
 /* Writes summary.json and prints the digest. */
 void ms_report_write(struct ms_host *host);
 
+/* For a run whose collector is gone: a summary.json that is marked incomplete, and says why. */
+void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause);
+
 /* The caller owns the result. */
 json_t *ms_summary_build(struct ms_host *host);
 

@@ -3,6 +3,7 @@
 #include "report/report.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -164,4 +165,24 @@ void ms_report_write(struct ms_host *host)
     if (!host->pipeline->quiet)
         ms_digest_print(summary, host->folder.path);
     json_decref(summary);
+}
+
+void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
+{
+    char *path = ms_format("%.*s/summary.json", (int)sizeof vitals->folder, vitals->folder);
+    char *message = ms_utf8_copy(cause, strlen(cause));
+    json_t *notice =
+        json_pack("{ss ss si sn}", "topic", "loss", "message", message, "count", 1, "pid");
+    json_t *summary = json_pack("{s{so si sb} s[] s[] s[] s[o]}", "capture", "events",
+                                count_json(atomic_load(&vitals->events)), "lost", 0, "complete",
+                                false, "processes", "pools", "findings", "notices", notice);
+    /* The collector may have died halfway through its own. */
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || json_dumpfd(summary, fd, JSON_STYLE) != 0)
+        ms_error("cannot write %s: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    json_decref(summary);
+    free(message);
+    free(path);
 }

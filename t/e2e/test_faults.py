@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import MEMSCOPE, need
-from hosted import ALLOCATING, FAULTY, MISBEHAVING, tallied, tallies
+from hosted import ALLOCATING, FAULTY, MISBEHAVING, notices, tallied, tallies
 
 IMPATIENT = {"MEMSCOPE_PATIENCE": 1}
 
@@ -53,6 +53,9 @@ def test_the_job_outlives_its_collector(memscope, tmp_path, fault, cause):
     run = memscope(*pipeline, "sh", "-c", script, ALLOCATING, status=125, env=IMPATIENT)
     assert run.stdout == "done\ndone\n"
     assert cause in run.stderr
+    assert not run.summary["capture"]["complete"]
+    assert run.summary["capture"]["events"] >= 1000
+    assert cause in notices(run, "loss")[0]
     replay = replayed(memscope, tmp_path, 125)
     assert tallies(replay) == [(1000, 1000)]
     assert not replay.summary["capture"]["complete"]
