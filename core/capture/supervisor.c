@@ -21,6 +21,7 @@
 
 #define TICK_MS 250
 #define PATIENCE_SECONDS 10
+#define GRACE_MS 1000 /* a Ctrl-C this soon after the program's end was meant for the program */
 #define CORE_PATIENCE_FACTOR 6 /* the core may sit in one long read of debug information */
 
 struct supervisor {
@@ -34,6 +35,7 @@ struct supervisor {
     pid_t program; /* 0 once it has ended */
     int program_status;
     bool program_stopped;
+    uint64_t program_end_time;
     uint32_t last_beats;
     uint32_t silent_ticks; /* counted, not timed, so that a suspended job is not taken for hung */
     uint32_t patience_ticks;
@@ -243,8 +245,22 @@ static void reap_program(struct supervisor *self)
         return;
     tell_collector(self, (struct ms_news){MS_NEWS_ENDED, self->program, status});
     self->program = 0;
+    self->program_end_time = ms_clock_ns(CLOCK_MONOTONIC);
     self->program_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     ms_signals_end_witness(&self->signals);
+}
+
+/* Gives the user the prompt back. The collector needs nobody to finish, so nothing is lost. */
+static void stop_waiting(struct supervisor *self)
+{
+    struct sigaction inherited;
+    sigaction(SIGINT, NULL, &inherited);
+    if (inherited.sa_handler == SIG_IGN ||
+        ms_clock_ns(CLOCK_MONOTONIC) - self->program_end_time < GRACE_MS * MS_NS_PER_MS)
+        return;
+    ms_error("interrupted; process %d finishes the outputs in the background", self->collector);
+    self->collector = 0;
+    self->collector_status = 128 + SIGINT;
 }
 
 static void supervise(struct supervisor *self)
@@ -256,6 +272,8 @@ static void supervise(struct supervisor *self)
         int signal = sigtimedwait(&all, &info, &(struct timespec){0, TICK_MS * MS_NS_PER_MS});
         if (signal > 0 && signal != SIGCHLD && self->program)
             ms_signals_forward(&self->signals, &info, self->program);
+        else if (signal == SIGINT)
+            stop_waiting(self);
         reap_program(self);
         reap_collector(self);
         if (self->program && self->program_stopped)

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import MEMSCOPE, Run
-from hosted import MISBEHAVING, eventually, tallied, tallies
+from hosted import ALLOCATING, FAULTY, MISBEHAVING, eventually, tallied, tallies
 
 
 def outputs(folder):
@@ -69,6 +70,22 @@ def test_a_program_stopped_and_continued_by_pid_leaves_memscope_running(job):
     os.kill(job.program, signal.SIGCONT)
     os.kill(job.program, signal.SIGTERM)
     assert job.wait(60) == 0
+
+
+def test_ctrl_c_ends_the_wait_for_a_long_finish_and_loses_nothing(tmp_path):
+    pipeline = tallied(tmp_path, [{FAULTY: {"fault": "stop", "point": "finish"}}])
+    command = [MEMSCOPE, *pipeline, ALLOCATING, "load", "7", "0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as job:
+        assert job.stdout.read() == "done\n"
+        while job.poll() is None:
+            job.send_signal(signal.SIGINT)
+            time.sleep(0.1)
+        assert job.returncode == 130
+        collector = int(re.search(r"process (\d+) finishes", job.stderr.readline())[1])
+        eventually(lambda: state_of(collector) == b"T")
+        os.kill(collector, signal.SIGCONT)
+        assert tallies(outputs(tmp_path)) == [(7, 7)]
 
 
 class Terminal:
