@@ -251,13 +251,13 @@ static void free_span(struct ms_host *host, struct ms_space *space, const ms_eve
 
 static void free_unmatched(struct ms_host *host, ms_event *event)
 {
+    /* A forked child counts only its own blocks, not those that it inherited. */
+    if (event->process->forked)
+        return;
     /* A free need not name its device; the allocator's oldest pool then takes the count. */
     for (ms_pool *pool = event->process->pools; pool && !event->device; pool = pool->next)
         if (pool->allocator == event->allocator)
             event->device = pool->device;
-    /* A child that only drops what it inherited has no pool of its own. */
-    if (!event->device && event->process->forked)
-        return;
     if (ms_ledger_attach_pool(host, event)) {
         event->pool->unmatched_frees++;
         host->event_count += !(event->flags & MS_EVENT_DERIVED);

@@ -28,6 +28,12 @@ def test_a_forked_worker_that_first_starts_a_program(memscope, tmp_path):
     assert (worker["parent_pid"], program["parent_pid"]) == (main["pid"], worker["pid"])
 
 
+def test_a_forked_child_counts_only_its_own_blocks(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), FORKING, "child_that_frees_its_inheritance")
+    _, child = run.pools("HEAP")
+    assert (child["allocations"], child["frees"], child["unmatched_frees"]) == (5, 0, 0)
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

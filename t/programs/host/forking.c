@@ -132,6 +132,19 @@ static void daemonizing(char **arguments)
     REQUIRE(read(started[0], &byte, 1) == 0);
 }
 
+static void child_that_frees_its_inheritance(char **arguments UNUSED)
+{
+    void *inherited = marked();
+    pid_t pid = fork();
+    if (!pid) {
+        keep(5);
+        free(inherited);
+        _exit(0);
+    }
+    await_child(pid);
+    free(inherited);
+}
+
 static void killed_child(char **arguments UNUSED)
 {
     pid_t pid = fork();
@@ -167,5 +180,6 @@ static void child_short_of_descriptors(char **arguments)
 }
 
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(child_short_of_descriptors),
+              SCENARIO(killed_child), SCENARIO(other_user),
+              SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
               SCENARIO(worker_that_vforks))
