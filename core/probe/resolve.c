@@ -4,6 +4,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
+#include <limits.h>
+#include <link.h>
+#include <string.h>
 
 bool ms_probe_mute(void)
 {
@@ -54,6 +58,56 @@ void *ms_probe_resolve(void *(*next)(const char *symbol), const char *symbol,
         found = find_in(*libraries, symbol);
     if (missed)
         dlerror();
+    ms_probe_unmute();
+    errno = saved_errno;
+    return found;
+}
+
+struct library {
+    size_t to_skip;
+    char path[PATH_MAX];
+};
+
+static int copy_path(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct library *library = context;
+    if (library->to_skip--)
+        return 0;
+    *(char *)mempcpy(library->path, info->dlpi_name, strnlen(info->dlpi_name, PATH_MAX - 1)) = 0;
+    return 1;
+}
+
+/* Preloaded hooks, which might call the asking one, all come before libc. */
+static void *find_past_libc(const void *asker, const char *symbol)
+{
+    Dl_info libc, self;
+    if (!dladdr(gnu_get_libc_version(), &libc) || !dladdr(asker, &self))
+        return NULL;
+    void *found = NULL;
+    bool past_libc = false;
+    for (size_t number = 0; !found; number++) {
+        struct library library; /* copied out: the linker cannot be called during its walk */
+        library.to_skip = number;
+        if (!dl_iterate_phdr(copy_path, &library))
+            break;
+        if (past_libc && strcmp(library.path, self.dli_fname) != 0)
+            found = find_in(library.path, symbol);
+        past_libc |= strcmp(library.path, libc.dli_fname) == 0;
+    }
+    return found;
+}
+
+void *ms_probe_search(void *(*next)(const char *symbol), const char *symbol,
+                      const char *const *libraries)
+{
+    void *found = ms_probe_resolve(next, symbol, libraries);
+    if (found)
+        return found;
+    int saved_errno = errno;
+    ms_probe_mute();
+    found = find_past_libc((const void *)next, symbol);
+    dlerror();
     ms_probe_unmute();
     errno = saved_errno;
     return found;

@@ -1,5 +1,5 @@
 # The simulated Ascend stack. Each library is linked as the vendor links its namesake.
-EXTRA_DIST += t/sim/README.md
+EXTRA_DIST += t/sim/README.md t/sim/minimal.c
 
 SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/t/sim/include
 SIM_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter

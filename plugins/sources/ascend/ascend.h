@@ -43,9 +43,6 @@ static inline void ascend_claim_launch(void)
 /* While set, a launch that is captured into a graph will be reported when the graph first runs. */
 MS_API bool ascend_has_task_records;
 
-/* The file of ATB: the one that holds the first `caller` of any hook that asked. */
-MS_API const char *ascend_atb_file(const void *caller);
-
 /* ---- Names ---- */
 
 /* The key of a string literal. */

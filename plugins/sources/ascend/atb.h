@@ -8,17 +8,13 @@
 #define ATB_EXECUTE "_ZN3atb6Runner7ExecuteERNS_17RunnerVariantPackE"
 #define ATB_INTERNAL_ERROR 3
 
+static const char *const in_atb[] = {"libatb.so", NULL};
+
 /* ATB's definition of a mangled name, or NULL. `type` is a function with the same signature. */
 #define ATB_REAL(type, symbol)                                                                     \
     __extension__({                                                                                \
         static void *kept_;                                                                        \
-        void *found_ = __atomic_load_n(&kept_, __ATOMIC_RELAXED);                                  \
-        if (__builtin_expect(!found_, 0)) {                                                        \
-            const char *const libraries_[] = {ascend_atb_file(__builtin_return_address(0)),        \
-                                              "libatb.so", NULL};                                  \
-            found_ = ascend_resolve(&kept_, symbol, libraries_);                                   \
-        }                                                                                          \
-        (typeof(type) *)found_;                                                                    \
+        (typeof(type) *)ascend_resolve(&kept_, symbol, in_atb);                                    \
     })
 
 /* Starts the definition of a hook. */

@@ -59,7 +59,7 @@ ms_device ascend_current_device(void)
 {
     int saved_errno = errno;
     int32_t user;
-    typeof(rtGetDevice) *get = ASCEND_REAL(rtGetDevice, IN_RUNTIME);
+    typeof(rtGetDevice) *get = ASCEND_OPTIONAL(rtGetDevice, IN_RUNTIME);
     bool found = get && get(&user) == 0;
     errno = saved_errno;
     return found ? ascend_opened_device(user) : 0;

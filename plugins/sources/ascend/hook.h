@@ -11,7 +11,7 @@
 #define ACL_OUT_OF_MEMORY 207001
 #define HAL_NOT_SUPPORTED 0xfffe
 
-/* Where to look when CANN is not in the global scope, as under Python. */
+/* Where to look first when CANN is not in the global scope, as under Python. */
 #define IN_DRIVER "libascend_hal.so"
 #define IN_RUNTIME "libruntime.so"
 #define IN_ACL "libacl_rt_impl.so", "libascendcl_impl.so", "libruntime.so"
@@ -22,7 +22,7 @@ MS_PROBE_RESOLVER
 static __attribute__((cold, unused)) void *ascend_look_up(void **kept, const char *symbol,
                                                           const char *const *libraries)
 {
-    void *found = MS_PROBE_RESOLVE(symbol, libraries);
+    void *found = MS_PROBE_SEARCH(symbol, libraries);
     __atomic_store_n(kept, found, __ATOMIC_RELAXED);
 #ifdef ASCEND_SOURCE
     if (found)

@@ -5,7 +5,6 @@ plugin_PROGRAMS += lib/memscope/libmemscope-ascend.so
 lib_memscope_libmemscope_ascend_so_SOURCES = \
 	plugins/sources/ascend/access.c \
 	plugins/sources/ascend/ascend.h \
-	plugins/sources/ascend/atb.c \
 	plugins/sources/ascend/device.c \
 	plugins/sources/ascend/hook.h \
 	plugins/sources/ascend/shared.c

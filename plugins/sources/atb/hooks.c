@@ -37,21 +37,20 @@ static const void *library_of(const void *function)
 }
 
 /* Such a tool defines atb::Probe too, and is preloaded either before this probe or after it. */
-static bool has_rival(const void *caller)
+static bool has_rival(void)
 {
-    const char *const libraries[] = {ascend_atb_file(caller), "libatb.so", NULL};
-    const void *atb = library_of(MS_PROBE_RESOLVE("_ZNK3atb6Runner12IsSaveTensorEv", libraries));
-    const void *next = library_of(MS_PROBE_RESOLVE(SAVE_BEFORE, libraries));
+    const void *atb = library_of(MS_PROBE_SEARCH("_ZNK3atb6Runner12IsSaveTensorEv", in_atb));
+    const void *next = library_of(MS_PROBE_SEARCH(SAVE_BEFORE, in_atb));
     const void *first = library_of(dlsym(RTLD_DEFAULT, SAVE_BEFORE));
-    return first != library_of(has_rival) || (atb && next != atb);
+    return first != library_of(has_rival) || (atb && next && next != atb);
 }
 
 enum role { UNDECIDED, TRACING, FORWARDING };
 
-static __attribute__((noinline)) enum role decide_role(enum role *role, const void *caller)
+static __attribute__((noinline)) enum role decide_role(enum role *role)
 {
     ms_probe_mute();
-    bool rival = has_rival(caller);
+    bool rival = has_rival();
     ms_probe_unmute();
     enum role decided = ms_probe_may_want() && !rival ? TRACING : FORWARDING;
     if (__atomic_exchange_n(role, decided, __ATOMIC_RELAXED) != UNDECIDED)
@@ -63,14 +62,12 @@ static __attribute__((noinline)) enum role decide_role(enum role *role, const vo
     return decided;
 }
 
-static inline bool is_tracing_for(const void *caller)
+static inline bool is_tracing(void)
 {
     static enum role role;
     enum role known = __atomic_load_n(&role, __ATOMIC_RELAXED);
-    return (known ? known : decide_role(&role, caller)) == TRACING;
+    return (known ? known : decide_role(&role)) == TRACING;
 }
-
-#define IS_TRACING() is_tracing_for(__builtin_return_address(0))
 
 /* ---- Operators and kernels ---- */
 
@@ -86,7 +83,7 @@ ATB_EXPORT(int32_t, execute, ATB_EXECUTE, (void *runner, void *pack))
     typeof(execute) *real = ATB_REAL(execute, ATB_EXECUTE);
     if (!real)
         return ATB_INTERNAL_ERROR;
-    if (!IS_TRACING())
+    if (!is_tracing())
         return real(runner, pack);
     struct frame frame __attribute__((cleanup(leave)));
     frame.outer = innermost;
@@ -144,7 +141,7 @@ static bool wants_callback(void)
 #define PREDICATE(name, symbol, parameters, arguments, answer)                                     \
     ATB_EXPORT(bool, name, symbol, parameters)                                                     \
     {                                                                                              \
-        if (IS_TRACING())                                                                          \
+        if (is_tracing())                                                                          \
             return answer;                                                                         \
         typeof(name) *real = ATB_REAL(name, symbol);                                               \
         return real && real arguments;                                                             \
@@ -153,7 +150,7 @@ static bool wants_callback(void)
 #define SAVE(name, symbol, parameters, arguments, handler)                                         \
     ATB_EXPORT(void, name, symbol, parameters)                                                     \
     {                                                                                              \
-        if (IS_TRACING()) {                                                                        \
+        if (is_tracing()) {                                                                        \
             handler(stream, object, *path);                                                        \
             return;                                                                                \
         }                                                                                          \
