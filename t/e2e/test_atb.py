@@ -189,3 +189,11 @@ def test_the_probe_does_nothing_without_a_collector():
     command = [MODEL, library("abi1"), "local"]
     env = {"LD_PRELOAD": str(PLUGINS / "atb-probe.so")}
     assert "launches=6 dumps=0 " in subprocess.check_output(command, env=env, text=True)
+
+
+@pytest.mark.unsanitized
+def test_the_probes_load_no_unwinder_ahead_of_the_program(memscope):
+    """The system's libgcc_s would shut out a newer one, such as conda's."""
+    maps = memscope("--", "cat", "/proc/self/maps").stdout
+    assert "atb-probe.so" in maps
+    assert "libgcc_s" not in maps

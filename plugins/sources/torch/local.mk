@@ -2,6 +2,7 @@ plugin_PROGRAMS += lib/memscope/torch.so lib/memscope/torch-probe.so
 lib_memscope_torch_so_SOURCES = plugins/sources/torch/torch.c
 lib_memscope_torch_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 lib_memscope_torch_probe_so_SOURCES = \
+	plugins/common/late_unwinder.c \
 	plugins/common/npu_copy.c \
 	plugins/common/npu_copy.h \
 	plugins/sources/torch/allocators.c \
