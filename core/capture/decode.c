@@ -243,18 +243,17 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
     return true;
 }
 
-static bool decode_thread(struct ms_peer *peer, struct ms_reader *reader,
-                          const struct ms_bytes_record *record)
+static ms_thread *name_thread(struct ms_peer *peer, const struct ms_bytes_record *record)
 {
     ms_instance *core = &peer->collector->host->core;
     const ms_name *name = ms_intern(core, (const char *)record->bytes);
-    reader->thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
-    if (reader->thread->name != name)
+    ms_thread *thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
+    if (thread->name != name)
         ms_publish(core, &(ms_event){.kind = MS_THREAD_NAME,
                                      .time = ms_scale_time(peer->scale, record->header.ticks),
-                                     .thread = reader->thread,
+                                     .thread = thread,
                                      .text = name->text});
-    return true;
+    return thread;
 }
 
 static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, const char *program)
@@ -287,7 +286,11 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
                        ms_intern_bytes(&host->core, text, record->length));
         return true;
     case MS_RECORD_THREAD:
-        return decode_thread(peer, reader, record);
+        reader->thread = name_thread(peer, record);
+        return true;
+    case MS_RECORD_RENAMED:
+        name_thread(peer, record);
+        return true;
     case MS_RECORD_DEFINE:
         ms_vitals_beat(host->vitals);
         return ms_symbols_define(peer->symbols, record->bytes, record->length);

@@ -149,6 +149,7 @@ enum ms_record_type {
     MS_RECORD_EXEC,        /* key: a pid; bytes: the program that it is about to become */
     MS_RECORD_EXEC_FAILED, /* key: a pid */
     MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
+    MS_RECORD_RENAMED,     /* key: a tid; bytes: its new name */
 };
 
 struct ms_record {

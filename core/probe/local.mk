@@ -11,6 +11,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/runtime.h \
 	core/probe/session.c \
 	core/probe/stack.h \
+	core/probe/thread_names.c \
 	core/probe/watch.c \
 	core/probe/watch_sample.c \
 	core/probe/watch_sample.h \

@@ -34,6 +34,14 @@ def test_a_forked_child_counts_only_its_own_blocks(memscope, tmp_path):
     assert (child["allocations"], child["frees"], child["unmatched_frees"]) == (5, 0, 0)
 
 
+def test_a_thread_that_is_named_after_its_first_event(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path, sinks=["csv"]), FORKING, "renamed_thread")
+    rows = [row for row in run.rows if row["Event Type"] == "THREAD_NAME"]
+    others = [row for row in rows if row["Thread Id"] != row["Process Id"]]
+    assert [row["Name"] for row in others] == ["forking", "by-itself", "by-another"]
+    assert len({row["Thread Id"] for row in others}) == 1
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -179,7 +180,28 @@ static void child_short_of_descriptors(char **arguments)
     await_child(pid);
 }
 
+static void *be_renamed(void *turns)
+{
+    keep(1);
+    REQUIRE(prctl(PR_SET_NAME, "by-itself") == 0);
+    pthread_barrier_wait(turns);
+    pthread_barrier_wait(turns);
+    return NULL;
+}
+
+static void renamed_thread(char **arguments UNUSED)
+{
+    pthread_barrier_t turns;
+    pthread_barrier_init(&turns, NULL, 2);
+    pthread_t thread = start_thread(be_renamed, &turns);
+    pthread_barrier_wait(&turns);
+    REQUIRE(pthread_setname_np(thread, "by-another") == 0);
+    REQUIRE(pthread_setname_np(thread, "much too long for a thread") != 0);
+    pthread_barrier_wait(&turns);
+    pthread_join(thread, NULL);
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user),
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(renamed_thread),
               SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
               SCENARIO(worker_that_vforks))
