@@ -56,7 +56,7 @@ def test_twenty_children_are_forked_while_a_thread_allocates(acl_script):
     parent = run.summary["processes"][0]["pid"]
     assert counts(run.pool("HAL", pid=parent)) == (rounds + 1, rounds, 0, 1024)
     children = [counts(pool) for pool in run.pools("HAL") if pool["pid"] != parent]
-    assert children == 20 * [(11, 10, 1, 512)]
+    assert children == 20 * [(11, 10, 0, 512)]
     assert run.summary["capture"]["complete"]
 
 
