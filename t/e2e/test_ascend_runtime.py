@@ -50,3 +50,13 @@ def test_a_handle_that_is_used_again_gets_its_new_name(acl_script):
 def test_a_long_name_is_kept_whole(acl_script):
     name = "k" * 4000
     assert [row.name for row in launches(acl_script, f"launch {name}")] == [name]
+
+
+@simulated
+@each_layout
+def test_a_tiling_key_names_its_kernel_unless_the_device_chooses(acl_script, layout):
+    commands = "launch_with key Add; launch_with key MatMul; launch_with no_key Add; last_error"
+    run = acl_script(commands, "--level=kernel", env=layout)
+    names = [row.name for row in rows(run, "KERNEL_LAUNCH")]
+    assert names == ["Add", "MatMul", "rtKernelLaunchWithHandleV2"]
+    assert printed(run) == [0]

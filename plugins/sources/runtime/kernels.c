@@ -9,7 +9,9 @@
 #define SLOT_BITS 17
 #define SLOTS (1u << SLOT_BITS)
 #define MAX_PROBES 256
+#define CHOSEN_ON_DEVICE UINT64_MAX
 
+int rtBinaryGetFunction(void *binary, uint64_t tiling_key, void **function);
 int rtsFuncGetName(const void *function, uint32_t room, char *name);
 
 static struct slot {
@@ -71,6 +73,16 @@ ms_key function_name(const void *function)
     char name[MS_MAX_TEXT];
     typeof(rtsFuncGetName) *get = name_getter();
     return get && get(function, sizeof(name), name) == 0 ? given_name(name) : 0;
+}
+
+/* The launch made the same look-up, unless the key leaves the choice of kernel to the device. */
+ms_key tiled_name(void *binary, uint64_t tiling_key)
+{
+    if (!binary || tiling_key == CHOSEN_ON_DEVICE || !name_getter())
+        return 0;
+    void *function;
+    typeof(rtBinaryGetFunction) *get = ASCEND_OPTIONAL(rtBinaryGetFunction, IN_RUNTIME);
+    return get && get(binary, tiling_key, &function) == 0 ? function_name(function) : 0;
 }
 
 /* These report from any depth, so they are not built on ASCEND_WRAP(). */

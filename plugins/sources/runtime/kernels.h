@@ -9,6 +9,8 @@
 ms_key stub_name(const void *stub);
 /* For a function handle, or such a symbol. */
 ms_key function_name(const void *function);
+/* For the kernel that a tiling key picks from a binary. */
+ms_key tiled_name(void *binary, uint64_t tiling_key);
 /* For text, or NULL, that the launch call itself was given. */
 ms_key given_name(const char *text);
 

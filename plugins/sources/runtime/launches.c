@@ -134,8 +134,9 @@ BY_NAME(rtKernelLaunchFwk, name,
         (name, args, size, flags, stream))
 
 #define BY_TILING_KEY(call)                                                                        \
-    UNNAMED(call, (void *binary, uint64_t tiling, TASK, void *config),                             \
-            (binary, tiling, TASK_ARGUMENTS, config))
+    LAUNCH(RT_HOOK, call, tiled_name(binary, tiling),                                              \
+           (void *binary, uint64_t tiling, TASK, void *config),                                    \
+           (binary, tiling, TASK_ARGUMENTS, config))
 BY_TILING_KEY(rtKernelLaunchWithHandle)
 BY_TILING_KEY(rtKernelLaunchWithHandleV2)
 BY_TILING_KEY(rtVectorCoreKernelLaunchWithHandle)

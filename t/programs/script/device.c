@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const copy_kinds[] = {"h2h", "h2d", "d2h", "d2d", NULL};
 static void *binary;
@@ -86,6 +87,9 @@ static int launch_by(char **words, uint32_t blocks, int way)
     if (way == 2)
         return rtsLaunchKernelWithHostArgs(function, blocks, stream, NULL, arguments,
                                            sizeof(arguments), NULL, 0);
+    if (way >= 4)
+        return rtKernelLaunchWithHandleV2(binary, way == 4 ? strlen(words[0]) : UINT64_MAX, blocks,
+                                          arguments, NULL, stream, NULL);
     error = rtFunctionRegister(binary, words[0], "stub", words[0], 0);
     return error ? error
                  : rtKernelLaunch(words[0], blocks, arguments, sizeof(arguments), NULL, stream);
@@ -99,7 +103,8 @@ static int launch(char **words)
 static int launch_with(char **words)
 {
     return launch_by(words + 1, 1,
-                     choice(words[0], (const char *[]){"host_args", "acl", "rts", "stub", NULL}));
+                     choice(words[0], (const char *[]){"host_args", "acl", "rts", "stub", "key",
+                                                       "no_key", NULL}));
 }
 
 static int launch_nothing(char **words)

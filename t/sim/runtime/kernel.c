@@ -111,3 +111,26 @@ int rtsLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream, v
 {
     return launch(kernel_of(function), blocks, stream);
 }
+
+/* A kernel's tiling key is the length of its name. */
+int rtBinaryGetFunction(void *binary, uint64_t tiling_key, void **out)
+{
+    for (struct kernel *kernel = kernels; kernel < kernels + MAX_KERNELS; kernel++) {
+        if (kernel->name && kernel->binary == binary && strlen(kernel->name) == tiling_key) {
+            *out = kernel;
+            return ACL_SUCCESS;
+        }
+    }
+    return fail(ACL_ERROR_RT_PARAM_INVALID);
+}
+
+/* The highest key leaves the choice of kernel to the device. */
+int rtKernelLaunchWithHandleV2(void *binary, uint64_t tiling_key, uint32_t blocks, void *args,
+                               void *description, void *stream, const void *config)
+{
+    if (tiling_key == UINT64_MAX)
+        return submit_kernel(stream, "");
+    void *function;
+    int error = rtBinaryGetFunction(binary, tiling_key, &function);
+    return error ? error : launch(function, blocks, stream);
+}

@@ -45,6 +45,9 @@ int rtFunctionRegister(void *binary, const void *stub, const char *stub_name, co
                        uint32_t mode);
 int rtKernelLaunch(const void *stub, uint32_t blocks, void *args, uint32_t size, void *description,
                    void *stream);
+int rtBinaryGetFunction(void *binary, uint64_t tiling_key, void **out);
+int rtKernelLaunchWithHandleV2(void *binary, uint64_t tiling_key, uint32_t blocks, void *args,
+                               void *description, void *stream, const void *config);
 int rtLaunchKernelByFuncHandleV3(void *function, uint32_t blocks, const void *args, void *stream,
                                  const void *config);
 int rtsLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream, void *config,
