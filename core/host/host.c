@@ -149,7 +149,7 @@ static void free_host(struct ms_host *host)
     for (size_t at = 0; at < host->variable_count; at++)
         free(host->program_environment[at]);
     free(host->program_environment);
-    free(host->summary_text);
+    ms_summary_free(host);
     ms_bus_free(&host->bus);
     ms_findings_free(host);
     ms_processes_free(host);
@@ -178,6 +178,7 @@ int ms_host_finish(struct ms_host *host)
         if (!host->instances[at]->failed)
             call(host->instances[at], host->instances[at]->stage->plugin->finish);
     bool gated = ms_gate_judge(host);
+    host->finished = true;
     close_plugins(host);
     ms_progress_clear(host);
     if (host->folder.path)

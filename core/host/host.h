@@ -71,6 +71,9 @@ struct ms_host {
     uint64_t lost;
     bool incomplete;
     bool failed;
+    bool finished; /* every plugin has had its last chance to report */
+    struct json_t *summary;
+    uint64_t summary_edition;
     char *summary_text;
     uint64_t progress_due;
     bool progress_on_screen;

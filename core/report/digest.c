@@ -1,41 +1,281 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The few lines that a run leaves on the terminal. */
-#include "report/report.h"
+/* Fits the answers on one screen. Lines are wrapped for a terminal, and left whole for a log. */
+#include "report/figures.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
-#define MAX_ROWS 8
+#define INDENT 10
+#define MIN_COLUMNS 40
+#define MAX_COLUMNS 120
+#define LOG_COLUMNS 1000
+#define MIN_ROWS 24
+#define MAX_ROWS 40
+#define MAX_ENTRY_ROWS 4
+#define SHARE_COLUMNS 17
+#define MAX_ANSWERS 8
 
-static const char *text_at(const json_t *object, const char *key)
+#define BOLD "\033[1m"
+#define PLAIN "\033[0m"
+
+struct screen {
+    FILE *file; /* NULL to count rows */
+    size_t columns;
+    size_t rows;
+    size_t entry_rows;
+    bool colour;
+};
+
+struct section {
+    const char *label;
+    json_t *entries;
+    size_t shown;
+};
+
+static struct screen measure_screen(void)
 {
-    return json_string_value(json_object_get(object, key)) ?: "-";
+    struct winsize size;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
+        return (struct screen){NULL, LOG_COLUMNS, MIN_ROWS, 1, false};
+    size_t columns = size.ws_col ? size.ws_col : 80;
+    const char *refusal = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    return (struct screen){
+        .columns = columns < MIN_COLUMNS   ? MIN_COLUMNS
+                   : columns > MAX_COLUMNS ? MAX_COLUMNS
+                                           : columns,
+        .rows = size.ws_row < MIN_ROWS   ? MIN_ROWS
+                : size.ws_row > MAX_ROWS ? MAX_ROWS
+                                         : size.ws_row,
+        .entry_rows = MAX_ENTRY_ROWS,
+        .colour = !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0),
+    };
 }
 
-static uint64_t count_at(const json_t *object, const char *key)
+/* How many bytes fit in the columns. From U+3000 on, a character is taken to be two wide. */
+static size_t fitting(const char *text, size_t columns)
 {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static void print_messages(const json_t *items)
-{
-    for (size_t at = 0; at < json_array_size(items) && at < MAX_ROWS; at++)
-        /* A failure was printed when it happened. */
-        if (strcmp(text_at(json_array_get(items, at), "topic"), "failure") != 0)
-            ms_error("%s", text_at(json_array_get(items, at), "message"));
-}
-
-void ms_digest_print(const json_t *summary, const char *folder)
-{
-    const json_t *pools = json_object_get(summary, "pools");
-    if (!json_array_size(pools))
-        ms_error("no memory was traced; for a program that uses no device, try -c heap");
-    for (size_t at = 0; at < json_array_size(pools) && at < MAX_ROWS; at++) {
-        const json_t *pool = json_array_get(pools, at);
-        ms_error("%s on %s: peak %s, %s live at the end", text_at(pool, "pool"),
-                 text_at(pool, "device"), ms_bytes_text(count_at(pool, "peak_bytes")).text,
-                 ms_bytes_text(count_at(pool, "live_bytes")).text);
+    size_t at = 0;
+    for (size_t used = 0; text[at]; at++) {
+        unsigned char byte = (unsigned char)text[at];
+        used += byte >= 0xe3 ? 2 : (byte & 0xc0) != 0x80;
+        if (used > columns)
+            break;
     }
-    print_messages(json_object_get(summary, "findings"));
-    print_messages(json_object_get(summary, "notices"));
-    ms_error("output in %s", folder);
+    return at;
+}
+
+/* A long name loses its middle: a frame ends in its file and line. The caller frees the result. */
+static char *shortened(const char *text, size_t columns)
+{
+    if (!text[fitting(text, columns)])
+        return ms_printable(ms_format("%s", text));
+    const char *tail = text + strlen(text) - columns / 2;
+    while ((*tail & 0xc0) == 0x80)
+        tail++;
+    int head = (int)fitting(text, columns - columns / 2 - strlen("..."));
+    return ms_printable(ms_format("%.*s...%s", head, text, tail));
+}
+
+/* Where to end a row: at a space, but not between a number and its unit. */
+static size_t row_length(const char *text, size_t columns)
+{
+    size_t most = fitting(text, columns);
+    if (!text[most])
+        return most;
+    for (size_t at = most; at > most / 2; at--)
+        if (text[at] == ' ' && !(text[at + 1] && strncmp(text + at + 2, "iB", 2) == 0))
+            return at;
+    return most;
+}
+
+/* A text with one stretch that stands out. */
+struct marked {
+    char *text;
+    size_t from;
+    size_t to;
+};
+
+static struct marked compose(const struct screen *screen, const json_t *entry, uint64_t more)
+{
+    const char *text = ms_text_at(entry, "text");
+    const char *lead = ms_text_at(entry, "lead");
+    const char *found = lead ? strstr(text, lead) : NULL;
+    struct marked line = {0};
+    if (json_object_get(entry, "percent"))
+        line.text = ms_format("%10s %3.0f%%  ", MS_BYTES(ms_count_at(entry, "bytes")),
+                              json_real_value(json_object_get(entry, "percent")));
+    ms_append(&line.text, "", "%.*s", (int)(found ? (size_t)(found - text) : strlen(text)), text);
+    if (found) {
+        size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
+        char *name = shortened(lead, columns - INDENT - SHARE_COLUMNS);
+        line.from = strlen(line.text);
+        line.to = line.from + strlen(name);
+        ms_append(&line.text, "", "%s%s", name, found + strlen(lead));
+        free(name);
+    }
+    char *notes = NULL;
+    if (ms_text_at(entry, "who"))
+        ms_append(&notes, " ", " [%s]", ms_text_at(entry, "who"));
+    if (more)
+        ms_append(&notes, "", " (+%s more)", ms_count_text(more).text);
+    /* Wrapping wastes a part of each row, and the notes must survive. */
+    size_t room = (screen->columns - INDENT) * screen->entry_rows * 7 / 8;
+    size_t kept = fitting(line.text, room > strlen(notes ?: "") ? room - strlen(notes ?: "") : 0);
+    char *whole =
+        ms_format("%.*s%s%s", (int)kept, line.text, line.text[kept] ? "..." : "", notes ?: "");
+    free(line.text);
+    free(notes);
+    return (struct marked){ms_printable(whole), line.from, line.to < kept ? line.to : kept};
+}
+
+static void put_row(const struct screen *screen, const struct marked *line, size_t from, size_t to)
+{
+    for (size_t at = from; at < to; at++) {
+        bool marked = screen->colour && at >= line->from && at < line->to;
+        if (marked && (at == from || at == line->from))
+            fputs(BOLD, screen->file);
+        fputc(line->text[at], screen->file);
+        if (marked && (at + 1 == to || at + 1 == line->to))
+            fputs(PLAIN, screen->file);
+    }
+    fputc('\n', screen->file);
+}
+
+static void put_label(const struct screen *screen, const char *label, const char *tone)
+{
+    const char *colour = strcmp(tone, "problem") == 0  ? "\033[1;31m"
+                         : strcmp(tone, "advice") == 0 ? "\033[1;33m"
+                         : strcmp(tone, "good") == 0   ? "\033[1;32m"
+                                                       : BOLD;
+    bool coloured = screen->colour && *label;
+    fprintf(screen->file, "%s%s%s%*s", coloured ? colour : "", label, coloured ? PLAIN : "",
+            INDENT - (int)strlen(label), "");
+}
+
+/* Returns the rows that it takes. */
+static size_t put_section(const struct screen *screen, const struct section *section)
+{
+    uint64_t more = 0;
+    for (size_t at = 0; at < json_array_size(section->entries); at++)
+        more += (at >= section->shown) + ms_count_at(json_array_get(section->entries, at), "more");
+    size_t rows = 0;
+    for (size_t at = 0; at < section->shown; at++) {
+        const json_t *entry = json_array_get(section->entries, at);
+        struct marked line = compose(screen, entry, at + 1 == section->shown ? more : 0);
+        for (size_t from = 0, to; line.text[from]; from = to + (line.text[to] == ' '), rows++) {
+            to = from + row_length(line.text + from, screen->columns - INDENT);
+            if (screen->file) {
+                put_label(screen, rows ? "" : section->label, ms_text_at(entry, "tone"));
+                put_row(screen, &line, from, to);
+            }
+        }
+        free(line.text);
+    }
+    return rows;
+}
+
+static size_t put_sections(const struct screen *screen, const struct section *sections,
+                           size_t count)
+{
+    size_t rows = 0;
+    for (size_t at = 0; at < count; at++)
+        rows += put_section(screen, &sections[at]);
+    return rows;
+}
+
+/* Shows one more entry if that takes no more than the spare rows. */
+static bool extend(const struct screen *screen, struct section *section, size_t *spare)
+{
+    if (section->shown == json_array_size(section->entries))
+        return false;
+    struct section longer = {section->label, section->entries, section->shown + 1};
+    size_t room = *spare + put_section(screen, section);
+    size_t rows = put_section(screen, &longer);
+    if (rows > room)
+        return false;
+    *spare = room - rows;
+    *section = longer;
+    return true;
+}
+
+static bool is_next_a_share(const struct section *section)
+{
+    return json_object_get(json_array_get(section->entries, section->shown), "percent");
+}
+
+/* Every answer gets its first entry. Then they take turns to add one, while there is room. */
+static void share_rows(struct screen *screen, struct section *sections, size_t count, size_t room)
+{
+    size_t used;
+    while ((used = put_sections(screen, sections, count)) > room && screen->entry_rows > 1)
+        screen->entry_rows--;
+    size_t spare = room > used ? room - used : 0;
+    for (bool grew = true; grew;) {
+        grew = false;
+        /* The rows of a table only add up together, so they take one turn. */
+        for (struct section *section = sections; section < sections + count; section++)
+            while (extend(screen, section, &spare) && (grew = true) && is_next_a_share(section))
+                continue;
+    }
+}
+
+static struct section section_of(const json_t *answer)
+{
+    struct section section = {ms_text_at(answer, "label"), json_array()};
+    const json_t *entries = json_object_get(answer, "entries");
+    for (size_t at = 0; at < json_array_size(entries); at++)
+        /* A plugin's failure was printed when it happened. */
+        if (strcmp(ms_text_at(json_array_get(entries, at), "notice") ?: "", "failure") != 0)
+            json_array_append(section.entries, json_array_get(entries, at));
+    section.shown = json_array_size(section.entries) > 0;
+    return section;
+}
+
+static void put_title(const struct screen *screen, const json_t *title)
+{
+    const char *facts = ms_text_at(title, "facts");
+    const char *command = ms_text_at(title, "command");
+    size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
+    size_t taken = INDENT + strlen(facts) + strlen(" ()");
+    put_label(screen, "memscope:", "info");
+    if (*command && taken + INDENT < columns) {
+        char *name = shortened(command, columns - taken);
+        fprintf(screen->file, "%s (%s)\n", name, facts);
+        free(name);
+    } else {
+        fprintf(screen->file, "%.*s\n", (int)(columns - INDENT), facts);
+    }
+}
+
+void ms_digest_print(const json_t *report, const char *folder, bool has_page)
+{
+    struct screen screen = measure_screen();
+    const json_t *answers = json_object_get(report, "answers");
+    struct section sections[MAX_ANSWERS];
+    size_t count = 0;
+    for (; count < json_array_size(answers) && count < MAX_ANSWERS; count++)
+        sections[count] = section_of(json_array_get(answers, count));
+    /* A path is never broken, so that it can be copied. The title and the prompt take a row each.
+     */
+    char *output = ms_printable(ms_format("%s%s", folder, has_page ? "/report.html" : ""));
+    size_t spoken_for = 3 + (INDENT + strlen(output) - 1) / screen.columns;
+    share_rows(&screen, sections, count, screen.rows > spoken_for ? screen.rows - spoken_for : 0);
+
+    /* One write, so that the digests of several jobs in one log do not interleave. */
+    char *text;
+    size_t length;
+    screen.file = ms_checked(open_memstream(&text, &length));
+    put_title(&screen, json_object_get(report, "title"));
+    put_sections(&screen, sections, count);
+    put_label(&screen, "Output", "info");
+    fprintf(screen.file, "%s\n", output);
+    fclose(screen.file);
+    fwrite(text, 1, length, stderr);
+    free(text);
+    free(output);
+    for (size_t at = 0; at < count; at++)
+        json_decref(sections[at].entries);
 }

@@ -5,8 +5,6 @@
 
 #include "host/host.h"
 
-#include <jansson.h>
-
 /* Applies fail_on: reports pools over the peak budget, and returns whether the run fails. */
 bool ms_gate_judge(struct ms_host *host);
 
@@ -16,9 +14,6 @@ void ms_report_write(struct ms_host *host);
 /* For a run whose collector is gone: a summary.json that is marked incomplete, and says why. */
 void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause);
 
-/* The caller owns the result. */
-json_t *ms_summary_build(struct ms_host *host);
-
-void ms_digest_print(const json_t *summary, const char *folder);
+void ms_summary_free(struct ms_host *host);
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Builds and writes summary.json. */
-#include "report/report.h"
+#include "report/figures.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,49 +9,29 @@
 #include <unistd.h>
 
 #define JSON_STYLE (JSON_INDENT(1) | JSON_REAL_PRECISION(12))
+#define BRIEF_FINDING_BYTES (3 << 19)
 
-static json_t *count_json(uint64_t count)
-{
-    return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
-}
-
-static json_t *device_json(ms_device device)
-{
-    return device ? json_string(ms_device_text(device).text) : json_null();
-}
-
-/* Starts an object with the fields that say which process it is about. */
-static json_t *about(const ms_process *process)
-{
-    if (!process)
-        return json_pack("{sn}", "pid");
-    return json_pack("{sI ss so sI}", "pid", (json_int_t)process->pid, "host", process->host->text,
-                     "rank", process->rank < 0 ? json_null() : json_integer(process->rank),
-                     "process", (json_int_t)process->index);
-}
-
-static json_t *with(json_t *object, json_t *fields)
-{
-    json_object_update_new(object, fields);
-    return object;
-}
+/* Many findings share a stack, and many stacks a frame. */
+struct stack_texts {
+    ms_map stacks;
+    ms_map frames;
+};
 
 static json_t *process_json(const ms_process *process)
 {
     static const char *const endings[] = {"unknown", "exit", "signal", "exec", "running"};
-    return with(about(process),
-                json_pack("{ss sI sI sb ss si}", "command", process->command->text, "steps",
-                          (json_int_t)process->steps, "parent_pid", (json_int_t)process->parent_pid,
-                          "forked", process->forked, "ending",
-                          endings[process->ending < MS_COUNT(endings) ? process->ending : 0],
-                          "status", process->status));
+    return ms_json_with(
+        ms_about_process(process),
+        json_pack("{ss sI sI sb ss si}", "command", process->command->text, "steps",
+                  (json_int_t)process->steps, "parent_pid", (json_int_t)process->parent_pid,
+                  "forked", process->forked, "ending",
+                  endings[process->ending < MS_COUNT(endings) ? process->ending : 0], "status",
+                  process->status));
 }
 
 static json_t *pool_json(const ms_pool *pool)
 {
-    json_t *object =
-        with(about(pool->process), json_pack("{so ss}", "device", device_json(pool->device), "pool",
-                                             pool->allocator->name->text));
+    json_t *object = ms_about_pool(pool);
     const struct {
         const char *key;
         uint64_t count;
@@ -67,19 +47,32 @@ static json_t *pool_json(const ms_pool *pool)
         {"level", pool->allocator->level},
     };
     for (size_t at = 0; at < MS_COUNT(figures); at++)
-        json_object_set_new(object, figures[at].key, count_json(figures[at].count));
+        json_object_set_new(object, figures[at].key, ms_json_count(figures[at].count));
     return object;
 }
 
-static json_t *stack_json(const ms_stack *stack)
+static json_t *frame_json(struct stack_texts *texts, const ms_frame *frame)
 {
-    json_t *frames = json_array();
-    for (; stack; stack = stack->caller) {
-        char *text = ms_frame_text(stack->frame);
-        json_array_append_new(frames, json_string(text));
-        free(text);
-    }
+    json_t *text = ms_map_get(&texts->frames, frame->index);
+    if (!text)
+        ms_map_put(&texts->frames, frame->index, text = ms_json_text(ms_frame_text(frame)));
+    return text;
+}
+
+static json_t *stack_json(struct stack_texts *texts, const ms_stack *stack)
+{
+    json_t *frames = ms_map_get(&texts->stacks, (uintptr_t)stack);
+    if (frames)
+        return frames;
+    ms_map_put(&texts->stacks, (uintptr_t)stack, frames = json_array());
+    for (; stack; stack = stack->caller)
+        json_array_append(frames, frame_json(texts, stack->frame));
     return frames;
+}
+
+static void release(void *json)
+{
+    json_decref(json);
 }
 
 static json_t *detail_json(const ms_detail *detail)
@@ -96,23 +89,75 @@ static json_t *detail_json(const ms_detail *detail)
     }
 }
 
-static json_t *finding_json(const ms_finding *finding)
+static json_t *finding_json(struct stack_texts *texts, const ms_finding *finding)
 {
-    static const char *const severities[] = {"info", "advice", "problem"};
     json_t *details = json_object();
     for (size_t at = 0; at < finding->detail_count; at++)
         json_object_set_new(details, finding->details[at].key, detail_json(&finding->details[at]));
     json_t *object =
         json_pack("{ss ss ss ss}", "analyzer", finding->analyzer, "kind", finding->kind, "severity",
-                  severities[finding->severity], "message", finding->message);
-    return with(with(object, about(finding->process)),
-                json_pack("{so ss? so so so so}", "device", device_json(finding->device), "pool",
-                          finding->pool ? finding->pool->allocator->name->text : NULL, "blocks",
-                          count_json(finding->blocks), "bytes", count_json(finding->bytes), "stack",
-                          stack_json(finding->stack), "details", details));
+                  ms_severity_text(finding->severity), "message", finding->message);
+    return ms_json_with(
+        ms_json_with(object, ms_about_process(finding->process)),
+        json_pack("{ss? ss? so so sO? sO so}", "device",
+                  finding->device ? ms_device_text(finding->device).text : NULL, "pool",
+                  finding->pool ? finding->pool->allocator->name->text : NULL, "blocks",
+                  ms_json_count(finding->blocks), "bytes", ms_json_count(finding->bytes), "lead",
+                  finding->stack ? frame_json(texts, ms_stack_lead(finding->stack)) : NULL, "stack",
+                  stack_json(texts, finding->stack), "details", details));
 }
 
-json_t *ms_summary_build(struct ms_host *host)
+/* Within a severity, analyzers rank their own findings. */
+static json_t *findings_json(struct ms_figures *figures)
+{
+    struct ms_host *host = figures->host;
+    struct stack_texts texts = {0};
+    json_t *list = json_array();
+    figures->findings = ms_alloc(host->finding_count + 1, sizeof(void *));
+    for (int severity = MS_PROBLEM; severity >= MS_INFO; severity--)
+        for (size_t at = 0; at < host->finding_count; at++) {
+            if ((int)host->findings[at]->severity != severity)
+                continue;
+            ms_progress(&host->core, "listing findings", json_array_size(list),
+                        host->finding_count);
+            figures->findings[json_array_size(list)] = host->findings[at];
+            json_array_append_new(list, finding_json(&texts, host->findings[at]));
+        }
+    ms_map_free(&texts.stacks, release);
+    ms_map_free(&texts.frames, release);
+    return list;
+}
+
+static json_t *notices_json(const struct ms_host *host)
+{
+    json_t *list = json_array();
+    for (size_t at = 0; at < host->remark_count; at++) {
+        const struct ms_remark *remark = &host->remarks[at];
+        json_t *notice = json_pack("{ss ss so}", "topic", remark->topic->text, "message",
+                                   remark->text->text, "count", ms_json_count(remark->count));
+        json_array_append_new(list, ms_json_with(notice, ms_about_process(remark->process)));
+    }
+    return list;
+}
+
+/* Each part may use those before it. The first two only hold their place at the top. */
+static json_t *report_json(struct ms_figures *figures)
+{
+    json_t *report = figures->report = json_pack("{sn sn}", "title", "answers");
+    ms_pools_survey(figures);
+    json_object_set_new(report, "traced", json_boolean(figures->traced));
+    json_object_set_new(report, "groups", ms_groups_json(figures));
+    figures->main_pool = ms_main_pool(figures);
+    json_object_set_new(report, "ranks", ms_ranks_json(figures));
+    json_object_set_new(report, "peaks", ms_peaks_json(figures));
+    json_object_set_new(report, "owners", ms_owners_json(figures));
+    json_object_set_new(report, "leaks", ms_leaks_json(figures));
+    json_object_set_new(report, "title", ms_title_json(figures));
+    json_object_set_new(report, "answers", ms_answers_json(figures));
+    return report;
+}
+
+static json_t *build(struct ms_host *host)
 {
     json_t *processes = json_array();
     json_t *pools = json_array();
@@ -121,50 +166,106 @@ json_t *ms_summary_build(struct ms_host *host)
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
             json_array_append_new(pools, pool_json(pool));
     }
-    /* Within a severity, analyzers rank their own findings. */
-    json_t *findings = json_array();
-    for (int severity = MS_PROBLEM; severity >= MS_INFO; severity--)
-        for (size_t at = 0; at < host->finding_count; at++)
-            if ((int)host->findings[at]->severity == severity)
-                json_array_append_new(findings, finding_json(host->findings[at]));
-    json_t *notices = json_array();
-    for (size_t at = 0; at < host->remark_count; at++) {
-        const struct ms_remark *remark = &host->remarks[at];
-        json_array_append_new(
-            notices, with(json_pack("{ss ss so}", "topic", remark->topic->text, "message",
-                                    remark->text->text, "count", count_json(remark->count)),
-                          about(remark->process)));
+    struct ms_figures figures = {host};
+    json_t *findings = findings_json(&figures);
+    json_t *summary =
+        json_pack("{s{so so sb} so so so so so}", "capture", "events",
+                  ms_json_count(host->event_count), "lost", ms_json_count(host->lost), "complete",
+                  !host->incomplete, "processes", processes, "pools", pools, "findings", findings,
+                  "notices", notices_json(host), "report", report_json(&figures));
+    for (size_t at = 0; at < figures.group_count; at++)
+        free(figures.groups[at].processes);
+    free(figures.groups);
+    free(figures.findings);
+    free(figures.pools);
+    ms_tally_free(&figures.tally);
+    return ms_checked(summary);
+}
+
+/* Once the plugins have finished, only a further finding or notice calls for a new one. */
+static json_t *summary_of(struct ms_host *host)
+{
+    uint64_t edition = 1 + host->finding_count;
+    for (size_t at = 0; at < host->remark_count; at++)
+        edition += host->remarks[at].count;
+    if (host->summary_edition != edition) {
+        json_decref(host->summary);
+        host->summary = build(host);
+        host->summary_edition = host->finished ? edition : 0;
     }
-    return json_pack("{s{so so sb} so so so so}", "capture", "events",
-                     count_json(host->event_count), "lost", count_json(host->lost), "complete",
-                     !host->incomplete, "processes", processes, "pools", pools, "findings",
-                     findings, "notices", notices);
+    return host->summary;
+}
+
+static const char *lend_text(struct ms_host *host, const json_t *document)
+{
+    free(host->summary_text);
+    return host->summary_text = ms_checked(json_dumps(document, JSON_COMPACT));
 }
 
 const char *ms_summary(ms_instance *self)
 {
-    json_t *summary = ms_summary_build(self->host);
-    free(self->host->summary_text);
-    self->host->summary_text = ms_checked(json_dumps(summary, JSON_COMPACT));
-    json_decref(summary);
-    return self->host->summary_text;
+    return lend_text(self->host, summary_of(self->host));
+}
+
+const char *ms_summary_brief(ms_instance *self)
+{
+    const json_t *summary = summary_of(self->host);
+    json_t *brief = json_copy(json_object_get(summary, "report"));
+    const json_t *groups = json_object_get(brief, "groups");
+    json_t *findings = json_array();
+    for (size_t at = 0, size = 0; at < json_array_size(groups); at++) {
+        json_t *group = json_array_get(groups, at);
+        json_t *finding = json_copy(
+            json_array_get(json_object_get(summary, "findings"), ms_count_at(group, "finding")));
+        json_object_update(finding, group);
+        size += json_dumpb(finding, NULL, 0, JSON_COMPACT);
+        json_array_append_new(findings, finding);
+        if (size > BRIEF_FINDING_BYTES)
+            break;
+    }
+    json_object_set_new(brief, "group_count", ms_json_count(json_array_size(groups)));
+    json_object_set_new(brief, "groups", findings);
+    const char *text = lend_text(self->host, brief);
+    json_decref(brief);
+    return text;
+}
+
+void ms_summary_free(struct ms_host *host)
+{
+    json_decref(host->summary);
+    free(host->summary_text);
+}
+
+struct output {
+    FILE *file;
+    struct ms_vitals *vitals;
+};
+
+static int put_json(const char *bytes, size_t size, void *context)
+{
+    const struct output *output = context;
+    if (*bytes == '{')
+        ms_vitals_beat(output->vitals);
+    return fwrite_unlocked(bytes, 1, size, output->file) == size ? 0 : -1;
 }
 
 void ms_report_write(struct ms_host *host)
 {
-    json_t *summary = ms_summary_build(host);
+    const json_t *summary = summary_of(host);
     int fd = ms_output_create(&host->core, "summary.json", NULL);
     if (fd >= 0) {
-        FILE *file = ms_checked(fdopen(fd, "w"));
-        bool written = json_dumpf(summary, file, JSON_STYLE) == 0 && fputc('\n', file) != EOF;
-        if (fclose(file) != 0 || !written)
+        struct output output = {ms_checked(fdopen(fd, "w")), host->vitals};
+        bool written = json_dump_callback(summary, put_json, &output, JSON_STYLE) == 0 &&
+                       fputc('\n', output.file) != EOF;
+        if (fclose(output.file) != 0 || !written)
             ms_fail(&host->core, "cannot write summary.json: %s", strerror(errno));
     }
+    ms_progress_clear(host);
     /* A reader of standard error may take its time. */
     atomic_store(&host->vitals->done, true);
     if (!host->pipeline->quiet)
-        ms_digest_print(summary, host->folder.path);
-    json_decref(summary);
+        ms_digest_print(json_object_get(summary, "report"), host->folder.path,
+                        faccessat(host->folder.fd, "report.html", F_OK, 0) == 0);
 }
 
 void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
@@ -174,7 +275,7 @@ void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
     json_t *notice =
         json_pack("{ss ss si sn}", "topic", "loss", "message", message, "count", 1, "pid");
     json_t *summary = json_pack("{s{so si sb} s[] s[] s[] s[o]}", "capture", "events",
-                                count_json(atomic_load(&vitals->events)), "lost", 0, "complete",
+                                ms_json_count(atomic_load(&vitals->events)), "lost", 0, "complete",
                                 false, "processes", "pools", "findings", "notices", notice);
     /* The collector may have died halfway through its own. */
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/figures.h"
+
+#include <stdlib.h>
+
+#define MAX_CALLS 800
+#define NARROWEST_CALL 1000 /* as a fraction of the whole: about a pixel of a flame graph */
+#define NO_CALLER UINT32_MAX
+
+struct ms_path {
+    const ms_stack *stack;
+    const ms_frame *lead;
+    uint64_t bytes;
+    uint32_t caller;
+    uint32_t listed_at;
+};
+
+static uint32_t *place_of(struct ms_tally *tally, const ms_stack *stack)
+{
+    return MS_TABLE_AT(&tally->places, stack->index, uint32_t);
+}
+
+void ms_tally_clear(struct ms_tally *tally)
+{
+    for (size_t at = 0; at < tally->call_count; at++)
+        *place_of(tally, tally->calls[at].stack) = 0;
+    tally->call_count = tally->line_count = tally->bytes = 0;
+}
+
+void ms_tally_free(struct ms_tally *tally)
+{
+    free(tally->calls);
+    free(tally->lines);
+    ms_table_free(&tally->places);
+}
+
+static void add_call(struct ms_tally *tally, size_t place, const ms_stack *stack)
+{
+    struct ms_path *call = &tally->calls[place];
+    *call = (struct ms_path){stack, stack->frame, .caller = NO_CALLER};
+    *place_of(tally, stack) = (uint32_t)place + 1;
+    if (!stack->caller)
+        return;
+    /* The lead is this frame or the lead of its callers. */
+    call->caller = *place_of(tally, stack->caller) - 1;
+    ms_stack callers = {tally->calls[call->caller].lead};
+    call->lead = ms_stack_lead(&(ms_stack){stack->frame, &callers});
+}
+
+const ms_frame *ms_tally_add(struct ms_tally *tally, const ms_stack *stack, uint64_t bytes)
+{
+    tally->bytes += bytes;
+    if (!stack)
+        return NULL;
+    size_t first = tally->call_count;
+    for (const ms_stack *at = stack; at && !*place_of(tally, at); at = at->caller)
+        tally->call_count++;
+    tally->calls =
+        ms_grow(tally->calls, &tally->call_capacity, tally->call_count, sizeof *tally->calls);
+    const ms_stack *unseen = stack;
+    for (size_t place = tally->call_count; place > first; unseen = unseen->caller)
+        tally->calls[--place].stack = unseen;
+    for (size_t place = first; place < tally->call_count; place++)
+        add_call(tally, place, tally->calls[place].stack);
+    struct ms_path *call = &tally->calls[*place_of(tally, stack) - 1];
+    call->bytes += bytes;
+    return call->lead;
+}
+
+/* Pointers are even and far from zero; sizes are made odd. */
+static uint64_t key_of(const ms_site *site, const ms_frame *lead)
+{
+    if (lead || site->context)
+        return lead ? (uintptr_t)lead : (uintptr_t)site->context;
+    return site->hidden ? 2 : site->size << 1 | 1;
+}
+
+static int largest_line_first(const void *left, const void *right)
+{
+    const struct ms_line *a = left;
+    const struct ms_line *b = right;
+    return MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->site->index, b->site->index);
+}
+
+void ms_tally_peak(struct ms_tally *tally, const ms_pool *pool)
+{
+    ms_tally_clear(tally);
+    ms_map places = {0};
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        uint64_t bytes = ms_site_peak_bytes(site);
+        if (!bytes)
+            continue;
+        const ms_frame *lead = ms_tally_add(tally, site->stack, bytes);
+        uint64_t key = key_of(site, lead);
+        uintptr_t place = (uintptr_t)ms_map_get(&places, key);
+        if (!place) {
+            place = ++tally->line_count;
+            tally->lines =
+                ms_grow(tally->lines, &tally->line_capacity, place, sizeof *tally->lines);
+            tally->lines[place - 1] = (struct ms_line){key, 0, lead, site};
+            ms_map_put(&places, key, (void *)place);
+        }
+        tally->lines[place - 1].bytes += bytes;
+    }
+    ms_map_free(&places, NULL);
+    if (tally->line_count)
+        qsort(tally->lines, tally->line_count, sizeof *tally->lines, largest_line_first);
+}
+
+uint64_t ms_tally_bytes(const struct ms_tally *tally, uint64_t key)
+{
+    for (size_t at = 0; at < tally->line_count; at++)
+        if (tally->lines[at].key == key)
+            return tally->lines[at].bytes;
+    return 0;
+}
+
+char *ms_line_text(const struct ms_line *line)
+{
+    if (line->lead)
+        return ms_frame_text(line->lead);
+    char *place = ms_site_text(line->site);
+    char *text = ms_format("blocks %s", place);
+    free(place);
+    return text;
+}
+
+/* A caller weighs at least as much as its callee and lies before it, so it stays before it. */
+static int heaviest_call_first(const void *left, const void *right)
+{
+    const struct ms_path *a = *(struct ms_path *const *)left;
+    const struct ms_path *b = *(struct ms_path *const *)right;
+    return MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a, b);
+}
+
+json_t *ms_tally_calls_json(struct ms_tally *tally)
+{
+    struct ms_path **heavy = ms_alloc(tally->call_count + 1, sizeof(void *));
+    size_t count = 0;
+    for (size_t at = tally->call_count; at--;) {
+        struct ms_path *call = &tally->calls[at];
+        if (call->caller != NO_CALLER)
+            tally->calls[call->caller].bytes += call->bytes;
+        if (call->bytes > tally->bytes / NARROWEST_CALL)
+            heavy[count++] = call;
+    }
+    qsort(heavy, count, sizeof(void *), heaviest_call_first);
+    json_t *list = json_array();
+    for (uint32_t at = 0; at < count && at < MAX_CALLS; at++) {
+        struct ms_path *call = heavy[at];
+        const ms_frame *frame = call->stack->frame;
+        call->listed_at = at;
+        json_t *caller = call->caller == NO_CALLER
+                             ? json_null()
+                             : json_integer(tally->calls[call->caller].listed_at);
+        json_array_append_new(list, json_pack("{so so so sb}", "frame",
+                                              ms_json_text(ms_frame_text(frame)), "bytes",
+                                              ms_json_count(call->bytes), "caller", caller, "own",
+                                              !(frame->flags & MS_FRAME_LIBRARY)));
+    }
+    free(heavy);
+    return list;
+}

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Small pieces of JSON and of sentences. */
+#include "report/figures.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_RANK_RUNS 5
+
+json_t *ms_json_count(uint64_t count)
+{
+    return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
+}
+
+json_t *ms_json_text(char *text)
+{
+    json_t *string = json_string(text) ?: json_null();
+    free(text);
+    return string;
+}
+
+json_t *ms_json_with(json_t *object, json_t *fields)
+{
+    json_object_update_new(object, fields);
+    return object;
+}
+
+const char *ms_text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+uint64_t ms_count_at(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+json_t *ms_about_process(const ms_process *process)
+{
+    if (!process)
+        return json_pack("{sn}", "pid");
+    return json_pack("{sI ss so sI}", "pid", (json_int_t)process->pid, "host", process->host->text,
+                     "rank", process->rank < 0 ? json_null() : json_integer(process->rank),
+                     "process", (json_int_t)process->index);
+}
+
+json_t *ms_about_pool(const ms_pool *pool)
+{
+    return ms_json_with(ms_about_process(pool->process),
+                        json_pack("{ss? ss}", "device",
+                                  pool->device ? ms_device_text(pool->device).text : NULL, "pool",
+                                  pool->allocator->name->text));
+}
+
+void ms_append(char **text, const char *separator, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *part = ms_vformat(format, arguments);
+    va_end(arguments);
+    char *whole = ms_format("%s%s%s", *text ? *text : "", *text ? separator : "", part);
+    free(part);
+    free(*text);
+    *text = whole;
+}
+
+ms_short_text ms_count_text(uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    ms_short_text result = {""};
+    char *end = result.text;
+    for (int at = 0; at < length; at++) {
+        if (at && (length - at) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[at];
+    }
+    return result;
+}
+
+const char *ms_severity_text(ms_severity severity)
+{
+    static const char *const names[] = {"info", "advice", "problem"};
+    return names[severity];
+}
+
+const char *ms_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+ms_short_text ms_process_text(const ms_process *process)
+{
+    ms_short_text result;
+    if (process->rank < 0)
+        snprintf(result.text, sizeof result.text, "pid %" PRIu32, process->pid);
+    else
+        snprintf(result.text, sizeof result.text, "rank %" PRId32, process->rank);
+    return result;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    return MS_ORDER(*(const int32_t *)left, *(const int32_t *)right);
+}
+
+/* Sorts the ranks, which may repeat. */
+static char *ranks_text(int32_t *ranks, size_t count, size_t all)
+{
+    qsort(ranks, count, sizeof *ranks, ascending);
+    char *list = NULL;
+    size_t distinct = 0;
+    size_t runs = 0;
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && ranks[last + 1] - ranks[last] <= 1)
+            last++;
+        distinct += (size_t)(ranks[last] - ranks[first]) + 1;
+        if (++runs > MAX_RANK_RUNS)
+            continue;
+        ms_append(&list, ", ", "%" PRId32, ranks[first]);
+        if (ranks[last] != ranks[first])
+            ms_append(&list, "-", "%" PRId32, ranks[last]);
+    }
+    char *text = distinct == all && all > 2 ? ms_format("all %zu ranks", all)
+                 : runs > MAX_RANK_RUNS     ? ms_format("%zu ranks", distinct)
+                                            : ms_format("rank%s %s", ms_plural(distinct), list);
+    free(list);
+    return text;
+}
+
+char *ms_who_text(const struct ms_figures *figures, const ms_process *const *processes,
+                  size_t count)
+{
+    if (!processes[0] || (count == 1 && figures->process_count <= 1))
+        return NULL;
+    int32_t *ranks = ms_alloc(count, sizeof *ranks);
+    bool ranked = true;
+    for (size_t at = 0; at < count && ranked; at++)
+        ranked = processes[at] && (ranks[at] = processes[at]->rank) >= 0;
+    char *text = ranked      ? ranks_text(ranks, count, figures->rank_count)
+                 : count > 1 ? ms_format("%s processes", ms_count_text(count).text)
+                             : ms_format("%s", ms_process_text(processes[0]).text);
+    free(ranks);
+    return text;
+}
