@@ -16,3 +16,4 @@ analyzers:
 
 sinks:
   - protobuf
+  - html

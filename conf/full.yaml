@@ -20,3 +20,4 @@ sinks:
   - csv
   - sqlite
   - protobuf
+  - html

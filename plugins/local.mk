@@ -7,6 +7,7 @@ include plugins/analyzers/watch/local.mk
 include plugins/common/local.mk
 include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk
+include plugins/sinks/html/local.mk
 include plugins/sinks/protobuf/local.mk
 include plugins/sinks/sqlite/local.mk
 include plugins/sources/acl/local.mk

@@ -3,6 +3,7 @@
 #include "report/figures.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_PEAKS 256
 #define MAX_CALL_TREES 16
@@ -73,6 +74,16 @@ const ms_pool *ms_main_pool(const struct ms_figures *figures)
     return ms_leading_pool(figures, MS_DEVICE_CPU) ?: ms_leading_pool(figures, MS_DEVICE_NONE);
 }
 
+/* The first word of its command, less the folder. */
+static json_t *program_json(const ms_process *process)
+{
+    const char *command = process->command->text;
+    size_t length = strcspn(command, " ");
+    const char *slash = memrchr(command, '/', length);
+    const char *name = slash ? slash + 1 : command;
+    return json_stringn(name, length - (size_t)(name - command));
+}
+
 static json_t *peak_json(struct ms_tally *tally, const ms_pool *pool, bool with_calls)
 {
     ms_tally_peak(tally, pool);
@@ -89,7 +100,8 @@ static json_t *peak_json(struct ms_tally *tally, const ms_pool *pool, bool with_
                                                "bytes", ms_json_count(line->bytes)));
     }
     return ms_json_with(
-        ms_about_pool(pool),
+        ms_json_with(ms_about_pool(pool),
+                     json_pack("{so}", "program", program_json(pool->process))),
         json_pack("{so so so so so so so so*}", "bytes", ms_json_count(pool->peak_bytes), "step",
                   ms_json_count(pool->peak_step), "reserved_bytes",
                   ms_json_count(pool->peak_reserved_bytes), "stackless_bytes",

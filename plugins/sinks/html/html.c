@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writes report.html: the page's own files, around the report and the series as JSON. */
+#include "series.h"
+
+#include "../../common/spool.h"
+
+#include <stdlib.h>
+
+#define TEXT(text) ".ascii \"" text "\"\n"
+#define FILE_OF_PAGE(name) ".incbin \"" PAGE name "\"\n"
+#define EMBED(symbol, parts)                                                                       \
+    __asm__(".pushsection .rodata\n" #symbol ":\n" parts ".byte 0\n.popsection");                  \
+    extern const char symbol[] /* NOLINT(bugprone-macro-parentheses) */                            \
+        __attribute__((visibility("hidden")))
+
+/* clang-format off */
+EMBED(page_start,
+      FILE_OF_PAGE("head.html")
+      TEXT("<style>") FILE_OF_PAGE("style.css") TEXT("</style>")
+      FILE_OF_PAGE("body.html"));
+EMBED(page_end,
+      TEXT("<script>")
+      FILE_OF_PAGE("common.js")
+      FILE_OF_PAGE("answers.js")
+      FILE_OF_PAGE("chart.js")
+      FILE_OF_PAGE("failures.js")
+      FILE_OF_PAGE("findings.js")
+      FILE_OF_PAGE("flame.js")
+      FILE_OF_PAGE("tables.js")
+      FILE_OF_PAGE("main.js")
+      TEXT("</script>"));
+/* clang-format on */
+
+typedef struct html {
+    struct series series; /* first, as its handlers take the state for it */
+    spool out;
+} html;
+
+/* With no `<` in it, no text of the program can end the element. */
+static char *put_data(buffer *out, char *at, const char *id, const char *json)
+{
+    at = put_text(put_text(put_text(at, "<script type=\"application/json\" id=\""), id), "\">");
+    for (const char *bracket; (bracket = strchr(json, '<')); json = bracket + 1)
+        at = put_text(buffer_bytes(out, at, json, (size_t)(bracket - json)), "\\u003c");
+    return put_text(buffer_text(out, at, json), "</script>\n");
+}
+
+static void write_page(ms_instance *self, html *sink)
+{
+    buffer *out = &sink->out.text;
+    char *series = series_json(&sink->series);
+    char *at = buffer_text(out, spool_begin(&sink->out), page_start);
+    at = put_data(out, at, "report-data", ms_summary_brief(self));
+    at = put_data(out, at, "series-data", series);
+    buffer_end(out, buffer_text(out, at, page_end));
+    free(series);
+}
+
+static void open_html(ms_instance *self, void *state)
+{
+    if (spool_open(&((html *)state)->out, self, "report.html"))
+        series_subscribe(self);
+}
+
+static void close_html(ms_instance *self, void *state)
+{
+    html *sink = state;
+    if (sink->out.self)
+        write_page(self, sink);
+    spool_close(&sink->out);
+    series_free(&sink->series);
+}
+
+MS_PLUGIN(.name = "html", .help = "report.html: the answers and their charts, in one offline page",
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(html),
+          .open = open_html, .close = close_html);
