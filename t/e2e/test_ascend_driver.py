@@ -230,3 +230,9 @@ def test_the_reader_blocks_signals_and_sleeps_when_polls_fail(memscope, tmp_path
     _, blocked, _, sleeps = run.stdout.split()
     assert int(blocked, 16) & 0x7FFBFEFF == 0x7FFBFEFF  # all that can be blocked
     assert int(sleeps) >= 3
+
+
+@simulated
+def test_a_cpu_kernel_keeps_the_name_that_its_launch_gave(driver):
+    run = driver("launch_with cpu Unique; launch_with no_key Add; launch Add; sync")
+    assert timed(run) == [("Unique", 1), ("KERNEL_AICORE", 1), ("Add", 1)]

@@ -26,6 +26,7 @@ MS_API ms_device ascend_current_device(void);
 
 struct ascend_thread {
     uint32_t depth;       /* hooked calls in progress; only the outermost reports */
+    const char *kernel;   /* the name that the launch call in progress was given, or NULL */
     bool launch_reported; /* see ascend_claim_launch() */
 };
 
@@ -33,11 +34,13 @@ MS_API __thread struct ascend_thread ascend_thread __attribute__((tls_model("ini
 
 /*
  * For a probe that learns of a launch from inside the launch call, and sends MS_LAUNCH itself:
- * the runtime source then sends none for the call in progress on this thread.
+ * the runtime source then sends none for the call in progress on this thread. Returns the name
+ * that the call was given, or NULL.
  */
-static inline void ascend_claim_launch(void)
+static inline const char *ascend_claim_launch(void)
 {
     ascend_thread.launch_reported = true;
+    return ascend_thread.kernel;
 }
 
 /* While set, a launch that is captured into a graph will be reported when the graph first runs. */

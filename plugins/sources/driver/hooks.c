@@ -43,6 +43,28 @@ static bool swap(bool *flag, bool value)
 
 /* ---- What the runtime calls ---- */
 
+/* The id must be the one that libprofimpl.so computes, which takes precedence once it is loaded. */
+static uint64_t on_name(const char *text, size_t length)
+{
+    uint32_t high = 0, low = 0;
+    for (size_t i = 0; i < length; i++) {
+        high = high * 29 + (uint32_t)text[i];
+        low = low * 131 + (uint32_t)text[i];
+    }
+    struct driver_message message = {DRIVER_NAME, 0, (uint64_t)high << 32 | low,
+                                     ms_probe_name(text, length)};
+    driver_send(&message, sizeof message);
+    return message.value;
+}
+
+/* The record of an AI CPU kernel has no name, though the call that launched it had. */
+static void claim(struct host_record *record)
+{
+    const char *given = ascend_claim_launch();
+    if (given && !record->name)
+        record->name = on_name(given, strnlen(given, MS_MAX_TEXT));
+}
+
 static int32_t on_compact_record(uint32_t aging, const void *bytes, uint32_t size)
 {
     struct {
@@ -56,26 +78,12 @@ static int32_t on_compact_record(uint32_t aging, const void *bytes, uint32_t siz
         (record->type != RECORD_TASK && record->type != RECORD_EXPANDED))
         return 0;
     if (record->type == RECORD_TASK && kernel_type_name(record->task_type))
-        ascend_claim_launch();
+        claim(&message.record);
     uint64_t flags =
         (aging ? 0 : DRIVER_IN_GRAPH) | (ms_probe_wants() & MS_WANT_KERNELS ? DRIVER_WANTED : 0);
     message.head = (struct driver_message){.type = DRIVER_HOST_RECORD, .value = flags};
     driver_send(&message.head, sizeof message);
     return 0;
-}
-
-/* The id must be the one that libprofimpl.so computes, which takes precedence once it is loaded. */
-static uint64_t on_name(const char *text, size_t length)
-{
-    uint32_t high = 0, low = 0;
-    for (size_t i = 0; i < length; i++) {
-        high = high * 29 + (uint32_t)text[i];
-        low = low * 131 + (uint32_t)text[i];
-    }
-    struct driver_message message = {DRIVER_NAME, 0, (uint64_t)high << 32 | low,
-                                     ms_probe_name(text, length)};
-    driver_send(&message, sizeof message);
-    return message.value;
 }
 
 /* Other records would go to buffers that only msprof sets up, and the sender would log errors. */

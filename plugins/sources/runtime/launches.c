@@ -30,6 +30,12 @@ static bool is_left_to_task_records(void *stream)
     return capturing;
 }
 
+static void begin_launch(const char *kernel)
+{
+    ascend_thread.kernel = kernel;
+    ascend_thread.launch_reported = false;
+}
+
 static bool is_to_report(int result, void *stream)
 {
     return result == 0 && !ascend_thread.launch_reported && ms_probe_wants() & MS_WANT_KERNELS &&
@@ -51,9 +57,9 @@ static void report(ms_key name)
 }
 
 /* A kernel that has no name to be had goes by that of the call. */
-#define LAUNCH_ON(on, hook, call, name, parameters, arguments)                                     \
+#define LAUNCH_ON(on, given, hook, call, name, parameters, arguments)                              \
     hook(                                                                                          \
-        call, parameters, arguments, ascend_thread.launch_reported = false,                        \
+        call, parameters, arguments, begin_launch(given), ascend_thread.kernel = NULL;             \
         if (is_to_report(result, on)) {                                                            \
             int saved_errno = errno;                                                               \
             ms_key key = (name);                                                                   \
@@ -62,13 +68,13 @@ static void report(ms_key name)
         })
 
 #define LAUNCH(hook, call, name, parameters, arguments)                                            \
-    LAUNCH_ON(stream, hook, call, name, parameters, arguments)
+    LAUNCH_ON(stream, NULL, hook, call, name, parameters, arguments)
 #define BY_FUNCTION(hook, call, parameters, arguments)                                             \
     LAUNCH(hook, call, function_name(function), parameters, arguments)
 #define BY_STUB(call, parameters, arguments)                                                       \
     LAUNCH(RT_HOOK, call, stub_name(stub), parameters, arguments)
 #define BY_NAME(call, text, parameters, arguments)                                                 \
-    LAUNCH(RT_HOOK, call, given_name(text), parameters, arguments)
+    LAUNCH_ON(stream, text, RT_HOOK, call, given_name(text), parameters, arguments)
 #define UNNAMED(call, parameters, arguments) LAUNCH(RT_HOOK, call, 0, parameters, arguments)
 
 /* clang-format off */
@@ -113,7 +119,7 @@ IN_BOTH(RT_HOOK, uint32_t, rtsLaunchKernelWithConfig, rtsLaunchKernelWithHostArg
 
 #define TASK uint32_t blocks, void *args, void *l2, void *stream
 #define TASK_ARGUMENTS blocks, args, l2, stream
-LAUNCH_ON(NULL, RT_HOOK, rtLaunch, stub_name(stub), (void *stub), (stub))
+LAUNCH_ON(NULL, NULL, RT_HOOK, rtLaunch, stub_name(stub), (void *stub), (stub))
 BY_STUB(rtKernelLaunch,
         (void *stub, uint32_t blocks, void *args, uint32_t size, void *l2, void *stream),
         (stub, blocks, args, size, l2, stream))

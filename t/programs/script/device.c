@@ -87,6 +87,8 @@ static int launch_by(char **words, uint32_t blocks, int way)
     if (way == 2)
         return rtsLaunchKernelWithHostArgs(function, blocks, stream, NULL, arguments,
                                            sizeof(arguments), NULL, 0);
+    if (way == 6)
+        return rtCpuKernelLaunchWithFlag("libcpu.so", words[0], blocks, arguments, NULL, stream, 0);
     if (way >= 4)
         return rtKernelLaunchWithHandleV2(binary, way == 4 ? strlen(words[0]) : UINT64_MAX, blocks,
                                           arguments, NULL, stream, NULL);
@@ -104,7 +106,7 @@ static int launch_with(char **words)
 {
     return launch_by(words + 1, 1,
                      choice(words[0], (const char *[]){"host_args", "acl", "rts", "stub", "key",
-                                                       "no_key", NULL}));
+                                                       "no_key", "cpu", NULL}));
 }
 
 static int launch_nothing(char **words)

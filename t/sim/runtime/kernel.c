@@ -129,8 +129,15 @@ int rtKernelLaunchWithHandleV2(void *binary, uint64_t tiling_key, uint32_t block
                                void *description, void *stream, const void *config)
 {
     if (tiling_key == UINT64_MAX)
-        return submit_kernel(stream, "");
+        return submit_kernel(stream, NULL);
     void *function;
     int error = rtBinaryGetFunction(binary, tiling_key, &function);
     return error ? error : launch(function, blocks, stream);
+}
+
+/* The task record of such a kernel has no name. */
+int rtCpuKernelLaunchWithFlag(const char *library, const char *name, uint32_t blocks, void *args,
+                              void *description, void *stream, uint32_t flags)
+{
+    return submit_kernel(stream, NULL);
 }

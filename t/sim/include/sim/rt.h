@@ -48,6 +48,8 @@ int rtKernelLaunch(const void *stub, uint32_t blocks, void *args, uint32_t size,
 int rtBinaryGetFunction(void *binary, uint64_t tiling_key, void **out);
 int rtKernelLaunchWithHandleV2(void *binary, uint64_t tiling_key, uint32_t blocks, void *args,
                                void *description, void *stream, const void *config);
+int rtCpuKernelLaunchWithFlag(const char *library, const char *name, uint32_t blocks, void *args,
+                              void *description, void *stream, uint32_t flags);
 int rtLaunchKernelByFuncHandleV3(void *function, uint32_t blocks, const void *args, void *stream,
                                  const void *config);
 int rtsLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream, void *config,
