@@ -23,3 +23,13 @@ def test_a_local_library_of_any_name_keeps_its_results(minimal):
     run = minimal("acl, runtime")
     assert counts(run.pool("HAL", device="npu:3")) == (1, 1, 0, 0)
     assert [row.attr["req_size"] for row in rows(run, "OOM_DETAIL")] == [str(2 << 30)]
+
+
+def test_the_documented_calls_are_enough_to_describe_a_launch_and_a_device(minimal):
+    run = minimal("acl, runtime")
+    (launch,) = rows(run, "KERNEL_LAUNCH")
+    assert (launch.name, launch.device, launch.attr["streamId"]) == ("add_custom", "3", "7")
+    samples = [row for row in rows(run, "SAMPLE") if row.type == "DEVICE_MEMORY"]
+    assert {(row.device, int(row.attr["total"]), int(row.attr["free"])) for row in samples} == {
+        ("3", 1 << 30, 1 << 28)
+    }

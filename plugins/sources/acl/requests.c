@@ -11,7 +11,7 @@
 #define SAMPLE_ABOVE_BYTES (1 << 20)
 #define SAMPLE_PERIOD_MS 250
 
-enum { MEMORY_DDR = 1, MEMORY_HBM = 2 };
+enum { MEMORY_DDR = 1, MEMORY_HBM = 2 }; /* the driver's numbers, one above those of ACL */
 
 struct memory_info {
     uint64_t total;
@@ -21,20 +21,34 @@ struct memory_info {
     uint64_t other_answers[124]; /* it is a union in the driver, which may clear all of it */
 };
 
+int aclrtGetMemInfo(int kind, size_t *available, size_t *total);
 int halMemGetInfo(uint32_t device, unsigned type, struct memory_info *info);
 
 static ms_probe_pool stream_pool = {.name = POOL_STREAM, .family = POOL_FAMILY};
 
-/* It asks the driver, not the runtime, which could open a device or note an error. */
+/* The driver is preferred: ACL knows only the thread's device, and could note an error. */
+static bool measure(ms_device device, unsigned type, struct memory_info *info)
+{
+    typeof(halMemGetInfo) *driver = ASCEND_OPTIONAL(halMemGetInfo, IN_DRIVER);
+    if (driver)
+        return driver(MS_DEVICE_NUMBER(device), type, info) == 0;
+    typeof(aclrtGetMemInfo) *acl = ASCEND_OPTIONAL(aclrtGetMemInfo, IN_PUBLIC_ACL);
+    if (!acl || device != ascend_current_device())
+        return false;
+    ascend_thread.depth++;
+    bool measured = acl((int)type - 1, &info->free, &info->total) == 0;
+    ascend_thread.depth--;
+    return measured;
+}
+
 static void sample(ms_device device)
 {
     if (MS_DEVICE_TYPE(device) != MS_DEVICE_NPU || !ms_probe_wants())
         return;
     int saved_errno = errno;
-    typeof(halMemGetInfo) *query = ASCEND_OPTIONAL(halMemGetInfo, IN_DRIVER);
-    for (unsigned type = MEMORY_HBM; query && type >= MEMORY_DDR; type--) {
+    for (unsigned type = MEMORY_HBM; type >= MEMORY_DDR; type--) {
         struct memory_info info = {0};
-        if (query(MS_DEVICE_NUMBER(device), type, &info) != 0 || info.total + info.huge_total == 0)
+        if (!measure(device, type, &info) || info.total + info.huge_total == 0)
             continue;
         ms_probe_emit(&(ms_probe_event){.kind = MS_DEVICE_MEMORY,
                                         .device = device,

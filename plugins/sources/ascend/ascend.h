@@ -21,6 +21,8 @@ MS_API ms_device ascend_opened_device(uint32_t user);
 MS_API ms_device ascend_named_device(uint32_t user);
 /* The thread's device, or 0. It asks the runtime, so it is not for hooks beneath the runtime. */
 MS_API ms_device ascend_current_device(void);
+/* For a stream that is known to be valid. NULL is the default stream, and needs a context. */
+MS_API uint32_t ascend_stream_number(void *stream);
 
 /* ---- Calls that cross several layers ---- */
 

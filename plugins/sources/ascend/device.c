@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Turns the device numbers of a program into the driver's. */
+/* Turns the devices and streams of a program into the driver's numbers. */
 #include "hook.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+int aclrtGetDevice(int32_t *user);
+int aclrtStreamGetId(void *stream, int32_t *id);
 int rtGetDevice(int32_t *user);
+int rtGetStreamId(void *stream, int32_t *id);
 int rtsGetLogicDevIdByUserDevId(int32_t user, int32_t *logical);
 
 static ms_device opened[ASCEND_MAX_DEVICES];
@@ -59,8 +62,19 @@ ms_device ascend_current_device(void)
 {
     int saved_errno = errno;
     int32_t user;
-    typeof(rtGetDevice) *get = ASCEND_OPTIONAL(rtGetDevice, IN_RUNTIME);
+    typeof(rtGetDevice) *get = ASCEND_QUERY(rtGetDevice, aclrtGetDevice);
     bool found = get && get(&user) == 0;
     errno = saved_errno;
     return found ? ascend_opened_device(user) : 0;
+}
+
+uint32_t ascend_stream_number(void *stream)
+{
+    int saved_errno = errno;
+    int32_t id = 0;
+    typeof(rtGetStreamId) *get = ASCEND_QUERY(rtGetStreamId, aclrtStreamGetId);
+    if (get)
+        get(stream, &id);
+    errno = saved_errno;
+    return (uint32_t)id;
 }

@@ -14,6 +14,7 @@
 /* Where to look first when CANN is not in the global scope, as under Python. */
 #define IN_DRIVER "libascend_hal.so"
 #define IN_RUNTIME "libruntime.so"
+#define IN_PUBLIC_ACL "libacl_rt.so", "libascendcl.so"
 #define IN_ACL "libacl_rt_impl.so", "libascendcl_impl.so", "libruntime.so"
 
 MS_PROBE_RESOLVER
@@ -55,6 +56,13 @@ static inline void *ascend_resolve(void **kept, const char *symbol, const char *
             __atomic_store_n(&absent_, true, __ATOMIC_RELAXED);                                    \
         found_;                                                                                    \
     })
+
+/*
+ * A question that both layers answer alike. The runtime's call is the cheaper, and is there with no
+ * ACL loaded; only ACL's is documented, and promised to be in every release.
+ */
+#define ASCEND_QUERY(in_runtime, in_acl)                                                           \
+    (ASCEND_OPTIONAL(in_runtime, IN_RUNTIME) ?: ASCEND_OPTIONAL(in_acl, IN_PUBLIC_ACL))
 
 /* Starts the definition of a hook. */
 #define ASCEND_EXPORT(name, parameters)                                                            \

@@ -3,14 +3,11 @@
 #include "calls.h"
 
 #include "../../common/npu_copy.h"
-#include "../ascend/hook.h"
+#include "../ascend/ascend.h"
 
 #include <memscope/watch.h>
 
-#include <errno.h>
 #include <string.h>
-
-int rtGetStreamId(void *stream, int32_t *id);
 
 static bool is_kernel(const struct atb_call *call)
 {
@@ -137,23 +134,13 @@ void atb_operator_begin(struct atb_call *call, void *stream, const void *pack, c
     begin(call, stream, path, length);
 }
 
-static uint32_t stream_number(void *stream)
-{
-    int saved_errno = errno;
-    int32_t id = 0;
-    typeof(rtGetStreamId) *get = ASCEND_OPTIONAL(rtGetStreamId, IN_RUNTIME);
-    if (get && stream)
-        get(stream, &id);
-    errno = saved_errno;
-    return (uint32_t)id;
-}
-
 void atb_kernel_begin(struct atb_call *call, void *stream, const void *launch_param,
                       const char *path, size_t length)
 {
     call->with_accesses = ms_probe_wants() & MS_WANT_KERNEL_ACCESS;
     call->arguments = atb_kernel_arguments(launch_param);
-    call->event = (ms_probe_event){.kind = MS_KERNEL_BEGIN, .stream = stream_number(stream)};
+    call->event = (ms_probe_event){.kind = MS_KERNEL_BEGIN,
+                                   .stream = stream ? ascend_stream_number(stream) : 0};
     begin(call, stream, path, length);
 }
 

@@ -11,6 +11,7 @@
 #define MAX_PROBES 256
 #define CHOSEN_ON_DEVICE UINT64_MAX
 
+int aclrtGetFunctionName(const void *function, uint32_t room, char *name);
 int rtBinaryGetFunction(void *binary, uint64_t tiling_key, void **function);
 int rtsFuncGetName(const void *function, uint32_t room, char *name);
 
@@ -60,7 +61,7 @@ ms_key stub_name(const void *stub)
 
 static typeof(rtsFuncGetName) *name_getter(void)
 {
-    return ASCEND_OPTIONAL(rtsFuncGetName, IN_RUNTIME);
+    return ASCEND_QUERY(rtsFuncGetName, aclrtGetFunctionName);
 }
 
 /* Handles come back with other names after an unload, so the runtime is asked each time. */

@@ -43,12 +43,14 @@ static bool is_to_report(int result, void *stream)
 }
 
 /* The runtime keeps the ids of the thread's last task, so asking for them cannot fail. */
-static void report(ms_key name)
+static void report(ms_key name, void *handle)
 {
     uint32_t task = 0, stream = 0;
     typeof(rtGetTaskIdAndStreamID) *get = ASCEND_OPTIONAL(rtGetTaskIdAndStreamID, IN_RUNTIME);
     if (get)
         get(&task, &stream);
+    else
+        stream = ascend_stream_number(handle);
     ms_probe_emit(&(ms_probe_event){.kind = MS_LAUNCH,
                                     .device = ascend_current_device(),
                                     .stream = stream,
@@ -63,7 +65,7 @@ static void report(ms_key name)
         if (is_to_report(result, on)) {                                                            \
             int saved_errno = errno;                                                               \
             ms_key key = (name);                                                                   \
-            report(key ? key : ASCEND_KEY(#call));                                                 \
+            report(key ? key : ASCEND_KEY(#call), on);                                             \
             errno = saved_errno;                                                                   \
         })
 
