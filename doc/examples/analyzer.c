@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <memscope/plugin.h>
+#include <stdlib.h>
 
 struct largest {
     uint64_t min_bytes;
@@ -27,12 +28,15 @@ static void report(ms_instance *self, void *state)
     for (ms_process *process = ms_processes(self); process; process = process->next)
         for (ms_pool *pool = process->pools; pool; pool = pool->next) {
             ms_finding *best = MS_TABLE_AT(findings, pool->index, ms_finding);
+            char *message = ms_format("%s is the largest block of %s",
+                                      ms_bytes_text(best->bytes).text, pool->allocator->name->text);
             best->kind = "largest";
             best->severity = MS_ADVICE;
-            best->message = "the pool's largest block";
+            best->message = message;
             best->blocks = 1;
             if (best->bytes)
                 ms_report(self, best);
+            free(message);
         }
     ms_table_free(findings);
 }

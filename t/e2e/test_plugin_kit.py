@@ -88,7 +88,7 @@ def check_source(run, plugins):
     assert (pool["peak_bytes"], pool["live_bytes"]) == (65536 + 8192, 8192)
     (finding,) = live["findings"]
     assert finding["bytes"] == 65536 and finding["stack"][0].startswith("attach (")
-    assert (folder / "steps.txt").read_text() == "largest: the pool's largest block\n"
+    assert (folder / "steps.txt").read_text() == "largest: 64 KiB is the largest block of SYSV\n"
     _, replayed = run(description, f"replay {folder}", plugins=plugins)
     assert (replayed["pools"], replayed["findings"]) == (live["pools"], live["findings"])
 
@@ -117,7 +117,7 @@ def test_the_finding_reaches_every_sink_and_the_gate(install, run, built, tmp_pa
         query = "select bytes from findings where kind = 'largest' and pool = 'PTA'"
         assert tables.execute(query).fetchall() == [(WEIGHT_BLOCK,)]
     for name in ("findings.csv", "timeline.json", "report.html", "steps.txt", tmp_path / "digest"):
-        assert "s largest block" in (folder / name).read_text(), name
+        assert "is the largest block of PTA" in (folder / name).read_text(), name
     run(description, f"--set largest.min_bytes=1024GiB -- {DEMO}", status=0)
 
 

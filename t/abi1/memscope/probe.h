@@ -22,7 +22,8 @@ typedef struct ms_probe_pool {
     const char *name;
     const char *family;
     uint32_t level;
-    ms_key key; /* the runtime's */
+    ms_key key;       /* the runtime's */
+    bool in_handlers; /* signal handlers allocate from it, so a stack needs more care */
 } ms_probe_pool;
 
 /* Call after the real allocation. `labels` is 0, or the key of `key=value` lines. */
@@ -132,6 +133,13 @@ MS_API bool ms_probe_muted(void);
 MS_API void *ms_probe_resolve(void *(*next)(const char *symbol), const char *symbol,
                               const char *const *libraries);
 
+/*
+ * The same, and then in any other loaded library: a wheel may carry one under a name of its own,
+ * and its calls reach the probe all the same. A miss is slow. Use it as MS_PROBE_SEARCH().
+ */
+MS_API void *ms_probe_search(void *(*next)(const char *symbol), const char *symbol,
+                             const char *const *libraries);
+
 /* RTLD_NEXT depends on who calls dlsym, so each probe has this once, at file scope. */
 #define MS_PROBE_RESOLVER                                                                          \
     __attribute__((unused)) static void *ms_probe_next(const char *symbol)                         \
@@ -141,5 +149,6 @@ MS_API void *ms_probe_resolve(void *(*next)(const char *symbol), const char *sym
     }
 
 #define MS_PROBE_RESOLVE(symbol, libraries) ms_probe_resolve(ms_probe_next, (symbol), (libraries))
+#define MS_PROBE_SEARCH(symbol, libraries) ms_probe_search(ms_probe_next, (symbol), (libraries))
 
 #endif
