@@ -33,3 +33,9 @@ def test_the_documented_calls_are_enough_to_describe_a_launch_and_a_device(minim
     assert {(row.device, int(row.attr["total"]), int(row.attr["free"])) for row in samples} == {
         ("3", 1 << 30, 1 << 28)
     }
+
+
+@pytest.mark.parametrize("sources", ["acl, runtime, driver", "driver, acl", "driver"])
+def test_task_records_start_with_the_public_call_that_opens_a_device(minimal, sources):
+    (launch,) = rows(minimal(sources), "KERNEL_LAUNCH")
+    assert (launch.device, launch.attr["streamId"], launch.attr["launch_id"]) == ("3", "7", "1")

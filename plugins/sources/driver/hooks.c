@@ -210,18 +210,33 @@ static void open_device(uint32_t device)
 
 /* ---- Hooks ---- */
 
+static void follow_device(uint32_t device, bool opened)
+{
+    if (device >= DRIVER_MAX_DEVICES || !ms_probe_may_want())
+        return;
+    int saved_errno = errno;
+    ms_probe_mute();
+    (opened ? open_device : close_device)(device);
+    ms_probe_unmute();
+    errno = saved_errno;
+}
+
 /* The runtime calls this before a device's first task, and again each time that it is chosen. */
 ASCEND_EXPORT(MsprofNotifySetDevice, (uint32_t chip, uint32_t device, bool opened))
 {
     typeof(MsprofNotifySetDevice) *real = ASCEND_REAL(MsprofNotifySetDevice, IN_PROFAPI);
     int result = real ? real(chip, device, opened) : 0;
-    if (device < DRIVER_MAX_DEVICES && ms_probe_may_want()) {
-        int saved_errno = errno;
-        ms_probe_mute();
-        (opened ? open_device : close_device)(device);
-        ms_probe_unmute();
-        errno = saved_errno;
-    }
+    follow_device(device, opened);
+    return result;
+}
+
+/* That notice is internal to CANN, so the public call counts as well. It reports from any depth. */
+ASCEND_EXPORT(aclrtSetDeviceImpl, (int32_t user))
+{
+    typeof(aclrtSetDeviceImpl) *real = ASCEND_REAL(aclrtSetDeviceImpl, IN_ACL);
+    int result = real ? real(user) : ACL_NOT_SUPPORTED;
+    if (result == 0)
+        follow_device(MS_DEVICE_NUMBER(ascend_opened_device(user)), true);
     return result;
 }
 
