@@ -11,7 +11,10 @@ from harness import BUILD, PLUGINS, need
 
 CROSS = BUILD / "aarch64"
 EVENTS = ("MALLOC", "FREE", "MOVE", "ACCESS", "KERNEL_LAUNCH", "MSTX", "OOM_DETAIL", "SYSTEM")
-pytestmark = pytest.mark.skipif(platform.machine() == "aarch64", reason="all tests run natively")
+pytestmark = [
+    pytest.mark.skipif(platform.machine() == "aarch64", reason="all tests run natively"),
+    pytest.mark.unsanitized,
+]
 
 
 @pytest.fixture(scope="module")

@@ -180,13 +180,13 @@ share_list layout_pins(const struct layout *layout)
 
 static json_t *used_spans(const struct layout *layout, const struct segment *segment)
 {
-    const ms_block *const *blocks = layout->blocks.items + segment->first_block;
     struct span spans[MAX_SPANS + 1];
     size_t count = MAX_SPANS + 1;
     for (uint64_t closed = 0; count > MAX_SPANS; closed = most(closed * 4, 512)) {
         count = 0;
         for (size_t i = 0; i < segment->block_count && count <= MAX_SPANS; i++) {
-            struct span used = {blocks[i]->address - segment->span.address, blocks[i]->size};
+            const ms_block *block = layout->blocks.items[segment->first_block + i];
+            struct span used = {block->address - segment->span.address, block->size};
             struct span *last = count ? &spans[count - 1] : NULL;
             if (last && excess(used.address, end_of(*last)) <= closed)
                 last->size = most(last->size, end_of(used) - last->address);
