@@ -269,18 +269,18 @@ TOO_MUCH = {
 
 def cap_resources():
     resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
-    # A sanitizer reserves terabytes.
-    if b"san.so" not in (KNOBS.read_bytes()):
-        resource.setrlimit(resource.RLIMIT_AS, (128 << 20, 128 << 20))
+    resource.setrlimit(resource.RLIMIT_AS, (128 << 20, 128 << 20))
 
 
 @pytest.mark.parametrize("limit", TOO_MUCH)
+@pytest.mark.unsanitized
 def test_past_a_limit_it_refuses_in_little_time_and_memory(memscope, tmp_path, limit):
     text, cause = TOO_MUCH[limit]
     (tmp_path / "big").write_text(text)
     assert cause in refusal(memscope, tmp_path, "-c", "big", preexec_fn=cap_resources)
 
 
+@pytest.mark.unsanitized
 def test_an_endless_file_is_refused(memscope, tmp_path):
     assert "too large" in refusal(memscope, tmp_path, "-c", "/dev/zero", preexec_fn=cap_resources)
 

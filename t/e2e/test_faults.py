@@ -28,6 +28,7 @@ def replayed(memscope, tmp_path, status):
         ("hang", "close", "hung"),
     ],
 )
+@pytest.mark.unsanitized
 def test_a_faulty_plugin_costs_only_itself(memscope, tmp_path, fault, point, cause):
     pipeline = tallied(tmp_path, [{FAULTY: {"fault": fault, "point": point}}], ["protobuf"])
     run = memscope(*pipeline, ALLOCATING, "load", 1000, 100_000, status=125, env=IMPATIENT)
@@ -37,6 +38,7 @@ def test_a_faulty_plugin_costs_only_itself(memscope, tmp_path, fault, point, cau
     assert tallies(replayed(memscope, tmp_path, 0)) == [(101_000, 1000)]
 
 
+@pytest.mark.unsanitized
 def test_a_plugin_that_crashes_as_it_opens_is_a_refusal(memscope, tmp_path):
     run = memscope(*tallied(tmp_path, [{FAULTY: {"point": "open"}}]), "echo", "ran", status=125)
     assert run.stdout == ""
@@ -61,6 +63,7 @@ def test_the_job_outlives_its_collector(memscope, tmp_path, fault, cause):
     assert not replay.summary["capture"]["complete"]
 
 
+@pytest.mark.unsanitized
 def test_the_programs_own_failure_comes_first(memscope, tmp_path):
     pipeline = tallied(tmp_path, [{FAULTY: {"point": "finish"}}])
     assert "crashed" in memscope(*pipeline, "sh", "-c", "exit 3", status=3).stderr

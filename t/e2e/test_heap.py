@@ -100,6 +100,7 @@ QUERY = (
 )
 
 
+@pytest.mark.unsanitized
 def test_sqlite_agrees_with_valgrind(memscope, tmp_path):
     command = [need(shutil.which("sqlite3"), "sqlite3"), ":memory:", QUERY]
     valgrind = [need(shutil.which("valgrind"), "valgrind"), "--run-libc-freeres=no"]

@@ -23,12 +23,12 @@ fuzz_description_CPPFLAGS = $(CORE_CPPFLAGS)
 fuzz_description_LDFLAGS = $(FUZZ_LINK_FLAGS) -Wl,--wrap=ms_plugin_load
 fuzz_description_LDADD = $(FUZZ_LIBS)
 
-fuzz_replay_SOURCES = t/fuzz/replay.c $(FUZZ_FILES)
+fuzz_replay_SOURCES = t/fuzz/replay.c t/fuzz/mutate.c $(FUZZ_FILES)
 fuzz_replay_CPPFLAGS = $(CORE_CPPFLAGS) $(ZSTD_CFLAGS)
 fuzz_replay_LDFLAGS = $(FUZZ_LINK_FLAGS)
 fuzz_replay_LDADD = $(FUZZ_LIBS) $(ZSTD_LIBS)
 
-fuzz_ring_SOURCES = t/fuzz/ring.c t/fuzz/ring.h $(FUZZ_FILES)
+fuzz_ring_SOURCES = t/fuzz/ring.c t/fuzz/ring.h t/fuzz/mutate.c $(FUZZ_FILES)
 fuzz_ring_CPPFLAGS = $(CORE_CPPFLAGS) $(DW_CFLAGS)
 fuzz_ring_LDFLAGS = $(FUZZ_LINK_FLAGS) -Wl,--wrap=ms_image_of_module
 fuzz_ring_LDADD = $(FUZZ_LIBS)

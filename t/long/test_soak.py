@@ -45,7 +45,8 @@ def test_soak(tmp_path):
         samples = private_bytes(supervisor.pid)
     assert supervisor.returncode == 0
     run = Run(subprocess.CompletedProcess(command, 0), tmp_path / "memscope-out")
-    assert run.summary["capture"]["complete"] and run.summary["capture"]["lost"] == 0
+    capture = run.summary["capture"]
+    assert (capture["events"], capture["lost"], capture["complete"]) == (EVENTS, 0, True)
     pools = run.pools("HAL")
     each = EVENTS // 2 // PROCESSES
     counts = [(p["allocations"], p["frees"], p["unmatched_frees"], p["live_bytes"]) for p in pools]
@@ -57,7 +58,8 @@ def test_soak(tmp_path):
     assert late <= early + (2 << 20)
 
     assert sum(file.stat().st_size for file in run.folder.glob("*.pb.zst")) <= CAP
-    replayed = run_memscope(tmp_path, "replay", "--format", "none", run.folder, timeout=None)
+    (tmp_path / "analyze.yaml").write_text("sinks: []")
+    replayed = run_memscope(tmp_path, "replay", "-c", "analyze.yaml", run.folder, timeout=None)
     assert replayed.summary["capture"]["complete"]
     assert replayed.pools("HAL")
     for pool in replayed.pools("HAL"):
