@@ -40,7 +40,7 @@ def test_mappings_are_split_moved_and_replaced(memscope, tmp_path):
 
 
 @pytest.mark.parametrize("library", ["jemalloc", "tcmalloc_minimal"])
-@pytest.mark.parametrize("after_us", [True, False])
+@pytest.mark.parametrize("after_us", [pytest.param(True, marks=pytest.mark.unsanitized), False])
 def test_another_allocator_is_traced_or_said_not_to_be(memscope, tmp_path, library, after_us):
     name = need(ctypes.util.find_library(library), library)
     if after_us:
