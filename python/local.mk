@@ -12,6 +12,7 @@ dist_pythonpackage_DATA = \
 	python/memscope/_offline.py \
 	python/memscope/_operators.py \
 	python/memscope/_probe.py \
+	python/memscope/_ranks.py \
 	python/memscope/_snapshot.py \
 	python/memscope/_steps.py \
 	python/memscope/_tensors.py \

@@ -82,16 +82,26 @@ static void on_process(ms_instance *self, void *state, const ms_event *event)
     (void)self;
     struct collector *collector = state;
     struct ms_side *side = side_of(collector);
-    if (event->kind == MS_PROCESS_END)
-        ms_calls_stop(tracker_of(collector, event->process));
-    if (event->kind == MS_PROCESS_END || !is_chosen(&side->choice, event->process))
+    struct ms_call_tracker *tracker = tracker_of(collector, event->process);
+    bool chosen = is_chosen(&side->choice, event->process);
+    if (tracker->sequence && !chosen) /* its rank has changed */
+        for (int level = 0; level < MS_CALL_LEVELS; level++)
+            tracker->sequence->calls[level].count = 0;
+    if (event->kind == MS_PROCESS_END || !chosen) {
+        ms_calls_stop(tracker);
+        *tracker = (struct ms_call_tracker){0};
         return;
+    }
+    if (tracker->sequence) {
+        tracker->sequence->rank = event->process->rank;
+        return;
+    }
     struct ms_sequence *sequence = ms_alloc(1, sizeof *sequence);
     *sequence = (struct ms_sequence){event->process->rank, event->process->pid};
     side->sequences = ms_grow(side->sequences, &side->sequence_capacity, side->sequence_count + 1,
                               sizeof(struct ms_sequence *));
     side->sequences[side->sequence_count++] = sequence;
-    tracker_of(collector, event->process)->sequence = sequence;
+    tracker->sequence = sequence;
 }
 
 static void on_call(ms_instance *self, void *state, const ms_event *event)
@@ -224,7 +234,8 @@ static void on_warning(ms_instance *self, void *state, const ms_event *event)
 static void start(ms_instance *self, void *state)
 {
     (void)state;
-    ms_subscribe(self, MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END), on_process);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_KIND(MS_RANK),
+                 on_process);
     ms_subscribe(self,
                  MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE) | MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_OP_END) |
                      MS_KIND(MS_KERNEL_BEGIN) | MS_KIND(MS_LAUNCH),

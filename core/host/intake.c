@@ -16,7 +16,7 @@
 /* These tell of the capture, not of what the program did, and are not counted as events. */
 #define HOUSEKEEPING_KINDS                                                                         \
     (KINDS_WITHOUT_PROCESS | MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) |                 \
-     MS_KIND(MS_THREAD_NAME) | MS_KIND(MS_RESIDENT))
+     MS_KIND(MS_THREAD_NAME) | MS_KIND(MS_RESIDENT) | MS_KIND(MS_RANK))
 
 static bool level_is_chosen(const ms_event *event)
 {
@@ -78,6 +78,9 @@ static bool apply(struct ms_host *host, ms_event *event)
         return note_pool_size(host, event);
     case MS_RESIDENT:
         event->process->resident_bytes = event->size;
+        return true;
+    case MS_RANK:
+        event->process->rank = event->id <= INT32_MAX ? (int32_t)event->id : -1;
         return true;
     case MS_RANGE_BEGIN:
     case MS_RANGE_END:

@@ -41,6 +41,8 @@ struct runtime {
     const struct ms_session *session;
     struct ms_writer *writers;
     bool use_counter;
+    _Atomic bool rank_is_given; /* by ms_probe_rank() */
+    _Atomic int32_t rank;
     uint32_t last_epoch;
     struct ms_settings settings;
 };
@@ -81,6 +83,8 @@ static inline struct membership *membership(void)
 /* Joins if need be. False if the process is not traced. */
 bool ms_session_join(void);
 void ms_session_leave(void);
+/* A worker may set its own rank. Asked when work begins, so a launcher is not taken for one. */
+void ms_session_review_rank(void);
 /* Zeroed private pages, or NULL. */
 void *ms_map_pages(size_t size);
 

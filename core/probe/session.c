@@ -105,6 +105,26 @@ static int32_t rank_from_launcher(void)
     return -1;
 }
 
+static void tell_rank(int32_t rank)
+{
+    if (rank >= 0 && ms_session_join() && atomic_exchange(&ms_runtime.rank, rank) != rank)
+        ms_probe_emit(&(ms_probe_event){.kind = MS_RANK, .id = (uint64_t)rank});
+}
+
+void ms_probe_rank(int32_t rank)
+{
+    tell_rank(rank);
+    atomic_store(&ms_runtime.rank_is_given, rank >= 0);
+}
+
+void ms_session_review_rank(void)
+{
+    int saved_errno = errno;
+    if (!atomic_load(&ms_runtime.rank_is_given))
+        tell_rank(rank_from_launcher());
+    errno = saved_errno;
+}
+
 static void unmap(const void *pages, size_t size)
 {
     if (pages)
@@ -156,7 +176,9 @@ static bool say_hello(struct membership *member)
     uint32_t own_pid = (uint32_t)syscall(SYS_getpid);
     hello.pid = member->pid ? member->pid : own_pid;
     hello.for_parent = hello.pid != own_pid;
-    hello.rank = rank_from_launcher();
+    if (!ms_runtime.rank_is_given)
+        ms_runtime.rank = rank_from_launcher();
+    hello.rank = ms_runtime.rank;
     hello.counter = MS_OWN_COUNTER;
     hello.forked = ms_runtime.last_epoch != 0;
     hello.settings = ms_runtime.settings;

@@ -51,6 +51,7 @@ static void end_step(struct membership *member)
 /* The window opens before the event and closes after it, so that no block in it lacks a stack. */
 static void begin_step(struct membership *member, uint32_t step, uint16_t flags)
 {
+    ms_session_review_rank();
     atomic_store(&member->step, step);
     ms_window_update();
     ms_probe_emit(&(ms_probe_event){.kind = MS_STEP_BEGIN, .flags = flags, .id = step});

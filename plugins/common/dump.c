@@ -197,6 +197,7 @@ static const row_form forms[MS_KIND_COUNT] = {
     [MS_PROCESS_BEGIN] = {"PROCESS", "PROCESS_START", named_by_command, process_attributes},
     [MS_PROCESS_END] = {"PROCESS", "PROCESS_END", NULL, ending_attributes},
     [MS_THREAD_NAME] = {"PROCESS", "THREAD_NAME", named_by_text},
+    [MS_RANK] = {"PROCESS", "RANK", named_by_id},
     [MS_NOTICE] = {"NOTICE", NULL, named_by_text},
     [MS_LOSS] = {"LOSS", "LOSS", named_by_text, loss_attributes},
 };

@@ -18,11 +18,12 @@ def attach() -> None:
         _probe.c.ms_probe_notice(b"python", b"steps, labels and operators need PyTorch 2")
     if not hasattr(torch, "compile"):  # too old, or still being imported
         return
-    from . import _labels, _operators, _steps
+    from . import _labels, _operators, _ranks, _steps
 
     if not attached:
         attached = True
         _labels.install()
+        _ranks.install()
         _steps.install()
     _operators.follow_if_wanted()
 

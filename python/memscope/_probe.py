@@ -20,6 +20,7 @@ DEVICE_TYPES = {"cpu": 1, "npu": 2, "cuda": 3}
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_probe_may_want": (c_uint32,),
     "ms_probe_notice": (None, c_char_p, c_char_p),
+    "ms_probe_rank": (None, c_int),
     "ms_probe_step": (None, c_int, c_int),
     "ms_annotate_start": (None,),
     "ms_annotate_label": (None, c_void_p, c_char_p),

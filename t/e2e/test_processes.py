@@ -42,6 +42,13 @@ def test_a_thread_that_is_named_after_its_first_event(memscope, tmp_path):
     assert len({row["Thread Id"] for row in others}) == 1
 
 
+@pytest.mark.parametrize("output", ["trace.pb.zst", "memscope_dump_*.csv"])
+def test_a_rank_that_is_set_after_the_start(memscope, tmp_path, output):
+    run = memscope(*tallied(tmp_path, sinks=["csv", "protobuf"]), FORKING, "late_rank")
+    for each in (run, memscope("replay", run.file(output))):
+        assert [process["rank"] for process in each.summary["processes"]] == [3, 4]
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

@@ -253,3 +253,29 @@ def test_stages_with_their_own_optimizers_and_a_nested_step(memscope, tmp_path):
         """,
     )
     assert memscope("--", torch_python(), script).summary["processes"][0]["steps"] == 8
+
+
+def test_workers_of_mp_spawn_take_the_rank_of_their_process_group(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import os, torch
+
+        def work(rank, store):
+            torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+            torch.distributed.barrier()
+            torch.distributed.destroy_process_group()
+            print(f"{os.getpid()} {rank}\\n", end="", flush=True)
+
+        if __name__ == "__main__":
+            store = f"file://{os.getcwd()}/store"
+            torch.multiprocessing.start_processes(work, (store,), 2, start_method="fork")
+        """,
+    )
+    env = {"GLOO_SOCKET_IFNAME": "lo", "SLURM_PROCID": 7}
+    run = memscope("--", torch_python(), script, env=env)
+    printed = dict(map(int, line.split()) for line in run.stdout.splitlines())
+    assert sorted(printed.values()) == [0, 1]
+    ranks = {process["pid"]: process["rank"] for process in run.summary["processes"]}
+    assert {pid: ranks[pid] for pid in printed} == printed
+    assert_no_fault(run)

@@ -91,6 +91,7 @@ static const struct meaning {
     {"PROCESS", "PROCESS_START", MS_PROCESS_BEGIN},
     {"PROCESS", "PROCESS_END", MS_PROCESS_END},
     {"PROCESS", "THREAD_NAME", MS_THREAD_NAME},
+    {"PROCESS", "RANK", MS_RANK},
     {"NOTICE", NULL, MS_NOTICE},
     {"LOSS", NULL, MS_LOSS},
 };
@@ -291,6 +292,9 @@ static void finish(struct draft *draft)
     case MS_STEP_BEGIN:
     case ROW_STEP_DONE:
         draft_extra(draft)->id = draft_number(draft, "the step", cell_trim(name), UINT32_MAX - 1);
+        break;
+    case MS_RANK:
+        draft_extra(draft)->id = draft_number(draft, "the rank", cell_trim(name), INT32_MAX);
         break;
     case MS_SYSTEM:
         row->name = milestone(draft);

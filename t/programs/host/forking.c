@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -201,7 +202,15 @@ static void renamed_thread(char **arguments UNUSED)
     pthread_join(thread, NULL);
 }
 
+static void late_rank(char **arguments UNUSED)
+{
+    setenv("RANK", "3", 1);
+    REQUIRE(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    setenv("RANK", "4", 1); /* as a launcher does */
+    await_child(by_spawn());
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(renamed_thread),
-              SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
-              SCENARIO(worker_that_vforks))
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(late_rank),
+              SCENARIO(renamed_thread), SCENARIO(child_that_frees_its_inheritance),
+              SCENARIO(child_short_of_descriptors), SCENARIO(worker_that_vforks))
