@@ -119,6 +119,18 @@ def test_two_ranks(memscope, job, base, other):
     assert cells(found, "base_device", "other_device", "peak_change") == [("npu:0", "npu:2", "2")]
 
 
+def test_ranks_that_were_learned_late(memscope, record):
+    script = Script(rank=0)
+    for rank in range(3):
+        script.add("rank", id=rank, pid=50 + rank)
+        script.op_begin(name="mm", category="ATEN", pid=50 + rank)
+        script.alloc(16, 100 + rank, pid=50 + rank)
+        script.op_end(name="mm", pid=50 + rank)
+    job = record(script)
+    found = rows(memscope("compare", f"{job}@0", f"{job}@2"), "compare_operators.csv")
+    assert cells(found, "base_allocated", "other_allocated") == [("100", "102")]
+
+
 def test_whole_jobs_keep_their_devices_apart(memscope, job):
     found = rows(memscope("compare", job, job), by="pool")
     assert sorted(cells(found, "other_device", "other_peak")) == [
