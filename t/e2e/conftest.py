@@ -11,6 +11,7 @@ from installed import Install  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: cannot hold under a sanitizer")
+    config.addinivalue_line("markers", "brief: one of the few that `make check-device` runs")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from ascend import (
 OUT_OF_MEMORY = 207001
 
 
+@pytest.mark.brief
 def test_blocks_carry_the_drivers_size_module_and_page_type(acl_script):
     run = acl_script(
         "padded_malloc a 1000 normal; malloc b 4M huge; host_malloc c 3000; print a b c;"
@@ -78,7 +79,7 @@ def test_falling_back_from_huge_pages_is_no_failure(acl_script):
     ("request_", "call"),
     [
         ("padded_malloc a 1T", "aclrtMalloc"),
-        ("malloc a 1T", "aclrtMallocAlign32"),
+        pytest.param("malloc a 1T", "aclrtMallocAlign32", marks=pytest.mark.brief),
         ("rt_malloc a 1T 3", "rtMalloc"),
         ("create a 1T", "aclrtMallocPhysical"),
     ],
@@ -110,6 +111,7 @@ def test_a_failed_host_request_is_charged_to_the_host(acl_script):
     assert (failure.attr["pool"], failure.device) == ("HOST_PINNED", "cpu")
 
 
+@pytest.mark.brief
 def test_hooks_change_no_result_errno_or_last_error(acl_script):
     commands = """malloc a 4M; fill a; pool_malloc p 1K; step; mark x; last_error
         try malloc b 1T; last_error; fill a; free a; last_error"""
@@ -143,6 +145,7 @@ def test_physical_memory_goes_back_with_its_last_reference(acl_script, ending, e
     assert run.pool("HAL")["unmatched_frees"] == 0
 
 
+@pytest.mark.brief
 def test_an_address_in_a_mapping_finds_its_physical_block(acl_script):
     run = acl_script(
         "reserve r 1G; create g 2M; create h 2M; map r g; map r+2M h; fill r+3M 64", *EVERYTHING

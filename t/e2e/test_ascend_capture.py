@@ -22,6 +22,7 @@ from ascend import (
 from harness import BUILD
 
 
+@pytest.mark.brief
 def test_the_stack_under_test_is_the_one_that_was_asked_for():
     listing = subprocess.run(["ldd", SCRIPT], capture_output=True, text=True, check=True).stdout
     for library in ("libascendcl.so", "libruntime.so", "libascend_hal.so"):
@@ -116,6 +117,7 @@ def test_only_the_chosen_device_is_shown(acl_script):
     assert {row.device for row in shown} == {"1"}
 
 
+@pytest.mark.brief
 def test_the_hooks_work_when_cann_is_loaded_locally(memscope, tmp_path):
     library = "libascendcl.so" if REAL else SIMULATOR / "libascendcl.so"
     program = f"""if True:

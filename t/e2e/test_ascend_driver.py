@@ -64,6 +64,7 @@ def timed(run):
     return [(kernel.name, len(kernel.runs)) for kernel in kernels(run)]
 
 
+@pytest.mark.brief
 def test_a_launch_is_one_event_with_its_name(driver):
     run = driver(f"stream s; stream_id s; launch {KERNEL} s; launch {KERNEL} s; sync s")
     assert launches(run).count(KERNEL) == 2
@@ -72,6 +73,7 @@ def test_a_launch_is_one_event_with_its_name(driver):
     assert second.task > first.task
 
 
+@pytest.mark.brief
 def test_a_kernel_runs_between_its_launch_and_the_synchronisation(driver):
     run = driver(f"stream s; repeat 3; launch {KERNEL} s; sync s; mark done; sleep 5; end")
     if "has no profiling channel" in run.stderr and os.environ.get("MEMSCOPE_REAL_CANN"):

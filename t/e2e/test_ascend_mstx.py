@@ -33,6 +33,7 @@ def test_marks_and_ranges_are_seen_in_any_domain(acl_script):
     ]
 
 
+@pytest.mark.brief
 def test_a_range_named_step_start_is_a_step(acl_script):
     run = acl_script("repeat 3; step; range r forward; range_end r; mark inside; end; step_end")
     assert run.summary["processes"][0]["steps"] == 3
@@ -61,6 +62,7 @@ def test_the_caching_pool_reports_its_blocks_and_each_new_total(acl_script):
     assert [row.size for row in own_blocks(run)] == [2 * MIB, 20 * MIB]
 
 
+@pytest.mark.brief
 def test_an_access_finds_the_tensor_and_not_its_segment(acl_script):
     run = acl_script("pool_malloc a 1K; pool_malloc b 1K; fill b+8 8", "--events=alloc,access")
     (access,) = rows(run, "ACCESS")

@@ -11,7 +11,15 @@ def launches(acl_script, commands, **keywords):
 
 
 @each_layout
-@pytest.mark.parametrize("way", ["host_args", "acl", "rts", pytest.param("stub", marks=simulated)])
+@pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param("host_args", marks=pytest.mark.brief),
+        "acl",
+        "rts",
+        pytest.param("stub", marks=simulated),
+    ],
+)
 def test_a_launch_is_one_event_with_its_name_and_stream(acl_script, layout, way):
     launch = f"launch_with {way} {KERNEL}"
     commands = f"stream s; stream_id s; stream_id; {launch} s; {launch} s; {launch}; sync s; sync"
@@ -35,6 +43,7 @@ def test_a_launch_that_fails_is_not_reported(acl_script):
     assert [row.name for row in seen] == [KERNEL]
 
 
+@pytest.mark.brief
 def test_naming_a_launch_leaves_no_error_behind(acl_script):
     run = acl_script(f"launch {KERNEL}; last_error; sync", "--level=kernel")
     assert printed(run) == [0]

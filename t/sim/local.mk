@@ -126,13 +126,17 @@ t_programs_demo_train_LDADD = $(SIM_TORCH) $(SIM_MSTX) $(SIM_ACL)
 demo: all t/programs/demo_train
 	bin/memscope -- t/programs/demo_train
 
-# The tests of the Ascend sources that need no simulator, on the CANN that ASCEND_HOME_PATH names.
+# Tests of the Ascend sources on the CANN that ASCEND_HOME_PATH names. Each opens the device, which
+# takes seconds, so only a few are run; DEVICE_TESTS= runs all that need no simulator.
+DEVICE_TESTS = brief
+
 check-device: all t/programs/acl_script
 	@test -d "$$ASCEND_HOME_PATH/lib64" || \
 		{ echo "ASCEND_HOME_PATH does not name a CANN; source its set_env.sh" >&2; exit 1; }
 	LD_LIBRARY_PATH="$$ASCEND_HOME_PATH/lib64$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" \
 		MEMSCOPE_REAL_CANN=1 MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
-		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e/test_ascend_*.py $(TESTFLAGS)
+		$(PYTEST) -q -rs -p no:cacheprovider -m '$(DEVICE_TESTS)' \
+		$(srcdir)/t/e2e/test_ascend_*.py $(TESTFLAGS)
 
 # Every probe, and what tests them, cross-compiled in aarch64/ for t/e2e/test_aarch64.py.
 PROBES = $(filter %-probe.so %_hook.so,$(plugin_PROGRAMS))
