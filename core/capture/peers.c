@@ -50,6 +50,7 @@ static void end_peer(struct ms_peer *peer)
     memmove(collector->peers + at, collector->peers + at + 1,
             (--collector->peer_count - at) * sizeof(void *));
     ms_symbols_view_free(peer->symbols);
+    atomic_store(&peer->region->ended, MS_REGION_ENDED);
     munmap(peer->region, MS_REGION_SIZE);
     free(peer->pending);
     free(peer->ready);

@@ -104,6 +104,8 @@ struct ms_ring {
     _Atomic uint32_t waiting;            /* the writer sleeps on `tail` */
 };
 
+#define MS_REGION_ENDED 0x656e6473u /* not what a stray write would leave */
+
 struct ms_region {
     _Alignas(128) _Atomic uint32_t sequence; /* orders the records of all rings */
     _Alignas(128) _Atomic uint32_t owned_count;
@@ -111,6 +113,7 @@ struct ms_region {
     _Atomic uint32_t lost;    /* events that found no ring */
     _Atomic uint32_t gave_up; /* the process stopped waiting for the collector */
     _Atomic uint32_t strays;  /* children that it forked, and that could not join */
+    _Atomic uint32_t ended;   /* MS_REGION_ENDED once the collector has let go of it */
     struct ms_ring rings[MS_RINGS];
     _Alignas(4096) unsigned char data[];
 };

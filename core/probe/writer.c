@@ -141,7 +141,8 @@ static bool wait_for_room(struct membership *member, struct ms_writer *writer, u
     uint32_t capacity = writer->mask + 1;
     uint32_t heartbeat = 0;
     for (uint32_t naps = 0; naps < NAPS_WITHOUT_HEARTBEAT; naps++) {
-        if (atomic_load(&session->closed) || !atomic_load(&member->epoch))
+        if (atomic_load(&session->closed) || !atomic_load(&member->epoch) ||
+            atomic_load(&ms_runtime.region->ended) == MS_REGION_ENDED)
             return false;
         uint32_t tail = atomic_load_explicit(&writer->ring->tail, memory_order_acquire);
         uint32_t used = writer->head - tail;

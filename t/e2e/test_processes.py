@@ -49,6 +49,11 @@ def test_a_rank_that_is_set_after_the_start(memscope, tmp_path, output):
         assert [process["rank"] for process in each.summary["processes"]] == [3, 4]
 
 
+def test_nobody_waits_on_the_rings_of_a_process_that_has_ended(memscope, tmp_path):
+    run = memscope(*tallied(tmp_path), "sh", "-c", '"$0" shared_memory_orphan | cat', FORKING)
+    assert run.stdout == "done\n"
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

@@ -3,6 +3,7 @@
 #include "scenario.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -210,7 +211,23 @@ static void late_rank(char **arguments UNUSED)
     await_child(by_spawn());
 }
 
+static int churn_later(void *unused UNUSED)
+{
+    usleep(500000);
+    churn(100000);
+    _exit(puts("done") < 0);
+}
+
+/* A process that shares its creator's memory, and so its rings, outlives it. */
+static void shared_memory_orphan(char **arguments UNUSED)
+{
+    _Alignas(16) static char stack[1 << 20];
+    REQUIRE(clone(churn_later, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL) > 0);
+    _exit(0);
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(late_rank),
-              SCENARIO(renamed_thread), SCENARIO(child_that_frees_its_inheritance),
-              SCENARIO(child_short_of_descriptors), SCENARIO(worker_that_vforks))
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(shared_memory_orphan),
+              SCENARIO(late_rank), SCENARIO(renamed_thread),
+              SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
+              SCENARIO(worker_that_vforks))
