@@ -26,7 +26,7 @@ def test_leak_with_steps(memscope):
 def test_leak_without_steps(memscope):
     script = "repeat 400; malloc a 4M; at 1 malloc kept 4K; free a; sleep 1; end"
     (leak,) = verdicts(memscope, script).findings("leak")
-    assert "site_1" in leak["message"]
+    assert any(frame.startswith("site_1 ") for frame in leak["stack"])
     assert leak["details"]["bytes_per_second"] <= 4096 * 1000
 
 
