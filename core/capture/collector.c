@@ -14,6 +14,8 @@
 #define FLUSH_INTERVAL (500 * MS_NS_PER_MS)
 /* With fewer records in a round, sleep: reading close behind a writer slows it down. */
 #define BUSY_ROUND 1024
+/* The rest wait in the backlog, so that a crowd leaves the collector descriptors to serve it. */
+#define ACCEPTS_PER_ROUND 32
 #define SHORT_SLEEP_MS 4
 #define LONG_SLEEP_MS 128
 
@@ -59,9 +61,12 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
         loop->polled[DOORBELL].revents = 0;
     if (loop->polled[SUPERVISOR].revents)
         hear_news(loop);
-    if (loop->polled[LISTENER].revents)
-        for (int fd; (fd = ms_request_accept(loop->collector, loop->polled[LISTENER].fd)) >= 0;)
-            watch(loop, fd);
+    for (int count = 0; loop->polled[LISTENER].revents && count < ACCEPTS_PER_ROUND; count++) {
+        int fd = ms_request_accept(loop->collector, loop->polled[LISTENER].fd);
+        if (fd < 0)
+            break;
+        watch(loop, fd);
+    }
 }
 
 /* A round has run since these requests came, so all that their senders did before is known. */

@@ -1,6 +1,8 @@
 """Every descendant is traced, or said not to be, and runs as it would without memscope."""
 
+import functools
 import os
+import resource
 import select
 import shutil
 import stat
@@ -52,6 +54,12 @@ def test_a_rank_that_is_set_after_the_start(memscope, tmp_path, output):
 def test_nobody_waits_on_the_rings_of_a_process_that_has_ended(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), "sh", "-c", '"$0" shared_memory_orphan | cat', FORKING)
     assert run.stdout == "done\n"
+
+
+def test_more_processes_join_at_once_than_the_collector_has_descriptors(memscope, tmp_path):
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (100, 100))
+    run = memscope(*tallied(tmp_path), FORKING, "crowd", preexec_fn=limit)
+    assert tallies(run) == [(5, 5)] * 300
 
 
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):

@@ -226,8 +226,22 @@ static void shared_memory_orphan(char **arguments UNUSED)
     _exit(0);
 }
 
+/* All join at the same moment. */
+static void crowd(char **arguments UNUSED)
+{
+    int start[2];
+    char byte;
+    REQUIRE(pipe(start) == 0);
+    for (int count = 0; count < 300; count++)
+        if (fork() == 0 && close(start[1]) == 0 && read(start[0], &byte, 1) == 0)
+            child(NULL);
+    close(start[1]);
+    while (wait(NULL) > 0)
+        continue;
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(shared_memory_orphan),
-              SCENARIO(late_rank), SCENARIO(renamed_thread),
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(crowd),
+              SCENARIO(shared_memory_orphan), SCENARIO(late_rank), SCENARIO(renamed_thread),
               SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
               SCENARIO(worker_that_vforks))
