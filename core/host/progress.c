@@ -14,7 +14,7 @@ void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t to
     struct ms_host *host = self->host;
     ms_vitals_beat(host->vitals);
     /* While the program runs, the terminal is its own. */
-    if (!total || !what || host->program_runs || host->pipeline->quiet)
+    if (!what || host->program_runs || host->pipeline->quiet)
         return;
     uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
     if (!host->progress_due)
@@ -24,7 +24,9 @@ void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t to
     host->progress_due = now + REFRESH;
     if (!isatty(STDERR_FILENO))
         return;
-    char *line = ms_format("memscope: %.56s %3.0f%%", what, 100.0 * (double)done / (double)total);
+    char *line =
+        total ? ms_format("memscope: %.56s %3.0f%%", what, 100.0 * (double)done / (double)total)
+              : ms_format("memscope: %.56s...", what);
     fprintf(stderr, "\r%s\033[K", ms_printable(line));
     free(line);
     host->progress_on_screen = true;

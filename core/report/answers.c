@@ -21,16 +21,37 @@ static json_t *part(const struct ms_figures *figures, const char *key, size_t po
     return json_array_get(json_object_get(figures->report, key), position);
 }
 
+static const ms_finding *finding_of(const struct ms_figures *figures, const json_t *entry)
+{
+    return figures->groups[ms_count_at(entry, "group")].worst;
+}
+
+static struct ms_line line_of(const struct ms_figures *figures, const ms_stack *stack)
+{
+    return ms_tally_line(&figures->tally, ms_stack_of_site(&figures->host->interned, stack),
+                         ms_stack_lead(stack));
+}
+
+/* Returns the sentence with its line in it: in place of the lead frame, or else in front. */
+static char *with_line(const char *text, const ms_frame *lead, const char *line)
+{
+    char *frame = ms_frame_text(lead);
+    const char *found = strstr(text, frame);
+    char *whole =
+        found ? ms_format("%.*s%s%s", (int)(found - text), text, line, found + strlen(frame))
+              : ms_format("%s: %s", line, text);
+    free(frame);
+    return whole;
+}
+
 static json_t *add_about_group(const struct ms_figures *figures, json_t *entries, size_t at,
-                               char *text)
+                               const char *text)
 {
     const ms_finding *finding = figures->groups[at].worst;
-    char *lead = finding->stack ? ms_frame_text(ms_stack_lead(finding->stack)) : NULL;
-    bool unnamed = lead && !strstr(text, lead);
-    json_t *entry =
-        ms_entry_add(entries, ms_severity_text(finding->severity),
-                     ms_format("%s%s%s", unnamed ? lead : "", unnamed ? ": " : "", text));
-    free(text);
+    struct ms_line line = finding->stack ? line_of(figures, finding->stack) : (struct ms_line){0};
+    char *lead = line.lead ? ms_line_text(&line) : NULL;
+    json_t *entry = ms_entry_add(entries, ms_severity_text(finding->severity),
+                                 lead ? with_line(text, line.lead, lead) : ms_format("%s", text));
     return ms_json_with(entry, json_pack("{so so sO}", "lead", ms_json_text(lead), "group",
                                          ms_json_count(at), "who",
                                          json_object_get(part(figures, "groups", at), "who")));
@@ -45,7 +66,7 @@ static size_t add_groups(const struct ms_figures *figures, json_t *entries,
     for (size_t at = 0; at < figures->group_count; at++) {
         const ms_finding *finding = figures->groups[at].worst;
         if (wanted(finding) && ++count <= limit)
-            last = add_about_group(figures, entries, at, ms_format("%s", finding->message));
+            last = add_about_group(figures, entries, at, finding->message);
     }
     if (count > limit)
         json_object_set_new(last, "more", ms_json_count(count - limit));
@@ -132,8 +153,7 @@ static void answer_failure(struct ms_figures *figures, json_t *entries)
         add_silence(figures, entries, "oom", "No request for memory failed");
         return;
     }
-    const ms_finding *fatal =
-        figures->groups[ms_count_at(json_array_get(entries, 0), "group")].worst;
+    const ms_finding *fatal = finding_of(figures, json_array_get(entries, 0));
     const char *remedy = remedy_for(ms_detail_text(fatal, "cause"));
     if (remedy)
         json_array_insert_new(entries, 1, json_pack("{ss ss}", "tone", "info", "text", remedy));
@@ -297,18 +317,24 @@ static bool is_saving(const ms_finding *finding)
 static void add_leak_fix(struct ms_figures *figures, json_t *entries, size_t at)
 {
     const ms_finding *leak = figures->groups[at].worst;
-    const ms_frame *lead = ms_stack_lead(leak->stack);
+    struct ms_line line = line_of(figures, leak->stack);
     ms_tally_peak(&figures->tally, leak->pool);
-    uint64_t held = ms_tally_bytes(&figures->tally, (uintptr_t)lead);
+    uint64_t held = ms_tally_bytes(&figures->tally, line.key);
     uint64_t saving = held < leak->bytes ? held : leak->bytes;
+    for (size_t other = 0; other < json_array_size(entries); other++) {
+        const ms_finding *fix = finding_of(figures, json_array_get(entries, other));
+        if (fix->stack == leak->stack && ms_detail_count(fix, "peak_saving_bytes") >= saving)
+            return;
+    }
     if (!saving)
         return;
-    char *place = ms_frame_text(lead);
+    char *place = ms_frame_text(line.lead);
     char *text = ms_format("Ending the leak at %s would lower the peak by up to %s.", place,
                            MS_BYTES(saving));
     ms_json_with(
         add_about_group(figures, entries, at, text),
         json_pack("{ss so}", "tone", "advice", "peak_saving_bytes", ms_json_count(saving)));
+    free(text);
     free(place);
 }
 
@@ -330,7 +356,7 @@ static void answer_fixes(struct ms_figures *figures, json_t *entries)
     add_groups(figures, entries, is_saving, MAX_FINDINGS);
     for (size_t at = 0; at < json_array_size(entries); at++) {
         json_t *entry = json_array_get(entries, at);
-        const ms_finding *finding = figures->groups[ms_count_at(entry, "group")].worst;
+        const ms_finding *finding = finding_of(figures, entry);
         json_object_set_new(entry, "peak_saving_bytes",
                             ms_json_count(ms_detail_count(finding, "peak_saving_bytes")));
     }
@@ -408,6 +434,9 @@ json_t *ms_title_json(const struct ms_figures *figures)
         ms_append(&facts, ", ", "%s step%s", ms_count_text(steps).text, ms_plural(steps));
     uint64_t events = figures->host->event_count;
     ms_append(&facts, ", ", "%s event%s", ms_count_text(events).text, ms_plural(events));
-    return json_pack("{ss so}", "command", program ? program->command->text : "", "facts",
-                     ms_json_text(facts));
+    const char *command = program ? program->command->text : "";
+    ms_list inputs = figures->host->inputs;
+    if (!*command && inputs.count)
+        command = ms_intern(&figures->host->core, inputs.items[0])->text;
+    return json_pack("{ss so}", "command", command, "facts", ms_json_text(facts));
 }

@@ -110,7 +110,7 @@ static struct marked compose(const struct screen *screen, const json_t *entry, u
     ms_append(&line.text, "", "%.*s", (int)(found ? (size_t)(found - text) : strlen(text)), text);
     if (found) {
         size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
-        char *name = shortened(lead, columns - INDENT - SHARE_COLUMNS);
+        char *name = shortened(lead, columns - INDENT);
         line.from = strlen(line.text);
         line.to = line.from + strlen(name);
         ms_append(&line.text, "", "%s%s", name, found + strlen(lead));
@@ -166,9 +166,11 @@ static size_t put_section(const struct screen *screen, const struct section *sec
         const json_t *entry = json_array_get(section->entries, at);
         struct marked line = compose(screen, entry, at + 1 == section->shown ? more : 0);
         for (size_t from = 0, to; line.text[from]; from = to + (line.text[to] == ' '), rows++) {
-            to = from + row_length(line.text + from, screen->columns - INDENT);
+            int hang = from && json_object_get(entry, "percent") ? SHARE_COLUMNS : 0;
+            to = from + row_length(line.text + from, screen->columns - INDENT - (size_t)hang);
             if (screen->file) {
                 put_label(screen, rows ? "" : section->label, ms_text_at(entry, "tone"));
+                fprintf(screen->file, "%*s", hang, "");
                 put_row(screen, &line, from, to);
             }
         }
@@ -201,24 +203,34 @@ static bool extend(const struct screen *screen, struct section *section, size_t 
     return true;
 }
 
-static bool is_next_a_share(const struct section *section)
+static bool next_has(const struct section *section, const char *key)
 {
-    return json_object_get(json_array_get(section->entries, section->shown), "percent");
+    return json_object_get(json_array_get(section->entries, section->shown), key);
 }
 
-/* Every answer gets its first entry. Then they take turns to add one, while there is room. */
+/* The rows of a table only add up together, so they take one turn. */
+static bool take_turn(const struct screen *screen, struct section *section, size_t *spare)
+{
+    size_t before = section->shown;
+    while (extend(screen, section, spare) && next_has(section, "percent"))
+        continue;
+    return section->shown > before;
+}
+
+/* Every answer gets its first entry. Then they take turns to add one, second findings last. */
 static void share_rows(struct screen *screen, struct section *sections, size_t count, size_t room)
 {
     size_t used;
     while ((used = put_sections(screen, sections, count)) > room && screen->entry_rows > 1)
         screen->entry_rows--;
     size_t spare = room > used ? room - used : 0;
+    for (size_t at = 0; at < count; at++)
+        if (!next_has(&sections[at], "group"))
+            take_turn(screen, &sections[at], &spare);
     for (bool grew = true; grew;) {
         grew = false;
-        /* The rows of a table only add up together, so they take one turn. */
-        for (struct section *section = sections; section < sections + count; section++)
-            while (extend(screen, section, &spare) && (grew = true) && is_next_a_share(section))
-                continue;
+        for (size_t at = 0; at < count; at++)
+            grew |= take_turn(screen, &sections[at], &spare);
     }
 }
 

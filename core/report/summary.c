@@ -148,6 +148,8 @@ static json_t *report_json(struct ms_figures *figures)
     json_object_set_new(report, "traced", json_boolean(figures->traced));
     json_object_set_new(report, "groups", ms_groups_json(figures));
     figures->main_pool = ms_main_pool(figures);
+    if (figures->main_pool)
+        ms_tally_find_wrapper(&figures->tally, figures->main_pool);
     json_object_set_new(report, "ranks", ms_ranks_json(figures));
     json_object_set_new(report, "peaks", ms_peaks_json(figures));
     json_object_set_new(report, "owners", ms_owners_json(figures));
@@ -238,14 +240,14 @@ void ms_summary_free(struct ms_host *host)
 
 struct output {
     FILE *file;
-    struct ms_vitals *vitals;
+    ms_instance *core;
 };
 
 static int put_json(const char *bytes, size_t size, void *context)
 {
     const struct output *output = context;
     if (*bytes == '{')
-        ms_vitals_beat(output->vitals);
+        ms_progress(output->core, "writing summary.json", 0, 0);
     return fwrite_unlocked(bytes, 1, size, output->file) == size ? 0 : -1;
 }
 
@@ -254,7 +256,7 @@ void ms_report_write(struct ms_host *host)
     const json_t *summary = summary_of(host);
     int fd = ms_output_create(&host->core, "summary.json", NULL);
     if (fd >= 0) {
-        struct output output = {ms_checked(fdopen(fd, "w")), host->vitals};
+        struct output output = {ms_checked(fdopen(fd, "w")), &host->core};
         bool written = json_dump_callback(summary, put_json, &output, JSON_STYLE) == 0 &&
                        fputc('\n', output.file) != EOF;
         if (fclose(output.file) != 0 || !written)

@@ -67,12 +67,34 @@ const ms_frame *ms_tally_add(struct ms_tally *tally, const ms_stack *stack, uint
     return call->lead;
 }
 
-/* Pointers are even and far from zero; sizes are made odd. */
-static uint64_t key_of(const ms_site *site, const ms_frame *lead)
+static const ms_stack *call_of(const ms_stack *stack, const ms_frame *frame)
 {
-    if (lead || site->context)
-        return lead ? (uintptr_t)lead : (uintptr_t)site->context;
-    return site->hidden ? 2 : site->size << 1 | 1;
+    while (stack && stack->frame != frame)
+        stack = stack->caller;
+    return stack;
+}
+
+/* Keys are pointers, those of callers moved on by 4; sizes made odd; or 2. */
+struct ms_line ms_tally_line(const struct ms_tally *tally, const ms_stack *stack,
+                             const ms_frame *lead)
+{
+    stack = lead == tally->wrapper ? call_of(stack, lead) : NULL;
+    for (uint32_t depth = 0; stack; stack = stack->caller, depth++)
+        if (depth >= tally->wrapper_depth && !(stack->frame->flags & MS_FRAME_LIBRARY))
+            return (struct ms_line){(uintptr_t)stack->frame + 4, .lead = lead, .via = stack->frame};
+    return (struct ms_line){(uintptr_t)lead, .lead = lead};
+}
+
+static struct ms_line line_of(const struct ms_tally *tally, const ms_site *site,
+                              const ms_frame *lead)
+{
+    struct ms_line line = ms_tally_line(tally, site->stack, lead);
+    line.site = site;
+    if (!lead)
+        line.key = site->context  ? (uintptr_t)site->context
+                   : site->hidden ? 2
+                                  : site->size << 1 | 1;
+    return line;
 }
 
 static int largest_line_first(const void *left, const void *right)
@@ -90,21 +112,52 @@ void ms_tally_peak(struct ms_tally *tally, const ms_pool *pool)
         uint64_t bytes = ms_site_peak_bytes(site);
         if (!bytes)
             continue;
-        const ms_frame *lead = ms_tally_add(tally, site->stack, bytes);
-        uint64_t key = key_of(site, lead);
-        uintptr_t place = (uintptr_t)ms_map_get(&places, key);
+        struct ms_line line = line_of(tally, site, ms_tally_add(tally, site->stack, bytes));
+        uintptr_t place = (uintptr_t)ms_map_get(&places, line.key);
         if (!place) {
             place = ++tally->line_count;
             tally->lines =
                 ms_grow(tally->lines, &tally->line_capacity, place, sizeof *tally->lines);
-            tally->lines[place - 1] = (struct ms_line){key, 0, lead, site};
-            ms_map_put(&places, key, (void *)place);
+            tally->lines[place - 1] = line;
+            ms_map_put(&places, line.key, (void *)place);
         }
         tally->lines[place - 1].bytes += bytes;
     }
     ms_map_free(&places, NULL);
     if (tally->line_count)
         qsort(tally->lines, tally->line_count, sizeof *tally->lines, largest_line_first);
+}
+
+static uint32_t shared_frames(const ms_stack *a, const ms_stack *b)
+{
+    uint32_t count = 0;
+    for (; a && b && a->frame == b->frame; a = a->caller, b = b->caller)
+        count++;
+    return a || b ? count : UINT32_MAX;
+}
+
+void ms_tally_find_wrapper(struct ms_tally *tally, const ms_pool *pool)
+{
+    ms_tally_peak(tally, pool);
+    size_t line_count = tally->line_count;
+    if (!line_count || !tally->lines->lead || tally->lines->bytes <= tally->bytes / 2)
+        return;
+    const ms_frame *lead = tally->lines->lead;
+    const ms_stack *first = call_of(tally->lines->site->stack, lead);
+    uint32_t depth = UINT32_MAX;
+    for (size_t at = 0; at < tally->call_count; at++) {
+        const ms_stack *call = tally->calls[at].stack;
+        uint32_t shared = call->frame == lead ? shared_frames(first, call) : UINT32_MAX;
+        depth = shared < depth ? shared : depth;
+    }
+    if (depth == UINT32_MAX)
+        return;
+    tally->wrapper = lead;
+    tally->wrapper_depth = depth;
+    /* Paths that differ only within libraries are one line to the user. */
+    ms_tally_peak(tally, pool);
+    if (tally->line_count == line_count)
+        tally->wrapper = NULL;
 }
 
 uint64_t ms_tally_bytes(const struct ms_tally *tally, uint64_t key)
@@ -117,11 +170,13 @@ uint64_t ms_tally_bytes(const struct ms_tally *tally, uint64_t key)
 
 char *ms_line_text(const struct ms_line *line)
 {
-    if (line->lead)
-        return ms_frame_text(line->lead);
-    char *place = ms_site_text(line->site);
-    char *text = ms_format("blocks %s", place);
-    free(place);
+    char *text = line->lead ? ms_frame_text(line->lead) : ms_format("blocks");
+    char *rest = line->via    ? ms_frame_text(line->via)
+                 : line->lead ? NULL
+                              : ms_site_text(line->site);
+    if (rest)
+        ms_append(&text, line->via ? " via " : " ", "%s", rest);
+    free(rest);
     return text;
 }
 

@@ -53,6 +53,14 @@ class Page:
         self.browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", node)
         node.click()
 
+    def drag(self, selector, start, end):
+        """Sideways, between two distances from the element's centre."""
+        from selenium.webdriver import ActionChains
+
+        pointer = ActionChains(self.browser, duration=0).move_to_element(self.one(selector))
+        pointer.move_by_offset(start, 0).click_and_hold().move_by_offset(end - start, 0)
+        pointer.release().perform()
+
     def keys(self, *keys):
         """Types them one by one, wherever the focus then is."""
         for key in keys:

@@ -145,7 +145,7 @@ MS_API void ms_fail(ms_instance *self, const char *format, ...) MS_PRINTF(2);
 
 /*
  * A callback that takes more than a few seconds is taken for hung unless it calls this now and
- * then. With a non-zero `total`, a terminal also shows `what` and how far it has come.
+ * then. A terminal also shows `what` and, with a non-zero `total`, how far it has come.
  */
 MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t total);
 

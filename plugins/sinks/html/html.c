@@ -31,11 +31,6 @@ EMBED(page_end,
       TEXT("</script>"));
 /* clang-format on */
 
-typedef struct html {
-    struct series series; /* first, as its handlers take the state for it */
-    spool out;
-} html;
-
 /* With no `<` in it, no text of the program can end the element. */
 static char *put_data(buffer *out, char *at, const char *id, const char *json)
 {
@@ -45,32 +40,32 @@ static char *put_data(buffer *out, char *at, const char *id, const char *json)
     return put_text(buffer_text(out, at, json), "</script>\n");
 }
 
-static void write_page(ms_instance *self, html *sink)
+static void write_page(ms_instance *self, struct series *series, buffer *out)
 {
-    buffer *out = &sink->out.text;
-    char *series = series_json(&sink->series);
-    char *at = buffer_text(out, spool_begin(&sink->out), page_start);
+    char *points = series_json(series);
+    char *at = buffer_text(out, buffer_begin(out), page_start);
     at = put_data(out, at, "report-data", ms_summary_brief(self));
-    at = put_data(out, at, "series-data", series);
+    at = put_data(out, at, "series-data", points);
     buffer_end(out, buffer_text(out, at, page_end));
-    free(series);
+    free(points);
 }
 
 static void open_html(ms_instance *self, void *state)
 {
-    if (spool_open(&((html *)state)->out, self, "report.html"))
-        series_subscribe(self);
+    (void)state;
+    series_subscribe(self);
 }
 
+/* The file is made only now, so a run that is cut short leaves no empty page. */
 static void close_html(ms_instance *self, void *state)
 {
-    html *sink = state;
-    if (sink->out.self)
-        write_page(self, sink);
-    spool_close(&sink->out);
-    series_free(&sink->series);
+    spool page;
+    if (spool_open(&page, self, "report.html"))
+        write_page(self, state, &page.text);
+    spool_close(&page);
+    series_free(state);
 }
 
 MS_PLUGIN(.name = "html", .help = "report.html: the answers and their charts, in one offline page",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(html),
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct series),
           .open = open_html, .close = close_html);

@@ -14,7 +14,7 @@ struct series {
     size_t ended_tracks;
 };
 
-/* The plugin's state must begin with a struct series. */
+/* The plugin's state is a struct series. */
 void series_subscribe(ms_instance *self);
 /* Once, at the end. The caller frees the text. */
 char *series_json(struct series *series);

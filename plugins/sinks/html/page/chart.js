@@ -64,13 +64,14 @@ class Chart {
   }
 
   zoomAll() {
-    this.zoomTo(...this.whole);
+    this.zoomTo(-Infinity, Infinity);
   }
 
   zoomTo(from, to) {
+    if (!this.track) return;
     const [start, end] = this.whole;
     const span = Math.min(Math.max(to - from, NARROWEST_SPAN), end - start);
-    this.from = Math.min(Math.max((from + to - span) / 2, start), end - span);
+    this.from = Math.min(Math.max(from, start), end - span);
     this.to = this.from + span;
     this.draw();
   }
@@ -81,7 +82,7 @@ class Chart {
   }
 
   zoomToPeak() {
-    if (this.track) this.zoomBy(1 / 8, this.track.peak_time);
+    this.zoomBy(1 / 8, this.track?.peak_time);
   }
 
   type(event) {
@@ -117,6 +118,10 @@ class Chart {
     return this.from + ((x - PLOT.left) / this.plotWidth) * (this.to - this.from);
   }
 
+  pointAt(time) {
+    return this.track.points.findLast((point) => point[TIME] <= time);
+  }
+
   inView(time) {
     return time >= this.from && time <= this.to;
   }
@@ -138,7 +143,7 @@ class Chart {
     const time = this.timeAt(event);
     const [x, other] = [this.x(time), this.x(this.anchor ?? time)];
     furnish(this.brush, { x: Math.min(x, other), width: Math.max(Math.abs(x - other), 1) }, []);
-    const point = this.track.points.findLast((point) => point[TIME] <= time);
+    const point = this.pointAt(time);
     this.tip.hidden = !point;
     if (!point) return;
     const step = this.steps?.starts.findLast(([start]) => start <= time)?.[1];
@@ -214,10 +219,15 @@ class Chart {
     const [x, y] = [this.x(this.track.peak_time), this.y(this.peak.bytes)];
     const failures = this.failures.filter((failure) => this.inView(failure.time));
     const last = failures.at(-1);
+    const held = last && this.pointAt(last.time)?.[LAST];
     return [
       failures.map((failure) => this.post(this.x(failure.time), "oom", 20)),
       last && this.label(this.x(last.time), 32, "oom",
         last.bytes ? `out of memory: ${bytesText(last.bytes)} refused` : "out of memory?"),
+      held !== undefined && held < 0.9 * this.peak.bytes && [
+        svg("circle", { class: "mark", cx: this.x(last.time), cy: this.y(held), r: 4 }),
+        this.label(this.x(last.time), this.y(held) + 4, "held", `${bytesText(held)} allocated then`),
+      ],
       this.inView(this.track.peak_time) && [
         svg("circle", { class: "mark", cx: x, cy: y, r: 4 }),
         this.label(x, y - 7, "peak", `peak ${bytesText(this.peak.bytes)}`),

@@ -55,7 +55,7 @@ function setTheme(dark) {
 }
 
 function showFrame() {
-  const command = report.title.command || "A recorded run";
+  const command = report.title.command;
   document.title = `memscope: ${command}`;
   byId("command").textContent = byId("command").title = command;
   byId("facts").textContent = report.title.facts;

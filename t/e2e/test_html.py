@@ -1,0 +1,208 @@
+"""Clicks through report.html in Chromium. No test may leave anything on the console."""
+
+import json
+import random
+import re
+
+import pytest
+from browser import Page, chromium
+from harness import BUILD, SOURCE
+from jobs import ANALYZERS, MIB, answers, training
+from scripted import Script
+
+ENTER, ESCAPE, RIGHT, DOWN = "\ue007", "\ue00c", "\ue014", "\ue015"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as started:
+        yield started
+
+
+@pytest.fixture
+def show(browser):
+    yield lambda run: Page(browser, run.file("report.html"))
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+
+
+@pytest.fixture
+def job(memscope, tmp_path):
+    return lambda script, analyzers=ANALYZERS: script.run(memscope, tmp_path, analyzers, ["html"])
+
+
+def series_of(run):
+    page = run.file("report.html").read_text()
+    return json.loads(re.search(r'id="series-data">(.*?)</script>', page)[1])
+
+
+def steps_in_view(page):
+    return len(page.all("#chart .step"))
+
+
+def test_the_page_shows_the_answers_of_the_summary(job, show):
+    run = job(training(4, odd_rank=2))
+    page = show(run)
+    filled = {topic: entries for topic, entries in answers(run).items() if entries}
+    assert [row.get_attribute("data-topic") for row in page.all(".answer")] == list(filled)
+    for topic, entries in filled.items():
+        (shown,) = page.texts(f".answer[data-topic={topic}]")
+        assert all(entry["text"] in shown for entry in entries)
+    page.press("[data-topic=growth] button", "stack")
+    page.browser.implicitly_wait(10)
+    assert page.one("details[open] .stack").text == "keep (train.py:8)\nmain (train.py:90)"
+    page.browser.implicitly_wait(0)
+
+
+def test_the_chart_marks_steps_and_the_peak_and_zooms(job, show):
+    page = show(job(training()))
+    assert page.texts("#chart text.peak") == ["peak 142 MiB"]
+    assert page.all("#chart path.reserved") and steps_in_view(page) == 12
+    page.one("#chart").send_keys("+")
+    assert 0 < steps_in_view(page) < 12 and not page.all("#chart text.peak")
+    page.keys(RIGHT, RIGHT, RIGHT)
+    assert page.all("#chart text.peak")
+    page.keys(ESCAPE)
+    assert steps_in_view(page) == 12
+    page.drag("#chart", -200, 0)
+    assert 0 < steps_in_view(page) < 5
+    page.press("button", "Zoom to the peak")
+    assert page.all("#chart text.peak")
+    page.press("button", "Whole run")
+    assert steps_in_view(page) == 12
+
+
+def test_a_flame_graph_folds_libraries_and_zooms_by_keyboard(job, show):
+    page = show(job(training()))
+    assert page.texts("#leak-flame button")[-1] == "keep (train.py:8) · 12 MiB"
+    assert page.texts("#peak-flame button")[1:] == [
+        "main (train.py:90) · 142 MiB",
+        "build (train.py:3) · 100 MiB",
+        "forward (train.py:20) · 30 MiB",
+        "keep (train.py:8) · 12 MiB",
+    ]
+    page.press("#peak-flame label", "libraries")
+    page.one("#peak-flame button").send_keys(DOWN)
+    page.keys(DOWN, RIGHT, ENTER)
+    assert page.focused == "forward (train.py:20) · 30 MiB"
+    assert page.texts("#peak-flame button")[2:] == [page.focused, "linear (nn.py:1) · 30 MiB"]
+    page.keys(ESCAPE)
+    assert len(page.all("#peak-flame button")) == 6
+
+
+def test_owners_form_a_tree(job, show):
+    page = show(job(training()))
+    assert page.texts("#owners summary") == ["200 MiB100%PTA"]
+    assert "58 MiB29%cached" in page.texts("#owners details div")
+
+
+def test_ranks_lie_side_by_side_and_can_be_chosen(job, show):
+    page = show(job(training(4, odd_rank=2)))
+    assert page.texts("#ranks tbody th") == ["rank 2", "rank 0", "rank 1", "rank 3"]
+    assert page.texts("#ranks .differs") == ["+40 MiB", "40 MiB"]
+    assert page.texts("#chart text.peak") == ["peak 182 MiB"]
+    page.press("#ranks button", "rank 1")
+    assert page.texts("#chart text.peak") == ["peak 142 MiB"]
+    page.one("#peak select").send_keys(DOWN)
+    assert "cache (data.py:5)" in page.one("#sites").text
+
+
+def test_a_failure_shows_the_segments_against_the_request(memscope, show):
+    page = show(memscope("replay", SOURCE / "t/cases/oom-fragmented.csv"))
+    request, *segments = [segment.rect["width"] for segment in page.all(".segment")]
+    assert segments == pytest.approx([request / 4] * 15, abs=1)
+    assert page.one(".segment > span").rect["width"] == pytest.approx(request / 64, abs=1)
+    assert page.texts(".tiles b")[:3] == ["256 MiB", "196 MiB", "60 MiB"]
+    assert page.texts("#chart text.oom") == ["out of memory: 256 MiB refused"]
+    assert page.texts("#chart text.held") == ["60 MiB allocated then"]
+    page.press("#time .picker button", "HAL")
+    assert "of HAL" in page.one("#sites h3").text
+
+
+def test_findings_sort_and_search_and_a_strangers_is_among_them(job, show):
+    script = training()
+    script.finding(text="The moon is full.", stack=["howl wolf.py:3", "prowl den.py:9"])
+    page = show(job(script))
+    assert page.texts("td.kind")[0] == "leak"
+    page.press("#findings th button", "Kind")
+    assert page.texts("td.kind") == sorted(page.texts("td.kind"))
+    page.press("#findings th button", "Bytes")
+    assert page.texts("#finding-rows td:nth-child(4)")[0] == "142 MiB"
+    page.one("#search").send_keys("PROWL")
+    assert page.texts("#finding-rows summary") == ["howl (wolf.py:3): The moon is full."]
+
+
+def test_the_theme_can_be_switched(job, show):
+    page = show(job(training()))
+    before = page.one("body").value_of_css_property("background-color")
+    page.one("#theme").send_keys(ENTER)
+    assert page.one("body").value_of_css_property("background-color") != before
+
+
+def test_the_programs_text_stays_text(job, show):
+    nasty = "</script><!--<img src=x onerror=alert(1)>\u2028&amp;\"'\\"
+    script = training(keep=f"{nasty} a.py:1")
+    script.alloc(64, 64, pool=nasty)
+    script.notice(name="untraced", text=nasty)
+    script.events = [{**event, "command": nasty} for event in script.events]
+    page = show(job(script))
+    assert page.texts("h1") == [nasty] and not page.all("img")
+    for place in ("[data-topic=growth]", "[data-topic=unseen]", "#sites", "#leaks", ".picker"):
+        assert nasty in page.texts(place)[0]
+
+
+def test_a_run_with_no_events_has_only_its_answers(memscope, show):
+    page = show(memscope("--", "true"))
+    assert "No memory was traced" in page.one("#answers").text
+    assert page.texts("nav a") == ["Answers"]
+
+
+def test_a_run_with_one_block_and_no_stacks_or_steps(job, show):
+    script = Script()
+    script.alloc(4096, 3 * MIB)
+    page = show(job(script, []))
+    assert page.texts("#chart text.peak") == ["peak 3 MiB"]
+    assert page.texts("#peak-flame button")[1] == "blocks of size 3 MiB · 3 MiB"
+
+
+def test_ten_million_events_make_a_small_page_with_the_true_peak(memscope, show, tmp_path):
+    (tmp_path / "page.yaml").write_text("sources: [heap]\nsinks: [html]\n")
+    load = [BUILD / "t/bench/load", "heap", "events=10000000", "depth=4"]
+    run = memscope("-c", "page.yaml", "--", *load, timeout=600)
+    assert run.summary["capture"]["events"] >= 10_000_000
+    assert run.file("report.html").stat().st_size < 5 * MIB
+    (track,) = [track for track in series_of(run)["tracks"] if track["pool"] == "HEAP"]
+    assert max(point[2] for point in track["points"]) == run.pool("HEAP")["peak_bytes"]
+    assert show(run).all("#chart text.peak")
+
+
+def test_thinning_keeps_every_extreme_and_the_final_level(job):
+    rng, script, levels = random.Random(1), Script(), [MIB]
+    script.alloc(1 << 40, MIB)
+    for _ in range(12000):
+        size = rng.randrange(1, MIB)
+        script.alloc(4096, size, time=script.time + 3000)
+        script.free(4096, time=script.time + 3000)
+        levels += [MIB + size, MIB]
+    (track,) = series_of(job(script, []))["tracks"]
+    points = track["points"]
+    assert 2000 < len(points) <= 8192
+    firsts = [round(point[0] / 3) for point in points]
+    for point, first, after in zip(points, firsts, [*firsts[1:], None]):
+        stretch = levels[first:after]
+        assert point[1:] == [min(stretch), max(stretch), stretch[-1]]
+
+
+def test_thousands_of_processes_make_a_small_page(job, show):
+    script = Script()
+    for pid in range(1, 3001):
+        stack = [f"function_{pid}_{depth}_{'x' * 60} tool.c:{depth}" for depth in range(12)]
+        script.alloc(4096, pid * 1024, pid=pid, pool="HEAP", device="cpu", stack=stack)
+        script.process_end(pid=pid, id=1)
+    run = job(script)
+    assert run.file("report.html").stat().st_size < 5 * MIB
+    peaks = [track["points"][0][2] for track in series_of(run)["tracks"]]
+    assert sorted(peaks) == [pid * 1024 for pid in range(2745, 3001)]
+    page = show(run)
+    assert page.texts("#chart text.peak") == ["peak 2.9 MiB"]
+    assert "only in summary.json" in page.one("#finding-count").text
