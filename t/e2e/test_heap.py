@@ -39,6 +39,11 @@ def test_mappings_are_split_moved_and_replaced(memscope, tmp_path):
     assert (pool["live_blocks"], pool["live_bytes"]) == (4, 29 * mmap.PAGESIZE)
 
 
+def test_a_mapping_that_is_moved_onto_another_replaces_that_part(memscope, tmp_path):
+    pool = memscope(*tallied(tmp_path), ALLOCATING, "moved_onto_another").pool("MMAP")
+    assert (pool["live_blocks"], pool["live_bytes"]) == (3, 16 * mmap.PAGESIZE)
+
+
 @pytest.mark.parametrize("library", ["jemalloc", "tcmalloc_minimal"])
 @pytest.mark.parametrize("after_us", [pytest.param(True, marks=pytest.mark.unsanitized), False])
 def test_another_allocator_is_traced_or_said_not_to_be(memscope, tmp_path, library, after_us):

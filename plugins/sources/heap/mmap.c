@@ -78,12 +78,17 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
     va_end(arguments);
 
     bool traced = !ms_probe_muted() && old_size;
+    bool replaces = traced && flags & MREMAP_FIXED && size;
     if (traced) {
         tell_of_remap(start, 0);
         ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(old_size));
     }
+    if (replaces)
+        ms_probe_free_begin(&mappings, (uintptr_t)target, whole_pages(size));
     void *moved = real_mremap ? real_mremap(start, old_size, size, flags, target)
                               : (void *)syscall(SYS_mremap, start, old_size, size, flags, target);
+    if (replaces)
+        ms_probe_free_end((uintptr_t)target, moved != MAP_FAILED);
     if (traced)
         ms_probe_free_end((uintptr_t)start, moved != MAP_FAILED);
     if (traced && moved != MAP_FAILED)

@@ -64,6 +64,15 @@ static void mappings(char **arguments UNUSED)
     REQUIRE(mremap(file, page, 2 * page, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
+static void moved_onto_another(char **arguments UNUSED)
+{
+    size_t page = (size_t)getpagesize();
+    char *small = map_pages(NULL, 2, PROT_READ, MAP_ANONYMOUS);
+    char *large = map_pages(NULL, 16, PROT_READ, MAP_ANONYMOUS);
+    REQUIRE(mremap(small, 2 * page, 2 * page, MREMAP_MAYMOVE | MREMAP_FIXED, large + page) ==
+            large + page);
+}
+
 static void *_Atomic mailbox[4];
 
 static void *trade_blocks(void *unused UNUSED)
@@ -211,7 +220,7 @@ static void load(char **arguments)
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-SCENARIO_MAIN(SCENARIO(family), SCENARIO(mappings), SCENARIO(trading), SCENARIO(short_threads),
-              SCENARIO(many_threads), SCENARIO(in_handlers), SCENARIO(outside_main),
-              SCENARIO(through_origin), SCENARIO(deeply_bound), SCENARIO(raw_growth),
-              SCENARIO(load))
+SCENARIO_MAIN(SCENARIO(family), SCENARIO(mappings), SCENARIO(moved_onto_another), SCENARIO(trading),
+              SCENARIO(short_threads), SCENARIO(many_threads), SCENARIO(in_handlers),
+              SCENARIO(outside_main), SCENARIO(through_origin), SCENARIO(deeply_bound),
+              SCENARIO(raw_growth), SCENARIO(load))
