@@ -256,6 +256,9 @@ void dump_event(dump *d, const ms_event *event)
 {
     if (!d->host && event->process)
         d->host = event->process->host;
+    /* A server may run on for days after the window that its user wants to open. */
+    if (event->kind == MS_CAPTURE_STOP && d->database && event->process)
+        dump_late_labels(d, event->process);
     if (event->kind == MS_FREE)
         dump_free(d, event);
     else if (event->kind == MS_MOVE)

@@ -96,19 +96,38 @@ void dump_alloc(dump *d, const ms_event *event)
             (allocation_row){d->rows, figures, block->labels};
 }
 
-/* Brings the labels on the MALLOC row up to date. Returns whether there is such a row. */
-static bool settle_allocation(dump *d, const ms_block *block)
+/* Brings the labels on the MALLOC row up to date. */
+ALWAYS_INLINE allocation_row *amend_allocation(dump *d, const ms_block *block)
 {
     allocation_row *row = MS_TABLE_AT(&d->allocations, block->index, allocation_row);
-    uint64_t id = row->id;
-    row->id = 0;
-    if (id && row->labels != block->labels) {
-        char *at = cell_number(d, record_begin(d, &d->out, DUMP_AMENDMENT), id);
+    if (row->id && row->labels != block->labels) {
+        row->labels = block->labels;
+        char *at = cell_number(d, record_begin(d, &d->out, DUMP_AMENDMENT), row->id);
         size_t attr = attr_begin(d, &at);
         at = attr_block(d, at, block, first_address(d, block), row->figures);
         record_end(d, &d->out, row_attr_end(d, at, attr, block->site->pool->process));
     }
-    return id != 0;
+    return row;
+}
+
+/* The same for the last time. Returns whether there is such a row. */
+static bool settle_allocation(dump *d, const ms_block *block)
+{
+    allocation_row *row = amend_allocation(d, block);
+    bool written = row->id;
+    row->id = 0;
+    return written;
+}
+
+static void amend_live_block(ms_block *block, void *context)
+{
+    amend_allocation(context, block);
+}
+
+void dump_late_labels(dump *d, const ms_process *process)
+{
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        ms_pool_each_block(pool, amend_live_block, d);
 }
 
 void dump_free(dump *d, const ms_event *event)

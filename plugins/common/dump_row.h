@@ -40,6 +40,8 @@ void dump_alloc(dump *d, const ms_event *event);
 void dump_free(dump *d, const ms_event *event);
 void dump_move(dump *d, const ms_event *event);
 void dump_access(dump *d, const ms_event *event);
+/* Puts the labels that live blocks have by now on their MALLOC rows, in a database. */
+void dump_late_labels(dump *d, const ms_process *process);
 void dump_live_blocks(dump *d, const ms_event *event);
 
 #endif

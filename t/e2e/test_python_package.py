@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -209,3 +210,29 @@ def test_a_program_can_analyze_its_own_recording_after_stop(memscope, tmp_path):
     rates, refusal = run.stdout.split("\n", 1)
     assert str(1 << 20) in rates.split() and "job.py" in refusal
     assert len(run.summary["processes"]) == 1
+
+
+def test_the_database_opens_after_stop_and_a_reader_costs_no_row(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        MALLOC
+        + """
+        import sqlite3
+        memscope.config(data_format="db")
+        memscope.start()
+        memscope.describe.describer(libc.malloc(7000001), owner="table")
+        memscope.stop()
+        db = sqlite3.connect(*glob.glob("memscope-out/latest/*.db"), timeout=0)
+        db.execute("BEGIN")
+        (attr,) = db.execute("SELECT Attr FROM memscope_dump WHERE Attr LIKE '%_7000001_,%'")
+        print(*attr)
+        memscope.start()
+        libc.malloc(7000002)
+        memscope.stop()
+        """,
+    )
+    run = memscope("-c", "heap", "--", sys.executable, script)
+    assert json.loads(run.stdout)["owner"] == "HEAP@table"
+    db = sqlite3.connect(run.file("*.db"))
+    rows = db.execute("""SELECT Event FROM memscope_dump WHERE Attr LIKE '%"size":"7000002"%'""")
+    assert rows.fetchall() == [("MALLOC",), ("LIVE",)]

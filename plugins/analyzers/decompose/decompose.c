@@ -339,13 +339,26 @@ static void on_sample(ms_instance *self, void *state, const ms_event *event)
     ledger->total = resident ? 0 : event->size;
 }
 
-static void label_survivor(ms_block *block, void *state)
+static void label_live_block(ms_block *block, void *state)
 {
     struct decompose *d = state;
-    struct account **place = account_of(d, block);
-    if (*place)
-        label(d->self, block, *place);
-    *place = NULL;
+    struct account *account = *account_of(d, block);
+    if (account)
+        label(d->self, block, account);
+}
+
+static void label_survivor(ms_block *block, void *state)
+{
+    label_live_block(block, state);
+    *account_of(state, block) = NULL;
+}
+
+/* The outputs may be opened now, long before the process ends. */
+static void on_capture_stop(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
+        ms_pool_each_block(pool, label_live_block, state);
 }
 
 static void on_process_end(ms_instance *self, void *state, const ms_event *event)
@@ -375,6 +388,7 @@ static void open_decompose(ms_instance *self, void *state)
     ms_subscribe(self, MS_KIND(MS_SCOPE_BEGIN) | MS_KIND(MS_SCOPE_END), on_scope);
     ms_subscribe(self, MS_KIND(MS_POOL_SIZE), on_pool_size);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY) | MS_KIND(MS_RESIDENT), on_sample);
+    ms_subscribe(self, MS_KIND(MS_CAPTURE_STOP), on_capture_stop);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 

@@ -11,12 +11,15 @@
 #define BATCH_BYTES (4 << 20)
 #define ROWS_AT_ONCE 32
 
+/* Others may open the file while the job runs. These are the waits for their locks. */
+#define SHORT_WAIT_MS 500
+#define LONG_WAIT_MS 8000 /* any longer, and the sink would be taken for hung */
+
 /*
  * The journal stays on, so that a kill or a full disk leaves the last whole batch. It costs little:
  * only pages that existed before a transaction go into it. Nothing waits for the disk.
  */
-static const char settings[] = "PRAGMA page_size = 16384; PRAGMA synchronous = OFF;"
-                               "PRAGMA locking_mode = EXCLUSIVE;";
+static const char settings[] = "PRAGMA page_size = 16384; PRAGMA synchronous = OFF;";
 
 typedef struct cell {
     const char *text;
@@ -48,6 +51,14 @@ typedef struct database {
 static bool execute(database *db, const char *sql)
 {
     return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+static int execute_within(database *db, const char *sql, int milliseconds)
+{
+    sqlite3_busy_timeout(db->handle, milliseconds);
+    int result = sqlite3_exec(db->handle, sql, NULL, NULL, NULL);
+    sqlite3_busy_timeout(db->handle, 0);
+    return result;
 }
 
 /* Frees `sql`. */
@@ -183,13 +194,16 @@ static const char *keep_error(database *db)
     return db->error;
 }
 
+/* A slow reader must not hold up the job, so a transaction that it blocks takes the next batch. */
 static const char *store_batch(void *context, const char *records, size_t length)
 {
     database *db = context;
-    if (execute(db, "BEGIN") && store_records(db, records, records + length) &&
-        execute(db, "COMMIT"))
-        return NULL;
-    return keep_error(db);
+    bool blocked = !sqlite3_get_autocommit(db->handle);
+    if ((!blocked && execute_within(db, "BEGIN IMMEDIATE", LONG_WAIT_MS) != SQLITE_OK) ||
+        !store_records(db, records, records + length))
+        return keep_error(db);
+    int result = execute_within(db, "COMMIT", blocked ? 0 : SHORT_WAIT_MS);
+    return result == SQLITE_OK || result == SQLITE_BUSY ? NULL : keep_error(db);
 }
 
 static void on_event(ms_instance *self, void *state, const ms_event *event)
@@ -237,9 +251,11 @@ static void close_table(table *t)
 
 static void close_database(ms_instance *self, void *state)
 {
-    (void)self;
     database *db = state;
     dump_close(&db->rows);
+    if (db->handle && !db->error && !sqlite3_get_autocommit(db->handle) &&
+        execute_within(db, "COMMIT", LONG_WAIT_MS) != SQLITE_OK)
+        ms_fail(self, "cannot write the database's last rows: %s", keep_error(db));
     close_table(&db->events);
     close_table(&db->findings);
     sqlite3_finalize(db->amend);
