@@ -371,3 +371,14 @@ def test_a_pid_that_calls_exec_is_two_processes_in_our_dump(memscope, tmp_path):
     live = script.run(memscope, tmp_path, sinks=["csv"])
     again = memscope("replay", live.folder)
     assert [pool["live_bytes"] for pool in again.summary["pools"]] == [1, 2]
+
+
+def test_our_own_dump_cut_between_two_rows_is_incomplete(memscope, tmp_path):
+    script = Script()
+    script.alloc(16, 5)
+    script.free(16)
+    text = script.run(memscope, tmp_path, sinks=["csv"]).file("memscope_dump_*.csv").read_text()
+    (tmp_path / "cut.csv").write_text(text[: text.rindex("\n", 0, text.index(",FREE,")) + 1])
+    run = memscope("replay", "cut.csv", status=125)
+    assert "cut.csv is cut" in notices(run) and not run.summary["capture"]["complete"]
+    assert [pool["live_bytes"] for pool in run.summary["pools"]] == [5]

@@ -287,17 +287,33 @@ static struct dump *earliest(const struct job *job)
     return first;
 }
 
+static void report_cut(struct job *job, const ms_process *process)
+{
+    char *text = ms_format("%s is cut: it stops after %zu events, before the end of process %u",
+                           job->dumps->path, job->dumps->count, process->pid);
+    ms_publish(job->self, &(ms_event){.kind = MS_LOSS, .text = text});
+    free(text);
+}
+
 static void end(struct job *job)
 {
     for (struct dump *dump = job->dumps; dump; dump = dump->next)
         dump_report(dump);
     size_t cursor = 0;
-    for (struct process *process; (process = ms_map_next(&job->processes, &cursor));)
-        if (process->process)
-            ms_publish(job->self, &(ms_event){.kind = MS_PROCESS_END,
-                                              .time = job->last->time,
-                                              .process = process->process,
-                                              .id = MS_ENDING_UNKNOWN});
+    bool told = job->dumps->damaged;
+    for (struct process *process; (process = ms_map_next(&job->processes, &cursor));) {
+        if (!process->process)
+            continue;
+        /* Our own sinks state the end of each process whose start they stated. */
+        if (process->step_source == STEPS_STATED && !told) {
+            report_cut(job, process->process);
+            told = true;
+        }
+        ms_publish(job->self, &(ms_event){.kind = MS_PROCESS_END,
+                                          .time = job->last->time,
+                                          .process = process->process,
+                                          .id = MS_ENDING_UNKNOWN});
+    }
 }
 
 static bool play(struct input *input, uint64_t until)
