@@ -34,7 +34,7 @@ static ms_refusal read_wish(struct wish *wish, char *lines)
     return refusal;
 }
 
-/* Stages only join: a script must not switch off what the person who runs it asked for. */
+/* Stages only join, since other processes or the person who runs the job may want them. */
 static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct wish *wish)
 {
     ms_refusal refusal = NULL;
@@ -74,6 +74,42 @@ static void open_new_stages(struct ms_host *host)
             ms_host_add_stage(host, host->pipeline->stages[at]);
 }
 
+/* A script chooses among msMemScope's analyses, and cannot disarm a gate of the run. */
+static bool may_mute(const struct ms_pipeline *pipeline, const ms_plugin *plugin)
+{
+    static const char *const choices[] = {"leak", "decompose", "inefficiency", "oom", NULL};
+    if (ms_name_position(choices, plugin->name) < 0)
+        return false;
+    for (size_t at = 0; at < pipeline->fail_on.count; at++)
+        if (ms_name_position(plugin->findings, pipeline->fail_on.items[at]) >= 0)
+            return false;
+    return true;
+}
+
+static bool has_plugin(const struct ms_pipeline *pipeline, const ms_plugin *plugin)
+{
+    for (size_t at = 0; at < pipeline->stage_count; at++)
+        if (strcmp(pipeline->stages[at]->plugin->name, plugin->name) == 0)
+            return true;
+    return false;
+}
+
+/* Those left out run on in silence, so that a later call, perhaps another rank's, can add them. */
+static void choose_analyzers(struct ms_host *host, const char *names)
+{
+    struct ms_pipeline chosen = {.search_path = host->pipeline->search_path};
+    free(add_stages(&chosen, &(struct wish){.values[ANALYSIS] = names}));
+    for (size_t at = 0; at < host->instance_count; at++) {
+        ms_instance *instance = host->instances[at];
+        if (has_plugin(&chosen, instance->stage->plugin))
+            instance->muted = false;
+        else if (!host->analysis_chosen)
+            instance->muted = may_mute(host->pipeline, instance->stage->plugin);
+    }
+    host->analysis_chosen = true;
+    ms_pipeline_free(&chosen);
+}
+
 /* All ranks of a job may ask, and the first one wins. */
 static ms_refusal choose_output(struct ms_host *host, ms_process *process, const char *parent)
 {
@@ -104,6 +140,8 @@ ms_refusal ms_configure(struct ms_host *host, ms_process *process, const char *l
         refusal = add_stages(host->pipeline, &wish);
     if (!refusal)
         *ms_process_settings(process) = wish.settings;
+    if (!refusal && wish.values[ANALYSIS])
+        choose_analyzers(host, wish.values[ANALYSIS]);
     open_new_stages(host);
     free(text);
     return refusal;

@@ -14,6 +14,8 @@ static char *copy_text(const char *text)
 
 void ms_report(ms_instance *self, const ms_finding *finding)
 {
+    if (self->muted)
+        return;
     struct ms_host *host = self->host;
     ms_finding *copy = ms_alloc(1, sizeof *copy + finding->detail_count * sizeof(ms_detail));
     ms_detail *details = (ms_detail *)(copy + 1);
@@ -64,6 +66,8 @@ void ms_remark_add(struct ms_host *host, const ms_name *topic, const char *text,
 
 void ms_notice(ms_instance *self, ms_process *process, const char *topic, const char *format, ...)
 {
+    if (self->muted)
+        return;
     va_list arguments;
     va_start(arguments, format);
     char *text = ms_vformat(format, arguments);

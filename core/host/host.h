@@ -19,6 +19,7 @@ struct ms_instance {
     struct ms_seat seat;
     bool failed;
     bool crashed;  /* or hung: none of its code runs again */
+    bool muted;    /* an analyzer that the program's choice left out: it reports nothing */
     bool attached; /* a source whose probe found something to trace */
 };
 
@@ -50,7 +51,8 @@ struct ms_host {
     size_t instance_count;
     size_t instance_capacity;
     struct ms_folder folder;
-    bool output_chosen; /* by the program */
+    bool analysis_chosen;       /* by the program */
+    bool output_chosen;         /* by the program */
     char **program_environment; /* NAME=VALUE */
     size_t variable_count;
     size_t variable_capacity;

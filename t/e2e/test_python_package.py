@@ -236,3 +236,30 @@ def test_the_database_opens_after_stop_and_a_reader_costs_no_row(memscope, tmp_p
     db = sqlite3.connect(run.file("*.db"))
     rows = db.execute("""SELECT Event FROM memscope_dump WHERE Attr LIKE '%"size":"7000002"%'""")
     assert rows.fetchall() == [("MALLOC",), ("LIVE",)]
+
+
+@pytest.mark.parametrize(
+    "flags, calls, reporting",
+    [
+        ([], ["decompose"], {"decompose"}),
+        ([], ["none"], set()),
+        ([], ["none", "leaks", "decompose"], {"leak", "decompose"}),
+        (["--fail-on=leak"], ["none"], {"leak"}),
+    ],
+)
+def test_analysis_chooses_who_reports(memscope, tmp_path, flags, calls, reporting):
+    script = write_script(
+        tmp_path,
+        MALLOC
+        + """
+        for analysis in sys.argv[1:]:
+            memscope.config(analysis=analysis)
+        memscope.start()
+        for _ in range(10):
+            libc.malloc(1 << 20)
+            memscope.step()
+        """,
+    )
+    job = "--", sys.executable, script, *calls
+    run = memscope("-c", "heap", *flags, *job, status=23 if flags else 0)
+    assert {finding["analyzer"] for finding in run.summary["findings"]} == reporting
