@@ -3,9 +3,20 @@
 #include "capture/collector.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+
+/* The Python package runs it for its offline checks, and keeps it out of the capture. */
+static bool is_memscope(const char *program)
+{
+    struct stat own, other;
+    return stat("/proc/self/exe", &own) == 0 && stat(program, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
 
 static void name_untraced(struct ms_collector *collector, const ms_name *program)
 {
+    if (is_memscope(program->text))
+        return;
     ms_notice(&collector->host->core, NULL, "untraced",
               "'%s' was not traced: it is static or setuid, or lost memscope's environment",
               program->text);

@@ -210,6 +210,7 @@ def test_a_program_can_analyze_its_own_recording_after_stop(memscope, tmp_path):
     rates, refusal = run.stdout.split("\n", 1)
     assert str(1 << 20) in rates.split() and "job.py" in refusal
     assert len(run.summary["processes"]) == 1
+    assert "untraced" not in [notice["topic"] for notice in run.summary["notices"]]
 
 
 def test_the_database_opens_after_stop_and_a_reader_costs_no_row(memscope, tmp_path):
