@@ -62,6 +62,15 @@ def test_more_processes_join_at_once_than_the_collector_has_descriptors(memscope
     assert tallies(run) == [(5, 5)] * 300
 
 
+def test_children_inherit_the_state_of_a_deferred_capture(memscope, tmp_path):
+    pipeline = tallied(tmp_path, sinks=["csv"])
+    run = memscope("--collect-mode=deferred", *pipeline, FORKING, "deferred")
+    children = [str(finding["pid"]) for finding in run.findings("tally")]
+    assert len(children) == 12
+    shown = [row for row in run.rows if row["Event"] == "MALLOC" and "size:777," in row["Attr"]]
+    assert sorted(row["Process Id"] for row in shown) == sorted(children[4:8] * 5)
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

@@ -2,6 +2,8 @@
 /* Every way to start a process, while another thread allocates. Each child keeps 5 blocks. */
 #include "scenario.h"
 
+#include <memscope/annotate.h>
+
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
@@ -240,8 +242,25 @@ static void crowd(char **arguments UNUSED)
         continue;
 }
 
+static void start_children(void)
+{
+    await_child(by_fork());
+    await_child(by_vfork());
+    await_child(by_spawn());
+    await_child(by_exec_after_a_failure());
+}
+
+static void deferred(char **arguments UNUSED)
+{
+    start_children();
+    memscope_start();
+    start_children();
+    memscope_stop();
+    start_children();
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(crowd),
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(deferred), SCENARIO(crowd),
               SCENARIO(shared_memory_orphan), SCENARIO(late_rank), SCENARIO(renamed_thread),
               SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
               SCENARIO(worker_that_vforks))
