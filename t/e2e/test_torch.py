@@ -53,12 +53,15 @@ def test_a_bounded_history_with_workers_and_accesses_is_clean_and_unchanged(mems
     assert_no_fault(run)
 
 
-def test_torchrun_pins_a_leak_to_its_rank(memscope):
+def test_torchrun_is_unchanged_and_pins_a_leak_to_its_rank(memscope, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
     launch += "--nproc-per-node=4", TRAIN
     run = memscope("--", torch_python(), *launch, env={"GLOO_SOCKET_IFNAME": "lo"})
     ranks = {p["rank"]: p for p in run.summary["processes"] if p["steps"] == 12}
     assert sorted(ranks) == [0, 1, 2, 3]
+    digests = [re.findall("[0-9a-f]{64}", text) for text in (run.stdout, bare(*launch))]
+    assert len(digests[0]) == 4 and digests[0] == digests[1]
     (leak,) = run.findings("leak")
     assert (leak["pid"], leak["details"]["bytes_per_step"]) == (ranks[2]["pid"], LEAK_BYTES)
     assert_no_fault(run)
