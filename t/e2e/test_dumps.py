@@ -382,3 +382,11 @@ def test_our_own_dump_cut_between_two_rows_is_incomplete(memscope, tmp_path):
     run = memscope("replay", "cut.csv", status=125)
     assert "cut.csv is cut" in notices(run) and not run.summary["capture"]["complete"]
     assert [pool["live_bytes"] for pool in run.summary["pools"]] == [5]
+
+
+def test_a_pool_with_spaces_around_its_name_stays_one_pool(memscope, tmp_path):
+    script = Script()
+    script.pool_size(size=64, pool=" mine ")
+    script.alloc(16, 5, pool=" mine ")
+    run = memscope("replay", script.run(memscope, tmp_path, sinks=["csv"]).folder)
+    assert [(pool["pool"], pool["live_bytes"]) for pool in run.summary["pools"]] == [("mine", 5)]

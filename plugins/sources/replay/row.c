@@ -260,7 +260,7 @@ static void finish(struct draft *draft)
         read_stack(draft);
         break;
     case MS_POOL_SIZE:
-        row->allocator = draft_allocator(draft, name);
+        row->allocator = draft_allocator(draft, cell_trim(name)); /* as on a block's row */
         /* fall through */
     case MS_DEVICE_MEMORY:
     case MS_RESIDENT:
