@@ -31,6 +31,11 @@ _OVERWRITING = frozenset(
     """copy_ fill_ zero_ uniform_ normal_ bernoulli_ random_ exponential_ cauchy_ geometric_
     log_normal_ _foreach_copy_ _foreach_zero_""".split()
 )
+# In training these update their running statistics.
+_NORMALIZING = frozenset(
+    """native_batch_norm cudnn_batch_norm miopen_batch_norm batch_norm_update_stats
+    batch_norm_gather_stats batch_norm_gather_stats_with_counts""".split()
+)
 
 _described: set[str] = set()
 _observing = False
@@ -56,6 +61,11 @@ def _uses(schema: Any) -> tuple[str, str]:
         arguments[0] = NONE
     elif name in _OVERWRITING:
         arguments[0] = WRITE
+    elif name in _NORMALIZING:
+        arguments = [
+            UPDATE if a.name in ("running_mean", "running_var") else use
+            for use, a in zip(arguments, schema.arguments)
+        ]
     elif space == "c10d" and name.endswith("_"):  # collectives declare nothing
         arguments[0] = UPDATE
     results = [NONE if result.alias_info and not any(outs) else WRITE for result in schema.returns]

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from harness import BUILD
-from pythons import SCRIPTS, line_of, torch_python
+from pythons import SCRIPTS, line_of, torch_python, write_script
 
 CORRUPT = SCRIPTS / "corrupt.py"
 
@@ -69,3 +69,20 @@ def test_a_declared_atb_output_may_change_and_the_copies_are_not_accesses(memsco
         "Layer",
         "DemoOperation",
     }
+
+
+def test_batch_norm_may_update_its_statistics(memscope, tmp_path):
+    """Its schema does not say that it does."""
+    script = write_script(
+        tmp_path,
+        """
+        import memscope, torch
+        norm = torch.nn.BatchNorm1d(3)
+        memscope.watcher.watch(norm.running_mean, name="mean")
+        memscope.watcher.watch(norm.running_var, name="variance")
+        norm(torch.randn(4, 3))
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    assert "native_batch_norm" in run.file("watch_checksums.csv").read_text()
+    assert not run.findings("changed")
