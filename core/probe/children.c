@@ -9,11 +9,13 @@
 MS_PROBE_RESOLVER
 
 static __typeof__(wait4) *real_wait4;
+static __typeof__(waitpid) *real_waitpid;
 static __typeof__(waitid) *real_waitid;
 
 /* Early, because a SIGCHLD handler is no place for dlsym. */
 __attribute__((constructor)) static void find_real_functions(void)
 {
+    real_waitpid = MS_PROBE_RESOLVE("waitpid", NULL);
     real_wait4 = MS_PROBE_RESOLVE("wait4", NULL);
     real_waitid = MS_PROBE_RESOLVE("waitid", NULL);
 }
@@ -38,7 +40,9 @@ HOOK pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
         find_real_functions();
     int own_status;
     status = status ? status : &own_status;
-    pid_t child = real_wait4(pid, status, options, usage);
+    /* In older releases of glibc a thread cannot be cancelled in wait4, as it can in waitpid. */
+    pid_t child =
+        usage ? real_wait4(pid, status, options, usage) : real_waitpid(pid, status, options);
     if (child > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
         report_child(child, *status);
     return child;

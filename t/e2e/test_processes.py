@@ -71,6 +71,10 @@ def test_children_inherit_the_state_of_a_deferred_capture(memscope, tmp_path):
     assert sorted(row["Process Id"] for row in shown) == sorted(children[4:8] * 5)
 
 
+def test_a_thread_that_waits_for_a_child_can_be_cancelled(memscope, tmp_path):
+    assert memscope(*tallied(tmp_path), FORKING, "cancelled_wait").stdout == "done\n"
+
+
 def test_a_daemon_is_not_waited_for_and_runs_on(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), FORKING, "daemonizing", "go", "survived")
     assert tallies(run) == [(5, 5)]

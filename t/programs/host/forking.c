@@ -259,8 +259,26 @@ static void deferred(char **arguments UNUSED)
     start_children();
 }
 
+static void *wait_for_any(void *unused UNUSED)
+{
+    wait(NULL);
+    return NULL;
+}
+
+static void cancelled_wait(char **arguments UNUSED)
+{
+    pid_t pid = fork();
+    if (!pid)
+        _exit((int)sleep(30));
+    void *result;
+    pthread_t thread = start_thread(wait_for_any, NULL);
+    REQUIRE(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0);
+    REQUIRE(result == PTHREAD_CANCELED && kill(pid, SIGKILL) == 0 && wait(NULL) == pid);
+}
+
 SCENARIO_MAIN(SCENARIO(child), SCENARIO(each_way), SCENARIO(raw_clone), SCENARIO(daemonizing),
-              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(deferred), SCENARIO(crowd),
-              SCENARIO(shared_memory_orphan), SCENARIO(late_rank), SCENARIO(renamed_thread),
+              SCENARIO(killed_child), SCENARIO(other_user), SCENARIO(cancelled_wait),
+              SCENARIO(deferred), SCENARIO(crowd), SCENARIO(shared_memory_orphan),
+              SCENARIO(late_rank), SCENARIO(renamed_thread),
               SCENARIO(child_that_frees_its_inheritance), SCENARIO(child_short_of_descriptors),
               SCENARIO(worker_that_vforks))
