@@ -244,6 +244,11 @@ static void add_other_pools(const struct ms_figures *figures, json_t *entries)
             continue;
         listed[count++] = pool;
         ms_append(&list, ", ", "%s %s", pool->allocator->name->text, MS_BYTES(pool->peak_bytes));
+        if (pool->device != MS_CPU &&
+            MS_DEVICE_TYPE(pool->device) == MS_DEVICE_TYPE(listed[0]->device) &&
+            pool->allocator->level == MS_LEVEL_SYSTEM &&
+            listed[0]->allocator->level == MS_LEVEL_POOL)
+            ms_append(&list, " ", "(%s lies in it)", listed[0]->allocator->name->text);
     }
     if (list)
         ms_entry_add(entries, "info", ms_format("Peaks of other pools: %s.", list));
@@ -313,6 +318,12 @@ static bool is_saving(const ms_finding *finding)
     return finding->severity > MS_INFO && ms_detail_count(finding, "peak_saving_bytes");
 }
 
+static bool is_worth_fixing(const ms_finding *finding)
+{
+    uint64_t peak = finding->pool ? finding->pool->peak_bytes : 0;
+    return is_saving(finding) && ms_detail_count(finding, "peak_saving_bytes") >= peak / 100;
+}
+
 /* No more can come off the peak than the leak's line held then. */
 static void add_leak_fix(struct ms_figures *figures, json_t *entries, size_t at)
 {
@@ -353,7 +364,7 @@ static void sort_by_saving(json_t *entries)
 
 static void answer_fixes(struct ms_figures *figures, json_t *entries)
 {
-    add_groups(figures, entries, is_saving, MAX_FINDINGS);
+    add_groups(figures, entries, is_worth_fixing, MAX_FINDINGS);
     for (size_t at = 0; at < json_array_size(entries); at++) {
         json_t *entry = json_array_get(entries, at);
         const ms_finding *finding = finding_of(figures, entry);
@@ -370,7 +381,8 @@ static void answer_fixes(struct ms_figures *figures, json_t *entries)
     sort_by_saving(entries);
     if (figures->traced && !ms_notices_add(figures, entries, "inefficiency") &&
         !json_array_size(entries))
-        ms_entry_add(entries, "unknown", ms_format("No analyzer found one."));
+        ms_entry_add(entries, "unknown",
+                     ms_format("No analyzer found a fix worth 1%% of the peak."));
 }
 
 /* ---- The whole ---- */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_PEAKS 256
+#define MAX_PEAK_BYTES (1 << 20) /* of JSON */
 #define MAX_CALL_TREES 16
 #define MAX_LINES 12
 #define MAX_DEVICES 64
@@ -135,10 +136,11 @@ json_t *ms_peaks_json(struct ms_figures *figures)
     for (size_t at = 0; at < figures->pool_count; at++)
         choose(&choice, figures->pools[at], false);
     json_t *list = json_array();
-    for (size_t at = 0; at < choice.count; at++) {
-        ms_progress(&figures->host->core, "summing up peaks", at, choice.count);
-        json_array_append_new(list,
-                              peak_json(&figures->tally, choice.pools[at], at < MAX_CALL_TREES));
+    for (size_t at = 0, size = 0; at < choice.count && size < MAX_PEAK_BYTES; at++) {
+        bool with_calls = at < MAX_CALL_TREES && size < MAX_PEAK_BYTES / 2;
+        json_t *peak = peak_json(&figures->tally, choice.pools[at], with_calls);
+        size += json_dumpb(peak, NULL, 0, JSON_COMPACT);
+        json_array_append_new(list, peak);
     }
     return list;
 }

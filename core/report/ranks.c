@@ -109,7 +109,7 @@ static json_t *odd_json(const struct comparison *c)
                      ms_json_count(c->columns[0].bytes));
 }
 
-static json_t *comparison_json(ms_instance *core, struct comparison *c)
+static json_t *comparison_json(struct comparison *c)
 {
     c->median = c->pools[c->count / 2];
     c->odd = furthest_from_median(c);
@@ -119,7 +119,6 @@ static json_t *comparison_json(ms_instance *core, struct comparison *c)
         json_array_append_new(sites, ms_json_text(ms_line_text(&c->columns[at])));
     json_t *rows = json_array();
     for (size_t at = 0; at < c->count; at++) {
-        ms_progress(core, "comparing ranks", at, c->count);
         if (at < MAX_ROWS || c->pools[at] == c->odd)
             json_array_append_new(rows, row_json(c, c->pools[at]));
     }
@@ -140,7 +139,7 @@ static void compare(struct ms_figures *figures, const ms_pool *like, json_t *lis
         gather(figures, like, &c);
     }
     if (c.count >= 2)
-        json_array_append_new(list, comparison_json(&figures->host->core, &c));
+        json_array_append_new(list, comparison_json(&c));
     figures->odd_pool = figures->odd_pool ?: c.odd;
     free(c.pools);
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define JSON_STYLE (JSON_INDENT(1) | JSON_REAL_PRECISION(12))
-#define BRIEF_FINDING_BYTES (3 << 19)
+#define BRIEF_FINDING_BYTES (1 << 20)
 
 /* Many findings share a stack, and many stacks a frame. */
 struct stack_texts {
@@ -168,7 +168,7 @@ static json_t *build(struct ms_host *host)
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
             json_array_append_new(pools, pool_json(pool));
     }
-    struct ms_figures figures = {host};
+    struct ms_figures figures = {host, .tally.core = &host->core};
     json_t *findings = findings_json(&figures);
     json_t *summary =
         json_pack("{s{so so sb} so so so so so}", "capture", "events",

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #define MAX_CALLS 800
-#define NARROWEST_CALL 1000 /* as a fraction of the whole: about a pixel of a flame graph */
+#define NARROWEST_CALL 1000       /* as a fraction of the whole: about a pixel of a flame graph */
+#define MAX_CALL_TEXT (128 << 10) /* bytes in all: a C++ name may take kilobytes */
+#define SITES_PER_BEAT 65536
 #define NO_CALLER UINT32_MAX
 
 struct ms_path {
@@ -25,6 +27,7 @@ void ms_tally_clear(struct ms_tally *tally)
     for (size_t at = 0; at < tally->call_count; at++)
         *place_of(tally, tally->calls[at].stack) = 0;
     tally->call_count = tally->line_count = tally->bytes = 0;
+    tally->pool = NULL;
 }
 
 void ms_tally_free(struct ms_tally *tally)
@@ -106,9 +109,15 @@ static int largest_line_first(const void *left, const void *right)
 
 void ms_tally_peak(struct ms_tally *tally, const ms_pool *pool)
 {
+    if (tally->pool == pool)
+        return;
     ms_tally_clear(tally);
+    tally->pool = pool;
     ms_map places = {0};
+    size_t visited = 0;
     for (const ms_site *site = pool->sites; site; site = site->next) {
+        if (visited++ % SITES_PER_BEAT == 0)
+            ms_progress(tally->core, "summing up peaks", 0, 0);
         uint64_t bytes = ms_site_peak_bytes(site);
         if (!bytes)
             continue;
@@ -136,6 +145,13 @@ static uint32_t shared_frames(const ms_stack *a, const ms_stack *b)
     return a || b ? count : UINT32_MAX;
 }
 
+static void set_wrapper(struct ms_tally *tally, const ms_frame *wrapper, uint32_t depth)
+{
+    tally->wrapper = wrapper;
+    tally->wrapper_depth = depth;
+    tally->pool = NULL;
+}
+
 void ms_tally_find_wrapper(struct ms_tally *tally, const ms_pool *pool)
 {
     ms_tally_peak(tally, pool);
@@ -152,12 +168,11 @@ void ms_tally_find_wrapper(struct ms_tally *tally, const ms_pool *pool)
     }
     if (depth == UINT32_MAX)
         return;
-    tally->wrapper = lead;
-    tally->wrapper_depth = depth;
+    set_wrapper(tally, lead, depth);
     /* Paths that differ only within libraries are one line to the user. */
     ms_tally_peak(tally, pool);
     if (tally->line_count == line_count)
-        tally->wrapper = NULL;
+        set_wrapper(tally, NULL, 0);
 }
 
 uint64_t ms_tally_bytes(const struct ms_tally *tally, uint64_t key)
@@ -201,18 +216,19 @@ json_t *ms_tally_calls_json(struct ms_tally *tally)
     }
     qsort(heavy, count, sizeof(void *), heaviest_call_first);
     json_t *list = json_array();
-    for (uint32_t at = 0; at < count && at < MAX_CALLS; at++) {
+    for (size_t at = 0, text = 0; at < count && at < MAX_CALLS && text < MAX_CALL_TEXT; at++) {
         struct ms_path *call = heavy[at];
-        const ms_frame *frame = call->stack->frame;
-        call->listed_at = at;
+        json_t *frame = ms_json_text(ms_frame_text(call->stack->frame));
+        text += json_string_length(frame);
+        call->listed_at = (uint32_t)at;
         json_t *caller = call->caller == NO_CALLER
                              ? json_null()
                              : json_integer(tally->calls[call->caller].listed_at);
-        json_array_append_new(list, json_pack("{so so so sb}", "frame",
-                                              ms_json_text(ms_frame_text(frame)), "bytes",
+        json_array_append_new(list, json_pack("{so so so sb}", "frame", frame, "bytes",
                                               ms_json_count(call->bytes), "caller", caller, "own",
-                                              !(frame->flags & MS_FRAME_LIBRARY)));
+                                              !(call->stack->frame->flags & MS_FRAME_LIBRARY)));
     }
     free(heavy);
+    tally->pool = NULL;
     return list;
 }

@@ -5,6 +5,8 @@
 
 #include "util/util.h"
 
+#include <memscope/plugin.h>
+
 #include <jansson.h>
 
 /* All the sites that a user would call by one name. */
@@ -17,6 +19,8 @@ struct ms_line {
 };
 
 struct ms_tally {
+    ms_instance *core;
+    const ms_pool *pool;   /* whose peak it holds now, or NULL */
     struct ms_path *calls; /* callers before callees */
     size_t call_count;
     size_t call_capacity;

@@ -206,3 +206,12 @@ def test_thousands_of_processes_make_a_small_page(job, show):
     page = show(run)
     assert page.texts("#chart text.peak") == ["peak 2.9 MiB"]
     assert "only in summary.json" in page.one("#finding-count").text
+
+
+def test_long_cxx_names_make_a_small_page(job):
+    script = Script()
+    for rank in range(20):
+        for site in range(150):
+            names = [f"at::f{site}_{depth}{'<c10::Tensor, ' * 100} a.cc:1" for depth in range(3)]
+            script.alloc(site + 1 << 20, 4096, pid=rank + 1, rank=rank, stack=names)
+    assert job(script).file("report.html").stat().st_size < 5 * MIB

@@ -157,6 +157,7 @@ def test_every_byte_of_the_peak_is_placed_once(memscope, tmp_path, seed):
 def test_fixes_are_ranked_by_what_they_take_off_the_peak(memscope, tmp_path):
     script = training()
     script.alloc(9 << 32, 50 * MIB, pool="PTA", stack=["spare train.py:7", MAIN])
+    script.alloc(8 << 32, 8, pool="PTA", stack=["crumb train.py:6", MAIN])
     for address in [1 << 32, *((4 << 32) + step * MIB for step in range(1, 13))]:
         script.op_begin(name="aten.mm", category="ATEN")
         script.access(address, 4, name="aten.mm", category="ATEN", flags=["read"])
@@ -164,6 +165,7 @@ def test_fixes_are_ranked_by_what_they_take_off_the_peak(memscope, tmp_path):
     fixes = answers(script.run(memscope, tmp_path, ANALYZERS))["fixes"]
     savings = [fix["peak_saving_bytes"] for fix in fixes]
     assert len(savings) > 1 and savings == sorted(savings, reverse=True)
+    assert min(savings) > MIB
     assert ("keep (train.py:8)", 12 * MIB) in [(f["lead"], f["peak_saving_bytes"]) for f in fixes]
 
 

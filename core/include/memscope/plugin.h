@@ -176,7 +176,7 @@ MS_API bool ms_is_live(ms_instance *self);
 MS_API const char *ms_summary(ms_instance *self);
 /*
  * Its `report` alone, which stays small however large the run. Each of its `groups` is filled in
- * with its finding; they end after 1.5 MiB, and `group_count` says how many there were.
+ * with its finding; they end after 1 MiB, and `group_count` says how many there were.
  */
 MS_API const char *ms_summary_brief(ms_instance *self);
 

@@ -42,12 +42,20 @@ const processText = (item) =>
 const sameDevice = (a, b) => a.process === b.process && (a.device ?? "") === (b.device ?? "");
 const samePool = (a, b) => sameDevice(a, b) && a.pool === b.pool;
 
+const withAmountsWhole = (text) =>
+  text.split(/(\d[\d.]* (?:[KMGT]iB|B|s|min|h)\b)/).map((part, at) =>
+    at % 2 ? el("span", { class: "amount" }, part) : part);
+
 // A sentence in which the user's frame stands out.
 function withLead(text, lead) {
   const at = lead ? text.indexOf(lead) : -1;
-  if (at < 0) return [text];
-  return [text.slice(0, at), el("code", {}, lead), text.slice(at + lead.length)];
+  if (at < 0) return withAmountsWhole(text);
+  const [before, after] = [text.slice(0, at), text.slice(at + lead.length)];
+  return [withAmountsWhole(before), el("code", {}, lead), withAmountsWhole(after)];
 }
+
+const stackView = (stack, lead) =>
+  el("ol", { class: "stack" }, stack.map((frame) => el("li", { class: frame === lead ? "lead" : null }, frame)));
 
 const meter = (part, whole) =>
   el("span", { class: "meter" }, el("span", { style: { width: widthOf(part, whole) } }));

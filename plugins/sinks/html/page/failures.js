@@ -52,9 +52,11 @@ function holdersView(title, list, field) {
   const holders = listOf(list).filter((holder) => holder[field]);
   const whole = holders.reduce((sum, holder) => sum + holder[field], 0);
   return holders.length && el("div", {}, el("h3", {}, title),
-    holders.slice(0, HOLDERS_IN_VIEW).map((holder) =>
-      shareRow(holder.holder ?? `blocks ${holder.site}`.replace(/^blocks at /, ""), holder[field],
-        percentOf(holder[field], whole))));
+    holders.slice(0, HOLDERS_IN_VIEW).map((holder) => {
+      const name = holder.holder ?? `blocks ${holder.site}`.replace(/^blocks at /, "");
+      const row = (element) => shareRow(name, holder[field], percentOf(holder[field], whole), { element });
+      return holder.stack?.length ? el("details", {}, row("summary"), stackView(holder.stack, name)) : row("div");
+    }));
 }
 
 function failureView(finding) {

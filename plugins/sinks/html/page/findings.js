@@ -29,8 +29,7 @@ function findingBody(finding) {
   };
   const rows = [...Object.entries(facts).filter(([, value]) => value), ...Object.entries(finding.details)];
   return [
-    el("ol", { class: "stack" },
-      finding.stack.map((frame) => el("li", { class: frame === finding.lead ? "lead" : null }, frame))),
+    stackView(finding.stack, finding.lead),
     el("dl", {}, rows.map(([name, value]) => [el("dt", {}, name), el("dd", {}, detailView(name, value))])),
   ];
 }

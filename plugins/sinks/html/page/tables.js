@@ -65,7 +65,7 @@ function comparisonView(comparison, choose) {
     el("div", { class: "scroll" }, el("table", {},
       el("thead", {}, el("tr", {},
         head(comparison.unit, ""), head("peak"), el("td"), head("from median"),
-        comparison.sites.map((site) => head(site, "number site")), head("at the end"), head("steps"))),
+        comparison.sites.map((site) => head(el("span", { title: site }, site), "number site")), head("at the end"), head("steps"))),
       el("tbody", {}, rows.map((row) => rankRow(comparison, row, comparison.rows[0].peak_bytes, choose))))),
   ];
 }
