@@ -111,6 +111,7 @@ void ms_probe_alloc(ms_probe_pool *pool, ms_device device, uint64_t address, uin
 
 void ms_probe_free(ms_probe_pool *pool, uint64_t address)
 {
+    notice_python_shutdown();
     ms_key pool_key = key_of(pool);
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))
@@ -127,6 +128,7 @@ void ms_probe_free(ms_probe_pool *pool, uint64_t address)
 
 void ms_probe_free_begin(ms_probe_pool *pool, uint64_t address, uint64_t span)
 {
+    notice_python_shutdown();
     ms_key pool_key = key_of(pool);
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))

@@ -6,6 +6,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/deepbind.c \
 	core/probe/emit.c \
 	core/probe/exec.c \
+	core/probe/python_exit.c \
 	core/probe/python_path.c \
 	core/probe/resolve.c \
 	core/probe/runtime.h \

@@ -88,6 +88,19 @@ void ms_session_review_rank(void);
 /* Zeroed private pages, or NULL. */
 void *ms_map_pages(size_t size);
 
+/* ---- python_exit.c ---- */
+
+/* NULL unless this is a Python whose shutdown is yet to be reported. */
+extern INTERNAL int (*_Atomic ms_python_finalizing)(void);
+void ms_python_report_shutdown(void);
+
+static inline void notice_python_shutdown(void)
+{
+    int (*finalizing)(void) = atomic_load_explicit(&ms_python_finalizing, memory_order_relaxed);
+    if (unlikely(finalizing) && finalizing())
+        ms_python_report_shutdown();
+}
+
 /* ---- window.c ---- */
 
 void ms_window_update(void);

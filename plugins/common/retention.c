@@ -237,6 +237,7 @@ void retention_end(struct retention *retention, const ms_event *event)
     /* A program that only loads and then falls silent is computing, not idling. */
     if (!timeline->stepped && timeline->last_time && frees < allocations / 4) {
         timeline->clock += event->time - timeline->last_time;
+        timeline->last_time = event->time;
         end_slices(retention, timeline, event->time);
     }
 }

@@ -1,5 +1,7 @@
 """The default pipeline on the simulated Ascend stack: its verdicts, live and replayed."""
 
+import sys
+
 import pytest
 from harness import BUILD
 from workload import MIB
@@ -54,3 +56,25 @@ def test_copies_are_accesses(memscope):
     run = verdicts(memscope, script, "--events=alloc,free,access")
     (early,) = run.findings("early_allocation")
     assert early["details"]["peak_saving_bytes"] == 8 * MIB
+
+
+SERVER = """
+import time
+kept = []
+for request in range(400):
+    kept.append(bytes(20000))
+    bytearray(100000)
+    time.sleep(0.002)
+"""
+
+
+@pytest.mark.parametrize(("ending", "kind"), [("", "leak"), ("kept.clear()", "growth")])
+def test_pythons_shutdown_does_not_mend_a_leak(memscope, tmp_path, ending, kind):
+    (tmp_path / "server.py").write_text(SERVER + ending)
+    live = memscope("-c", "heap", "--", sys.executable, "server.py")
+    for run in live, memscope("replay", live.file("trace.pb.zst")):
+        found = [f for f in run.summary["findings"] if f["analyzer"] == "leak"]
+        (kept,) = [f for f in found if "server.py:5)" in f["message"] and f["blocks"] > 300]
+        assert kept["kind"] == kind
+        assert kept["bytes"] == pytest.approx(400 * 20000, rel=0.02)
+        assert bool(run.findings("leak")) == (kind == "leak")

@@ -76,6 +76,10 @@ enum ms_event_flag {
     MS_EVENT_AWAITED = 1 << 9,
 };
 
+/* Names of MS_SYSTEM events that analyzers act on. */
+#define MS_PYTHON_SHUTDOWN "PYTHON_SHUTDOWN" /* what is freed from here on, the interpreter frees  \
+                                              */
+
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,
     MS_ENDING_EXIT = 1,    /* status is the exit status */

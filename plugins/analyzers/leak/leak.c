@@ -51,6 +51,7 @@ static void open_leak(ms_instance *self, void *state)
     ms_subscribe(self, RETENTION_KINDS, on_progress);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
     ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);
+    ms_subscribe(self, MS_KIND(MS_SYSTEM), leak_on_system);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
     if (leak->marks.count)
         ms_subscribe(self, MS_KIND(MS_MARK), leak_on_mark);
@@ -72,8 +73,10 @@ static void finish_leak(ms_instance *self, void *state)
 static void close_leak(ms_instance *self, void *state)
 {
     struct leak *leak = state;
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
+    for (const ms_process *process = ms_processes(self); process; process = process->next) {
         free(leak_process(leak, process)->unexplained);
+        free(leak_process(leak, process)->at_shutdown.list.items);
+    }
     retention_close(&leak->retention, self);
     ms_map_free(&leak->capacities, free);
     ms_table_free(&leak->processes);

@@ -27,6 +27,7 @@ struct leak_process {
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
     unsigned marks_met;
+    struct verdicts at_shutdown; /* the leaks of all pools, before Python freed its globals */
 };
 
 static inline struct leak_process *leak_process(struct leak *leak, const ms_process *process)
@@ -36,6 +37,7 @@ static inline struct leak_process *leak_process(struct leak *leak, const ms_proc
 
 /* report.c */
 bool leak_is_suppressed(const struct leak *leak, const ms_stack *stack);
+void leak_on_system(ms_instance *self, void *state, const ms_event *event);
 void leak_report_process(ms_instance *self, struct leak *leak, ms_process *process);
 
 /* marks.c */

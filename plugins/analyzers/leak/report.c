@@ -194,9 +194,50 @@ static void report_kind(struct report *report, const struct verdicts *verdicts,
                        ms_format("at %" PRIu32 " other site%s", rest.sites, plural(rest.sites)));
 }
 
+/* What only the interpreter's shutdown frees, the program has kept to its end. */
+void leak_on_system(ms_instance *self, void *state, const ms_event *event)
+{
+    struct leak *leak = state;
+    if (event->name != ms_intern(self, MS_PYTHON_SHUTDOWN) ||
+        timeline_of(&leak->retention, event->process)->stepped)
+        return;
+    retention_end(&leak->retention, event);
+    struct verdicts *kept = &leak_process(leak, event->process)->at_shutdown;
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next) {
+        struct verdicts verdicts = retention_judge(&leak->retention, pool);
+        for (size_t i = 0; i < verdicts.list.count; i++)
+            if (verdicts.list.items[i].kind == VERDICT_LEAK)
+                *ARRAY_PUSH(kept->list) = verdicts.list.items[i];
+        free(verdicts.list.items);
+        ms_progress(self, "judging leaks", 0, 0);
+    }
+}
+
+/* A leak that was found at the shutdown replaces what is said of its site at the end. */
+static struct verdicts final_verdicts(struct leak *leak, const ms_pool *pool)
+{
+    struct verdicts late = retention_judge(&leak->retention, pool);
+    const struct verdicts *early = &leak_process(leak, pool->process)->at_shutdown;
+    struct verdicts all = {.stepped = late.stepped, .too_short = late.too_short};
+    ms_map settled = {0};
+    for (size_t i = 0; i < early->list.count; i++)
+        if (early->list.items[i].site->pool == pool) {
+            *ARRAY_PUSH(all.list) = early->list.items[i];
+            ms_map_put(&settled, early->list.items[i].site->index, leak);
+        }
+    for (size_t i = 0; i < late.list.count; i++) {
+        const ms_site *site = late.list.items[i].site;
+        if (!site || !ms_map_get(&settled, site->index))
+            *ARRAY_PUSH(all.list) = late.list.items[i];
+    }
+    ms_map_free(&settled, NULL);
+    free(late.list.items);
+    return all;
+}
+
 static void report_pool(struct report *report, const ms_pool *pool)
 {
-    struct verdicts verdicts = retention_judge(&report->leak->retention, pool);
+    struct verdicts verdicts = final_verdicts(report->leak, pool);
     report->pool = pool;
     report->too_short |= verdicts.too_short;
     report->until_full = until_full(report, &verdicts);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Marks where a Python program has ended and its interpreter begins to free the globals. The frees
+ * ask for it, so that no code of ours has to run in the interpreter.
+ */
+#include "probe/runtime.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The first is the name since 3.13. Both only read a variable. */
+extern int Py_IsFinalizing(void) __attribute__((weak, visibility("default")));
+extern int _Py_IsFinalizing(void) /* NOLINT(bugprone-reserved-identifier) */
+    __attribute__((weak, visibility("default")));
+
+int (*_Atomic ms_python_finalizing)(void);
+
+/* An application that embeds Python may outlive it, or start it again. */
+__attribute__((constructor)) static void watch_python(void)
+{
+    if (!strncmp(program_invocation_short_name, "python", strlen("python")))
+        ms_python_finalizing = Py_IsFinalizing ?: _Py_IsFinalizing;
+}
+
+void ms_python_report_shutdown(void)
+{
+    if (atomic_exchange(&ms_python_finalizing, NULL))
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_SYSTEM,
+            .name = ms_probe_name(MS_PYTHON_SHUTDOWN, strlen(MS_PYTHON_SHUTDOWN))});
+}
