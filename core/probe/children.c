@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Tells the collector how a child ended, which only its parent learns. */
+/* Tells the collector how a child ended, which only its parent learns, and who killed it. */
 #include "probe/runtime.h"
 
 #include <dlfcn.h>
+#include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 MS_PROBE_RESOLVER
 
 static __typeof__(wait4) *real_wait4;
 static __typeof__(waitpid) *real_waitpid;
 static __typeof__(waitid) *real_waitid;
+static __typeof__(kill) *real_kill;
+static __typeof__(killpg) *real_killpg;
 
 /* Early, because a SIGCHLD handler is no place for dlsym. */
 __attribute__((constructor)) static void find_real_functions(void)
@@ -18,6 +23,8 @@ __attribute__((constructor)) static void find_real_functions(void)
     real_waitpid = MS_PROBE_RESOLVE("waitpid", NULL);
     real_wait4 = MS_PROBE_RESOLVE("wait4", NULL);
     real_waitid = MS_PROBE_RESOLVE("waitid", NULL);
+    real_kill = MS_PROBE_RESOLVE("kill", NULL);
+    real_killpg = MS_PROBE_RESOLVE("killpg", NULL);
 }
 
 static void report_child(pid_t pid, int status)
@@ -75,4 +82,29 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     else if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
         report_child(info->si_pid, W_EXITCODE(0, info->si_status));
     return result;
+}
+
+/* Before the signal, so that it is ordered before the end of its target. */
+static void report_signal(int64_t target, int number)
+{
+    if (!real_killpg)
+        find_real_functions();
+    target = target < 0 ? -target : target;
+    if (number == SIGKILL && target > 1 && target != getpid())
+        ms_probe_emit(
+            &(ms_probe_event){.kind = MS_SYSTEM,
+                              .id = (uint64_t)target,
+                              .name = ms_probe_name(MS_SENDS_SIGKILL, strlen(MS_SENDS_SIGKILL))});
+}
+
+HOOK int kill(pid_t pid, int number)
+{
+    report_signal(pid, number);
+    return real_kill(pid, number);
+}
+
+HOOK int killpg(pid_t group, int number)
+{
+    report_signal(group, number);
+    return real_killpg(group, number);
 }

@@ -26,6 +26,14 @@ static bool judge_peak(struct ms_host *host, const ms_pool *pool)
     return true;
 }
 
+static bool is_intended(const ms_finding *finding)
+{
+    for (size_t at = 0; at < finding->detail_count; at++)
+        if (!strcmp(finding->details[at].key, "intended"))
+            return finding->details[at].integer;
+    return false;
+}
+
 bool ms_gate_judge(struct ms_host *host)
 {
     bool fails = false;
@@ -35,6 +43,7 @@ bool ms_gate_judge(struct ms_host *host)
     ms_list kinds = host->pipeline->fail_on;
     for (size_t at = 0; at < host->finding_count; at++)
         for (size_t kind = 0; kind < kinds.count; kind++)
-            fails |= strcmp(host->findings[at]->kind, kinds.items[kind]) == 0;
+            fails |= strcmp(host->findings[at]->kind, kinds.items[kind]) == 0 &&
+                     !is_intended(host->findings[at]);
     return fails;
 }

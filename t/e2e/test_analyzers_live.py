@@ -78,3 +78,30 @@ def test_pythons_shutdown_does_not_mend_a_leak(memscope, tmp_path, ending, kind)
         assert kept["kind"] == kind
         assert kept["bytes"] == pytest.approx(400 * 20000, rel=0.02)
         assert bool(run.findings("leak")) == (kind == "leak")
+
+
+PARENT = """
+import os, signal, subprocess, sys
+program = "import os, sys; print(flush=True); sys.stdin.read(); os.kill(os.getpid(), 9)"
+helper = subprocess.Popen(
+    [sys.executable, "-S", "-c", program], stdin=-1, stdout=-1, start_new_session=True
+)
+helper.stdout.readline()
+{}
+helper.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "severity", "status"),
+    [
+        ("helper.kill()", "info", 0),
+        ("os.killpg(helper.pid, signal.SIGKILL)", "info", 0),
+        ("helper.stdin.close()", "problem", 23),
+    ],
+)
+def test_helper_that_the_job_kills_passes_the_gate(memscope, ending, severity, status):
+    job = ["--", sys.executable, "-S", "-c", PARENT.format(ending)]
+    live = memscope("-c", "heap", "--fail-on=oom", *job, status=status)
+    assert [oom["severity"] for oom in live.findings("oom")] == [severity]
+    memscope("replay", "--fail-on=oom", live.file("trace.pb.zst"), status=status)

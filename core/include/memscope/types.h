@@ -77,8 +77,10 @@ enum ms_event_flag {
 };
 
 /* Names of MS_SYSTEM events that analyzers act on. */
-#define MS_PYTHON_SHUTDOWN "PYTHON_SHUTDOWN" /* what is freed from here on, the interpreter frees  \
-                                              */
+#define MS_PYTHON_SHUTDOWN                                                                         \
+    "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
+                                          */
+#define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
 
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,

@@ -176,6 +176,9 @@ static char *describe_failure(const struct evidence *e)
         free(frame);
     } else if (request->thread || request->pool) {
         text = ms_format("A request failed on %s%s", ms_device_text(request->device).text, step);
+    } else if (request->killer) {
+        text = ms_format("The process was killed by process %" PRIu32 " of the job%s",
+                         request->killer, step);
     } else {
         uint64_t resident = request->process->resident_bytes;
         text = ms_format("The process was killed by SIGKILL%s%s%s%s, perhaps for want of memory",

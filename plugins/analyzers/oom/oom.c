@@ -172,9 +172,11 @@ static void report_failure(ms_instance *self, const struct failure *failure)
         else
             detail_json(&details, key, texts[details.count] = json_dumps(value, JSON_COMPACT));
     }
+    if (failure->request.killer)
+        detail_integer(&details, "intended", 1);
     report_with(self,
                 (ms_finding){.kind = "oom",
-                             .severity = MS_PROBLEM,
+                             .severity = failure->request.killer ? MS_INFO : MS_PROBLEM,
                              .message = failure->diagnosis.message,
                              .process = failure->request.process,
                              .pool = failure->diagnosis.pool,
@@ -188,11 +190,33 @@ static void report_failure(ms_instance *self, const struct failure *failure)
         free(texts[i]);
 }
 
+static uint32_t *killer_of(struct oom *oom, const ms_process *process)
+{
+    return MS_TABLE_AT(&oom->killers, process->index, uint32_t);
+}
+
+/* Descendants go with their group, or die of their parent's death. Parents come first. */
+static void on_system(ms_instance *self, void *state, const ms_event *event)
+{
+    if (event->name != ms_intern(self, MS_SENDS_SIGKILL) || !event->id)
+        return;
+    ms_map doomed = {0};
+    ms_map_put(&doomed, event->id, state);
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        if (!process->end_time && process->host == event->process->host &&
+            (process->pid == event->id || ms_map_get(&doomed, process->parent_pid))) {
+            ms_map_put(&doomed, process->pid, state);
+            *killer_of(state, process) = event->process->pid;
+        }
+    ms_map_free(&doomed, NULL);
+}
+
 static void report_killing(ms_instance *self, struct oom *oom, const ms_event *event)
 {
     const ms_process *process = event->process;
     struct failure failure = {
         {process, .device = MS_CPU, .time = event->time, .step = process->step}, .count = 1};
+    failure.request.killer = *killer_of(oom, process);
     uint64_t largest = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         if (device_footprint(process, pool->device) > largest) {
@@ -240,6 +264,7 @@ static void open_oom(ms_instance *self, void *state)
     ms_subscribe(self, RETENTION_KINDS, on_progress);
     ms_subscribe(self, MS_KIND(MS_OOM), on_oom);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
+    ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
@@ -253,6 +278,7 @@ static void close_oom(ms_instance *self, void *state)
     free(oom->pending.items);
     free(oom->confirmed.items);
     ms_map_free(&oom->capacities, free);
+    ms_table_free(&oom->killers);
     retention_close(&oom->retention, self);
 }
 

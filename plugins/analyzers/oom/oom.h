@@ -19,6 +19,7 @@ struct request {
     const ms_stack *stack;
     const ms_label *labels;
     const ms_name *call;
+    uint32_t killer; /* the pid, where the job itself sent the SIGKILL */
 };
 
 /* What was made of it, at the time. */
@@ -43,6 +44,7 @@ struct oom {
 
     struct retention retention;
     ms_map capacities;
+    ms_table killers;              /* uint32_t, by process */
     ARRAY(struct failure) pending; /* a retry may yet succeed */
     ARRAY(struct failure) confirmed;
 };
