@@ -112,6 +112,9 @@ static void judge_alone(struct trial *trial, struct suspect *suspect)
     if (suspect->trend.shape == TREND_RISING || !record->life || !record->history ||
         record->has_segments)
         return;
+    /* First touches are slow, so filling a ring takes most of a short run. */
+    if (!timeline->stepped && trial->verdicts.too_short && suspect->life > timeline->completed / 8)
+        return;
     struct trend trend =
         trend_of_history(record->history, timeline->shift, trial->rules, !timeline->stepped);
     if (trend.shape == TREND_RISING) {

@@ -477,3 +477,14 @@ def test_short_helper_process_is_not_worth_a_notice(judge):
     for _ in work.steps(8):
         work.drop(work.new(KIB, "job"))
     assert "too short" not in judge(work).stderr
+
+
+def test_ring_that_fills_slowly_in_a_short_run(judge):
+    work = Workload("HEAP", device="cpu")
+    ring = deque(work.new(KIB, "ring", time=work.time + 2000) for _ in range(512))
+    for _ in range(400):
+        work.drop(ring.popleft(), time=work.time + 100)
+        ring.append(work.new(KIB, "ring", time=work.time + 100))
+    run = judge(work)
+    assert [f["kind"] for f in run.summary["findings"]] == ["unfreed"]
+    assert "too short" in run.stderr
