@@ -7,6 +7,7 @@
 enum {
     MAX_LEVELS = 64,
     MIN_IRREGULAR_GAINS = 5, /* fewer at odd intervals are one-off events */
+    MIN_RECORDS = 9,         /* a buffer for the largest batch so far grows about log(n) times */
     MANY_GAINS = 24,
     MAX_STRAYS = 2,
 };
@@ -228,7 +229,8 @@ struct trend trend_of_history(const struct history *history, unsigned shift,
     /* Blocks are immune to varying sizes. Bytes decide only where the blocks stay as many. */
     struct ascent ascent;
     find_ascent(&ascent, levels, count, run, &rules, true);
-    if (ascent.count < 2 || ascent.height < ascent.base + 2)
+    bool in_bytes = ascent.count < 2 || ascent.height < ascent.base + 2;
+    if (in_bytes)
         find_ascent(&ascent, levels, count, run, &rules, false);
     /* Noise reaches new heights too, but falls about as far as it rises. */
     if (ascent.deepest_dip > (ascent.height - ascent.base) / 4)
@@ -237,5 +239,8 @@ struct trend trend_of_history(const struct history *history, unsigned shift,
         is_doubling(ascent.gains, ascent.count, history->peak_bytes, &rules))
         return measure(ascent.gains + ascent.count - 3, 3);
     rules.min_gains = most(rules.min_gains, MIN_IRREGULAR_GAINS);
-    return trend_of_gains(ascent.gains, ascent.count, rules);
+    struct trend trend = trend_of_gains(ascent.gains, ascent.count, rules);
+    if (trend.shape == TREND_RISING && in_bytes && !trend.regular && ascent.count < MIN_RECORDS)
+        return (struct trend){.shape = TREND_LEVELLED};
+    return trend;
 }

@@ -94,6 +94,19 @@ static void add_warm_gain(struct trial *trial, const struct suspect *suspect)
         }
 }
 
+/* Garbage is collected at odd intervals, so one that is longer than any before proves little. */
+static bool awaits_collection(const struct trial *trial, const struct suspect *suspect,
+                              const struct history *history)
+{
+    if (!history || !suspect->life || suspect->trend.span >= 3 * (suspect->life + 1))
+        return false;
+    for (size_t i = 0; i < history->count; i++)
+        if (!history->levels[i].bytes &&
+            history->levels[i].period >> trial->timeline->shift < suspect->trend.first)
+            return true;
+    return false;
+}
+
 static void judge_alone(struct trial *trial, struct suspect *suspect)
 {
     const struct timeline *timeline = trial->timeline;
@@ -109,6 +122,11 @@ static void judge_alone(struct trial *trial, struct suspect *suspect)
                                  suspect->site       ? 0
                                  : timeline->stepped ? 6
                                                      : 20);
+    if (suspect->trend.shape == TREND_RISING &&
+        awaits_collection(trial, suspect, record->history)) {
+        suspect->trend = (struct trend){.shape = TREND_LEVELLED};
+        return;
+    }
     if (suspect->trend.shape == TREND_RISING || !record->life || !record->history ||
         record->has_segments)
         return;

@@ -488,3 +488,24 @@ def test_ring_that_fills_slowly_in_a_short_run(judge):
     run = judge(work)
     assert [f["kind"] for f in run.summary["findings"]] == ["unfreed"]
     assert "too short" in run.stderr
+
+
+@pytest.mark.parametrize(("steps", "leaks"), [(12, False), (24, True)])
+def test_garbage_that_is_collected_at_odd_intervals(judge, steps, leaks):
+    work = Workload()
+    garbage = []
+    for step in work.steps(steps):
+        garbage.append(work.new(MIB, "garbage"))
+        while garbage and step in (2, 5):
+            work.drop(garbage.pop())
+    assert rates(judge(work)) == ({"garbage": MIB} if leaks else {})
+
+
+def test_high_water_buffer_in_a_short_run(judge):
+    work = Workload()
+    buffer = work.new(MIB, "workspace")
+    for step in work.steps(14):
+        if step in (3, 5, 8, 9, 12, 14):
+            work.drop(buffer)
+            buffer = work.new(step * MIB, "workspace")
+    assert [f["kind"] for f in judge(work).summary["findings"]] == ["bounded"]
