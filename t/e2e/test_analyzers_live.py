@@ -105,3 +105,11 @@ def test_helper_that_the_job_kills_passes_the_gate(memscope, ending, severity, s
     live = memscope("-c", "heap", "--fail-on=oom", *job, status=status)
     assert [oom["severity"] for oom in live.findings("oom")] == [severity]
     memscope("replay", "--fail-on=oom", live.file("trace.pb.zst"), status=status)
+
+
+@pytest.mark.parametrize(("work", "judged"), [("sleep 1", True), ("launch MatMul", False)])
+def test_blocks_that_a_plain_kernel_may_use_are_not_judged(memscope, work, judged):
+    script = f"malloc in 8M; malloc scratch 8M; fill in 1K; {work}; free scratch; free in"
+    run = verdicts(memscope, script, "--events=alloc,free,access")
+    assert bool(run.findings("unused_allocation")) == judged
+    assert any("not judged" in str(notice) for notice in run.summary["notices"]) != judged

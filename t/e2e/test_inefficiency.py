@@ -252,3 +252,17 @@ def test_random_programs_match_a_naive_model(analyze, seed):
     top, saving = next(iter(found.items()))
     rerun = analyze(perform(fixed(program, top[0], groups[top]), blocks))
     assert rerun.pool("PTA")["peak_bytes"] == run.pool("PTA")["peak_bytes"] - saving
+
+
+def test_blocks_that_a_compiled_graph_may_use_are_not_judged(analyze):
+    work = Workload()
+    graph = ["call cabc.py:30", "__call__ /site-packages/torch/_inductor/output_code.py:600"]
+    temporary(work)
+    weight = work.new(MIB, "weight")
+    buffer = work.new(MIB, stack=graph)
+    work.use(buffer)
+    temporary(work)
+    work.drop(work.new(MIB, stack=graph), weight)
+    temporary(work)
+    work.drop(buffer, work.new(4 * MIB, "eager"))
+    assert list(savings(analyze(work))) == [(UNUSED, "eager")]

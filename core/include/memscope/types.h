@@ -81,6 +81,7 @@ enum ms_event_flag {
     "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
                                           */
 #define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
+#define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
 
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,

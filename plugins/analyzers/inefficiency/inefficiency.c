@@ -114,6 +114,10 @@ static void finish_inefficiency(ms_instance *self, void *context)
                       "--events=alloc,free,launch,access.");
         return;
     }
+    if (state->met_kernels)
+        ms_notice(self, NULL, "inefficiency",
+                  "Blocks that plain or compiled kernels may have used were not judged: the "
+                  "arguments of those are not decoded.");
     int error = journal_read(&state->journal, self);
     if (error) {
         ms_fail(self, "cannot use a temporary file (set TMPDIR): %s", strerror(error));

@@ -32,6 +32,7 @@ struct pool_watch {
     uint64_t loose_events; /* outside any operator */
     uint64_t unasked;      /* events while it had no access */
     bool accessed;
+    bool operated; /* accessed by more than copies and fills */
     bool asleep;
 };
 
@@ -49,10 +50,12 @@ struct inefficiency {
     uint64_t unasked; /* events while no pool had an access */
     bool accessed;
     bool asleep;
+    bool met_kernels; /* a block was left unjudged for them */
     ms_table blocks;
     ms_table threads;
     ms_table pools;
     ms_table processes;
+    ms_table sites; /* uint8_t: an enum origin */
     uint32_t thread_count;
     struct segments segments;
     struct journal journal;
@@ -66,6 +69,11 @@ static inline struct pool_watch *watch_of(struct inefficiency *state, const ms_p
 {
     return MS_TABLE_AT(&state->pools, pool->index, struct pool_watch);
 }
+
+/* sight.c */
+bool is_copy(const ms_event *access);
+/* Whether Inductor's code allocated it, whose kernels are no operators. */
+bool is_compiled(struct inefficiency *state, const ms_block *block);
 
 /* watch.c */
 void watch_start(struct inefficiency *state);

@@ -4,6 +4,7 @@ lib_memscope_inefficiency_so_SOURCES = \
 	plugins/analyzers/inefficiency/inefficiency.h \
 	plugins/analyzers/inefficiency/journal.c \
 	plugins/analyzers/inefficiency/journal.h \
+	plugins/analyzers/inefficiency/sight.c \
 	plugins/analyzers/inefficiency/watch.c
 lib_memscope_inefficiency_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 lib_memscope_inefficiency_so_LDADD = $(ANALYZER_LIBRARY)

@@ -31,7 +31,9 @@ struct thread_watch {
 
 struct process_watch {
     uint64_t operations;
-    uint64_t blind; /* the last position at which accesses may have gone unseen */
+    uint64_t blind;    /* the last position at which accesses may have gone unseen */
+    uint64_t compiled; /* the last at which a compiled graph allocated */
+    bool launches;     /* kernels */
 };
 
 /* An event's place in time. */
@@ -142,8 +144,19 @@ static bool is_in_sight(struct inefficiency *state, const ms_block *block)
     const ms_name *module = ms_label_find(block->labels, state->module_key);
     if (module && module != state->own_module)
         return false;
-    return block_watch(state, block->index)->position >
-           process_watch(state, block->site->pool->process)->blind;
+    const ms_pool *pool = block->site->pool;
+    const struct process_watch *process = process_watch(state, pool->process);
+    uint64_t position = block_watch(state, block->index)->position;
+    if (position <= process->blind)
+        return false;
+    /* Where operators tell their tensors, the kernels are taken to be theirs. */
+    const struct pool_watch *watch = watch_of(state, pool);
+    if (position <= process->compiled || (process->compiled && is_compiled(state, block)) ||
+        (process->launches && !watch->operated && MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU)) {
+        state->met_kernels |= watch->accessed;
+        return false;
+    }
+    return true;
 }
 
 /* The end of a block, by a free (`now`) or with its process (NULL). */
@@ -211,6 +224,8 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     *watch = (struct block_watch){0};
     if (follow(state, event, &now) && !(event->flags & MS_EVENT_RESTATED))
         *watch = (struct block_watch){now.operation, now.position, .clock = now.clock};
+    if (state->accessed && is_compiled(state, event->block))
+        process_watch(state, event->process)->compiled = state->position;
 }
 
 static void on_free(ms_instance *self, void *context, const ms_event *event)
@@ -306,6 +321,8 @@ static void access_block(struct inefficiency *state, const ms_event *event, cons
     if (pool->asleep)
         wake_pool(state, block->site->pool);
     pool->accessed = true;
+    if (!pool->operated)
+        pool->operated = !is_copy(event);
     struct moment now = moment_of(state, event, pool);
     if (watch->accessed && watch->operation == now.operation) {
         watch->position = now.position;
@@ -350,6 +367,12 @@ static void on_window(ms_instance *self, void *context, const ms_event *event)
         process_watch(state, event->process)->blind = state->position += 2;
 }
 
+static void on_system(ms_instance *self, void *context, const ms_event *event)
+{
+    if (event->name == ms_intern(self, MS_FIRST_KERNEL))
+        process_watch(context, event->process)->launches = true;
+}
+
 static void end_survivor(ms_block *block, void *state)
 {
     judge_ending(state, block, NULL);
@@ -369,6 +392,7 @@ void watch_start(struct inefficiency *state)
     set_asleep(state, false);
     ms_subscribe(state->self, MS_KIND(MS_ACCESS), on_access);
     ms_subscribe(state->self, MS_KIND(MS_CAPTURE_STOP) | MS_KIND(MS_STEP_BEGIN), on_window);
+    ms_subscribe(state->self, MS_KIND(MS_SYSTEM), on_system);
     ms_subscribe(state->self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
@@ -379,5 +403,6 @@ void watch_close(struct inefficiency *state)
     ms_table_free(&state->blocks);
     ms_table_free(&state->threads);
     ms_table_free(&state->processes);
+    ms_table_free(&state->sites);
     segments_free(&state->segments);
 }

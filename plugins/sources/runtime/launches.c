@@ -30,8 +30,14 @@ static bool is_left_to_task_records(void *stream)
     return capturing;
 }
 
+/* A kernel's arguments are not decoded, so whoever wants accesses must know that some go unseen. */
 static void begin_launch(const char *kernel)
 {
+    static bool announced;
+    if (!__atomic_load_n(&announced, __ATOMIC_RELAXED) && ascend_wants_accesses()) {
+        __atomic_store_n(&announced, true, __ATOMIC_RELAXED);
+        ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = ASCEND_KEY(MS_FIRST_KERNEL)});
+    }
     ascend_thread.kernel = kernel;
     ascend_thread.launch_reported = false;
 }
