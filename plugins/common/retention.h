@@ -103,9 +103,10 @@ struct verdict {
     uint64_t largest_size; /* of those, if they are sites by size */
     uint64_t blocks;
     uint64_t bytes;
-    bool freed;     /* the blocks were freed at the very end */
-    double rate;    /* bytes a step, or without steps a second */
-    uint64_t since; /* the step or time from which the rate holds */
+    bool freed;      /* the blocks were freed at the very end */
+    bool persistent; /* see struct trend */
+    double rate;     /* bytes a step, or without steps a second */
+    uint64_t since;  /* the step or time from which the rate holds */
 };
 
 struct verdicts {

@@ -10,6 +10,9 @@ enum {
     MIN_RECORDS = 9,         /* a buffer for the largest batch so far grows about log(n) times */
     MANY_GAINS = 24,
     MAX_STRAYS = 2,
+    PAGE = 4096,
+    SMALL_ARRAY = 4 * PAGE,
+    MEGABYTE = 1 << 20,
 };
 
 static uint64_t longest_gap(const struct gain *gains, size_t count)
@@ -81,6 +84,20 @@ static size_t count_strays(const struct gain *gains, size_t count)
     return 0;
 }
 
+static bool is_persistent(const struct gain *gains, size_t count, const struct trend *trend,
+                          uint64_t horizon)
+{
+    uint64_t gap = most(longest_gap(gains, count), excess(horizon, gains[count - 1].period));
+    if (count >= MANY_GAINS)
+        return gap <= trend->span / 4;
+    /* The less there is, the more of the run it must cover. */
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += gains[i].bytes;
+    uint64_t min_span = bytes >= MEGABYTE ? 0 : bytes >= PAGE ? horizon / 3 : horizon * 3 / 4;
+    return trend->span >= min_span && gap * (count - 1) <= 2 * trend->span;
+}
+
 struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend_rules rules)
 {
     if (count < most(rules.min_gains, 2))
@@ -94,9 +111,11 @@ struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend
     if (trend.span < rules.min_span || (!trend.regular && count < MIN_IRREGULAR_GAINS))
         return (struct trend){0};
     double ratio = pace(gains, count, rules.horizon);
+    trend.persistent = is_persistent(gains, count, &trend, rules.horizon);
     if (ratio >= 0.6)
         return trend;
     struct trend tail = steady_tail(gains, count, rules.horizon);
+    tail.persistent = true;
     if (tail.shape == TREND_RISING)
         return tail;
     return ratio >= 0.4 ? trend : (struct trend){.shape = TREND_LEVELLED};
@@ -236,8 +255,11 @@ struct trend trend_of_history(const struct history *history, unsigned shift,
     if (ascent.deepest_dip > (ascent.height - ascent.base) / 4)
         return (struct trend){0};
     if (rules.min_gains <= MIN_IRREGULAR_GAINS &&
-        is_doubling(ascent.gains, ascent.count, history->peak_bytes, &rules))
-        return measure(ascent.gains + ascent.count - 3, 3);
+        is_doubling(ascent.gains, ascent.count, history->peak_bytes, &rules)) {
+        struct trend doubling = measure(ascent.gains + ascent.count - 3, 3);
+        doubling.persistent = history->peak_bytes >= SMALL_ARRAY;
+        return doubling;
+    }
     rules.min_gains = most(rules.min_gains, MIN_IRREGULAR_GAINS);
     struct trend trend = trend_of_gains(ascent.gains, ascent.count, rules);
     if (trend.shape == TREND_RISING && in_bytes && !trend.regular && ascent.count < MIN_RECORDS)

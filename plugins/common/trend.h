@@ -26,7 +26,9 @@ enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
 
 struct trend {
     enum trend_shape shape;
-    bool regular;   /* the gains come at one interval */
+    bool regular; /* the gains come at one interval */
+    bool
+        persistent; /* many, or evenly spread up to the horizon: more than a phase of the program */
     uint64_t first; /* the period of the first gain */
     uint64_t since; /* and its `at` */
     uint64_t span;

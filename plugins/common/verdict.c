@@ -159,6 +159,7 @@ static struct verdict *add_verdict(struct trial *trial, const struct suspect *su
 {
     struct verdict *verdict = ARRAY_PUSH(trial->verdicts.list);
     *verdict = (struct verdict){kind, suspect->site, .sites = 1, .since = trend.since};
+    verdict->persistent = trend.persistent;
     verdict->rate = trial->timeline->stepped ? trend.rate : trend.rate * NANOSECONDS;
     verdict->stack = suspect->count ? suspect->cohorts[suspect->count - 1].stack : NULL;
     if (!verdict->stack && suspect->site)
@@ -258,7 +259,10 @@ static void charge(struct trial *trial, const struct suspect *suspect, size_t in
     struct tally others = lookalikes(trial, suspect, first);
     verdict->blocks += (freed ? held.blocks : live.blocks) - others.blocks;
     verdict->bytes += (freed ? held.bytes : live.bytes) - others.bytes;
-    bool only_growth = !suspect->site || (verdict->freed && !trial->timeline->stepped);
+    /* Without steps, a few gains at odd times may be phases of the work, as in a compiler. */
+    bool doubtful = !verdict->persistent && !trial->timeline->ran_out;
+    bool only_growth =
+        !suspect->site || (!trial->timeline->stepped && (verdict->freed || doubtful));
     verdict->kind = only_growth ? VERDICT_GROWTH : VERDICT_LEAK;
     struct tally older = tally_of(suspect, 0, first, false);
     add_holding(trial, suspect, VERDICT_UNFREED,

@@ -509,3 +509,18 @@ def test_high_water_buffer_in_a_short_run(judge):
             work.drop(buffer)
             buffer = work.new(step * MIB, "workspace")
     assert [f["kind"] for f in judge(work).summary["findings"]] == ["bounded"]
+
+
+def test_few_gains_at_odd_times_are_only_growth(judge):
+    work = Workload("HEAP", device="cpu")
+
+    def handle(request, _):
+        if request in (200, 220, 240, 700, 720, 930, 950, 980):
+            work.new(KIB, "phases")
+        if request % 100 == 99:
+            work.new(KIB, "seldom")
+
+    serve(work, 1000, handle)
+    run = judge(work)
+    assert list(rates(run, "bytes_per_second")) == ["seldom"]
+    assert list(rates(run, "bytes_per_second", "growth")) == ["phases"]
