@@ -23,7 +23,8 @@ static struct ms_symbols_view *view;
 
 static void begin(void)
 {
-    host = (struct ms_host){.core.host = &host, .vitals = &host.own_vitals};
+    static struct ms_pipeline quiet = {.quiet = true};
+    host = (struct ms_host){.core.host = &host, .vitals = &host.own_vitals, .pipeline = &quiet};
     symbols = ms_symbols_new(&host.core, (ms_list){0});
     view = ms_symbols_view_new(symbols, &(ms_process){0});
 }
