@@ -524,3 +524,14 @@ def test_few_gains_at_odd_times_are_only_growth(judge):
     run = judge(work)
     assert list(rates(run, "bytes_per_second")) == ["seldom"]
     assert list(rates(run, "bytes_per_second", "growth")) == ["phases"]
+
+
+@pytest.mark.parametrize(("pause", "ending"), [(1000, "steps."), (1000 * MILLISECOND, "(3 h).")])
+def test_forecast_is_round_and_timed_only_by_real_steps(judge, pause, ending):
+    work = Workload()
+    work.device_memory(size=10669 * MIB, free_bytes=10669 * MIB)
+    for _ in work.steps(10):
+        work.new(MIB, "keep", time=work.time + pause)
+    (leak,) = judge(work).findings("leak")
+    assert "full in about 11000 steps" in leak["message"]
+    assert leak["message"].endswith(ending)

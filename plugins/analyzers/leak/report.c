@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define REAL_STEP 0.001 /* seconds; the time of a quicker step says nothing of a real job */
+
 static const struct {
     const char *name;
     ms_severity severity;
@@ -61,6 +63,15 @@ static ms_short_text rate_text(double rate)
     return text;
 }
 
+/* A forecast is good for two digits. */
+static double roughly(double value)
+{
+    double unit = 1;
+    while (value >= 100 * unit)
+        unit *= 10;
+    return (double)(uint64_t)(value / unit + 0.5) * unit;
+}
+
 static char *forecast(const struct report *report)
 {
     if (report->until_full < 0 || report->ran_out)
@@ -72,11 +83,12 @@ static char *forecast(const struct report *report)
                                           : "days";
     double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
     ms_short_text device = ms_device_text(report->pool->device);
-    if (report->stepped && seconds < 1)
-        return ms_format("; %s is full in about %.0f steps", device.text, report->until_full);
+    double steps = roughly(report->until_full);
+    if (report->stepped && (seconds < 1 || report->seconds_per_unit < REAL_STEP))
+        return ms_format("; %s is full in about %.0f steps", device.text, steps);
     if (report->stepped)
-        return ms_format("; %s is full in about %.0f steps (%.0f %s)", device.text,
-                         report->until_full, seconds / divisor, unit);
+        return ms_format("; %s is full in about %.0f steps (%.0f %s)", device.text, steps,
+                         seconds / divisor, unit);
     return ms_format("; %s is full in about %.0f %s", device.text, seconds / divisor, unit);
 }
 
