@@ -1,9 +1,11 @@
 """The default pipeline on the simulated Ascend stack: its verdicts, live and replayed."""
 
+import json
+import subprocess
 import sys
 
 import pytest
-from harness import BUILD
+from harness import BUILD, MEMSCOPE, compile_c
 from workload import MIB
 
 SCRIPT = BUILD / "t/programs/acl_script"
@@ -113,3 +115,40 @@ def test_blocks_that_a_plain_kernel_may_use_are_not_judged(memscope, work, judge
     run = verdicts(memscope, script, "--events=alloc,free,access")
     assert bool(run.findings("unused_allocation")) == judged
     assert any("not judged" in str(notice) for notice in run.summary["notices"]) != judged
+
+
+# A child of pytest itself would start with the peak of its parent.
+PEAK_OF = r"""
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int count, char **arguments)
+{
+    int status;
+    struct rusage usage;
+    if (!fork())
+        return execv(arguments[1], arguments + 1);
+    wait4(-1, &status, 0, &usage);
+    printf("%ld", usage.ru_maxrss);
+    return status != 0;
+}
+"""
+
+
+def test_a_million_accesses_to_one_block_add_no_memory(tmp_path):
+    (tmp_path / "peak_of.c").write_text(PEAK_OF)
+    peak_of = compile_c(tmp_path / "peak_of", tmp_path / "peak_of.c")
+    (tmp_path / "analyzers.yaml").write_text("sinks: []\n")
+
+    def peak(accesses):
+        options = ["-c", "analyzers.yaml", "--events=alloc,free,access"]
+        script = f"malloc a 1M; repeat {accesses}; fill a 64; end"
+        command = [peak_of, MEMSCOPE, *options, "--", SCRIPT, script]
+        kibibytes = int(subprocess.check_output(command, cwd=tmp_path))
+        summary = json.loads((tmp_path / "memscope-out/latest/summary.json").read_text())
+        assert summary["capture"]["events"] > accesses
+        return kibibytes << 10
+
+    # The shorter run has been once around the ring.
+    assert peak(1_300_000) - peak(300_000) < 2 * MIB
