@@ -8,6 +8,8 @@
 
 #include "capture/protocol.h"
 #include "probe/stack.h"
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -41,6 +43,7 @@ struct runtime {
     const struct ms_session *session;
     struct ms_writer *writers;
     bool use_counter;
+    bool constructed;
     _Atomic bool rank_is_given; /* by ms_probe_rank() */
     _Atomic int32_t rank;
     uint32_t last_epoch;
@@ -150,7 +153,11 @@ static inline void writer_read_clock(struct ms_writer *writer)
         return;
     }
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    /* A sanitizer allocates while it starts, when its hook of clock_gettime() would crash. */
+    if (likely(ms_runtime.constructed))
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    else
+        syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
     writer->ticks = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 

@@ -306,6 +306,7 @@ bool ms_probe_request(const char *request, char *reply, size_t reply_size)
 
 __attribute__((constructor)) static void start_runtime(void)
 {
+    ms_runtime.constructed = true;
     ms_probe_mute();
     /* For kernels before 4.14 and emulators, which do not wipe on fork. */
     pthread_atfork(NULL, NULL, forget_parent);

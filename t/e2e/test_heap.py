@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import compile_c, need
+from harness import MEMSCOPE, Run, compile_c, need
 from hosted import ALLOCATING, notices, tallied, tallies
 
 
@@ -96,6 +96,14 @@ def test_a_program_built_with_address_sanitizer_runs(memscope, tmp_path):
                       "int main(void) { p = malloc(777); free(p); }\n")  # fmt: skip
     program = compile_c(tmp_path / "checked", "-fsanitize=address", source)
     assert tallies(memscope(*tallied(tmp_path), program)) == [(1, 0)]
+
+    # Where no cycle counter is listed, the probe asks libc for the time.
+    isolated = ["unshare", "--mount", "sh", "-c"]
+    hide = "mount -t tmpfs none /sys/devices/system/clocksource"
+    need(not subprocess.run([*isolated, hide], check=False).returncode, "mount rights")
+    command = [*isolated, f'{hide} && "$@"', "sh", MEMSCOPE, *tallied(tmp_path), program]
+    done = subprocess.run(command, cwd=tmp_path, check=True)
+    assert tallies(Run(done, tmp_path / "memscope-out")) == [(1, 0)]
 
 
 QUERY = (
