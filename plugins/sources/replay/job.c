@@ -297,10 +297,10 @@ static void report_cut(struct job *job, const ms_process *process)
 
 static void end(struct job *job)
 {
+    bool told = job->dumps->damaged;
     for (struct dump *dump = job->dumps; dump; dump = dump->next)
         dump_report(dump);
     size_t cursor = 0;
-    bool told = job->dumps->damaged;
     for (struct process *process; (process = ms_map_next(&job->processes, &cursor));) {
         if (!process->process)
             continue;
