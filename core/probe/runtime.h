@@ -8,6 +8,7 @@
 
 #include "capture/protocol.h"
 #include "probe/stack.h"
+
 #include <sys/syscall.h>
 #include <unistd.h>
 
