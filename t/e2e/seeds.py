@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from contextlib import closing
+from itertools import product
 
 from ascend import EVERYTHING, SCRIPT
 from harness import BUILD, SOURCE
@@ -22,6 +23,7 @@ TARGETS = {
 }
 ENVIRONMENT = {**os.environ, "ASCEND_SIM_RUNTIME_BYTES": "2M"}
 PIPELINE = "sources: [acl, runtime, atb, mstx, driver]\nsinks: [protobuf, csv, sqlite]\n"
+ORDINARY_FLAGS = 0xFFFF & ~0x42  # but MS_EVENT_DERIVED and MS_EVENT_RESTATED
 SCRIPTS = [
     "repeat 7; step; pool_malloc a 4M; at 1 pool_malloc b 3000; mark m; pool_free a; end",
     "pool_malloc a 20M; pool_malloc b 900; pool_free a; try pool_malloc c 40G; try malloc d 40G",
@@ -66,6 +68,23 @@ def task_log(log_format):
     return b"".join(moves)
 
 
+def every_kind(ring, flags, key, number):
+    """The moves of t/fuzz/ring.c: an event of each kind about one block. Ring 1 has no thread."""
+
+    def write(record_type, body, ring=0):
+        size = 16 + len(body)
+        return struct.pack("<BBHIHHIQ", 0, 0, ring, size, size, record_type, 0, 0) + body
+
+    name = struct.pack("<3Q8s", 1, 0, 3, b"PTA")
+    block = write(1, struct.pack("<6Q", 4096, 1, 512, 0, 0, 0), ring)
+    moves = [write(8, name), write(9, name), write(6, struct.pack("<3Q", 1, 1, 1))]
+    for kind in range(40):
+        absent = 0 if key else 0xFFFFFFFF
+        fields = (kind, flags, 0, absent, absent, 4096, *[number] * 4, *[key] * 7)
+        moves += [block, write(5, struct.pack("<HHIII12Q", *fields), ring)]
+    return b"".join(moves)
+
+
 def small_database(file):
     with closing(sqlite3.connect(file)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA page_size = 512; VACUUM")
@@ -90,6 +109,8 @@ def make_seeds(folder):
     """The inputs of each corpus. `folder` is for scratch files."""
     seeds = {corpus: [] for corpus in TARGETS}
     seeds["description"] = descriptions()
+    shapes = product((0, 1), (0, ORDINARY_FLAGS), (0, 1), (0, 512, 2**63, 2**64 - 1))
+    seeds["ring"] = [every_kind(*shape) for shape in shapes]
     seeds["channel"] = [task_log(log_format) for log_format in range(3)]
     for command in COMMANDS:
         for corpus, data in outputs_of(command, folder).items():

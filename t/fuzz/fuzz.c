@@ -6,6 +6,8 @@
 
 enum { MAX_STAGES = 32 };
 
+bool fuzz_all_sinks;
+
 static char *folder;
 static struct ms_pipeline loaded;
 static void *first_states[MAX_STAGES];
@@ -74,7 +76,7 @@ void fuzz_load(const char *sources)
     char *text = ms_format("sources: [%s]\n"
                            "analyzers: [leak, {leak@marks: {marks: [m]}}, decompose, oom,\n"
                            "  {inefficiency: {idle_ops: 2}}, {watch: {full_content: true}}]\n"
-                           "sinks: [protobuf, csv, chrome_json, sqlite]\n",
+                           "sinks: [protobuf, csv, chrome_json, sqlite, html]\n",
                            sources);
     char *path = fuzz_write("all.yaml", text, strlen(text));
     ms_refusal refusal = ms_pipeline_init(&loaded, (ms_list){0})
@@ -101,9 +103,11 @@ struct ms_pipeline *fuzz_pipeline(size_t choice)
         memcpy(stages[at]->state, first_states[at], stages[at]->plugin->state_size);
         others += stages[at]->plugin->role != MS_SINK;
     }
+    remove_tree(loaded.output);
+    if (fuzz_all_sinks)
+        return &loaded;
     INSIST(others < loaded.stage_count);
     stages[others] = stages[others + choice % (loaded.stage_count - others)];
-    remove_tree(loaded.output);
     pipeline = loaded;
     pipeline.stages = stages;
     pipeline.stage_count = others + 1;

@@ -29,7 +29,8 @@ char *fuzz_write(const char *name, const void *data, size_t size);
 
 /* Loads these sources, every analyzer and every sink. */
 void fuzz_load(const char *sources);
-/* They are ready for a new run. To save time it has one sink, which `choice` picks. */
+/* They are ready for a new run. To save time, `choice` picks one sink, unless all are wanted. */
 struct ms_pipeline *fuzz_pipeline(size_t choice);
+extern bool fuzz_all_sinks;
 
 #endif

@@ -6,6 +6,7 @@
 
 int main(int argc, char **argv)
 {
+    fuzz_all_sinks = true;
     LLVMFuzzerInitialize(&argc, &argv);
     for (int at = 1; at < argc; at++) {
         struct stat status;

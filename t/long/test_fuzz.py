@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import tempfile
 
 import pytest
-from harness import BUILD
+from harness import BUILD, SOURCE
 from seeds import TARGETS, make_seeds
 
 FUZZING = BUILD / "fuzzing"
@@ -21,6 +22,8 @@ def test_fuzz(corpus, tmp_path):
         inputs.mkdir(parents=True)
         for seed in seeds:
             (inputs / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    for finding in SOURCE.glob(f"t/fuzz/found/{corpus}-*"):
+        shutil.copy(finding, inputs)
     command = [FUZZING / "fuzz" / TARGETS[corpus], inputs, f"-max_total_time={SECONDS}"]
     command += ["-timeout=60", "-max_len=16384", "-close_fd_mask=3"]
     command += [f"-artifact_prefix={FUZZING}/{corpus}-"]
