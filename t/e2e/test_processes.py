@@ -179,6 +179,7 @@ def test_a_pipe_ends_when_the_program_closes_it(tmp_path):
     assert job.returncode == 0
 
 
+@pytest.mark.unsanitized
 def test_closed_standard_streams_stay_closed_and_no_message_lands_in_an_output(memscope, tmp_path):
     pipeline = tallied(tmp_path, [{FAULTY: {"point": "finish"}}], ["csv", "protobuf"])
     script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1; done; exit 7"
