@@ -1,4 +1,4 @@
-MANUAL_PAGES = $(wildcard $(srcdir)/doc/*.md)
+MANUAL_PAGES = $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png)
 doc_DATA = $(MANUAL_PAGES) CHANGELOG.md COPYING share/doc/README.md
 dist_man_MANS = doc/memscope.1
 EXTRA_DIST += $(MANUAL_PAGES) CHANGELOG.md doc/options.py
