@@ -9,6 +9,7 @@ enum {
     FIRST_SLICE_SHIFT = 10,
     MIN_TICK = 64, /* nanoseconds that any event is worth */
     FIRST_USUAL_PAUSE = 200000,
+    HABITUATION = 16, /* slower, and the first bursts of a server would seem its busiest */
 };
 
 uint64_t timeline_period(const struct timeline *timeline, uint64_t id, uint64_t at)
@@ -93,8 +94,10 @@ static inline void work(struct retention *retention, struct timeline *timeline, 
 {
     uint64_t pause = time - timeline->last_time;
     if (__builtin_expect(pause > timeline->usual_pause, 0)) {
-        pause = timeline->last_time ? least(pause, 2 * timeline->usual_pause) : 0;
-        timeline->usual_pause = most(pause, FIRST_USUAL_PAUSE);
+        uint64_t usual = timeline->usual_pause;
+        pause = timeline->last_time ? pause : 0;
+        timeline->usual_pause = most(least(pause, HABITUATION * usual), FIRST_USUAL_PAUSE);
+        pause = least(pause, 2 * usual);
     }
     timeline->last_time = time;
     timeline->clock += most(pause, MIN_TICK);

@@ -535,3 +535,13 @@ def test_forecast_is_round_and_timed_only_by_real_steps(judge, pause, ending):
     (leak,) = judge(work).findings("leak")
     assert "full in about 11000 steps" in leak["message"]
     assert leak["message"].endswith(ending)
+
+
+def test_server_with_pauses_between_its_bursts(judge):
+    work = Workload("HEAP", device="cpu")
+    for _ in range(10):
+        for _ in range(50):
+            work.drop(work.new(KIB, "request"))
+            work.new(100, "keep")
+        work.time += 100 * MILLISECOND
+    assert rates(judge(work), "bytes_per_second") == {"keep": pytest.approx(50000, rel=0.05)}
