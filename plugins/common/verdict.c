@@ -388,6 +388,11 @@ static void set_step_rules(struct trial *trial)
         .min_gains = RETENTION_MIN_STEPS,
         .patience = 16,
     };
+    /* A job that has run out cannot be run for longer, so its warm-up must serve as evidence. */
+    if (timeline->ran_out && trial->rules.horizon >= RETENTION_MIN_STEPS)
+        trial->rules.warm =
+            least(trial->rules.warm, most(trial->rules.horizon - RETENTION_MIN_STEPS,
+                                          excess(timeline->first_step, 1)));
     trial->verdicts.too_short = trial->rules.horizon < trial->rules.warm + RETENTION_MIN_STEPS;
 }
 

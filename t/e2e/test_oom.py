@@ -201,3 +201,15 @@ def test_random_layouts_match_a_naive_model(diagnose, seed):
     pinned = sum(part.count(".") for part in picture.split("|") if "#" in part)
     assert sum(pin.get("pinned_bytes", 0) for pin in details["pinning_sites"]) == pinned * MIB
     assert all(len(segment["used"]) <= 64 for segment in details["segments"])
+
+
+def test_leak_that_fills_the_device_in_its_fourth_step(diagnose):
+    work = Workload()
+    for step in work.steps(3):
+        tensor(work, 250 * MIB, "keep")
+        if step == 1:
+            tensor(work, 200 * MIB, "state")
+    work.step_begin(id=4)
+    fail(work, 250 * MIB)
+    (oom,) = diagnose(work)
+    assert (oom["details"]["cause"], oom["details"]["leaked_bytes"]) == ("leak", 750 * MIB)
