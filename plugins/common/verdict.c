@@ -214,11 +214,13 @@ static void find_extent(const struct trial *trial, const struct suspect *suspect
     struct tally proven = tally_of(suspect, start, young, true);
     double explained = 4.0 * (double)proven.bytes / (double)(young - start);
     double one_more = 4.0 * (double)proven.bytes / (double)proven.blocks;
+    /* A server's first pauses count for little, so its first slices may hold several bursts. */
+    double squeezed = trial->timeline->stepped ? 0 : (double)proven.bytes;
     if ((double)tally_of(suspect, *first, start, true).bytes >
-        explained / 2 * (double)start + one_more)
+        explained / 2 * (double)start + one_more + squeezed)
         *first = start;
     if ((double)tally_of(suspect, young, *end, true).bytes >
-        explained * (double)(suspect->life + 1) + one_more)
+        explained * (double)(suspect->life + 1) + one_more + (suspect->life ? 0 : squeezed / 4))
         *end = young;
 }
 
@@ -396,6 +398,14 @@ static void set_step_rules(struct trial *trial)
     trial->verdicts.too_short = trial->rules.horizon < trial->rules.warm + RETENTION_MIN_STEPS;
 }
 
+static size_t count_busy_slices(const struct timeline *timeline, uint64_t first)
+{
+    size_t count = 0;
+    for (uint64_t slice = most(first, 1); slice < timeline->completed; slice++)
+        count += timeline->slice_ids[slice] != timeline->slice_ids[slice - 1];
+    return count;
+}
+
 static void set_slice_rules(struct trial *trial)
 {
     const struct timeline *timeline = trial->timeline;
@@ -412,8 +422,12 @@ static void set_slice_rules(struct trial *trial)
     bool churns = trial->pool->frees >= trial->pool->allocations / 4;
     bool starting = timeline->ran_out && (!churns || (timeline->phases && timeline->phases <= 3));
     trial->verdicts.too_short = starting || timeline->clock < SHORT_RUN;
-    if (!trial->verdicts.too_short)
+    if (!trial->verdicts.too_short) {
+        /* A few bursts are too little to go on, however long the pauses between them. */
+        trial->verdicts.too_short =
+            churns && count_busy_slices(timeline, trial->rules.warm) < trial->rules.min_gains;
         return;
+    }
     /* Only the unmistakable counts: a loop that frees as it goes, and gains again and again. */
     trial->rules.min_gains = timeline->ran_out ? 32 : 20;
     trial->rules.min_span = !churns || starting ? UINT64_MAX

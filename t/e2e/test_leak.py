@@ -537,11 +537,17 @@ def test_forecast_is_round_and_timed_only_by_real_steps(judge, pause, ending):
     assert leak["message"].endswith(ending)
 
 
-def test_server_with_pauses_between_its_bursts(judge):
+@pytest.mark.parametrize("bursts", [6, 10])
+def test_server_with_pauses_between_its_bursts(judge, bursts):
     work = Workload("HEAP", device="cpu")
-    for _ in range(10):
+    for _ in range(bursts):
         for _ in range(50):
             work.drop(work.new(KIB, "request"))
             work.new(100, "keep")
         work.time += 100 * MILLISECOND
-    assert rates(judge(work), "bytes_per_second") == {"keep": pytest.approx(50000, rel=0.05)}
+    run = judge(work)
+    if bursts == 6:
+        assert "too short" in run.stderr
+    else:
+        assert rates(run, "bytes_per_second") == {"keep": pytest.approx(50000, rel=0.05)}
+        assert run.findings("leak")[0]["blocks"] == 500
