@@ -90,12 +90,13 @@ static bool is_persistent(const struct gain *gains, size_t count, const struct t
     uint64_t gap = most(longest_gap(gains, count), excess(horizon, gains[count - 1].period));
     if (count >= MANY_GAINS)
         return gap <= trend->span / 4;
-    /* The less there is, the more of the run it must cover. */
+    /* The less there is, the more of the run it must cover, and the more evenly. */
     uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += gains[i].bytes;
     uint64_t min_span = bytes >= MEGABYTE ? 0 : bytes >= PAGE ? horizon / 3 : horizon * 3 / 4;
-    return trend->span >= min_span && gap * (count - 1) <= 2 * trend->span;
+    uint64_t leeway = bytes >= PAGE ? trend->span : trend->span / 2;
+    return trend->span >= min_span && gap * (count - 1) <= trend->span + leeway;
 }
 
 struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend_rules rules)

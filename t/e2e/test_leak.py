@@ -519,11 +519,13 @@ def test_few_gains_at_odd_times_are_only_growth(judge):
             work.new(KIB, "phases")
         if request % 100 == 99:
             work.new(KIB, "seldom")
+        if request in (130, 200, 380, 450, 520, 700, 770, 840, 910, 980):
+            work.new(64, "crumbs")
 
     serve(work, 1000, handle)
     run = judge(work)
     assert list(rates(run, "bytes_per_second")) == ["seldom"]
-    assert list(rates(run, "bytes_per_second", "growth")) == ["phases"]
+    assert list(rates(run, "bytes_per_second", "growth")) == ["phases", "crumbs"]
 
 
 @pytest.mark.parametrize(("pause", "ending"), [(1000, "steps."), (1000 * MILLISECOND, "(3 h).")])
