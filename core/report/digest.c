@@ -79,6 +79,11 @@ static char *shortened(const char *text, size_t columns)
     return ms_printable(ms_format("%.*s...%s", head, text, tail));
 }
 
+static bool is_unit(const char *word)
+{
+    return (*word && strncmp(word + 1, "iB", 2) == 0) || strcmp(word, "more)") == 0;
+}
+
 /* Where to end a row: at a space, but not between a number and its unit. */
 static size_t row_length(const char *text, size_t columns)
 {
@@ -86,7 +91,7 @@ static size_t row_length(const char *text, size_t columns)
     if (!text[most])
         return most;
     for (size_t at = most; at > most / 2; at--)
-        if (text[at] == ' ' && !(text[at + 1] && strncmp(text + at + 2, "iB", 2) == 0))
+        if (text[at] == ' ' && !is_unit(text + at + 1))
             return at;
     return most;
 }

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define MAX_COLUMNS 6
+#define MAX_COLUMNS 4
 #define MAX_ROWS 1024
 #define TOLERANCE 50 /* peaks within this fraction of the median are alike */
 

@@ -60,10 +60,10 @@ const ms_frame *ms_tally_add(struct ms_tally *tally, const ms_stack *stack, uint
         tally->call_count++;
     tally->calls =
         ms_grow(tally->calls, &tally->call_capacity, tally->call_count, sizeof *tally->calls);
-    const ms_stack *unseen = stack;
-    for (size_t place = tally->call_count; place > first; unseen = unseen->caller)
-        tally->calls[--place].stack = unseen;
-    for (size_t place = first; place < tally->call_count; place++)
+    size_t place = tally->call_count;
+    for (const ms_stack *at = stack; at && place > first; at = at->caller)
+        tally->calls[--place].stack = at;
+    for (; place < tally->call_count; place++)
         add_call(tally, place, tally->calls[place].stack);
     struct ms_path *call = &tally->calls[*place_of(tally, stack) - 1];
     call->bytes += bytes;

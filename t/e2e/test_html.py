@@ -215,3 +215,15 @@ def test_long_cxx_names_make_a_small_page(job):
             names = [f"at::f{site}_{depth}{'<c10::Tensor, ' * 100} a.cc:1" for depth in range(3)]
             script.alloc(site + 1 << 20, 4096, pid=rank + 1, rank=rank, stack=names)
     assert job(script).file("report.html").stat().st_size < 5 * MIB
+
+
+def test_the_page_rounds_as_the_digest_does(job, show):
+    script = Script()
+    script.alloc(1 << 32, 125 * MIB // 4, stack=["large a.py:1"])
+    script.alloc(2 << 32, 75 * MIB // 4, stack=["small a.py:2"])
+    run = job(script, [])
+    assert "31.2 MiB  62%" in run.stderr and "18.8 MiB  38%" in run.stderr
+    assert show(run).texts("#sites .share") == [
+        "31.2 MiB62%large (a.py:1)",
+        "18.8 MiB38%small (a.py:2)",
+    ]

@@ -27,11 +27,17 @@ const link = (text, onclick) => el("button", { type: "button", class: "link", on
 const tag = (text) => text && el("span", { class: "tag" }, text);
 const key = (name, text) => el("span", { class: `key ${name}` }, text);
 
+// Ties go to the even digit, as in the sentences that come from printf().
+const ROUNDERS = [0, 1].map((digits) => new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", useGrouping: false,
+}));
+const rounded = (value, digits) => ROUNDERS[digits].format(value);
+
 function bytesText(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let unit = 0;
   for (; bytes >= 1024 && unit < units.length - 1; unit++) bytes /= 1024;
-  return `${bytes.toFixed(Number.isInteger(bytes) ? 0 : 1)} ${units[unit]}`;
+  return `${rounded(bytes, Number.isInteger(bytes) ? 0 : 1)} ${units[unit]}`;
 }
 
 const countText = (count) => count.toLocaleString("en-US");
@@ -63,7 +69,7 @@ const meter = (part, whole) =>
 function shareRow(name, bytes, percent, { element = "div", depth = 0 } = {}) {
   return el(element, { class: "share" },
     el("span", { title: `${countText(bytes)} bytes` }, bytesText(bytes)),
-    el("span", { class: "quiet" }, `${percent.toFixed(0)}%`),
+    el("span", { class: "quiet" }, `${rounded(percent, 0)}%`),
     meter(percent, 100),
     el("code", { class: "name", title: name, style: { paddingLeft: `${depth * 16}px` } }, name));
 }
