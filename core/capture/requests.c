@@ -46,6 +46,17 @@ static void report_no_room(struct ms_collector *collector, pid_t pid)
                   peer->process->command->text);
 }
 
+/* Except for root, descriptors in flight count against the limit until their process wakes. */
+static bool send_descriptors(int connection, const struct msghdr *message)
+{
+    for (int waited_ms = 0; waited_ms < 1000; waited_ms++) {
+        if (sendmsg(connection, message, MSG_NOSIGNAL) >= 0 || errno != ETOOMANYREFS)
+            return true;
+        usleep(1000);
+    }
+    return false;
+}
+
 static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
 {
     pid_t pid = joining_pid(connection, hello);
@@ -74,7 +85,11 @@ static void welcome(struct ms_collector *collector, int connection, const struct
     *rights = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), fds, sizeof fds);
-    sendmsg(connection, &message, MSG_NOSIGNAL);
+    if (!send_descriptors(connection, &message))
+        ms_publish(&collector->host->core,
+                   &(ms_event){.kind = MS_LOSS,
+                               .process = peer->process,
+                               .text = "a process was not traced: `ulimit -n` is too low"});
     close(fds[1]);
 }
 
