@@ -463,6 +463,19 @@ def test_loading_libraries_is_no_resident_growth(judge):
     assert not judge(work).findings("growth")
 
 
+@pytest.mark.parametrize("samples_after", [0, 1])
+def test_loading_before_quick_steps_is_no_resident_growth(judge, samples_after):
+    work = Workload("TORCH", device="cpu")
+    work.new(MIB, "model")
+    for sample in range(20):
+        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
+    for _ in work.steps(8):
+        work.drop(work.new(KIB, "job"))
+    for _ in range(samples_after):
+        work.resident(size=310 * MIB, time=5000 * MILLISECOND)
+    assert not judge(work).findings("growth")
+
+
 def test_server_inside_an_implied_first_step(judge):
     work = Workload()
     work.step_begin(id=1, flags=["implied"])

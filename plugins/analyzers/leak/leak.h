@@ -24,6 +24,7 @@ struct leak_process {
     uint64_t start;              /* of that history */
     uint64_t last_sample;
     const ms_pool *newest_pool;
+    bool sampled_steps;
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
     unsigned marks_met;

@@ -19,7 +19,11 @@ static bool is_setting_up(struct leak *leak, const ms_process *process)
     bool new_pool = newest != leak_process(leak, process)->newest_pool;
     leak_process(leak, process)->newest_pool = newest;
     const struct timeline *timeline = timeline_of(&leak->retention, process);
-    return new_pool || (timeline->stepped && timeline->completed < leak->retention.warmup_steps);
+    /* Quick steps can be past their warm-up by the next sample. */
+    bool new_steps = timeline->stepped != leak_process(leak, process)->sampled_steps;
+    leak_process(leak, process)->sampled_steps = timeline->stepped;
+    return new_pool || new_steps ||
+           (timeline->stepped && timeline->completed < leak->retention.warmup_steps);
 }
 
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
@@ -50,7 +54,7 @@ static bool traces_heap(ms_instance *self, const ms_process *process)
 void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process *process)
 {
     const struct history *history = leak_process(leak, process)->unexplained;
-    if (!history)
+    if (!history || is_setting_up(leak, process))
         return;
     uint64_t samples = leak_process(leak, process)->last_sample >> SAMPLE_SHIFT;
     struct trend_rules rules = {.warm = samples / 10,
