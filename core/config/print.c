@@ -41,6 +41,9 @@ static void print_text(const char *text, FILE *out)
                              YAML_DOUBLE_QUOTED_SCALAR_STYLE);
     yaml_emitter_dump(&emitter, &document);
     yaml_emitter_delete(&emitter);
+    /* Escaped, as reading may take a no-break space for an ordinary one. */
+    for (char *space = (char *)quoted; (space = strstr(space, "\xc2\xa0"));)
+        space[0] = '\\', space[1] = '_';
     fwrite(quoted, 1, strcspn((char *)quoted, "\n"), out);
     free(quoted);
     free(valid);
