@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define FIRST_SLOTS 64
-#define SPARSE_SLOTS (1u << 16)
+#define SPARSE_SLOTS (1u << 20)
 
 ms_block *ms_store_extend(struct ms_store *store)
 {
@@ -23,10 +23,10 @@ void ms_store_free(struct ms_store *store)
 
 static void set_capacity(struct ms_space *space, uint32_t capacity)
 {
-    space->slots = ms_alloc(capacity, sizeof *space->slots);
+    space->slots = ms_alloc_table(capacity, sizeof *space->slots);
     space->mask = capacity - 1;
-    /* A table that fits the cache stays sparse, as each collision costs a wrong branch. */
-    space->limit = capacity < SPARSE_SLOTS ? capacity / 16 : capacity / 8 * 5;
+    /* A table of a few megabytes stays sparse, as each collision costs a wrong branch. */
+    space->limit = capacity < SPARSE_SLOTS ? capacity / 8 : capacity / 8 * 5;
 }
 
 void ms_space_init(struct ms_space *space, struct ms_store *store)

@@ -42,6 +42,9 @@ void ms_store_free(struct ms_store *store);
 /* Only the index of the block is set. */
 static inline ms_block *ms_store_take(struct ms_store *store)
 {
+    enum { AHEAD = 4 };
+    if (store->spare_count >= AHEAD)
+        __builtin_prefetch(ms_store_at(store, store->spare[store->spare_count - AHEAD]), 1);
     return store->spare_count ? ms_store_at(store, store->spare[--store->spare_count])
                               : ms_store_extend(store);
 }

@@ -17,6 +17,7 @@ struct ms_reader {
     uint32_t position;
     uint32_t head;      /* as read for this round */
     uint32_t last_head; /* as read for the round before */
+    uint32_t foreseen;  /* how far the look ahead has come */
     uint32_t released;  /* the tail that the writer has been shown */
 };
 
@@ -27,6 +28,8 @@ struct ms_pending_free {
     uint64_t address;
     uint64_t span;
 };
+
+#define MS_PENDING_HASHES 1024
 
 struct ms_turn {
     int64_t key;
@@ -43,6 +46,8 @@ struct ms_peer {
     struct ms_pending_free *pending;
     size_t pending_count;
     size_t pending_capacity;
+    /* How many of those fall under each hash of an address. The last counts all spans. */
+    uint32_t pending_under[MS_PENDING_HASHES + 1];
 
     uint32_t limit; /* this round reads the records numbered below it */
     uint32_t owned_count;
@@ -54,6 +59,7 @@ struct ms_peer {
     uint64_t start_ticks; /* from /proc, to tell a reused pid */
     uint32_t lost;        /* as far as it has been reported */
     bool shares_pids;     /* it is not in another pid namespace */
+    bool many_stacks;
     bool gave_up;
     bool damaged;
     bool had_strays;

@@ -52,49 +52,57 @@ static inline const ms_stack *stack_of(const struct ms_peer *peer, ms_key key)
 }
 
 /* Every field is named, because compilers zero a struct of this size with a slow `rep stos`. */
-static inline ms_event memory_event(uint16_t kind, const struct ms_peer *peer, ms_thread *thread,
-                                    uint64_t ticks)
+static inline ms_event *memory_event(uint16_t kind, const struct ms_peer *peer, ms_thread *thread,
+                                     uint64_t ticks)
 {
-    ms_event event;
-    event.kind = kind;
-    event.flags = 0;
-    event.device = 0;
-    event.time = ms_scale_time(peer->scale, ticks);
-    event.process = peer->process;
-    event.thread = thread;
-    event.allocator = NULL, event.pool = NULL, event.block = NULL;
-    event.address = event.size = event.value = event.id = event.stream = 0;
-    event.stack = NULL, event.labels = NULL, event.tensor = NULL;
-    event.name = event.category = NULL, event.text = NULL;
+    ms_event *event = ms_backlog_add(peer->collector->host);
+    event->kind = kind;
+    event->flags = 0;
+    event->device = 0;
+    event->time = ms_scale_time(peer->scale, ticks);
+    event->process = peer->process;
+    event->thread = thread;
+    event->allocator = NULL, event->pool = NULL, event->block = NULL;
+    event->address = event->size = event->value = event->id = event->stream = 0;
+    event->stack = NULL, event->labels = NULL, event->tensor = NULL;
+    event->name = event->category = NULL, event->text = NULL;
     return event;
 }
 
 static inline void release_block(struct ms_peer *peer, struct ms_pending_free freed, uint64_t ticks)
 {
-    ms_event event = memory_event(MS_FREE, peer, freed.thread, ticks);
-    event.flags = freed.span ? MS_EVENT_SPAN : 0;
-    event.allocator = freed.allocator;
-    event.address = freed.address;
-    event.size = freed.span;
-    ms_intake(peer->collector->host, &event);
+    ms_event *event = memory_event(MS_FREE, peer, freed.thread, ticks);
+    event->flags = freed.span ? MS_EVENT_SPAN : 0;
+    event->allocator = freed.allocator;
+    event->address = freed.address;
+    event->size = freed.span;
+}
+
+static inline uint32_t *pending_under(struct ms_peer *peer, uint64_t address, uint64_t span)
+{
+    return &peer->pending_under[span ? MS_PENDING_HASHES
+                                     : ms_address_hash(address) % MS_PENDING_HASHES];
 }
 
 static inline struct ms_pending_free take_pending(struct ms_peer *peer, size_t at)
 {
     struct ms_pending_free pending = peer->pending[at];
     peer->pending[at] = peer->pending[--peer->pending_count];
+    --*pending_under(peer, pending.address, pending.span);
     return pending;
 }
 
 /* Memory that is handed out again has been released, even if its outcome is yet to come. */
-static void confirm_reused(struct ms_peer *peer, const ms_event *alloc, uint64_t ticks)
+static void confirm_reused(struct ms_peer *peer, const ms_allocator *allocator, uint64_t address,
+                           uint64_t size, uint64_t ticks)
 {
+    if (!*pending_under(peer, address, 0) && !peer->pending_under[MS_PENDING_HASHES])
+        return;
     for (size_t at = peer->pending_count; at--;) {
         const struct ms_pending_free *pending = &peer->pending[at];
-        if (pending->allocator->family == alloc->allocator->family &&
-            (alloc->address == pending->address ||
-             alloc->address - pending->address < pending->span ||
-             (pending->span && pending->address - alloc->address < alloc->size)))
+        if (pending->allocator->family == allocator->family &&
+            (address == pending->address || address - pending->address < pending->span ||
+             (pending->span && pending->address - address < size)))
             release_block(peer, take_pending(peer, at), ticks);
     }
 }
@@ -102,18 +110,18 @@ static void confirm_reused(struct ms_peer *peer, const ms_event *alloc, uint64_t
 static inline bool decode_alloc(struct ms_peer *peer, ms_thread *thread,
                                 const struct ms_alloc_record *record)
 {
-    ms_event event = memory_event(MS_ALLOC, peer, thread, record->header.ticks);
-    event.allocator = allocator_of(peer->collector, record->pool);
-    if (ms_unlikely(!event.allocator))
+    const ms_allocator *allocator = allocator_of(peer->collector, record->pool);
+    if (ms_unlikely(!allocator))
         return false;
-    event.device = (ms_device)record->device;
-    event.address = record->address;
-    event.size = record->size;
-    event.stack = stack_of(peer, record->stack);
-    event.labels = labels_of(peer->collector, record->labels);
     if (ms_unlikely(peer->pending_count))
-        confirm_reused(peer, &event, record->header.ticks);
-    ms_intake(peer->collector->host, &event);
+        confirm_reused(peer, allocator, record->address, record->size, record->header.ticks);
+    ms_event *event = memory_event(MS_ALLOC, peer, thread, record->header.ticks);
+    event->allocator = allocator;
+    event->device = (ms_device)record->device;
+    event->address = record->address;
+    event->size = record->size;
+    event->stack = stack_of(peer, record->stack);
+    event->labels = labels_of(peer->collector, record->labels);
     return true;
 }
 
@@ -134,6 +142,7 @@ static inline bool decode_free(struct ms_peer *peer, ms_thread *thread,
         peer->pending =
             ms_grow(peer->pending, &peer->pending_capacity, peer->pending_count + 1, sizeof freed);
     peer->pending[peer->pending_count++] = freed;
+    ++*pending_under(peer, freed.address, freed.span);
     return true;
 }
 
@@ -185,7 +194,7 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
         .stream = record->stream,
     };
     if (event.kind == MS_ALLOC && event.allocator)
-        confirm_reused(peer, &event, record->header.ticks);
+        confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
     ms_publish(&collector->host->core, &event);
     return true;
 }
@@ -237,6 +246,7 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
         return true;
     ms_message message = {thread, ms_scale_time(peer->scale, record->header.ticks),
                           stack_of(peer, record->stack), record->bytes, record->length};
+    ms_backlog_clear(collector->host);
     ms_host_enter(source);
     source->stage->plugin->receive(source, source->seat.state, &message);
     ms_host_leave(collector->host);

@@ -65,11 +65,29 @@ static void release(struct ms_reader *reader)
         syscall(SYS_futex, &ring->tail, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
+/* With many stacks, finding one by its key misses the cache, so that is started early. */
+static inline void look_ahead(const struct ms_peer *peer, struct ms_reader *reader)
+{
+    enum { DISTANCE = 768 };
+    if ((int32_t)(reader->foreseen - reader->position) < 0)
+        reader->foreseen = reader->position;
+    while (reader->foreseen - reader->position < DISTANCE &&
+           (int32_t)(reader->head - reader->foreseen) > 0) {
+        const struct ms_alloc_record *record =
+            (const void *)(reader->data + (reader->foreseen & reader->mask));
+        if (record->header.type == MS_RECORD_ALLOC)
+            ms_symbols_foresee(peer->symbols, record->stack);
+        reader->foreseen += record->header.size & ~7u ?: DISTANCE;
+    }
+}
+
 static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
 {
     const struct ms_record *shared = next_record(reader);
     struct ms_record *copy = (struct ms_record *)peer->collector->record;
-    __builtin_prefetch((const char *)shared + 512);
+    __builtin_prefetch((const char *)shared + 1536);
+    if (peer->many_stacks)
+        look_ahead(peer, reader);
     memcpy(copy, shared, SHORT_RECORD);
     uint32_t size = copy->size;
     bool whole = size >= sizeof *copy && size % 8 == 0 && size <= MS_MAX_RECORD &&
@@ -119,6 +137,7 @@ static void open_round(struct ms_peer *peer)
     struct ms_region *region = peer->region;
     peer->drained = peer->dead;
     peer->ready_count = 0;
+    peer->many_stacks = peer->symbols && ms_symbols_are_many(peer->symbols);
     peer->limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
     learn_count(&peer->owned_count, &region->owned_count, MS_OWNED_RINGS);
     learn_count(&peer->borrowed_count, &region->borrowed_count, MS_RINGS - MS_OWNED_RINGS);
@@ -179,6 +198,7 @@ size_t ms_merge_round(struct ms_collector *collector)
             turns[0] = turns[--count];
         sift_down(turns, count, 0);
     }
+    ms_backlog_clear(collector->host);
     /* What the collector itself publishes next is not earlier than this. */
     if (!delivered && now > collector->host->now)
         collector->host->now = now;

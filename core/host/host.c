@@ -31,6 +31,7 @@ static void run_callback(void *context)
     ms_host_enter(callback->instance);
     callback->function(callback->instance, callback->instance->seat.state);
     ms_host_leave(callback->instance->host);
+    ms_backlog_clear(callback->instance->host);
 }
 
 static bool call(ms_instance *instance, void (*function)(ms_instance *, void *))

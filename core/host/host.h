@@ -31,6 +31,12 @@ struct ms_remark {
     uint64_t count;
 };
 
+struct ms_backlog {
+    size_t count;
+    size_t taken;
+    ms_event events[128];
+};
+
 struct ms_host {
     struct ms_bus bus;
     struct ms_vitals *vitals;
@@ -80,6 +86,7 @@ struct ms_host {
     uint64_t progress_due;
     bool progress_on_screen;
     struct ms_vitals own_vitals;
+    struct ms_backlog backlog;
 };
 
 /* The host's side of each public object starts with that object. */
@@ -163,7 +170,35 @@ void ms_host_leave(struct ms_host *host);
 /* Returns false if a plugin crashed or hung, which cuts the work short. */
 bool ms_host_guard(struct ms_host *host, void (*work)(void *context), void *context);
 
+/* ---- backlog.c ---- */
+
+void ms_backlog_take_in(struct ms_host *host);
+
+/* Comes before any other event, and before any look at the blocks. */
+static inline void ms_backlog_clear(struct ms_host *host)
+{
+    if (host->backlog.count && !host->backlog.taken)
+        ms_backlog_take_in(host);
+}
+
+/* Room for a well-formed MS_ALLOC or MS_FREE, which the caller fills in at once. */
+static inline ms_event *ms_backlog_add(struct ms_host *host)
+{
+    if (ms_unlikely(host->backlog.count == MS_COUNT(host->backlog.events)))
+        ms_backlog_take_in(host);
+    return &host->backlog.events[host->backlog.count++];
+}
+
 /* ---- intake.c ---- */
+
+/* Keeps time from running backwards, and hides what lies outside the window. */
+static inline void ms_admit(struct ms_host *host, ms_event *event)
+{
+    ms_vitals_beat(host->vitals);
+    host->now = event->time = event->time > host->now ? event->time : host->now;
+    if (ms_likely(event->process))
+        event->flags |= ms_state_of(event->process)->hidden_kinds >> event->kind & MS_EVENT_HIDDEN;
+}
 
 /* As ms_publish(), for an event that is well formed and does not come from a subscriber. */
 void ms_intake(struct ms_host *host, ms_event *event);

@@ -148,10 +148,8 @@ static void take_other(struct ms_host *host, ms_event *event)
 
 void ms_intake(struct ms_host *host, ms_event *event)
 {
-    ms_vitals_beat(host->vitals);
-    host->now = event->time = event->time > host->now ? event->time : host->now;
-    if (ms_likely(event->process))
-        event->flags |= ms_state_of(event->process)->hidden_kinds >> event->kind & MS_EVENT_HIDDEN;
+    ms_backlog_clear(host);
+    ms_admit(host, event);
     if (event->kind == MS_ALLOC)
         ms_ledger_alloc(host, event);
     else if (event->kind == MS_FREE)
@@ -213,6 +211,16 @@ void ms_publish(ms_instance *self, ms_event *event)
     submit(self->host, event);
     event->text = text;
     free(mended);
+}
+
+void ms_publish_soon(ms_instance *self, ms_event *event)
+{
+    bool can_wait = event->kind <= MS_FREE && event->process && !event->text && !event->tensor &&
+                    !event->block && !self->host->bus.dispatching;
+    if (can_wait && is_deliverable(event))
+        *ms_backlog_add(self->host) = *event;
+    else
+        ms_publish(self, event);
 }
 
 void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels)

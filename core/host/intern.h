@@ -21,7 +21,7 @@ struct ms_interned {
 struct ms_stack_node {
     ms_stack public;
     uint32_t python_index; /* of the stack of its Python frames alone, or 0 */
-    ms_site *last_site;    /* saves a look-up while a stack keeps to one pool */
+    ms_site *site;         /* one that it has led to, which saves a look-up for that pool */
 };
 
 /* The frames that make the stack's site. */

@@ -71,8 +71,7 @@ static bool is_excluded(const ms_pool *pool)
     return ((const struct ms_pool_state *)pool)->excluded;
 }
 
-static ms_site *add_site(struct ms_host *host, struct ms_pool_state *pool, uint64_t key,
-                         ms_site facts)
+static ms_site *new_site(struct ms_host *host, struct ms_pool_state *pool, ms_site facts)
 {
     ms_site *site = MS_TABLE_AT(&host->sites, host->site_count, ms_site);
     *site = facts;
@@ -81,6 +80,13 @@ static ms_site *add_site(struct ms_host *host, struct ms_pool_state *pool, uint6
     site->peak_serial = pool->public.peak_serial;
     site->next = pool->public.sites;
     pool->public.sites = site;
+    return site;
+}
+
+static ms_site *add_site(struct ms_host *host, struct ms_pool_state *pool, uint64_t key,
+                         ms_site facts)
+{
+    ms_site *site = new_site(host, pool, facts);
     ms_map_put(&pool->sites, key, site);
     return site;
 }
@@ -109,6 +115,22 @@ static ms_site *site_without_stack(struct ms_host *host, struct ms_pool_state *p
     return add_site(host, pool, key, (ms_site){.size = event->size});
 }
 
+/* A stack's first site stays on its node, so that one busy pool needs no map at all. */
+static ms_site *site_with_stack(struct ms_host *host, struct ms_pool_state *pool,
+                                const ms_stack *whole)
+{
+    const ms_stack *stack = ms_stack_of_site(&host->interned, whole);
+    struct ms_stack_node *node = (struct ms_stack_node *)stack;
+    if (!node->site)
+        node->site = new_site(host, pool, (ms_site){.stack = stack});
+    ms_site *site = node->site->pool == &pool->public
+                        ? node->site
+                        : SITE_AT(host, pool, (uintptr_t)stack, .stack = stack);
+    if (whole != stack)
+        ((struct ms_stack_node *)whole)->site = site;
+    return site;
+}
+
 static inline ms_site *site_of(struct ms_host *host, struct ms_pool_state *pool,
                                const ms_event *event)
 {
@@ -116,12 +138,10 @@ static inline ms_site *site_of(struct ms_host *host, struct ms_pool_state *pool,
         return SITE_AT(host, pool, HIDDEN_SITE, .hidden = true);
     if (!event->stack)
         return site_without_stack(host, pool, event);
-    struct ms_stack_node *node = (struct ms_stack_node *)event->stack;
-    if (ms_unlikely(!node->last_site || node->last_site->pool != &pool->public)) {
-        const ms_stack *stack = ms_stack_of_site(&host->interned, event->stack);
-        node->last_site = SITE_AT(host, pool, (uintptr_t)stack, .stack = stack);
-    }
-    return node->last_site;
+    const ms_site *known = ((const struct ms_stack_node *)event->stack)->site;
+    return ms_likely(known && known->pool == &pool->public)
+               ? (ms_site *)known
+               : site_with_stack(host, pool, event->stack);
 }
 
 /* A site untouched since the last peak still holds what it held then, so it is noted only now. */

@@ -1,4 +1,5 @@
 core_libcore_a_SOURCES += \
+	core/host/backlog.c \
 	core/host/calls.c \
 	core/host/findings.c \
 	core/host/folder.c \

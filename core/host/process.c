@@ -60,6 +60,7 @@ void ms_process_step(ms_event *event)
 ms_process *ms_process_begin_with(struct ms_host *host, const ms_process *facts,
                                   const struct ms_settings *settings)
 {
+    ms_backlog_clear(host);
     struct ms_process_state *state = ms_alloc(1, sizeof *state);
     const ms_name *unknown = ms_intern(&host->core, "");
     ms_process *process = &state->public;

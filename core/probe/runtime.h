@@ -138,13 +138,25 @@ static inline void writer_leave(struct ms_writer *writer)
     ms_this_thread.ready = ~writer->epoch;
 }
 
+static inline void prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(line)); /* compilers emit it only for a chosen processor */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* Room for a record, or NULL once the process runs on untraced. */
 static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
 {
     if (unlikely((int32_t)(writer->limit - writer->head - size) < 0) &&
         !ms_writer_wait(writer, size))
         return NULL;
-    return writer->data + (writer->head & writer->mask);
+    unsigned char *record = writer->data + (writer->head & writer->mask);
+    /* The collector's core holds these lines, and taking a number waits for all earlier stores. */
+    prefetch_to_write(record + 768);
+    return record;
 }
 
 static inline void writer_read_clock(struct ms_writer *writer)

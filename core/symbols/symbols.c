@@ -216,3 +216,13 @@ const ms_stack *ms_symbols_stack(struct ms_symbols_view *view, uint64_t key)
 {
     return ms_map_get(&view->stacks, key);
 }
+
+bool ms_symbols_are_many(const struct ms_symbols_view *view)
+{
+    return view->stacks.count > 16384;
+}
+
+void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key)
+{
+    ms_map_prefetch(&view->stacks, key);
+}

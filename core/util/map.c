@@ -39,6 +39,12 @@ void *ms_map_get(const ms_map *map, uint64_t key)
     return map->entries ? seek(map, key)->value : NULL;
 }
 
+void ms_map_prefetch(const ms_map *map, uint64_t key)
+{
+    if (map->entries)
+        __builtin_prefetch(&map->entries[home_of(map, key)]);
+}
+
 void ms_map_put(ms_map *map, uint64_t key, const void *value)
 {
     if (!map->entries || map->count * 2 > map->mask)

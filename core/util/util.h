@@ -35,6 +35,8 @@ void *ms_checked(void *memory) __attribute__((returns_nonnull));
  */
 void *ms_alloc_table(size_t count, size_t size) __attribute__((returns_nonnull));
 
+void ms_map_prefetch(const ms_map *map, uint64_t key);
+
 char *ms_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
 /* How many of the first bytes are UTF-8 with no NUL. */

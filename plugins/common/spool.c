@@ -2,11 +2,13 @@
 #include "spool.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define FILE_BATCH_BYTES (256 << 10)
+#define CACHED_BYTES (8 << 20)
 
 static const char *write_file(void *context, const char *records, size_t length)
 {
@@ -21,6 +23,10 @@ static const char *write_file(void *context, const char *records, size_t length)
         done += (size_t)written;
     }
     out->file_size += length;
+    /* Gigabytes that nobody reads back would crowd the page cache, at the job's expense. */
+    if (out->file_size % CACHED_BYTES < length)
+        posix_fadvise(out->file, 0, (off_t)(out->file_size - out->file_size % CACHED_BYTES),
+                      POSIX_FADV_DONTNEED);
     return NULL;
 }
 

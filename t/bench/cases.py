@@ -115,10 +115,12 @@ def report() -> None:
     job, env, memray = parsing()
     heaptrack, printer = tool("heaptrack"), tool("heaptrack_print")
     with tempfile.TemporaryDirectory() as folder:
+        page = Path(folder, "page.yaml")
+        page.write_text("sinks: [html]\n")
 
         def replay(stacks: str) -> float:
             run_in(folder, traced(["-c", "heap", "--call-stack", stacks], job), env)
-            command = [MEMSCOPE, "replay", "--format", "html", f"{folder}/memscope-out/latest"]
+            command = [MEMSCOPE, "replay", "-c", page, f"{folder}/memscope-out/latest"]
             return show_added(f"stacks {stacks}", measure(command), NOTHING)
 
         ours = replay("c")

@@ -53,6 +53,21 @@ static size_t fill(unsigned char *bytes, uint64_t key)
 }
 
 /* The key is the thread and its count of records; the stack is the turn, or 0. */
+bool ms_symbols_are_many(const struct ms_symbols_view *view)
+{
+    return view;
+}
+
+void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key)
+{
+    (void)view, (void)key;
+}
+
+void ms_backlog_take_in(struct ms_host *host)
+{
+    (void)host;
+}
+
 bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *header)
 {
     (void)peer, (void)reader;

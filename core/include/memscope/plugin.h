@@ -130,6 +130,13 @@ MS_API void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handle
  */
 MS_API void ms_publish(ms_instance *self, ms_event *event);
 
+/*
+ * A faster ms_publish() for a source with many events. They keep their order, but an allocation or
+ * free may change the blocks and totals only at the next ms_publish(), or when the callback
+ * returns.
+ */
+MS_API void ms_publish_soon(ms_instance *self, ms_event *event);
+
 /* Copies a finding into the summary, and publishes it as MS_FINDING. */
 MS_API void ms_report(ms_instance *self, const ms_finding *finding);
 

@@ -160,7 +160,7 @@ static void play_event(struct recording *recording)
     if (form->skipped)
         recording->unknown_events += event.kind != MS_PROCESS_BEGIN;
     else if (!recording->all.fault)
-        ms_publish(recording->all.self, &event);
+        ms_publish_soon(recording->all.self, &event);
 }
 
 static struct form form_of(struct dictionary *all, const Memscope__Form *message)

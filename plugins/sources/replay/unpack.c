@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,6 +15,7 @@
 #define HEADER_BYTES 32
 #define READ_BYTES (64 << 10)
 #define CHUNK_BYTES (4 << 20)
+#define EVENTS_WORTH_A_THREAD 16384
 
 static const char cut[] = "the recording is cut";
 static const char garbled[] = "the recording is damaged: it is not a valid message";
@@ -40,7 +42,13 @@ struct unpacker {
     uint8_t *message;
     size_t message_capacity;
     struct chunk *chunks;
+    struct chunk *chunks_in_play;
     size_t unpacked_bytes;
+    /* While it runs, this thread owns all but `offset`, `file_size` and `chunks_in_play`. */
+    pthread_t reader;
+    bool reading_ahead;
+    const Memscope__Batch *next;
+    uint64_t next_offset;
     uint8_t read_buffer[READ_BYTES];
 };
 
@@ -67,14 +75,17 @@ static void chunk_keep(void *context, void *memory)
     (void)memory;
 }
 
-/* Keeps the first chunk for the next batch. */
-static void release_chunks(struct unpacker *unpacker)
+/* Returns the first chunk, emptied for another batch. */
+static struct chunk *release_chunks(struct chunk *chunk)
 {
-    for (struct chunk *chunk; (chunk = unpacker->chunks) && chunk->older; free(chunk))
-        unpacker->chunks = chunk->older;
-    if (unpacker->chunks)
-        unpacker->chunks->used = 0;
-    unpacker->unpacked_bytes = 0;
+    while (chunk && chunk->older) {
+        struct chunk *older = chunk->older;
+        free(chunk);
+        chunk = older;
+    }
+    if (chunk)
+        chunk->used = 0;
+    return chunk;
 }
 
 static bool fail(struct unpacker *unpacker, const char *fault)
@@ -189,10 +200,12 @@ char *unpacker_check(struct unpacker *unpacker)
     return NULL;
 }
 
-const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fault)
+static void *read_batch(void *context)
 {
-    release_chunks(unpacker);
-    unpacker->offset = unpacker->bytes_read - (unpacker->in.size - unpacker->in.pos);
+    struct unpacker *unpacker = context;
+    unpacker->chunks = release_chunks(unpacker->chunks);
+    unpacker->unpacked_bytes = 0;
+    unpacker->next_offset = unpacker->bytes_read - (unpacker->in.size - unpacker->in.pos);
     const Memscope__Batch *batch = NULL;
     for (uint64_t tag, length; !batch && take_field(unpacker, &tag, &length);) {
         ProtobufCAllocator allocator = {chunk_alloc, chunk_keep, unpacker};
@@ -202,7 +215,27 @@ const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fau
                  !(batch = memscope__batch__unpack(&allocator, length, unpacker->message)))
             fail(unpacker, unpacker->unpacked_bytes > MAX_UNPACKED_BYTES ? too_large : garbled);
     }
+    unpacker->next = batch;
+    return NULL;
+}
+
+const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fault)
+{
+    if (unpacker->reading_ahead)
+        pthread_join(unpacker->reader, NULL);
+    else
+        read_batch(unpacker);
+    const Memscope__Batch *batch = unpacker->next;
+    unpacker->offset = unpacker->next_offset;
     *fault = unpacker->fault;
+
+    unpacker->reading_ahead = false;
+    if (batch && batch->n_time >= EVENTS_WORTH_A_THREAD) {
+        struct chunk *played = unpacker->chunks_in_play;
+        unpacker->chunks_in_play = unpacker->chunks;
+        unpacker->chunks = played;
+        unpacker->reading_ahead = !pthread_create(&unpacker->reader, NULL, read_batch, unpacker);
+    }
     return batch;
 }
 
@@ -230,10 +263,12 @@ struct unpacker *unpacker_open(int fd)
 
 void unpacker_close(struct unpacker *unpacker)
 {
-    release_chunks(unpacker);
+    if (unpacker->reading_ahead)
+        pthread_join(unpacker->reader, NULL);
     close(unpacker->fd);
     ZSTD_freeDCtx(unpacker->zstd);
-    free(unpacker->chunks);
+    free(release_chunks(unpacker->chunks));
+    free(release_chunks(unpacker->chunks_in_play));
     free(unpacker->message);
     free(unpacker->fault_text);
     free(unpacker);
