@@ -130,6 +130,13 @@ MS_API void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handle
  */
 MS_API void ms_publish(ms_instance *self, ms_event *event);
 
+/*
+ * A faster ms_publish() for a source with many events. They keep their order, but an allocation or
+ * free may change the blocks and totals only at the next ms_publish(), or when the callback
+ * returns.
+ */
+MS_API void ms_publish_soon(ms_instance *self, ms_event *event);
+
 /* Copies a finding into the summary, and publishes it as MS_FINDING. */
 MS_API void ms_report(ms_instance *self, const ms_finding *finding);
 
@@ -145,7 +152,7 @@ MS_API void ms_fail(ms_instance *self, const char *format, ...) MS_PRINTF(2);
 
 /*
  * A callback that takes more than a few seconds is taken for hung unless it calls this now and
- * then. With a non-zero `total`, a terminal also shows `what` and how far it has come.
+ * then. A terminal also shows `what` and, with a non-zero `total`, how far it has come.
  */
 MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t total);
 
@@ -176,7 +183,7 @@ MS_API bool ms_is_live(ms_instance *self);
 MS_API const char *ms_summary(ms_instance *self);
 /*
  * Its `report` alone, which stays small however large the run. Each of its `groups` is filled in
- * with its finding; they end after 1.5 MiB, and `group_count` says how many there were.
+ * with its finding; they end after 1 MiB, and `group_count` says how many there were.
  */
 MS_API const char *ms_summary_brief(ms_instance *self);
 

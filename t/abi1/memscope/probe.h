@@ -105,6 +105,9 @@ typedef enum ms_step_edge {
 
 MS_API void ms_probe_step(ms_step_origin origin, ms_step_edge edge);
 
+/* The process's rank in its job, from a framework. It overrides the environment's. */
+MS_API void ms_probe_rank(int32_t rank);
+
 /* The program's start and stop. */
 MS_API void ms_probe_capture(bool on);
 

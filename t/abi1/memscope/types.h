@@ -53,6 +53,7 @@ typedef enum ms_kind {
     MS_FINDING = 32,       /* finding; process optional */
     MS_FLUSH = 33,         /* write out what is buffered; twice a second while live; no process */
     MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
+    MS_RANK = 35,          /* id: the process's rank, learned after it began */
     MS_KIND_COUNT
 } ms_kind;
 
@@ -74,6 +75,13 @@ enum ms_event_flag {
     /* MS_FLUSH: the program is waiting in stop, so finish the writing before you return. */
     MS_EVENT_AWAITED = 1 << 9,
 };
+
+/* Names of MS_SYSTEM events that analyzers act on. */
+#define MS_PYTHON_SHUTDOWN                                                                         \
+    "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
+                                          */
+#define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
+#define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
 
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,

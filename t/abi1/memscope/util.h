@@ -23,6 +23,7 @@ MS_API void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_si
 typedef struct ms_table {
     unsigned char **pages;
     size_t page_count;
+    size_t group_length;
 } ms_table;
 
 #define MS_TABLE_PAGE 512
