@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "symbols/names.h"
+#include "config/folders.h"
 #include "util/util.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,19 +18,16 @@ typedef char *demangler(const char *mangled, char *buffer, size_t *length, int *
 static const char *const installed_paths[] = {
     "/lib/*", "/lib64/*", "/usr/lib/*", "/usr/lib64/*", "/usr/libexec/*", "/usr/include/*",
     "/bin/*", "/sbin/*", "/usr/bin/*", "/usr/sbin/*",
-    "/usr/local/lib/*", "/usr/local/lib64/*", "/usr/local/include/*", "/usr/local/cuda*",
+    "/usr/local/lib/*", "/usr/local/lib64/*", "/usr/local/include/*",
     "*/include/c++/*", "*/lib/gcc/*", "*/lib/clang/*",
     "*/site-packages/*", "*/dist-packages/*", "*/lib/python3.*/*", "*/lib64/python3.*/*",
-    "<frozen *>", "<eval_with_key>*", "*/torchinductor_*/*",
-    "/usr/local/Ascend/*", "*/ascend-toolkit/*", "*/Ascend/cann*", "*/nnal/atb/*",
+    "<frozen *>",
 };
 
 /* Wherever they were unpacked. */
 static const char *const installed_libraries[] = {
     "libstdc++.so*", "libc++.so*", "libgcc_s.so*", "libgomp*.so*", "linux-vdso.so*",
-    "libjemalloc.so*", "libtcmalloc*.so*", "libtorch*.so", "libc10*.so",
-    "libascend*.so", "libacl_*.so", "libruntime.so", "libruntime_*.so", "libatb.so", "libmki.so",
-    "libopapi.so", "libnnopbase.so", "libhccl.so", "libms_tools_ext.so",
+    "libjemalloc.so*", "libtcmalloc*.so*",
 };
 
 static const char *const own_python[] = {"*/lib*/memscope/python/*", "*-packages/memscope/*"};
@@ -58,6 +57,28 @@ static bool matches(const char *text, const char *const *patterns, size_t count)
         if ((*patterns[i] == '*' || *patterns[i] == *text) && fnmatch(patterns[i], text, 0) == 0)
             return true;
     return false;
+}
+
+/* The patterns of frameworks and vendors are data, so that a site can add its own. */
+static bool is_listed(const char *text)
+{
+    static const char **patterns;
+    static size_t count, capacity;
+    if (!patterns) {
+        patterns = ms_grow(NULL, &capacity, 1, sizeof *patterns);
+        char *folder = ms_pipeline_folder();
+        char *path = ms_format("%s/../installed-code.txt", folder);
+        FILE *list = fopen(path, "re");
+        for (char *line; list && fscanf(list, " %m[^\r\n]", &line) == 1;) {
+            patterns = ms_grow((void *)patterns, &capacity, count + 1, sizeof *patterns);
+            patterns[count++] = line; /* a comment matches no path */
+        }
+        if (list)
+            fclose(list);
+        free(path);
+        free(folder);
+    }
+    return matches(text, patterns, count);
 }
 
 /* Loaded on first use, which spares a run on a C program the start-up of libstdc++. */
@@ -100,13 +121,14 @@ static bool is_in_conda_environment(const char *path)
 
 bool ms_is_installed_source(const char *path)
 {
-    return MATCHES(path, installed_paths);
+    return MATCHES(path, installed_paths) || is_listed(path);
 }
 
 bool ms_is_installed_module(const char *path)
 {
     return ms_is_installed_source(path) || ms_is_c_runtime(path) || ms_is_interpreter(path) ||
-           MATCHES(basename(path), installed_libraries) || is_in_conda_environment(path);
+           MATCHES(basename(path), installed_libraries) || is_listed(basename(path)) ||
+           is_in_conda_environment(path);
 }
 
 bool ms_is_own_python(const char *path)
