@@ -209,6 +209,8 @@ int ms_output_create(ms_instance *self, const char *name, char **path)
     int fd = ms_folder_create_file(&self->host->folder, name, path);
     if (fd < 0)
         ms_fail(self, "cannot create %s/%s: %s", self->host->folder.path, name, strerror(errno));
+    else if (self->stage && self->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE && !self->host->page)
+        self->host->page = ms_intern(self, name);
     return fd;
 }
 

@@ -57,6 +57,7 @@ struct ms_host {
     size_t instance_count;
     size_t instance_capacity;
     struct ms_folder folder;
+    const ms_name *page;        /* the file in it for people to open, or NULL */
     bool analysis_chosen;       /* by the program */
     bool output_chosen;         /* by the program */
     char **program_environment; /* NAME=VALUE */

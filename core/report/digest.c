@@ -267,7 +267,7 @@ static void put_title(const struct screen *screen, const json_t *title)
     }
 }
 
-void ms_digest_print(const json_t *report, const char *folder, bool has_page)
+void ms_digest_print(const json_t *report, const char *folder, const char *page)
 {
     struct screen screen = measure_screen();
     const json_t *answers = json_object_get(report, "answers");
@@ -277,7 +277,7 @@ void ms_digest_print(const json_t *report, const char *folder, bool has_page)
         sections[count] = section_of(json_array_get(answers, count));
     /* A path is never broken, so that it can be copied. The title and the prompt take a row each.
      */
-    char *output = ms_printable(ms_format("%s%s", folder, has_page ? "/report.html" : ""));
+    char *output = ms_printable(page ? ms_format("%s/%s", folder, page) : ms_format("%s", folder));
     size_t spoken_for = 3 + (INDENT + strlen(output) - 1) / screen.columns;
     share_rows(&screen, sections, count, screen.rows > spoken_for ? screen.rows - spoken_for : 0);
 

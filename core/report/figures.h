@@ -104,6 +104,6 @@ size_t ms_notices_add(const struct ms_figures *figures, json_t *entries, const c
 
 /* ---- digest.c ---- */
 
-void ms_digest_print(const json_t *report, const char *folder, bool has_page);
+void ms_digest_print(const json_t *report, const char *folder, const char *page);
 
 #endif

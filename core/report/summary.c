@@ -267,7 +267,7 @@ void ms_report_write(struct ms_host *host)
     atomic_store(&host->vitals->done, true);
     if (!host->pipeline->quiet)
         ms_digest_print(json_object_get(summary, "report"), host->folder.path,
-                        faccessat(host->folder.fd, "report.html", F_OK, 0) == 0);
+                        host->page ? host->page->text : NULL);
 }
 
 void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
