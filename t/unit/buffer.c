@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "../../plugins/common/text_cache.h"
+#include "../../plugins/common/sinks/text_cache.h"
 #include "unit.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 #ifndef MS_DECOMPOSE_H
 #define MS_DECOMPOSE_H
 
-#include "../../common/analysis.h"
-#include "../../common/segments.h"
+#include "../../common/analyzers/analysis.h"
+#include "../../common/analyzers/segments.h"
 
 /* An open scope of a thread. Equal nestings are one object. */
 struct scope {

@@ -2,7 +2,7 @@
 #ifndef MS_INEFFICIENCY_H
 #define MS_INEFFICIENCY_H
 
-#include "../../common/segments.h"
+#include "../../common/analyzers/segments.h"
 #include "journal.h"
 
 enum pattern { EARLY, LATE, IDLE, UNUSED, PATTERN_COUNT };

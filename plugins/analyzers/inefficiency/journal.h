@@ -7,7 +7,7 @@
 #ifndef MS_INEFFICIENCY_JOURNAL_H
 #define MS_INEFFICIENCY_JOURNAL_H
 
-#include "../../common/analysis.h"
+#include "../../common/analyzers/analysis.h"
 
 #include <stdio.h>
 

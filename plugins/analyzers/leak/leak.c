@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The leak analyzer: its options and its events. common/verdict.c does the judging. */
+/* The leak analyzer: its options and its events. common/analyzers/verdict.c does the judging. */
 #include "leak.h"
 
-#include "../../common/capacity.h"
+#include "../../common/analyzers/capacity.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef MS_LEAK_H
 #define MS_LEAK_H
 
-#include "../../common/retention.h"
+#include "../../common/analyzers/retention.h"
 
 struct leak {
     int64_t warmup_steps;

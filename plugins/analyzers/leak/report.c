@@ -2,7 +2,7 @@
 /* Turns the verdicts on a process into findings. */
 #include "leak.h"
 
-#include "../../common/capacity.h"
+#include "../../common/analyzers/capacity.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

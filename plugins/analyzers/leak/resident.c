@@ -2,7 +2,7 @@
 /* Growth of the resident set that no traced block explains, as from raw system calls. */
 #include "leak.h"
 
-#include "../../common/capacity.h"
+#include "../../common/analyzers/capacity.h"
 
 #include <stdlib.h>
 

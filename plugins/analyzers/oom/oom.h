@@ -2,8 +2,8 @@
 #ifndef MS_OOM_H
 #define MS_OOM_H
 
-#include "../../common/capacity.h"
-#include "../../common/retention.h"
+#include "../../common/analyzers/capacity.h"
+#include "../../common/analyzers/retention.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Instants: marks, milestones, failed allocations and findings. */
-#include "../../common/finding_text.h"
+#include "../../common/sinks/finding_text.h"
 #include "timeline.h"
 
 static const struct marker {

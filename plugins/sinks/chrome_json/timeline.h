@@ -7,8 +7,8 @@
 #ifndef MS_CHROME_JSON_TIMELINE_H
 #define MS_CHROME_JSON_TIMELINE_H
 
-#include "../../common/spool.h"
-#include "../../common/text_cache.h"
+#include "../../common/sinks/spool.h"
+#include "../../common/sinks/text_cache.h"
 
 /* The values are msprof's sort indexes. */
 typedef enum layer_kind {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Writes msMemScope's dump as RFC 4180 CSV in time order, and the findings beside it. */
-#include "../../common/dump.h"
+#include "../../common/sinks/dump.h"
 
 typedef struct csv {
     dump rows;

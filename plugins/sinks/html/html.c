@@ -2,7 +2,7 @@
 /* Writes report.html: the page's own files, around the report and the series as JSON. */
 #include "series.h"
 
-#include "../../common/spool.h"
+#include "../../common/sinks/spool.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "series.h"
 
-#include "../../common/buffer.h"
+#include "../../common/sinks/buffer.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef MS_HTML_SERIES_H
 #define MS_HTML_SERIES_H
 
-#include "../../common/analysis.h"
+#include "../../common/analyzers/analysis.h"
 
 struct series {
     ms_table by_pool;    /* struct track */

@@ -3,7 +3,7 @@
  * Writes the database that MindStudio Insight's memory view opens. Rows are formatted on the
  * collector's thread, and the spool's thread stores each batch of them in one transaction.
  */
-#include "../../common/dump.h"
+#include "../../common/sinks/dump.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef MS_ACL_PROTOCOL_H
 #define MS_ACL_PROTOCOL_H
 
-#include "../../common/cann_names.h"
+#include "../../common/sources/cann_names.h"
 
 #include <memscope/types.h>
 

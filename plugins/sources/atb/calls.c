@@ -2,7 +2,7 @@
 /* Turns operators and kernels into events. */
 #include "calls.h"
 
-#include "../../common/npu_copy.h"
+#include "../../common/sources/npu_copy.h"
 #include "../ascend/ascend.h"
 
 #include <memscope/watch.h>

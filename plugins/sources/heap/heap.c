@@ -34,6 +34,6 @@ static void close_heap(ms_instance *self, void *state)
     ms_table_free(&((struct heap *)state)->remaps_traced);
 }
 
-MS_PLUGIN(.name = "heap", .help = "The malloc family as pool HEAP, and anonymous mmap as pool MMAP",
+MS_PLUGIN(.name = "heap", .help = "the malloc family as pool HEAP, and anonymous mmap as pool MMAP",
           .role = MS_SOURCE, .state_size = sizeof(struct heap), .probe = "heap-probe.so",
           .receive = follow_remap, .close = close_heap);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the keys in the Attr column mean, in msMemScope's dumps and in those of our own sinks. */
-#include "../../common/cann_names.h"
+#include "../../common/sources/cann_names.h"
 #include "draft.h"
 
 #include <stdlib.h>

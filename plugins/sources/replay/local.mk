@@ -1,6 +1,6 @@
 plugin_PROGRAMS += lib/memscope/replay.so
 lib_memscope_replay_so_SOURCES = \
-	plugins/common/cann_names.c \
+	plugins/common/sources/cann_names.c \
 	plugins/sources/replay/attributes.c \
 	plugins/sources/replay/cell.c \
 	plugins/sources/replay/cell.h \

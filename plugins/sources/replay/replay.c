@@ -192,6 +192,6 @@ static void close_files(ms_instance *self, void *state)
     files_free(&replay->files);
 }
 
-MS_PLUGIN(.name = "replay", .help = "Reads recordings, and msMemScope's CSV and SQLite dumps",
+MS_PLUGIN(.name = "replay", .help = "recordings, and msMemScope's CSV and SQLite dumps",
           .role = MS_SOURCE, .state_size = sizeof(struct replay), .read = read_files,
           .close = close_files);

@@ -2,9 +2,9 @@ plugin_PROGRAMS += lib/memscope/torch.so lib/memscope/torch-probe.so
 lib_memscope_torch_so_SOURCES = plugins/sources/torch/torch.c
 lib_memscope_torch_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 lib_memscope_torch_probe_so_SOURCES = \
-	plugins/common/late_unwinder.c \
-	plugins/common/npu_copy.c \
-	plugins/common/npu_copy.h \
+	plugins/common/sources/late_unwinder.c \
+	plugins/common/sources/npu_copy.c \
+	plugins/common/sources/npu_copy.h \
 	plugins/sources/torch/allocators.c \
 	plugins/sources/torch/backward.c \
 	plugins/sources/torch/libtorch.c \

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Turns an operator's call into its begin, its accesses and its end, and shows it to the watch. */
-#include "../../common/npu_copy.h"
+#include "../../common/sources/npu_copy.h"
 #include "observer.h"
 
 #include <string.h>
