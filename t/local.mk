@@ -1,80 +1,17 @@
-EXTRA_DIST += t/cases t/e2e
+EXTRA_DIST += t/cases t/e2e t/programs/stacks
 
+include t/bench/local.mk
+include t/checks.mk
+include t/fuzz/local.mk
 include t/package/local.mk
 include t/plugins/local.mk
 include t/programs/host/local.mk
-
-UNIT_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/t/unit $(CUNIT_CFLAGS)
-UNIT_LIBS = $(CORE_LIBS) $(CUNIT_LIBS)
-
-check_PROGRAMS += $(UNIT_TESTS)
-
-UNIT_TESTS += t/unit/buffer
-t_unit_buffer_SOURCES = t/unit/buffer.c t/unit/unit.h
-t_unit_buffer_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_buffer_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_buffer_LDADD = $(SINK_LIBRARY) $(UNIT_LIBS)
+include t/sim/atb/local.mk
+include t/sim/local.mk
+include t/unit/local.mk
 
 # TESTFLAGS goes to pytest: make check TESTFLAGS='-k leak'
 check-local: $(check_PROGRAMS)
 	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; ./$$test; done
 	MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
 		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
-
-include t/sim/local.mk
-include t/bench/local.mk
-include t/sim/atb/local.mk
-
-UNIT_TESTS += t/unit/description t/unit/options
-t_unit_description_SOURCES = t/unit/description.c t/unit/unit.h
-t_unit_description_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_description_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_description_LDADD = $(UNIT_LIBS)
-t_unit_options_SOURCES = t/unit/options.c t/unit/unit.h
-t_unit_options_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_options_LDADD = $(UNIT_LIBS)
-
-EXTRA_DIST += t/programs/stacks
-
-UNIT_TESTS += t/unit/blocks
-t_unit_blocks_SOURCES = t/unit/blocks.c t/unit/pipeline.h
-t_unit_blocks_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_blocks_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_blocks_LDADD = $(UNIT_LIBS)
-
-UNIT_TESTS += t/unit/bus
-t_unit_bus_SOURCES = t/unit/bus.c t/unit/pipeline.h
-t_unit_bus_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_bus_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_bus_LDADD = $(UNIT_LIBS)
-
-UNIT_TESTS += t/unit/util
-t_unit_util_SOURCES = t/unit/util.c t/unit/pipeline.h
-t_unit_util_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_util_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_util_LDADD = $(UNIT_LIBS)
-UNIT_TESTS += t/unit/symbols
-t_unit_symbols_SOURCES = t/unit/symbols.c t/unit/unit.h core/unwind/memory.c core/unwind/sent.c
-t_unit_symbols_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_symbols_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_symbols_LDADD = $(UNIT_LIBS)
-UNIT_TESTS += t/unit/align
-t_unit_align_SOURCES = t/unit/align.c t/unit/unit.h
-t_unit_align_CPPFLAGS = $(UNIT_CPPFLAGS)
-t_unit_align_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_align_LDADD = $(UNIT_LIBS)
-
-UNIT_TESTS += t/unit/task_log
-t_unit_task_log_SOURCES = t/unit/task_log.c t/unit/unit.h $(DRIVER_JOIN_FILES)
-t_unit_task_log_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
-t_unit_task_log_LDFLAGS = $(CORE_LINK_FLAGS)
-t_unit_task_log_LDADD = $(UNIT_LIBS)
-include t/fuzz/local.mk
-include t/checks.mk
-
-UNIT_TESTS += t/unit/ring
-t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/capture/clock.c core/capture/merge.c \
-	core/probe/writer.c core/util/memory.c core/util/text.c
-t_unit_ring_CPPFLAGS = $(UNIT_CPPFLAGS) $(XXHASH_CFLAGS)
-t_unit_ring_LDADD = $(CUNIT_LIBS) -lm
