@@ -46,4 +46,6 @@ facts = {
 }
 print(json.dumps(facts))
 if "RANK" in os.environ:
-    dist.destroy_process_group()
+    dist.barrier()
+    sys.stdout.flush()
+    os._exit(0)  # gloo's threads now and then abort in the interpreter's shutdown
