@@ -52,6 +52,8 @@ enum ms_plugin_flag {
     MS_PLUGIN_SEES_HIDDEN = 1 << 0,
     /* Works on kernels alone, so listing it adds `kernel` to a `level` that the user left out. */
     MS_PLUGIN_WANTS_KERNELS = 1 << 1,
+    /* A sink whose file is the one for people to open, so the digest ends with its path. */
+    MS_PLUGIN_MAKES_PAGE = 1 << 2,
 };
 
 /* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
