@@ -5,7 +5,7 @@ plugins_common_libsinks_a_SOURCES = \
 	plugins/common/sinks/buffer.c plugins/common/sinks/buffer.h \
 	plugins/common/sinks/dump.c plugins/common/sinks/dump.h \
 	plugins/common/sinks/dump_blocks.c \
-	plugins/common/sinks/dump.cells.c plugins/common/sinks/dump.cells.h \
+	plugins/common/sinks/dump_cells.c plugins/common/sinks/dump_cells.h \
 	plugins/common/sinks/dump_findings.c \
 	plugins/common/sinks/dump_row.h \
 	plugins/common/sinks/finding_text.c plugins/common/sinks/finding_text.h \
