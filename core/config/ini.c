@@ -108,7 +108,9 @@ static char *show_line(char *buffer, int size, void *context)
         return NULL;
     next_line(reader);
     size_t shown = 0;
-    if (continues_value(reader))
+    if (ms_utf8_span(reader->line, reader->length) < reader->length)
+        refuse(reader, ms_refuse(&reader->place, "not valid text; save the file as UTF-8"));
+    else if (continues_value(reader))
         extend_value(reader, reader->line, reader->length);
     else if (reader->line[0] != '[')
         shown = reader->length < (size_t)size - 3 ? reader->length : (size_t)size - 3;

@@ -232,6 +232,7 @@ WRONG_INI = [
     ("[knobs]\nloud = yes\n", 1, "options for 'knobs', which is not in the pipeline"),
     (f"[pipeline]\n;{'x' * 999}\nanalyzers = knobs\n[knobs]\nloud = 2\n", 5, "true or false"),
     ("[\0p\0", 1, "save the file as UTF-8"),
+    ("[pipeline]\noutput = caf\udce9\n", 2, "save the file as UTF-8"),
 ]
 
 
