@@ -21,6 +21,7 @@ plugin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
+dist_pkgdata_DATA =
 check_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =

@@ -1,4 +1,4 @@
-dist_pkgdata_DATA = proto/recording.proto
+dist_pkgdata_DATA += proto/recording.proto
 
 SCHEMA_CPPFLAGS = -I$(srcdir)/proto -I$(builddir)/proto $(PROTOBUF_C_CFLAGS) $(ZSTD_CFLAGS)
 
