@@ -55,6 +55,12 @@ size_t ms_utf8_span(const char *bytes, size_t length)
 {
     const unsigned char *text = (const unsigned char *)bytes;
     size_t at = 0;
+    /* Eight at a time while no byte is zero or has its top bit set. */
+    for (uint64_t word; length - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        if ((word | (word - UINT64_C(0x0101010101010101))) & UINT64_C(0x8080808080808080))
+            break;
+    }
     while (at < length) {
         size_t step = text[at] >= 0x80 ? sequence_length(text + at, length - at) : text[at] != 0;
         if (!step)

@@ -37,6 +37,7 @@ static void bad_utf8_is_mended(void)
         {"\xc0\x80z", BAD BAD "z"},
         {"\xed\xa0\x80", BAD BAD BAD},
         {"z\xe4\xb8", "z" BAD BAD},
+        {"0123456789abcde\x80", "0123456789abcde" BAD},
     };
     for (size_t at = 0; at < MS_COUNT(cases); at++) {
         char *mended = ms_utf8_copy(cases[at][0], strlen(cases[at][0]));
