@@ -56,6 +56,30 @@ def probe() -> None:
 
 
 @case
+def calls() -> None:
+    """what other events cost the program's processor time, on the simulated stack"""
+    script = BUILD / "t/programs/acl_script"
+    model = [BUILD / "t/programs/atb_model", BUILD / "t/sim/atb_abi1/libatb.so", "local"]
+    options = [*NO_STACKS, "--events", "alloc,free,launch,access", "--level", "op,kernel"]
+    programs: dict[str, Command] = {
+        "a kernel launch": [script, "repeat 3000000; launch MatMul; end"],
+        "the access of a fill": [script, "malloc a 64; repeat 3000000; fill a; end"],
+        "a block of a pool, through mstx": [
+            script,
+            "repeat 2000000; pool_malloc a 1K; pool_free a; end",
+        ],
+        "an ATB operator, kernel or tensor": [*model, "rounds=30000"],
+    }
+    for label, program in programs.items():
+        timed = [sys.executable, HERE / "spent.py", *program]
+        cost = measure(traced(options, timed))
+        show(label, duration((cost.reported - measure(timed).reported) / cost.events))
+    for call in ("step", "RecordFunction", "describer"):
+        cost = measure(traced([], [sys.executable, HERE / "python_calls.py", call]))
+        show(f"memscope.{call} in Python", duration(cost.reported))
+
+
+@case
 def device() -> None:
     """device events with the default analyzers, for each event"""
     peer = tool("msmemscope")
@@ -204,6 +228,10 @@ def wide() -> None:
     }
     for label, shape in shapes.items():
         per_event(label, traced(["--call-stack", "c:256"], []), "device", MANY, 0, **shape)
+    accesses = traced(["--events", "alloc,free,access"], [])
+    for live in (1000, 1_000_000):
+        label = f"accesses inside {live:,} live blocks"
+        per_event(label, accesses, "device", 10_000_000, live=live, accessing=1)
 
 
 @case

@@ -4,9 +4,14 @@
  * of many call paths. It prints the processor time of the rounds, in nanoseconds.
  *
  *     load device|heap [events=N] [threads=N] [processes=N] [live=N] [depth=N] [path_bits=N]
+ *
+ * With accessing=1, once all blocks are live, each event is an access inside one instead.
  */
 #include "sim/hal.h"
 
+#include <memscope/probe.h>
+
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -22,6 +27,8 @@
 static bool on_device;
 static uint64_t events = 2000000, threads = 1, processes = 1, live = 1024, depth = 20,
                 path_bits = 8;
+static uint64_t accessing;
+static __typeof__(ms_probe_emit) *emit;
 static _Atomic uint64_t spent_ns;
 
 static void release(void *block)
@@ -59,6 +66,13 @@ static __attribute__((noinline)) void descend(uint64_t frames, uint64_t path, vo
     }
 }
 
+static void access_inside(const void *block)
+{
+    if (emit)
+        emit(&(ms_probe_event){
+            .kind = MS_ACCESS, .flags = MS_EVENT_READ, .address = (uintptr_t)block + 8, .size = 8});
+}
+
 static void *work(void *first_state)
 {
     uint64_t state = (uintptr_t)first_state;
@@ -67,7 +81,12 @@ static void *work(void *first_state)
         state = state * UINT64_C(6364136223846793005) + 1;
         uint64_t path = state >> (64 - path_bits);
         uint64_t slot = round < live ? round : (state >> 12) % live;
-        descend(depth - 3, path, &slots[slot], 32 + path % 256 * 2);
+        if (accessing && round >= live) {
+            access_inside(slots[slot]);
+            access_inside(slots[(state >> 33) % live]);
+        } else {
+            descend(depth - 3, path, &slots[slot], 32 + path % 256 * 2);
+        }
     }
     for (uint64_t slot = 0; slot < live; slot++)
         if (slots[slot])
@@ -84,8 +103,9 @@ static bool set_option(const char *argument)
     static const struct {
         const char *name;
         uint64_t *value;
-    } options[] = {{"events=", &events}, {"threads=", &threads}, {"processes=", &processes},
-                   {"live=", &live},     {"depth=", &depth},     {"path_bits=", &path_bits}};
+    } options[] = {{"events=", &events},      {"threads=", &threads}, {"processes=", &processes},
+                   {"live=", &live},          {"depth=", &depth},     {"path_bits=", &path_bits},
+                   {"accessing=", &accessing}};
     for (size_t at = 0; at < sizeof options / sizeof *options; at++) {
         size_t length = strlen(options[at].name);
         if (strncmp(argument, options[at].name, length) == 0)
@@ -100,6 +120,7 @@ int main(int argc, char **argv)
     for (int at = 2; at < argc; at++)
         if (!set_option(argv[at]))
             return 2;
+    emit = dlsym(RTLD_DEFAULT, "ms_probe_emit");
     bool is_child = false;
     for (uint64_t started = 1; started < processes && !is_child; started++)
         is_child = fork() == 0;

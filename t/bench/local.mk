@@ -1,5 +1,5 @@
 EXTRA_DIST += t/bench/bench.py t/bench/cases.py t/bench/measure.py t/bench/parse_library.py \
-	t/bench/tensors.py
+	t/bench/python_calls.py t/bench/spent.py t/bench/tensors.py
 
 check_PROGRAMS += t/bench/libascend_hal.so t/bench/load
 t_bench_libascend_hal_so_SOURCES = t/bench/null_driver.c
@@ -7,7 +7,7 @@ t_bench_libascend_hal_so_CPPFLAGS = $(SIM_CPPFLAGS)
 t_bench_libascend_hal_so_LDFLAGS = $(SIM_LINK_FLAGS) -Wl,-Bsymbolic
 t_bench_load_CPPFLAGS = $(SIM_CPPFLAGS)
 t_bench_load_LDFLAGS = -Wl,-rpath,'$$ORIGIN'
-t_bench_load_LDADD = t/bench/libascend_hal.so
+t_bench_load_LDADD = t/bench/libascend_hal.so -ldl
 
 # CASES picks by name: make bench CASES='heap startup'
 .PHONY: bench

@@ -286,7 +286,9 @@ def test_an_endless_file_is_refused(memscope, tmp_path):
     assert "too large" in refusal(memscope, tmp_path, "-c", "/dev/zero", preexec_fn=cap_resources)
 
 
-SHIPPED = sorted(file.name for file in (SOURCE / "conf").iterdir() if file.suffix != ".mk")
+SHIPPED = sorted(
+    file.name for file in (SOURCE / "conf").iterdir() if file.suffix in (".yaml", ".ini")
+)
 
 
 @pytest.mark.parametrize("file", SHIPPED)

@@ -61,7 +61,7 @@ static int synchronize(char **words)
 
 static int find_kernel(const char *name, void **function)
 {
-    const char *path = getenv("ACL_SCRIPT_KERNELS");
+    const char *path = binary ? NULL : getenv("ACL_SCRIPT_KERNELS");
     int error = binary ? 0 : aclrtBinaryLoadFromFile(path ? path : "kernels.o", NULL, &binary);
     return error ? error : aclrtBinaryGetFunction(binary, name, function);
 }
