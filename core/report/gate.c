@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "report/figures.h"
 #include "report/report.h"
 
 #include <stdlib.h>
@@ -34,16 +35,35 @@ static bool is_intended(const ms_finding *finding)
     return false;
 }
 
+/* The digest may have no room for the finding, and --quiet has no digest, so the gate speaks. */
+static bool judge_kind(struct ms_host *host, const char *kind)
+{
+    const ms_finding *largest = NULL;
+    size_t count = 0;
+    for (size_t at = 0; at < host->finding_count; at++) {
+        const ms_finding *finding = host->findings[at];
+        if (strcmp(finding->kind, kind) != 0 || is_intended(finding))
+            continue;
+        count++;
+        largest = largest && largest->bytes >= finding->bytes ? largest : finding;
+    }
+    if (!largest)
+        return false;
+    ms_progress_clear(host);
+    ms_error("fail_on matched %s '%s' finding%s: %s", ms_count_text(count).text, kind,
+             count > 1 ? "s, the largest" : "", largest->message);
+    return true;
+}
+
 bool ms_gate_judge(struct ms_host *host)
 {
-    bool fails = false;
+    bool over_budget = false;
     for (const ms_process *process = host->first_process; process; process = process->next)
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-            fails |= judge_peak(host, pool);
+            over_budget |= judge_peak(host, pool);
+    bool fails = over_budget && judge_kind(host, "peak");
     ms_list kinds = host->pipeline->fail_on;
-    for (size_t at = 0; at < host->finding_count; at++)
-        for (size_t kind = 0; kind < kinds.count; kind++)
-            fails |= strcmp(host->findings[at]->kind, kinds.items[kind]) == 0 &&
-                     !is_intended(host->findings[at]);
+    for (size_t at = 0; at < kinds.count; at++)
+        fails |= judge_kind(host, kinds.items[at]);
     return fails;
 }

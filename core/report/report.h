@@ -5,7 +5,7 @@
 
 #include "host/host.h"
 
-/* Applies fail_on: reports pools over the peak budget, and returns whether the run fails. */
+/* Applies fail_on: reports pools over the peak budget, prints what matched, and says if any did. */
 bool ms_gate_judge(struct ms_host *host);
 
 /* Writes summary.json and prints the digest. */

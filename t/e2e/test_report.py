@@ -202,6 +202,18 @@ def test_a_strangers_finding_is_in_the_digest(memscope, tmp_path):
     assert "Also      howl (wolf.py:3): The moon is full." in script.run(memscope, tmp_path).stderr
 
 
+@pytest.mark.parametrize(
+    ("gate", "told"),
+    [
+        ("leak,oom", r"1 'leak' finding: PTA blocks at .*:40\) leak 256 KiB a step.*"),
+        ("peak=1MiB", r"2 'peak' findings, the largest: Pool HAL peaked at 190 MiB.*"),
+    ],
+)
+def test_a_gate_that_fails_says_why_even_when_quiet(memscope, gate, told):
+    run = memscope("replay", "-q", "--fail-on", gate, CASES / "train-leak.csv", status=23)
+    assert re.fullmatch(f"memscope: fail_on matched {told}\n", run.stderr)
+
+
 def test_the_title_skips_a_launcher_that_only_called_exec(memscope):
     run = memscope("--", "env", "A=1", SCRIPT, "malloc a 1M")
     assert run.summary["report"]["title"]["command"].startswith(str(SCRIPT))
