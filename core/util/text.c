@@ -82,11 +82,20 @@ char *ms_utf8_copy(const char *bytes, size_t length)
     return copy;
 }
 
+/* U+202A to U+202E and U+2066 to U+2069, which would turn the rest of the line around. */
+static bool reorders_text(const unsigned char *at)
+{
+    return at[0] == 0xe2 && ((at[1] == 0x80 && at[2] >= 0xaa && at[2] <= 0xae) ||
+                             (at[1] == 0x81 && at[2] >= 0xa6 && at[2] <= 0xa9));
+}
+
 char *ms_printable(char *text)
 {
     for (unsigned char *at = (unsigned char *)text; *at; at++) {
         if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
             at[0] = at[1] = '?';
+        else if (reorders_text(at))
+            at[0] = at[1] = at[2] = '?';
         else if (*at < ' ' || *at == 0x7f)
             *at = *at == '\n' || *at == '\t' ? ' ' : '?';
     }

@@ -151,6 +151,12 @@ def test_the_programs_text_stays_text(job, show):
         assert nasty in page.texts(place)[0]
 
 
+def test_a_name_cannot_reverse_its_sentence(job, show):
+    run = job(training(keep="a\u202eb\u2067c a.py:1"))
+    assert "at a???b???c (a.py:1) leak" in run.stderr
+    assert "at a?b?c (a.py:1) leak" in show(run).texts("[data-topic=growth]")[0]
+
+
 def test_a_run_with_no_events_has_only_its_answers(memscope, show):
     page = show(memscope("--", "true"))
     assert "No memory was traced" in page.one("#answers").text

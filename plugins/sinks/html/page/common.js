@@ -3,8 +3,10 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("report-data").textContent);
-const series = JSON.parse(byId("series-data").textContent);
+// A name must not turn the rest of its sentence around.
+const dataOf = (id) => JSON.parse(byId(id).textContent.replace(/[\u202a-\u202e\u2066-\u2069]/g, "?"));
+const report = dataOf("report-data");
+const series = dataOf("series-data");
 
 // Keys that start with "on" are listeners, and `style` is an object. Empty values are left out.
 function furnish(node, attributes, children) {
