@@ -161,6 +161,7 @@ typedef enum ms_detail_type {
     MS_DETAIL_JSON, /* text that holds a JSON array or object */
 } ms_detail_type;
 
+/* Fill in the one value that `type` names. JSON goes in `text`. */
 typedef struct ms_detail {
     const char *key;
     ms_detail_type type;
@@ -171,9 +172,9 @@ typedef struct ms_detail {
 
 typedef struct ms_finding {
     const char *analyzer; /* set by the host */
-    const char *kind;
+    const char *kind;     /* one of the plugin's `findings` */
     ms_severity severity;
-    const char *message;
+    const char *message;       /* a sentence; the digest adds the stack's line if it lacks that */
     const ms_process *process; /* taken from the pool if NULL */
     const ms_pool *pool;       /* or NULL */
     ms_device device;          /* taken from the pool if 0 */
@@ -194,8 +195,10 @@ typedef struct ms_event {
     ms_process *process;
     ms_thread *thread; /* or NULL */
     const ms_allocator *allocator;
-    ms_pool *pool;   /* set by the host wherever there is an allocator or a block */
-    ms_block *block; /* set by the host: the innermost block that holds the address, or NULL */
+    ms_pool *pool; /* set by the host wherever there is an allocator or a block */
+    /* Set by the host: the block allocated or freed, else the innermost that holds the address.
+     * NULL if there is none, as for a free that matches no block. */
+    ms_block *block;
     union {
         uint64_t address;
         uint64_t task;
