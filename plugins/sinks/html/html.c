@@ -66,6 +66,6 @@ static void close_html(ms_instance *self, void *state)
     series_free(state);
 }
 
-MS_PLUGIN(.name = "html", .help = "report.html: the answers and their charts, in one offline page",
+MS_PLUGIN(.name = "html", .help = "the answers and their charts in one offline page, report.html",
           .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_MAKES_PAGE,
           .state_size = sizeof(struct series), .open = open_html, .close = close_html);
