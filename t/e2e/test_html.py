@@ -96,6 +96,10 @@ def test_owners_form_a_tree(job, show):
     assert "58 MiB29%cached" in page.texts("#owners details div")
 
 
+def test_amounts_and_flags_are_not_broken_across_lines(job, show):
+    assert show(job(training())).texts("[data-topic=fixes] .amount") == ["12 MiB", "--events"]
+
+
 def test_ranks_lie_side_by_side_and_can_be_chosen(job, show):
     page = show(job(training(4, odd_rank=2)))
     assert page.texts("#ranks tbody th") == ["rank 2", "rank 0", "rank 1", "rank 3"]

@@ -50,8 +50,9 @@ const processText = (item) =>
 const sameDevice = (a, b) => a.process === b.process && (a.device ?? "") === (b.device ?? "");
 const samePool = (a, b) => sameDevice(a, b) && a.pool === b.pool;
 
+// No line breaks inside an amount, or after the dashes of a flag.
 const withAmountsWhole = (text) =>
-  text.split(/(\d[\d.]* (?:[KMGT]iB|B|s|min|h)\b)/).map((part, at) =>
+  text.split(/(\d[\d.]* (?:[KMGT]iB|B|s|min|h)\b|--[a-z-]+)/).map((part, at) =>
     at % 2 ? el("span", { class: "amount" }, part) : part);
 
 // A sentence in which the user's frame stands out.
