@@ -60,6 +60,11 @@ def test_another_allocator_is_traced_or_said_not_to_be(memscope, tmp_path, libra
     assert run.stdout == "done\n"
 
 
+def test_the_heap_gets_no_advice_to_capture_its_accesses(memscope):
+    run = memscope("-c", "heap", "--events=alloc,free,access", "--", ALLOCATING, "load", 1, 9)
+    assert notices(run, "inefficiency")[0].endswith("but not to the heap.")
+
+
 def test_a_deeply_bound_library_keeps_its_binding_and_is_reported(memscope, tmp_path):
     run = memscope(*tallied(tmp_path), ALLOCATING, "deeply_bound")
     assert tallies(run) == []

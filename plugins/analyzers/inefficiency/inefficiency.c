@@ -104,11 +104,25 @@ static void report_ranking(ms_instance *self, const struct inefficiency *state,
     ms_table_free(&remainders);
 }
 
+static bool traced_only_the_heap(ms_instance *self)
+{
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            if (pool->allocator->name != ms_intern(self, "HEAP") &&
+                pool->allocator->name != ms_intern(self, "MMAP"))
+                return false;
+    return true;
+}
+
 static void finish_inefficiency(ms_instance *self, void *context)
 {
     struct inefficiency *state = context;
     if (!state->accessed) {
-        if (state->unasked)
+        if (state->unasked && traced_only_the_heap(self))
+            ms_notice(self, NULL, "inefficiency",
+                      "No accesses were captured: --events=alloc,free,launch,access shows those to "
+                      "tensors and device blocks, but not to the heap.");
+        else if (state->unasked)
             ms_notice(self, NULL, "inefficiency",
                       "No accesses were captured; to see which fixes lower the peak, run with "
                       "--events=alloc,free,launch,access.");
