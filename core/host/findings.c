@@ -2,6 +2,7 @@
 /* What plugins have to tell the user: findings, notices and failures. */
 #include "host/host.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,18 @@
 static char *copy_text(const char *text)
 {
     return text ? ms_utf8_copy(text, strlen(text)) : ms_utf8_copy("", 0);
+}
+
+/* Sinks paste JSON into their files, so what does not parse becomes plain text. */
+static ms_detail copy_detail(ms_instance *self, ms_detail detail)
+{
+    detail.key = ms_intern(self, detail.key ? detail.key : "")->text;
+    detail.text = detail.type >= MS_DETAIL_TEXT ? copy_text(detail.text) : NULL;
+    json_t *parsed = detail.type == MS_DETAIL_JSON ? json_loads(detail.text, 0, NULL) : NULL;
+    if (detail.text && !parsed)
+        detail.type = MS_DETAIL_TEXT;
+    json_decref(parsed);
+    return detail;
 }
 
 void ms_report(ms_instance *self, const ms_finding *finding)
@@ -30,11 +43,8 @@ void ms_report(ms_instance *self, const ms_finding *finding)
         copy->process = finding->process ? finding->process : finding->pool->process;
         copy->device = finding->device ? finding->device : finding->pool->device;
     }
-    for (size_t at = 0; at < finding->detail_count; at++) {
-        details[at] = finding->details[at];
-        details[at].key = ms_intern(self, details[at].key ? details[at].key : "")->text;
-        details[at].text = details[at].type >= MS_DETAIL_TEXT ? copy_text(details[at].text) : NULL;
-    }
+    for (size_t at = 0; at < finding->detail_count; at++)
+        details[at] = copy_detail(self, finding->details[at]);
     host->findings =
         ms_grow(host->findings, &host->finding_capacity, host->finding_count + 1, sizeof(void *));
     host->findings[host->finding_count++] = copy;

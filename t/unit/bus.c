@@ -152,7 +152,19 @@ static void tells_a_late_plugin_of_the_live_blocks(void)
     expect("1 B 3 B ");
 }
 
-UNIT_MAIN("bus", UNIT(calls_by_priority_then_in_order), UNIT(queues_what_a_subscriber_publishes),
+static void a_detail_that_is_not_json_becomes_text(void)
+{
+    const ms_detail details[] = {{"good", MS_DETAIL_JSON, .text = "[1]"},
+                                 {"bad", MS_DETAIL_JSON, .text = "[1"}};
+    start();
+    ms_report(bench.core, &(ms_finding){.details = details, .detail_count = 2});
+    CU_ASSERT_EQUAL(bench.host->findings[0]->details[0].type, MS_DETAIL_JSON);
+    CU_ASSERT_EQUAL(bench.host->findings[0]->details[1].type, MS_DETAIL_TEXT);
+    expect("");
+}
+
+UNIT_MAIN("bus", UNIT(a_detail_that_is_not_json_becomes_text),
+          UNIT(calls_by_priority_then_in_order), UNIT(queues_what_a_subscriber_publishes),
           UNIT(unsubscribes_at_once_and_subscribes_from_the_next_event),
           UNIT(hides_from_sinks_what_is_outside_the_window), UNIT(mends_the_nesting_of_operators),
           UNIT(tells_a_late_plugin_of_the_live_blocks))
