@@ -171,6 +171,7 @@ void ms_peers_settle(struct ms_collector *collector, bool all)
 {
     for (size_t at = 0; at < collector->peer_count;) {
         struct ms_peer *peer = collector->peers[at];
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_peer() takes its peer off the list */
         report_losses(peer);
         if (all && !peer->dead) {
             peer->ending = MS_ENDING_RUNNING;

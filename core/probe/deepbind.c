@@ -20,8 +20,9 @@ static __attribute__((used)) void *before_dlopen(const char *file, int flags)
     if (file && flags & RTLD_DEEPBIND) {
         char text[256];
         const char *name = basename(file);
-        strcpy(mempcpy(text, name, strnlen(name, 128)),
-               " was opened with RTLD_DEEPBIND, so what it allocates and frees may be unseen");
+        static const char rest[] =
+            " was opened with RTLD_DEEPBIND, so what it allocates and frees may be unseen";
+        memcpy(mempcpy(text, name, strnlen(name, sizeof text - sizeof rest)), rest, sizeof rest);
         ms_probe_notice("untraced", text);
     }
     return real;

@@ -105,10 +105,8 @@ char *ms_printable(char *text)
 ms_short_text ms_bytes_text(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double amount = (double)bytes;
-    size_t unit = 0;
-    for (; amount >= 1024; amount /= 1024)
-        unit++;
+    size_t unit = bytes ? (size_t)(63 - __builtin_clzll(bytes)) / 10 : 0;
+    double amount = (double)bytes / (double)(UINT64_C(1) << 10 * unit);
     ms_short_text result;
     int decimals = amount != (double)(uint64_t)amount;
     snprintf(result.text, sizeof result.text, "%.*f %s", decimals, amount, units[unit]);

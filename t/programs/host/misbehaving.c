@@ -17,7 +17,7 @@ static void *map_for_ever(void *unused UNUSED)
 static void halt_thread(int signal)
 {
     if (signal == SIGUSR1)
-        syscall(SYS_exit, 0);
+        syscall(SYS_exit, 0); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
     for (;;)
         pause();
 }
