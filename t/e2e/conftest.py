@@ -1,4 +1,5 @@
 import functools
+import signal
 
 import pytest
 
@@ -12,6 +13,9 @@ from installed import Install  # noqa: E402
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: cannot hold under a sanitizer")
     config.addinivalue_line("markers", "brief: one of the few that `make check-device` runs")
+
+# Tests that a script starts in the background would hand it on as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -93,8 +93,6 @@ class Terminal:
         self.pid, self.fd = pty.fork()
         if not self.pid:
             os.chdir(folder)
-            # Tests that a script starts in the background inherit it as ignored.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.execvp("bash", ["bash", "--norc", "--noediting", "+o", "history", "-i"])
         self.seen = ""
 
