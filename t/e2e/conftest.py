@@ -14,6 +14,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: cannot hold under a sanitizer")
     config.addinivalue_line("markers", "brief: one of the few that `make check-device` runs")
 
+
 # Tests that a script starts in the background would hand it on as ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
