@@ -64,3 +64,10 @@ def test_soak(tmp_path):
     assert replayed.pools("HAL")
     for pool in replayed.pools("HAL"):
         assert pool["frees"] and (pool["unmatched_frees"], pool["live_bytes"]) == (0, 0)
+
+
+def test_millions_of_idle_intervals_are_not_taken_for_a_hang(tmp_path):
+    load = [BUILD / "t/bench/load", "device", "live=1000000", "accessing=1", "events=10000000"]
+    arguments = ["--events=alloc,free,access", "--", *load]
+    run = run_memscope(tmp_path, *arguments, env={"MEMSCOPE_PATIENCE": 3})
+    assert run.findings("temporary_idleness")

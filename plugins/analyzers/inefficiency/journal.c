@@ -67,6 +67,8 @@ static struct entry pop_edge(struct curve *curve)
     size_t count = --curve->edges.count;
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        __builtin_prefetch(&heap[least(4 * child + 3, count)]);
+        __builtin_prefetch(&heap[least(4 * child + 6, count)]);
         child += child + 1 < count && heap[child + 1].position > heap[child].position;
         if (heap[child].position <= heap[count].position)
             break;
@@ -91,13 +93,16 @@ static uint64_t highest_before(const struct curve *curve, uint64_t end)
 }
 
 /* What a fix frees is constant between two of its edges, so one query covers the stretch. */
-static void read_level(struct curve *curve, struct entry level)
+static void read_level(ms_instance *self, struct curve *curve, struct entry level)
 {
     while (curve->summits.count &&
            (uint64_t)curve->summits.items[curve->summits.count - 1].bytes <= (uint64_t)level.bytes)
         curve->summits.count--;
     *ARRAY_PUSH(curve->summits) = level;
     while (curve->edges.count && curve->edges.items->position >= level.position) {
+        /* A stretch of accesses with no allocation may hold millions. */
+        if (curve->edges.count % BATCH == BATCH - 1)
+            ms_progress(self, "weighing fixes", 0, 0);
         struct entry edge = pop_edge(curve);
         struct fix *fix = edge.subject;
         if (edge.position != fix->reached && edge.position != FOREVER)
@@ -115,7 +120,7 @@ int journal_read(struct journal *journal, ms_instance *self)
             if (entry.is_edge)
                 push_edge(((struct fix *)entry.subject)->curve, entry);
             else
-                read_level(entry.subject, entry);
+                read_level(self, entry.subject, entry);
         }
         if (!left)
             break;
