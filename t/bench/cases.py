@@ -85,8 +85,8 @@ def device() -> None:
     peer = tool("msmemscope")
     for label, options, events, peer_options, peer_events in (
         ("protobuf", NO_STACKS, MANY, [], 1_000_000),
-        ("CSV", [*NO_STACKS, "-c", HERE / "csv.yaml"], 5_000_000, [], 1_000_000),
-        ("SQLite", [*NO_STACKS, "-c", HERE / "sqlite.yaml"], 2_000_000, ["--format=db"], 100_000),
+        ("CSV", [*NO_STACKS, "--format", "csv"], 5_000_000, [], 1_000_000),
+        ("SQLite", [*NO_STACKS, "--format", "db"], 2_000_000, ["--format=db"], 100_000),
         ("native stacks, protobuf", [], MANY, ["--call-stack=c:64"], 100_000),
     ):
         for threads in (1, 2):
