@@ -10,9 +10,7 @@
 
 static inline const struct ms_slot *home_slot(const ms_event *event)
 {
-    const struct ms_family *family = ms_state_of(event->process)->families;
-    while (family && family->name != event->allocator->family)
-        family = family->next;
+    const struct ms_family *family = ms_family_find(event->process, event->allocator);
     return family ? &family->space.slots[ms_address_hash(event->address) & family->space.mask]
                   : NULL;
 }

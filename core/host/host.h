@@ -147,6 +147,16 @@ static inline struct ms_process_state *ms_state_of(const ms_process *process)
     return (struct ms_process_state *)process;
 }
 
+/* NULL until the process has used an allocator of that family. */
+static inline struct ms_family *ms_family_find(const ms_process *process,
+                                               const ms_allocator *allocator)
+{
+    struct ms_family *family = ms_state_of(process)->families;
+    while (family && family->name != allocator->family)
+        family = family->next;
+    return family;
+}
+
 /* ---- host.c: the life of a run ---- */
 
 /* Makes the output folder and opens the plugins. NULL after a refusal. `vitals` may be NULL. */

@@ -30,11 +30,8 @@ static struct ms_family *add_family(struct ms_host *host, struct ms_process_stat
 
 static inline struct ms_family *family_of(struct ms_host *host, const ms_event *event)
 {
-    struct ms_process_state *process = ms_state_of(event->process);
-    for (struct ms_family *family = process->families; family; family = family->next)
-        if (family->name == event->allocator->family)
-            return family;
-    return add_family(host, process, event->allocator);
+    return ms_family_find(event->process, event->allocator)
+               ?: add_family(host, ms_state_of(event->process), event->allocator);
 }
 
 static struct ms_pool_state *add_pool(struct ms_host *host, const ms_event *event)
@@ -352,10 +349,8 @@ ms_block *ms_block_find(ms_instance *self, ms_process *process, uint64_t address
 
 ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator, uint64_t address)
 {
-    for (struct ms_family *family = ms_state_of(process)->families; family; family = family->next)
-        if (family->name == allocator->family)
-            return ms_space_overlap(&family->space, address, 1);
-    return NULL;
+    struct ms_family *family = ms_family_find(process, allocator);
+    return family ? ms_space_overlap(&family->space, address, 1) : NULL;
 }
 
 void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),
