@@ -7,7 +7,8 @@ AM_CXXFLAGS = -fPIC -pthread $(WARNINGS)
 ARFLAGS = cr
 
 # Only the core and its tests see more than the public headers.
-CORE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/core
+PROBE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/core
+CORE_CPPFLAGS = $(PROBE_CPPFLAGS) -I$(srcdir)/core/collector
 
 # Plugins and probes are plain shared objects, so they are linked as programs, without libtool.
 PLUGIN_LINK_FLAGS = -shared
@@ -48,6 +49,6 @@ uninstall-hook:
 .PHONY: programs lint
 programs: $(BUILT_SOURCES) $(LIBRARIES) $(PROGRAMS) $(EXTRA_PROGRAMS) $(check_PROGRAMS)
 
-# All of the tree, or: make lint FILES='core/cli t/unit/bus.c'
+# All of the tree, or: make lint FILES='core/collector/cli t/unit/bus.c'
 lint: $(BUILT_SOURCES)
 	@$(srcdir)/.ci/lint $(FILES)

@@ -18,9 +18,15 @@ lib/pkgconfig/memscope.pc: core/memscope.pc.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|[@]VERSION[@]|$(VERSION)|' \
 		$(foreach name,$(PC_FOLDERS),$(call pc_folder,$(name))) $< >$@
 
+noinst_HEADERS = \
+	core/wire/byte_reader.h \
+	core/wire/protocol.h \
+	core/wire/settings.h \
+	core/wire/stack_format.h
+
 # All of the collector but main(), so that unit tests can link it.
 noinst_LIBRARIES += core/libcore.a
-core_libcore_a_SOURCES = core/config/pipeline.h core/symbols/symbols.h
+core_libcore_a_SOURCES = core/collector/config/pipeline.h core/collector/symbols/symbols.h
 core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) \
 	$(XXHASH_CFLAGS) $(DW_CFLAGS)
 
@@ -28,16 +34,16 @@ core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSS
 CORE_LINK_FLAGS = -rdynamic -Wl,--whole-archive,core/libcore.a,--no-whole-archive
 CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) -ldl -lm
 
-include core/blocks/local.mk
-include core/bus/local.mk
-include core/capture/local.mk
-include core/cli/local.mk
-include core/compare/local.mk
-include core/config/local.mk
-include core/control/local.mk
-include core/host/local.mk
+include core/collector/blocks/local.mk
+include core/collector/bus/local.mk
+include core/collector/capture/local.mk
+include core/collector/cli/local.mk
+include core/collector/compare/local.mk
+include core/collector/config/local.mk
+include core/collector/control/local.mk
+include core/collector/host/local.mk
+include core/collector/report/local.mk
+include core/collector/symbols/local.mk
+include core/collector/util/local.mk
 include core/probe/local.mk
-include core/report/local.mk
-include core/symbols/local.mk
-include core/unwind/local.mk
-include core/util/local.mk
+include core/probe/unwind/local.mk

@@ -11,7 +11,7 @@ dist_example_DATA = \
 	doc/examples/source-probe.c
 
 completiondir = $(datadir)/bash-completion/completions
-dist_completion_DATA = core/cli/completion/memscope
+dist_completion_DATA = core/collector/cli/completion/memscope
 
 # Installed, the README lies among the pages that it links to.
 CLEANFILES += share/doc/README.md

@@ -18,7 +18,7 @@ SANITIZED_CFLAGS = -g -O1 -fno-omit-frame-pointer -fsanitize=undefined -fno-sani
 LONG_PYTEST = MEMSCOPE_BUILD=$(abs_builddir) PYTHONPATH=$(abs_srcdir)/t/e2e \
 	PYTHONDONTWRITEBYTECODE=1 $(PYTEST) -qs -p no:cacheprovider $(srcdir)/t/long
 
-# Any process leaves its report in this folder. ASan keeps the fatal signals from core/host/guard.c,
+# Any process leaves its report in this folder. ASan keeps the fatal signals from core/collector/host/guard.c,
 # and also logs UBSan's abort, as gcc's UBSan ignores log_path beside ASan.
 REPORTS = $(abs_builddir)/sanitized/reports
 SANITIZER_OPTIONS = \

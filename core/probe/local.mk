@@ -18,7 +18,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/watch_sample.h \
 	core/probe/window.c \
 	core/probe/writer.c
-lib_memscope_libmemscope_probe_so_CPPFLAGS = $(CORE_CPPFLAGS) $(XXHASH_CFLAGS)
+lib_memscope_libmemscope_probe_so_CPPFLAGS = $(PROBE_CPPFLAGS) $(XXHASH_CFLAGS)
 lib_memscope_libmemscope_probe_so_LDFLAGS = $(PROBE_LINK_FLAGS) -Wl,-soname,libmemscope-probe.so \
 	-Wl,-Bsymbolic-functions
 lib_memscope_libmemscope_probe_so_LDADD = $(UNWIND_LIBS)

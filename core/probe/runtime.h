@@ -6,8 +6,8 @@
 #ifndef MS_PROBE_RUNTIME_H
 #define MS_PROBE_RUNTIME_H
 
-#include "capture/protocol.h"
 #include "probe/stack.h"
+#include "wire/protocol.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -14,7 +14,7 @@ def test_help_fits_one_screen_and_names_every_flag(memscope):
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
     table = re.findall(
-        r'\{"([a-z-]+)", \w+_argument', (SOURCE / "core/cli/arguments.c").read_text()
+        r'\{"([a-z-]+)", \w+_argument', (SOURCE / "core/collector/cli/arguments.c").read_text()
     )
     shown = set(re.findall(r"--([a-z-]+)", "\n".join(lines)))
     assert set(table) - shown == {"output-path", "data-format"}

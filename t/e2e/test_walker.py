@@ -10,14 +10,14 @@ from harness import SOURCE, compile_c, need
 SOURCES = [
     SOURCE / "t/programs/stacks/walker.c",
     *(
-        SOURCE / f"core/unwind/{name}.c"
+        SOURCE / f"core/probe/unwind/{name}.c"
         for name in ("cfi", "memory", "module", "rules", "step", "walk")
     ),
 ]
 
 
 def agrees(folder, flags, compiler="cc", emulator=()):
-    common = ["-D_GNU_SOURCE", "-pthread", *SOURCES, "-ldl"]
+    common = ["-D_GNU_SOURCE", f"-I{SOURCE}/core", "-pthread", *SOURCES, "-ldl"]
     walker = compile_c(folder / "walker", *flags.split(), *common, compiler=compiler)
     for arguments in [], ["old-libc"]:
         command = [*emulator, walker, *arguments]

@@ -38,13 +38,13 @@ t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_options_LDADD = $(UNIT_LIBS)
 
 UNIT_TESTS += t/unit/ring
-t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/capture/clock.c core/capture/merge.c \
-	core/probe/writer.c core/util/memory.c core/util/text.c
+t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/collector/capture/clock.c core/collector/capture/merge.c \
+	core/probe/writer.c core/collector/util/memory.c core/collector/util/text.c
 t_unit_ring_CPPFLAGS = $(UNIT_CPPFLAGS) $(XXHASH_CFLAGS)
 t_unit_ring_LDADD = $(CUNIT_LIBS) -lm
 
 UNIT_TESTS += t/unit/symbols
-t_unit_symbols_SOURCES = t/unit/symbols.c t/unit/unit.h core/unwind/memory.c core/unwind/sent.c
+t_unit_symbols_SOURCES = t/unit/symbols.c t/unit/unit.h core/probe/unwind/memory.c core/probe/unwind/sent.c
 t_unit_symbols_CPPFLAGS = $(UNIT_CPPFLAGS)
 t_unit_symbols_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_symbols_LDADD = $(UNIT_LIBS)

@@ -2,10 +2,10 @@
 /* Definitions come from the program, which may have scribbled over them. */
 #include "symbols/symbols.h"
 #include "host/host.h"
+#include "probe/unwind/sent.h"
 #include "unit.h"
-#include "unwind/format.h"
-#include "unwind/sent.h"
 #include "util/util.h"
+#include "wire/stack_format.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -210,6 +210,7 @@ typedef struct ms_event {
     union {
         uint64_t value;
         uint64_t new_address;
+        uint64_t requested_size;
         uint64_t free_bytes;
         uint64_t start; /* on the clock of `time` */
         uint64_t checksum;

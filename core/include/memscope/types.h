@@ -18,7 +18,9 @@
 
 /* Each kind lists the fields of an event that it fills. The others are zero. */
 typedef enum ms_kind {
-    MS_ALLOC = 0,          /* allocator, device, address, size, stack, labels */
+    /* allocator, device, address, size, stack, labels. Where the pool tells them, also stream
+     * and requested_size: what the program asked for, before the pool rounded it. */
+    MS_ALLOC = 0,
     MS_FREE = 1,           /* allocator, address; the host adds device and size from the block */
     MS_MOVE = 2,           /* allocator, address, new_address: a block is mapped elsewhere */
     MS_ACCESS = 3,         /* device, address, size, name (operator), category, tensor */

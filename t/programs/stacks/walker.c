@@ -3,8 +3,8 @@
  * Compares the walker with libgcc's unwinder, then walks stacks that libgcc would crash on.
  * It needs only libc, so that it can be built for another architecture.
  */
-#include "../../../core/unwind/rules.h"
-#include "../../../core/unwind/walk.h"
+#include "../../../core/probe/unwind/rules.h"
+#include "../../../core/probe/unwind/walk.h"
 
 #include <alloca.h>
 #include <dlfcn.h>

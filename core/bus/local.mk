@@ -1,3 +1,0 @@
-core_libcore_a_SOURCES += \
-	core/bus/bus.c \
-	core/bus/bus.h

@@ -1,0 +1,3 @@
+core_libcore_a_SOURCES += \
+	core/collector/bus/bus.c \
+	core/collector/bus/bus.h

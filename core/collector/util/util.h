@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Helpers for the core alone. */
+#ifndef MS_UTIL_UTIL_H
+#define MS_UTIL_UTIL_H
+
+#include <memscope/util.h>
+
+#include <stdarg.h>
+#include <time.h>
+
+#define MS_NS_PER_SECOND UINT64_C(1000000000)
+#define MS_NS_PER_MS UINT64_C(1000000)
+
+/* The exit statuses of memscope itself. */
+enum ms_status {
+    MS_STATUS_FINDING = 23,
+    MS_STATUS_FAILED = 125,
+    MS_STATUS_CANNOT_RUN = 126,
+    MS_STATUS_NOT_FOUND = 127,
+};
+
+#define ms_likely(condition) __builtin_expect(!!(condition), 1)
+#define ms_unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* Spreads a key over the high bits. */
+static inline uint64_t ms_scatter(uint64_t key)
+{
+    key *= UINT64_C(0x9e3779b97f4a7c15);
+    return (key ^ key >> 32) * UINT64_C(0xd6e8feb86659fd93);
+}
+
+static inline uint64_t ms_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * MS_NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Returns `memory`, or ends the process with a message if it is NULL. */
+void *ms_checked(void *memory) __attribute__((returns_nonnull));
+
+/* ms_alloc() for a hash table: a large one gets huge pages, as nearly every access misses the TLB.
+ */
+void *ms_alloc_table(size_t count, size_t size) __attribute__((returns_nonnull));
+
+void ms_map_prefetch(const ms_map *map, uint64_t key);
+
+char *ms_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+
+/* How many of the first bytes are UTF-8 with no NUL. */
+size_t ms_utf8_span(const char *bytes, size_t length);
+
+/* Replaces control characters in place, so that a terminal shows the text and obeys none of it. */
+char *ms_printable(char *text);
+
+/* One line on standard error, after "memscope: ". */
+void ms_error(const char *format, ...) MS_PRINTF(1);
+
+/* The name of an ms_device_type, or NULL past the last. */
+const char *ms_device_type_name(uint32_t type);
+
+#endif

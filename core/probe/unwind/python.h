@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reads the calling thread's Python frames, which stay put while it is here. Needs no GIL. */
+#ifndef MS_UNWIND_PYTHON_H
+#define MS_UNWIND_PYTHON_H
+
+#include "interpreter.h"
+#include "probe/stack.h"
+#include "wire/stack_format.h"
+
+struct ms_python_frame {
+    uint64_t code;
+    uint32_t offset;
+    bool entry;       /* the outermost that one call of the evaluation loop runs */
+    uintptr_t anchor; /* of an entry: an address in that call's native frame, or 0 */
+};
+
+struct ms_python_walk {
+    uint32_t count;
+    struct ms_python_frame frames[MS_MAX_FRAMES]; /* innermost first */
+};
+
+/* A writer, and MS_MAX_DEFINITION aligned bytes in which to compose a definition for it. */
+struct ms_outbox {
+    struct ms_writer *writer;
+    void *buffer;
+};
+
+/* Defines the code objects that it meets. Returns `hash` with the frames mixed in. */
+uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
+                        uint32_t depth, const struct ms_outbox *outbox, uint64_t hash);
+
+/* The collector knows no code object. */
+void ms_python_forget(void);
+
+#endif

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Walks the calling thread's native stack, which needs no frame pointers. */
+#ifndef MS_UNWIND_WALK_H
+#define MS_UNWIND_WALK_H
+
+#include "step.h"
+#include "wire/stack_format.h"
+
+struct ms_native_frame {
+    uintptr_t pc; /* one past an instruction's first byte, or more */
+    uintptr_t sp;
+};
+
+/* Starts zeroed but for `meet`. One thread uses it at a time. */
+struct ms_walk {
+    /* Told of a frame's module before the frame is used. Returns a hash of what the module is. */
+    uint64_t (*meet)(struct ms_walk *walk, const struct ms_module *module);
+
+    uint32_t count;
+    bool interrupted; /* the thread is in a signal handler */
+    uint64_t hash;
+
+    uintptr_t thread;
+    struct ms_span stack; /* known to be readable, in that thread */
+
+    /* Innermost first, without memscope's own. One more holds where the last frame ends. */
+    struct ms_native_frame frames[MS_MAX_FRAMES + 1];
+    struct ms_stepper stepper;
+    struct ms_cfi cfi;
+    uintptr_t ends[2048]; /* where frames last ended, by the low bits of where they began */
+};
+
+/* `depth` is from 1 to MS_MAX_FRAMES. */
+void ms_walk(struct ms_walk *walk, uint32_t depth);
+
+/* The same without the cache of rules. Its hash also tells apart modules at one address. */
+void ms_walk_uncached(struct ms_walk *walk, uint32_t depth);
+
+#endif

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What passes between the probe runtime and the collector. Both come from one build, so none of
+ * it is stable. The layout is the same on x86-64 and aarch64.
+ *
+ * A process connects to the collector's socket, says hello and receives two memory files: the
+ * session page and a region of its own with its rings. It maps them and closes every descriptor.
+ */
+#ifndef MS_WIRE_PROTOCOL_H
+#define MS_WIRE_PROTOCOL_H
+
+#include "wire/settings.h"
+
+#include <memscope/probe.h>
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+
+#define MS_PROTOCOL 0x6d730001u
+#define MS_SOCKET_VARIABLE "MEMSCOPE_SOCKET"
+#define MS_MAX_REQUEST 16384
+
+/* Wakes the collector with no descriptor. Should the pid be reused, the default is to ignore it. */
+#define MS_DOORBELL SIGURG
+
+/* The name is abstract: it leaves no file behind. */
+static inline socklen_t ms_socket_address(struct sockaddr_un *address, const char *name)
+{
+    size_t length = strlen(name) < sizeof address->sun_path ? strlen(name) : 0;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path + 1, name, length);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+}
+
+/* ---- Time ---- */
+
+enum ms_counter { MS_COUNTER_NONE, MS_COUNTER_X86, MS_COUNTER_ARM };
+
+#if defined(__x86_64__)
+#define MS_OWN_COUNTER MS_COUNTER_X86
+static inline uint64_t ms_counter_read(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+#elif defined(__aarch64__)
+#define MS_OWN_COUNTER MS_COUNTER_ARM
+static inline uint64_t ms_counter_read(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
+#else
+#error "memscope runs on x86-64 and aarch64"
+#endif
+
+/* ---- The socket: one request and one reply for each connection ---- */
+
+enum ms_request_type { MS_REQUEST_HELLO, MS_REQUEST_CONTROL, MS_REQUEST_NO_ROOM };
+
+struct ms_request {
+    uint32_t protocol;
+    uint32_t type;
+    uint32_t pid; /* as the process sees it */
+    int32_t rank;
+    uint32_t counter;    /* the ms_counter that it can read */
+    uint32_t forked;     /* then `settings` are those that it inherited */
+    uint32_t for_parent; /* a vfork child speaks for the process whose memory it runs in */
+    struct ms_settings settings;
+    /* A control request's text follows. */
+};
+
+struct ms_reply {
+    uint32_t agreed;
+    uint32_t use_counter;  /* else ticks are nanoseconds of CLOCK_MONOTONIC */
+    uint32_t doorbell_pid; /* 0 if the process cannot signal the collector */
+    struct ms_settings settings;
+    /* A control reply's text follows. */
+};
+
+/* ---- Shared memory ---- */
+
+/* Processes map this read-only. */
+struct ms_session {
+    _Atomic uint32_t heartbeat; /* stands still only if supervisor and collector both do */
+    _Atomic uint32_t closed;    /* nobody reads the rings any more */
+    _Atomic uint32_t asleep;    /* the collector wants the doorbell */
+};
+
+#define MS_LARGE_RINGS 8
+#define MS_OWNED_RINGS 512 /* each stays with a thread */
+#define MS_RINGS 528       /* the rest are borrowed for one event at a time */
+#define MS_MAX_RECORD (32768 + 64)
+#define MS_RING_SLACK (36 * 1024) /* a record runs on past the end rather than wrap */
+
+/* Positions count bytes and wrap at 2^32. One thread writes a ring at a time. */
+struct ms_ring {
+    _Alignas(128) _Atomic uint32_t head; /* released by the writer after a whole record */
+    _Alignas(128) _Atomic uint32_t tail; /* released by the collector; a futex */
+    _Atomic uint32_t waiting;            /* the writer sleeps on `tail` */
+};
+
+#define MS_REGION_ENDED 0x656e6473u /* not what a stray write would leave */
+
+struct ms_region {
+    _Alignas(128) _Atomic uint32_t sequence; /* orders the records of all rings */
+    _Alignas(128) _Atomic uint32_t owned_count;
+    _Atomic uint32_t borrowed_count;
+    _Atomic uint32_t lost;    /* events that found no ring */
+    _Atomic uint32_t gave_up; /* the process stopped waiting for the collector */
+    _Atomic uint32_t strays;  /* children that it forked, and that could not join */
+    _Atomic uint32_t ended;   /* MS_REGION_ENDED once the collector has let go of it */
+    struct ms_ring rings[MS_RINGS];
+    _Alignas(4096) unsigned char data[];
+};
+
+static inline uint32_t ms_ring_capacity(uint32_t ring)
+{
+    return ring < MS_LARGE_RINGS ? 1024 * 1024 : 128 * 1024;
+}
+
+/* From the region's `data`. */
+static inline size_t ms_ring_offset(uint32_t ring)
+{
+    size_t large = ring < MS_LARGE_RINGS ? ring : MS_LARGE_RINGS;
+    return large * ms_ring_capacity(0) + (ring - large) * ms_ring_capacity(MS_LARGE_RINGS) +
+           (size_t)ring * MS_RING_SLACK;
+}
+
+#define MS_REGION_SIZE (sizeof(struct ms_region) + ms_ring_offset(MS_RINGS))
+
+/* ---- Records ---- */
+
+enum ms_record_type {
+    MS_RECORD_ALLOC = 1,
+    MS_RECORD_FREE,
+    MS_RECORD_FREE_BEGIN,
+    MS_RECORD_FREE_END,
+    MS_RECORD_EVENT,
+    MS_RECORD_POOL,
+    MS_RECORD_CHILD,
+    /* These are an ms_bytes_record. */
+    MS_RECORD_NAME,        /* key: its own */
+    MS_RECORD_THREAD,      /* key: the tid that writes from here on; bytes: its name */
+    MS_RECORD_DEFINE,      /* for the symbols */
+    MS_RECORD_MESSAGE,     /* key: the source's name */
+    MS_RECORD_ATTACHED,    /* bytes: the source's name */
+    MS_RECORD_EXEC,        /* key: a pid; bytes: the program that it is about to become */
+    MS_RECORD_EXEC_FAILED, /* key: a pid */
+    MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
+    MS_RECORD_RENAMED,     /* key: a tid; bytes: its new name */
+};
+
+struct ms_record {
+    uint16_t size; /* a multiple of 8, with this header */
+    uint16_t type;
+    uint32_t sequence;
+    uint64_t ticks;
+};
+
+struct ms_alloc_record {
+    struct ms_record header;
+    uint64_t address;
+    ms_key pool;
+    uint64_t size;
+    ms_key stack;
+    ms_key labels;
+    uint64_t device;
+};
+
+/* MS_RECORD_FREE ends before `span`. */
+struct ms_free_record {
+    struct ms_record header;
+    uint64_t address;
+    ms_key pool;
+    uint64_t span;
+};
+
+struct ms_outcome_record {
+    struct ms_record header;
+    uint64_t address;
+    uint64_t released;
+};
+
+struct ms_event_record {
+    struct ms_record header;
+    uint16_t kind;
+    uint16_t flags;
+    ms_device device;
+    uint32_t text_length; /* UINT32_MAX: no text */
+    uint32_t rank;        /* UINT32_MAX: no tensor */
+    uint64_t address, size, value, id, stream;
+    ms_key pool, stack, name, category, labels, dtype, format;
+    int64_t shape[]; /* then the text */
+};
+
+struct ms_pool_record {
+    struct ms_record header;
+    ms_key name; /* also the key of the pool */
+    ms_key family;
+    uint64_t level;
+};
+
+/* A child has been waited for. */
+struct ms_child_record {
+    struct ms_record header;
+    uint32_t pid;
+    int32_t status; /* as from waitpid() */
+};
+
+struct ms_bytes_record {
+    struct ms_record header;
+    uint64_t key;
+    ms_key stack;
+    uint64_t length;
+    unsigned char bytes[];
+};
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a process captures. The probe runtime and the collector judge it with the same code. */
+#ifndef MS_WIRE_SETTINGS_H
+#define MS_WIRE_SETTINGS_H
+
+#include <memscope/types.h>
+
+#define MS_MAX_DEPTH 1024 /* frames of each language */
+#define MS_MAX_STEP_RANGES 64
+#define MS_MAX_DEVICE_FILTERS 64
+#define MS_ANY_NUMBER 0xffff /* as a device's number: every device of its type */
+
+enum { MS_EVENTS_ALLOC = 1, MS_EVENTS_FREE = 2, MS_EVENTS_LAUNCH = 4, MS_EVENTS_ACCESS = 8 };
+enum { MS_LEVELS_OP = 1, MS_LEVELS_KERNEL = 2 };
+
+struct ms_settings {
+    uint32_t native_depth;
+    uint32_t python_depth;
+    uint32_t events;
+    uint32_t levels;
+    uint32_t events_given;
+    uint32_t level_given;  /* `level` was written, not defaulted */
+    uint32_t stopped;      /* deferred, or after stop */
+    uint32_t device_count; /* 0: all */
+    uint32_t step_count;   /* 0: all */
+    ms_device devices[MS_MAX_DEVICE_FILTERS];
+    struct ms_step_range {
+        uint32_t first;
+        uint32_t last;
+    } steps[MS_MAX_STEP_RANGES];
+};
+
+/* `step` is 0 outside any step. */
+static inline bool ms_settings_window_open(const struct ms_settings *settings, uint32_t step)
+{
+    if (settings->stopped)
+        return false;
+    for (uint32_t i = 0; i < settings->step_count; i++)
+        if (step >= settings->steps[i].first && step <= settings->steps[i].last)
+            return true;
+    return settings->step_count == 0;
+}
+
+static inline bool ms_settings_has_device(const struct ms_settings *settings, ms_device device)
+{
+    for (uint32_t i = 0; i < settings->device_count; i++)
+        if (settings->devices[i] == device || settings->devices[i] == (device | MS_ANY_NUMBER))
+            return true;
+    return settings->device_count == 0 || device == 0;
+}
+
+#endif
