@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import MEMSCOPE, need
-from hosted import ALLOCATING, FAULTY, MISBEHAVING, notices, tallied, tallies
+from hosted import ALLOCATING, FAULTY, FORKING, MISBEHAVING, notices, tallied, tallies
 
 IMPATIENT = {"MEMSCOPE_PATIENCE": 1}
 
@@ -36,6 +36,25 @@ def test_a_faulty_plugin_costs_only_itself(memscope, tmp_path, fault, point, cau
     assert f"faulty: the plugin {cause}" in run.stderr
     assert tallies(run) == [(101_000, 1000)]
     assert tallies(replayed(memscope, tmp_path, 0)) == [(101_000, 1000)]
+
+
+@pytest.mark.parametrize("point", ["request", "process_begin"])
+@pytest.mark.unsanitized
+def test_a_plugin_that_crashes_while_the_program_waits_for_a_reply(memscope, tmp_path, point):
+    pipeline = tallied(tmp_path, [{FAULTY: {"point": point}}])
+    run = memscope(*pipeline, FORKING, "deferred", status=125, timeout=60)
+    assert run.stdout == "done\n"
+    assert "faulty: the plugin crashed" in run.stderr
+    assert tallies(run) == [(5, 5)] * 12
+    assert all(process["ending"] in ("exit", "exec") for process in run.summary["processes"])
+
+
+@pytest.mark.unsanitized
+def test_an_event_that_crashes_two_plugins_reaches_the_others_whole(memscope, tmp_path):
+    faulty = [{f"{FAULTY}@{name}": {"point": "thread_name"}} for name in "ab"]
+    run = memscope(*tallied(tmp_path, faulty, ["csv"]), ALLOCATING, "load", 7, 0, status=125)
+    assert len(notices(run, "failure")) == 2
+    assert [row["Name"] for row in run.rows if row["Event Type"] == "THREAD_NAME"] == ["allocating"]
 
 
 @pytest.mark.unsanitized

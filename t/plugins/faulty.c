@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum fault { SEGFAULT, ABORT, OVERFLOW, HANG, EXIT, KILL, STOP };
-enum point { OPEN, EVENT, PROCESS_END, FINISH, CLOSE };
+enum point { OPEN, EVENT, PROCESS_END, FINISH, CLOSE, PROCESS_BEGIN, REQUEST, THREAD_NAME };
 
 struct faulty {
     int fault;
@@ -45,6 +45,12 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
     struct faulty *faulty = state;
     if (event->kind == MS_PROCESS_END)
         go_wrong(faulty, PROCESS_END);
+    else if (event->kind == MS_PROCESS_BEGIN)
+        go_wrong(faulty, PROCESS_BEGIN);
+    else if (event->kind == MS_FLUSH && event->flags & MS_EVENT_AWAITED)
+        go_wrong(faulty, REQUEST);
+    else if (event->kind == MS_THREAD_NAME)
+        go_wrong(faulty, THREAD_NAME);
     else if (event->size == MARKED_SIZE && faulty->after-- == 0)
         go_wrong(faulty, EVENT);
 }
@@ -52,7 +58,10 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
 static void open_faulty(ms_instance *self, void *state)
 {
     go_wrong(state, OPEN);
-    ms_subscribe(self, MS_KIND(MS_ALLOC) | MS_KIND(MS_PROCESS_END), on_event);
+    ms_subscribe(self,
+                 MS_KIND(MS_ALLOC) | MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) |
+                     MS_KIND(MS_FLUSH) | MS_KIND(MS_THREAD_NAME),
+                 on_event);
 }
 
 static void finish_faulty(ms_instance *self, void *state)
@@ -69,7 +78,8 @@ static void close_faulty(ms_instance *self, void *state)
 
 static const char *const faults[] = {"segfault", "abort", "overflow", "hang",
                                      "exit",     "kill",  "stop",     NULL};
-static const char *const points[] = {"open", "event", "process_end", "finish", "close", NULL};
+static const char *const points[] = {"open",          "event",   "process_end", "finish", "close",
+                                     "process_begin", "request", "thread_name", NULL};
 
 static const ms_option options[] = {
     {"fault", MS_OPTION_CHOICE, offsetof(struct faulty, fault), "segfault", "How",

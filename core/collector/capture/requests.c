@@ -110,25 +110,40 @@ static void control(struct ms_collector *collector, int connection, const char *
     free(text);
 }
 
-void ms_request_serve(struct ms_collector *collector, int connection)
-{
+struct request {
+    struct ms_collector *collector;
+    int connection;
     struct {
         struct ms_request header;
         char text[MS_MAX_REQUEST + 1];
-    } request;
-    ssize_t size = recv(connection, &request, sizeof request.header + MS_MAX_REQUEST, 0);
+    } message;
+};
+
+static void answer(void *context)
+{
+    const struct request *request = context;
+    const struct ms_request *header = &request->message.header;
+    if (header->type == MS_REQUEST_HELLO)
+        welcome(request->collector, request->connection, header);
+    else if (header->type == MS_REQUEST_NO_ROOM)
+        report_no_room(request->collector, joining_pid(request->connection, header));
+    else
+        control(request->collector, request->connection, request->message.text);
+}
+
+void ms_request_serve(struct ms_collector *collector, int connection)
+{
+    struct request request = {.collector = collector, .connection = connection};
+    const size_t header_size = sizeof request.message.header;
+    ssize_t size = recv(connection, &request.message, header_size + MS_MAX_REQUEST, 0);
     if (size <= 0)
         return;
-    if ((size_t)size < sizeof request.header || request.header.protocol != MS_PROTOCOL) {
+    if ((size_t)size < header_size || request.message.header.protocol != MS_PROTOCOL) {
         ms_notice(&collector->host->core, NULL, "untraced",
                   "a process with the probes of another memscope release was not traced");
         return;
     }
-    request.text[(size_t)size - sizeof request.header] = '\0';
-    if (request.header.type == MS_REQUEST_HELLO)
-        welcome(collector, connection, &request.header);
-    else if (request.header.type == MS_REQUEST_NO_ROOM)
-        report_no_room(collector, joining_pid(connection, &request.header));
-    else
-        control(collector, connection, request.text);
+    /* The process waits for the reply, so after a plugin's crash the request is served again. */
+    while (!ms_host_guard(collector->host, answer, &request))
+        continue;
 }

@@ -19,7 +19,31 @@ static const int guarded_signals[] = {SIGSEGV, SIGBUS,  SIGILL,        SIGFPE,
 static struct {
     struct ms_host *host;
     sigjmp_buf *landing;
+    ms_instance *volatile crashed_plugin;
+    volatile sig_atomic_t signal;
 } guarded;
+
+/* The event in dispatch and its parts may lie on the stack that the jump gives up. */
+static void save_event(struct ms_bus *bus)
+{
+    static ms_event event;
+    static ms_tensor tensor;
+    static int64_t shape[MS_MAX_RANK];
+    static char text[MS_MAX_TEXT + 1];
+    if (!bus->event || bus->event == &event)
+        return;
+    event = *bus->event;
+    bus->event = &event;
+    /* Larger ones are on the heap, where they stay. */
+    if (event.text && strlen(event.text) < sizeof text)
+        event.text = memmove(text, event.text, strlen(event.text) + 1);
+    if (event.kind == MS_FINDING || !event.tensor)
+        return;
+    tensor = *event.tensor;
+    event.tensor = &tensor;
+    if (tensor.rank && tensor.rank <= MS_MAX_RANK)
+        tensor.shape = memmove(shape, tensor.shape, tensor.rank * sizeof *shape);
+}
 
 static ms_instance *running_plugin(void)
 {
@@ -32,7 +56,8 @@ static ms_instance *running_plugin(void)
     return NULL;
 }
 
-static void drop_plugin(int number)
+/* Async-signal-safe: all other work follows the jump. */
+static void on_fault(int number)
 {
     ms_instance *plugin = running_plugin();
     if (!plugin || plugin->crashed) {
@@ -42,8 +67,16 @@ static void drop_plugin(int number)
         raise(number);
         return;
     }
-    struct ms_host *host = plugin->host;
     plugin->crashed = true;
+    guarded.crashed_plugin = plugin;
+    guarded.signal = number;
+    save_event(&guarded.host->bus);
+    siglongjmp(*guarded.landing, 1);
+}
+
+static void drop_plugin(ms_instance *plugin, int number)
+{
+    struct ms_host *host = plugin->host;
     if (number == MS_HANG_SIGNAL)
         ms_fail(plugin, "the plugin hung, and was dropped");
     else
@@ -52,19 +85,18 @@ static void drop_plugin(int number)
     ms_bus_resume(&host->bus);
     host->draining = false;
     ms_host_leave(host);
-    siglongjmp(*guarded.landing, 1);
 }
 
 static void install_handlers(void)
 {
-    /* Large, as other plugins run on it, and apart, as the fault may be a stack overflow. */
-    static char stack[1024 * 1024];
+    /* A stack of its own, as the fault may be a stack overflow. */
+    static char stack[128 * 1024];
     static bool installed;
     if (installed)
         return;
     installed = true;
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    struct sigaction action = {.sa_handler = drop_plugin,
+    struct sigaction action = {.sa_handler = on_fault,
                                .sa_flags = SA_ONSTACK | SA_NODEFER | SA_RESTART};
     sigset_t unblocked;
     sigemptyset(&unblocked);
@@ -83,6 +115,8 @@ bool ms_host_guard(struct ms_host *host, void (*work)(void *context), void *cont
     guarded.host = host;
     guarded.landing = &landing;
     if (sigsetjmp(landing, 0)) {
+        /* If a later subscriber crashes on the same event, that jumps here again. */
+        drop_plugin(guarded.crashed_plugin, guarded.signal);
         guarded.landing = outer;
         return false;
     }

@@ -57,6 +57,15 @@ void ms_process_step(ms_event *event)
     ms_process_apply_settings(event->process);
 }
 
+static void publish_begin(void *context)
+{
+    struct ms_host *host = context;
+    ms_process *process = host->last_process;
+    ms_publish(
+        &host->core,
+        &(ms_event){.kind = MS_PROCESS_BEGIN, .time = process->begin_time, .process = process});
+}
+
 ms_process *ms_process_begin_with(struct ms_host *host, const ms_process *facts,
                                   const struct ms_settings *settings)
 {
@@ -78,9 +87,8 @@ ms_process *ms_process_begin_with(struct ms_host *host, const ms_process *facts,
     ms_process_apply_settings(process);
     *(host->first_process ? &host->last_process->next : &host->first_process) = process;
     host->last_process = process;
-    ms_publish(
-        &host->core,
-        &(ms_event){.kind = MS_PROCESS_BEGIN, .time = process->begin_time, .process = process});
+    /* The caller gets its process even if a subscriber crashes. */
+    ms_host_guard(host, publish_begin, host);
     return process;
 }
 
