@@ -1,4 +1,5 @@
 pkginclude_HEADERS = \
+	core/include/memscope/align.h \
 	core/include/memscope/annotate.h \
 	core/include/memscope/event.h \
 	core/include/memscope/plugin.h \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "compare/align.h"
 #include "unit.h"
 
+#include <memscope/align.h>
 #include <memscope/util.h>
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@ static size_t pairs(const uint32_t *base, size_t base_count, const uint32_t *oth
                     size_t other_count)
 {
     size_t count, x = 0, y = 0, wrong = 0;
-    uint8_t *lines = ms_align(base, base_count, other, other_count, &count);
+    uint8_t *lines = ms_align(base, base_count, other, other_count, NULL, &count);
     for (size_t i = 0; i < count; i++) {
         if (lines[i] == MS_IN_BOTH)
             wrong += x >= base_count || y >= other_count || base[x] != other[y];
@@ -73,6 +73,27 @@ static void a_start_longer_than_the_reach_is_stepped_over(void)
     free(items);
 }
 
+static bool is_twice(const void *context, size_t base_position, size_t other_position)
+{
+    (void)context;
+    return other_position == 2 * base_position;
+}
+
+static void a_filter_chooses_among_equal_items(void)
+{
+    enum { COUNT = 5000 }; /* more edits than the reach */
+    uint32_t *items = ms_alloc(COUNT, 2 * sizeof *items);
+    size_t count, wrong = 0;
+    uint8_t *lines = ms_align(items, COUNT, items, 2 * COUNT, &(ms_pair_filter){is_twice}, &count);
+    CU_ASSERT_EQUAL(count, 2 * COUNT);
+    for (size_t i = 0; i < count; i++)
+        wrong += lines[i] != (i % 2 ? MS_IN_OTHER : MS_IN_BOTH);
+    CU_ASSERT_EQUAL(wrong, 0);
+    free(lines);
+    free(items);
+}
+
 UNIT_MAIN("align", UNIT(short_sequences_get_the_longest_common_subsequence),
           UNIT(more_edits_than_the_reach_lose_no_pair),
-          UNIT(a_start_longer_than_the_reach_is_stepped_over))
+          UNIT(a_start_longer_than_the_reach_is_stepped_over),
+          UNIT(a_filter_chooses_among_equal_items))

@@ -1,6 +1,4 @@
 core_libcore_a_SOURCES += \
-	core/collector/compare/align.c \
-	core/collector/compare/align.h \
 	core/collector/compare/calls.c \
 	core/collector/compare/collect.c \
 	core/collector/compare/compare.c \

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The tables of a comparison: all of it as CSV, and the largest changes on the screen. */
-#include "compare/align.h"
 #include "compare/sides.h"
+
+#include <memscope/align.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -186,7 +187,7 @@ static void align_pair(struct alignment *alignment, const struct ms_sequence *co
         calls[side] = pair[side] ? &pair[side]->calls[alignment->level] : &none;
     size_t count, taken[MS_SIDES] = {0};
     uint8_t *pairings = ms_align(calls[MS_BASE]->names, calls[MS_BASE]->count,
-                                 calls[MS_OTHER]->names, calls[MS_OTHER]->count, &count);
+                                 calls[MS_OTHER]->names, calls[MS_OTHER]->count, NULL, &count);
     for (size_t i = 0; i < count; i++) {
         struct line line = {.name = ""};
         for (int side = 0; side < MS_SIDES; side++) {

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Myers' greedy search for a shortest edit script, restarted whenever it has gone far enough. */
-#include "compare/align.h"
-
-#include "util/util.h"
+#include <memscope/align.h>
+#include <memscope/util.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +18,9 @@ struct search {
     ptrdiff_t base_count;
     ptrdiff_t other_count;
     ptrdiff_t *furthest; /* x, for each number of edits and diagonal */
+    const ms_pair_filter *filter;
+    size_t base_done; /* items that earlier scripts took */
+    size_t other_done;
 };
 
 struct end {
@@ -52,10 +54,17 @@ static inline ptrdiff_t after_edit(const struct search *search, struct end end,
     return by_base > by_other ? by_base : by_other;
 }
 
+static inline bool accepted(const struct search *search, ptrdiff_t x, ptrdiff_t y)
+{
+    const ms_pair_filter *filter = search->filter;
+    return !filter || filter->accepts(filter->context, search->base_done + (size_t)x,
+                                      search->other_done + (size_t)y);
+}
+
 static ptrdiff_t after_matches(const struct search *search, ptrdiff_t x, ptrdiff_t diagonal)
 {
     while (x != UNREACHED && x < search->base_count && x - diagonal < search->other_count &&
-           search->base[x] == search->other[x - diagonal])
+           search->base[x] == search->other[x - diagonal] && accepted(search, x, x - diagonal))
         x++;
     return x;
 }
@@ -104,16 +113,22 @@ static size_t trace_back(const struct search *search, struct end end, uint8_t *l
 }
 
 uint8_t *ms_align(const uint32_t *base, size_t base_count, const uint32_t *other,
-                  size_t other_count, size_t *line_count)
+                  size_t other_count, const ms_pair_filter *filter, size_t *line_count)
 {
     size_t reach = ms_align_reach(base_count + other_count), count = 0;
-    struct search search = {base, other, (ptrdiff_t)base_count, (ptrdiff_t)other_count,
-                            ms_alloc((reach + 1) * (reach + 2) / 2, sizeof(ptrdiff_t))};
+    struct search search = {base,
+                            other,
+                            (ptrdiff_t)base_count,
+                            (ptrdiff_t)other_count,
+                            ms_alloc((reach + 1) * (reach + 2) / 2, sizeof(ptrdiff_t)),
+                            filter};
     uint8_t *lines = ms_alloc(base_count + other_count + 1, 1);
     while (search.base_count && search.other_count) {
         struct end end = explore(&search, (ptrdiff_t)reach);
         ptrdiff_t x = *furthest(&search, end.edits, end.diagonal);
         count += trace_back(&search, end, lines + count);
+        search.base_done += (size_t)x;
+        search.other_done += (size_t)(x - end.diagonal);
         search.base += x;
         search.base_count -= x;
         search.other += x - end.diagonal;
