@@ -7,13 +7,13 @@ const NARROWEST_SPAN = 10; // microseconds
 
 function timeText(micros, resolution) {
   const [unit, size] = [["h", 3.6e9], ["min", 6e7], ["s", 1e6], ["ms", 1e3], ["µs", 1]]
-    .find(([, size]) => resolution >= size / 2 || size === 1);
+    .find(([, each]) => resolution >= each / 2 || each === 1);
   return `${countText(Number((micros / size).toFixed(1)))} ${unit}`;
 }
 
 // About `count` round values between the two, from a list of round steps.
 function ticks(from, to, count, steps) {
-  const step = steps.find((step) => step * count >= to - from) ?? steps.at(-1);
+  const step = steps.find((each) => each * count >= to - from) ?? steps.at(-1);
   const first = Math.ceil(from / step);
   const values = Array.from({ length: Math.floor(to / step) - first + 1 }, (_, i) => (first + i) * step);
   return { step, values };

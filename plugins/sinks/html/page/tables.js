@@ -33,7 +33,7 @@ function ownerViews(parent, whole, depth) {
 }
 
 function showOwners(peak) {
-  const sheet = report.owners.find((sheet) => sameDevice(sheet, peak));
+  const sheet = report.owners.find((each) => sameDevice(each, peak));
   byId("owners").hidden = !sheet?.owners.length;
   fill(byId("owners"), sheet && [
     el("h3", {}, `By owner: all ${bytesText(sheet.bytes)} of ${sheet.device} at its peak`),
@@ -45,7 +45,7 @@ function rankRow(comparison, row, highest, choose) {
   const odd = row.name === comparison.differs?.name;
   const gap = row.peak_bytes - comparison.median_bytes;
   const number = (text, name = "") => el("td", { class: `number ${name}` }, text);
-  const peak = report.peaks.find((peak) => samePool(peak, row));
+  const peak = report.peaks.find((each) => samePool(each, row));
   return el("tr", { class: odd ? "odd" : null },
     el("th", { scope: "row" }, peak ? link(row.name, () => choose(peak)) : row.name),
     number(bytesText(row.peak_bytes)),
