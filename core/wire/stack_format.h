@@ -8,7 +8,7 @@
 
 #define MS_MAX_FRAMES 1024 /* of each kind, native and Python */
 #define MS_MAX_WORDS (3 * MS_MAX_FRAMES)
-#define MS_MAX_TRAILS 65536
+#define MS_MAX_WRITER_IDS 65536
 #define MS_MAX_BUILD_ID 32
 
 /*
@@ -55,12 +55,12 @@ struct ms_lines_definition {
 };
 
 /*
- * Each writer leaves a trail: the words of the stack that it defined last. A new stack mostly
- * shares its callers with that one, so only the rest is sent. A key may be defined again.
+ * A new stack usually shares its callers with the one that the same writer defined last, so only
+ * the other words are sent. A key may be defined again.
  */
 struct ms_stack_definition {
     uint32_t type;
-    uint32_t trail;
+    uint32_t writer_id;
     uint64_t key;
     uint32_t kept;
     uint32_t added;

@@ -25,16 +25,16 @@ struct step {
     bool in_python; /* that stack holds a Python frame */
 };
 
-struct trail {
+struct previous_stack {
     struct step *steps;
     size_t length, capacity;
     uint64_t revision; /* of the mappings by which it was resolved */
 };
 
 struct ms_symbols_view {
-    ms_map stacks; /* by key */
-    ms_map places; /* by return address */
-    ms_map trails;
+    ms_map stacks;          /* by key */
+    ms_map places;          /* by return address */
+    ms_map previous_stacks; /* by writer */
     struct mapping *mappings;
     size_t mapping_count, mapping_capacity;
     uint64_t revision; /* counts the times that a module took the place of another */
@@ -68,10 +68,10 @@ struct ms_symbols_view *ms_symbols_view_new(struct ms_symbols *symbols, ms_proce
     return view;
 }
 
-static void free_trail(void *trail)
+static void free_previous_stack(void *previous)
 {
-    free(((struct trail *)trail)->steps);
-    free(trail);
+    free(((struct previous_stack *)previous)->steps);
+    free(previous);
 }
 
 void ms_symbols_view_free(struct ms_symbols_view *view)
@@ -80,7 +80,7 @@ void ms_symbols_view_free(struct ms_symbols_view *view)
         return;
     ms_map_free(&view->stacks, NULL);
     ms_map_free(&view->places, NULL);
-    ms_map_free(&view->trails, free_trail);
+    ms_map_free(&view->previous_stacks, free_previous_stack);
     free(view->mappings);
     free(view);
 }
@@ -160,35 +160,37 @@ static struct step take_step(struct ms_symbols_view *view, struct step before, u
     return step;
 }
 
-static struct trail *trail_of(struct ms_symbols_view *view, uint32_t number)
+static struct previous_stack *previous_stack_of(struct ms_symbols_view *view, uint32_t number)
 {
-    struct trail *trail = ms_map_get(&view->trails, number);
-    if (!trail) {
-        trail = ms_alloc(1, sizeof *trail);
-        ms_map_put(&view->trails, number, trail);
+    struct previous_stack *previous = ms_map_get(&view->previous_stacks, number);
+    if (!previous) {
+        previous = ms_alloc(1, sizeof *previous);
+        ms_map_put(&view->previous_stacks, number, previous);
     }
-    return trail;
+    return previous;
 }
 
 static bool define_stack(struct ms_symbols_view *view, const struct ms_stack_definition *stack,
                          size_t size)
 {
     if (size < sizeof *stack || stack->added > (size - sizeof *stack) / sizeof *stack->words ||
-        stack->trail >= MS_MAX_TRAILS)
+        stack->writer_id >= MS_MAX_WRITER_IDS)
         return false;
-    struct trail *trail = trail_of(view, stack->trail);
+    struct previous_stack *previous = previous_stack_of(view, stack->writer_id);
     size_t length = (size_t)stack->kept + stack->added;
-    if (stack->kept > trail->length || length > MS_MAX_WORDS)
+    if (stack->kept > previous->length || length > MS_MAX_WORDS)
         return false;
-    trail->steps = ms_grow(trail->steps, &trail->capacity, length, sizeof *trail->steps);
-    size_t at = trail->revision == view->revision ? stack->kept : 0;
-    struct step step = at ? trail->steps[at - 1] : (struct step){0};
+    previous->steps =
+        ms_grow(previous->steps, &previous->capacity, length, sizeof *previous->steps);
+    size_t at = previous->revision == view->revision ? stack->kept : 0;
+    struct step step = at ? previous->steps[at - 1] : (struct step){0};
     for (; at < length; at++) {
-        uint64_t word = at < stack->kept ? trail->steps[at].word : stack->words[at - stack->kept];
-        trail->steps[at] = step = take_step(view, step, word);
+        uint64_t word =
+            at < stack->kept ? previous->steps[at].word : stack->words[at - stack->kept];
+        previous->steps[at] = step = take_step(view, step, word);
     }
-    trail->length = length;
-    trail->revision = view->revision;
+    previous->length = length;
+    previous->revision = view->revision;
     if (step.stack)
         ms_map_put(&view->stacks, stack->key, step.stack);
     else

@@ -8,7 +8,7 @@
 
 #define MS_INLINE static inline __attribute__((always_inline))
 
-/* Enough to step through nearly every frame. */
+/* The registers that are enough to unwind nearly every frame. */
 struct ms_cursor {
     uintptr_t pc, sp, fp;
 };
@@ -82,7 +82,7 @@ MS_INLINE uintptr_t ms_registers_here(uintptr_t (*values)[MS_REG_COUNT])
     return pc;
 }
 
-/* XPACLRI, which a processor without pointer authentication takes for a no-op. */
+/* XPACLRI, which a processor without pointer authentication runs as a no-op. */
 MS_INLINE uintptr_t ms_strip_signature(uintptr_t address)
 {
     register uintptr_t link __asm__("x30") = address;

@@ -5,17 +5,17 @@
 #include <dwarf.h>
 #include <string.h>
 
-/* A frame description entry, with what it inherits from its common entry. */
-struct description {
+/* A frame description entry (FDE), with the fields of its common information entry (CIE). */
+struct fde {
     struct ms_span code;
-    struct ms_reader common_program, program;
+    struct ms_reader cie_program, program;
     uint64_t code_factor, data_factor;
     uint8_t encoding;
     bool augmented, signal_frame;
 };
 
 struct machine {
-    const struct description *description;
+    const struct fde *fde;
     struct ms_cfi *cfi;
     struct ms_reader program;
     uintptr_t location;
@@ -25,7 +25,7 @@ struct machine {
 static struct ms_reader reader_at(const struct ms_module *module, uintptr_t address)
 {
     const uint8_t *start = (const uint8_t *)address;
-    return (struct ms_reader){start, start + ms_module_room(module, address), false};
+    return (struct ms_reader){start, start + ms_module_bytes_left(module, address), false};
 }
 
 static uint64_t read_pointer(struct ms_reader *reader, uint8_t encoding)
@@ -45,7 +45,7 @@ static struct ms_reader read_entry(const struct ms_module *module, uintptr_t add
     return ms_read_part(&reader, ms_read_unsigned(&reader, 4));
 }
 
-static void read_augmentation(const char *letters, struct ms_reader data, struct description *into)
+static void read_augmentation(const char *letters, struct ms_reader data, struct fde *into)
 {
     for (; *letters; letters++) {
         if (*letters == 'R')
@@ -59,7 +59,7 @@ static void read_augmentation(const char *letters, struct ms_reader data, struct
     }
 }
 
-static bool read_common(struct ms_reader entry, struct description *into)
+static bool read_cie(struct ms_reader entry, struct fde *into)
 {
     if (ms_read_unsigned(&entry, 4) != 0)
         return false;
@@ -75,18 +75,17 @@ static bool read_common(struct ms_reader entry, struct description *into)
     into->augmented = *letters == 'z';
     if (into->augmented)
         read_augmentation(letters, ms_read_part(&entry, ms_read_uleb(&entry)), into);
-    into->common_program = entry;
+    into->cie_program = entry;
     return !entry.failed;
 }
 
-static bool read_description(const struct ms_module *module, uintptr_t address,
-                             struct description *into)
+static bool read_fde(const struct ms_module *module, uintptr_t address, struct fde *into)
 {
-    *into = (struct description){0};
+    *into = (struct fde){0};
     struct ms_reader entry = read_entry(module, address);
     uintptr_t here = (uintptr_t)entry.at;
     uint64_t distance = ms_read_unsigned(&entry, 4);
-    if (!distance || !read_common(read_entry(module, here - distance), into))
+    if (!distance || !read_cie(read_entry(module, here - distance), into))
         return false;
     into->code.low = read_pointer(&entry, into->encoding);
     into->code.high = into->code.low + read_pointer(&entry, into->encoding & 0x0f);
@@ -97,8 +96,7 @@ static bool read_description(const struct ms_module *module, uintptr_t address,
 }
 
 /* Searches the table in .eh_frame_hdr, which every linker writes in this one encoding. */
-static bool find_description(const struct ms_module *module, uintptr_t address,
-                             struct description *into)
+static bool find_fde(const struct ms_module *module, uintptr_t address, struct fde *into)
 {
     const Elf64_Phdr *header = ms_module_header(module, PT_GNU_EH_FRAME);
     if (!header)
@@ -119,7 +117,7 @@ static bool find_description(const struct ms_module *module, uintptr_t address,
     for (; count > 1; count -= count / 2)
         if (base + (uintptr_t)table[count / 2].code <= address)
             table += count / 2;
-    return read_description(module, base + (uintptr_t)table->entry, into) &&
+    return read_fde(module, base + (uintptr_t)table->entry, into) &&
            ms_span_holds(into->code, address);
 }
 
@@ -145,7 +143,7 @@ static uint8_t read_register(struct machine *machine)
 static struct ms_recovery read_offset(struct machine *machine, uint8_t kind, bool is_signed)
 {
     uint64_t factored = ms_read_leb(&machine->program, is_signed);
-    return (struct ms_recovery){kind, .offset = factored * machine->description->data_factor};
+    return (struct ms_recovery){kind, .offset = factored * machine->fde->data_factor};
 }
 
 static struct ms_recovery read_expression(struct machine *machine, uint8_t kind)
@@ -191,7 +189,7 @@ static void define_cfa(struct machine *machine, uint8_t operation)
         cfa->offset = ms_read_uleb(&machine->program);
     else if (operation != DW_CFA_def_cfa_register)
         cfa->offset = read_offset(machine, 0, true).offset;
-    /* An offset alone makes no sense after an expression, and has overwritten it. */
+    /* A new offset is invalid after an expression, whose pointer it has overwritten. */
     if (cfa->kind != MS_IS_REGISTER)
         cfa->kind = MS_UNDEFINED;
 }
@@ -201,20 +199,20 @@ static void execute_extended(struct machine *machine, uint8_t operation)
     struct ms_cfi *cfi = machine->cfi;
     switch (operation) {
     case DW_CFA_nop:
-    case DW_CFA_GNU_window_save: /* on aarch64, signing: return addresses are always stripped */
+    case DW_CFA_GNU_window_save: /* negate_ra_state on aarch64; we always strip signatures */
         break;
     case DW_CFA_GNU_args_size:
         ms_read_uleb(&machine->program);
         break;
     case DW_CFA_set_loc:
-        machine->location = read_pointer(&machine->program, machine->description->encoding);
+        machine->location = read_pointer(&machine->program, machine->fde->encoding);
         break;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
     case DW_CFA_advance_loc4:
         machine->location +=
             ms_read_unsigned(&machine->program, 1U << (operation - DW_CFA_advance_loc1)) *
-            machine->description->code_factor;
+            machine->fde->code_factor;
         break;
     case DW_CFA_remember_state:
         if (machine->remembered == MS_CFI_REMEMBERED)
@@ -255,7 +253,7 @@ static bool run(struct machine *machine, struct ms_reader program, uintptr_t add
            machine->location <= address) {
         uint8_t operation = ms_read_byte(&machine->program), operand = operation & 0x3f;
         if (operation - operand == DW_CFA_advance_loc)
-            machine->location += operand * machine->description->code_factor;
+            machine->location += operand * machine->fde->code_factor;
         else if (operation - operand == DW_CFA_offset)
             set_rule(machine, operand, read_offset(machine, MS_AT_OFFSET, false));
         else if (operation - operand == DW_CFA_restore)
@@ -268,27 +266,27 @@ static bool run(struct machine *machine, struct ms_reader program, uintptr_t add
 
 bool ms_cfi_read(const struct ms_module *module, uintptr_t address, struct ms_cfi *cfi)
 {
-    struct description description;
-    if (!find_description(module, address, &description))
+    struct fde fde;
+    if (!find_fde(module, address, &fde))
         return false;
-    struct machine machine = {&description, cfi, .location = description.code.low};
-    cfi->signal_frame = description.signal_frame;
+    struct machine machine = {&fde, cfi, .location = fde.code.low};
+    cfi->signal_frame = fde.signal_frame;
     memset(&cfi->row, 0, sizeof cfi->row);
     cfi->initial = cfi->row;
-    if (!run(&machine, description.common_program, address))
+    if (!run(&machine, fde.cie_program, address))
         return false;
     cfi->initial = cfi->row;
-    return run(&machine, description.program, address);
+    return run(&machine, fde.program, address);
 }
 
 void ms_cfi_function(const struct ms_module *module, uintptr_t address, struct ms_span parts[2])
 {
-    struct description body, next;
+    struct fde body, next;
     parts[0] = parts[1] = (struct ms_span){0};
-    if (!find_description(module, address, &body))
+    if (!find_fde(module, address, &body))
         return;
     parts[0] = body.code;
-    /* The cold part is described next, and linked ahead of all hot code. */
-    if (read_description(module, (uintptr_t)body.program.end, &next) && next.code.low < address)
+    /* The cold part has the next FDE, and the linker puts it before all hot code. */
+    if (read_fde(module, (uintptr_t)body.program.end, &next) && next.code.low < address)
         parts[1] = next.code;
 }

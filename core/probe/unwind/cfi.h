@@ -33,7 +33,7 @@ struct ms_cfi_row {
     struct ms_recovery registers[MS_REG_COUNT];
 };
 
-/* The result, and room to work in: too large for a small stack. */
+/* The result and its working memory. It is too large for a thread with a small stack. */
 struct ms_cfi {
     struct ms_cfi_row row;
     bool signal_frame;

@@ -42,23 +42,23 @@ const struct ms_interpreter *ms_interpreter;
 
 static struct ms_interpreter found;
 static bool claimed;
-static char complaint_text[160];
-static const char *complaint;
+static char warning_text[160];
+static const char *warning;
 
-static void complain(const char *version, const char *build)
+static void set_warning(const char *version, const char *build)
 {
     size_t length = strcspn(version, " ");
-    char *end = stpcpy(complaint_text, "Python ");
+    char *end = stpcpy(warning_text, "Python ");
     end = mempcpy(end, version, length < 16 ? length : 16);
     end = stpcpy(end, build);
     stpcpy(end, " is not one whose frames memscope can read (CPython 3.9 to 3.13), "
                 "so stacks are native only");
-    MS_STORE(complaint, complaint_text);
+    MS_STORE(warning, warning_text);
 }
 
-const char *ms_interpreter_take_complaint(void)
+const char *ms_interpreter_take_warning(void)
 {
-    return MS_PEEK(complaint) ? __atomic_exchange_n(&complaint, NULL, __ATOMIC_ACQUIRE) : NULL;
+    return MS_LOAD_RELAXED(warning) ? __atomic_exchange_n(&warning, NULL, __ATOMIC_ACQUIRE) : NULL;
 }
 
 static const struct ms_python_layout *layout_of(const char *version)
@@ -70,7 +70,7 @@ static const struct ms_python_layout *layout_of(const char *version)
     return NULL;
 }
 
-/* Builds that lay objects out differently, told by a function that only they export. */
+/* Builds that lay objects out differently, each known by a function that only it exports. */
 static const char *unusual_build(const struct ms_module *module)
 {
     if (ms_module_symbol(module, "_Py_MergeZeroLocalRefcount"))
@@ -86,8 +86,8 @@ static bool named_as_python(const char *path, size_t length)
            (rest >= 9 && !memcmp(name, "libpython", 9));
 }
 
-void ms_interpreter_consider(const struct ms_module *module, const char *path, size_t length,
-                             bool permanent)
+void ms_interpreter_detect(const struct ms_module *module, const char *path, size_t length,
+                           bool permanent)
 {
     if (MS_LOAD(claimed))
         return;
@@ -103,21 +103,21 @@ void ms_interpreter_consider(const struct ms_module *module, const char *path, s
                           ?: ms_module_symbol(module, "_Py_IsFinalizing"),
         .module = ms_module_span(module),
         .permanent = permanent,
-        .alone = named_as_python(path, length),
+        .standalone = named_as_python(path, length),
     };
     if (!layout || *build || !python.thread_state || !python.finalizing) {
-        complain(version, build);
+        set_warning(version, build);
         return;
     }
     python.layout = *layout;
     ms_cfi_function(module, (uintptr_t)ms_module_symbol(module, LOOP), python.loop);
-    /* Found again after an unload, it is the same, and other threads may still be reading it. */
+    /* After an unload this may be the same interpreter, which other threads are reading. */
     if (memcmp(&found.module, &python.module, sizeof found.module) != 0)
         found = python;
     MS_STORE(ms_interpreter, &found);
 }
 
-/* If it is still there, the next stack that passes through it finds it again. */
+/* If the interpreter is still loaded, the next stack that has one of its frames finds it again. */
 void ms_interpreter_recheck(void)
 {
     if (MS_LOAD(ms_interpreter) && !found.permanent) {

@@ -23,19 +23,19 @@ struct ms_interpreter {
     struct ms_span module;
     struct ms_span loop[2]; /* the code of _PyEval_EvalFrameDefault */
     bool permanent;         /* loaded with the program, so it cannot be unloaded */
-    bool alone;             /* its module holds no application that embeds it */
+    bool standalone;        /* its module is not an application that embeds Python */
 };
 
 /* NULL until a version that we can read has been found. */
 extern const struct ms_interpreter *ms_interpreter __attribute__((visibility("hidden")));
 
-/* Takes the module for the interpreter if it is the first. `path` has no terminator. */
-void ms_interpreter_consider(const struct ms_module *module, const char *path, size_t length,
-                             bool permanent);
-/* A library was unloaded. */
+/* Uses the module if it is the first CPython found. `path` has no terminator. */
+void ms_interpreter_detect(const struct ms_module *module, const char *path, size_t length,
+                           bool permanent);
+/* Call this after a library is unloaded. */
 void ms_interpreter_recheck(void);
 
-/* Why the interpreter that was found cannot be read, once; else NULL. */
-const char *ms_interpreter_take_complaint(void);
+/* Why this interpreter cannot be read, or NULL. Each warning is returned only once. */
+const char *ms_interpreter_take_warning(void);
 
 #endif

@@ -6,11 +6,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The smallest page size. With larger pages, a page is only checked more than once. */
 #define PAGE ((uintptr_t)4096)
 #define HUGE_PAGE ((uintptr_t)2 << 20)
-#define LARGEST_FRAME ((uintptr_t)256 << 20)
-/* Further below the known part than this, it is cheaper to start afresh. */
-#define LARGEST_GAP (64 * PAGE)
+#define MAX_FRAME_SIZE ((uintptr_t)256 << 20)
+/* If the stack pointer is further than this below the known part, a new span is cheaper. */
+#define MAX_GAP (64 * PAGE)
 
 /* The kernel reads the new mask before it refuses the invalid operation, and changes nothing. */
 static bool page_readable(uintptr_t page)
@@ -34,7 +35,7 @@ bool ms_readable(uintptr_t address, size_t size)
 void ms_span_enter(struct ms_span *known, uintptr_t sp)
 {
     uintptr_t page = sp & -PAGE;
-    bool deeper = known->low - page <= LARGEST_GAP && ms_readable(page, known->low - page);
+    bool deeper = known->low - page <= MAX_GAP && ms_readable(page, known->low - page);
     if (!deeper || known->high <= page)
         known->high = page + PAGE;
     known->low = page;
@@ -44,7 +45,7 @@ bool ms_span_extend(struct ms_span *known, uintptr_t end)
 {
     /* A thread's descriptor lies just above its stack. What follows may be unmapped any time. */
     uintptr_t descriptor = ms_thread_pointer();
-    if ((known->low < descriptor && descriptor < end) || end - known->high > LARGEST_FRAME ||
+    if ((known->low < descriptor && descriptor < end) || end - known->high > MAX_FRAME_SIZE ||
         !ms_readable(known->high, end - known->high))
         return false;
     known->high = (end + PAGE - 1) & -PAGE;
@@ -54,11 +55,11 @@ bool ms_span_extend(struct ms_span *known, uintptr_t end)
 static void zero_words(uintptr_t from, uintptr_t to)
 {
     for (uint64_t *word = (uint64_t *)from; word < (uint64_t *)to; word++)
-        if (MS_PEEK(*word))
+        if (MS_LOAD_RELAXED(*word))
             MS_STORE(*word, 0);
 }
 
-void ms_wipe(void *table, size_t size)
+void ms_clear_table(void *table, size_t size)
 {
     int saved = errno;
     uintptr_t page = (uintptr_t)getpagesize();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reading memory that may not be there, with no signal handler and no descriptor. */
+/* Checks that memory is readable, with no signal handler and no file descriptor. */
 #ifndef MS_UNWIND_MEMORY_H
 #define MS_UNWIND_MEMORY_H
 
@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #define MS_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
-#define MS_PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define MS_LOAD_RELAXED(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define MS_STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 
 struct ms_span {
@@ -20,7 +20,7 @@ MS_INLINE bool ms_span_holds(struct ms_span span, uintptr_t address)
     return address - span.low < span.high - span.low;
 }
 
-/* Stack slots are not objects of ours, so a sanitizer must not judge the read. */
+/* This reads the frames of other functions, which a sanitizer would report. */
 __attribute__((no_sanitize("address", "thread", "alignment"))) static inline uintptr_t
 ms_word_at(uintptr_t address)
 {
@@ -32,13 +32,13 @@ ms_word_at(uintptr_t address)
 /* Asks the kernel, at one system call a page. Keeps errno. */
 bool ms_readable(uintptr_t address, size_t size);
 
-/* Makes `known`, the readable part of a stack, hold the calling thread's stack pointer. */
+/* Moves or extends `known`, the readable part of a stack, so that it contains `sp`. */
 void ms_span_enter(struct ms_span *known, uintptr_t sp);
 /* Raises its top to `end`. False if that would leave the stack. */
 bool ms_span_extend(struct ms_span *known, uintptr_t end);
 
 /* Zeroes a static table and gives its pages back. Other threads may be reading it. */
-void ms_wipe(void *table, size_t size);
+void ms_clear_table(void *table, size_t size);
 
 /* For a part of a table that is about to be filled throughout. */
 void ms_prefer_huge_pages(void *start, size_t size);

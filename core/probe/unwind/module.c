@@ -22,7 +22,7 @@ struct found_object {
 typedef int object_finder(void *address, struct found_object *found);
 
 static object_finder *finder;
-/* Without a finder: the object last seen in each stretch of addresses. */
+/* Without _dl_find_object(): the object last found in each range of addresses. */
 static const struct link_map *hints[HINTS];
 
 void ms_module_use_finder(void *find_object)
@@ -48,7 +48,7 @@ static bool describe(const struct link_map *map, uintptr_t start, struct ms_modu
     return file->e_phoff + size <= 4096 || ms_readable((uintptr_t)module->headers, size);
 }
 
-/* Another thread may be unlinking and freeing entries, so none is read on trust. */
+/* Another thread may be unlinking and freeing entries, so each is checked before it is read. */
 static bool entry_readable(const struct link_map *map)
 {
     return (uintptr_t)map % sizeof(void *) == 0 && ms_readable((uintptr_t)map, sizeof *map);
@@ -63,10 +63,10 @@ static bool entry_holds(const struct link_map *map, uintptr_t address, struct ms
         !(entry_readable(before) && before->l_next == map && map->l_addr <= address &&
           ms_readable(map->l_addr, sizeof(Elf64_Ehdr))))
         return false;
-    return describe(map, map->l_addr, module) && ms_module_room(module, address);
+    return describe(map, map->l_addr, module) && ms_module_bytes_left(module, address);
 }
 
-/* The entry loaded closest below the address. False if the list changed under our feet. */
+/* The entry loaded closest below the address. False if the list changed during the search. */
 static bool nearest_entry(uintptr_t address, const struct link_map **nearest)
 {
     const struct link_map *before = NULL, *map = _r_debug.r_map;
@@ -88,7 +88,7 @@ static bool nearest_entry(uintptr_t address, const struct link_map **nearest)
 static bool find_in_list(uintptr_t address, struct ms_module *module)
 {
     const struct link_map **hint = &hints[(address >> 18) % HINTS];
-    if (entry_holds(MS_PEEK(*hint), address, module))
+    if (entry_holds(MS_LOAD_RELAXED(*hint), address, module))
         return true;
     for (int attempt = 0; attempt < 8; attempt++) {
         const struct link_map *map;
@@ -134,7 +134,7 @@ struct ms_span ms_module_span(const struct ms_module *module)
     return span;
 }
 
-size_t ms_module_room(const struct ms_module *module, uintptr_t address)
+size_t ms_module_bytes_left(const struct ms_module *module, uintptr_t address)
 {
     for (size_t i = 0; i < module->header_count; i++) {
         const Elf64_Phdr *segment = &module->headers[i];
@@ -167,7 +167,7 @@ size_t ms_module_build_id(const struct ms_module *module, const uint8_t **id)
     for (size_t i = 0; i < module->header_count && !size; i++) {
         const Elf64_Phdr *segment = &module->headers[i];
         uintptr_t notes = module->bias + segment->p_vaddr;
-        if (segment->p_type == PT_NOTE && ms_module_room(module, notes) >= segment->p_filesz)
+        if (segment->p_type == PT_NOTE && ms_module_bytes_left(module, notes) >= segment->p_filesz)
             size = build_id_among(notes, segment->p_filesz, segment->p_align == 8 ? 8 : 4, id);
     }
     return size;
@@ -187,9 +187,9 @@ static const void *dynamic_table(const struct ms_module *module, Elf64_Sxword ta
             continue;
         /* The loader relocates these in place, unless the section is read-only. */
         uintptr_t address = entry->d_un.d_ptr;
-        if (!ms_module_room(module, address))
+        if (!ms_module_bytes_left(module, address))
             address += module->bias;
-        return ms_module_room(module, address) ? (const void *)address : NULL;
+        return ms_module_bytes_left(module, address) ? (const void *)address : NULL;
     }
     return NULL;
 }
@@ -218,7 +218,7 @@ bool ms_module_is_ours(const struct ms_module *module)
 {
     if (!*module->name)
         return false;
-    if (ms_module_room(module, (uintptr_t)&finder))
+    if (ms_module_bytes_left(module, (uintptr_t)&finder))
         return true;
     const char *names = dynamic_table(module, DT_STRTAB);
     for (const Elf64_Dyn *entry = dynamic_section(module); names && entry->d_tag; entry++)
@@ -234,7 +234,7 @@ static char *put_hex(char *text, uintptr_t number)
     return text;
 }
 
-/* The kernel's name for the first segment holds after a chdir, and under an explicit ld.so. */
+/* The kernel's name for the first segment is right after a chdir, and under an explicit ld.so. */
 static ssize_t mapped_path(const struct ms_module *module, char *path, size_t size)
 {
     const Elf64_Phdr *first = ms_module_header(module, PT_LOAD);

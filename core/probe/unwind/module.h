@@ -25,7 +25,7 @@ bool ms_module_find(uintptr_t address, struct ms_module *module);
 const Elf64_Phdr *ms_module_header(const struct ms_module *module, uint32_t type);
 struct ms_span ms_module_span(const struct ms_module *module);
 /* How many bytes from `address` on lie in the same readable segment. */
-size_t ms_module_room(const struct ms_module *module, uintptr_t address);
+size_t ms_module_bytes_left(const struct ms_module *module, uintptr_t address);
 
 /* Returns its size, 0 if there is none. */
 size_t ms_module_build_id(const struct ms_module *module, const uint8_t **id);

@@ -12,7 +12,7 @@ enum { TYPE_NAME = 24, TYPE_DEALLOCATOR = 48 };
 enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
 enum { OWNED_BY_GENERATOR = 1, OWNED_BY_C_STACK = 3 };
 
-#define LONGEST_TEXT 2048 /* characters */
+#define MAX_TEXT_LENGTH 2048 /* characters */
 #define CACHED_CODES 16384
 
 typedef void deallocator(void *object);
@@ -35,32 +35,32 @@ static struct cached_code *cache_entry(uintptr_t code)
     return &cache[(code * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_CODES];
 }
 
-/* Stands in the code type, since the next object at this address may be any other code. */
+/* Replaces tp_dealloc of the code type, because another code object may reuse the address. */
 static void deallocate_code(void *code)
 {
     struct cached_code *entry = cache_entry((uintptr_t)code);
-    if ((MS_PEEK(entry->check) ^ MS_PEEK(entry->key)) == (uintptr_t)code)
+    if ((MS_LOAD_RELAXED(entry->check) ^ MS_LOAD_RELAXED(entry->key)) == (uintptr_t)code)
         MS_STORE(entry->check, 0);
     MS_LOAD(python_deallocator)(code);
 }
 
 /* False if the object is no live code object. */
-static bool watch_code(uintptr_t code)
+static bool hook_deallocator(uintptr_t code)
 {
-    static uintptr_t watched_type;
+    static uintptr_t hooked_type;
     if (!code || !FIELD(intptr_t, code, 0))
         return false;
     uintptr_t type = FIELD(uintptr_t, code, OBJECT_TYPE);
     deallocator **slot = &FIELD(deallocator *, type, TYPE_DEALLOCATOR), *present = MS_LOAD(*slot);
-    /* Another tool may since have put its own in front of ours. */
+    /* Another tool may have wrapped our deallocator in its own. */
     if (present == deallocate_code ||
-        (type == MS_LOAD(watched_type) && present != MS_LOAD(python_deallocator)))
+        (type == MS_LOAD(hooked_type) && present != MS_LOAD(python_deallocator)))
         return true;
     if (strcmp(FIELD(const char *, type, TYPE_NAME), "code") != 0)
         return false;
     MS_STORE(python_deallocator, present);
     MS_STORE(*slot, deallocate_code);
-    MS_STORE(watched_type, type);
+    MS_STORE(hooked_type, type);
     return true;
 }
 
@@ -77,29 +77,29 @@ static struct text text_of(const struct ms_python_layout *layout, uintptr_t stri
     if (!characters || !width)
         return (struct text){"", 0, 1};
     return (struct text){(const void *)characters,
-                         length < LONGEST_TEXT ? (uint32_t)length : LONGEST_TEXT, width};
+                         length < MAX_TEXT_LENGTH ? (uint32_t)length : MAX_TEXT_LENGTH, width};
 }
 
-static void define_lines(const struct ms_outbox *outbox, uint64_t key, const uint8_t *table,
+static void define_lines(const struct ms_definition_writer *out, uint64_t key, const uint8_t *table,
                          size_t size)
 {
-    struct ms_lines_definition *piece = outbox->buffer;
+    struct ms_lines_definition *piece = out->buffer;
     const size_t most = MS_MAX_DEFINITION - sizeof *piece;
     for (size_t position = 0; position < size; position += most) {
         uint32_t part = (uint32_t)(size - position < most ? size - position : most);
         *piece = (struct ms_lines_definition){MS_DEFINE_LINES, part, key, position};
         memcpy(piece->bytes, table + position, part);
-        ms_writer_define(outbox->writer, piece, sizeof *piece + part);
+        ms_writer_define(out->writer, piece, sizeof *piece + part);
     }
 }
 
 /* The key follows from the content, so code that is compiled over and over is sent once. */
 static uint64_t define_code(const struct ms_python_layout *layout, uintptr_t code,
-                            const struct ms_outbox *outbox)
+                            const struct ms_definition_writer *out)
 {
     struct text name = text_of(layout, FIELD(uintptr_t, code, layout->code_name));
     struct text file = text_of(layout, FIELD(uintptr_t, code, layout->code_file));
-    struct ms_code_definition *definition = outbox->buffer;
+    struct ms_code_definition *definition = out->buffer;
     *definition = (struct ms_code_definition){
         .type = MS_DEFINE_CODE,
         .minor = layout->minor,
@@ -120,19 +120,20 @@ static uint64_t define_code(const struct ms_python_layout *layout, uintptr_t cod
         ms_mix_bytes(ms_mix_bytes(0, definition, size), table, table_size) | MS_WORD_CODE;
     if (!ms_sent_has(key)) {
         definition->key = key;
-        ms_writer_define(outbox->writer, definition, size);
-        define_lines(outbox, key, table, table_size);
+        ms_writer_define(out->writer, definition, size);
+        define_lines(out, key, table, table_size);
         ms_sent_add(key);
     }
     return key;
 }
 
-static __attribute__((noinline)) uint64_t learn_code(const struct ms_python_layout *layout,
-                                                     uintptr_t code, const struct ms_outbox *outbox)
+static __attribute__((noinline)) uint64_t cache_code(const struct ms_python_layout *layout,
+                                                     uintptr_t code,
+                                                     const struct ms_definition_writer *out)
 {
-    if (!watch_code(code))
+    if (!hook_deallocator(code))
         return 0;
-    uint64_t key = define_code(layout, code, outbox);
+    uint64_t key = define_code(layout, code, out);
     struct cached_code *entry = cache_entry(code);
     MS_STORE(entry->key, key);
     MS_STORE(entry->check, key ^ code);
@@ -140,14 +141,14 @@ static __attribute__((noinline)) uint64_t learn_code(const struct ms_python_layo
 }
 
 MS_INLINE uint64_t key_of(const struct ms_python_layout *layout, uintptr_t code,
-                          const struct ms_outbox *outbox)
+                          const struct ms_definition_writer *out)
 {
     struct cached_code *entry = cache_entry(code);
     uint64_t key = MS_LOAD(entry->key);
-    return (MS_PEEK(entry->check) ^ key) == code ? key : learn_code(layout, code, outbox);
+    return (MS_LOAD_RELAXED(entry->check) ^ key) == code ? key : cache_code(layout, code, out);
 }
 
-/* False for a frame that Python's own tracebacks leave out: half built, or a trampoline. */
+/* False for a frame that Python's own tracebacks leave out: an incomplete one, or a trampoline. */
 MS_INLINE bool read_offset(const struct ms_python_layout *layout, uintptr_t frame, uintptr_t code,
                            uint32_t *offset)
 {
@@ -183,33 +184,33 @@ static uintptr_t top_frame(const struct ms_interpreter *python, uintptr_t *cfram
 }
 
 uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
-                        uint32_t depth, const struct ms_outbox *outbox, uint64_t hash)
+                        uint32_t depth, const struct ms_definition_writer *out, uint64_t hash)
 {
     const struct ms_python_layout *layout = &python->layout;
     struct ms_python_frame *next = walk->frames, *limit = next + depth;
     uintptr_t cframe = 0;
     for (uintptr_t frame = top_frame(python, &cframe); frame && next < limit;
          frame = FIELD(uintptr_t, frame, layout->frame_previous)) {
-        uintptr_t anchor = frame;
-        /* From 3.12 the loop links in a local of its own. Before, its first frame is marked. */
+        uintptr_t native_address = frame;
+        /* From 3.12 the loop adds a shim frame on the C stack. Before, a flag marks the entry. */
         bool entry =
             layout->minor >= 12 && FIELD(uint8_t, frame, layout->frame_owner) == OWNED_BY_C_STACK;
         if (!entry) {
             uintptr_t code = FIELD(uintptr_t, frame, layout->frame_code);
-            *next = (struct ms_python_frame){key_of(layout, code, outbox)};
+            *next = (struct ms_python_frame){key_of(layout, code, out)};
             if (next->code && read_offset(layout, frame, code, &next->offset)) {
                 hash = ms_mix(hash, next->code + next->offset);
                 next++;
             }
             entry = layout->minor < 11 ||
                     (layout->minor == 11 && FIELD(bool, frame, layout->frame_is_entry));
-            anchor = cframe;
+            native_address = cframe;
             if (entry && cframe)
                 cframe = FIELD(uintptr_t, cframe, layout->cframe_previous);
         }
         if (entry && next > walk->frames && !next[-1].entry) {
             next[-1].entry = true;
-            next[-1].anchor = anchor;
+            next[-1].native_address = native_address;
         }
     }
     walk->count = (uint32_t)(next - walk->frames);
@@ -218,5 +219,5 @@ uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_wa
 
 void ms_python_forget(void)
 {
-    ms_wipe(cache, sizeof cache);
+    ms_clear_table(cache, sizeof cache);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reads the calling thread's Python frames, which stay put while it is here. Needs no GIL. */
+/* Reads the calling thread's Python frames, which cannot change during the call. Needs no GIL. */
 #ifndef MS_UNWIND_PYTHON_H
 #define MS_UNWIND_PYTHON_H
 
@@ -10,8 +10,8 @@
 struct ms_python_frame {
     uint64_t code;
     uint32_t offset;
-    bool entry;       /* the outermost that one call of the evaluation loop runs */
-    uintptr_t anchor; /* of an entry: an address in that call's native frame, or 0 */
+    bool entry;               /* the outermost that one call of the evaluation loop runs */
+    uintptr_t native_address; /* of an entry: an address in that call's native frame, or 0 */
 };
 
 struct ms_python_walk {
@@ -20,16 +20,16 @@ struct ms_python_walk {
 };
 
 /* A writer, and MS_MAX_DEFINITION aligned bytes in which to compose a definition for it. */
-struct ms_outbox {
+struct ms_definition_writer {
     struct ms_writer *writer;
     void *buffer;
 };
 
-/* Defines the code objects that it meets. Returns `hash` with the frames mixed in. */
+/* Sends a definition of each new code object. Returns `hash` with the frames mixed in. */
 uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
-                        uint32_t depth, const struct ms_outbox *outbox, uint64_t hash);
+                        uint32_t depth, const struct ms_definition_writer *out, uint64_t hash);
 
-/* The collector knows no code object. */
+/* Empties the cache of code objects. */
 void ms_python_forget(void);
 
 #endif

@@ -7,11 +7,11 @@
 #define WORD sizeof(uintptr_t)
 
 uint64_t ms_rules[MS_RULE_SLOTS];
-static uint64_t displaced[MS_RULE_SLOTS][2];
+static uint64_t overflow[MS_RULE_SLOTS][2];
 
-static bool fits(uint64_t bytes, uint64_t most_words)
+static bool fits(uint64_t bytes, uint64_t max_words)
 {
-    return bytes % WORD == 0 && bytes / WORD <= most_words;
+    return bytes % WORD == 0 && bytes / WORD <= max_words;
 }
 
 /* Matches `fp + offset`, or with `loaded` the word there. */
@@ -68,15 +68,15 @@ uint32_t ms_rule_of(const struct ms_cfi *cfi)
     return row->cfa.kind == MS_IS_REGISTER ? plain_rule(row) : MS_RULE_LAST;
 }
 
-/* With the tag, the index still tells the address. */
-static uint64_t *second_home(uintptr_t pc)
+/* The index and the tag together still identify the address. */
+static uint64_t *overflow_set(uintptr_t pc)
 {
-    return displaced[MS_RULE_INDEX(pc) ^ ms_mix(0, MS_RULE_TAG(pc)) >> 48];
+    return overflow[MS_RULE_INDEX(pc) ^ ms_mix(0, MS_RULE_TAG(pc)) >> 48];
 }
 
-uint32_t ms_rule_find_displaced(uintptr_t pc)
+uint32_t ms_rule_find_overflow(uintptr_t pc)
 {
-    uint64_t *ways = second_home(pc);
+    uint64_t *ways = overflow_set(pc);
     for (int way = 0; way < 2; way++) {
         uint64_t entry = MS_LOAD(ways[way]);
         if (entry >> 32 == MS_RULE_TAG(pc))
@@ -85,22 +85,22 @@ uint32_t ms_rule_find_displaced(uintptr_t pc)
     return 0;
 }
 
-void ms_rule_keep(uintptr_t pc, uint32_t rule)
+void ms_rule_insert(uintptr_t pc, uint32_t rule)
 {
     if (MS_RULE_TAG(pc) > UINT32_MAX)
         return;
-    uint64_t entry = MS_RULE_TAG(pc) << 32 | rule, vacant = 0;
-    if (__atomic_compare_exchange_n(&ms_rules[MS_RULE_INDEX(pc)], &vacant, entry, false,
+    uint64_t entry = MS_RULE_TAG(pc) << 32 | rule, empty = 0;
+    if (__atomic_compare_exchange_n(&ms_rules[MS_RULE_INDEX(pc)], &empty, entry, false,
                                     __ATOMIC_RELEASE, __ATOMIC_RELAXED) ||
-        vacant == entry)
+        empty == entry)
         return;
-    uint64_t *ways = second_home(pc);
+    uint64_t *ways = overflow_set(pc);
     MS_STORE(ways[1], MS_LOAD(ways[0]));
     MS_STORE(ways[0], entry);
 }
 
 void ms_rules_forget(void)
 {
-    ms_wipe(ms_rules, sizeof ms_rules);
-    ms_wipe(displaced, sizeof displaced);
+    ms_clear_table(ms_rules, sizeof ms_rules);
+    ms_clear_table(overflow, sizeof overflow);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * How to step over the frame at a return address, in 32 bits, and the cache of these rules.
- * An entry is one word, the rule under the rest of the address, so threads share it with no lock.
+ * An entry is one word, an address tag above the rule, so threads share it with no lock.
  */
 #ifndef MS_UNWIND_RULES_H
 #define MS_UNWIND_RULES_H
@@ -17,7 +17,7 @@
 #define MS_RULE_RETURN_SLOT(rule) ((uintptr_t)(rule) >> 20 & 127) /* above the base; aarch64 */
 
 #define MS_RULE_FROM_FP (1U << 27)
-#define MS_RULE_UNSEEN (1U << 28) /* memscope's own frame, or a null return address */
+#define MS_RULE_HIDDEN (1U << 28) /* memscope's own frame, or a null return address */
 /* GCC's realigned frame: the CFA is saved MS_RULE_SIZE below the frame pointer. */
 #define MS_RULE_REALIGNED (1U << 29)
 #define MS_RULE_LAST (1U << 30)    /* no caller, or none that can be found */
@@ -25,17 +25,17 @@
 
 #define MS_RULE_SLOTS 65536
 #define MS_RULE_INDEX(pc) ((uint16_t)((pc) >> MS_CODE_ALIGNMENT_BITS))
-/* Never 0, which marks a vacant entry. */
+/* Never 0, which marks an empty entry. */
 #define MS_RULE_TAG(pc) (((pc) >> (16 + MS_CODE_ALIGNMENT_BITS)) + 1)
 
-/* Indexed by the address itself: a hash would lengthen the chain of loads that a walk is. */
+/* Indexed by the address itself. Each lookup waits for the one before, so a hash adds latency. */
 extern uint64_t ms_rules[MS_RULE_SLOTS] __attribute__((visibility("hidden")));
 
 uint32_t ms_rule_of(const struct ms_cfi *cfi);
 
-/* For an address whose place in ms_rules another has taken. 0 if it is not known. */
-uint32_t ms_rule_find_displaced(uintptr_t pc);
-void ms_rule_keep(uintptr_t pc, uint32_t rule);
+/* For an address whose slot in ms_rules holds another address. 0 if it is not known. */
+uint32_t ms_rule_find_overflow(uintptr_t pc);
+void ms_rule_insert(uintptr_t pc, uint32_t rule);
 void ms_rules_forget(void);
 
 #endif

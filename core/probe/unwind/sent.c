@@ -4,10 +4,10 @@
 
 #define WAYS 8 /* a cache line */
 #define FIRST_BUCKETS 256
-#define MOST_BUCKETS (1 << 19)
+#define MAX_BUCKETS (1 << 19)
 
 /* Only the first buckets are used, so that a small program touches few pages. */
-static uint64_t buckets[MOST_BUCKETS][WAYS] __attribute__((aligned(64)));
+static uint64_t buckets[MAX_BUCKETS][WAYS] __attribute__((aligned(64)));
 static uint64_t mask __attribute__((aligned(64))) = FIRST_BUCKETS - 1;
 static uint64_t added __attribute__((aligned(64)));
 
@@ -18,12 +18,12 @@ static uint64_t *bucket_of(uint64_t key, uint64_t bucket_mask)
 
 bool ms_sent_has(uint64_t key)
 {
-    const uint64_t *bucket = bucket_of(key, MS_PEEK(mask));
+    const uint64_t *bucket = bucket_of(key, MS_LOAD_RELAXED(mask));
     bool found = false;
     /* No early exit: which way holds a key cannot be predicted. */
 #pragma GCC unroll 8
     for (int way = 0; way < WAYS; way++)
-        found |= MS_PEEK(bucket[way]) == key;
+        found |= MS_LOAD_RELAXED(bucket[way]) == key;
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return found;
 }
@@ -31,7 +31,7 @@ bool ms_sent_has(uint64_t key)
 static void put(uint64_t *bucket, uint64_t key, uint64_t victim)
 {
     int way = 0;
-    while (way < WAYS && MS_PEEK(bucket[way]))
+    while (way < WAYS && MS_LOAD_RELAXED(bucket[way]))
         way++;
     MS_STORE(bucket[way < WAYS ? (uint64_t)way : victim % WAYS], key);
 }
@@ -56,15 +56,15 @@ static void grow(uint64_t old_mask)
 
 void ms_sent_add(uint64_t key)
 {
-    uint64_t count = __atomic_add_fetch(&added, 1, __ATOMIC_RELAXED), now = MS_PEEK(mask);
+    uint64_t count = __atomic_add_fetch(&added, 1, __ATOMIC_RELAXED), now = MS_LOAD_RELAXED(mask);
     put(bucket_of(key, now), key, count);
-    if (count > now * WAYS / 2 && now < MOST_BUCKETS - 1)
+    if (count > now * WAYS / 2 && now < MAX_BUCKETS - 1)
         grow(now);
 }
 
 void ms_sent_forget(void)
 {
-    ms_wipe(buckets, (MS_PEEK(mask) + 1) * sizeof buckets[0]);
+    ms_clear_table(buckets, (MS_LOAD_RELAXED(mask) + 1) * sizeof buckets[0]);
     MS_STORE(mask, FIRST_BUCKETS - 1);
     MS_STORE(added, 0);
 }

@@ -10,24 +10,24 @@
 #include <string.h>
 
 /*
- * Keys differ between generations, so that a record on its way keeps its meaning. They come round
- * again, so that a program that unloads libraries for ever does not grow the collector.
+ * Keys differ between generations, so a record that is still in a ring keeps its meaning. They
+ * repeat after this many, so the collector's memory is bounded however often libraries unload.
  */
 #define KEYED_GENERATIONS 64
 
-/* How far out a signal frame is looked for, however few native frames are wanted. */
+/* How many frames are searched for a signal frame, even if fewer native frames are wanted. */
 #define HANDLER_DEPTH 64
 
 struct scratch {
-    struct ms_outbox outbox;
+    struct ms_definition_writer out;
     uint64_t generation;
-    uint64_t life; /* in which the trail was laid */
-    uint32_t trail;
-    uint32_t trail_length;
+    uint64_t session; /* to which `previous` was sent */
+    uint32_t writer_id;
+    uint32_t previous_length;
     struct ms_walk native;
     struct ms_python_walk python;
-    uint64_t words[MS_MAX_WORDS];       /* innermost first */
-    uint64_t trail_words[MS_MAX_WORDS]; /* outermost first */
+    uint64_t words[MS_MAX_WORDS];    /* innermost first */
+    uint64_t previous[MS_MAX_WORDS]; /* the stack defined last, outermost first */
     uint64_t buffer[MS_MAX_DEFINITION / sizeof(uint64_t)];
 };
 
@@ -36,11 +36,11 @@ _Static_assert(sizeof(struct ms_stack_definition) + MS_MAX_WORDS * sizeof(uint64
                    MS_MAX_DEFINITION,
                "the deepest stack must fit one definition");
 
-static uint64_t life = 1; /* counts the times that the process has joined */
-static uint32_t trails;
+static uint64_t session = 1; /* counts the times that the process has joined */
+static uint32_t writer_count;
 
-/* What stands in the sent set for a key that holds only until a library is unloaded. */
-static uint64_t token_of(const struct scratch *scratch, uint64_t key)
+/* The entry in the sent set for a key that is valid only until a library is unloaded. */
+static uint64_t versioned_key(const struct scratch *scratch, uint64_t key)
 {
     return (key + scratch->generation * UINT64_C(0xd6e8feb86659fd93)) | 1;
 }
@@ -48,7 +48,7 @@ static uint64_t token_of(const struct scratch *scratch, uint64_t key)
 static void define_module(struct scratch *scratch, const struct ms_module *module,
                           const uint8_t *build_id, size_t build_id_size)
 {
-    struct ms_module_definition *definition = scratch->outbox.buffer;
+    struct ms_module_definition *definition = scratch->out.buffer;
     struct ms_span span = ms_module_span(module);
     *definition = (struct ms_module_definition){
         .type = MS_DEFINE_MODULE,
@@ -59,12 +59,11 @@ static void define_module(struct scratch *scratch, const struct ms_module *modul
     };
     memcpy(definition->build_id, build_id, definition->build_id_size);
     definition->path_size = (uint16_t)ms_module_path(module, definition->path, PATH_MAX);
-    ms_interpreter_consider(module, definition->path, definition->path_size, false);
-    ms_writer_define(scratch->outbox.writer, definition,
-                     sizeof *definition + definition->path_size);
+    ms_interpreter_detect(module, definition->path, definition->path_size, false);
+    ms_writer_define(scratch->out.writer, definition, sizeof *definition + definition->path_size);
 }
 
-static uint64_t meet_module(struct ms_walk *walk, const struct ms_module *module)
+static uint64_t register_module(struct ms_walk *walk, const struct ms_module *module)
 {
     struct scratch *scratch = (void *)((char *)walk - offsetof(struct scratch, native));
     const uint8_t *build_id = (const uint8_t *)"";
@@ -73,10 +72,10 @@ static uint64_t meet_module(struct ms_walk *walk, const struct ms_module *module
         ms_mix_bytes(ms_mix_bytes(0, module->name, strlen(module->name)), build_id, build_id_size) |
         1;
     uint64_t key = ms_mix(file, module->bias);
-    if (ms_sent_has(token_of(scratch, key)))
+    if (ms_sent_has(versioned_key(scratch, key)))
         return key;
     define_module(scratch, module, build_id, build_id_size);
-    ms_sent_add(token_of(scratch, key));
+    ms_sent_add(versioned_key(scratch, key));
     if (!ms_sent_has(file)) {
         ms_sent_add(file);
         MS_STORE(ms_unloads.unread_modules, true);
@@ -104,8 +103,8 @@ static uint32_t group_end(const struct ms_python_walk *python, uint32_t first)
 static bool runs_group(const struct ms_interpreter *python, const struct ms_native_frame *native,
                        const struct ms_python_frame *outermost)
 {
-    if (outermost->anchor)
-        return outermost->anchor >= native->sp && outermost->anchor < native[1].sp;
+    if (outermost->native_address)
+        return outermost->native_address >= native->sp && outermost->native_address < native[1].sp;
     return ms_span_holds(python->loop[0], native->pc - 1) ||
            ms_span_holds(python->loop[1], native->pc - 1);
 }
@@ -122,7 +121,7 @@ static uint64_t *put_python(uint64_t *word, const struct ms_python_walk *python,
 
 /*
  * Puts each group of Python frames in place of the native frame that runs it. Outside the first,
- * the interpreter's frames only carry one Python call to the next, and are left out.
+ * the interpreter's native frames only connect Python calls, and are left out.
  */
 static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter *interpreter)
 {
@@ -135,9 +134,9 @@ static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter 
             word = put_python(word, python, placed, end);
             placed = end;
             end = group_end(python, placed);
-        } else if (!placed || !interpreter->alone ||
+        } else if (!placed || !interpreter->standalone ||
                    !ms_span_holds(interpreter->module, native->pc)) {
-            /* A smashed stack may hold anything. */
+            /* A corrupt stack may hold anything. */
             *word++ = native->pc & ~(MS_WORD_CODE | MS_WORD_OFFSET);
         }
     }
@@ -147,31 +146,31 @@ static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter 
 static __attribute__((noinline)) void
 define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, uint64_t key)
 {
-    if (scratch->life != MS_PEEK(life)) {
-        scratch->life = MS_PEEK(life);
-        scratch->trail = __atomic_fetch_add(&trails, 1, __ATOMIC_RELAXED);
-        scratch->trail_length = 0;
+    if (scratch->session != MS_LOAD_RELAXED(session)) {
+        scratch->session = MS_LOAD_RELAXED(session);
+        scratch->writer_id = __atomic_fetch_add(&writer_count, 1, __ATOMIC_RELAXED);
+        scratch->previous_length = 0;
     }
     uint32_t length = interleave(scratch, interpreter), kept = 0;
-    while (kept < length && kept < scratch->trail_length &&
-           scratch->trail_words[kept] == scratch->words[length - 1 - kept])
+    while (kept < length && kept < scratch->previous_length &&
+           scratch->previous[kept] == scratch->words[length - 1 - kept])
         kept++;
-    struct ms_stack_definition *definition = scratch->outbox.buffer;
+    struct ms_stack_definition *definition = scratch->out.buffer;
     *definition =
-        (struct ms_stack_definition){MS_DEFINE_STACK, scratch->trail, key, kept, length - kept};
+        (struct ms_stack_definition){MS_DEFINE_STACK, scratch->writer_id, key, kept, length - kept};
     for (uint32_t i = kept; i < length; i++)
-        definition->words[i - kept] = scratch->trail_words[i] = scratch->words[length - 1 - i];
-    scratch->trail_length = length;
-    ms_writer_define(scratch->outbox.writer, definition,
+        definition->words[i - kept] = scratch->previous[i] = scratch->words[length - 1 - i];
+    scratch->previous_length = length;
+    ms_writer_define(scratch->out.writer, definition,
                      sizeof *definition + definition->added * sizeof *definition->words);
-    ms_sent_add(token_of(scratch, key));
+    ms_sent_add(versioned_key(scratch, key));
 }
 
-static void pass_on_complaint(void)
+static void report_warning(void)
 {
-    const char *complaint = ms_interpreter_take_complaint();
-    if (complaint)
-        ms_probe_notice("python", complaint);
+    const char *warning = ms_interpreter_take_warning();
+    if (warning)
+        ms_probe_notice("python", warning);
 }
 
 static uint32_t capped(uint32_t depth)
@@ -198,11 +197,11 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
 {
     struct scratch *scratch = area;
     struct ms_walk *native = &scratch->native;
-    bool unloading = MS_LOAD(ms_unloads.under_way) > 0;
+    bool unloading = MS_LOAD(ms_unloads.in_progress) > 0;
     scratch->generation = MS_LOAD(ms_unloads.generation);
-    scratch->outbox = (struct ms_outbox){writer, scratch->buffer};
+    scratch->out = (struct ms_definition_writer){writer, scratch->buffer};
     scratch->python.count = 0;
-    native->meet = meet_module;
+    native->on_module = register_module;
     bool interrupted = maybe_in_handler && native_depth < HANDLER_DEPTH && python_depth &&
                        MS_LOAD(ms_interpreter) && walk_native(native, HANDLER_DEPTH, unloading);
     interrupted |= walk_native(native, native_depth, unloading);
@@ -211,15 +210,15 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     const struct ms_interpreter *interpreter = MS_LOAD(ms_interpreter);
     /* A signal may have caught the interpreter halfway through linking a frame. */
     if (python_depth && interpreter && !interrupted && may_call(interpreter, native))
-        hash = ms_python_walk(interpreter, &scratch->python, capped(python_depth), &scratch->outbox,
+        hash = ms_python_walk(interpreter, &scratch->python, capped(python_depth), &scratch->out,
                               hash);
     else if (python_depth && !interpreter)
-        pass_on_complaint();
+        report_warning();
     if (!native->count && !scratch->python.count)
         return 0;
 
     ms_key key = (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
-    if (!ms_sent_has(token_of(scratch, key)))
+    if (!ms_sent_has(versioned_key(scratch, key)))
         define_stack(scratch, interpreter, key);
     return key;
 }
@@ -229,9 +228,9 @@ void ms_stack_reset(void)
     ms_rules_forget();
     ms_python_forget();
     ms_sent_forget();
-    MS_STORE(ms_unloads.under_way, 0);
-    MS_STORE(trails, 0);
-    __atomic_add_fetch(&life, 1, __ATOMIC_RELEASE);
+    MS_STORE(ms_unloads.in_progress, 0);
+    MS_STORE(writer_count, 0);
+    __atomic_add_fetch(&session, 1, __ATOMIC_RELEASE);
 }
 
 static int inspect_module(struct dl_phdr_info *info, size_t size, void *unused)
@@ -243,7 +242,7 @@ static int inspect_module(struct dl_phdr_info *info, size_t size, void *unused)
         ms_module_use_finder(finder);
     if (ms_module_symbol(&module, "Py_GetVersion")) {
         char path[PATH_MAX];
-        ms_interpreter_consider(&module, path, ms_module_path(&module, path, sizeof path), true);
+        ms_interpreter_detect(&module, path, ms_module_path(&module, path, sizeof path), true);
     }
     return 0;
 }

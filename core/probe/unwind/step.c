@@ -167,7 +167,7 @@ bool ms_step(struct ms_stepper *stepper, const struct ms_cfi *cfi)
 
 #ifdef __aarch64__
 
-/* The kernel's trampoline has no usable description: `mov x8, #__NR_rt_sigreturn; svc #0`. */
+/* The kernel's trampoline has no usable CFI: `mov x8, #__NR_rt_sigreturn; svc #0`. */
 bool ms_is_signal_return(uintptr_t pc)
 {
     return ms_readable(pc, 8) && ms_word_at(pc) == UINT64_C(0xd4000001d2801168);
@@ -189,7 +189,7 @@ bool ms_step_signal(struct ms_stepper *stepper)
 
 #else
 
-/* libc describes its trampoline like any other frame. */
+/* libc's trampoline has CFI, like any other function. */
 bool ms_is_signal_return(uintptr_t pc)
 {
     (void)pc;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* dlopen() is left alone: what it finds depends on who calls it. */
+/* Wraps dlclose(). dlopen() is not wrapped, because its search path depends on its caller. */
 #include "unload.h"
 #include "python.h"
 #include "rules.h"
@@ -40,8 +40,8 @@ static bool anything_unloaded(uint64_t *removals)
 static void end_unloading(void)
 {
     /* A fork in a destructor has reset the count. */
-    if (__atomic_sub_fetch(&ms_unloads.under_way, 1, __ATOMIC_SEQ_CST) < 0)
-        MS_STORE(ms_unloads.under_way, 0);
+    if (__atomic_sub_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST) < 0)
+        MS_STORE(ms_unloads.in_progress, 0);
 }
 
 /* A program that is done with a library may now delete or rewrite its file. */
@@ -60,7 +60,7 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
     uint64_t removals = 0;
     anything_unloaded(&removals);
 
-    __atomic_add_fetch(&ms_unloads.under_way, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST);
     int result = MS_LOAD(next)(handle), saved = errno;
     bool unloaded = anything_unloaded(&removals);
     if (unloaded) {

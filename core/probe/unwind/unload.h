@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* After dlclose() an address may mean something else. */
+/* After dlclose(), an address may belong to another library. */
 #ifndef MS_UNWIND_UNLOAD_H
 #define MS_UNWIND_UNLOAD_H
 
@@ -8,8 +8,8 @@
 
 struct ms_unloads {
     uint64_t generation; /* changes when a library has gone */
-    int32_t under_way;   /* while positive, nothing cached about an address can be trusted */
-    bool unread_modules; /* the collector may have yet to open a file that it was told of */
+    int32_t in_progress; /* while positive, what is cached about an address may be stale */
+    bool unread_modules; /* the collector may not have opened every module's file yet */
 };
 
 extern struct ms_unloads ms_unloads __attribute__((visibility("hidden")));

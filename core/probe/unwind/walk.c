@@ -4,8 +4,8 @@
 
 #define WORD sizeof(uintptr_t)
 #define SEED UINT64_C(0x243f6a8885a308d3)
-/* Bounds a walk that adds no frames. */
-#define MOST_OWN_FRAMES 256
+/* Limits the steps over memscope's own frames, which do not count towards the depth. */
+#define MAX_OWN_FRAMES 256
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
@@ -20,16 +20,16 @@ MS_INLINE void enter_stack(struct ms_walk *walk, uintptr_t sp)
         ms_span_enter(&walk->stack, sp);
 }
 
-MS_INLINE bool reaches(struct ms_walk *walk, uintptr_t end)
+MS_INLINE bool is_readable_to(struct ms_walk *walk, uintptr_t end)
 {
     return !unlikely(end > walk->stack.high) || ms_span_extend(&walk->stack, end);
 }
 
-static __attribute__((noinline)) uint32_t learn_rule(struct ms_walk *walk, uintptr_t pc)
+static __attribute__((noinline)) uint32_t compute_rule(struct ms_walk *walk, uintptr_t pc)
 {
     if (!pc)
-        return MS_RULE_LAST | MS_RULE_UNSEEN;
-    uint32_t rule = ms_rule_find_displaced(pc);
+        return MS_RULE_LAST | MS_RULE_HIDDEN;
+    uint32_t rule = ms_rule_find_overflow(pc);
     if (rule)
         return rule;
     struct ms_module module;
@@ -40,47 +40,49 @@ static __attribute__((noinline)) uint32_t learn_rule(struct ms_walk *walk, uintp
         if (ms_cfi_read(&module, pc - 1, &walk->cfi))
             rule = ms_rule_of(&walk->cfi);
         if (ms_module_is_ours(&module))
-            rule |= MS_RULE_UNSEEN;
+            rule |= MS_RULE_HIDDEN;
         else
-            walk->meet(walk, &module);
+            walk->on_module(walk, &module);
     }
-    ms_rule_keep(pc, rule);
+    ms_rule_insert(pc, rule);
     return rule;
 }
 
 MS_INLINE uint32_t rule_at(struct ms_walk *walk, uintptr_t pc)
 {
     uint64_t entry = MS_LOAD(ms_rules[MS_RULE_INDEX(pc)]);
-    return unlikely(entry >> 32 != MS_RULE_TAG(pc)) ? learn_rule(walk, pc) : (uint32_t)entry;
+    return unlikely(entry >> 32 != MS_RULE_TAG(pc)) ? compute_rule(walk, pc) : (uint32_t)entry;
 }
 
 /*
- * Returns `cfa`. A walk waits on two loads a frame, the return address and then its rule. Frames
- * mostly end where they did last time, so taking the value from there lets the processor run ahead.
+ * Returns `cfa`, by value prediction. The CFA depends on two loads: the return address, and then
+ * its rule. It is usually the same as last time at this stack pointer. We return that saved value
+ * and only compare it in a branch, so the processor starts on the next frame without waiting.
  */
-MS_INLINE uintptr_t foresee(struct ms_walk *walk, uintptr_t sp, uintptr_t cfa)
+MS_INLINE uintptr_t predict_cfa(struct ms_walk *walk, uintptr_t sp, uintptr_t cfa)
 {
-    uintptr_t *end = (uintptr_t *)((char *)walk->ends + (sp & (sizeof walk->ends - WORD)));
-    uintptr_t expected = *end, unrelated = expected;
-    __asm__("" : "+r"(unrelated)); /* or the compiler would see that the two are equal */
+    uintptr_t *saved =
+        (uintptr_t *)((char *)walk->last_cfa + (sp & (sizeof walk->last_cfa - WORD)));
+    uintptr_t expected = *saved, predicted = expected;
+    __asm__("" : "+r"(predicted)); /* or the compiler would see that the two are equal */
     if (unlikely(expected != cfa)) {
-        *end = unrelated = cfa;
+        *saved = predicted = cfa;
         __asm__ volatile("");
     }
-    return unrelated;
+    return predicted;
 }
 
 MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
 {
     uintptr_t base = at->sp;
     if (unlikely(rule & MS_RULE_FROM_FP)) {
-        /* A frame pointer is whatever the stack held. */
+        /* The frame pointer was read from the stack, so it may be any value. */
         if (unlikely(at->fp < at->sp || at->fp > (uintptr_t)INTPTR_MAX))
             return false;
         base = at->fp;
     }
-    uintptr_t cfa = foresee(walk, at->sp, base + MS_RULE_SIZE(rule) * WORD);
-    if (!reaches(walk, cfa))
+    uintptr_t cfa = predict_cfa(walk, at->sp, base + MS_RULE_SIZE(rule) * WORD);
+    if (!is_readable_to(walk, cfa))
         return false;
     uintptr_t slot = MS_CALL_PUSHES_RETURN ? cfa - WORD : base + MS_RULE_RETURN_SLOT(rule) * WORD;
     uintptr_t saved_fp = ms_word_at(slot - MS_RULE_FP_SLOT(rule) * WORD);
@@ -94,10 +96,10 @@ MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t r
 MS_INLINE bool step_realigned(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
 {
     uintptr_t slot = at->fp - MS_RULE_SIZE(rule) * WORD;
-    if (slot < at->sp || slot > (uintptr_t)INTPTR_MAX || !reaches(walk, at->fp + WORD))
+    if (slot < at->sp || slot > (uintptr_t)INTPTR_MAX || !is_readable_to(walk, at->fp + WORD))
         return false;
     uintptr_t cfa = ms_word_at(slot);
-    if (cfa < at->fp + WORD || !reaches(walk, cfa))
+    if (cfa < at->fp + WORD || !is_readable_to(walk, cfa))
         return false;
     *at = (struct ms_cursor){ms_word_at(cfa - WORD), cfa, ms_word_at(at->fp)};
     return true;
@@ -119,7 +121,7 @@ void ms_walk(struct ms_walk *walk, uint32_t depth)
     enter_stack(walk, at.sp);
     while (frame < limit) {
         uint32_t rule = rule_at(walk, at.pc);
-        if (!unlikely(rule & MS_RULE_UNSEEN)) {
+        if (!unlikely(rule & MS_RULE_HIDDEN)) {
             *frame++ = (struct ms_native_frame){at.pc, at.sp};
             hash = ms_mix(hash, at.pc);
         }
@@ -149,14 +151,14 @@ void ms_walk_uncached(struct ms_walk *walk, uint32_t depth)
     struct ms_native_frame *frame = walk->frames, *limit = frame + depth;
     uint64_t hash = SEED;
     bool more = true;
-    for (uint32_t steps = depth + MOST_OWN_FRAMES; more && frame < limit && steps; steps--) {
+    for (uint32_t steps = depth + MAX_OWN_FRAMES; more && frame < limit && steps; steps--) {
         uintptr_t pc = at->pc + at->interrupted;
         struct ms_module module;
         bool signal_return = ms_is_signal_return(at->pc);
         bool found = ms_module_find(pc - 1, &module);
         if (!found || !ms_module_is_ours(&module)) {
             *frame++ = (struct ms_native_frame){pc, at->values[MS_REG_SP]};
-            hash = ms_mix(ms_mix(hash, pc), found ? walk->meet(walk, &module) : 0);
+            hash = ms_mix(ms_mix(hash, pc), found ? walk->on_module(walk, &module) : 0);
         }
         if (signal_return)
             more = ms_step_signal(&walk->stepper);

@@ -7,14 +7,14 @@
 #include "wire/stack_format.h"
 
 struct ms_native_frame {
-    uintptr_t pc; /* one past an instruction's first byte, or more */
+    uintptr_t pc; /* pc - 1 is always inside the instruction */
     uintptr_t sp;
 };
 
-/* Starts zeroed but for `meet`. One thread uses it at a time. */
+/* Starts zeroed, except for `on_module`. One thread uses it at a time. */
 struct ms_walk {
-    /* Told of a frame's module before the frame is used. Returns a hash of what the module is. */
-    uint64_t (*meet)(struct ms_walk *walk, const struct ms_module *module);
+    /* Called before a frame of the module is used. Returns a hash that identifies the module. */
+    uint64_t (*on_module)(struct ms_walk *walk, const struct ms_module *module);
 
     uint32_t count;
     bool interrupted; /* the thread is in a signal handler */
@@ -27,7 +27,7 @@ struct ms_walk {
     struct ms_native_frame frames[MS_MAX_FRAMES + 1];
     struct ms_stepper stepper;
     struct ms_cfi cfi;
-    uintptr_t ends[2048]; /* where frames last ended, by the low bits of where they began */
+    uintptr_t last_cfa[2048]; /* indexed by the low bits of a frame's stack pointer */
 };
 
 /* `depth` is from 1 to MS_MAX_FRAMES. */

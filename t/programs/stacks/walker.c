@@ -54,7 +54,7 @@ static uint64_t next_random(void)
     return seed >> 24;
 }
 
-static uint64_t meet(struct ms_walk *walker, const struct ms_module *module)
+static uint64_t on_module(struct ms_walk *walker, const struct ms_module *module)
 {
     (void)walker;
     return module->bias;
@@ -349,11 +349,11 @@ static void colliding_rules(void)
 {
     ms_rules_forget();
     for (uintptr_t i = 1; i <= 100; i++)
-        ms_rule_keep(i << 20, (uint32_t)i);
+        ms_rule_insert(i << 20, (uint32_t)i);
     CHECK((uint32_t)ms_rules[0] == 1);
     for (uintptr_t i = 2; i <= 100; i++)
-        CHECK(ms_rule_find_displaced(i << 20) == i);
-    CHECK(ms_rule_find_displaced(101 << 20) == 0);
+        CHECK(ms_rule_find_overflow(i << 20) == i);
+    CHECK(ms_rule_find_overflow(101 << 20) == 0);
     comparisons++;
 }
 
@@ -363,7 +363,7 @@ static void colliding_rules(void)
 int main(int count, char **arguments)
 {
     (void)arguments;
-    walk.meet = meet;
+    walk.on_module = on_module;
     if (count == 1)
         ms_module_use_finder(dlsym(RTLD_DEFAULT, "_dl_find_object"));
     PLAY(random_frames);
