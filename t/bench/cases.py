@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from ctypes.util import find_library
 from pathlib import Path
 
 from measure import BUILD, Command, Cost, duration, measure, run_in, show, show_added, tool
@@ -53,6 +54,23 @@ def probe() -> None:
             program = load(kind, MANY, threads=threads)
             added = measure(traced(options, program)).reported - measure(program).reported
             show(f"{kind}, {threads} thread(s)", duration(added / MANY))
+
+
+@case
+def unwinder() -> None:
+    """processor time for one native stack, beside libunwind's fastest mode"""
+    if not find_library("unwind"):
+        show("libunwind", "missing")
+        return
+    for depth in (8, 32, 128):
+        stacks = 20_000_000 // depth
+        bare, ours, theirs = (
+            measure([BUILD / "t/bench/unwind", name, depth, stacks]).reported / stacks
+            for name in ("none", "memscope", "libunwind")
+        )
+        ours, theirs = ours - bare, theirs - bare
+        peer = f"libunwind {duration(theirs)}, {theirs / ours:.1f} times memscope's"
+        show(f"{depth} frames", f"{duration(ours):>9}  {peer}")
 
 
 @case

@@ -9,6 +9,11 @@ t_bench_load_CPPFLAGS = $(SIM_CPPFLAGS)
 t_bench_load_LDFLAGS = -Wl,-rpath,'$$ORIGIN'
 t_bench_load_LDADD = t/bench/libascend_hal.so -ldl
 
+check_PROGRAMS += t/bench/unwind
+t_bench_unwind_SOURCES = t/bench/unwind.c $(WALKER_SOURCES)
+t_bench_unwind_CPPFLAGS = $(PROBE_CPPFLAGS)
+t_bench_unwind_LDADD = -ldl
+
 # CASES picks by name: make bench CASES='heap startup'
 .PHONY: bench
 bench: programs
