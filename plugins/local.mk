@@ -15,6 +15,7 @@ include plugins/sources/ascend/local.mk
 include plugins/sources/atb/local.mk
 include plugins/sources/driver/local.mk
 include plugins/sources/heap/local.mk
+include plugins/sources/msmemscope/local.mk
 include plugins/sources/mstx/local.mk
 include plugins/sources/replay/local.mk
 include plugins/sources/runtime/local.mk

@@ -21,7 +21,7 @@ static char *write_packed(const uint8_t *data, size_t size)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    fuzz_load("replay");
+    fuzz_load("replay, msmemscope");
     return 0;
 }
 

@@ -7,7 +7,10 @@
 
 int ms_run_program(struct ms_pipeline *pipeline, char *const argv[]);
 
-/* Runs the `read` of each source in this process. */
+/* Gives the inputs to the readers, and what is left to the other sources, in this process. */
 int ms_run_replay(struct ms_pipeline *pipeline, ms_list inputs);
+
+/* Removes the sources that only watch a program, and adds the readers on the search path. */
+ms_refusal ms_use_readers(struct ms_pipeline *pipeline);
 
 #endif

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Lays the flags over the description. */
+#include "capture/run.h"
 #include "cli/arguments.h"
 #include "config/capture.h"
 #include "config/names.h"
@@ -23,17 +24,6 @@ ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_
     ms_refusal refusal = ms_pipeline_init(pipeline, (ms_list){folders, values->count});
     pipeline->quiet = ms_arguments_last(arguments, MS_FLAG_QUIET);
     return refusal ? refusal : apply_output(arguments, pipeline);
-}
-
-static ms_refusal read_recordings_only(struct ms_pipeline *pipeline)
-{
-    struct ms_node name = ms_node_of_flag(NULL, "replay");
-    struct ms_stage *reader;
-    ms_refusal refusal = ms_pipeline_require(pipeline, &name, MS_SOURCE, &reader);
-    for (size_t i = pipeline->stage_count; i-- > 0;)
-        if (pipeline->stages[i]->plugin->role == MS_SOURCE && pipeline->stages[i] != reader)
-            ms_pipeline_remove(pipeline, i);
-    return refusal;
 }
 
 /* PLUGIN.OPTION=VALUE. The plugin may be a path, which has dots of its own. */
@@ -104,7 +94,7 @@ ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipel
     if (!refusal)
         refusal = ms_pipeline_read(pipeline, description ? description->text : NULL);
     if (!refusal && arguments->command == MS_REPLAY)
-        refusal = read_recordings_only(pipeline);
+        refusal = ms_use_readers(pipeline);
     for (int flag = 0; !refusal && flag < MS_FLAG_COUNT; flag++)
         if (arguments->flags[flag]->count)
             refusal = apply_flag(pipeline, (enum ms_flag)flag, arguments->flags[flag]);

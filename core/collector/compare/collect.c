@@ -124,7 +124,7 @@ static void add_holder(struct collector *collector, const ms_pool *pool, ms_devi
     holder.key = hash(holder.pool, holder.key);
     holder.loose_key = holder.loose_key ? hash(holder.pool, holder.loose_key) : 0;
     holder.device[collector->side] = device;
-    holder.on[collector->side] = (struct ms_figures){peak, live, true};
+    holder.on[collector->side] = (struct ms_held_bytes){peak, live, true};
     all->items = ms_grow(all->items, &all->capacity, all->count + 1, sizeof holder);
     all->items[all->count++] = holder;
 }
@@ -285,14 +285,13 @@ static const ms_plugin stage_plugin = {
 
 static ms_refusal build_pipeline(struct ms_pipeline *pipeline, const struct ms_pipeline *settings)
 {
-    struct ms_node source = ms_node_of_flag(NULL, "replay");
     struct ms_node analyzer = ms_node_of_flag(NULL, "decompose");
     struct ms_stage *stage;
     ms_refusal refusal = ms_pipeline_init(pipeline, settings->search_path);
     pipeline->output = NULL;
     pipeline->quiet = true;
     if (!refusal)
-        refusal = ms_pipeline_require(pipeline, &source, MS_SOURCE, &stage);
+        refusal = ms_use_readers(pipeline);
     if (!refusal)
         refusal = ms_pipeline_require(pipeline, &analyzer, MS_ANALYZER, &stage);
     struct ms_node rows = ms_node_of_flag(NULL, "top"), all = ms_node_of_flag(NULL, "1000000");

@@ -52,8 +52,8 @@ static void absorb(struct ms_holder *into, struct ms_holder *from)
             continue;
         bool mixed = into->on[side].present && into->device[side] != from->device[side];
         into->device[side] = mixed ? from->device[side] | MS_ANY_NUMBER : from->device[side];
-        into->on[side] = (struct ms_figures){into->on[side].peak + from->on[side].peak,
-                                             into->on[side].live + from->on[side].live, true};
+        into->on[side] = (struct ms_held_bytes){into->on[side].peak + from->on[side].peak,
+                                                into->on[side].live + from->on[side].live, true};
         from->on[side].present = false;
     }
 }

@@ -5,6 +5,7 @@
 #include <memscope/align.h>
 
 #include <inttypes.h>
+#include <memscope/csv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,14 +13,10 @@
 
 static void put_cell(FILE *file, const char *text, char end)
 {
-    const char *first = text + strspn(text, "'");
-    bool quoted = strpbrk(text, ",;\"\t\r\n");
-    fputs(quoted ? "\"" : "", file);
-    /* A spreadsheet would take it for a formula. */
-    fputs(*first && strchr("=+-@\t\r", *first) ? "'" : "", file);
-    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1)
-        fprintf(file, "%.*s\"\"", (int)(quote - text), text);
-    fprintf(file, "%s%s%c", text, quoted ? "\"" : "", end);
+    char *cell = ms_alloc(MS_CSV_ROOM(strlen(text)) + 1, 1);
+    *ms_csv_cell(cell, text, strlen(text)) = '\0';
+    fprintf(file, "%s%c", cell, end);
+    free(cell);
 }
 
 static ms_short_text change_text(uint64_t base, uint64_t other)
@@ -67,7 +64,7 @@ static ms_short_text device_text(ms_device device)
 
 static void write_holder(FILE *file, const struct ms_holder *holder)
 {
-    const struct ms_figures *base = &holder->on[MS_BASE], *other = &holder->on[MS_OTHER];
+    const struct ms_held_bytes *base = &holder->on[MS_BASE], *other = &holder->on[MS_OTHER];
     put_cell(file, section_names[holder->section], ',');
     put_cell(file, holder->pool, ',');
     put_cell(file, holder->name ? holder->name : holder->pool, ',');
@@ -96,7 +93,7 @@ static void show_section(const struct ms_holders *holders, enum ms_section secti
 {
     size_t seen = 0, changed = 0;
     for (const struct ms_holder *at = holders->items; at < holders->items + holders->count; at++) {
-        const struct ms_figures *base = &at->on[MS_BASE], *other = &at->on[MS_OTHER];
+        const struct ms_held_bytes *base = &at->on[MS_BASE], *other = &at->on[MS_OTHER];
         if (at->section != section)
             continue;
         if (!seen++)

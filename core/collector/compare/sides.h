@@ -9,7 +9,7 @@ enum { MS_BASE, MS_OTHER, MS_SIDES };
 
 enum ms_section { MS_BY_POOL, MS_BY_OWNER, MS_BY_SITE, MS_SECTIONS };
 
-struct ms_figures {
+struct ms_held_bytes {
     uint64_t peak; /* of an owner or site: its share of its pool's peak */
     uint64_t live;
     bool present;
@@ -25,7 +25,7 @@ struct ms_holder {
     uint64_t loose_key; /* of a site: the same without line numbers */
     uint64_t order;     /* of first appearance */
     ms_device device[MS_SIDES];
-    struct ms_figures on[MS_SIDES];
+    struct ms_held_bytes on[MS_SIDES];
 };
 
 struct ms_holders {

@@ -65,6 +65,28 @@ typedef struct ms_message {
     size_t size;
 } ms_message;
 
+/* A file that `memscope replay` or `compare` offers to a reader. */
+typedef struct ms_offered_file {
+    const char *path;
+    const char *head; /* its first 16 KiB; of a pipe, perhaps only 512 bytes. A NUL follows. */
+    size_t head_size;
+    bool named; /* by the user, and not found in a folder */
+} ms_offered_file;
+
+/* The first reader that answers MS_MATCH or more gets the file. */
+enum ms_match {
+    MS_NO_MATCH,
+    MS_MATCH_GUESS, /* it gets a named file that no other source takes, to say what is wrong */
+    MS_MATCH,
+    /* Higher numbers rank the formats in which one run is written several times. Of those, a folder
+     * gives only its highest. */
+    MS_MATCH_SNAPSHOT = 10,
+    MS_MATCH_DUMP = 20,
+    MS_MATCH_RECORDING = 30,
+};
+
+#define MS_END_OF_FILE UINT64_MAX
+
 typedef struct ms_plugin {
     uint32_t abi;
     uint32_t size;
@@ -89,6 +111,17 @@ typedef struct ms_plugin {
     void (*finish)(ms_instance *self, void *state);
     /* Complete the output and free everything. Follows every open, also after ms_fail(). */
     void (*close)(ms_instance *self, void *state);
+
+    /* A reader is a source that has the next three callbacks. This one returns an ms_match. */
+    int (*recognize)(ms_instance *self, void *state, const ms_offered_file *file);
+    /* Returns your own state for the file. All files are opened before any is played. `fd` and
+     * `path` last until all have ended. After ms_fail() here, nothing is replayed. */
+    void *(*open_file)(ms_instance *self, void *state, int fd, const char *path);
+    /* Publishes the file's events up to and including the time `until`. Returns the time of the
+     * next one, or MS_END_OF_FILE. This is how the host merges files by time. */
+    uint64_t (*play)(ms_instance *self, void *file, uint64_t until);
+    /* Follows every open_file that returned other than NULL. */
+    void (*close_file)(ms_instance *self, void *file);
 } ms_plugin;
 
 /*
@@ -228,7 +261,7 @@ MS_API ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t
 /* The name behind a key that a probe got from ms_probe_name(), or NULL. */
 MS_API const ms_name *ms_name_of_key(ms_instance *self, uint64_t key);
 
-/* The files that `memscope replay` was given. Empty in a live run. */
+/* The operands of `memscope replay`; in `read`, those that no reader took. Empty in a live run. */
 MS_API ms_list ms_inputs(ms_instance *self);
 
 /* From `open`: copies a variable into the program's environment, to configure a probe. */

@@ -9,6 +9,7 @@
 #ifndef MS_PLUGINS_BUFFER_H
 #define MS_PLUGINS_BUFFER_H
 
+#include <memscope/csv.h>
 #include <memscope/util.h>
 
 #include <endian.h>
@@ -60,10 +61,16 @@ static inline char *buffer_text(buffer *out, char *at, const char *text)
 
 /* The inside of a JSON string. */
 char *buffer_json(buffer *out, char *at, const char *text, size_t length);
-/* The inside of a quoted CSV cell. */
-char *buffer_csv(buffer *out, char *at, const char *text, size_t length);
-/* A whole CSV cell, with an apostrophe before what a spreadsheet would take for a formula. */
-char *buffer_csv_cell(buffer *out, char *at, const char *text, size_t length);
+
+static inline char *buffer_csv(buffer *out, char *at, const char *text, size_t length)
+{
+    return ms_csv_escape(buffer_room(out, at, MS_CSV_ROOM(length)), text, length);
+}
+
+static inline char *buffer_csv_cell(buffer *out, char *at, const char *text, size_t length)
+{
+    return ms_csv_cell(buffer_room(out, at, MS_CSV_ROOM(length)), text, length);
+}
 
 ALWAYS_INLINE char *put_text(char *at, const char *literal)
 {

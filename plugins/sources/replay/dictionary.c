@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "dictionary.h"
 
-#include "input.h"
+#include "../../common/sources/reader_limits.h"
 
 #include <stdlib.h>
 

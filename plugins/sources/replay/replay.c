@@ -1,197 +1,301 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The replay source: opens each file by its kind, and merges their events by time. */
-#include "dump.h"
-#include "files.h"
+/* Plays the events of a recording. proto/recording.proto describes the columns. */
+#include "dictionary.h"
+#include "unpack.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include <string.h>
 
-#define SQLITE_MAGIC "SQLite format 3"
+#define MAX_FORMS 65536
 #define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 
-struct replay {
-    struct files files;
-    struct dump *dumps; /* one for each file; those of recordings stay empty */
-    struct input **inputs;
-    size_t input_count;
+struct form {
+    ms_event event; /* what its events have in common */
+    const Memscope__Form *message;
+    struct recorded_process *process;
+    bool ready; /* the event has its process and thread */
+    bool skipped;
+    uint32_t columns;
+    uint64_t address;
+    uint64_t value;
+    uint64_t id;
 };
 
-/* Reads the first bytes of a file or pipe, and leaves them to be read again. */
-static ssize_t peek(int fd, char *bytes, size_t count)
+struct addresses {
+    uint64_t *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct recording {
+    const char *path;
+    struct unpacker *unpacker;
+    struct dictionary all;
+    Memscope__Batch left; /* each column is cut from the front as it is read */
+    uint64_t time;
+    uint64_t played_time;
+    struct form *forms;
+    size_t form_capacity;
+    struct addresses allocated, freed;
+    uint64_t unknown_events;
+};
+
+static uint64_t exhausted(struct recording *recording)
 {
-    int copy[2];
-    ssize_t length = pread(fd, bytes, count, 0);
-    if (length >= 0 || pipe2(copy, O_CLOEXEC))
-        return length;
-    length = tee(fd, copy[1], count, 0) > 0 ? read(copy[0], bytes, count) : 0;
-    close(copy[0]);
-    close(copy[1]);
-    return length;
+    recording->all.fault = "a column is too short";
+    return 0;
 }
 
-/* Every rank's recording stays open while they are merged. */
-static void allow_many_files(void)
+/* The next entry of a column. */
+#define NEXT(recording, column)                                                                    \
+    ((recording)->left.n_##column                                                                  \
+         ? ((recording)->left.n_##column--, (uint64_t) * (recording)->left.column++)               \
+         : exhausted(recording))
+
+static uint64_t earlier(struct recording *recording, const struct addresses *list, uint64_t back)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    if (back - 1 < list->count)
+        return list->items[list->count - back];
+    recording->all.fault = "an event refers to one before its batch";
+    return 0;
 }
 
-static bool open_file(ms_instance *self, struct replay *replay, size_t index)
-{
-    const char *path = replay->files.items[index].path;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        ms_fail(self, "%s: %s", path, strerror(errno));
-        return false;
-    }
-    char magic[sizeof SQLITE_MAGIC] = {0};
-    ssize_t length = peek(fd, magic, sizeof magic);
-    /* A rank that died at once, or met a full disk, leaves a recording with next to nothing. */
-    bool stub = length < (ssize_t)strlen(ZSTD_MAGIC) && !fnmatch("*.pb.zst", path, 0);
-    if (stub || !memcmp(magic, ZSTD_MAGIC, strlen(ZSTD_MAGIC))) {
-        struct input *input = recording_open(self, fd, path);
-        if (input)
-            replay->inputs[replay->input_count++] = input;
-        return input != NULL;
-    }
+struct shaped_tensor {
+    ms_tensor tensor;
+    int64_t shape[MS_MAX_RANK];
+};
 
-    struct dump *dump = &replay->dumps[index];
-    *dump = (struct dump){.self = self, .path = path};
-    bool loaded =
-        !memcmp(magic, SQLITE_MAGIC, sizeof magic) ? sqlite_load(dump) : csv_load(dump, fd);
-    close(fd);
-    dump_sort(dump);
-    return loaded;
-}
-
-/* The length of ROOT in ROOT/device_N/dump/FILE, or of the whole path if it is not like that. */
-static size_t job_root_length(const char *path)
+static void read_tensor(struct recording *recording, struct shaped_tensor *own)
 {
-    size_t length = strlen(path);
-    const char *end = path + length;
-    for (int i = 0; i < 3 && end; i++)
-        end = memrchr(path, '/', (size_t)(end - path));
-    return end && !fnmatch("/device_*/dump/*", end, FNM_PATHNAME) ? (size_t)(end - path) : length;
-}
-
-static bool same_job(const struct replay *replay, size_t first, size_t other)
-{
-    const char *a = replay->files.items[first].real, *b = replay->files.items[other].real;
-    size_t root = job_root_length(a);
-    if (root == job_root_length(b) && !memcmp(a, b, root))
-        return true;
-    for (const struct dump *dump = &replay->dumps[first]; dump; dump = dump->next)
-        if (!dump_same_job(dump, &replay->dumps[other]))
-            return false;
-    return true;
-}
-
-/* Dumps name no host. A job is named after its file or folder, by as much as tells them apart. */
-static const ms_name *host_of(ms_instance *self, const struct replay *replay, size_t index)
-{
-    const char *path = replay->files.items[index].real;
-    size_t length = job_root_length(path), shared = 0;
-    for (size_t i = 0; i < replay->files.count; i++) {
-        const char *other = replay->files.items[i].real;
-        size_t other_length = job_root_length(other), same = 0;
-        while (same < length && same < other_length &&
-               path[length - 1 - same] == other[other_length - 1 - same])
-            same++;
-        if (same > shared && same < length)
-            shared = same;
-    }
-    const char *slash = memrchr(path, '/', length - shared);
-    const char *name = slash ? slash + 1 : path;
-    return ms_intern_bytes(self, name, length - (size_t)(name - path));
-}
-
-static void open_jobs(ms_instance *self, struct replay *replay)
-{
-    size_t *firsts = ms_alloc(replay->files.count, sizeof *firsts), job_count = 0;
-    for (size_t i = 0; i < replay->files.count; i++) {
-        if (!replay->dumps[i].path)
-            continue;
-        size_t job = 0;
-        while (job < job_count && !same_job(replay, firsts[job], i))
-            job++;
-        if (job == job_count) {
-            firsts[job_count++] = i;
-        } else {
-            replay->dumps[i].next = replay->dumps[firsts[job]].next;
-            replay->dumps[firsts[job]].next = &replay->dumps[i];
-        }
-    }
-    for (size_t job = 0; job < job_count; job++)
-        replay->inputs[replay->input_count++] =
-            job_open(&replay->dumps[firsts[job]], host_of(self, replay, firsts[job]));
-    free(firsts);
-}
-
-/* Restores a binary heap, earliest first, whose top has changed. */
-static void sift_down(struct input **heap, size_t count)
-{
-    for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && heap[child + 1]->time < heap[child]->time;
-        if (heap[at]->time <= heap[child]->time)
-            return;
-        struct input *moved = heap[at];
-        heap[at] = heap[child];
-        heap[child] = moved;
+    struct dictionary *all = &recording->all;
+    own->tensor = (ms_tensor){.shape = own->shape};
+    own->tensor.dtype = look_up(all, &all->names, NEXT(recording, tensor));
+    own->tensor.format = look_up(all, &all->names, NEXT(recording, tensor));
+    for (uint64_t rank = NEXT(recording, tensor); rank && !all->fault; rank--) {
+        int64_t length = (int64_t)NEXT(recording, tensor);
+        if (own->tensor.rank < MS_MAX_RANK)
+            own->shape[own->tensor.rank++] = length;
     }
 }
 
-/* Inputs start at time 0, so they start as a heap. */
-static void merge(struct replay *replay)
+static void read_details(struct recording *recording, struct form *form, ms_event *event,
+                         struct shaped_tensor *own)
 {
-    struct input **heap = replay->inputs;
-    while (replay->input_count) {
-        uint64_t until = UINT64_MAX;
-        for (size_t child = 1; child <= 2 && child < replay->input_count; child++)
-            if (heap[child]->time < until)
-                until = heap[child]->time;
-        if (!heap[0]->play(heap[0], until)) {
-            heap[0]->close(heap[0]);
-            heap[0] = heap[--replay->input_count];
-        }
-        sift_down(heap, replay->input_count);
+    struct dictionary *all = &recording->all;
+    if (form->columns & COLUMN_BIT(NAME))
+        event->name = look_up(all, &all->names, NEXT(recording, name));
+    if (form->columns & COLUMN_BIT(CATEGORY))
+        event->category = look_up(all, &all->names, NEXT(recording, category));
+    if (form->columns & COLUMN_BIT(VALUE))
+        event->value = form->value += NEXT(recording, value);
+    if (form->columns & COLUMN_BIT(ID))
+        event->id = form->id += NEXT(recording, id);
+    if (form->columns & COLUMN_BIT(STREAM))
+        event->stream = NEXT(recording, stream);
+    if (form->columns & COLUMN_BIT(TEXT) && (recording->left.n_text || exhausted(recording))) {
+        event->text = *recording->left.text++;
+        recording->left.n_text--;
+    }
+    if (form->columns & COLUMN_BIT(TENSOR)) {
+        read_tensor(recording, own);
+        event->tensor = &own->tensor;
     }
 }
 
-static void read_files(ms_instance *self, void *state)
+static void read_columns(struct recording *recording, struct form *form, ms_event *event)
 {
-    struct replay *replay = state;
-    ms_list paths = ms_inputs(self);
-    for (size_t i = 0; i < paths.count; i++)
-        if (!files_add(self, &replay->files, paths.items[i]))
-            return;
-    allow_many_files();
-    replay->dumps = ms_alloc(replay->files.count + 1, sizeof *replay->dumps);
-    replay->inputs = ms_alloc(replay->files.count + 1, sizeof(struct input *));
-    for (size_t i = 0; i < replay->files.count; i++)
-        if (!open_file(self, replay, i))
-            return;
-    open_jobs(self, replay);
-    merge(replay);
+    struct dictionary *all = &recording->all;
+    if (form->columns & COLUMN_BIT(SIZE))
+        event->size = NEXT(recording, size);
+    if (form->columns & COLUMN_BIT(REUSE))
+        event->address = earlier(recording, &recording->freed, NEXT(recording, reuse));
+    if (form->columns & COLUMN_BIT(AGE))
+        event->address = earlier(recording, &recording->allocated, NEXT(recording, age));
+    if (form->columns & COLUMN_BIT(ADDRESS)) {
+        event->address = form->address + NEXT(recording, address);
+        form->address = event->address + event->size;
+    }
+    if (form->columns & COLUMN_BIT(STACK))
+        event->stack = look_up(all, &all->stacks, NEXT(recording, stack));
+    if (form->columns & COLUMN_BIT(LABELS))
+        event->labels = look_up(all, &all->labels, NEXT(recording, label));
+    if (form->message->kind == MEMSCOPE__KIND__ALLOC)
+        recording->allocated.items[recording->allocated.count++] = event->address;
+    else if (form->message->kind == MEMSCOPE__KIND__FREE)
+        recording->freed.items[recording->freed.count++] = event->address;
 }
 
-static void close_files(ms_instance *self, void *state)
+/* A process begins with its first event, which is its PROCESS_BEGIN unless that was dropped. */
+static void make_ready(struct recording *recording, struct form *form)
+{
+    ms_instance *self = recording->all.self;
+    struct recorded_process *recorded = form->process;
+    if (recorded && !recorded->process)
+        recorded->process = ms_process_begin(self, &recorded->facts);
+    if (recorded)
+        form->event.process = recorded->process;
+    if (recorded && form->message->thread && !recorded->process->end_time)
+        form->event.thread =
+            ms_thread_get(self, recorded->process, (uint32_t)(form->message->thread - 1));
+    form->ready = true;
+}
+
+static void play_event(struct recording *recording)
+{
+    uint64_t number = NEXT(recording, event_form);
+    if (number >= recording->left.n_forms) {
+        recording->all.fault = "an event has no form";
+        return;
+    }
+    struct form *form = &recording->forms[number];
+    if (!form->ready)
+        make_ready(recording, form);
+    ms_event event = form->event;
+    event.time = recording->played_time = recording->time;
+    struct shaped_tensor own;
+    read_columns(recording, form, &event);
+    if (form->columns >= COLUMN_BIT(NAME))
+        read_details(recording, form, &event, &own);
+    if (form->skipped)
+        recording->unknown_events += event.kind != MS_PROCESS_BEGIN;
+    else if (!recording->all.fault)
+        ms_publish_soon(recording->all.self, &event);
+}
+
+static struct form form_of(struct dictionary *all, const Memscope__Form *message)
+{
+    uint32_t kind = (uint32_t)message->kind;
+    bool known = kind < MS_KIND_COUNT && !(MS_KIND(kind) & MS_HOST_KINDS);
+    struct form form = {
+        .event = {.kind = known ? (uint16_t)kind : MS_KIND_COUNT,
+                  .flags = (uint16_t)message->flags & ~MS_EVENT_DERIVED,
+                  .device = message->device,
+                  .allocator = look_up(all, &all->allocators, message->allocator)},
+        .message = message,
+        .process = ms_map_get(&all->processes, message->process),
+        .skipped = !known || kind == MS_PROCESS_BEGIN,
+        .columns = message->columns,
+    };
+    if (known && !form.process && kind != MS_NOTICE && kind != MS_LOSS)
+        all->fault = "an event has no process";
+    return form;
+}
+
+static void clear(struct addresses *list, size_t room)
+{
+    list->items = ms_grow(list->items, &list->capacity, room + 1, sizeof *list->items);
+    list->count = 0;
+}
+
+static void begin_batch(struct recording *recording, const Memscope__Batch *batch)
+{
+    struct dictionary *all = &recording->all;
+    recording->left = *batch;
+    dictionary_add(all, batch);
+    if (batch->n_time != batch->n_event_form)
+        all->fault = "its events and their times differ in number";
+    if (batch->n_forms > MAX_FORMS) {
+        all->fault = "a batch has more forms than the limit";
+        return;
+    }
+    recording->forms = ms_grow(recording->forms, &recording->form_capacity, batch->n_forms + 1,
+                               sizeof *recording->forms);
+    for (size_t i = 0; i < batch->n_forms; i++)
+        recording->forms[i] = form_of(all, batch->forms[i]);
+    clear(&recording->allocated, batch->n_time);
+    clear(&recording->freed, batch->n_time);
+    recording->time = batch->n_time ? NEXT(recording, time) : 0;
+    ms_progress(all->self, recording->path, unpacker_offset(recording->unpacker),
+                unpacker_file_size(recording->unpacker));
+}
+
+/* Its processes end with it, and not with whichever other file goes on longest. */
+static void end(struct recording *recording, const char *fault, const char *detail)
+{
+    ms_instance *self = recording->all.self;
+    if (recording->unknown_events)
+        ms_notice(self, NULL, "unknown_events",
+                  "%s: %" PRIu64 " events are of kinds from a newer memscope, and were skipped",
+                  recording->path, recording->unknown_events);
+    if (fault) {
+        char *text =
+            ms_format("%s, byte %" PRIu64 ": %s%s; all before that was replayed", recording->path,
+                      unpacker_offset(recording->unpacker), fault, detail);
+        ms_publish(self,
+                   &(ms_event){.kind = MS_LOSS, .time = recording->played_time, .text = text});
+        free(text);
+    }
+    size_t cursor = 0;
+    for (struct recorded_process *each; (each = ms_map_next(&recording->all.processes, &cursor));)
+        if (each->process && !each->process->end_time)
+            ms_publish(self, &(ms_event){.kind = MS_PROCESS_END,
+                                         .time = recording->played_time,
+                                         .process = each->process,
+                                         .id = MS_ENDING_RUNNING});
+}
+
+static uint64_t play(ms_instance *self, void *file, uint64_t until)
 {
     (void)self;
-    struct replay *replay = state;
-    for (size_t i = 0; i < replay->input_count; i++)
-        replay->inputs[i]->close(replay->inputs[i]);
-    for (size_t i = 0; replay->dumps && i < replay->files.count; i++)
-        dump_free(&replay->dumps[i]);
-    free(replay->inputs);
-    free(replay->dumps);
-    files_free(&replay->files);
+    struct recording *recording = file;
+    while (!recording->all.fault) {
+        if (!recording->left.n_event_form) {
+            const char *fault;
+            const Memscope__Batch *batch = unpacker_next(recording->unpacker, &fault);
+            if (!batch) {
+                end(recording, fault || recording->left.last ? fault : "the recording is cut", "");
+                return MS_END_OF_FILE;
+            }
+            begin_batch(recording, batch);
+        } else if (recording->time > until) {
+            return recording->time;
+        } else {
+            play_event(recording);
+            recording->time += recording->left.n_time ? NEXT(recording, time) : 0;
+        }
+    }
+    end(recording, "the recording is damaged: ", recording->all.fault);
+    return MS_END_OF_FILE;
 }
 
-MS_PLUGIN(.name = "replay", .help = "recordings, and msMemScope's CSV and SQLite dumps",
-          .role = MS_SOURCE, .state_size = sizeof(struct replay), .read = read_files,
-          .close = close_files);
+static void close_recording(ms_instance *self, void *file)
+{
+    (void)self;
+    struct recording *recording = file;
+    unpacker_close(recording->unpacker);
+    dictionary_free(&recording->all);
+    free(recording->forms);
+    free(recording->allocated.items);
+    free(recording->freed.items);
+    free(recording);
+}
+
+static void *open_recording(ms_instance *self, void *state, int fd, const char *path)
+{
+    (void)state;
+    struct recording *recording = ms_alloc(1, sizeof *recording);
+    *recording = (struct recording){path, unpacker_open(fd), {self}};
+    char *refusal = unpacker_check(recording->unpacker);
+    if (refusal)
+        ms_fail(self, "%s %s", path, refusal);
+    free(refusal);
+    return recording;
+}
+
+/* The name counts too: a rank that died at once, or met a full disk, leaves an empty recording. */
+static int recognize(ms_instance *self, void *state, const ms_offered_file *file)
+{
+    (void)self, (void)state;
+    if (!fnmatch("*.pb.zst", file->path, FNM_CASEFOLD))
+        return MS_MATCH_RECORDING;
+    if (!file->named || strncmp(file->head, ZSTD_MAGIC, strlen(ZSTD_MAGIC)) != 0)
+        return MS_NO_MATCH;
+    bool has_magic = memmem(file->head, file->head_size, RECORDING_MAGIC, strlen(RECORDING_MAGIC));
+    return has_magic ? MS_MATCH_RECORDING : MS_MATCH_GUESS;
+}
+
+MS_PLUGIN(.name = "replay", .help = "reads memscope's recordings", .role = MS_SOURCE,
+          .recognize = recognize, .open_file = open_recording, .play = play,
+          .close_file = close_recording);

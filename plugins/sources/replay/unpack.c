@@ -265,7 +265,6 @@ void unpacker_close(struct unpacker *unpacker)
 {
     if (unpacker->reading_ahead)
         pthread_join(unpacker->reader, NULL);
-    close(unpacker->fd);
     ZSTD_freeDCtx(unpacker->zstd);
     free(release_chunks(unpacker->chunks));
     free(release_chunks(unpacker->chunks_in_play));

@@ -9,7 +9,6 @@
 
 struct unpacker;
 
-/* Takes over `fd`. */
 struct unpacker *unpacker_open(int fd);
 /* Reads the header. Returns NULL, or what follows the file's name in a refusal; the caller frees.
  */

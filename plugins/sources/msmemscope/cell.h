@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The text of a dump's cells: words, numbers and the Attr list. */
-#ifndef REPLAY_CELL_H
-#define REPLAY_CELL_H
+#ifndef MSMEMSCOPE_CELL_H
+#define MSMEMSCOPE_CELL_H
 
 #include <memscope/types.h>
 

@@ -224,6 +224,7 @@ static void skip_line(struct csv *csv)
     move_to(csv, at + (at < csv->end && at[-1] == '\r' && *at == '\n'));
 }
 
+/* Returns whether it found a whole header. `layout` is then that, and else the nearest to one. */
 static bool find_header(struct csv *csv)
 {
     struct scan scan;
@@ -241,15 +242,29 @@ static bool find_header(struct csv *csv)
                 best = csv->layout;
         }
     }
-    if (best.known >= COLUMN_COUNT / 2)
+    csv->layout = best;
+    return false;
+}
+
+bool csv_has_header(const ms_offered_file *file)
+{
+    struct csv csv = {&(struct dump){0}, .at = file->head, .end = file->head + file->head_size,
+                      .unquoted = ms_alloc(file->head_size + 1, 1)};
+    find_header(&csv);
+    free(csv.unquoted);
+    return csv.layout.known >= COLUMN_COUNT / 2;
+}
+
+static void refuse_header(const struct csv *csv)
+{
+    if (csv->layout.known >= COLUMN_COUNT / 2)
         ms_fail(csv->dump->self, "%s: the header has no column \"%s\"", csv->dump->path,
-                best.missing);
+                csv->layout.missing);
     else
         ms_fail(csv->dump->self,
-                "%s is neither a recording nor a dump: none of its first %d lines is the header "
-                "\"ID,Event,Event Type,...\"",
+                "%s is neither a recording nor a dump, and no other reader recognizes it: none of "
+                "its first %d lines is the header \"ID,Event,Event Type,...\"",
                 csv->dump->path, MAX_TITLE_LINES);
-    return false;
 }
 
 /* Blank rows, rules, notes, totals and the header of a file that was appended. */
@@ -314,37 +329,37 @@ static bool read_row(struct csv *csv)
     return !csv->dump->abandoned;
 }
 
-static bool read_rows(struct csv *csv)
+static void read_rows(struct csv *csv)
 {
     if (!refill(csv))
-        return false;
+        return;
     struct cell start = cell_between(csv->at, csv->end);
     if (!start.length || cell_skip(&start, "\xff\xfe") || cell_skip(&start, "\xfe\xff")) {
         ms_fail(csv->dump->self, "%s %s", csv->dump->path,
                 csv->bytes_read ? "is UTF-16 text: save it as \"CSV UTF-8\"" : "is empty");
-        return false;
+        return;
     }
     cell_skip(&start, "\xef\xbb\xbf");
     csv->at = start.text;
-    if (!find_header(csv))
-        return false;
+    if (!find_header(csv)) {
+        refuse_header(csv);
+        return;
+    }
     while (refill(csv)) {
         if (csv->at < csv->end && *csv->at == '#')
             skip_line(csv);
         else if (csv->at == csv->end || !read_row(csv))
-            return true;
+            return;
     }
-    return false;
 }
 
-bool csv_load(struct dump *dump, int fd)
+void csv_load(struct dump *dump, int fd)
 {
     struct csv csv = {.dump = dump, .fd = fd, .buffer = ms_alloc(3, MAX_ROW_BYTES)};
     csv.at = csv.end = csv.buffer;
     csv.unquoted = csv.buffer + 2 * MAX_ROW_BYTES;
     dump->unit = "line";
     dump->place = 1;
-    bool loaded = read_rows(&csv);
+    read_rows(&csv);
     free(csv.buffer);
-    return loaded;
 }

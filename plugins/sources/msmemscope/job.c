@@ -29,7 +29,6 @@ struct process {
 };
 
 struct job {
-    struct input input;
     ms_instance *self;
     const ms_name *host;
     struct dump *dumps;
@@ -316,13 +315,12 @@ static void end(struct job *job)
     }
 }
 
-static bool play(struct input *input, uint64_t until)
+uint64_t job_play(struct job *job, uint64_t until)
 {
-    struct job *job = (struct job *)input;
     for (struct dump *dump; (dump = earliest(job));) {
         const struct row *row = &dump->rows[dump->played];
-        if ((input->time = row->time) > until)
-            return true;
+        if (row->time > until)
+            return row->time;
         dump->played++;
         bool copied = job->last && job->last_dump != dump && !row_compare(job->last, row) &&
                       job->last->device == row->device;
@@ -332,7 +330,7 @@ static bool play(struct input *input, uint64_t until)
         job->last_dump = dump;
     }
     end(job);
-    return false;
+    return MS_END_OF_FILE;
 }
 
 static void free_process(void *memory)
@@ -344,17 +342,16 @@ static void free_process(void *memory)
     free(process);
 }
 
-static void close_job(struct input *input)
+void job_close(struct job *job)
 {
-    struct job *job = (struct job *)input;
     ms_map_free(&job->processes, free_process);
     free(job);
 }
 
-struct input *job_open(struct dump *dumps, const ms_name *host)
+struct job *job_open(struct dump *dumps, const ms_name *host)
 {
     struct job *job = ms_alloc(1, sizeof *job);
-    *job = (struct job){{0, play, close_job}, dumps->self, dumps->host ? dumps->host : host, dumps};
+    *job = (struct job){dumps->self, dumps->host ? dumps->host : host, dumps};
     for (struct dump *dump = dumps; dump; dump = dump->next) {
         for (size_t i = 0; i < dump->count; i++) {
             const struct row *row = &dump->rows[i];
@@ -362,5 +359,5 @@ struct input *job_open(struct dump *dumps, const ms_name *host)
                 process_of(job, row)->last_start = row->time;
         }
     }
-    return &job->input;
+    return job;
 }

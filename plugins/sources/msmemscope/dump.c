@@ -89,10 +89,14 @@ void dump_free(struct dump *dump)
 {
     for (size_t i = 0; i < dump->count; i++)
         row_free(&dump->rows[i]);
+    if (dump->job)
+        job_close(dump->job);
+    free(dump->real_path);
     free(dump->rows);
     free(dump->first_damage);
     free(dump->odd_pool);
     ms_map_free(&dump->stacks, NULL);
     ms_map_free(&dump->frames, NULL);
     ms_map_free(&dump->devices, NULL);
+    free(dump);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A row while row.c and attributes.c make it of its cells. */
-#ifndef REPLAY_DRAFT_H
-#define REPLAY_DRAFT_H
+#ifndef MSMEMSCOPE_DRAFT_H
+#define MSMEMSCOPE_DRAFT_H
 
 #include "dump.h"
 

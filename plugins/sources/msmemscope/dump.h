@@ -3,11 +3,11 @@
  * Tables in msMemScope's twelve columns. Their rows are in no useful order, so a reader (csv.c,
  * sqlite.c) loads them all through row.c, dump.c sorts and job.c plays them.
  */
-#ifndef REPLAY_DUMP_H
-#define REPLAY_DUMP_H
+#ifndef MSMEMSCOPE_DUMP_H
+#define MSMEMSCOPE_DUMP_H
 
+#include "../../common/sources/reader_limits.h"
 #include "cell.h"
-#include "input.h"
 
 enum column {
     COLUMN_ID,
@@ -81,6 +81,9 @@ struct row {
 struct dump {
     ms_instance *self;
     const char *path;
+    char *real_path;
+    struct job *job; /* only in the first dump of a job, once it plays */
+    struct reader *reader;
     const ms_name *host; /* only the dumps of our own sinks name one */
     struct dump *next;   /* of the same job */
     struct row *rows;
@@ -102,9 +105,11 @@ struct dump {
     size_t place;
 };
 
-/* Each loads a file into a dump that has its `self` and `path`. False after ms_fail(). */
-bool csv_load(struct dump *dump, int fd);
-bool sqlite_load(struct dump *dump);
+/* Each loads a file into a dump that has its `self` and `path`, or calls ms_fail(). */
+void csv_load(struct dump *dump, int fd);
+void sqlite_load(struct dump *dump);
+/* Whether the start of a file has a header with at least half of the columns. */
+bool csv_has_header(const ms_offered_file *file);
 
 /* Adds a row, or counts it as damaged. */
 void dump_add(struct dump *dump, const struct layout *layout, const struct cell *cells,
@@ -123,7 +128,10 @@ bool dump_same_job(const struct dump *one, const struct dump *other);
 void dump_report(const struct dump *dump);
 void dump_free(struct dump *dump);
 
-/* The events of one job's sorted dumps, linked by `next`, which must outlast the input. */
-struct input *job_open(struct dump *dumps, const ms_name *host);
+/* The events of one job's sorted dumps, which are linked by `next`. */
+struct job *job_open(struct dump *dumps, const ms_name *host);
+/* As a reader's `play`. */
+uint64_t job_play(struct job *job, uint64_t until);
+void job_close(struct job *job);
 
 #endif

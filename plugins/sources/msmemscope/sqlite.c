@@ -59,7 +59,7 @@ static void unquote(const struct layout *layout, struct cell *cells)
             cell_unwrap(&cells[at[column]], '"', '"');
 }
 
-static bool read_rows(struct dump *dump, sqlite3_stmt *rows)
+static void read_rows(struct dump *dump, sqlite3_stmt *rows)
 {
     struct cell cells[MAX_COLUMNS];
     int count = sqlite3_column_count(rows) < MAX_COLUMNS ? sqlite3_column_count(rows) : MAX_COLUMNS;
@@ -68,7 +68,7 @@ static bool read_rows(struct dump *dump, sqlite3_stmt *rows)
     struct layout layout = layout_of(cells, (size_t)count);
     if (layout.missing) {
         ms_fail(dump->self, "%s: the table has no column \"%s\"", dump->path, layout.missing);
-        return false;
+        return;
     }
     int result;
     for (dump->place = 1; (result = sqlite3_step(rows)) == SQLITE_ROW; dump->place++) {
@@ -82,10 +82,9 @@ static bool read_rows(struct dump *dump, sqlite3_stmt *rows)
     }
     if (result != SQLITE_DONE)
         dump_damage(dump, "%s, so the rest was not read", sqlite3_errstr(result));
-    return true;
 }
 
-bool sqlite_load(struct dump *dump)
+void sqlite_load(struct dump *dump)
 {
     dump->unit = "row";
     char *uri = uri_of(dump->path);
@@ -103,9 +102,9 @@ bool sqlite_load(struct dump *dump)
     }
     if (!rows)
         ms_fail(dump->self, "%s is no readable dump: %s", dump->path, error);
-    bool loaded = rows && read_rows(dump, rows);
+    else
+        read_rows(dump, rows);
     sqlite3_finalize(rows);
     sqlite3_close(db);
     sqlite3_free(uri);
-    return loaded;
 }

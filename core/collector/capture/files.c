@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "capture/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_DEPTH = 32, HEAD_BYTES = 16384, MIN_PIPE_HEAD_BYTES = 512, PIPE_WAIT_MS = 10 };
+
+/* Reads the first bytes of a file or pipe, and leaves them to be read again. */
+static size_t peek(int fd, char *head)
+{
+    int copy[2];
+    ssize_t length = pread(fd, head, HEAD_BYTES, 0);
+    if (length >= 0 || errno != ESPIPE || pipe2(copy, O_CLOEXEC))
+        return (size_t)MAX(length, 0);
+    for (bool closed = false;; closed = poll(&(struct pollfd){.fd = fd}, 1, PIPE_WAIT_MS)) {
+        length = tee(fd, copy[1], HEAD_BYTES, 0) > 0 ? read(copy[0], head, HEAD_BYTES) : 0;
+        if (length <= 0 || length >= MIN_PIPE_HEAD_BYTES || closed)
+            break;
+    }
+    close(copy[0]);
+    close(copy[1]);
+    return (size_t)MAX(length, 0);
+}
+
+/* A file that cannot be opened may still be known by its name, and is then an error later. */
+static struct ms_input offer(const struct ms_inputs *inputs, char *path, bool named)
+{
+    struct ms_host *host = inputs->host;
+    struct ms_input input = {path, .fd = open(path, O_RDONLY | O_CLOEXEC)};
+    char head[HEAD_BYTES + 1];
+    ms_offered_file file = {path, head, peek(input.fd, head), named};
+    head[file.head_size] = '\0';
+    int best = named && !inputs->has_other_sources ? MS_NO_MATCH : MS_MATCH_GUESS;
+    for (size_t i = 0; i < host->instance_count && best < MS_MATCH; i++) {
+        ms_instance *reader = host->instances[i];
+        if (!reader->stage->plugin->recognize)
+            continue;
+        ms_host_enter(reader);
+        int match = reader->stage->plugin->recognize(reader, reader->stage->state, &file);
+        ms_host_leave(host);
+        if (match > best)
+            input.reader = reader, input.match = best = match;
+    }
+    /* A pipe would lose what it holds. */
+    if (!named && input.fd >= 0) {
+        close(input.fd);
+        input.fd = -1;
+    }
+    return input;
+}
+
+static bool is_new(ms_map *seen, const struct stat *status)
+{
+    uint64_t key = status->st_ino ^ ms_scatter(status->st_dev);
+    bool known = ms_map_get(seen, key);
+    ms_map_put(seen, key, seen);
+    return !known;
+}
+
+static void add(struct ms_inputs *inputs, struct ms_input input)
+{
+    struct stat status;
+    if (!stat(input.path, &status) && !is_new(&inputs->seen, &status))
+        input.reader = NULL;
+    inputs->items = ms_grow(inputs->items, &inputs->capacity, inputs->count + 1, sizeof input);
+    inputs->items[inputs->count++] = input;
+}
+
+struct search {
+    struct ms_inputs *inputs;
+    ms_map folders;
+    bool with_replays;
+    bool found;
+};
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* The output of a replay repeats the runs that it read, which may lie beside it. */
+static bool is_wanted(const struct search *search, const char *folder)
+{
+    char *real = realpath(folder, NULL);
+    char *own = ms_format("*-%d?(-+([0-9]))-replay", getpid());
+    bool wanted = real && fnmatch(search->with_replays ? own : "*/+([0-9])-+([0-9])-*-replay", real,
+                                  FNM_EXTMATCH) != 0;
+    free(own);
+    free(real);
+    return wanted;
+}
+
+static void add_folder(struct search *search, const char *path, int depth)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_visible, versionsort), fullest = 0;
+    if (count < 0) {
+        ms_fail(&search->inputs->host->core, "%s: %s", path, strerror(errno));
+        return;
+    }
+    struct ms_input *files = ms_alloc((size_t)count + 1, sizeof *files);
+    for (int i = 0; i < count; i++) {
+        char *child = files[i].path =
+            ms_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name);
+        struct stat status = {0};
+        stat(child, &status);
+        if (S_ISREG(status.st_mode))
+            files[i] = offer(search->inputs, child, false);
+        else if (S_ISDIR(status.st_mode) && depth < MAX_DEPTH && is_wanted(search, child) &&
+                 is_new(&search->folders, &status))
+            add_folder(search, child, depth + 1);
+        fullest = MAX(fullest, files[i].match);
+        free(entries[i]);
+    }
+    for (struct ms_input *file = files; file < files + count; file++) {
+        if (file->reader && (file->match == fullest || file->match == MS_MATCH))
+            add(search->inputs, *file);
+        else
+            free(file->path);
+    }
+    search->found |= fullest > 0;
+    free(files);
+    free(entries);
+}
+
+bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return false;
+    if (!S_ISDIR(status.st_mode)) {
+        struct ms_input input = offer(inputs, ms_format("%s", path), true);
+        add(inputs, input);
+        return input.reader;
+    }
+    struct search search = {inputs};
+    for (int pass = 0; pass < 2 && !search.found && !inputs->host->failed; pass++) {
+        search.with_replays = pass;
+        add_folder(&search, path, 0);
+        ms_map_free(&search.folders, NULL);
+    }
+    return search.found;
+}

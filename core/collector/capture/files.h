@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Finds the files to replay, and the reader of each. */
+#ifndef MS_CAPTURE_FILES_H
+#define MS_CAPTURE_FILES_H
+
+#include "host/host.h"
+
+struct ms_input {
+    char *path;          /* as the user would know it */
+    ms_instance *reader; /* NULL for a file that no reader plays */
+    int match;
+    int fd;        /* -1 while it is not open */
+    void *file;    /* the reader's state */
+    uint64_t time; /* of its next event */
+};
+
+struct ms_inputs {
+    struct ms_host *host;
+    struct ms_input *items;
+    size_t count;
+    size_t capacity;
+    ms_map seen;            /* by device and inode: `latest` is a second way to a file */
+    bool has_other_sources; /* which may read what no reader recognizes */
+};
+
+/* Adds a file, or the files under a folder, each once. False if no reader takes any. */
+bool ms_inputs_add(struct ms_inputs *inputs, const char *path);
+
+#endif
