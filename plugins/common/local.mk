@@ -21,5 +21,6 @@ plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analyzers/cohorts.c plugins/common/analyzers/cohorts.h \
 	plugins/common/analyzers/retention.c plugins/common/analyzers/retention.h \
 	plugins/common/analyzers/segments.c plugins/common/analyzers/segments.h \
+	plugins/common/analyzers/thresholds.h \
 	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h \
 	plugins/common/analyzers/verdict.c

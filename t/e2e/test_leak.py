@@ -31,7 +31,7 @@ def test_real_leak(memscope):
     expected = json.loads((CASES / "train-leak.json").read_text())["leak_bytes_per_step"]
     assert (leak["pool"], leak["blocks"], leak["bytes"]) == ("PTA", 8, 8 * expected)
     assert leak["details"]["bytes_per_step"] == expected
-    assert leak["severity"] == "problem"
+    assert (leak["severity"], leak["details"]["rule"]) == ("problem", "fixed_interval")
     assert "record_gpu_cases.py:40" in leak["message"]
     assert not run.findings("growth")
 

@@ -55,6 +55,12 @@ t_unit_task_log_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
 t_unit_task_log_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_task_log_LDADD = $(UNIT_LIBS)
 
+UNIT_TESTS += t/unit/trend
+t_unit_trend_SOURCES = t/unit/trend.c t/unit/unit.h
+t_unit_trend_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/common
+t_unit_trend_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_trend_LDADD = $(ANALYZER_LIBRARY) $(UNIT_LIBS)
+
 UNIT_TESTS += t/unit/util
 t_unit_util_SOURCES = t/unit/util.c t/unit/pipeline.h
 t_unit_util_CPPFLAGS = $(UNIT_CPPFLAGS)

@@ -97,7 +97,7 @@ static char *message_of(const struct report *report, const struct verdict *verdi
 {
     const char *pool = report->pool->allocator->name->text;
     const char *unit = report->stepped ? "step" : "second";
-    ms_short_text rate = rate_text(verdict->rate);
+    ms_short_text rate = rate_text(verdict->trend.rate);
     char *amount = ms_format("%s in %" PRIu64 " block%s", ms_bytes_text(verdict->bytes).text,
                              verdict->blocks, plural(verdict->blocks));
     char *outlook = forecast(report);
@@ -126,9 +126,9 @@ static void report_verdict(const struct report *report, const struct verdict *ve
     struct details details = {0};
     if (verdict->kind <= VERDICT_GROWTH) {
         detail_real(&details, report->stepped ? "bytes_per_step" : "bytes_per_second",
-                    verdict->rate);
-        if (report->stepped && verdict->since)
-            detail_integer(&details, "since_step", verdict->since);
+                    verdict->trend.rate);
+        if (report->stepped && verdict->trend.since)
+            detail_integer(&details, "since_step", verdict->trend.since);
         detail_integer(&details, "freed", verdict->freed);
     }
     if (verdict->kind == VERDICT_LEAK && report->until_full >= 0) {
@@ -136,6 +136,8 @@ static void report_verdict(const struct report *report, const struct verdict *ve
         if (report->stepped)
             detail_integer(&details, "steps_until_full", (uint64_t)report->until_full);
     }
+    if (verdict->site || verdict->trend.rule)
+        detail_text(&details, "rule", trend_rule_names[verdict->trend.rule]);
     detail_text(&details, "site", place);
     detail_integer(&details, "sites", verdict->sites);
     char *message = message_of(report, verdict, place);
@@ -159,7 +161,8 @@ static double until_full(const struct report *report, const struct verdicts *ver
     struct capacity capacity = capacity_of(&report->leak->capacities, pool->process, pool->device);
     double rate = 0;
     for (size_t i = 0; i < verdicts->list.count; i++)
-        rate += verdicts->list.items[i].kind == VERDICT_LEAK ? verdicts->list.items[i].rate : 0;
+        rate +=
+            verdicts->list.items[i].kind == VERDICT_LEAK ? verdicts->list.items[i].trend.rate : 0;
     if (!capacity.total || rate <= 0)
         return -1;
     uint64_t others = excess(device_footprint(pool->process, pool->device), pool_footprint(pool));
@@ -198,7 +201,7 @@ static void report_kind(struct report *report, const struct verdicts *verdicts,
         rest.sites += verdict->sites;
         rest.blocks += verdict->blocks;
         rest.bytes += verdict->bytes;
-        rest.rate += verdict->rate;
+        rest.trend.rate += verdict->trend.rate;
         rest.freed &= verdict->freed;
     }
     if (rest.sites)
@@ -270,7 +273,7 @@ static void note_length(const struct report *report, ms_process *process)
         ms_notice(report->self, process, "leak",
                   "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
                   " of warm-up.",
-                  RETENTION_MIN_STEPS, leak->warmup_steps);
+                  MIN_STEP_GAINS, leak->warmup_steps);
 }
 
 void leak_report_process(ms_instance *self, struct leak *leak, ms_process *process)

@@ -57,16 +57,13 @@ void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process
     if (!history || is_setting_up(leak, process))
         return;
     uint64_t samples = leak_process(leak, process)->last_sample >> SAMPLE_SHIFT;
-    struct trend_rules rules = {.warm = samples / 10,
-                                .horizon = samples,
-                                .last = samples,
-                                .min_span = samples / 3,
-                                .patience = 4};
-    struct trend trend = trend_of_history(history, SAMPLE_SHIFT, rules, true);
+    struct window window = {samples / WARMUP_PART, samples, samples, .min_span = samples / 3,
+                            .shift = SAMPLE_SHIFT};
+    struct trend trend = trend_of(&(struct series){.history = history}, window);
     uint64_t grown = history->peak_bytes - history->levels[0].bytes;
     double seconds = (double)excess(process->end_time, trend.since) / 1e9;
     double rate = trend.rate * 1e9;
-    if (trend.shape != TREND_RISING || grown < MIN_GROWTH || rate * seconds < MIN_GROWTH)
+    if (trend_shape(trend) != TREND_RISING || grown < MIN_GROWTH || rate * seconds < MIN_GROWTH)
         return;
     char *message = ms_format(
         "Resident memory (RSS) that no traced block explains grew by %s a second, %s in "
@@ -76,6 +73,7 @@ void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process
                                    : "run with -c heap to see where");
     struct details details = {0};
     detail_real(&details, "bytes_per_second", rate);
+    detail_text(&details, "rule", trend_rule_names[trend.rule]);
     detail_text(&details, "site", "untraced");
     report_with(self,
                 (ms_finding){.kind = "growth",

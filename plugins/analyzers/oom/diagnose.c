@@ -110,8 +110,9 @@ static char *blame_fragmentation(const struct evidence *e)
 static char *blame_leak(const struct evidence *e)
 {
     char *place = verdict_place(&e->leak);
-    char *text = ms_format("blocks %s have leaked %s, at %s a %s", place, BYTES(e->leak.bytes),
-                           BYTES((uint64_t)(e->leak.rate + 0.5)), e->stepped ? "step" : "second");
+    char *text =
+        ms_format("blocks %s have leaked %s, at %s a %s", place, BYTES(e->leak.bytes),
+                  BYTES((uint64_t)(e->leak.trend.rate + 0.5)), e->stepped ? "step" : "second");
     free(place);
     return text;
 }
@@ -201,7 +202,7 @@ static void add_leak(json_t *details, const struct evidence *e)
     free(place);
     set_number(details, "leaked_bytes", e->leaked_bytes);
     json_object_set_new(details, e->stepped ? "bytes_per_step" : "bytes_per_second",
-                        json_real(e->leak.rate));
+                        json_real(e->leak.trend.rate));
 }
 
 static json_t *details_of(const struct oom *oom, struct evidence *e)

@@ -10,7 +10,6 @@
 #include "trend.h"
 
 #define RETENTION_WARMUP_STEPS 2
-#define RETENTION_MIN_STEPS 3 /* after warm-up */
 #define RETENTION_SLICES 128
 
 /* Besides MS_ALLOC and MS_FREE, the kinds that retention_event() wants. */
@@ -99,14 +98,12 @@ struct verdict {
     enum verdict_kind kind;
     const ms_site *site;   /* NULL for the segments that the pool lends to others */
     const ms_stack *stack; /* of one of its blocks */
-    uint32_t sites;        /* more than 1 if it covers the site's kin too */
+    uint32_t sites;        /* more than 1 if it covers the similar sites too */
     uint64_t largest_size; /* of those, if they are sites by size */
     uint64_t blocks;
     uint64_t bytes;
-    bool freed;      /* the blocks were freed at the very end */
-    bool persistent; /* see struct trend */
-    double rate;     /* bytes a step, or without steps a second */
-    uint64_t since;  /* the step or time from which the rate holds */
+    bool freed;         /* the blocks were freed at the very end */
+    struct trend trend; /* its rate is in bytes a step, or without steps a second */
 };
 
 struct verdicts {

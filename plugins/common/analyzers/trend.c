@@ -1,19 +1,23 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Memory leaks if it keeps gaining blocks that have outlived every block that was freed. Failing
+ * that, it leaks if its live bytes keep rising, as with a buffer that is replaced by ever larger
+ * ones, or a queue that fills faster than it drains.
+ */
 #include "trend.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_LEVELS = 64,
-    MIN_IRREGULAR_GAINS = 5, /* fewer at odd intervals are one-off events */
-    MIN_RECORDS = 9,         /* a buffer for the largest batch so far grows about log(n) times */
-    MANY_GAINS = 24,
-    MAX_STRAYS = 2,
-    PAGE = 4096,
-    SMALL_ARRAY = 4 * PAGE,
-    MEGABYTE = 1 << 20,
+#define MAX_LEVELS 64
+
+const char *const trend_rule_names[RULE_COUNT] = {
+    "few_gains",      "brief",       "released",       "noise",        "stopped",
+    "slowed",         "garbage",     "largest_so_far", "turnover",     "fixed_interval",
+    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes", "doubling",
 };
+
+/* ---- Gains ---- */
 
 static uint64_t longest_gap(const struct gain *gains, size_t count)
 {
@@ -23,32 +27,39 @@ static uint64_t longest_gap(const struct gain *gains, size_t count)
     return longest;
 }
 
+static uint64_t bytes_of(const struct gain *gains, size_t count)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += gains[i].bytes;
+    return bytes;
+}
+
 /* The first gain only starts the clock, so that the rate is exact at any fixed interval. */
 static struct trend measure(const struct gain *gains, size_t count)
 {
     const struct gain *last = &gains[count - 1];
-    struct trend trend = {TREND_RISING, .first = gains->period, .since = gains->at,
-                          .span = last->period - gains->period};
-    trend.regular = longest_gap(gains, count) * (count - 1) == trend.span;
-    uint64_t bytes = 0;
-    for (size_t i = 1; i < count; i++)
-        bytes += gains[i].bytes;
-    trend.rate = (double)bytes / (double)most(excess(last->at, gains->at), 1);
-    return trend;
+    uint64_t span = last->period - gains->period;
+    bool fixed = longest_gap(gains, count) * (count - 1) == span;
+    return (struct trend){fixed ? RULE_FIXED_INTERVAL : RULE_REPEATED_GAINS, .first = gains->period,
+                          .since = gains->at, .span = span,
+                          .rate = (double)bytes_of(gains + 1, count - 1) /
+                                  (double)most(excess(last->at, gains->at), 1)};
 }
 
 static bool has_stopped(const struct gain *gains, size_t count, const struct trend *trend,
-                        const struct trend_rules *rules)
+                        const struct window *window)
 {
-    uint64_t pause = excess(rules->horizon, gains[count - 1].period);
-    uint64_t usual = 2 * longest_gap(gains, count);
-    if (!trend->regular)
-        usual = most(usual, 4 * trend->span / most(count - 1, 1));
-    return pause >= usual && pause > trend->span / rules->patience;
+    uint64_t pause = excess(window->horizon, gains[count - 1].period);
+    uint64_t usual = STOP_LONGEST_GAPS * longest_gap(gains, count);
+    if (trend->rule != RULE_FIXED_INTERVAL)
+        usual = most(usual, STOP_MEAN_GAPS * trend->span / most(count - 1, 1));
+    return pause >= usual &&
+           pause > trend->span / (window->stepped ? STOP_STEPS_PART : STOP_SLICES_PART);
 }
 
 /* The weight gained in the later half of the time up to the horizon, against the earlier half. */
-static double pace(const struct gain *gains, size_t count, uint64_t horizon)
+static double later_percent(const struct gain *gains, size_t count, uint64_t horizon)
 {
     uint64_t half = (horizon - gains->period + 1) / 2;
     double earlier = 0;
@@ -57,70 +68,93 @@ static double pace(const struct gain *gains, size_t count, uint64_t horizon)
         earlier += gains[i].period < gains->period + half ? (double)gains[i].weight : 0;
         later += gains[i].period > horizon - half ? (double)gains[i].weight : 0;
     }
-    return earlier > 0 ? later / earlier : 1;
+    return earlier > 0 ? 100 * later / earlier : 100;
 }
 
 /* A steady rise in the later half alone: a leak that shares its site with a cache. */
-static struct trend steady_tail(const struct gain *gains, size_t count, uint64_t horizon)
+static bool find_steady_tail(const struct gain *gains, size_t count, uint64_t horizon,
+                             struct trend *trend)
 {
     uint64_t middle = gains->period + (horizon - gains->period) / 2;
     for (; count && gains->period <= middle; count--)
         gains++;
-    if (count < MIN_IRREGULAR_GAINS)
-        return (struct trend){0};
+    if (count < MIN_GAINS ||
+        later_percent(gains, count, gains[count - 1].period) < STEADY_TAIL_PERCENT)
+        return false;
     struct trend tail = measure(gains, count);
-    bool steady = pace(gains, count, gains[count - 1].period) >= 0.8;
-    return steady && (tail.regular || count >= MANY_GAINS) ? tail : (struct trend){0};
+    if (tail.rule != RULE_FIXED_INTERVAL && count < MANY_GAINS)
+        return false;
+    tail.rule = RULE_STEADY_TAIL;
+    *trend = tail;
+    return true;
 }
 
-/* One-off gains long before a late start would water down its rate. */
-static size_t count_strays(const struct gain *gains, size_t count)
+/* One-off gains long before a late start would lower its rate. */
+static size_t count_outliers(const struct gain *gains, size_t count)
 {
-    for (size_t strays = MAX_STRAYS; strays; strays--)
-        if (count >= strays + MIN_IRREGULAR_GAINS &&
-            gains[strays].period - gains[strays - 1].period >
-                4 * longest_gap(gains + strays, count - strays))
-            return strays;
+    for (size_t outliers = MAX_OUTLIERS; outliers; outliers--)
+        if (count >= outliers + MIN_GAINS &&
+            gains[outliers].period - gains[outliers - 1].period >
+                OUTLIER_GAPS * longest_gap(gains + outliers, count - outliers))
+            return outliers;
     return 0;
 }
 
-static bool is_persistent(const struct gain *gains, size_t count, const struct trend *trend,
-                          uint64_t horizon)
+static bool is_sporadic(const struct gain *gains, size_t count, uint64_t span, uint64_t horizon)
 {
     uint64_t gap = most(longest_gap(gains, count), excess(horizon, gains[count - 1].period));
     if (count >= MANY_GAINS)
-        return gap <= trend->span / 4;
+        return gap > span / LONG_GAP_PART;
     /* The less there is, the more of the run it must cover, and the more evenly. */
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += gains[i].bytes;
-    uint64_t min_span = bytes >= MEGABYTE ? 0 : bytes >= PAGE ? horizon / 3 : horizon * 3 / 4;
-    uint64_t leeway = bytes >= PAGE ? trend->span : trend->span / 2;
-    return trend->span >= min_span && gap * (count - 1) <= trend->span + leeway;
+    uint64_t bytes = bytes_of(gains, count);
+    if (bytes < TINY_GROWTH_BYTES)
+        return span < horizon * TINY_GROWTH_PERCENT / 100 || gap * (count - 1) > span + span / 2;
+    return (bytes < SMALL_GROWTH_BYTES && span < horizon / SMALL_GROWTH_PART) ||
+           gap * (count - 1) > 2 * span;
 }
 
-struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend_rules rules)
+static struct trend judge_gains(const struct gain *gains, size_t count, const struct window *window)
 {
-    if (count < most(rules.min_gains, 2))
-        return (struct trend){0};
-    size_t strays = count_strays(gains, count);
-    gains += strays;
-    count -= strays;
+    if (count < most(window->min_gains, 2))
+        return (struct trend){RULE_FEW_GAINS};
+    size_t outliers = count_outliers(gains, count);
+    gains += outliers;
+    count -= outliers;
     struct trend trend = measure(gains, count);
-    if (has_stopped(gains, count, &trend, &rules))
-        return (struct trend){.shape = TREND_LEVELLED};
-    if (trend.span < rules.min_span || (!trend.regular && count < MIN_IRREGULAR_GAINS))
-        return (struct trend){0};
-    double ratio = pace(gains, count, rules.horizon);
-    trend.persistent = is_persistent(gains, count, &trend, rules.horizon);
-    if (ratio >= 0.6)
+    if (has_stopped(gains, count, &trend, window))
+        return (struct trend){RULE_STOPPED};
+    if (trend.span < window->min_span)
+        return (struct trend){RULE_BRIEF};
+    if (trend.rule != RULE_FIXED_INTERVAL && count < MIN_GAINS)
+        return (struct trend){RULE_FEW_GAINS};
+    trend.sporadic = is_sporadic(gains, count, trend.span, window->horizon);
+    double later = later_percent(gains, count, window->horizon);
+    if (later >= STEADY_PERCENT || find_steady_tail(gains, count, window->horizon, &trend))
         return trend;
-    struct trend tail = steady_tail(gains, count, rules.horizon);
-    tail.persistent = true;
-    if (tail.shape == TREND_RISING)
-        return tail;
-    return ratio >= 0.4 ? trend : (struct trend){.shape = TREND_LEVELLED};
+    return later >= LEVELLED_PERCENT ? trend : (struct trend){RULE_SLOWED};
 }
+
+/* Judges the gains that came after warm-up and have outlived every freed block. */
+static struct trend judge_survivors(const struct series *series, struct window window)
+{
+    window.horizon = window_horizon(&window, series->lifetime);
+    window.min_span = most(window.min_span, series->lifetime);
+    const struct gain *gains = series->gains;
+    size_t count = series->count;
+    while (count && gains[count - 1].period > window.horizon)
+        count--;
+    for (; count && gains->period <= window.warmup; count--)
+        gains++;
+    /* With one gain in each of three epochs, the first may fall in warm-up. */
+    uint64_t interval = count == 2 && window.stepped ? gains[1].period - gains->period : 0;
+    for (const struct gain *gain = series->gains; interval >= MIN_EPOCH_STEPS && gain < gains;
+         gain++)
+        if (gain->period + interval == gains->period && gain->weight == gains->weight)
+            return judge_gains((struct gain[]){*gain, gains[0], gains[1]}, 3, &window);
+    return judge_gains(gains, count, &window);
+}
+
+/* ---- Levels ---- */
 
 /* Appends a level, or merges it with the last of the same run. Returns the new count. */
 static size_t merge_level(struct level *levels, size_t count, struct level level, unsigned shift)
@@ -176,29 +210,30 @@ static size_t count_before_fall(const struct level *levels, size_t count)
     for (size_t i = 0; i < count; i++)
         top = most(top, levels[i].bytes);
     if (count && levels[count - 1].bytes < top / 2)
-        while (count > 1 && levels[count - 1].bytes < top - top / 16)
+        while (count > 1 && levels[count - 1].bytes < top - top / TOP_PART)
             count--;
     return count;
 }
 
 /* An array that doubles when full gains seldom: each time twice as much, after twice as long. */
 static bool is_doubling(const struct gain *gains, size_t count, uint64_t height,
-                        const struct trend_rules *rules)
+                        const struct window *window)
 {
-    if (count < 3)
+    if (count < DOUBLINGS || window->min_gains > MIN_GAINS)
         return false;
     const struct gain *last = &gains[count - 1];
-    for (const struct gain *gain = last; gain > last - 3; height -= gain->bytes, gain--)
-        if (gain->bytes < height / 2 - height / 32 || gain->bytes > height / 2 + height / 32)
+    for (const struct gain *gain = last; gain > last - DOUBLINGS; height -= gain->bytes, gain--)
+        if (most(gain->bytes, height / 2) - least(gain->bytes, height / 2) >
+            height / DOUBLING_ERROR_PART)
             return false;
     uint64_t gap = last->period - last[-1].period;
     uint64_t earlier_gap = last[-1].period - last[-2].period;
     return 2 * gap >= 3 * earlier_gap && gap <= 3 * earlier_gap &&
-           gap + earlier_gap >= rules->min_span && rules->horizon - last->period <= 2 * (gap + 1);
+           gap + earlier_gap >= window->min_span && window->horizon - last->period <= 2 * (gap + 1);
 }
 
-/* The new heights of a history, in blocks or in bytes. */
-struct ascent {
+/* The new highs of a history, in blocks or in bytes. */
+struct highs {
     struct gain gains[MAX_LEVELS];
     size_t count;
     uint64_t base;
@@ -206,64 +241,93 @@ struct ascent {
     uint64_t deepest_dip;
 };
 
-static void find_ascent(struct ascent *ascent, const struct level *levels, size_t count,
-                        unsigned run, const struct trend_rules *rules, bool in_blocks)
+static void find_highs(struct highs *highs, const struct level *levels, size_t count,
+                       const struct window *window, bool in_blocks)
 {
-    *ascent = (struct ascent){0};
+    *highs = (struct highs){0};
     uint64_t bytes = 0;
     for (const struct level *level = levels; level < levels + count; level++) {
-        uint64_t period = level->period >> run;
+        uint64_t period = level->period >> window->shift;
         uint64_t value = in_blocks ? level->blocks : level->bytes;
-        uint64_t rise = excess(value, ascent->height);
-        if (period <= rules->warm) {
-            ascent->base = ascent->height = value;
+        uint64_t rise = excess(value, highs->height);
+        if (period <= window->warmup) {
+            highs->base = highs->height = value;
             bytes = level->bytes;
-        } else if (rise && period <= rules->horizon) {
-            ascent->gains[ascent->count++] =
+        } else if (rise && period <= window->horizon) {
+            highs->gains[highs->count++] =
                 (struct gain){period, level->at, rise, excess(level->bytes, bytes)};
-            ascent->base = ascent->base ? ascent->base : value;
+            highs->base = highs->base ? highs->base : value;
             bytes = most(bytes, level->bytes);
         }
-        ascent->height = most(ascent->height, value);
-        ascent->deepest_dip = most(ascent->deepest_dip, ascent->height - value);
+        highs->height = most(highs->height, value);
+        highs->deepest_dip = most(highs->deepest_dip, highs->height - value);
     }
 }
 
-struct trend trend_of_history(const struct history *history, unsigned shift,
-                              struct trend_rules rules, bool may_fall)
+static struct trend judge_history(const struct history *history, struct window window)
 {
+    /* From here on, a period is one of the history's runs. */
+    unsigned coarser = (unsigned)excess(history->shift, window.shift);
+    window.shift += coarser;
+    window.warmup >>= coarser;
+    window.horizon >>= coarser;
+    window.min_span >>= coarser;
     struct level levels[MAX_LEVELS];
-    unsigned run = (unsigned)most(shift, history->shift);
-    size_t all = thin(levels, history->levels, history->count, run);
+    size_t all = thin(levels, history->levels, history->count, window.shift);
     size_t count = count_before_fall(levels, all);
-    rules.warm >>= run - shift;
-    rules.horizon >>= run - shift;
-    rules.min_span >>= run - shift;
     if (count < all) {
-        uint64_t fall = levels[count].period >> run;
-        if (!may_fall && fall < rules.last >> (run - shift))
-            return (struct trend){0};
-        rules.horizon = least(rules.horizon, fall - 1);
+        uint64_t fall = levels[count].period >> window.shift;
+        if (window.stepped && fall < window.last >> coarser)
+            return (struct trend){RULE_RELEASED};
+        window.horizon = least(window.horizon, fall - 1);
     }
 
     /* Blocks are immune to varying sizes. Bytes decide only where the blocks stay as many. */
-    struct ascent ascent;
-    find_ascent(&ascent, levels, count, run, &rules, true);
-    bool in_bytes = ascent.count < 2 || ascent.height < ascent.base + 2;
+    struct highs highs;
+    find_highs(&highs, levels, count, &window, true);
+    bool in_bytes = highs.count < 2 || highs.height < highs.base + 2;
     if (in_bytes)
-        find_ascent(&ascent, levels, count, run, &rules, false);
-    /* Noise reaches new heights too, but falls about as far as it rises. */
-    if (ascent.deepest_dip > (ascent.height - ascent.base) / 4)
-        return (struct trend){0};
-    if (rules.min_gains <= MIN_IRREGULAR_GAINS &&
-        is_doubling(ascent.gains, ascent.count, history->peak_bytes, &rules)) {
-        struct trend doubling = measure(ascent.gains + ascent.count - 3, 3);
-        doubling.persistent = history->peak_bytes >= SMALL_ARRAY;
-        return doubling;
+        find_highs(&highs, levels, count, &window, false);
+    /* Noise reaches new highs too, but falls about as far as it rises. */
+    if (highs.deepest_dip > (highs.height - highs.base) / NOISE_DIP_PART)
+        return (struct trend){RULE_NOISE};
+    if (is_doubling(highs.gains, highs.count, history->peak_bytes, &window)) {
+        struct trend trend = measure(highs.gains + highs.count - DOUBLINGS, DOUBLINGS);
+        trend.rule = RULE_DOUBLING;
+        trend.sporadic = history->peak_bytes < SMALL_ARRAY_BYTES;
+        return trend;
     }
-    rules.min_gains = most(rules.min_gains, MIN_IRREGULAR_GAINS);
-    struct trend trend = trend_of_gains(ascent.gains, ascent.count, rules);
-    if (trend.shape == TREND_RISING && in_bytes && !trend.regular && ascent.count < MIN_RECORDS)
-        return (struct trend){.shape = TREND_LEVELLED};
+    window.min_gains = most(window.min_gains, MIN_GAINS);
+    struct trend trend = judge_gains(highs.gains, highs.count, &window);
+    if (trend_shape(trend) != TREND_RISING)
+        return trend;
+    if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule == RULE_REPEATED_GAINS)
+        return (struct trend){RULE_LARGEST_SO_FAR};
+    trend.rule = in_bytes ? RULE_RISING_BYTES : RULE_RISING_BLOCKS;
     return trend;
+}
+
+/* Garbage is collected at odd intervals, so one that is longer than any before proves little. */
+static bool may_be_garbage(const struct series *series, const struct trend *trend, unsigned shift)
+{
+    const struct history *history = series->history;
+    if (!history || !series->lifetime || trend->span >= GARBAGE_LIFETIMES * (series->lifetime + 1))
+        return false;
+    for (size_t i = 0; i < history->count; i++)
+        if (!history->levels[i].bytes && history->levels[i].period >> shift < trend->first)
+            return true;
+    return false;
+}
+
+struct trend trend_of(const struct series *series, struct window window)
+{
+    struct trend by_gains = judge_survivors(series, window);
+    if (trend_shape(by_gains) == TREND_RISING)
+        return may_be_garbage(series, &by_gains, window.shift) ? (struct trend){RULE_GARBAGE}
+                                                               : by_gains;
+    if (!series->history || series->gains_only)
+        return by_gains;
+    struct trend by_history = judge_history(series->history, window);
+    return trend_shape(by_history) == TREND_RISING || by_gains.rule == RULE_FEW_GAINS ? by_history
+                                                                                      : by_gains;
 }

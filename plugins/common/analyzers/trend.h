@@ -4,6 +4,7 @@
 #define MS_COMMON_TREND_H
 
 #include "analysis.h"
+#include "thresholds.h"
 
 /* What was added in one period and stayed. */
 struct gain {
@@ -12,31 +13,6 @@ struct gain {
     uint64_t weight; /* shows whether gains are slowing: blocks where known, else bytes */
     uint64_t bytes;
 };
-
-struct trend_rules {
-    uint64_t warm;    /* the last period of warm-up */
-    uint64_t horizon; /* the last period that can show a gain */
-    uint64_t last;    /* the last that ended, which may lie past the horizon */
-    size_t min_gains;
-    uint64_t min_span; /* from the first gain to the last */
-    unsigned patience; /* a pause at the end of 1/patience of the span is no stop */
-};
-
-enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
-
-struct trend {
-    enum trend_shape shape;
-    bool regular; /* the gains come at one interval */
-    bool
-        persistent; /* many, or evenly spread up to the horizon: more than a phase of the program */
-    uint64_t first; /* the period of the first gain */
-    uint64_t since; /* and its `at` */
-    uint64_t span;
-    double rate; /* bytes for each unit of `at` */
-};
-
-/* The gains are in order, one for a period, and lie between warm-up and the horizon. */
-struct trend trend_of_gains(const struct gain *gains, size_t count, struct trend_rules rules);
 
 struct level {
     uint64_t period;
@@ -59,11 +35,76 @@ struct history {
 /* Starts from NULL, and is released with free(). */
 void history_add(struct history **history, struct level level);
 
-/*
- * Judges the history in runs of at least 1 << shift periods. If `may_fall`, a rise counts that was
- * given back at any time; otherwise only one that lasted until the last run began.
- */
-struct trend trend_of_history(const struct history *history, unsigned shift,
-                              struct trend_rules rules, bool may_fall);
+/* What is known of some memory. Either its gains or its history may be missing. */
+struct series {
+    const struct gain *gains; /* in order, and one for a period */
+    size_t count;
+    uint64_t lifetime; /* the most period ends that a freed block had seen */
+    const struct history *history;
+    bool gains_only; /* the history serves only to recognize garbage */
+};
+
+/* The periods to judge. */
+struct window {
+    uint64_t warmup;  /* the last period of warm-up */
+    uint64_t horizon; /* the last period that can show a gain */
+    uint64_t last;    /* the last that ended, which may lie past the horizon */
+    size_t min_gains;
+    uint64_t min_span; /* from the first gain to the last */
+    unsigned shift;    /* a period is 1 << shift of the history's periods */
+    bool stepped;
+};
+
+enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
+
+enum trend_rule {
+    /* TREND_NONE */
+    RULE_FEW_GAINS,
+    RULE_BRIEF,
+    RULE_RELEASED,
+    RULE_NOISE,
+    /* TREND_LEVELLED */
+    RULE_STOPPED,
+    RULE_SLOWED,
+    RULE_GARBAGE,
+    RULE_LARGEST_SO_FAR,
+    RULE_TURNOVER,
+    /* TREND_RISING, by its gains */
+    RULE_FIXED_INTERVAL,
+    RULE_REPEATED_GAINS,
+    RULE_STEADY_TAIL,
+    /* TREND_RISING, by its history */
+    RULE_RISING_BLOCKS,
+    RULE_RISING_BYTES,
+    RULE_DOUBLING,
+    RULE_COUNT
+};
+
+extern const char *const trend_rule_names[RULE_COUNT];
+
+struct trend {
+    enum trend_rule rule;
+    bool sporadic;  /* few gains at odd times, which may be phases of the program */
+    uint64_t first; /* the period of the first gain */
+    uint64_t since; /* and its `at` */
+    uint64_t span;
+    double rate; /* bytes for each unit of `at` */
+};
+
+/* The verdict on a series. It depends on its arguments alone. */
+struct trend trend_of(const struct series *series, struct window window);
+
+static inline enum trend_shape trend_shape(struct trend trend)
+{
+    return trend.rule >= RULE_FIXED_INTERVAL ? TREND_RISING
+           : trend.rule >= RULE_STOPPED      ? TREND_LEVELLED
+                                             : TREND_NONE;
+}
+
+/* The last period whose blocks can have outlived `lifetime`. */
+static inline uint64_t window_horizon(const struct window *window, uint64_t lifetime)
+{
+    return least(window->horizon, excess(window->last, lifetime));
+}
 
 #endif
