@@ -1,5 +1,5 @@
 # The simulated Ascend stack. Each library is linked as the vendor links its namesake.
-EXTRA_DIST += t/sim/README.md t/sim/minimal.c
+EXTRA_DIST += t/sim/README.md t/sim/minimal.c t/sim/pytorch
 
 SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/t/sim/include
 SIM_CFLAGS = $(AM_CFLAGS) -Wno-unused-parameter
@@ -70,7 +70,8 @@ t_sim_lib64_libms_tools_ext_so_LDADD = -ldl
 
 check_PROGRAMS += t/sim/lib64/libtorch_npu.so
 t_sim_lib64_libtorch_npu_so_SOURCES = t/sim/include/sim/torch_npu.h t/sim/torch_npu/report.h \
-	t/sim/torch_npu/caching.c t/sim/torch_npu/report.c t/sim/torch_npu/workspace.c
+	t/sim/torch_npu/blocks.h t/sim/torch_npu/caching.c t/sim/torch_npu/report.c \
+	t/sim/torch_npu/segments.c t/sim/torch_npu/workspace.c
 t_sim_lib64_libtorch_npu_so_CPPFLAGS = $(SIM_CPPFLAGS)
 t_sim_lib64_libtorch_npu_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_lib64_libtorch_npu_so_LDFLAGS = $(SIM_LINK_FLAGS)

@@ -27,6 +27,12 @@ static int set_device(char **words)
     return aclrtSetDevice(script_device = (int32_t)number(words[0], 0));
 }
 
+static int create_context(char **words)
+{
+    void *context;
+    return aclrtCreateContext(&context, script_device);
+}
+
 static int print_last_error(char **words)
 {
     printf("%d\n", aclrtPeekAtLastError(0));
@@ -204,6 +210,7 @@ const struct command device_commands[] = {
     {"init", 0, init},
     {"finalize", 0, finalize},
     {"device", 1, set_device},
+    {"context", 0, create_context},
     {"last_error", 0, print_last_error},
     {"meminfo", 0, print_memory},
     {"stream", 1, create_stream},

@@ -28,6 +28,11 @@ int aclrtResetDeviceImpl(int32_t device)
     return rtDeviceReset(device);
 }
 
+int aclrtCreateContextImpl(void **out, int32_t device)
+{
+    return rtCtxCreateEx(out, 0, device);
+}
+
 int aclrtGetDeviceImpl(int32_t *device)
 {
     return rtGetDevice(device);

@@ -89,6 +89,14 @@ int halMemAllocInner(void **address, uint64_t size, uint64_t flag)
     return hal_unlock(HAL_OK);
 }
 
+static void give_block(struct block *block)
+{
+    capacity_refund(block->device, block->size, block->huge);
+    block->size = 0;
+    block->next_free = free_lists[block->size_class];
+    free_lists[block->size_class] = block;
+}
+
 int halMemFreeInner(void *address)
 {
     hal_lock();
@@ -97,10 +105,18 @@ int halMemFreeInner(void *address)
         block = block->next_in_bucket;
     if (!block || !block->size)
         return hal_unlock(HAL_INVALID);
-    capacity_refund(block->device, block->size, block->huge);
-    block->size = 0;
-    block->next_free = free_lists[block->size_class];
-    free_lists[block->size_class] = block;
+    give_block(block);
+    return hal_unlock(HAL_OK);
+}
+
+int halDeviceClose(uint32_t device, const void *how)
+{
+    hal_lock();
+    for (size_t i = 0; i < 1 << BUCKET_BITS; i++)
+        for (struct block *block = buckets[i]; block; block = block->next_in_bucket)
+            if (block->size && block->device == device)
+                give_block(block);
+    physicals_close(device);
     return hal_unlock(HAL_OK);
 }
 

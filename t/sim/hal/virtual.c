@@ -77,6 +77,16 @@ static int drop_reference(struct hal_physical *physical)
     return HAL_OK;
 }
 
+void physicals_close(uint32_t device)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        if (mappings[i].address && mappings[i].physical->device == device)
+            mappings[i].address = NULL;
+    for (size_t i = 0; i < SLOTS; i++)
+        while (physicals[i].references && physicals[i].device == device)
+            drop_reference(&physicals[i]);
+}
+
 int halMemAddressReserve(void **address, size_t size, size_t alignment, void *hint, uint64_t flag)
 {
     return add_range(reservations, address, size);

@@ -6,6 +6,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#define RUNTIME_BYTES "ASCEND_SIM_RUNTIME_BYTES"
+#define OBJECT_BYTES 65536
+
+static bool has_own_memory[SIM_MAX_DEVICES];
 static uint32_t visible[SIM_MAX_DEVICES];
 static uint32_t visible_count;
 static pthread_once_t visible_once = PTHREAD_ONCE_INIT;
@@ -77,15 +81,25 @@ int sim_current_device(uint32_t *logical)
     return ACL_SUCCESS;
 }
 
+static bool take_memory(uint32_t device, uint64_t size)
+{
+    void *address;
+    uint64_t flag = device | HAL_KIND(HAL_KIND_DEVICE) | HAL_HBM | HAL_MODULE(HAL_MODULE_RUNTIME);
+    return backend_allocate(&address, size, 0, flag) == HAL_OK;
+}
+
+bool take_object_memory(void)
+{
+    return !getenv(RUNTIME_BYTES) || current < 0 || take_memory(visible[current], OBJECT_BYTES);
+}
+
 static int take_own_memory(uint32_t device)
 {
-    static void *own[SIM_MAX_DEVICES];
-    const char *bytes = getenv("ASCEND_SIM_RUNTIME_BYTES");
-    if (!bytes || own[device])
+    const char *bytes = getenv(RUNTIME_BYTES);
+    if (!bytes || has_own_memory[device])
         return ACL_SUCCESS;
-    uint64_t flag = device | HAL_KIND(HAL_KIND_DEVICE) | HAL_HBM | HAL_MODULE(HAL_MODULE_RUNTIME);
-    int result = backend_allocate(&own[device], strtoull(bytes, NULL, 10), 0, flag);
-    return result == HAL_OK ? ACL_SUCCESS : fail(ACL_ERROR_RT_DEV_SETUP_ERROR);
+    has_own_memory[device] = take_memory(device, strtoull(bytes, NULL, 10));
+    return has_own_memory[device] ? ACL_SUCCESS : fail(ACL_ERROR_RT_DEV_SETUP_ERROR);
 }
 
 int rtSetDevice(int32_t device)
@@ -106,7 +120,20 @@ int rtDeviceReset(int32_t device)
         current = -1;
     uint32_t logical;
     int error = sim_logical_device(device, &logical);
-    return error ? error : MsprofNotifySetDevice(0, logical, false);
+    if (error)
+        return error;
+    MsprofNotifySetDevice(0, logical, false);
+    has_own_memory[logical] = false;
+    return sim_driver_result(halDeviceClose(logical, &(uint32_t[4]){0}));
+}
+
+int rtCtxCreateEx(void **out, uint32_t flags, int32_t device)
+{
+    int error = rtSetDevice(device);
+    if (error)
+        return error;
+    *out = &has_own_memory[visible[device]];
+    return take_object_memory() ? ACL_SUCCESS : fail(ACL_ERROR_RT_DEV_SETUP_ERROR);
 }
 
 int rtGetDevice(int32_t *device)

@@ -33,7 +33,7 @@ static struct kernel *kernel_named(void *binary, const char *name)
         else if (!kernel->name && !unused)
             unused = kernel;
     }
-    if (!found && unused)
+    if (!found && unused && take_object_memory())
         *(found = unused) = (struct kernel){.binary = binary, .name = strdup(name)};
     pthread_mutex_unlock(&lock);
     return found;

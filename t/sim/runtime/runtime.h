@@ -17,6 +17,9 @@ struct stream {
 /* Records `error` as the thread's last, and returns it. */
 int fail(int error);
 
+/* Takes the device memory of a new stream, context or kernel. False if the device is full. */
+bool take_object_memory(void);
+
 /* The stream that a handle stands for; NULL for the default stream of a thread with no device. */
 struct stream *stream_of(void *handle);
 

@@ -38,7 +38,7 @@ int rtStreamCreate(void **out, int32_t priority)
     const struct stream *model = stream_of(NULL);
     if (!model)
         return ACL_ERROR_RT_CONTEXT_NULL;
-    struct stream *stream = malloc(sizeof(*stream));
+    struct stream *stream = take_object_memory() ? malloc(sizeof(*stream)) : NULL;
     if (!stream)
         return fail(ACL_ERROR_RT_MEMORY_ALLOCATION);
     *stream = (struct stream){model->device, __atomic_add_fetch(&created, 1, __ATOMIC_RELAXED)};

@@ -1,151 +1,253 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A best-fit caching allocator, with PyTorch's segment sizes and its rule for splitting. */
+#include "blocks.h"
 #include "report.h"
 
 #include <sim/acl.h>
-#include <sim/hal.h>
-#include <sim/torch_npu.h>
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
-#define DOMAIN "ptaCaching"
-#define MIB ((size_t)1 << 20)
 #define GRAIN 512
 #define PADDING 32
 
-/* All blocks form one list, in which those of a segment are neighbours in address order. */
-struct block {
-    char *address;
-    size_t size;
-    int device;
-    bool starts_segment;
-    bool small;
-    bool used;
-    struct block *next;
-};
+struct caching_stats stats[SIM_MAX_DEVICES];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct block *blocks;
-static uint64_t reserved[SIM_MAX_DEVICES];
+static struct pool *pools;
+static bool configured, expandable;
+static caching_tracker *tracker;
+static caching_observer *observer;
+static __thread void *current_stream;
+static __thread uint64_t current_private_pool;
 
-static void insert(struct block **place, struct block block)
+void trace(enum caching_action action, const struct pool *pool, const void *address, size_t size)
 {
-    block.next = *place;
-    *place = malloc(sizeof(block));
-    if (!*place)
+    if (tracker)
+        tracker(&(struct caching_trace){action, pool->device, address, size, pool->stream,
+                                        pool->private_pool});
+}
+
+static struct pool *pool_for(int device, bool small)
+{
+    struct pool *pool = pools;
+    while (pool && (pool->device != device || pool->stream != current_stream ||
+                    pool->private_pool != current_private_pool || pool->small != small))
+        pool = pool->next;
+    if (pool)
+        return pool;
+    if (!(pool = malloc(sizeof(*pool))))
         abort();
-    **place = block;
+    *pool = (struct pool){device, current_stream, current_private_pool, small, .next = pools};
+    return pools = pool;
 }
 
-static void unlink_block(struct block **place)
+static struct block *used_block(const void *address)
 {
-    struct block *block = *place;
-    *place = block->next;
-    free(block);
+    for (struct pool *pool = pools; pool; pool = pool->next)
+        for (struct block *block = pool->blocks; block; block = block->next)
+            if (block->address == address && block->state == USED)
+                return block;
+    return NULL;
 }
 
-static struct block *best_fit(int device, size_t size)
+static struct block *best_fit(const struct pool *pool, size_t size)
 {
     struct block *best = NULL;
-    for (struct block *block = blocks; block; block = block->next)
-        if (!block->used && block->device == device && block->small == (size <= MIB) &&
-            block->size >= size && (!best || block->size <= best->size))
+    for (struct block *block = pool->blocks; block; block = block->next)
+        if (block->state == FREE && block->size >= size && (!best || block->size <= best->size))
             best = block;
     return best;
 }
 
-static struct block *add_segment(int device, size_t request)
+static size_t segment_size(size_t size)
 {
-    size_t size = request <= MIB       ? 2 * MIB
-                  : request < 10 * MIB ? 20 * MIB
-                                       : round_up(request, 2 * MIB);
-    void *address;
-    if (aclrtMallocAlign32(&address, size, ACL_MEM_MALLOC_HUGE_FIRST))
+    return size <= MIB ? 2 * MIB : size < 10 * MIB ? 20 * MIB : round_up(size, 2 * MIB);
+}
+
+/* A memory fraction refuses before any call to ACL. */
+static struct block *grow(struct pool *pool, size_t size)
+{
+    const struct caching_stats *device = &stats[pool->device];
+    if (device->limit && device->reserved + segment_size(size) > device->limit)
         return NULL;
-    reserved[device] += size;
-    insert(&blocks, (struct block){address, size, device, true, request <= MIB});
-    return blocks;
+    return expandable ? expand_segment(pool, size) : add_segment(pool, segment_size(size));
 }
 
-/* Nothing is reported: the tool learns the new total with the next event. */
-static void release_free_segments(void)
+static struct block *complete_free(struct block *block)
 {
-    for (struct block **place = &blocks; *place;) {
-        struct block *block = *place;
-        if (block->used || !block->starts_segment ||
-            (block->next && !block->next->starts_segment)) {
-            place = &block->next;
-            continue;
+    trace(CACHING_FREE_COMPLETED, block->pool, block->address, block->requested);
+    block->state = FREE;
+    block->used_on_other_stream = false;
+    return coalesce(block);
+}
+
+static void complete_pending_frees(void)
+{
+    for (struct pool *pool = pools; pool; pool = pool->next) {
+        for (struct block *block = pool->blocks; block; block = block->next) {
+            if (block->state == PENDING) {
+                stats[pool->device].pending -= block->size;
+                block = complete_free(block);
+            }
         }
-        aclrtFree(block->address);
-        reserved[block->device] -= block->size;
-        unlink_block(place);
     }
 }
 
-static void *hand_out(struct block *block, size_t size)
+/* A private pool keeps its segments for the graph that will run in them. */
+static void empty_cache(void)
 {
+    complete_pending_frees();
+    for (struct pool *pool = pools; pool; pool = pool->next)
+        if (!pool->private_pool)
+            release_free_memory(pool);
+}
+
+static void *hand_out(struct block *block, size_t size, size_t requested)
+{
+    const struct pool *pool = block->pool;
+    struct caching_stats *device = &stats[pool->device];
     size_t rest = block->size - size;
-    if (block->small ? rest >= GRAIN : rest > MIB) {
-        insert(&block->next,
-               (struct block){block->address + size, rest, block->device, false, block->small});
-        block->size = size;
-    }
-    block->used = true;
-    report_reserved(DOMAIN, block->device, block->address, reserved[block->device]);
-    report_region(DOMAIN, block->device, block->address, block->size);
+    if (pool->small || expandable ? rest >= GRAIN : rest > MIB)
+        split(block, size);
+    block->state = USED;
+    block->requested = requested;
+    trace(CACHING_ALLOC, pool, block->address, requested);
+    device->requested += requested;
+    device->allocated += block->size;
+    if (device->allocated > device->peak_allocated)
+        device->peak_allocated = device->allocated;
+    report_reserved(CACHING_DOMAIN, pool->device, block->address, device->reserved);
+    report_region(CACHING_DOMAIN, pool->device, block->address, block->size);
     return block->address;
 }
 
-void *caching_malloc(size_t size)
+/* Releases the lock before it calls the observer. */
+static void give_up(const struct pool *pool, size_t size)
+{
+    size_t available, total, limit = stats[pool->device].limit;
+    aclrtGetMemInfo(ACL_HBM_MEM, &available, &total);
+    trace(CACHING_OOM, pool, (void *)available, size);
+    pthread_mutex_unlock(&lock);
+    if (observer)
+        observer(pool->device, (int64_t)segment_size(size), (int64_t)(limit ? limit : total),
+                 (int64_t)available);
+}
+
+void caching_set_settings(const char *settings)
+{
+    configured = true;
+    expandable = settings && strstr(settings, "expandable_segments:True");
+}
+
+void *caching_malloc(size_t requested)
 {
     int32_t device;
     if (aclrtGetDevice(&device))
         return NULL;
-    size = round_up(size + PADDING, GRAIN);
+    size_t size = round_up(requested + PADDING, GRAIN);
     pthread_mutex_lock(&lock);
-    struct block *block = best_fit(device, size);
+    if (!configured)
+        caching_set_settings(getenv("PYTORCH_NPU_ALLOC_CONF"));
+    struct pool *pool = pool_for(device, size <= MIB);
+    struct block *block = best_fit(pool, size);
     if (!block)
-        block = add_segment(device, size);
+        block = grow(pool, size);
     if (!block) {
-        release_free_segments();
-        block = add_segment(device, size);
+        empty_cache();
+        block = grow(pool, size);
     }
-    void *address = block ? hand_out(block, size) : NULL;
+    if (!block) {
+        give_up(pool, size);
+        return NULL;
+    }
+    void *address = hand_out(block, size, requested);
     pthread_mutex_unlock(&lock);
     return address;
-}
-
-static void absorb_next(struct block *block)
-{
-    if (block && !block->used && block->next && !block->next->used &&
-        !block->next->starts_segment) {
-        block->size += block->next->size;
-        unlink_block(&block->next);
-    }
 }
 
 void caching_free(void *address)
 {
     pthread_mutex_lock(&lock);
-    struct block *block = blocks, *before = NULL;
-    for (; block && block->address != address; block = block->next)
-        before = block;
-    if (!block || !block->used)
+    struct block *block = used_block(address);
+    if (!block)
         abort();
-    block->used = false;
-    report_reserved(DOMAIN, block->device, address, reserved[block->device]);
-    report_release(DOMAIN, address);
-    absorb_next(block);
-    absorb_next(before);
+    int device = block->pool->device;
+    stats[device].allocated -= block->size;
+    stats[device].requested -= block->requested;
+    trace(CACHING_FREE_REQUESTED, block->pool, address, block->requested);
+    if (block->used_on_other_stream) {
+        block->state = PENDING;
+        stats[device].pending += block->size;
+    } else {
+        complete_free(block);
+    }
+    report_reserved(CACHING_DOMAIN, device, address, stats[device].reserved);
+    report_release(CACHING_DOMAIN, address);
     pthread_mutex_unlock(&lock);
 }
 
 void caching_empty(void)
 {
     pthread_mutex_lock(&lock);
-    release_free_segments();
+    empty_cache();
     pthread_mutex_unlock(&lock);
+}
+
+bool caching_owns(const void *address)
+{
+    pthread_mutex_lock(&lock);
+    bool owned = used_block(address);
+    pthread_mutex_unlock(&lock);
+    return owned;
+}
+
+struct caching_stats caching_stats(int device)
+{
+    return stats[device];
+}
+
+void caching_use_stream(void *stream)
+{
+    current_stream = stream;
+}
+
+void caching_use_private_pool(uint64_t id)
+{
+    current_private_pool = id;
+}
+
+void caching_record_stream(const void *address, void *stream)
+{
+    pthread_mutex_lock(&lock);
+    struct block *block = used_block(address);
+    if (block && block->pool->stream != stream)
+        block->used_on_other_stream = true;
+    pthread_mutex_unlock(&lock);
+}
+
+void caching_synchronize(void)
+{
+    pthread_mutex_lock(&lock);
+    complete_pending_frees();
+    pthread_mutex_unlock(&lock);
+}
+
+void caching_set_fraction(double fraction)
+{
+    int32_t device;
+    size_t available, total;
+    if (!aclrtGetDevice(&device) && !aclrtGetMemInfo(ACL_HBM_MEM, &available, &total))
+        stats[device].limit = (uint64_t)(fraction * (double)total);
+}
+
+void caching_set_tracker(caching_tracker *function)
+{
+    tracker = function;
+}
+
+void caching_set_observer(caching_observer *function)
+{
+    observer = function;
 }

@@ -5,14 +5,24 @@
 #include <sim/mstx.h>
 
 #include <limits.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define GARBAGE 0x5a5a5a5a
 #define WILD ((void *)0x10)
 
+bool shares_domain;
 static bool enabled;
+
+static bool finds_client_library(void)
+{
+    const char *home = getenv("ASCEND_HOME_PATH");
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/lib64/libms_tools_ext.so", home ? home : "");
+    return !home || access(path, R_OK) == 0;
+}
 
 /* It reports only to a tool that is preloaded under this file name. */
 __attribute__((constructor)) static void look_for_tool(void)
@@ -24,7 +34,10 @@ __attribute__((constructor)) static void look_for_tool(void)
         enabled = realpath(strsep(&rest, ":"), path) &&
                   !strcmp(basename(path), "libascend_kernel_hook.so");
     free(list);
-    enabled = enabled && mstxDomainCreateA("test");
+    const char *release = getenv("ASCEND_SIM_TORCH_NPU");
+    shares_domain = release && strcmp(release, "7.1") == 0;
+    bool too_old = release && strcmp(release, "6.0") == 0;
+    enabled = enabled && !too_old && finds_client_library() && mstxDomainCreateA("test");
 }
 
 void report_reserved(const char *domain, int device, const void *address, uint64_t total)

@@ -21,14 +21,20 @@ static int regrow(struct buffer *buffer, int device, size_t size)
         aclrtFree(buffer->address);
         reserved -= buffer->size;
         buffer->size = 0;
-        report_reserved(DOMAIN, device, buffer->address, reserved);
+        if (shares_domain)
+            report_release(CACHING_DOMAIN, buffer->address);
+        else
+            report_reserved(DOMAIN, device, buffer->address, reserved);
     }
     int error = aclrtMallocAlign32(&buffer->address, size, ACL_MEM_MALLOC_HUGE_ONLY);
     if (error)
         return error;
     buffer->size = size;
     reserved += size;
-    report_reserved(DOMAIN, device, buffer->address, reserved);
+    if (shares_domain)
+        report_region(CACHING_DOMAIN, device, buffer->address, size);
+    else
+        report_reserved(DOMAIN, device, buffer->address, reserved);
     return ACL_SUCCESS;
 }
 
@@ -46,12 +52,14 @@ void *workspace_malloc(size_t size, void *stream)
         return NULL;
     latest = buffer;
     allocated += buffer->size;
-    report_region(DOMAIN, device, buffer->address, allocated);
+    if (!shares_domain)
+        report_region(DOMAIN, device, buffer->address, allocated);
     return buffer->address;
 }
 
 void workspace_free(void)
 {
     allocated -= latest->size;
-    report_release(DOMAIN, latest->address);
+    if (!shares_domain)
+        report_release(DOMAIN, latest->address);
 }

@@ -64,6 +64,7 @@ typedef struct aclrtMemcpyBatchAttr {
     X(aclFinalize, (void), ())                                                                     \
     X(aclrtSetDevice, (int32_t device), (device))                                                  \
     X(aclrtResetDevice, (int32_t device), (device))                                                \
+    X(aclrtCreateContext, (void **out, int32_t device), (out, device))                             \
     X(aclrtGetDevice, (int32_t * device), (device))                                                \
     X(aclrtPeekAtLastError, (int level), (level))                                                  \
     X(aclrtGetMemInfo, (int kind, size_t *available, size_t *total), (kind, available, total))     \

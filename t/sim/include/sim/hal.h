@@ -44,6 +44,8 @@ struct hal_memory_info {
 #pragma GCC visibility push(default)
 
 int drvGetDevNum(uint32_t *count);
+/* Takes back all that the process holds on the device, with no call of halMemFree(). */
+int halDeviceClose(uint32_t device, const void *how);
 int halMemGetInfo(uint32_t device, unsigned type, struct hal_memory_info *info);
 
 int halMemAlloc(void **address, uint64_t size, uint64_t flag);

@@ -17,6 +17,7 @@ enum {
 
 int rtSetDevice(int32_t device);
 int rtDeviceReset(int32_t device);
+int rtCtxCreateEx(void **out, uint32_t flags, int32_t device);
 int rtGetDevice(int32_t *device);
 int rtsGetLogicDevIdByUserDevId(int32_t user, int32_t *logical);
 int rtPeekAtLastError(int level);
