@@ -19,8 +19,9 @@ struct ms_settings {
     uint32_t events;
     uint32_t levels;
     uint32_t events_given;
-    uint32_t level_given;  /* `level` was written, not defaulted */
-    uint32_t stopped;      /* deferred, or after stop */
+    uint32_t level_given; /* `level` was written, not defaulted */
+    uint32_t stopped;     /* deferred, or after stop */
+    uint32_t full_command_line;
     uint32_t device_count; /* 0: all */
     uint32_t step_count;   /* 0: all */
     ms_device devices[MS_MAX_DEVICE_FILTERS];

@@ -175,7 +175,7 @@ struct ms_proc_stat {
 };
 
 bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat);
-/* The command line, with what look like secrets masked. The caller frees it. */
-char *ms_proc_command(pid_t pid);
+/* As ms_command_text(). */
+char *ms_proc_command(pid_t pid, bool masked);
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Turns records into events. */
 #include "capture/collector.h"
+#include "capture/command.h"
 
 #include <stdlib.h>
 
@@ -256,7 +257,11 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
 static ms_thread *name_thread(struct ms_peer *peer, const struct ms_bytes_record *record)
 {
     ms_instance *core = &peer->collector->host->core;
-    const ms_name *name = ms_intern(core, (const char *)record->bytes);
+    const char *text = (const char *)record->bytes;
+    bool masked =
+        record->key == peer->process->pid && !ms_process_settings(peer->process)->full_command_line;
+    const ms_name *name =
+        ms_intern_bytes(core, text, masked ? ms_title_length(text) : strlen(text));
     ms_thread *thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
     if (thread->name != name)
         ms_publish(core, &(ms_event){.kind = MS_THREAD_NAME,

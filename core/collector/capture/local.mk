@@ -3,6 +3,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/clock.h \
 	core/collector/capture/collector.c \
 	core/collector/capture/collector.h \
+	core/collector/capture/command.c \
+	core/collector/capture/command.h \
 	core/collector/capture/decode.c \
 	core/collector/capture/descriptors.c \
 	core/collector/capture/descriptors.h \

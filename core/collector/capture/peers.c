@@ -78,7 +78,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
 
     struct utsname machine;
     uname(&machine);
-    char *command = ms_proc_command(pid);
+    char *command = ms_proc_command(pid, !settings.full_command_line);
     ms_process facts = {.host = ms_intern(core, machine.nodename),
                         .command = ms_intern(core, command),
                         .pid = (uint32_t)pid,

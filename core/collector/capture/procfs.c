@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What /proc tells of a process. */
 #include "capture/collector.h"
+#include "capture/command.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MAX_COMMAND 1024
+#define MAX_COMMAND 4096
 
 /* Returns the length read, and ends the text with a NUL. */
 static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
@@ -47,48 +48,8 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
     return true;
 }
 
-static bool names_secret(const char *name, size_t length)
-{
-    static const char *const endings[] = {"token", "secret", "password", "passwd", "key"};
-    for (size_t at = 0; at < MS_COUNT(endings); at++) {
-        size_t ending = strlen(endings[at]);
-        if (length >= ending && strncasecmp(name + length - ending, endings[at], ending) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Reports get passed around, so `--api-key=VALUE` and `--token VALUE` lose their values. */
-static void print_masked(FILE *line, const char *word, bool *value_is_secret)
-{
-    size_t name = strcspn(word, "=");
-    if (*value_is_secret && word[0] != '-')
-        fputs("***", line);
-    else if (word[name] && names_secret(word, name))
-        fprintf(line, "%.*s=***", (int)name, word);
-    else
-        fputs(word, line);
-    *value_is_secret = word[0] == '-' && !word[name] && names_secret(word, name);
-}
-
-char *ms_proc_command(pid_t pid)
+char *ms_proc_command(pid_t pid, bool masked)
 {
     char words[MAX_COMMAND];
-    size_t length = read_entry(pid, "cmdline", words, sizeof words);
-    for (size_t at = 0; at < length; at++)
-        if (words[at] == ' ' || words[at] == '\n' || words[at] == '\t')
-            words[at] = '\0'; /* a shell's -c holds a whole command line */
-
-    char *command;
-    size_t size;
-    FILE *line = ms_checked(open_memstream(&command, &size));
-    bool value_is_secret = false;
-    for (const char *word = words; word < words + length; word += strlen(word) + 1) {
-        if (*word && word != words)
-            fputc(' ', line);
-        if (*word)
-            print_masked(line, word, &value_is_secret);
-    }
-    fclose(line);
-    return command;
+    return ms_command_text(pid, words, read_entry(pid, "cmdline", words, sizeof words), masked);
 }

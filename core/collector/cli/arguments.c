@@ -26,6 +26,7 @@ const char ms_usage[] =
     "  --device DEVICES        npu[:N], cuda[:N], cpu (all)\n"
     "  --steps STEPS           such as 2,5-8 (all)\n"
     "  --collect-mode MODE     immediate, or deferred until the program calls start\n"
+    "  --command-line FORM     masked, or full to store every argument (masked)\n"
     "  --analysis NAMES        leaks, decompose, inefficient, oom[:K], or none\n"
     "  --format NAMES          also write csv, db, or any other sink's file\n"
     "  --watch START,END       checksum tensors: [START[:OUTPUT]],END[,full-content]\n"
@@ -56,6 +57,7 @@ static const struct option long_options[] = {
     {"device", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 3)},
     {"steps", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 4)},
     {"collect-mode", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 5)},
+    {"command-line", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 6)},
     {"set", required_argument, NULL, FLAG(MS_FLAG_SET, 0)},
     {"fail-on", required_argument, NULL, FLAG(MS_FLAG_FAIL_ON, 0)},
     {"help", no_argument, NULL, 'h'},

@@ -118,19 +118,32 @@ static ms_refusal add_mode(struct ms_settings *settings, struct word word)
     return refusal;
 }
 
-enum key { CALL_STACK, EVENTS, LEVEL, DEVICE, STEPS, COLLECT_MODE };
+static ms_refusal add_command_line(struct ms_settings *settings, struct word word)
+{
+    static const char *const forms[] = {"masked", "full", NULL};
+    int form;
+    ms_refusal refusal = ms_choose(word.whole, "form of the command line", forms, &form);
+    settings->full_command_line = !refusal && form == 1;
+    return refusal;
+}
 
-const char *const ms_capture_keys[] = {"call_stack", "events",       "level", "device",
-                                       "steps",      "collect_mode", NULL};
+enum key { CALL_STACK, EVENTS, LEVEL, DEVICE, STEPS, COLLECT_MODE, COMMAND_LINE };
+
+const char *const ms_capture_keys[] = {"call_stack", "events",       "level",        "device",
+                                       "steps",      "collect_mode", "command_line", NULL};
 
 static const struct rule {
     ms_refusal (*add)(struct ms_settings *settings, struct word word);
     const char *empty; /* the word for an empty list, or NULL if that is refused */
     char separator;
 } rules[] = {
-    [CALL_STACK] = {add_stack, "none", ':'}, [EVENTS] = {add_event, "none", ':'},
-    [LEVEL] = {add_level, NULL, ':'},        [DEVICE] = {add_device, "all", ':'},
-    [STEPS] = {add_steps, "all", '-'},       [COLLECT_MODE] = {add_mode, NULL, ':'},
+    [CALL_STACK] = {add_stack, "none", ':'},
+    [EVENTS] = {add_event, "none", ':'},
+    [LEVEL] = {add_level, NULL, ':'},
+    [DEVICE] = {add_device, "all", ':'},
+    [STEPS] = {add_steps, "all", '-'},
+    [COLLECT_MODE] = {add_mode, NULL, ':'},
+    [COMMAND_LINE] = {add_command_line, NULL, ':'},
 };
 
 static void clear(struct ms_settings *settings, enum key key)
@@ -161,7 +174,7 @@ static ms_refusal set_words(struct ms_arena *arena, struct ms_settings *settings
                             const struct ms_node *words)
 {
     const struct rule *rule = &rules[key];
-    if ((!words->count && !rule->empty) || (key == COLLECT_MODE && words->count > 1))
+    if ((!words->count && !rule->empty) || (key >= COLLECT_MODE && words->count > 1))
         return ms_refuse(words, "%s needs %s value", ms_capture_keys[key],
                          words->count ? "one" : "a");
     clear(settings, key);

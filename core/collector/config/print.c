@@ -167,6 +167,8 @@ static void print_window(const struct ms_settings *settings, FILE *out)
             fprintf(out, range.last == UINT32_MAX ? "-" : "-%u", range.last);
     }
     fprintf(out, "\n  collect_mode: %s", settings->stopped ? "deferred" : "immediate");
+    if (settings->full_command_line)
+        fputs("\n  command_line: full", out);
 }
 
 static void print_capture(const struct ms_settings *settings, FILE *out)
