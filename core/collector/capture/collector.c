@@ -158,6 +158,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_charge *
     bool started = loop.news.type == MS_NEWS_STARTED;
     if (started) {
         collector->host->program_runs = true;
+        collector->program = loop.news.pid;
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
         ms_expect(collector, loop.news.pid, charge->program);

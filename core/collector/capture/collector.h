@@ -73,6 +73,7 @@ struct ms_collector {
     struct ms_host *host;
     struct ms_session *session;
     int session_fd;
+    pid_t program; /* the supervisor reaps this process, and reports its status */
     struct ms_clock clock;
     struct ms_symbols *symbols;
     struct ms_peer **peers;

@@ -134,8 +134,8 @@ void ms_peers_sample(struct ms_collector *collector)
         struct ms_proc_stat stat;
         if (peer->dead)
             continue;
-        if (!ms_proc_stat(pid, &stat))
-            peer->dead = kill(pid, 0) != 0; /* /proc may be hidden, or not mounted */
+        if (!ms_proc_stat(pid, &stat)) /* /proc may be hidden, or not mounted */
+            peer->dead = pid != collector->program && kill(pid, 0) != 0;
         else if (stat.start_ticks != peer->start_ticks)
             peer->dead = true;
         else if (stat.zombie)
