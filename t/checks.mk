@@ -2,6 +2,8 @@
 
 EXTRA_DIST += t/long
 
+include t/aarch64/local.mk
+
 # AddressSanitizer's runtime must be the first library in a process, so no probe can have it.
 COLLECTOR_PLUGINS = $(filter-out %-probe.so lib/memscope/lib%,$(plugin_PROGRAMS))
 COLLECTOR_SIDE = $(bin_PROGRAMS) $(COLLECTOR_PLUGINS) $(UNIT_TESTS) $(FUZZ_TARGETS) fuzz/tap
@@ -47,7 +49,7 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-fuzz check-soak check-packages check-fresh-root
+check-long: check-aarch64 check-fuzz check-soak check-packages check-fresh-root
 
 .PHONY: check-soak
 check-soak: programs

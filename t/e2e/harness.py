@@ -2,6 +2,7 @@
 
 import csv
 import json
+import mmap
 import os
 import subprocess
 from functools import cached_property
@@ -16,6 +17,10 @@ PLUGINS = BUILD / "lib/memscope"
 INCLUDE = SOURCE / "core/include"
 # Where .ci/run puts the large optional packages.
 OPTIONAL = Path(os.environ.get("MEMSCOPE_OPTIONAL", "/opt/memscope-ci"))
+# The page size that traced programs see.
+PAGE_SIZE = int(os.environ.get("QEMU_PAGESIZE", mmap.PAGESIZE))
+# Functions that are given memscope's arguments, and may skip the test.
+before_each_run = []
 
 
 def need(present, what):
@@ -64,6 +69,8 @@ def _matching(items, **fields):
 
 def run_memscope(folder, *args, status=0, env=None, timeout=120, **popen):
     """Runs memscope in `folder`, and checks its status unless that is None."""
+    for check in before_each_run:
+        check([str(arg) for arg in args])
     done = subprocess.run(
         [MEMSCOPE, *map(str, args)],
         cwd=folder,

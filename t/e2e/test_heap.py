@@ -1,14 +1,13 @@
 """The heap source, on programs that allocate in every way and at every time."""
 
 import ctypes.util
-import mmap
 import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from harness import MEMSCOPE, Run, compile_c, need
+from harness import MEMSCOPE, PAGE_SIZE, Run, compile_c, need
 from hosted import ALLOCATING, notices, tallied, tallies
 
 
@@ -36,12 +35,12 @@ def test_counts_are_exact(memscope, tmp_path, scenario, allocated, live):
 
 def test_mappings_are_split_moved_and_replaced(memscope, tmp_path):
     pool = memscope(*tallied(tmp_path), ALLOCATING, "mappings").pool("MMAP")
-    assert (pool["live_blocks"], pool["live_bytes"]) == (4, 29 * mmap.PAGESIZE)
+    assert (pool["live_blocks"], pool["live_bytes"]) == (4, 29 * PAGE_SIZE)
 
 
 def test_a_mapping_that_is_moved_onto_another_replaces_that_part(memscope, tmp_path):
     pool = memscope(*tallied(tmp_path), ALLOCATING, "moved_onto_another").pool("MMAP")
-    assert (pool["live_blocks"], pool["live_bytes"]) == (3, 16 * mmap.PAGESIZE)
+    assert (pool["live_blocks"], pool["live_bytes"]) == (3, 16 * PAGE_SIZE)
 
 
 @pytest.mark.parametrize("library", ["jemalloc", "tcmalloc_minimal"])

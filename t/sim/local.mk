@@ -138,20 +138,3 @@ check-device: all t/programs/acl_script
 		MEMSCOPE_REAL_CANN=1 MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
 		$(PYTEST) -q -rs -p no:cacheprovider -m '$(DEVICE_TESTS)' \
 		$(srcdir)/t/e2e/test_ascend_*.py $(TESTFLAGS)
-
-# Every probe, and what tests them, cross-compiled in aarch64/ for t/e2e/test_aarch64.py.
-PROBES = $(filter %-probe.so %_hook.so,$(plugin_PROGRAMS))
-
-.PHONY: aarch64 probes clean-aarch64
-
-probes: $(PROBES)
-
-aarch64:
-	test -f aarch64/Makefile || { $(MKDIR_P) aarch64 && cd aarch64 && $(abs_srcdir)/configure \
-		--quiet --host=aarch64-linux-gnu CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++; }
-	$(MAKE) -C aarch64 WARNINGS='$(WARNINGS)' probes t/programs/acl_script t/programs/atb_model \
-		t/sim/atb_abi0/libatb.so t/sim/atb_abi1/libatb.so
-
-clean-local: clean-aarch64
-clean-aarch64:
-	rm -rf aarch64

@@ -1,0 +1,106 @@
+"""A plugin for pytest that runs the end-to-end tests on the aarch64 build. See doc/checks.md."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+SYSROOT = Path(os.environ["MEMSCOPE_SYSROOT"])
+EM_AARCH64 = 183
+GCC = ["aarch64-linux-gnu-gcc", f"--sysroot={SYSROOT}"]
+GXX = ["aarch64-linux-gnu-g++", f"--sysroot={SYSROOT}"]
+TOOLS = {
+    "cc": GCC,
+    "gcc": GCC,
+    "c++": GXX,
+    "g++": GXX,
+    **{name: [f"aarch64-linux-gnu-{name}"] for name in ("objcopy", "strip")},
+    **{
+        name: [path, "--target=aarch64-linux-gnu"]
+        for name in ("clang", "clang++")
+        if (path := shutil.which(name))
+    },
+}
+
+# Files and tests that cannot pass under QEMU. Every other test runs, unless it traces a program
+# for which there is no aarch64 build, such as Python.
+LEFT_OUT = {
+    "QEMU runs vfork as fork, and ignores MADV_WIPEONFORK": [
+        "test_fork_vfork_spawn_exec_and_closed_descriptors",
+        "test_a_clone_that_runs_no_fork_handler",
+        "test_a_forked_worker_that_first_starts_a_program",
+        "test_nobody_waits_on_the_rings_of_a_process_that_has_ended",
+        "test_children_inherit_the_state_of_a_deferred_capture",
+        "test_a_plugin_that_crashes_while_the_program_waits_for_a_reply",
+    ],
+    "QEMU does not wait in recvmsg with no buffer": [
+        "test_a_child_short_of_descriptors_is_reported"
+    ],
+    "QEMU leaves SIGBUS unblocked": ["test_the_reader_blocks_signals_and_sleeps_when_polls_fail"],
+    "QEMU ignores MAP_POPULATE": ["test_growth_through_raw_system_calls_shows_in_the_resident_set"],
+    "the limit would apply to QEMU itself": [
+        "test_past_a_limit_it_refuses_in_little_time_and_memory",
+        "test_an_endless_file_is_refused",
+        "test_a_child_short_of_address_space_is_reported",
+    ],
+    "/proc shows QEMU's command line": [
+        "test_secrets_in_the_command_line_are_masked",
+        "test_the_title_skips_a_launcher_that_only_called_exec",
+    ],
+    "the user namespace has only one user": [
+        "test_a_setuid_program_is_reported",
+        "test_a_child_of_another_user_stays_out",
+    ],
+    "needs a program of this machine, such as Python": [
+        "test_the_stack_under_test_is_the_one_that_was_asked_for",
+        "test_seeds",
+        "test_uninstall_leaves_nothing",
+        "test_start_up_is_unchanged_and_the_package_imports",
+        "test_python_loaded_as_a_plugin",
+    ],
+    "AddressSanitizer does not start under QEMU with 64 KiB pages": (
+        ["test_a_program_built_with_address_sanitizer_runs"] if harness.PAGE_SIZE > 4096 else []
+    ),
+    "starts its own emulator": ["test_walker_on_aarch64"],
+}
+
+
+def is_foreign(argument):
+    """Whether the argument names a program of this machine, into which no probe would load."""
+    program = shutil.which(argument)
+    if not program:
+        return False
+    with open(program, "rb") as file:
+        header = file.read(20)
+    return header[:4] == b"\x7fELF" and int.from_bytes(header[18:], "little") != EM_AARCH64
+
+
+def skip_foreign_programs(arguments):
+    if "--" in arguments:
+        for program in filter(is_foreign, arguments[arguments.index("--") + 1 :]):
+            pytest.skip(f"no aarch64 build of {Path(program).name}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def aarch64_commands(tmp_path_factory):
+    """Tests get the cross compiler, and the shell and the small commands of the sysroot."""
+    folder = tmp_path_factory.mktemp("commands")
+    for name, command in TOOLS.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (folder / name).chmod(0o755)
+    (folder / "sh").symlink_to(SYSROOT / "bin/bash")  # dash needs a real vfork
+    os.environ["PATH"] = f"{folder}:{SYSROOT}/bin:{SYSROOT}/usr/bin:{os.environ['PATH']}"
+    harness.before_each_run.append(skip_foreign_programs)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for reason, names in LEFT_OUT.items():
+            if {item.path.name, item.originalname, item.name} & set(names):
+                item.add_marker(pytest.mark.skip(reason))
