@@ -78,9 +78,41 @@ static void three_gains_at_one_interval_leak(void)
 
 static void warm_up_counts_only_in_the_same_rhythm(void)
 {
-    ASSERT_RULE(gains("1....1....1..."), "fixed_interval");
+    ASSERT_RULE(gains("1....1....1..."), "epochs");
     ASSERT_RULE(gains("1......1..1..."), "few_gains");
     ASSERT_RULE(gains("2....1....1..."), "few_gains");
+}
+
+static void three_epochs_are_enough(void)
+{
+    const char *validations = "..........4.........4.........4";
+    ASSERT_RULE(judge(validations, (struct series){0}, steps(30)), "epochs");
+    ASSERT_RULE(judge(validations, (struct series){.lifetime = 1}, steps(30)), "few_gains");
+    ASSERT_RULE(gains("..........4.........4..........4.."), "epochs");
+    ASSERT_RULE(gains("..........4.........4............4"), "few_gains");
+}
+
+static void gains_that_may_be_slowing_are_no_sure_leak(void)
+{
+    ASSERT_RULE(gains("..1111.111.11.1.11..1.1..1..1."), "slowing");
+    ASSERT_RULE(gains("..1.11.1.11.11.1.111.1.11.11.1"), "repeated_gains");
+    struct window window = steps(30);
+    window.ran_out = true;
+    ASSERT_RULE(judge("..1111.111.11.1.11..1.1..1..1.", (struct series){0}, window),
+                "repeated_gains");
+}
+
+/* Each iteration keeps a block and makes 100 others, and takes ever longer. */
+static void a_loop_that_slows_down_still_leaks(void)
+{
+    struct gain list[60];
+    for (uint64_t i = 0; i < MS_COUNT(list); i++)
+        list[i] = (struct gain){20 + i + i * i / 50, i, 1, 1 << 20, .work = 100 * (i + 1)};
+    struct series series = {list, MS_COUNT(list)};
+    ASSERT_RULE(trend_of(&series, slices(149)), "repeated_gains");
+    for (size_t i = 0; i < MS_COUNT(list); i++)
+        list[i].work = i + 1;
+    ASSERT_RULE(trend_of(&series, slices(149)), "slowing");
 }
 
 static void odd_intervals_take_five_gains(void)
@@ -113,7 +145,7 @@ static void young_blocks_are_no_gains(void)
 static void growth_must_cover_part_of_a_run_without_steps(void)
 {
     ASSERT_RULE(sliced_gains("...................................11111"), "brief");
-    ASSERT_RULE(sliced_gains("..................................111111"), "fixed_interval");
+    ASSERT_RULE(sliced_gains("..................................111111"), "sporadic");
 }
 
 static void slowing_gains_level_off(void)
@@ -126,8 +158,8 @@ static void slowing_gains_level_off(void)
 
 static void uneven_growth_is_sporadic(void)
 {
-    CU_ASSERT(!sliced_gains("....1....1...1....1....1...1..").sporadic);
-    CU_ASSERT(sliced_gains("....111................11..111").sporadic);
+    ASSERT_RULE(sliced_gains("....1....1...1....1....1...1.."), "repeated_gains");
+    ASSERT_RULE(sliced_gains("....11................111..111"), "sporadic");
 }
 
 static void garbage_must_outlive_its_last_collection(void)
@@ -135,6 +167,7 @@ static void garbage_must_outlive_its_last_collection(void)
     struct history *history = history_of("12.123456789abcdefghijkl", false);
     struct series series = {.lifetime = 2, .history = history};
     ASSERT_RULE(judge("...111111111", series, steps(12)), "garbage");
+    ASSERT_RULE(judge("...111111111111111", series, steps(18)), "uncollected");
     ASSERT_RULE(judge("...111111111111111111111", series, steps(24)), "fixed_interval");
     free(history);
 }
@@ -179,7 +212,9 @@ static void a_long_history_keeps_its_rate(void)
 }
 
 UNIT_MAIN("trend", UNIT(three_gains_at_one_interval_leak),
-          UNIT(warm_up_counts_only_in_the_same_rhythm), UNIT(odd_intervals_take_five_gains),
+          UNIT(warm_up_counts_only_in_the_same_rhythm), UNIT(three_epochs_are_enough),
+          UNIT(gains_that_may_be_slowing_are_no_sure_leak),
+          UNIT(a_loop_that_slows_down_still_leaks), UNIT(odd_intervals_take_five_gains),
           UNIT(early_outliers_do_not_lower_the_rate), UNIT(a_pause_at_the_end_is_a_stop),
           UNIT(young_blocks_are_no_gains), UNIT(growth_must_cover_part_of_a_run_without_steps),
           UNIT(slowing_gains_level_off), UNIT(uneven_growth_is_sporadic),

@@ -22,13 +22,21 @@ enum threshold {
 
     /* What the later half gains, against the earlier half */
     LEVELLED_PERCENT      = 40,
-    STEADY_PERCENT        = 60,
     STEADY_TAIL_PERCENT   = 80,
+
+    /* Growth is steady if its rate surely falls by less than this, from start to end */
+    MAX_DECLINE_PERCENT   = 70,  /* of its mean; a cache that is 63% full has fallen by 100% */
+    TAIL_DECLINE_PERCENT  = 30,  /* in the later half alone */
+    MARGIN_PERCENT        = 175, /* of the estimate's standard error */
+    OTHER_WORK_FACTOR     = 4,   /* other blocks measure the work done if they are this many times more */
 
     /* One-off gains before a late start */
     MAX_OUTLIERS          = 2,
     OUTLIER_GAPS          = 4,   /* they lie this many of the longest later gaps before it */
-    MIN_EPOCH_STEPS       = 3,   /* a gain in warm-up counts if it keeps such an interval */
+
+    /* One gain in each epoch */
+    MIN_EPOCH_STEPS       = 3,
+    EPOCH_ERROR_PART      = 8,   /* by which their lengths and their gains may differ */
 
     /* Growth without steps is sporadic unless it is spread evenly */
     LONG_GAP_PART         = 4,   /* of the growth's duration, with many gains */
@@ -39,7 +47,9 @@ enum threshold {
     SMALL_ARRAY_BYTES     = 16384,
 
     /* Live bytes */
+    EMPTIED_PART          = 4,   /* of its blocks, or fewer, are left */
     GARBAGE_LIFETIMES     = 3,   /* how long a site that was emptied before must gain */
+    LEAK_LIFETIMES        = 5,   /* and how long for it to be a leak for sure */
     NOISE_DIP_PART        = 4,   /* of the rise */
     TOP_PART              = 16,  /* a level this close to the highest comes before the fall */
     DOUBLINGS             = 3,
@@ -49,6 +59,7 @@ enum threshold {
     OLD_BLOCKS_FACTOR     = 2,   /* times what the rate explains */
     YOUNG_BLOCKS_FACTOR   = 4,
     SPARE_BLOCKS          = 4,
+    SPARE_GAINS           = 2,
     LAST_BURST_PART       = 4,
     SIMILAR_SIZE_FACTOR   = 2,
 

@@ -12,9 +12,10 @@
 #define MAX_LEVELS 64
 
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",      "brief",       "released",       "noise",        "stopped",
-    "slowed",         "garbage",     "largest_so_far", "turnover",     "fixed_interval",
-    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes", "doubling",
+    "few_gains",   "brief",         "released",       "noise",    "stopped",
+    "slowed",      "garbage",       "largest_so_far", "turnover", "slowing",
+    "sporadic",    "uncollected",   "fixed_interval", "epochs",   "repeated_gains",
+    "steady_tail", "rising_blocks", "rising_bytes",   "doubling",
 };
 
 /* ---- Gains ---- */
@@ -71,22 +72,71 @@ static double later_percent(const struct gain *gains, size_t count, uint64_t hor
     return earlier > 0 ? 100 * later / earlier : 100;
 }
 
-/* A steady rise in the later half alone: a leak that shares its site with a cache. */
-static bool find_steady_tail(const struct gain *gains, size_t count, uint64_t horizon,
-                             struct trend *trend)
+static double place_of(const struct gain *gain, bool by_work)
 {
-    uint64_t middle = gains->period + (horizon - gains->period) / 2;
+    return (double)(by_work ? gain->work : gain->period);
+}
+
+/*
+ * Whether the rate surely falls by less than `percent`. Each gain is spread over the gap before it.
+ * A rate that changes by k of its mean moves their centre by k / 12, and the gains' scatter around
+ * the mean rate gives the error.
+ */
+static bool declines_less(const struct gain *gains, size_t count, uint64_t horizon, bool by_work,
+                          double percent)
+{
+    double start = place_of(gains, by_work);
+    double span = place_of(&gains[count - 1], by_work) - start;
+    double total = 0;
+    for (size_t i = 1; i < count; i++)
+        total += (double)gains[i].weight;
+    if (by_work && span < OTHER_WORK_FACTOR * total)
+        return false;
+    double centre = 0;
+    double scatter = 0;
+    for (size_t i = 1; i < count; i++) {
+        double from = (place_of(&gains[i - 1], by_work) - start) / span;
+        double to = (place_of(&gains[i], by_work) - start) / span;
+        double share = (double)gains[i].weight / total;
+        centre += share * (from + to) / 2;
+        scatter += (share - (to - from)) * (share - (to - from));
+    }
+    /* A pause at the end counts as far as it is longer than the mean gap. */
+    uint64_t periods = gains[count - 1].period - gains->period;
+    uint64_t pause = excess(horizon, gains[count - 1].period + periods / (count - 1));
+    centre *= (double)periods / (double)(periods + pause);
+    double room = 12 * (centre - 0.5) + percent / 100;
+    return room > 0 && room * room > 12 * scatter * MARGIN_PERCENT * MARGIN_PERCENT / 1e4;
+}
+
+static bool is_steady(const struct gain *gains, size_t count, const struct window *window,
+                      double percent)
+{
+    return declines_less(gains, count, window->horizon, false, percent) ||
+           (!window->stepped && declines_less(gains, count, window->horizon, true, percent));
+}
+
+/* Growth that has slowed may be a leak that shares its site with a cache. Its later half tells. */
+static struct trend judge_slower(const struct gain *gains, size_t count,
+                                 const struct window *window)
+{
+    struct trend whole = measure(gains, count);
+    whole.rule = window->ran_out ? whole.rule : RULE_SLOWING;
+    bool levelled = later_percent(gains, count, window->horizon) < LEVELLED_PERCENT;
+    uint64_t middle = gains->period + (window->horizon - gains->period) / 2;
     for (; count && gains->period <= middle; count--)
         gains++;
-    if (count < MIN_GAINS ||
-        later_percent(gains, count, gains[count - 1].period) < STEADY_TAIL_PERCENT)
-        return false;
-    struct trend tail = measure(gains, count);
-    if (tail.rule != RULE_FIXED_INTERVAL && count < MANY_GAINS)
-        return false;
-    tail.rule = RULE_STEADY_TAIL;
-    *trend = tail;
-    return true;
+    if (count >= MIN_GAINS &&
+        later_percent(gains, count, gains[count - 1].period) >= STEADY_TAIL_PERCENT) {
+        struct trend tail = measure(gains, count);
+        bool fixed = tail.rule == RULE_FIXED_INTERVAL;
+        tail.rule = RULE_STEADY_TAIL;
+        if ((count >= MANY_GAINS || (fixed && levelled)) &&
+            is_steady(gains, count, window, TAIL_DECLINE_PERCENT))
+            return tail;
+        levelled &= count < MANY_GAINS;
+    }
+    return levelled ? (struct trend){RULE_SLOWED} : whole;
 }
 
 /* One-off gains long before a late start would lower its rate. */
@@ -127,11 +177,32 @@ static struct trend judge_gains(const struct gain *gains, size_t count, const st
         return (struct trend){RULE_BRIEF};
     if (trend.rule != RULE_FIXED_INTERVAL && count < MIN_GAINS)
         return (struct trend){RULE_FEW_GAINS};
-    trend.sporadic = is_sporadic(gains, count, trend.span, window->horizon);
-    double later = later_percent(gains, count, window->horizon);
-    if (later >= STEADY_PERCENT || find_steady_tail(gains, count, window->horizon, &trend))
-        return trend;
-    return later >= LEVELLED_PERCENT ? trend : (struct trend){RULE_SLOWED};
+    bool sporadic = !window->stepped && !window->ran_out &&
+                    is_sporadic(gains, count, trend.span, window->horizon);
+    if (!is_steady(gains, count, window, MAX_DECLINE_PERCENT))
+        trend = judge_slower(gains, count, window);
+    if (sporadic && trend_shape(trend) == TREND_RISING && trend.rule != RULE_STEADY_TAIL)
+        trend.rule = RULE_SPORADIC;
+    return trend;
+}
+
+static bool are_close(uint64_t a, uint64_t b)
+{
+    return most(a, b) - least(a, b) <= least(a, b) / EPOCH_ERROR_PART;
+}
+
+/* A like gain in each epoch of the run. The first may fall in warm-up, and the last after the
+ * steps. */
+static bool gains_by_epoch(const struct gain *gains, size_t count, const struct window *window)
+{
+    uint64_t epoch = gains[1].period - gains->period;
+    for (size_t i = 1; i < count; i++)
+        if (!are_close(gains[i].period - gains[i - 1].period, epoch) ||
+            !are_close(gains[i].weight, gains->weight))
+            return false;
+    return epoch >= most(MIN_EPOCH_STEPS, window->min_span) &&
+           gains->period <= window->warmup + 2 * epoch &&
+           window->horizon < gains[count - 1].period + 2 * epoch;
 }
 
 /* Judges the gains that came after warm-up and have outlived every freed block. */
@@ -145,13 +216,26 @@ static struct trend judge_survivors(const struct series *series, struct window w
         count--;
     for (; count && gains->period <= window.warmup; count--)
         gains++;
-    /* With one gain in each of three epochs, the first may fall in warm-up. */
-    uint64_t interval = count == 2 && window.stepped ? gains[1].period - gains->period : 0;
-    for (const struct gain *gain = series->gains; interval >= MIN_EPOCH_STEPS && gain < gains;
-         gain++)
-        if (gain->period + interval == gains->period && gain->weight == gains->weight)
-            return judge_gains((struct gain[]){*gain, gains[0], gains[1]}, 3, &window);
-    return judge_gains(gains, count, &window);
+    struct trend trend = judge_gains(gains, count, &window);
+    if (trend.rule != RULE_FEW_GAINS || count < 2 || !window.stepped ||
+        window.min_gains > MIN_STEP_GAINS)
+        return trend;
+    count += !series->lifetime && gains + count < series->gains + series->count &&
+             gains[count].period == window.last + 1;
+    struct gain epochs[MIN_GAINS + 1];
+    memcpy(epochs + 1, gains, count * sizeof *gains);
+    const struct gain *first =
+        count >= MIN_STEP_GAINS && gains_by_epoch(gains, count, &window) ? gains : NULL;
+    for (const struct gain *early = series->gains; !first && early < gains; early++) {
+        epochs[0] = *early;
+        if (gains_by_epoch(epochs, count + 1, &window))
+            first = epochs;
+    }
+    if (first) {
+        trend = measure(first, count + (first == epochs));
+        trend.rule = RULE_EPOCHS;
+    }
+    return trend;
 }
 
 /* ---- Levels ---- */
@@ -293,41 +377,51 @@ static struct trend judge_history(const struct history *history, struct window w
         return (struct trend){RULE_NOISE};
     if (is_doubling(highs.gains, highs.count, history->peak_bytes, &window)) {
         struct trend trend = measure(highs.gains + highs.count - DOUBLINGS, DOUBLINGS);
-        trend.rule = RULE_DOUBLING;
-        trend.sporadic = history->peak_bytes < SMALL_ARRAY_BYTES;
+        bool sure = window.stepped || window.ran_out || history->peak_bytes >= SMALL_ARRAY_BYTES;
+        trend.rule = sure ? RULE_DOUBLING : RULE_SPORADIC;
         return trend;
     }
     window.min_gains = most(window.min_gains, MIN_GAINS);
     struct trend trend = judge_gains(highs.gains, highs.count, &window);
     if (trend_shape(trend) != TREND_RISING)
         return trend;
-    if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule == RULE_REPEATED_GAINS)
+    if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule != RULE_FIXED_INTERVAL)
         return (struct trend){RULE_LARGEST_SO_FAR};
-    trend.rule = in_bytes ? RULE_RISING_BYTES : RULE_RISING_BLOCKS;
+    if (trend_is_leak(trend))
+        trend.rule = in_bytes ? RULE_RISING_BYTES : RULE_RISING_BLOCKS;
     return trend;
 }
 
 /* Garbage is collected at odd intervals, so one that is longer than any before proves little. */
-static bool may_be_garbage(const struct series *series, const struct trend *trend, unsigned shift)
+static struct trend allow_for_garbage(const struct series *series, struct trend trend,
+                                      const struct window *window)
 {
     const struct history *history = series->history;
-    if (!history || !series->lifetime || trend->span >= GARBAGE_LIFETIMES * (series->lifetime + 1))
-        return false;
-    for (size_t i = 0; i < history->count; i++)
-        if (!history->levels[i].bytes && history->levels[i].period >> shift < trend->first)
-            return true;
-    return false;
+    bool was_emptied = history && !history->levels->blocks;
+    for (size_t i = 1; history && i < history->count; i++)
+        was_emptied |= history->levels[i].blocks <= history->levels[i - 1].blocks / EMPTIED_PART &&
+                       history->levels[i].period >> window->shift <= trend.first;
+    if (!was_emptied || !series->lifetime)
+        return trend;
+    uint64_t lifetimes = trend.span / (series->lifetime + 1);
+    if (lifetimes < GARBAGE_LIFETIMES)
+        return (struct trend){RULE_GARBAGE};
+    trend.rule = lifetimes < LEAK_LIFETIMES && !window->ran_out ? RULE_UNCOLLECTED : trend.rule;
+    return trend;
 }
 
 struct trend trend_of(const struct series *series, struct window window)
 {
     struct trend by_gains = judge_survivors(series, window);
     if (trend_shape(by_gains) == TREND_RISING)
-        return may_be_garbage(series, &by_gains, window.shift) ? (struct trend){RULE_GARBAGE}
-                                                               : by_gains;
-    if (!series->history || series->gains_only)
+        return allow_for_garbage(series, by_gains, &window);
+    const struct history *history = series->history;
+    if (!history || series->gains_only)
         return by_gains;
-    struct trend by_history = judge_history(series->history, window);
-    return trend_shape(by_history) == TREND_RISING || by_gains.rule == RULE_FEW_GAINS ? by_history
-                                                                                      : by_gains;
+    struct trend trend = judge_history(history, window);
+    if (trend_shape(trend) != TREND_RISING)
+        return by_gains.rule == RULE_FEW_GAINS ? trend : by_gains;
+    trend.by_history = true;
+    return history->latest < history->peak_bytes / 2 ? trend
+                                                     : allow_for_garbage(series, trend, &window);
 }

@@ -12,6 +12,7 @@ struct gain {
     uint64_t at;     /* the step, or the time: what a rate is measured against */
     uint64_t weight; /* shows whether gains are slowing: blocks where known, else bytes */
     uint64_t bytes;
+    uint64_t work; /* the id of its newest block, or 0: a clock that a slow machine does not bend */
 };
 
 struct level {
@@ -53,6 +54,7 @@ struct window {
     uint64_t min_span; /* from the first gain to the last */
     unsigned shift;    /* a period is 1 << shift of the history's periods */
     bool stepped;
+    bool ran_out; /* a request has failed, so growth needs no further proof */
 };
 
 enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
@@ -69,11 +71,15 @@ enum trend_rule {
     RULE_GARBAGE,
     RULE_LARGEST_SO_FAR,
     RULE_TURNOVER,
-    /* TREND_RISING, by its gains */
+    /* TREND_RISING, but perhaps not for ever */
+    RULE_SLOWING,
+    RULE_SPORADIC,
+    RULE_UNCOLLECTED,
+    /* TREND_RISING: a leak */
     RULE_FIXED_INTERVAL,
+    RULE_EPOCHS,
     RULE_REPEATED_GAINS,
     RULE_STEADY_TAIL,
-    /* TREND_RISING, by its history */
     RULE_RISING_BLOCKS,
     RULE_RISING_BYTES,
     RULE_DOUBLING,
@@ -84,9 +90,9 @@ extern const char *const trend_rule_names[RULE_COUNT];
 
 struct trend {
     enum trend_rule rule;
-    bool sporadic;  /* few gains at odd times, which may be phases of the program */
-    uint64_t first; /* the period of the first gain */
-    uint64_t since; /* and its `at` */
+    bool by_history; /* and not by the gains */
+    uint64_t first;  /* the period of the first gain */
+    uint64_t since;  /* and its `at` */
     uint64_t span;
     double rate; /* bytes for each unit of `at` */
 };
@@ -96,9 +102,14 @@ struct trend trend_of(const struct series *series, struct window window);
 
 static inline enum trend_shape trend_shape(struct trend trend)
 {
-    return trend.rule >= RULE_FIXED_INTERVAL ? TREND_RISING
-           : trend.rule >= RULE_STOPPED      ? TREND_LEVELLED
-                                             : TREND_NONE;
+    return trend.rule >= RULE_SLOWING   ? TREND_RISING
+           : trend.rule >= RULE_STOPPED ? TREND_LEVELLED
+                                        : TREND_NONE;
+}
+
+static inline bool trend_is_leak(struct trend trend)
+{
+    return trend.rule >= RULE_FIXED_INTERVAL;
 }
 
 /* The last period whose blocks can have outlived `lifetime`. */

@@ -156,7 +156,7 @@ static struct amount unrelated_of_same_size(const struct evidence *e, uint64_t f
 static void add_to_verdict(struct judge *judge, const struct evidence *e, size_t index)
 {
     bool stepped = judge->window.stepped;
-    bool by_history = e->trend.rule >= RULE_RISING_BLOCKS;
+    bool by_history = e->trend.by_history;
     /* Without a stack, what was there before the first step is likely to be something else. */
     uint64_t first = e->site && !e->site->stack;
     uint64_t end = UINT64_MAX;
@@ -177,8 +177,8 @@ static void add_to_verdict(struct judge *judge, const struct evidence *e, size_t
     verdict->freed = freed && (verdict->freed || !verdict->blocks);
     verdict->blocks += (freed ? held.blocks : live.blocks) - unrelated.blocks;
     verdict->bytes += (freed ? held.bytes : live.bytes) - unrelated.bytes;
-    bool doubtful = verdict->freed || (verdict->trend.sporadic && !judge->timeline->ran_out);
-    verdict->kind = !e->site || (!stepped && doubtful) ? VERDICT_GROWTH : VERDICT_LEAK;
+    bool is_leak = e->site && trend_is_leak(verdict->trend) && (stepped || !verdict->freed);
+    verdict->kind = is_leak ? VERDICT_LEAK : VERDICT_GROWTH;
     struct amount older = amount_of(e, 0, first, false);
     add_holding(judge, e, RULE_FEW_GAINS,
                 (struct amount){older.blocks + unrelated.blocks, older.bytes + unrelated.bytes});
@@ -225,7 +225,7 @@ static void judge_emptied_sites(struct judge *judge)
 static uint64_t group_of(const struct judge *judge, const struct evidence *e)
 {
     const struct window *window = &judge->window;
-    if (!e->site || e->site->hidden || e->site->context || e->trend.rule >= RULE_RISING_BLOCKS ||
+    if (!e->site || e->site->hidden || e->site->context || e->trend.by_history ||
         !amount_of(e, window->warmup + 1, window_horizon(window, e->lifetime) + 1, true).blocks)
         return 0;
     if (e->site->stack)
@@ -356,6 +356,7 @@ struct verdicts retention_judge(struct retention *retention, const ms_pool *pool
     judge.verdicts.stepped = judge.timeline->stepped;
     judge.verdicts.too_short =
         (judge.timeline->stepped ? set_step_window : set_slice_window)(&judge);
+    judge.window.ran_out = judge.timeline->ran_out;
     cohort_list cohorts = cohorts_of(retention, pool);
     judge_sites(&judge, &cohorts);
     judge_emptied_sites(&judge);
