@@ -1,6 +1,7 @@
 pkginclude_HEADERS = \
 	core/include/memscope/align.h \
 	core/include/memscope/annotate.h \
+	core/include/memscope/caller.h \
 	core/include/memscope/csv.h \
 	core/include/memscope/event.h \
 	core/include/memscope/plugin.h \

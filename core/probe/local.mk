@@ -2,6 +2,7 @@ plugin_PROGRAMS += lib/memscope/libmemscope-probe.so
 lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/annotate.c \
 	core/probe/annotate.h \
+	core/probe/caller.c \
 	core/probe/children.c \
 	core/probe/deepbind.c \
 	core/probe/emit.c \

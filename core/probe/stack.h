@@ -3,13 +3,17 @@
 #ifndef MS_PROBE_STACK_H
 #define MS_PROBE_STACK_H
 
-#include <memscope/probe.h>
+#include <memscope/caller.h>
 
 /* One thread's ring. A signal handler that interrupts its use gets another. */
 struct ms_writer;
 
 #define MS_MAX_DEFINITION 32768
 #define MS_STACK_SCRATCH (256 * 1024)
+
+/* What ms_probe_set_caller() puts under the thread's stacks. */
+extern __thread ms_probe_caller ms_stack_caller
+    __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 /* Publishes bytes that reach ms_symbols_define(), before any later record of any thread. */
 void ms_writer_define(struct ms_writer *writer, const void *data, size_t size);

@@ -64,6 +64,8 @@ struct ms_stack_definition {
     uint64_t key;
     uint32_t kept;
     uint32_t added;
+    uint64_t caller; /* the key of another thread's stack, which lies under this one, or 0 */
+    uint64_t task;   /* with a caller: the key of a name for a frame between the two, or 0 */
     uint64_t words[];
 };
 

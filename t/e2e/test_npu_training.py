@@ -1,16 +1,74 @@
 """Real PyTorch on the simulated NPU, where backward runs on a worker thread."""
 
+import collections
+import functools
 import json
+import re
 
+import pytest
+from harness import run_memscope
 from npu import run_on_npu
-from pythons import SCRIPTS
+from pythons import SCRIPTS, line_of, write_script
 
 TRAIN = SCRIPTS / "npu_train.py"
 
 
-def test_a_training_loop_has_the_figures_of_its_allocator(memscope):
-    run = run_on_npu(memscope, TRAIN, "npu")
-    figures, pool = json.loads(run.stdout), run.pool("PTA", device="npu:0")
+@pytest.fixture(scope="module")
+def training(tmp_path_factory):
+    memscope = functools.partial(run_memscope, tmp_path_factory.mktemp("training"))
+    return run_on_npu(memscope, TRAIN, "npu")
+
+
+def test_a_training_loop_has_the_figures_of_its_allocator(training):
+    figures, pool = json.loads(training.stdout), training.pool("PTA", device="npu:0")
     assert pool["peak_bytes"] == figures["peak"]
     assert pool["peak_reserved_bytes"] == figures["reserved"]
     assert pool["unmatched_frees"] == 0
+
+
+def test_backward_belongs_to_the_line_that_called_it_with_its_node(training):
+    line = line_of(TRAIN, "# makes the gradients")
+    (leak,) = training.findings("leak", pool="PTA")
+    assert line in leak["message"]
+    assert "AddmmBackward0" in leak["stack"]
+    assert "report_region" not in training.stderr
+
+
+def test_two_threads_and_a_nested_backward_each_keep_their_own_line(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import threading, torch, torch_npu
+        from torch.utils.checkpoint import checkpoint
+        kept = []
+        def weight(mib):
+            return torch.ones((mib << 18) - 8, device="npu", requires_grad=True)
+        def first():
+            for w in [weight(3)] * 20:
+                kept.append(torch.autograd.grad(w.sigmoid().sum(), w))  # first
+        def second():
+            for w in [weight(5)] * 20:
+                checkpoint(torch.tanh, w, use_reentrant=True).sum().backward()  # second
+                kept.append(w.grad)
+                w.grad = None
+        def hook(gradient):
+            kept.append(gradient.repeat(7 << 18))  # hook
+        loss = weight(1).sum()
+        loss.register_hook(hook)
+        loss.backward()  # third
+        threads = [threading.Thread(target=run) for run in (first, second)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        """,
+    )
+    run = run_on_npu(memscope, script, options=("--format", "csv"))
+    assert "Traceback" not in run.stderr
+    stacks = collections.defaultdict(list)
+    for row in run.rows:
+        if (row["Event"], row["Event Type"]) == ("MALLOC", "PTA"):
+            mib = int(re.search(r"\bsize:(\d+)", row["Attr"])[1]) >> 20
+            own = re.findall(r"job\.py\((\d+)\)", row["Call Stack(Python)"])
+            stacks[mib].append(tuple(f"job.py:{number})" for number in own))
+    assert stacks[3].count((line_of(script, "# first"),)) == 40  # forward and backward
+    assert set(stacks[5][1:]) == {(line_of(script, "# second"),)}
+    assert stacks[7] == [(line_of(script, "# hook"), line_of(script, "# third"))]

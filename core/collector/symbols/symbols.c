@@ -22,13 +22,15 @@ struct mapping {
 struct step {
     uint64_t word;
     const ms_stack *stack;
-    bool in_python; /* that stack holds a Python frame */
+    bool in_python;  /* the thread's own part of that stack holds a Python frame */
+    bool has_frames; /* that part is not empty */
 };
 
 struct previous_stack {
     struct step *steps;
     size_t length, capacity;
-    uint64_t revision; /* of the mappings by which it was resolved */
+    uint64_t revision;      /* of the mappings by which it was resolved */
+    const ms_stack *caller; /* on which it was built */
 };
 
 struct ms_symbols_view {
@@ -136,8 +138,8 @@ static const ms_stack *push_native(struct ms_symbols_view *view, const struct st
         ms_frame generated = {ms_intern(core, "[generated code]"), .flags = MS_FRAME_LIBRARY};
         return ms_stack_push(core, stack, ms_frame_intern(core, &generated));
     }
-    if (place->startup && !stack)
-        return NULL;
+    if (place->startup && !step->has_frames)
+        return stack;
     for (uint32_t i = 0; i < place->count; i++)
         if (!place->calls[i].glue || !step->in_python)
             stack = ms_stack_push(core, stack, place->calls[i].frame);
@@ -146,17 +148,18 @@ static const ms_stack *push_native(struct ms_symbols_view *view, const struct st
 
 static struct step take_step(struct ms_symbols_view *view, struct step before, uint64_t word)
 {
-    struct step step = {word, before.stack, before.in_python};
+    struct step step = {word, before.stack, before.in_python, before.has_frames};
     if (word & MS_WORD_CODE)
         return step;
     if (!(word & MS_WORD_OFFSET)) {
         step.stack = push_native(view, &step);
+        step.has_frames |= step.stack != before.stack;
         return step;
     }
     const ms_frame *frame = ms_codes_frame(&view->symbols->codes, before.word, (uint32_t)word);
     if (frame)
         step.stack = ms_stack_push(view->symbols->core, step.stack, frame);
-    step.in_python = true;
+    step.in_python = step.has_frames = true;
     return step;
 }
 
@@ -168,6 +171,26 @@ static struct previous_stack *previous_stack_of(struct ms_symbols_view *view, ui
         ms_map_put(&view->previous_stacks, number, previous);
     }
     return previous;
+}
+
+static bool has_python_frame(const ms_stack *stack)
+{
+    while (stack && !(stack->frame->flags & MS_FRAME_PYTHON))
+        stack = stack->caller;
+    return stack;
+}
+
+/* A site is made of the Python frames if there are any, so the task's frame must then be one. */
+static const ms_stack *caller_of(struct ms_symbols_view *view,
+                                 const struct ms_stack_definition *stack)
+{
+    ms_instance *core = view->symbols->core;
+    const ms_stack *caller = stack->caller ? ms_symbols_stack(view, stack->caller) : NULL;
+    ms_frame task = {caller ? ms_name_of_key(core, stack->task) : NULL, .flags = MS_FRAME_LIBRARY};
+    if (!task.function)
+        return caller;
+    task.flags |= has_python_frame(caller) ? MS_FRAME_PYTHON : 0;
+    return ms_stack_push(core, caller, ms_frame_intern(core, &task));
 }
 
 static bool define_stack(struct ms_symbols_view *view, const struct ms_stack_definition *stack,
@@ -182,14 +205,17 @@ static bool define_stack(struct ms_symbols_view *view, const struct ms_stack_def
         return false;
     previous->steps =
         ms_grow(previous->steps, &previous->capacity, length, sizeof *previous->steps);
-    size_t at = previous->revision == view->revision ? stack->kept : 0;
-    struct step step = at ? previous->steps[at - 1] : (struct step){0};
+    const ms_stack *caller = caller_of(view, stack);
+    bool still_valid = previous->revision == view->revision && previous->caller == caller;
+    size_t at = still_valid ? stack->kept : 0;
+    struct step step = at ? previous->steps[at - 1] : (struct step){.stack = caller};
     for (; at < length; at++) {
         uint64_t word =
             at < stack->kept ? previous->steps[at].word : stack->words[at - stack->kept];
         previous->steps[at] = step = take_step(view, step, word);
     }
     previous->length = length;
+    previous->caller = caller;
     previous->revision = view->revision;
     if (step.stack)
         ms_map_put(&view->stacks, stack->key, step.stack);

@@ -36,6 +36,8 @@ _Static_assert(sizeof(struct ms_stack_definition) + MS_MAX_WORDS * sizeof(uint64
                    MS_MAX_DEFINITION,
                "the deepest stack must fit one definition");
 
+__thread ms_probe_caller ms_stack_caller;
+
 static uint64_t session = 1; /* counts the times that the process has joined */
 static uint32_t writer_count;
 
@@ -156,8 +158,13 @@ define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, 
            scratch->previous[kept] == scratch->words[length - 1 - kept])
         kept++;
     struct ms_stack_definition *definition = scratch->out.buffer;
-    *definition =
-        (struct ms_stack_definition){MS_DEFINE_STACK, scratch->writer_id, key, kept, length - kept};
+    *definition = (struct ms_stack_definition){.type = MS_DEFINE_STACK,
+                                               .writer_id = scratch->writer_id,
+                                               .key = key,
+                                               .kept = kept,
+                                               .added = length - kept,
+                                               .caller = ms_stack_caller.stack,
+                                               .task = ms_stack_caller.task};
     for (uint32_t i = kept; i < length; i++)
         definition->words[i - kept] = scratch->previous[i] = scratch->words[length - 1 - i];
     scratch->previous_length = length;
@@ -214,7 +221,9 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
                               hash);
     else if (python_depth && !interpreter)
         report_warning();
-    if (!native->count && !scratch->python.count)
+    if (ms_stack_caller.stack)
+        hash = ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task);
+    else if (!native->count && !scratch->python.count)
         return 0;
 
     ms_key key = (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;

@@ -60,6 +60,16 @@ def set_device(device: int) -> None:
     _C._npu_setDevice(device)
 
 
+@contextlib.contextmanager
+def device(chosen: int) -> Iterator[None]:
+    before = native.backend_device()
+    native.backend_set_device(chosen)
+    try:
+        yield
+    finally:
+        native.backend_set_device(before)
+
+
 def manual_seed_all(seed: int) -> None:
     """Random numbers come from the CPU's generator."""
 
