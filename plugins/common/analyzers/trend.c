@@ -398,9 +398,12 @@ static struct trend allow_for_garbage(const struct series *series, struct trend 
 {
     const struct history *history = series->history;
     bool was_emptied = history && !history->levels->blocks;
-    for (size_t i = 1; history && i < history->count; i++)
-        was_emptied |= history->levels[i].blocks <= history->levels[i - 1].blocks / EMPTIED_PART &&
-                       history->levels[i].period >> window->shift <= trend.first;
+    for (size_t i = 1; history && i < history->count; i++) {
+        const struct level *level = &history->levels[i];
+        was_emptied |= level->period >> window->shift <= trend.first &&
+                       level->blocks < level[-1].blocks &&
+                       level->blocks <= most(level[-1].blocks / EMPTIED_PART, 1);
+    }
     if (!was_emptied || !series->lifetime)
         return trend;
     uint64_t lifetimes = trend.span / (series->lifetime + 1);
