@@ -37,7 +37,7 @@ core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSS
 CORE_LINK_FLAGS = -rdynamic -Wl,--whole-archive,core/libcore.a,--no-whole-archive
 CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) -ldl -lm
 
-include core/collector/blocks/local.mk
+include core/collector/ledger/local.mk
 include core/collector/bus/local.mk
 include core/collector/capture/local.mk
 include core/collector/cli/local.mk

@@ -6,6 +6,7 @@ EXTRA_DIST += $(MANUAL_PAGES) CHANGELOG.md doc/options.py
 exampledir = $(docdir)/examples
 dist_example_DATA = \
 	doc/examples/analyzer.c \
+	doc/examples/question.c \
 	doc/examples/reader.c \
 	doc/examples/sink.c \
 	doc/examples/source.c \

@@ -178,7 +178,7 @@ def test_the_executable_exports_the_public_calls_and_no_others():
         pytest.skip("a sanitizer exports its own")
     # The C runtime's are reserved names, or copies of libc's variables with a version.
     own = {name for name in exported(MEMSCOPE) if not re.search("^_|@|^data_start$", name)}
-    assert own == functions(code_of(INCLUDE, "plugin.h", "util.h")).keys()
+    assert own == functions(code_of(INCLUDE, "plugin.h", "util.h", "align.h", "csv.h")).keys()
 
 
 def layout_facts(code):
@@ -197,7 +197,16 @@ def layout_facts(code):
 
 
 # Only the host makes these, or it is told their size, so they may gain fields at the end.
-GROWING = {"ms_plugin", "ms_message", "ms_name", "ms_label", "ms_stack", "ms_allocator"}
+GROWING = {
+    "ms_process",
+    "ms_finding",
+    "ms_plugin",
+    "ms_message",
+    "ms_name",
+    "ms_label",
+    "ms_stack",
+    "ms_allocator",
+}
 GROWING |= {"ms_thread", "ms_pool", "ms_site", "ms_block", "memscope_annotations"}
 
 

@@ -133,7 +133,7 @@ def test_the_manuals_reader_needs_only_stock_protobuf(memscope, tmp_path, schema
 
 
 def test_the_schema_names_every_kind_and_flag_that_is_recorded(pb):
-    hosts_own = {"finding", "flush", "relabeled", "derived", "awaited"}
+    hosts_own = {"finding", "flush", "relabeled", "segment", "derived", "awaited"}
     recorded = {name.upper(): number for name, number in KINDS.items() if name not in hosts_own}
     assert dict(pb.Kind.items()) == recorded
     flags = {name.upper(): bit for name, bit in FLAGS.items() if name not in hosts_own}

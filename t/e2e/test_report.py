@@ -188,7 +188,7 @@ def test_silence_is_no_verdict_without_the_analyzer_or_after_a_loss(memscope, tm
     script = Script()
     script.alloc(4096, 64)
     run = script.run(memscope, tmp_path)
-    assert texts(run, "growth") == ["Not checked: the leak analyzer did not run."]
+    assert texts(run, "growth") == ["Not checked: no analyzer for this ran."]
     assert "No call stacks were captured" in run.stderr
     script.loss(size=1234, text="a ring overflowed")
     run = script.run(memscope, tmp_path, ["oom"], status=125)

@@ -3,7 +3,7 @@
 #ifndef MS_T_FUZZ_H
 #define MS_T_FUZZ_H
 
-#include "host/host.h"
+#include "report/report.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -112,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct ms_host *host = ms_host_open(fuzz_pipeline(size), (ms_list){0}, true, NULL);
     INSIST(host);
-    scale = (struct ms_scale){.time = host->now, .ns_per_tick = 1};
+    scale = (struct ms_scale){.time = ms_host_core(host)->ledger->now, .ns_per_tick = 1};
     collector = ms_collector_new(host, (ms_list){0});
     /* The input alone moves time on. */
     collector->clock = (struct ms_clock){0};
@@ -126,6 +126,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ms_peers_settle(collector, true);
     ms_expect_no_more(collector);
     ms_collector_free(collector);
-    ms_host_finish(host);
+    ms_run_finish(host);
     return 0;
 }

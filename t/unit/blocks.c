@@ -75,7 +75,7 @@ static void random_traffic_agrees_with_a_model(void)
         CU_ASSERT_EQUAL(site->live_bytes, model.by_site[site->stack->frame->line]);
         CU_ASSERT_EQUAL(ms_site_peak_bytes(site), model.at_peak[site->stack->frame->line]);
     }
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 static void an_address_finds_its_innermost_block(void)
@@ -89,7 +89,7 @@ static void an_address_finds_its_innermost_block(void)
     CU_ASSERT_EQUAL(find(1100)->size, 1000);
     CU_ASSERT_PTR_NULL(find(2000));
     CU_ASSERT_EQUAL(ms_block_find(bench.core, bench.process, 1000, MS_LEVEL_POOL)->size, 1000);
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 static void spans_moves_reuse_and_strays_keep_the_totals(void)
@@ -107,7 +107,7 @@ static void spans_moves_reuse_and_strays_keep_the_totals(void)
     EMIT(&bench, .kind = MS_ALLOC, .allocator = pages, .address = 900, .size = 1);
     EMIT(&bench, .kind = MS_FREE, .allocator = pages, .address = 5);
     CU_ASSERT(pool->live_bytes == 91 && pool->unmatched_frees == 1 && pool->peak_bytes == 200);
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 static void a_site_is_the_python_frames_where_there_are_any(void)
@@ -119,7 +119,7 @@ static void a_site_is_the_python_frames_where_there_are_any(void)
              .stack = call(call(call(NULL, native, 0), 9, MS_FRAME_PYTHON), native, 0));
     CU_ASSERT(find(1)->site == find(2)->site && find(1)->stack != find(2)->stack);
     CU_ASSERT_PTR_EQUAL(find(1)->site->stack, call(NULL, 9, MS_FRAME_PYTHON));
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 static void a_label_replaces_its_key(void)
@@ -133,7 +133,7 @@ static void a_label_replaces_its_key(void)
     const ms_label *labels = find(8)->labels;
     CU_ASSERT(ms_label_find(labels, a) == b && ms_label_find(labels, b) == a &&
               !labels->next->next);
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 UNIT_MAIN("blocks", UNIT(random_traffic_agrees_with_a_model),

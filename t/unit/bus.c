@@ -22,7 +22,7 @@ static void start(void)
 static void expect(const char *text)
 {
     CU_ASSERT_STRING_EQUAL(heard, text);
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
 }
 
 /* The state is the subscriber's name. */
@@ -123,7 +123,7 @@ static void mends_the_nesting_of_operators(void)
     EMIT(&bench, .kind = MS_KERNEL_BEGIN, .name = ms_intern(bench.core, "k"));
     CU_ASSERT_STRING_EQUAL(bench.thread->operation->text, "inner");
     EMIT(&bench, .kind = MS_OP_END, .name = ms_intern(bench.core, "inner"));
-    ms_host_finish(bench.host);
+    ms_run_finish(bench.host);
     CU_ASSERT_STRING_EQUAL(heard, "+outer +inner +k -k -inner -outer ");
 }
 
@@ -158,8 +158,10 @@ static void a_detail_that_is_not_json_becomes_text(void)
                                  {"bad", MS_DETAIL_JSON, .text = "[1"}};
     start();
     ms_report(bench.core, &(ms_finding){.details = details, .detail_count = 2});
-    CU_ASSERT_EQUAL(bench.host->findings[0]->details[0].type, MS_DETAIL_JSON);
-    CU_ASSERT_EQUAL(bench.host->findings[0]->details[1].type, MS_DETAIL_TEXT);
+    CU_ASSERT_EQUAL(ms_host_final_results(bench.host)->findings.items[0]->finding.details[0].type,
+                    MS_DETAIL_JSON);
+    CU_ASSERT_EQUAL(ms_host_final_results(bench.host)->findings.items[0]->finding.details[1].type,
+                    MS_DETAIL_TEXT);
     expect("");
 }
 

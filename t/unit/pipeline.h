@@ -3,11 +3,12 @@
 #ifndef MS_T_PIPELINE_H
 #define MS_T_PIPELINE_H
 
-#include "host/host.h"
+#include "report/report.h"
 
 struct bench {
     struct ms_pipeline pipeline;
     struct ms_stage stages[8];
+    size_t stage_count;
     struct ms_host *host;
     ms_instance *core;
     ms_process *process;
@@ -18,7 +19,7 @@ static inline void bench_open(struct bench *bench)
 {
     *bench = (struct bench){0};
     bench->host = ms_host_open(&bench->pipeline, (ms_list){0}, false, NULL);
-    bench->core = &bench->host->core;
+    bench->core = ms_host_core(bench->host);
     bench->process = ms_process_begin(bench->core, &(ms_process){.pid = 1});
     bench->thread = ms_thread_get(bench->core, bench->process, 1);
 }
@@ -26,11 +27,10 @@ static inline void bench_open(struct bench *bench)
 static inline ms_instance *bench_add(struct bench *bench, const ms_plugin *plugin, int priority,
                                      void *state)
 {
-    struct ms_stage *stage = &bench->stages[bench->host->instance_count];
+    struct ms_stage *stage = &bench->stages[bench->stage_count++];
     *stage =
         (struct ms_stage){.plugin = plugin, .name = "test", .state = state, .priority = priority};
-    ms_host_add_stage(bench->host, stage);
-    return bench->host->instances[bench->host->instance_count - 1];
+    return ms_host_add_stage(bench->host, stage);
 }
 
 #define EMIT(bench, ...)                                                                           \

@@ -63,9 +63,9 @@ void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key)
     (void)view, (void)key;
 }
 
-void ms_backlog_take_in(struct ms_host *host)
+void ms_backlog_apply(struct ms_backlog *backlog)
 {
-    (void)host;
+    (void)backlog;
 }
 
 bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *header)
@@ -112,8 +112,10 @@ static void *write_records(void *number)
 
 static void merge_until_finished(struct ms_peer *peer)
 {
-    static struct ms_host host;
-    static struct ms_collector collector = {.host = &host, .peer_count = 1};
+    static struct ms_ledger ledger;
+    static struct ms_backlog backlog;
+    static ms_instance core = {.ledger = &ledger};
+    static struct ms_collector collector = {.core = &core, .backlog = &backlog, .peer_count = 1};
     collector.peers = &peer;
     peer->collector = &collector;
     peer->scale = &collector.clock.monotonic;

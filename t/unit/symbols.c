@@ -17,15 +17,15 @@ struct definition {
     size_t size;
 };
 
-static struct ms_host host;
+static struct ms_host *host;
 static struct ms_symbols *symbols;
 static struct ms_symbols_view *view;
 
 static void begin(void)
 {
     static struct ms_pipeline quiet = {.quiet = true};
-    host = (struct ms_host){.core.host = &host, .vitals = &host.own_vitals, .pipeline = &quiet};
-    symbols = ms_symbols_new(&host.core, (ms_list){0});
+    host = ms_host_open(&quiet, (ms_list){0}, false, NULL);
+    symbols = ms_symbols_new(ms_host_core(host), (ms_list){0});
     view = ms_symbols_view_new(symbols, &(ms_process){0});
 }
 
@@ -33,7 +33,7 @@ static void end(void)
 {
     ms_symbols_view_free(view);
     ms_symbols_free(symbols);
-    ms_interned_free(&host.interned);
+    ms_host_abandon(host);
 }
 
 static struct definition compose(const void *head, size_t head_size, const void *tail, size_t size)
@@ -153,7 +153,8 @@ static void equal_paths_give_one_stack(void)
         for (uint32_t rest = path, i = 0; i < DEPTH; rest /= FRAMES, i++) {
             ms_frame frame = {.line = rest % FRAMES, .flags = rest % 2 ? MS_FRAME_PYTHON : 0};
             const ms_stack *caller = made;
-            made = ms_stack_push(&host.core, caller, ms_frame_intern(&host.core, &frame));
+            made = ms_stack_push(ms_host_core(host), caller,
+                                 ms_frame_intern(ms_host_core(host), &frame));
             CU_ASSERT(made->caller == caller && made->frame->line == frame.line);
         }
         CU_ASSERT(!known[path] || known[path] == made);

@@ -7,7 +7,7 @@
 _Static_assert(MS_EVENT_HIDDEN == 1, "the flag indexes the routes");
 
 struct ms_subscription {
-    struct ms_seat seat;
+    ms_instance *instance;
     ms_handler *handler;
     uint64_t kinds;
 };
@@ -19,35 +19,43 @@ struct ms_queued {
     int64_t shape[]; /* then the text */
 };
 
-void ms_bus_init(struct ms_bus *bus, _Atomic uint32_t *calling)
+/* The oldest queued event, which lasts until the next call, or NULL. */
+static ms_event *dequeue(struct ms_bus *bus)
 {
-    *bus = (struct ms_bus){.calling = calling};
+    free(bus->taken);
+    bus->taken = bus->first_queued;
+    if (!bus->taken)
+        return NULL;
+    bus->first_queued = bus->taken->next;
+    return &bus->taken->event;
+}
+
+void ms_bus_init(struct ms_bus *bus, _Atomic uint32_t *calling,
+                 void (*take_queued)(void *context, ms_event *event), void *context)
+{
+    *bus = (struct ms_bus){.calling = calling, .take_queued = take_queued, .context = context};
     ms_bus_reroute(bus);
 }
 
 void ms_bus_free(struct ms_bus *bus)
 {
-    while (ms_bus_dequeue(bus))
+    while (dequeue(bus))
         continue;
     for (size_t kind = 0; kind < MS_KIND_COUNT; kind++)
         free(bus->routes[kind][0]);
     free(bus->subscriptions);
 }
 
-static bool ranks_above(const struct ms_seat *seat, const struct ms_seat *other)
-{
-    return seat->priority != other->priority ? seat->priority > other->priority
-                                             : seat->number < other->number;
-}
-
-void ms_bus_subscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t kinds,
+void ms_bus_subscribe(struct ms_bus *bus, ms_instance *instance, uint64_t kinds,
                       ms_handler *handler)
 {
     bus->stale = true;
     size_t at = 0;
-    for (; at < bus->subscription_count && !ranks_above(seat, &bus->subscriptions[at].seat); at++) {
+    for (; at < bus->subscription_count &&
+           !ms_instance_precedes(instance, bus->subscriptions[at].instance);
+         at++) {
         struct ms_subscription *existing = &bus->subscriptions[at];
-        if (existing->seat.number == seat->number && existing->handler == handler) {
+        if (existing->instance == instance && existing->handler == handler) {
             existing->kinds |= kinds;
             return;
         }
@@ -56,7 +64,7 @@ void ms_bus_subscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t k
                                  bus->subscription_count + 1, sizeof *bus->subscriptions);
     memmove(&bus->subscriptions[at + 1], &bus->subscriptions[at],
             (bus->subscription_count++ - at) * sizeof *bus->subscriptions);
-    bus->subscriptions[at] = (struct ms_subscription){*seat, handler, kinds};
+    bus->subscriptions[at] = (struct ms_subscription){instance, handler, kinds};
 }
 
 static void ignore(ms_instance *self, void *state, const ms_event *event)
@@ -64,27 +72,27 @@ static void ignore(ms_instance *self, void *state, const ms_event *event)
     (void)self, (void)state, (void)event;
 }
 
-static void blank_calls(struct ms_call *route, const struct ms_seat *seat, ms_handler *handler)
+static void blank_calls(struct ms_call *route, ms_instance *instance, ms_handler *handler)
 {
     for (; route->handler; route++)
-        if (route->number == seat->number && (!handler || route->handler == handler))
+        if (route->number == instance->number && (!handler || route->handler == handler))
             route->handler = ignore;
 }
 
-void ms_bus_unsubscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t kinds,
+void ms_bus_unsubscribe(struct ms_bus *bus, ms_instance *instance, uint64_t kinds,
                         ms_handler *handler)
 {
     bus->stale = true;
     for (size_t at = 0; at < bus->subscription_count; at++) {
         struct ms_subscription *existing = &bus->subscriptions[at];
-        if (existing->seat.number == seat->number && (!handler || existing->handler == handler))
+        if (existing->instance == instance && (!handler || existing->handler == handler))
             existing->kinds &= ~kinds;
     }
     /* A dispatch may be walking a route, so it is blanked now and rebuilt later. */
     for (size_t kind = 0; kind < MS_KIND_COUNT; kind++) {
         if (kinds & MS_KIND(kind)) {
-            blank_calls(bus->routes[kind][0], seat, handler);
-            blank_calls(bus->routes[kind][1], seat, handler);
+            blank_calls(bus->routes[kind][0], instance, handler);
+            blank_calls(bus->routes[kind][1], instance, handler);
         }
     }
 }
@@ -100,10 +108,10 @@ void ms_bus_reroute(struct ms_bus *bus)
             const struct ms_subscription *entry = &bus->subscriptions[at];
             if (!(entry->kinds & MS_KIND(kind)))
                 continue;
-            struct ms_call call = {entry->handler, entry->seat.self, entry->seat.state,
-                                   entry->seat.number};
+            struct ms_call call = {entry->handler, entry->instance, entry->instance->state,
+                                   entry->instance->number};
             *shown++ = call;
-            if (entry->seat.sees_hidden)
+            if (entry->instance->sees_hidden)
                 *hidden++ = call;
         }
     }
@@ -122,14 +130,14 @@ void ms_bus_resume(struct ms_bus *bus)
     ms_bus_call_from(bus, call, event);
 }
 
-void ms_bus_tell(struct ms_bus *bus, const struct ms_seat *seat, const ms_event *event)
+void ms_bus_tell(struct ms_bus *bus, ms_instance *instance, const ms_event *event)
 {
     if (bus->stale)
         ms_bus_reroute(bus);
     bus->dispatching = true;
     const struct ms_call *call = bus->routes[event->kind][event->flags & MS_EVENT_HIDDEN];
     for (; call->handler; call++)
-        if (call->number == seat->number)
+        if (call->number == instance->number)
             call->handler(call->self, call->state, event);
     bus->dispatching = false;
 }
@@ -154,12 +162,12 @@ void ms_bus_enqueue(struct ms_bus *bus, const ms_event *event)
     bus->last_queued = queued;
 }
 
-ms_event *ms_bus_dequeue(struct ms_bus *bus)
+void ms_bus_drain(struct ms_bus *bus)
 {
-    free(bus->taken);
-    bus->taken = bus->first_queued;
-    if (!bus->taken)
-        return NULL;
-    bus->first_queued = bus->taken->next;
-    return &bus->taken->event;
+    if (bus->draining)
+        return;
+    bus->draining = true;
+    for (ms_event *event; (event = dequeue(bus));)
+        bus->take_queued(bus->context, event);
+    bus->draining = false;
 }

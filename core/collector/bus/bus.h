@@ -3,18 +3,9 @@
 #ifndef MS_BUS_BUS_H
 #define MS_BUS_BUS_H
 
-#include <memscope/plugin.h>
+#include "bus/instance.h"
 
 #include <stdatomic.h>
-
-/* What the bus needs to know of a subscriber. */
-struct ms_seat {
-    ms_instance *self;
-    void *state;
-    int priority;
-    uint32_t number; /* breaks ties, lowest first */
-    bool sees_hidden;
-};
 
 struct ms_call {
     ms_handler *handler; /* NULL ends a route */
@@ -28,7 +19,11 @@ struct ms_bus {
     bool stale;                               /* the routes lag behind the subscriptions */
     bool dispatching;                         /* what is published now must wait */
     const ms_event *event;                    /* the one being dispatched to all */
-    _Atomic uint32_t *calling;                /* the number of the seat being called, else 0 */
+    _Atomic uint32_t *calling;                /* the number of the instance being called, else 0 */
+
+    void (*take_queued)(void *context, ms_event *event);
+    void *context;
+    bool draining;
 
     struct ms_subscription *subscriptions;
     size_t subscription_count;
@@ -39,13 +34,15 @@ struct ms_bus {
     struct ms_queued *taken;
 };
 
-void ms_bus_init(struct ms_bus *bus, _Atomic uint32_t *calling);
+/* `take_queued` gets each event that a subscriber published, once its turn has come. */
+void ms_bus_init(struct ms_bus *bus, _Atomic uint32_t *calling,
+                 void (*take_queued)(void *context, ms_event *event), void *context);
 void ms_bus_free(struct ms_bus *bus);
 
-void ms_bus_subscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t kinds,
+void ms_bus_subscribe(struct ms_bus *bus, ms_instance *instance, uint64_t kinds,
                       ms_handler *handler);
-/* A NULL handler stands for all of the seat's. */
-void ms_bus_unsubscribe(struct ms_bus *bus, const struct ms_seat *seat, uint64_t kinds,
+/* A NULL handler stands for all of the instance's. */
+void ms_bus_unsubscribe(struct ms_bus *bus, ms_instance *instance, uint64_t kinds,
                         ms_handler *handler);
 
 static inline bool ms_bus_has_subscriber(const struct ms_bus *bus, ms_kind kind)
@@ -71,22 +68,24 @@ static inline void ms_bus_call_from(struct ms_bus *bus, const struct ms_call *ca
     atomic_store_explicit(calling, outer, memory_order_relaxed);
 }
 
-static inline void ms_bus_dispatch(struct ms_bus *bus, const ms_event *event)
+/* The instance being called has been unsubscribed and will not return: calls those after it. */
+void ms_bus_resume(struct ms_bus *bus);
+
+/* Dispatches to the one instance. */
+void ms_bus_tell(struct ms_bus *bus, ms_instance *instance, const ms_event *event);
+
+/* Copies the event with its text and tensor. */
+void ms_bus_enqueue(struct ms_bus *bus, const ms_event *event);
+void ms_bus_drain(struct ms_bus *bus);
+
+/* Sends the event to its subscribers, then whatever they published. */
+static inline void ms_bus_deliver(struct ms_bus *bus, const ms_event *event)
 {
     if (__builtin_expect(bus->stale, 0))
         ms_bus_reroute(bus);
     ms_bus_call_from(bus, bus->routes[event->kind][event->flags & MS_EVENT_HIDDEN], event);
+    if (__builtin_expect(bus->first_queued != NULL, 0))
+        ms_bus_drain(bus);
 }
-
-/* The seat being called has been unsubscribed and will not return: calls those after it. */
-void ms_bus_resume(struct ms_bus *bus);
-
-/* Dispatches to the one seat. */
-void ms_bus_tell(struct ms_bus *bus, const struct ms_seat *seat, const ms_event *event);
-
-/* Copies the event with its text and tensor. */
-void ms_bus_enqueue(struct ms_bus *bus, const ms_event *event);
-/* The oldest queued event, which lasts until the next call, or NULL. */
-ms_event *ms_bus_dequeue(struct ms_bus *bus);
 
 #endif

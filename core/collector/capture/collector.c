@@ -2,6 +2,7 @@
 /* The collector's loop. */
 #include "capture/collector.h"
 #include "capture/environment.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -85,7 +86,7 @@ static void do_chores(struct loop *loop)
 {
     struct ms_collector *collector = loop->collector;
     uint64_t now = collector->clock.monotonic.ticks;
-    ms_vitals_beat(collector->host->vitals);
+    ms_vitals_beat(ms_host_vitals(collector->host));
     if (now >= loop->sample_due) {
         loop->sample_due = now + SAMPLE_INTERVAL;
         atomic_fetch_add(&collector->session->heartbeat, 1);
@@ -140,9 +141,9 @@ static int open_doorbell(void)
 
 static void announce_readiness(const struct ms_host *host, int supervisor)
 {
-    for (size_t at = 0; at < host->variable_count; at++)
-        send(supervisor, host->program_environment[at], strlen(host->program_environment[at]) + 1,
-             MSG_NOSIGNAL);
+    ms_list variables = ms_host_environment(host);
+    for (size_t at = 0; at < variables.count; at++)
+        send(supervisor, variables.items[at], strlen(variables.items[at]) + 1, MSG_NOSIGNAL);
     send(supervisor, "", 1, MSG_NOSIGNAL);
 }
 
@@ -157,14 +158,14 @@ static bool run_capture(struct ms_collector *collector, const struct ms_charge *
     hear_news(&loop);
     bool started = loop.news.type == MS_NEWS_STARTED;
     if (started) {
-        collector->host->program_runs = true;
+        ms_host_vitals(collector->host)->program_runs = true;
         collector->program = loop.news.pid;
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
         ms_expect(collector, loop.news.pid, charge->program);
         while (!ms_host_guard(collector->host, follow_program, &loop))
             continue;
-        collector->host->program_runs = false;
+        ms_host_vitals(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled_count; at++)
             close(loop.polled[at].fd);
@@ -178,8 +179,8 @@ static bool run_capture(struct ms_collector *collector, const struct ms_charge *
 struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
 {
     struct ms_collector *collector = ms_checked(aligned_alloc(64, sizeof *collector));
-    *collector = (struct ms_collector){.host = host};
-    collector->symbols = ms_symbols_new(&host->core, probes);
+    *collector = (struct ms_collector){host, ms_host_core(host), ms_host_backlog(host)};
+    collector->symbols = ms_symbols_new(collector->core, probes);
     ms_clock_start(&collector->clock);
     return collector;
 }
@@ -210,7 +211,7 @@ int ms_collect(const struct ms_charge *charge)
     ms_collector_free(collector);
     ms_probe_paths_free(probes);
     if (started)
-        return ms_host_finish(host);
+        return ms_run_finish(host);
     ms_host_abandon(host);
     return MS_STATUS_FAILED;
 }

@@ -71,6 +71,8 @@ struct ms_peer {
 
 struct ms_collector {
     struct ms_host *host;
+    ms_instance *core;
+    struct ms_backlog *backlog;
     struct ms_session *session;
     int session_fd;
     pid_t program; /* the supervisor reaps this process, and reports its status */

@@ -20,12 +20,12 @@ static inline const ms_allocator *allocator_of(struct ms_collector *collector, m
 
 static const ms_name *name_of(struct ms_collector *collector, ms_key key)
 {
-    return key ? ms_name_of_key(&collector->host->core, key) : NULL;
+    return key ? ms_name_of_key(collector->core, key) : NULL;
 }
 
 static const ms_label *parse_labels(struct ms_collector *collector, ms_key key)
 {
-    ms_instance *core = &collector->host->core;
+    ms_instance *core = collector->core;
     const ms_name *lines = name_of(collector, key);
     const ms_label *labels = NULL;
     for (const char *line = lines ? lines->text : ""; *line;) {
@@ -56,7 +56,7 @@ static inline const ms_stack *stack_of(const struct ms_peer *peer, ms_key key)
 static inline ms_event *memory_event(uint16_t kind, const struct ms_peer *peer, ms_thread *thread,
                                      uint64_t ticks)
 {
-    ms_event *event = ms_backlog_add(peer->collector->host);
+    ms_event *event = ms_backlog_add(peer->collector->backlog);
     event->kind = kind;
     event->flags = 0;
     event->device = 0;
@@ -196,7 +196,7 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
     };
     if (event.kind == MS_ALLOC && event.allocator)
         confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
-    ms_publish(&collector->host->core, &event);
+    ms_publish(collector->core, &event);
     return true;
 }
 
@@ -206,9 +206,9 @@ static bool decode_pool(struct ms_collector *collector, const struct ms_pool_rec
     const ms_name *family = name_of(collector, record->family);
     if (!name || !family)
         return false;
-    ms_map_put(&collector->allocators, record->name,
-               ms_allocator_get(&collector->host->core, name->text, family->text,
-                                (uint32_t)record->level));
+    ms_map_put(
+        &collector->allocators, record->name,
+        ms_allocator_get(collector->core, name->text, family->text, (uint32_t)record->level));
     return true;
 }
 
@@ -220,12 +220,12 @@ static bool decode_child(const struct ms_peer *parent, const struct ms_child_rec
     return true;
 }
 
-static ms_instance *source_named(const struct ms_host *host, const char *name)
+static ms_instance *source_named(const struct ms_collector *collector, const char *name)
 {
-    for (size_t at = 0; at < host->instance_count; at++) {
-        const ms_plugin *plugin = host->instances[at]->stage->plugin;
+    for (ms_instance *instance = collector->core->next; instance; instance = instance->next) {
+        const ms_plugin *plugin = instance->stage->plugin;
         if ((plugin->role == MS_SOURCE || plugin->receive) && strcmp(plugin->name, name) == 0)
-            return host->instances[at];
+            return instance;
     }
     return NULL;
 }
@@ -237,7 +237,7 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
     ms_instance *source = ms_map_get(&collector->sources, record->key);
     if (!source) {
         const ms_name *name = name_of(collector, record->key);
-        source = name ? source_named(collector->host, name->text) : NULL;
+        source = name ? source_named(collector, name->text) : NULL;
         if (!source)
             return name;
         ms_map_put(&collector->sources, record->key, source);
@@ -247,16 +247,13 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
         return true;
     ms_message message = {thread, ms_scale_time(peer->scale, record->header.ticks),
                           stack_of(peer, record->stack), record->bytes, record->length};
-    ms_backlog_clear(collector->host);
-    ms_host_enter(source);
-    source->stage->plugin->receive(source, source->seat.state, &message);
-    ms_host_leave(collector->host);
+    ms_host_send_message(source, &message);
     return true;
 }
 
 static ms_thread *name_thread(struct ms_peer *peer, const struct ms_bytes_record *record)
 {
-    ms_instance *core = &peer->collector->host->core;
+    ms_instance *core = peer->collector->core;
     const char *text = (const char *)record->bytes;
     bool masked =
         record->key == peer->process->pid && !ms_process_settings(peer->process)->full_command_line;
@@ -289,7 +286,7 @@ static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, c
 static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
                          struct ms_bytes_record *record)
 {
-    struct ms_host *host = peer->collector->host;
+    ms_instance *core = peer->collector->core;
     if (record->length > record->header.size - sizeof *record)
         return false;
     record->bytes[record->length] = '\0';
@@ -297,8 +294,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
     switch (record->header.type) {
     case MS_RECORD_NAME:
         if (!name_of(peer->collector, record->key))
-            ms_map_put(&host->interned.probe_names, record->key,
-                       ms_intern_bytes(&host->core, text, record->length));
+            ms_map_put(&core->ledger->interned.probe_names, record->key,
+                       ms_intern_bytes(core, text, record->length));
         return true;
     case MS_RECORD_THREAD:
         reader->thread = name_thread(peer, record);
@@ -307,12 +304,12 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         name_thread(peer, record);
         return true;
     case MS_RECORD_DEFINE:
-        ms_vitals_beat(host->vitals);
+        ms_vitals_beat(ms_host_vitals(core->host));
         return ms_symbols_define(peer->symbols, record->bytes, record->length);
     case MS_RECORD_MESSAGE:
         return reader->thread && decode_message(peer, reader->thread, record);
     case MS_RECORD_ATTACHED: {
-        ms_instance *source = source_named(host, text);
+        ms_instance *source = source_named(peer->collector, text);
         if (source)
             source->attached = true;
         return true;

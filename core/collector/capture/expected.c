@@ -17,7 +17,7 @@ static void name_untraced(struct ms_collector *collector, const ms_name *program
 {
     if (is_memscope(program->text))
         return;
-    ms_notice(&collector->host->core, NULL, "untraced",
+    ms_notice(collector->core, NULL, "untraced",
               "'%s' was not traced: it is static or setuid, or lost memscope's environment",
               program->text);
 }
@@ -27,7 +27,7 @@ void ms_expect(struct ms_collector *collector, pid_t pid, const char *program)
     const ms_name *earlier = ms_map_get(&collector->expected, (uint64_t)pid);
     if (earlier)
         name_untraced(collector, earlier);
-    ms_map_put(&collector->expected, (uint64_t)pid, ms_intern(&collector->host->core, program));
+    ms_map_put(&collector->expected, (uint64_t)pid, ms_intern(collector->core, program));
 }
 
 void ms_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program)

@@ -11,8 +11,6 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/environment.c \
 	core/collector/capture/environment.h \
 	core/collector/capture/expected.c \
-	core/collector/capture/files.c \
-	core/collector/capture/files.h \
 	core/collector/capture/merge.c \
 	core/collector/capture/peers.c \
 	core/collector/capture/procfs.c \

@@ -198,9 +198,9 @@ size_t ms_merge_round(struct ms_collector *collector)
             turns[0] = turns[--count];
         sift_down(turns, count, 0);
     }
-    ms_backlog_clear(collector->host);
+    ms_backlog_clear(collector->backlog);
     /* What the collector itself publishes next is not earlier than this. */
-    if (!delivered && now > collector->host->now)
-        collector->host->now = now;
+    if (!delivered && now > collector->core->ledger->now)
+        collector->core->ledger->now = now;
     return delivered;
 }

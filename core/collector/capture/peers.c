@@ -28,7 +28,7 @@ static const struct ms_settings *inherited_settings(const struct ms_collector *c
             break;
         pid = stat.parent;
     }
-    return &collector->host->pipeline->settings;
+    return &ms_host_pipeline(collector->host)->settings;
 }
 
 static bool is_sane(const struct ms_settings *settings)
@@ -40,10 +40,10 @@ static bool is_sane(const struct ms_settings *settings)
 static void end_peer(struct ms_peer *peer)
 {
     struct ms_collector *collector = peer->collector;
-    ms_publish(&collector->host->core, &(ms_event){.kind = MS_PROCESS_END,
-                                                   .process = peer->process,
-                                                   .id = peer->ending,
-                                                   .status = peer->status});
+    ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
+                                            .process = peer->process,
+                                            .id = peer->ending,
+                                            .status = peer->status});
     size_t at = 0;
     while (collector->peers[at] != peer)
         at++;
@@ -61,7 +61,7 @@ static void end_peer(struct ms_peer *peer)
 struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
                             const struct ms_request *hello, struct ms_region *region)
 {
-    ms_instance *core = &collector->host->core;
+    ms_instance *core = collector->core;
     struct ms_settings settings = hello->forked && is_sane(&hello->settings)
                                       ? hello->settings
                                       : *inherited_settings(collector, pid);
@@ -115,7 +115,7 @@ void ms_peer_died(struct ms_peer *peer, int wait_status)
 static void report_loss(const struct ms_peer *peer, uint64_t events, const char *cause)
 {
     ms_publish(
-        &peer->collector->host->core,
+        peer->collector->core,
         &(ms_event){.kind = MS_LOSS, .process = peer->process, .size = events, .text = cause});
 }
 
@@ -141,9 +141,9 @@ void ms_peers_sample(struct ms_collector *collector)
         else if (stat.zombie)
             ms_peer_died(peer, stat.exit_status);
         else if (stat.resident_bytes && stat.resident_bytes != peer->process->resident_bytes)
-            ms_publish(&collector->host->core, &(ms_event){.kind = MS_RESIDENT,
-                                                           .process = peer->process,
-                                                           .size = stat.resident_bytes});
+            ms_publish(collector->core, &(ms_event){.kind = MS_RESIDENT,
+                                                    .process = peer->process,
+                                                    .size = stat.resident_bytes});
     }
 }
 
@@ -159,7 +159,7 @@ static void report_losses(struct ms_peer *peer)
         peer->gave_up = true;
     }
     if (!peer->had_strays && atomic_load(&peer->region->strays) && !peer->damaged) {
-        ms_notice(&peer->collector->host->core, peer->process, "untraced",
+        ms_notice(peer->collector->core, peer->process, "untraced",
                   "a child that '%s' forked was not traced: it was at its limit of open files, "
                   "or had changed its user or network namespace",
                   peer->process->command->text);
@@ -175,7 +175,7 @@ void ms_peers_settle(struct ms_collector *collector, bool all)
         report_losses(peer);
         if (all && !peer->dead) {
             peer->ending = MS_ENDING_RUNNING;
-            ms_notice(&collector->host->core, peer->process, "outlived",
+            ms_notice(collector->core, peer->process, "outlived",
                       "'%s' outlived the program, and was traced only until that ended",
                       peer->process->command->text);
         }

@@ -21,7 +21,7 @@ int ms_request_accept(struct ms_collector *collector, int listener)
          (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
         if (caller_of(connection).uid == geteuid())
             return connection;
-        ms_notice(&collector->host->core, NULL, "untraced",
+        ms_notice(collector->core, NULL, "untraced",
                   "a process of another user was not let into the capture");
         close(connection);
     }
@@ -41,7 +41,7 @@ static void report_no_room(struct ms_collector *collector, pid_t pid)
 {
     const struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer)
-        ms_notice(&collector->host->core, peer->process, "untraced",
+        ms_notice(collector->core, peer->process, "untraced",
                   "'%s' was not traced: it is at its limit of address space or of open files",
                   peer->process->command->text);
 }
@@ -66,7 +66,7 @@ static void welcome(struct ms_collector *collector, int connection, const struct
         char *cause = ms_format("process %d was not traced: no memory for its buffers: %s", pid,
                                 strerror(errno));
         ms_expect_arrived(collector, pid);
-        ms_publish(&collector->host->core, &(ms_event){.kind = MS_LOSS, .text = cause});
+        ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = cause});
         free(cause);
         return;
     }
@@ -86,7 +86,7 @@ static void welcome(struct ms_collector *collector, int connection, const struct
         .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), fds, sizeof fds);
     if (!send_descriptors(connection, &message))
-        ms_publish(&collector->host->core,
+        ms_publish(collector->core,
                    &(ms_event){.kind = MS_LOSS,
                                .process = peer->process,
                                .text = "a process was not traced: `ulimit -n` is too low"});
@@ -139,7 +139,7 @@ void ms_request_serve(struct ms_collector *collector, int connection)
     if (size <= 0)
         return;
     if ((size_t)size < header_size || request.message.header.protocol != MS_PROTOCOL) {
-        ms_notice(&collector->host->core, NULL, "untraced",
+        ms_notice(collector->core, NULL, "untraced",
                   "a process with the probes of another memscope release was not traced");
         return;
     }

@@ -94,10 +94,10 @@ static bool start_collector(struct supervisor *self)
 /* What runs in the collector. The caller frees it. */
 static char *culprit(const struct ms_vitals *vitals)
 {
-    uint32_t seat = atomic_load(&vitals->calling);
-    if (!seat || seat >= MS_NAMED_SEATS)
+    uint32_t instance = atomic_load(&vitals->calling);
+    if (!instance || instance >= MS_NAMED_INSTANCES)
         return ms_format("the collector");
-    return ms_format("plugin '%.*s'", (int)sizeof vitals->names[seat], vitals->names[seat]);
+    return ms_format("plugin '%.*s'", (int)sizeof vitals->names[instance], vitals->names[instance]);
 }
 
 static void lose_collector(struct supervisor *self, const char *cause)

@@ -42,6 +42,23 @@ static ms_refusal add_gate(struct ms_pipeline *pipeline, const struct ms_node *w
                      word->text, kinds, *kinds ? ", " : "");
 }
 
+ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = NULL;
+    for (size_t i = 0; !refusal && i < pipeline->stage_count; i++) {
+        const char *needed = pipeline->stages[i]->plugin->needs;
+        if (!needed)
+            continue;
+        struct ms_node name = ms_node_of_flag(pipeline->stages[i]->path, needed);
+        struct ms_stage *stage;
+        size_t count = pipeline->stage_count;
+        refusal = ms_pipeline_require(pipeline, &name, MS_ANALYZER, &stage);
+        if (!refusal && pipeline->stage_count > count)
+            stage->only_needed = true;
+    }
+    return refusal;
+}
+
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline)
 {
     for (size_t i = 0; i < pipeline->stage_count && !pipeline->settings.level_given; i++)

@@ -3,14 +3,15 @@
 
 #include "config/folders.h"
 #include "config/options.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define DESCRIPTOR "memscope_plugin"
@@ -173,6 +174,44 @@ static ms_refusal check_descriptor(const struct ms_node *place, const char *file
     return NULL;
 }
 
+/* Copies a list that ends with a NULL first field, from items of the plugin's size to the host's.
+ */
+static const void *copy_list(struct ms_arena *arena, const void *list, size_t stride, size_t size)
+{
+    size_t count = 0;
+    while (list && *(const char *const *)((const char *)list + count * stride))
+        count++;
+    char *copy = ms_arena_keep(arena, ms_alloc(count + 1, size));
+    for (size_t at = 0; at < count; at++)
+        ms_struct_copy(copy + at * size, size, (const char *)list + at * stride, stride);
+    return count ? copy : NULL;
+}
+
+static const ms_plugin *copy_descriptor(struct ms_arena *arena, const ms_plugin *exported)
+{
+    /* Those of the first headers, which did not state them. */
+    static const ms_struct_sizes first_sizes = {.option = 64,
+                                                .question = sizeof(ms_question),
+                                                .chart = sizeof(ms_chart),
+                                                .event = 144,
+                                                .tensor = 32,
+                                                .finding = 104,
+                                                .frame = 48,
+                                                .process = 96};
+    ms_descriptor *copy = ms_arena_keep(arena, ms_alloc(1, sizeof *copy));
+    ms_plugin *plugin = ms_struct_copy(&copy->plugin, sizeof *plugin, exported, exported->size);
+    const ElfW(Sym) *symbol = NULL;
+    dladdr1(exported, &(Dl_info){0}, (void **)&symbol, RTLD_DL_SYMENT);
+    copy->sizes = first_sizes;
+    if (symbol && symbol->st_size > exported->size && exported->size > offsetof(ms_plugin, report))
+        ms_struct_copy(&copy->sizes, sizeof copy->sizes, (const char *)exported + exported->size,
+                       symbol->st_size - exported->size);
+    plugin->options = copy_list(arena, plugin->options, copy->sizes.option, sizeof(ms_option));
+    plugin->questions =
+        copy_list(arena, plugin->questions, copy->sizes.question, sizeof(ms_question));
+    return plugin;
+}
+
 ms_refusal ms_plugin_load(struct ms_arena *arena, const struct ms_node *place, const char *file,
                           const ms_plugin **plugin)
 {
@@ -189,7 +228,6 @@ ms_refusal ms_plugin_load(struct ms_arena *arena, const struct ms_node *place, c
     const ms_plugin *exported = library ? dlsym(library, DESCRIPTOR) : NULL;
     if (!exported)
         return ms_refuse(place, "cannot load a plugin: %s", dlerror());
-    ms_plugin *copy = ms_arena_keep(arena, ms_alloc(1, sizeof *copy));
-    *plugin = memcpy(copy, exported, MIN(exported->size, sizeof *copy));
-    return check_descriptor(place, file, copy);
+    *plugin = copy_descriptor(arena, exported);
+    return check_descriptor(place, file, *plugin);
 }

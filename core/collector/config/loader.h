@@ -16,7 +16,8 @@ char *ms_plugin_find(struct ms_arena *arena, ms_list path, const char *name);
 /* Adds the name of every plugin on the path. None of their code runs, and probes are left out. */
 void ms_plugin_names(struct ms_arena *arena, ms_list path, struct ms_names *names);
 
-/* Gives a checked copy of the descriptor. `place` is what asked for the file. */
+/* Gives a checked copy of the plugin, as the start of an ms_descriptor. `place` is what asked for
+ * the file. */
 ms_refusal ms_plugin_load(struct ms_arena *arena, const struct ms_node *place, const char *file,
                           const ms_plugin **plugin);
 

@@ -126,6 +126,7 @@ ms_refusal ms_stage_load(struct ms_pipeline *pipeline, const struct ms_node *wor
     if (role != MS_ANY_ROLE && (int)new->plugin->role != role)
         return ms_refuse(word, "'%s' belongs under %ss, not %ss", name->text,
                          ms_role_name(new->plugin->role), ms_role_name((ms_role)role));
+    new->sizes = &((const ms_descriptor *)new->plugin)->sizes;
     new->name = keep(pipeline, ms_format("%s%s", new->plugin->name, label));
     return set_defaults(pipeline, new);
 }

@@ -19,6 +19,8 @@ struct ms_stage {
     void *state;             /* state_size bytes, with the options filled in */
     int priority;
     const char *written; /* as the description names it: a name or a path, and any @LABEL */
+    const ms_struct_sizes *sizes; /* NULL for a stage that is built into the core */
+    bool only_needed;             /* nobody listed it, but another stage `needs` it */
 };
 
 struct ms_pipeline {
@@ -30,6 +32,7 @@ struct ms_pipeline {
     ms_list fail_on;      /* kinds of finding */
     uint64_t peak_budget; /* bytes that no pool's peak may pass; 0 for none */
     bool quiet;
+    bool analysis_chosen; /* by the program */
 
     ms_list search_path;         /* folders of plugins; the built-in one is last */
     const struct ms_node *gates; /* fail_on as written, until ms_pipeline_settle() */
@@ -71,6 +74,9 @@ ms_refusal ms_pipeline_set(struct ms_pipeline *pipeline, const struct ms_node *n
                            const struct ms_node *options);
 
 ms_refusal ms_pipeline_set_output(struct ms_pipeline *pipeline, const struct ms_node *folder);
+
+/* Adds the analyzers that its stages need and that nobody listed. */
+ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline);
 
 /* Once the stages are final: sets the level they imply, `fail_on` and `peak_budget`. */
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline);

@@ -13,35 +13,35 @@ enum key { ANALYSIS, FORMAT, WATCH, OUTPUT, KEY_COUNT };
 
 static const char *const key_names[] = {"analysis", "data_format", "watch", "output", NULL};
 
-struct wish {
+struct request {
     struct ms_settings settings;
     const char *values[KEY_COUNT]; /* NULL where not given */
 };
 
-static ms_refusal read_wish(struct wish *wish, char *lines)
+static ms_refusal read_request(struct request *request, char *lines)
 {
     ms_refusal refusal = NULL;
     for (char *value; !refusal && (value = strsep(&lines, "\n"));) {
         const char *key = strsep(&value, "=");
         int position = ms_name_position(key_names, key);
         if (position >= 0)
-            wish->values[position] = value;
+            request->values[position] = value;
         else if (value)
-            refusal = ms_settings_apply(&wish->settings, key, value);
+            refusal = ms_settings_apply(&request->settings, key, value);
     }
-    if (wish->values[ANALYSIS])
-        wish->settings.events |= ms_analysis_events(wish->values[ANALYSIS]);
+    if (request->values[ANALYSIS])
+        request->settings.events |= ms_analysis_events(request->values[ANALYSIS]);
     return refusal;
 }
 
 /* Stages only join, since other processes or the person who runs the job may want them. */
-static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct wish *wish)
+static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct request *request)
 {
     ms_refusal refusal = NULL;
     for (enum key key = ANALYSIS; !refusal && key < KEY_COUNT; key++) {
-        if (!wish->values[key])
+        if (!request->values[key])
             continue;
-        struct ms_node value = ms_node_of_flag(key_names[key], wish->values[key]);
+        struct ms_node value = ms_node_of_flag(key_names[key], request->values[key]);
         refusal = key == ANALYSIS ? ms_pipeline_analysis(pipeline, &value, false)
                   : key == FORMAT ? ms_pipeline_format(pipeline, &value, false)
                   : key == WATCH  ? ms_pipeline_watch(pipeline, &value)
@@ -50,28 +50,29 @@ static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct wish *wi
     return refusal;
 }
 
-static ms_refusal rehearse(const struct ms_pipeline *real, const struct wish *wish)
+static ms_refusal check_stages(const struct ms_pipeline *real, const struct request *request)
 {
     struct ms_pipeline scratch = {.search_path = real->search_path};
-    ms_refusal refusal = add_stages(&scratch, wish);
+    ms_refusal refusal = add_stages(&scratch, request);
     ms_pipeline_free(&scratch);
     return refusal;
 }
 
-static bool is_open(const struct ms_host *host, const struct ms_stage *stage)
+static bool is_open(struct ms_host *host, const struct ms_stage *stage)
 {
-    for (size_t at = 0; at < host->instance_count; at++)
-        if (host->instances[at]->stage == stage)
-            return true;
-    return false;
+    const ms_instance *instance = ms_host_core(host)->next;
+    while (instance && instance->stage != stage)
+        instance = instance->next;
+    return instance;
 }
 
 /* A stage that fails to open has said why, and fails the run rather than the program. */
 static void open_new_stages(struct ms_host *host)
 {
-    for (size_t at = 0; at < host->pipeline->stage_count; at++)
-        if (!is_open(host, host->pipeline->stages[at]))
-            ms_host_add_stage(host, host->pipeline->stages[at]);
+    free(ms_pipeline_add_needed(ms_host_pipeline(host)));
+    for (size_t at = 0; at < ms_host_pipeline(host)->stage_count; at++)
+        if (!is_open(host, ms_host_pipeline(host)->stages[at]))
+            ms_host_add_stage(host, ms_host_pipeline(host)->stages[at]);
 }
 
 /* A script chooses among msMemScope's analyses, and cannot disarm a gate of the run. */
@@ -97,51 +98,51 @@ static bool has_plugin(const struct ms_pipeline *pipeline, const ms_plugin *plug
 /* Those left out run on in silence, so that a later call, perhaps another rank's, can add them. */
 static void choose_analyzers(struct ms_host *host, const char *names)
 {
-    struct ms_pipeline chosen = {.search_path = host->pipeline->search_path};
-    free(add_stages(&chosen, &(struct wish){.values[ANALYSIS] = names}));
-    for (size_t at = 0; at < host->instance_count; at++) {
-        ms_instance *instance = host->instances[at];
+    struct ms_pipeline chosen = {.search_path = ms_host_pipeline(host)->search_path};
+    free(add_stages(&chosen, &(struct request){.values[ANALYSIS] = names}));
+    for (ms_instance *instance = ms_host_core(host)->next; instance; instance = instance->next) {
         if (has_plugin(&chosen, instance->stage->plugin))
             instance->muted = false;
-        else if (!host->analysis_chosen)
-            instance->muted = may_mute(host->pipeline, instance->stage->plugin);
+        else if (!ms_host_pipeline(host)->analysis_chosen)
+            instance->muted |= may_mute(ms_host_pipeline(host), instance->stage->plugin);
     }
-    host->analysis_chosen = true;
+    ms_host_pipeline(host)->analysis_chosen = true;
     ms_pipeline_free(&chosen);
 }
 
 /* All ranks of a job may ask, and the first one wins. */
 static ms_refusal choose_output(struct ms_host *host, ms_process *process, const char *parent)
 {
-    if (host->output_chosen) {
-        if (!ms_folder_is_in(&host->folder, parent))
-            ms_notice(&host->core, process, "output",
-                      "a run has one folder, so the output is in %s and not in %s",
-                      host->folder.parent, parent);
+    struct ms_folder *folder = ms_host_folder(host);
+    if (folder->chosen) {
+        if (!ms_folder_is_in(folder, parent))
+            ms_notice(ms_host_core(host), process, "output",
+                      "a run has one folder, so the output is in %s and not in %s", folder->parent,
+                      parent);
         return NULL;
     }
-    if (!ms_folder_move(&host->folder, parent))
+    if (!ms_folder_move(folder, parent))
         return ms_format("output: cannot write to %s: %s", parent, strerror(errno));
-    host->output_chosen = true;
+    folder->chosen = true;
     ms_host_point_latest(host);
     return NULL;
 }
 
 ms_refusal ms_configure(struct ms_host *host, ms_process *process, const char *lines)
 {
-    struct wish wish = {.settings = *ms_process_settings(process)};
+    struct request request = {.settings = *ms_process_settings(process)};
     char *text = ms_format("%s", lines);
-    ms_refusal refusal = read_wish(&wish, text);
+    ms_refusal refusal = read_request(&request, text);
     if (!refusal)
-        refusal = rehearse(host->pipeline, &wish);
-    if (!refusal && wish.values[OUTPUT])
-        refusal = choose_output(host, process, wish.values[OUTPUT]);
+        refusal = check_stages(ms_host_pipeline(host), &request);
+    if (!refusal && request.values[OUTPUT])
+        refusal = choose_output(host, process, request.values[OUTPUT]);
     if (!refusal)
-        refusal = add_stages(host->pipeline, &wish);
+        refusal = add_stages(ms_host_pipeline(host), &request);
     if (!refusal)
-        *ms_process_settings(process) = wish.settings;
-    if (!refusal && wish.values[ANALYSIS])
-        choose_analyzers(host, wish.values[ANALYSIS]);
+        *ms_process_settings(process) = request.settings;
+    if (!refusal && request.values[ANALYSIS])
+        choose_analyzers(host, request.values[ANALYSIS]);
     open_new_stages(host);
     free(text);
     return refusal;
@@ -151,7 +152,7 @@ ms_refusal ms_configure_analyzer(struct ms_host *host, const char *name)
 {
     struct ms_node word = ms_node_of_flag(NULL, name);
     struct ms_stage *stage;
-    ms_refusal refusal = ms_pipeline_require(host->pipeline, &word, MS_ANALYZER, &stage);
+    ms_refusal refusal = ms_pipeline_require(ms_host_pipeline(host), &word, MS_ANALYZER, &stage);
     open_new_stages(host);
     return refusal;
 }

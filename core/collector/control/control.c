@@ -23,8 +23,8 @@ static ms_refusal acknowledge(struct request *request)
 
 static ms_refusal flush(struct request *request)
 {
-    ms_intake(request->host,
-              &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED | MS_EVENT_AWAITED});
+    ms_publish(ms_host_core(request->host),
+               &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED | MS_EVENT_AWAITED});
     return NULL;
 }
 
@@ -39,7 +39,7 @@ static ms_refusal prepare_watch(struct request *request)
     const char *equals = strchr(request->lines, '=');
     uint64_t address = equals ? strtoull(equals + 1, NULL, 0) : 0;
     const ms_block *block =
-        ms_block_find(&request->host->core, request->process, address, MS_ANY_LEVEL);
+        ms_block_find(ms_host_core(request->host), request->process, address, MS_ANY_LEVEL);
     request->answer = ms_format("%" PRIu32, block ? block->site->pool->device : MS_CPU);
     return ms_configure_analyzer(request->host, "watch");
 }

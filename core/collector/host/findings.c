@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What plugins have to tell the user: findings, notices and failures. */
-#include "host/host.h"
+#include "host/state.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_REMARKS 1000
+#define MAX_NOTICES 1000
 
 static char *copy_text(const char *text)
 {
@@ -25,53 +25,100 @@ static ms_detail copy_detail(ms_instance *self, ms_detail detail)
     return detail;
 }
 
-void ms_report(ms_instance *self, const ms_finding *finding)
+const ms_detail *ms_detail_find(const ms_finding *finding, const char *key)
 {
-    if (self->muted)
-        return;
-    struct ms_host *host = self->host;
-    ms_finding *copy = ms_alloc(1, sizeof *copy + finding->detail_count * sizeof(ms_detail));
-    ms_detail *details = (ms_detail *)(copy + 1);
-    *copy = *finding;
-    copy->analyzer = ms_intern(self, self->stage ? self->stage->name : "memscope")->text;
-    copy->kind = ms_intern(self, finding->kind ? finding->kind : copy->analyzer)->text;
-    copy->severity = finding->severity > MS_PROBLEM ? MS_PROBLEM : finding->severity;
-    copy->message = copy_text(finding->message);
-    copy->time = finding->time ? finding->time : host->now;
-    copy->details = details;
-    if (finding->pool) {
-        copy->process = finding->process ? finding->process : finding->pool->process;
-        copy->device = finding->device ? finding->device : finding->pool->device;
-    }
     for (size_t at = 0; at < finding->detail_count; at++)
-        details[at] = copy_detail(self, finding->details[at]);
-    host->findings =
-        ms_grow(host->findings, &host->finding_capacity, host->finding_count + 1, sizeof(void *));
-    host->findings[host->finding_count++] = copy;
-    ms_publish(self, &(ms_event){.kind = MS_FINDING,
-                                 .flags = MS_EVENT_DERIVED,
-                                 .process = (ms_process *)copy->process,
-                                 .finding = copy});
+        if (strcmp(finding->details[at].key, key) == 0)
+            return &finding->details[at];
+    return NULL;
 }
 
-void ms_remark_add(struct ms_host *host, const ms_name *topic, const char *text,
-                   const ms_process *process)
+/* 0 if the detail is missing or no positive integer. */
+static uint64_t detail_count(const ms_finding *finding, const char *key)
 {
-    if (host->remark_count >= MAX_REMARKS) {
-        topic = NULL;
+    const ms_detail *detail = ms_detail_find(finding, key);
+    bool counts = detail && detail->type == MS_DETAIL_INTEGER && detail->integer > 0;
+    return counts ? (uint64_t)detail->integer : 0;
+}
+
+static void copy_charts(ms_instance *self, const ms_finding *given, struct ms_result *result,
+                        ms_chart *charts)
+{
+    result->charts = charts;
+    for (size_t at = 0; at < given->chart_count; at++) {
+        ms_chart chart =
+            MS_STRUCT_FROM(self, chart, (const char *)given->charts + at * self->sizes.chart);
+        const ms_detail *detail = chart.key ? ms_detail_find(&result->finding, chart.key) : NULL;
+        if (detail && chart.type <= MS_CHART_SEGMENTS)
+            charts[result->chart_count++] =
+                (ms_chart){detail->key, chart.type, copy_text(chart.title ?: chart.key),
+                           ms_intern(self, chart.field ?: "bytes")->text};
+    }
+}
+
+static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given)
+{
+    struct ms_result *result =
+        ms_alloc(1, sizeof *result + given->detail_count * sizeof(ms_detail) +
+                        given->chart_count * sizeof(ms_chart));
+    ms_detail *details = (ms_detail *)(result + 1);
+    ms_finding *copy = &result->finding;
+    *copy = *given;
+    copy->analyzer = ms_intern(self, self->stage ? self->stage->name : "memscope")->text;
+    copy->kind = ms_intern(self, given->kind ?: copy->analyzer)->text;
+    copy->severity = given->severity > MS_PROBLEM ? MS_PROBLEM : given->severity;
+    copy->message = copy_text(given->message);
+    copy->subject = given->subject ? copy_text(given->subject) : NULL;
+    copy->remedy = given->remedy ? copy_text(given->remedy) : NULL;
+    copy->time = given->time ?: self->ledger->now;
+    copy->details = details;
+    copy->charts = NULL;
+    copy->chart_count = 0;
+    if (given->pool) {
+        copy->process = given->process ?: given->pool->process;
+        copy->device = given->device ?: given->pool->device;
+    }
+    for (size_t at = 0; at < given->detail_count; at++)
+        details[at] = copy_detail(self, given->details[at]);
+    copy->peak_saving_bytes = given->peak_saving_bytes ?: detail_count(copy, "peak_saving_bytes");
+    result->intended = detail_count(copy, "intended");
+    copy_charts(self, given, result, (ms_chart *)(details + given->detail_count));
+    return result;
+}
+
+void ms_report(ms_instance *self, const ms_finding *finding)
+{
+    struct ms_host *host = self->host;
+    if (self->muted && !host->asking)
+        return;
+    struct ms_results *results = host->draft ?: &host->results;
+    struct ms_result *result = copy_finding(self, &MS_STRUCT_FROM(self, finding, finding));
+    *MS_ARRAY_PUSH(results->findings) = result;
+    results->edition++;
+    ms_publish(&host->core, &(ms_event){.kind = MS_FINDING,
+                                        .flags = MS_EVENT_DERIVED,
+                                        .process = (ms_process *)result->finding.process,
+                                        .finding = &result->finding});
+}
+
+void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
+                   const char *text, const ms_process *process)
+{
+    if (results->notices.count >= MAX_NOTICES) {
+        topic = "notice";
         text = "there were more notices than these";
     }
-    struct ms_remark remark = {topic ? topic : ms_intern(&host->core, "notice"),
-                               ms_intern(&host->core, text ? text : ""), process, 1};
-    for (size_t at = host->remark_count; at--;) {
-        if (host->remarks[at].topic == remark.topic && host->remarks[at].text == remark.text) {
-            host->remarks[at].count++;
+    results->edition++;
+    struct ms_notice_count notice = {ms_intern(self, topic), ms_intern(self, text ?: ""), process,
+                                     1};
+    for (size_t at = results->notices.count; at--;) {
+        struct ms_notice_count *known = &results->notices.items[at];
+        if (known->topic == notice.topic && known->text == notice.text) {
+            known->count++;
             return;
         }
     }
-    host->remarks =
-        ms_grow(host->remarks, &host->remark_capacity, host->remark_count + 1, sizeof remark);
-    host->remarks[host->remark_count++] = remark;
+    *MS_ARRAY_PUSH(results->notices) = notice;
 }
 
 void ms_notice(ms_instance *self, ms_process *process, const char *topic, const char *format, ...)
@@ -82,10 +129,13 @@ void ms_notice(ms_instance *self, ms_process *process, const char *topic, const 
     va_start(arguments, format);
     char *text = ms_vformat(format, arguments);
     va_end(arguments);
-    ms_publish(self, &(ms_event){.kind = MS_NOTICE,
-                                 .process = process,
-                                 .name = ms_intern(self, topic),
-                                 .text = text});
+    if (self->host->draft)
+        ms_notice_add(self, self->host->draft, topic, text, process);
+    else
+        ms_publish(self, &(ms_event){.kind = MS_NOTICE,
+                                     .process = process,
+                                     .name = ms_intern(self, topic),
+                                     .text = text});
     free(text);
 }
 
@@ -98,25 +148,29 @@ void ms_fail(ms_instance *self, const char *format, ...)
     char *cause = ms_vformat(format, arguments);
     va_end(arguments);
     char *text = self->stage ? ms_format("%s: %s", self->stage->name, cause) : copy_text(cause);
-    ms_progress_clear(self->host);
+    ms_progress_clear();
     ms_error("%s", text);
-    ms_remark_add(self->host, ms_intern(self, "failure"), text, NULL);
+    ms_notice_add(self, &self->host->results, "failure", text, NULL);
     free(text);
     free(cause);
     self->failed = self->stage != NULL;
-    self->host->failed = true;
+    self->host->results.failed = true;
     ms_unsubscribe(self, MS_ALL_KINDS, NULL);
 }
 
-void ms_findings_free(struct ms_host *host)
+void ms_results_free(struct ms_results *results)
 {
-    for (size_t at = 0; at < host->finding_count; at++) {
-        ms_finding *finding = host->findings[at];
-        for (size_t detail = 0; detail < finding->detail_count; detail++)
-            free((char *)finding->details[detail].text);
-        free((char *)finding->message);
-        free(finding);
+    for (size_t at = results->borrowed; at < results->findings.count; at++) {
+        struct ms_result *result = results->findings.items[at];
+        for (size_t detail = 0; detail < result->finding.detail_count; detail++)
+            free((char *)result->finding.details[detail].text);
+        for (size_t chart = 0; chart < result->chart_count; chart++)
+            free((char *)result->charts[chart].title);
+        free((char *)result->finding.message);
+        free((char *)result->finding.subject);
+        free((char *)result->finding.remedy);
+        free(result);
     }
-    free(host->findings);
-    free(host->remarks);
+    free(results->findings.items);
+    free(results->notices.items);
 }

@@ -12,7 +12,9 @@ struct ms_folder {
     char *name;
     char *path; /* NULL until it is made */
     int fd;
-    char *origin; /* where the files lie until ms_folder_settle(), or NULL */
+    char *origin;     /* where the files lie until ms_folder_settle(), or NULL */
+    const char *page; /* the file in it for people to open, or NULL */
+    bool chosen;      /* by the program */
 };
 
 /*

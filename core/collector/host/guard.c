@@ -4,7 +4,7 @@
  * was given goes on to the other subscribers, and the guarded work is abandoned. This is a best
  * effort: if the plugin left the heap unusable, the collector dies and the supervisor says so.
  */
-#include "host/host.h"
+#include "host/state.h"
 
 #include <setjmp.h>
 #include <signal.h>
@@ -49,11 +49,11 @@ static ms_instance *running_plugin(void)
 {
     if (!guarded.landing || syscall(SYS_gettid) != getpid())
         return NULL;
-    uint32_t seat = atomic_load(&guarded.host->vitals->calling);
-    for (size_t at = 0; at < guarded.host->instance_count; at++)
-        if (guarded.host->instances[at]->seat.number == seat)
-            return guarded.host->instances[at];
-    return NULL;
+    uint32_t number = atomic_load(&guarded.host->vitals->calling);
+    ms_instance *plugin = guarded.host->core.next;
+    while (plugin && plugin->number != number)
+        plugin = plugin->next;
+    return plugin;
 }
 
 /* Async-signal-safe: all other work follows the jump. */
@@ -70,7 +70,7 @@ static void on_fault(int number)
     plugin->crashed = true;
     guarded.crashed_plugin = plugin;
     guarded.signal = number;
-    save_event(&guarded.host->bus);
+    save_event(&guarded.host->ledger.bus);
     siglongjmp(*guarded.landing, 1);
 }
 
@@ -82,9 +82,9 @@ static void drop_plugin(ms_instance *plugin, int number)
     else
         ms_fail(plugin, "the plugin crashed with signal %d (%s), and was dropped", number,
                 strsignal(number));
-    ms_bus_resume(&host->bus);
-    host->draining = false;
-    ms_host_leave(host);
+    ms_bus_resume(&host->ledger.bus);
+    host->ledger.bus.draining = false;
+    ms_host_enter(&host->core);
 }
 
 static void install_handlers(void)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The one way in for events. */
-#include "host/host.h"
+#include "host/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,19 +37,9 @@ static void pair_range(ms_event *event)
         ms_map_put(hidden, event->id, event->process);
 }
 
-static bool note_pool_size(struct ms_host *host, ms_event *event)
-{
-    if (!ms_ledger_attach_pool(host, event))
-        return false;
-    event->pool->reserved_bytes = event->size;
-    if (event->size > event->pool->peak_reserved_bytes)
-        event->pool->peak_reserved_bytes = event->size;
-    return true;
-}
-
 static bool note_label(struct ms_host *host, ms_event *event)
 {
-    if (!ms_ledger_attach_block(host, event) || !event->block)
+    if (!ms_ledger_attach_block(&host->ledger, event) || !event->block)
         return false;
     event->block->labels = ms_labels_merge(&host->core, event->block->labels, event->labels);
     return true;
@@ -57,9 +47,9 @@ static bool note_label(struct ms_host *host, ms_event *event)
 
 static void note_loss(struct ms_host *host, const ms_event *event)
 {
-    host->lost += event->size;
-    host->incomplete = true;
-    ms_remark_add(host, ms_intern(&host->core, "loss"), event->text, event->process);
+    host->results.lost += event->size;
+    host->results.incomplete = true;
+    ms_notice_add(&host->core, &host->results, "loss", event->text, event->process);
 }
 
 /* Brings the state up to date. False if the event is not to be delivered. */
@@ -67,15 +57,25 @@ static bool apply(struct ms_host *host, ms_event *event)
 {
     switch (event->kind) {
     case MS_ACCESS:
-        return level_is_chosen(event) && ms_ledger_attach_block(host, event);
+        return level_is_chosen(event) && ms_ledger_attach_block(&host->ledger, event);
     case MS_CONTENT:
-        return ms_ledger_attach_block(host, event);
+        return ms_ledger_attach_block(&host->ledger, event);
     case MS_LABEL:
         return note_label(host, event);
     case MS_OOM:
-        return !event->allocator || ms_ledger_attach_pool(host, event);
+        event->process->failed_requests++;
+        return !event->allocator || ms_ledger_attach_pool(event);
     case MS_POOL_SIZE:
-        return note_pool_size(host, event);
+        if (!ms_ledger_attach_pool(event))
+            return false;
+        ms_pool_set_reserve(event->pool, event->size);
+        return true;
+    case MS_DEVICE_MEMORY:
+        ms_device_note_size(event);
+        return true;
+    case MS_SYSTEM:
+        ms_process_note_kill(event);
+        return true;
     case MS_RESIDENT:
         event->process->resident_bytes = event->size;
         return true;
@@ -103,7 +103,8 @@ static bool apply(struct ms_host *host, ms_event *event)
         event->thread->name = event->text ? ms_intern(&host->core, event->text) : NULL;
         return true;
     case MS_NOTICE:
-        ms_remark_add(host, event->name, event->text, event->process);
+        ms_notice_add(&host->core, &host->results, event->name ? event->name->text : "notice",
+                      event->text, event->process);
         return true;
     case MS_LOSS:
         note_loss(host, event);
@@ -124,36 +125,38 @@ static void take_other(struct ms_host *host, ms_event *event)
 {
     switch (event->kind) {
     case MS_MOVE:
-        ms_ledger_move(host, event);
+        ms_ledger_move(&host->ledger, event);
         return;
     case MS_OP_BEGIN:
     case MS_KERNEL_BEGIN:
-        ms_call_begin(host, event, is_dropped(event));
+        ms_call_begin(&host->ledger, event, is_dropped(event));
         return;
     case MS_OP_END:
     case MS_KERNEL_END:
-        ms_call_end(host, event);
+        ms_call_end(&host->ledger, event);
         return;
     case MS_PROCESS_END:
-        ms_process_end(host, event);
+        ms_process_end(event);
+        ms_report_finally(host, event->process);
+        ms_process_release(event->process);
         return;
     default:
         if (is_dropped(event) || !apply(host, event))
             return;
-        host->event_count +=
+        host->ledger.event_count +=
             !(event->flags & MS_EVENT_DERIVED) && !(HOUSEKEEPING_KINDS & MS_KIND(event->kind));
-        ms_deliver(host, event);
+        ms_bus_deliver(&host->ledger.bus, event);
     }
 }
 
-void ms_intake(struct ms_host *host, ms_event *event)
+static void intake(struct ms_host *host, ms_event *event)
 {
-    ms_backlog_clear(host);
+    ms_backlog_clear(&host->backlog);
     ms_admit(host, event);
     if (event->kind == MS_ALLOC)
-        ms_ledger_alloc(host, event);
+        ms_ledger_alloc(&host->ledger, event);
     else if (event->kind == MS_FREE)
-        ms_ledger_free(host, event);
+        ms_ledger_free(&host->ledger, event);
     else
         take_other(host, event);
 }
@@ -170,26 +173,21 @@ static bool is_deliverable(const ms_event *event)
            (event->thread || !(kind & KINDS_WITH_THREAD));
 }
 
-void ms_intake_queued(struct ms_host *host)
+void ms_intake_queued(void *host, ms_event *event)
 {
-    if (host->draining)
-        return;
-    host->draining = true;
-    for (ms_event *event; (event = ms_bus_dequeue(&host->bus));)
-        if (is_deliverable(event))
-            ms_intake(host, event);
-    host->draining = false;
+    if (is_deliverable(event))
+        intake(host, event);
 }
 
 static void submit(struct ms_host *host, ms_event *event)
 {
-    if (host->bus.dispatching)
-        ms_bus_enqueue(&host->bus, event);
+    if (host->ledger.bus.dispatching)
+        ms_bus_enqueue(&host->ledger.bus, event);
     else
-        ms_intake(host, event);
+        intake(host, event);
 }
 
-void ms_publish(ms_instance *self, ms_event *event)
+static void publish(ms_instance *self, ms_event *event)
 {
     if (!event->process && event->thread)
         event->process = event->thread->process;
@@ -197,7 +195,7 @@ void ms_publish(ms_instance *self, ms_event *event)
         event->flags |= MS_EVENT_DERIVED;
     else if (event->kind != MS_RELABELED)
         event->block = NULL, event->pool = NULL;
-    if (!is_deliverable(event))
+    if (!is_deliverable(event) || self->host->draft)
         return;
 
     const char *text = event->text;
@@ -213,12 +211,30 @@ void ms_publish(ms_instance *self, ms_event *event)
     free(mended);
 }
 
+void ms_publish(ms_instance *self, ms_event *event)
+{
+    if (ms_likely(!self->converts_events)) {
+        publish(self, event);
+        return;
+    }
+    ms_event converted = MS_STRUCT_FROM(self, event, event);
+    ms_tensor tensor;
+    if (converted.tensor && converted.kind != MS_FINDING) {
+        tensor = MS_STRUCT_FROM(self, tensor, converted.tensor);
+        converted.tensor = &tensor;
+    }
+    publish(self, &converted);
+    converted.tensor = event->tensor;
+    ms_struct_copy(event, self->sizes.event, &converted, sizeof converted);
+}
+
 void ms_publish_soon(ms_instance *self, ms_event *event)
 {
-    bool can_wait = event->kind <= MS_FREE && event->process && !event->text && !event->tensor &&
-                    !event->block && !self->host->bus.dispatching;
+    bool can_wait = !self->converts_events && event->kind <= MS_FREE && event->process &&
+                    !event->text && !event->tensor && !event->block &&
+                    !self->host->ledger.bus.dispatching;
     if (can_wait && is_deliverable(event))
-        *ms_backlog_add(self->host) = *event;
+        *ms_backlog_add(&self->host->backlog) = *event;
     else
         ms_publish(self, event);
 }
@@ -226,29 +242,66 @@ void ms_publish_soon(ms_instance *self, ms_event *event)
 void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels)
 {
     const ms_label *merged = ms_labels_merge(self, block->labels, labels);
-    if (merged == block->labels)
+    if (merged == block->labels || self->host->draft)
         return;
     block->labels = merged;
-    if (!ms_bus_has_subscriber(&self->host->bus, MS_RELABELED))
+    if (!ms_bus_has_subscriber(&self->host->ledger.bus, MS_RELABELED))
         return;
     ms_pool *pool = block->site->pool;
-    ms_publish(self, &(ms_event){.kind = MS_RELABELED,
-                                 .flags = MS_EVENT_DERIVED,
-                                 .device = pool->device,
-                                 .process = pool->process,
-                                 .pool = pool,
-                                 .block = block,
-                                 .address = block->address,
-                                 .labels = labels});
+    publish(self, &(ms_event){.kind = MS_RELABELED,
+                              .flags = MS_EVENT_DERIVED,
+                              .device = pool->device,
+                              .process = pool->process,
+                              .pool = pool,
+                              .block = block,
+                              .address = block->address,
+                              .labels = labels});
+}
+
+void ms_host_send_message(ms_instance *source, const ms_message *message)
+{
+    ms_backlog_clear(&source->host->backlog);
+    ms_host_enter(source);
+    source->stage->plugin->receive(source, source->state, message);
+    ms_host_enter(&source->host->core);
+}
+
+static void publish_begin(void *context)
+{
+    struct ms_host *host = context;
+    ms_process *process = host->ledger.last_process;
+    publish(&host->core,
+            &(ms_event){.kind = MS_PROCESS_BEGIN, .time = process->begin_time, .process = process});
+}
+
+ms_process *ms_process_begin_with(struct ms_host *host, const ms_process *facts,
+                                  const struct ms_settings *settings)
+{
+    ms_backlog_clear(&host->backlog);
+    ms_process *process = ms_process_add(&host->ledger, facts, settings);
+    /* The caller gets its process even if a subscriber crashes. */
+    ms_host_guard(host, publish_begin, host);
+    return process;
+}
+
+ms_process *ms_process_begin(ms_instance *self, const ms_process *facts)
+{
+    struct ms_settings settings = self->host->pipeline->settings;
+    if (!self->host->live) {
+        /* A replay shows all that was recorded, unless the user narrows it. */
+        settings.events = settings.events_given ? settings.events : UINT32_MAX;
+        settings.levels = settings.level_given ? settings.levels : UINT32_MAX;
+    }
+    return ms_process_begin_with(self->host, &MS_STRUCT_FROM(self, process, facts), &settings);
 }
 
 void ms_subscribe(ms_instance *self, uint64_t kinds, ms_handler *handler)
 {
     if (handler && !self->failed)
-        ms_bus_subscribe(&self->host->bus, &self->seat, kinds, handler);
+        ms_bus_subscribe(&self->host->ledger.bus, self, kinds, handler);
 }
 
 void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handler)
 {
-    ms_bus_unsubscribe(&self->host->bus, &self->seat, kinds, handler);
+    ms_bus_unsubscribe(&self->host->ledger.bus, self, kinds, handler);
 }

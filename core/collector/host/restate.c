@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Tells a plugin that joins late of the running processes and their live blocks. */
-#include "host/host.h"
+#include "host/state.h"
 
 #include <stdlib.h>
 
@@ -24,8 +24,8 @@ static int by_age(const void *left, const void *right)
 
 static void tell(ms_instance *instance, ms_event event)
 {
-    event.time = instance->host->now;
-    ms_bus_tell(&instance->host->bus, &instance->seat, &event);
+    event.time = instance->host->ledger.now;
+    ms_bus_tell(&instance->host->ledger.bus, instance, &event);
     ms_vitals_beat(instance->host->vitals);
 }
 
@@ -43,7 +43,8 @@ static void tell_block(ms_instance *instance, ms_block *block)
                     .address = block->address,
                     .size = block->size,
                     .stack = block->stack,
-                    .labels = block->labels});
+                    .labels = block->labels,
+                    .stream = ms_block_stream(block)});
 }
 
 static void tell_process(ms_instance *instance, ms_process *process)
@@ -66,8 +67,9 @@ static void tell_process(ms_instance *instance, ms_process *process)
 
 void ms_restate(ms_instance *instance)
 {
-    for (ms_process *process = instance->host->first_process; process; process = process->next)
+    for (ms_process *process = instance->host->ledger.first_process; process;
+         process = process->next)
         if (!ms_state_of(process)->ended)
             tell_process(instance, process);
-    ms_intake_queued(instance->host);
+    ms_bus_drain(&instance->host->ledger.bus);
 }

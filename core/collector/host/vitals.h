@@ -9,17 +9,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MS_NAMED_SEATS 64
+#define MS_NAMED_INSTANCES 64
 /* From the supervisor: give up on the plugin that is running. */
 #define MS_HANG_SIGNAL SIGXCPU
 
 struct ms_vitals {
     _Atomic uint32_t beats;   /* changes as long as work gets done */
-    _Atomic uint32_t calling; /* the seat whose callback runs; 0 for the core */
+    _Atomic uint32_t calling; /* the instance whose callback runs; 0 for the core */
     _Atomic bool done;        /* the outputs are complete */
-    _Atomic uint64_t events;  /* as of the last flush */
-    char folder[PATH_MAX];    /* once the program has started */
-    char names[MS_NAMED_SEATS][48];
+    bool program_runs;
+    _Atomic uint64_t events; /* as of the last flush */
+    char folder[PATH_MAX];   /* once the program has started */
+    char names[MS_NAMED_INSTANCES][48];
 };
 
 static inline void ms_vitals_beat(struct ms_vitals *vitals)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Fits the answers on one screen. Lines are wrapped for a terminal, and left whole for a log. */
-#include "report/figures.h"
+#include "report/builder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,6 @@
 #define MAX_ROWS 40
 #define MAX_ENTRY_ROWS 4
 #define SHARE_COLUMNS 17
-#define MAX_ANSWERS 8
 
 #define BOLD "\033[1m"
 #define PLAIN "\033[0m"
@@ -156,8 +155,13 @@ static void put_label(const struct screen *screen, const char *label, const char
                          : strcmp(tone, "good") == 0   ? "\033[1;32m"
                                                        : BOLD;
     bool coloured = screen->colour && *label;
-    fprintf(screen->file, "%s%s%s%*s", coloured ? colour : "", label, coloured ? PLAIN : "",
-            INDENT - (int)strlen(label), "");
+    char *shown = ms_printable(ms_format("%.*s", (int)fitting(label, INDENT - 1), label));
+    int padding = 1;
+    while (padding < INDENT && !shown[fitting(shown, (size_t)(INDENT - 1 - padding))])
+        padding++;
+    fprintf(screen->file, "%s%s%s%*s", coloured ? colour : "", shown, coloured ? PLAIN : "",
+            padding, "");
+    free(shown);
 }
 
 /* Returns the rows that it takes. */
@@ -271,10 +275,10 @@ void ms_digest_print(const json_t *report, const char *folder, const char *page)
 {
     struct screen screen = measure_screen();
     const json_t *answers = json_object_get(report, "answers");
-    struct section sections[MAX_ANSWERS];
-    size_t count = 0;
-    for (; count < json_array_size(answers) && count < MAX_ANSWERS; count++)
-        sections[count] = section_of(json_array_get(answers, count));
+    size_t count = json_array_size(answers);
+    struct section *sections = ms_alloc(count, sizeof *sections);
+    for (size_t at = 0; at < count; at++)
+        sections[at] = section_of(json_array_get(answers, at));
     /* A path is never broken, so that it can be copied. The title and the prompt take a row each.
      */
     char *output = ms_printable(page ? ms_format("%s/%s", folder, page) : ms_format("%s", folder));
@@ -295,4 +299,5 @@ void ms_digest_print(const json_t *report, const char *folder, const char *page)
     free(output);
     for (size_t at = 0; at < count; at++)
         json_decref(sections[at].entries);
+    free(sections);
 }

@@ -1,40 +1,44 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Merges the findings that say the same of different processes. */
-#include "report/figures.h"
+/* Sorts the findings under their questions, and merges those that say the same of several
+ * processes. */
+#include "report/builder.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-const ms_detail *ms_detail_of(const ms_finding *finding, const char *key)
+static bool lists(const char *const *kinds, const char *kind)
 {
-    for (size_t at = 0; at < finding->detail_count; at++)
-        if (strcmp(finding->details[at].key, key) == 0)
-            return &finding->details[at];
-    return NULL;
+    while (kinds && *kinds && strcmp(*kinds, kind) != 0)
+        kinds++;
+    return kinds && *kinds;
 }
 
-uint64_t ms_detail_count(const ms_finding *finding, const char *key)
+/* Any plugin's question counts, so a kind that another analyzer declares puts a finding beside it.
+ */
+static struct ms_placed place(const struct ms_builder *builder, const struct ms_result *result)
 {
-    const ms_detail *detail = ms_detail_of(finding, key);
-    bool counts = detail && detail->type == MS_DETAIL_INTEGER && detail->integer > 0;
-    return counts ? (uint64_t)detail->integer : 0;
+    const char *kind = result->finding.kind;
+    for (const ms_instance *at = builder->core->next; at && !result->intended; at = at->next)
+        for (const ms_question *asks = at->stage->plugin->questions; asks && asks->topic; asks++)
+            if (lists(asks->kinds, kind) || lists(asks->minor_kinds, kind))
+                return (struct ms_placed){result, &result->finding, asks->topic,
+                                          !lists(asks->kinds, kind)};
+    return (struct ms_placed){result, &result->finding};
 }
 
-const char *ms_detail_text(const ms_finding *finding, const char *key)
+/* Within a severity, analyzers rank their own findings. */
+void ms_findings_place(struct ms_builder *builder)
 {
-    const ms_detail *detail = ms_detail_of(finding, key);
-    return detail && detail->type == MS_DETAIL_TEXT ? detail->text : NULL;
+    for (int severity = MS_PROBLEM; severity >= MS_INFO; severity--)
+        for (size_t at = 0; at < builder->results.findings.count; at++)
+            if ((int)builder->results.findings.items[at]->finding.severity == severity)
+                *MS_ARRAY_PUSH(builder->findings) =
+                    place(builder, builder->results.findings.items[at]);
 }
 
-bool ms_is_kind(const ms_finding *finding, const char *kind)
+bool ms_answers_topic(const struct ms_placed *placed, const char *topic)
 {
-    return strcmp(finding->kind, kind) == 0;
-}
-
-bool ms_is_growing(const ms_finding *finding)
-{
-    return ms_is_kind(finding, "leak") || ms_is_kind(finding, "growth");
+    return placed->topic && !placed->minor && strcmp(placed->topic, topic) == 0;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t value)
@@ -42,114 +46,105 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     return ms_scatter(hash ^ hash >> 29) + value;
 }
 
-static uint64_t mix_text(uint64_t hash, const char *text, bool with_digits)
+static const ms_stack *site_stack(const struct ms_builder *builder, const ms_finding *finding)
 {
-    for (; text && *text; text++)
-        if (with_digits || !(isdigit((unsigned char)*text) || *text == '.'))
-            hash = mix(hash, (unsigned char)*text);
-    return mix(hash, 0);
+    return finding->stack ? ms_stack_of_site(&builder->core->ledger->interned, finding->stack)
+                          : NULL;
 }
 
 /* What a finding is about, less the figures and the device's number, which differ by rank. */
-static uint64_t subject_of(struct ms_host *host, const ms_finding *finding)
+static uint64_t group_key(const struct ms_builder *builder, const ms_finding *finding)
 {
     uint64_t hash = mix(mix(0, (uintptr_t)finding->analyzer), (uintptr_t)finding->kind);
     hash = mix(mix(hash, finding->severity), MS_DEVICE_TYPE(finding->device));
     hash = mix(hash, finding->pool ? finding->pool->allocator->index : 0);
-    hash = mix_text(hash, ms_detail_text(finding, "cause"), true);
-    if (finding->stack)
-        return mix(hash, ms_stack_of_site(&host->interned, finding->stack)->index);
-    const char *name = ms_detail_text(finding, "owner") ?: ms_detail_text(finding, "site");
-    return mix_text(hash, name ? name : finding->message, name != NULL);
+    for (const char *text = finding->subject
+                                ?: finding->stack ? ""
+                                                  : finding->message;
+         *text; text++)
+        hash = mix(hash, (unsigned char)*text);
+    return mix(hash, (uintptr_t)site_stack(builder, finding));
 }
 
-static uint64_t weight_of(const ms_finding *finding)
+static uint64_t weight_of(const struct ms_placed *placed)
 {
-    return ms_detail_of(finding, "peak_saving_bytes")
-               ? ms_detail_count(finding, "peak_saving_bytes")
-               : finding->bytes;
-}
-
-static void join(struct ms_group *group, const ms_finding *finding, size_t position)
-{
-    group->uneven |= group->worst && weight_of(finding) != weight_of(group->worst);
-    if (!group->worst || weight_of(finding) > weight_of(group->worst)) {
-        group->worst = finding;
-        group->position = position;
-    }
-    group->processes =
-        ms_grow(group->processes, &group->capacity, group->count + 1, sizeof(void *));
-    group->processes[group->count++] = finding->process;
+    uint64_t saving = placed->finding->peak_saving_bytes;
+    return ms_answers_topic(placed, MS_TOPIC_FIXES) || (saving && !placed->topic)
+               ? saving
+               : placed->finding->bytes;
 }
 
 /* The last request to fail is the fatal one: a program may have caught the others. */
-static uint64_t failed_at(const ms_finding *finding)
+static uint64_t failed_at(const struct ms_placed *placed)
 {
-    return ms_is_kind(finding, "oom") ? (finding->bytes ? finding->time : 1) : 0;
+    if (!ms_answers_topic(placed, MS_TOPIC_FAILURE))
+        return 0;
+    return placed->finding->bytes ? placed->finding->time : 1;
 }
 
 static int gravest_first(const void *left, const void *right)
 {
-    const struct ms_group *a = left;
-    const struct ms_group *b = right;
-    return MS_ORDER(b->worst->severity, a->worst->severity)
-               ?: MS_ORDER(failed_at(b->worst), failed_at(a->worst))
-               ?: MS_ORDER(weight_of(b->worst), weight_of(a->worst))
-                  ?: MS_ORDER(a->position, b->position);
+    const struct ms_placed *a = ((const struct ms_group *)left)->worst;
+    const struct ms_placed *b = ((const struct ms_group *)right)->worst;
+    return MS_ORDER(b->finding->severity, a->finding->severity)
+               ?: MS_ORDER(failed_at(b), failed_at(a))
+               ?: MS_ORDER(weight_of(b), weight_of(a)) ?: MS_ORDER(a, b);
 }
 
-static void merge(struct ms_figures *figures)
+static void merge(struct ms_builder *builder)
 {
-    struct ms_host *host = figures->host;
-    figures->groups = ms_alloc(host->finding_count + 1, sizeof *figures->groups);
+    builder->groups = ms_alloc(builder->findings.count, sizeof *builder->groups);
     ms_map groups = {0};
     ms_map repeats = {0};
-    for (size_t at = 0; at < host->finding_count; at++) {
-        const ms_finding *finding = figures->findings[at];
+    for (size_t at = 0; at < builder->findings.count; at++) {
+        const struct ms_placed *placed = &builder->findings.items[at];
         /* Two findings of one process never merge: its second joins the second of the others. */
-        uint64_t subject = subject_of(host, finding);
-        uint64_t own = mix(subject, (uintptr_t)finding->process);
+        uint64_t key = group_key(builder, placed->finding);
+        uint64_t own = mix(key, (uintptr_t)placed->finding->process);
         uintptr_t repeat = (uintptr_t)ms_map_get(&repeats, own) + 1;
         ms_map_put(&repeats, own, (void *)repeat);
-        struct ms_group *group = ms_map_get(&groups, mix(subject, repeat));
+        struct ms_group *group = ms_map_get(&groups, mix(key, repeat));
         if (!group) {
-            group = &figures->groups[figures->group_count++];
-            ms_map_put(&groups, mix(subject, repeat), group);
+            group = &builder->groups[builder->group_count++];
+            group->worst = placed;
+            ms_map_put(&groups, mix(key, repeat), group);
         }
-        join(group, finding, at);
+        group->uneven |= weight_of(placed) != weight_of(group->worst);
+        group->worst = weight_of(placed) > weight_of(group->worst) ? placed : group->worst;
+        *MS_ARRAY_PUSH(group->processes) = placed->finding->process;
     }
     ms_map_free(&groups, NULL);
     ms_map_free(&repeats, NULL);
-    qsort(figures->groups, figures->group_count, sizeof *figures->groups, gravest_first);
+    qsort(builder->groups, builder->group_count, sizeof *builder->groups, gravest_first);
 }
 
-json_t *ms_groups_json(struct ms_figures *figures)
+json_t *ms_groups_json(struct ms_builder *builder)
 {
-    merge(figures);
+    merge(builder);
     json_t *list = json_array();
-    for (size_t at = 0; at < figures->group_count; at++) {
-        const struct ms_group *group = &figures->groups[at];
-        char *who = ms_who_text(figures, group->processes, group->count);
-        if (who && group->uneven && group->worst->process)
-            ms_append(&who, ", ", "most in %s", ms_process_text(group->worst->process).text);
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const struct ms_group *group = &builder->groups[at];
+        const ms_process *worst = group->worst->finding->process;
+        char *who = ms_who_text(builder, group->processes.items, group->processes.count);
+        if (who && group->uneven && worst)
+            ms_append(&who, ", ", "most in %s", ms_process_text(worst).text);
         json_array_append_new(
-            list, json_pack("{so so so}", "finding", ms_json_count(group->position), "processes",
-                            ms_json_count(group->count), "who", ms_json_text(who)));
+            list,
+            json_pack("{so so so}", "finding",
+                      ms_json_count((size_t)(group->worst - builder->findings.items)), "processes",
+                      ms_json_count(group->processes.count), "who", ms_json_text(who)));
     }
     return list;
 }
 
-json_t *ms_leaks_json(struct ms_figures *figures)
+json_t *ms_leaks_json(const struct ms_builder *builder)
 {
-    struct ms_tally *tally = &figures->tally;
-    ms_tally_clear(tally);
-    for (size_t at = 0; at < figures->group_count; at++) {
-        const ms_finding *finding = figures->groups[at].worst;
-        const ms_stack *stack = finding->stack;
-        if (ms_is_growing(finding))
-            ms_tally_add(tally, stack ? ms_stack_of_site(&figures->host->interned, stack) : NULL,
-                         finding->bytes);
+    struct ms_call_tree tree = {0};
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const ms_finding *finding = builder->groups[at].worst->finding;
+        if (ms_answers_topic(builder->groups[at].worst, MS_TOPIC_GROWTH))
+            ms_call_tree_add(&tree, site_stack(builder, finding), finding->bytes);
     }
-    return json_pack("{so so}", "bytes", ms_json_count(tally->bytes), "calls",
-                     ms_tally_calls_json(tally));
+    return json_pack("{so so}", "bytes", ms_json_count(tree.bytes), "calls",
+                     ms_call_tree_json(&tree));
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Which pools matter, and what each held at its peak. */
-#include "report/figures.h"
+#include "report/builder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,34 +12,26 @@
 #define MAX_DEVICES 64
 #define MAX_OWNERS 100
 
-static int highest_first(const void *left, const void *right)
+void ms_pools_survey(struct ms_builder *builder)
 {
-    const ms_pool *a = *(const ms_pool *const *)left;
-    const ms_pool *b = *(const ms_pool *const *)right;
-    return MS_ORDER(b->peak_bytes, a->peak_bytes)
-               ?: MS_ORDER(a->process->rank, b->process->rank) ?: MS_ORDER(a->index, b->index);
-}
-
-void ms_pools_survey(struct ms_figures *figures)
-{
-    figures->pools = ms_alloc(figures->host->pool_count + 1, sizeof(void *));
+    builder->pools = ms_alloc(builder->core->ledger->counts.pools, sizeof(void *));
     ms_map ranks = {0};
-    for (const ms_process *process = figures->host->first_process; process;
+    for (const ms_process *process = ms_processes(builder->core); process;
          process = process->next) {
-        size_t before = figures->pool_count;
+        size_t before = builder->pool_count;
         for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
             if (pool->allocations)
-                figures->pools[figures->pool_count++] = pool;
-            for (const ms_site *site = pool->sites; site && !figures->traced; site = site->next)
-                figures->traced = !site->hidden;
+                builder->pools[builder->pool_count++] = pool;
+            for (const ms_site *site = pool->sites; site && !builder->traced; site = site->next)
+                builder->traced = !site->hidden;
         }
-        figures->process_count += figures->pool_count > before;
-        if (figures->pool_count > before && process->rank >= 0)
+        builder->process_count += builder->pool_count > before;
+        if (builder->pool_count > before && process->rank >= 0)
             ms_map_put(&ranks, (uint64_t)process->rank, process);
     }
-    figures->rank_count = ranks.count;
+    builder->rank_count = ranks.count;
     ms_map_free(&ranks, NULL);
-    qsort(figures->pools, figures->pool_count, sizeof(void *), highest_first);
+    qsort(builder->pools, builder->pool_count, sizeof(void *), ms_pools_highest_first);
 }
 
 bool ms_pools_alike(const ms_pool *a, const ms_pool *b)
@@ -47,32 +39,25 @@ bool ms_pools_alike(const ms_pool *a, const ms_pool *b)
     return a->allocator == b->allocator && MS_DEVICE_TYPE(a->device) == MS_DEVICE_TYPE(b->device);
 }
 
-/* Tensors say more than the segments that they lie in, unless most bytes are elsewhere. */
-const ms_pool *ms_leading_pool(const struct ms_figures *figures, uint32_t device_type)
+const ms_pool *ms_reported_pool(const struct ms_builder *builder)
 {
-    const ms_pool *highest[MS_LEVEL_FOREIGN + 1] = {0};
-    for (size_t at = figures->pool_count; at--;)
-        if (MS_DEVICE_TYPE(figures->pools[at]->device) == device_type)
-            highest[figures->pools[at]->allocator->level] = figures->pools[at];
-    const ms_pool *system = highest[MS_LEVEL_SYSTEM];
-    const ms_pool *carved = highest[MS_LEVEL_POOL];
-    if (carved && (!system || carved->peak_bytes >= system->peak_bytes / 4 ||
-                   carved->peak_reserved_bytes >= system->peak_bytes / 2))
-        return carved;
-    return system ?: highest[MS_LEVEL_NESTED] ?: highest[MS_LEVEL_FOREIGN];
-}
-
-const ms_pool *ms_main_pool(const struct ms_figures *figures)
-{
-    for (size_t at = 0; at < figures->group_count; at++) {
-        const ms_finding *finding = figures->groups[at].worst;
-        if (ms_is_kind(finding, "oom") && finding->pool && finding->pool->allocations)
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const ms_finding *finding = builder->groups[at].worst->finding;
+        if (ms_answers_topic(builder->groups[at].worst, MS_TOPIC_FAILURE) && finding->bytes &&
+            finding->pool && finding->pool->allocations)
             return finding->pool;
     }
-    for (size_t at = 0; at < figures->pool_count; at++)
-        if (MS_DEVICE_TYPE(figures->pools[at]->device) > MS_DEVICE_CPU)
-            return ms_leading_pool(figures, MS_DEVICE_TYPE(figures->pools[at]->device));
-    return ms_leading_pool(figures, MS_DEVICE_CPU) ?: ms_leading_pool(figures, MS_DEVICE_NONE);
+    return ms_main_pool(builder->core, NULL, 0);
+}
+
+static json_t *calls_json(const struct ms_builder *builder, const ms_pool *pool)
+{
+    struct ms_call_tree tree = {0};
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        ms_vitals_beat(ms_host_vitals(builder->core->host));
+        ms_call_tree_add(&tree, site->stack, ms_site_peak_bytes(site));
+    }
+    return ms_call_tree_json(&tree);
 }
 
 /* The first word of its command, less the folder. */
@@ -85,19 +70,19 @@ static json_t *program_json(const ms_process *process)
     return json_stringn(name, length - (size_t)(name - command));
 }
 
-static json_t *peak_json(struct ms_tally *tally, const ms_pool *pool, bool with_calls)
+static json_t *peak_json(const struct ms_builder *builder, const ms_pool *pool, bool with_calls)
 {
-    ms_tally_peak(tally, pool);
+    const struct ms_peak_lines *peak = ms_peak_lines(pool);
     json_t *sites = json_array();
     uint64_t other = pool->peak_bytes;
     uint64_t stackless = 0;
-    for (size_t at = 0; at < tally->line_count; at++) {
-        const struct ms_line *line = &tally->lines[at];
+    for (size_t at = 0; at < peak->lines.count; at++) {
+        const struct ms_line *line = &peak->lines.items[at];
         stackless += line->lead || line->site->hidden ? 0 : line->bytes;
         if (at >= MAX_LINES)
             continue;
         other -= line->bytes;
-        json_array_append_new(sites, json_pack("{so so}", "site", ms_json_text(ms_line_text(line)),
+        json_array_append_new(sites, json_pack("{so so}", "site", ms_json_text(ms_line_name(line)),
                                                "bytes", ms_json_count(line->bytes)));
     }
     return ms_json_with(
@@ -107,8 +92,8 @@ static json_t *peak_json(struct ms_tally *tally, const ms_pool *pool, bool with_
                   ms_json_count(pool->peak_step), "reserved_bytes",
                   ms_json_count(pool->peak_reserved_bytes), "stackless_bytes",
                   ms_json_count(stackless), "other_bytes", ms_json_count(other), "other_sites",
-                  ms_json_count(tally->line_count - json_array_size(sites)), "sites", sites,
-                  "calls", with_calls ? ms_tally_calls_json(tally) : NULL));
+                  ms_json_count(peak->lines.count - json_array_size(sites)), "sites", sites,
+                  "calls", with_calls ? calls_json(builder, pool) : NULL));
 }
 
 struct choice {
@@ -126,19 +111,19 @@ static void choose(struct choice *choice, const ms_pool *pool, bool unless_alike
     choice->pools[choice->count++] = pool;
 }
 
-json_t *ms_peaks_json(struct ms_figures *figures)
+json_t *ms_peaks_json(const struct ms_builder *builder)
 {
     struct choice choice = {0};
-    choose(&choice, figures->main_pool, false);
-    choose(&choice, figures->odd_pool, false);
-    for (size_t at = 0; at < figures->pool_count; at++)
-        choose(&choice, figures->pools[at], true);
-    for (size_t at = 0; at < figures->pool_count; at++)
-        choose(&choice, figures->pools[at], false);
+    choose(&choice, builder->main_pool, false);
+    choose(&choice, builder->odd_pool, false);
+    for (size_t at = 0; at < builder->pool_count; at++)
+        choose(&choice, builder->pools[at], true);
+    for (size_t at = 0; at < builder->pool_count; at++)
+        choose(&choice, builder->pools[at], false);
     json_t *list = json_array();
     for (size_t at = 0, size = 0; at < choice.count && size < MAX_PEAK_BYTES; at++) {
         bool with_calls = at < MAX_CALL_TREES && size < MAX_PEAK_BYTES / 2;
-        json_t *peak = peak_json(&figures->tally, choice.pools[at], with_calls);
+        json_t *peak = peak_json(builder, choice.pools[at], with_calls);
         size += json_dumpb(peak, NULL, 0, JSON_COMPACT);
         json_array_append_new(list, peak);
     }
@@ -177,22 +162,21 @@ static void add_owner(json_t *sheet, const char *owner, uint64_t bytes)
     add_bytes(sheet, bytes);
 }
 
-json_t *ms_owners_json(const struct ms_figures *figures)
+json_t *ms_owners_json(const struct ms_builder *builder)
 {
     json_t *list = json_array();
     ms_map sheets = {0};
-    if (figures->main_pool)
-        open_sheet(&sheets, list, figures->main_pool);
-    for (size_t at = 0; at < figures->pool_count; at++)
-        open_sheet(&sheets, list, figures->pools[at]);
-    for (size_t at = 0; at < figures->host->finding_count; at++) {
-        const ms_finding *finding = figures->findings[at];
-        if (!ms_is_kind(finding, "owner") || !finding->process || !finding->bytes)
+    if (builder->main_pool)
+        open_sheet(&sheets, list, builder->main_pool);
+    for (size_t at = 0; at < builder->pool_count; at++)
+        open_sheet(&sheets, list, builder->pools[at]);
+    for (size_t at = 0; at < builder->findings.count; at++) {
+        const ms_finding *finding = builder->findings.items[at].finding;
+        if (!ms_answers_topic(&builder->findings.items[at], MS_TOPIC_OWNERS) || !finding->process)
             continue;
         json_t *sheet = ms_map_get(&sheets, device_key(finding->process, finding->device));
-        const char *owner = ms_detail_text(finding, "owner");
-        if (sheet && owner)
-            add_owner(sheet, owner, finding->bytes);
+        if (sheet && finding->subject && finding->bytes)
+            add_owner(sheet, finding->subject, finding->bytes);
     }
     ms_map_free(&sheets, NULL);
     return list;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Builds and writes summary.json. */
-#include "report/figures.h"
+#include "report/builder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,13 +20,15 @@ struct stack_texts {
 static json_t *process_json(const ms_process *process)
 {
     static const char *const endings[] = {"unknown", "exit", "signal", "exec", "running"};
-    return ms_json_with(
-        ms_about_process(process),
-        json_pack("{ss sI sI sb ss si}", "command", process->command->text, "steps",
-                  (json_int_t)process->steps, "parent_pid", (json_int_t)process->parent_pid,
-                  "forked", process->forked, "ending",
-                  endings[process->ending < MS_COUNT(endings) ? process->ending : 0], "status",
-                  process->status));
+    return ms_json_with(ms_about_process(process),
+                        json_pack("{ss sI sI sb ss si}", "command", process->command->text, "steps",
+                                  (json_int_t)process->steps, "parent_pid",
+                                  (json_int_t)process->parent_pid, "forked", process->forked,
+                                  "ending",
+                                  endings[!ms_state_of(process)->end_announced  ? MS_ENDING_RUNNING
+                                          : process->ending < MS_COUNT(endings) ? process->ending
+                                                                                : 0],
+                                  "status", process->status));
 }
 
 static json_t *pool_json(const ms_pool *pool)
@@ -89,129 +91,170 @@ static json_t *detail_json(const ms_detail *detail)
     }
 }
 
-static json_t *finding_json(struct stack_texts *texts, const ms_finding *finding)
+static json_t *charts_json(const struct ms_result *result)
 {
+    static const char *const types[] = {"figure", "series", "tree", "segments"};
+    json_t *list = json_array();
+    for (const ms_chart *at = result->charts; at < result->charts + result->chart_count; at++)
+        json_array_append_new(list, json_pack("{ss ss ss ss}", "type", types[at->type], "title",
+                                              at->title, "key", at->key, "field", at->field));
+    return list;
+}
+
+static json_t *finding_json(struct stack_texts *texts, const struct ms_placed *placed)
+{
+    const ms_finding *finding = placed->finding;
     json_t *details = json_object();
     for (size_t at = 0; at < finding->detail_count; at++)
         json_object_set_new(details, finding->details[at].key, detail_json(&finding->details[at]));
-    json_t *object =
-        json_pack("{ss ss ss ss}", "analyzer", finding->analyzer, "kind", finding->kind, "severity",
-                  ms_severity_text(finding->severity), "message", finding->message);
+    json_t *object = json_pack(
+        "{ss ss ss ss ss* ss* ss* so*}", "analyzer", finding->analyzer, "kind", finding->kind,
+        "severity", ms_severity_text(finding->severity), "message", finding->message, "topic",
+        placed->topic, "subject", finding->subject, "remedy", finding->remedy, "peak_saving_bytes",
+        finding->peak_saving_bytes ? ms_json_count(finding->peak_saving_bytes) : NULL);
     return ms_json_with(
         ms_json_with(object, ms_about_process(finding->process)),
-        json_pack("{ss? ss? so so sO? sO so}", "device",
+        json_pack("{ss? ss? so so sO? so sO so so*}", "device",
                   finding->device ? ms_device_text(finding->device).text : NULL, "pool",
                   finding->pool ? finding->pool->allocator->name->text : NULL, "blocks",
                   ms_json_count(finding->blocks), "bytes", ms_json_count(finding->bytes), "lead",
-                  finding->stack ? frame_json(texts, ms_stack_lead(finding->stack)) : NULL, "stack",
-                  stack_json(texts, finding->stack), "details", details));
+                  finding->stack ? frame_json(texts, ms_stack_lead(finding->stack)) : NULL, "line",
+                  ms_json_text(finding->stack ? ms_line_text(finding->pool, finding->stack) : NULL),
+                  "stack", stack_json(texts, finding->stack), "details", details, "charts",
+                  placed->result->chart_count ? charts_json(placed->result) : NULL));
 }
 
-/* Within a severity, analyzers rank their own findings. */
-static json_t *findings_json(struct ms_figures *figures)
+static json_t *findings_json(const struct ms_builder *builder)
 {
-    struct ms_host *host = figures->host;
     struct stack_texts texts = {0};
     json_t *list = json_array();
-    figures->findings = ms_alloc(host->finding_count + 1, sizeof(void *));
-    for (int severity = MS_PROBLEM; severity >= MS_INFO; severity--)
-        for (size_t at = 0; at < host->finding_count; at++) {
-            if ((int)host->findings[at]->severity != severity)
-                continue;
-            ms_progress(&host->core, "listing findings", json_array_size(list),
-                        host->finding_count);
-            figures->findings[json_array_size(list)] = host->findings[at];
-            json_array_append_new(list, finding_json(&texts, host->findings[at]));
-        }
+    for (size_t at = 0; at < builder->findings.count; at++) {
+        ms_progress(builder->core, "listing findings", at, builder->findings.count);
+        json_array_append_new(list, finding_json(&texts, &builder->findings.items[at]));
+    }
     ms_map_free(&texts.stacks, release);
     ms_map_free(&texts.frames, release);
     return list;
 }
 
-static json_t *notices_json(const struct ms_host *host)
+static json_t *notices_json(const struct ms_results *results)
 {
     json_t *list = json_array();
-    for (size_t at = 0; at < host->remark_count; at++) {
-        const struct ms_remark *remark = &host->remarks[at];
-        json_t *notice = json_pack("{ss ss so}", "topic", remark->topic->text, "message",
-                                   remark->text->text, "count", ms_json_count(remark->count));
-        json_array_append_new(list, ms_json_with(notice, ms_about_process(remark->process)));
+    for (size_t at = 0; at < results->notices.count; at++) {
+        const struct ms_notice_count *notice = &results->notices.items[at];
+        json_t *object = json_pack("{ss ss so}", "topic", notice->topic->text, "message",
+                                   notice->text->text, "count", ms_json_count(notice->count));
+        json_array_append_new(list, ms_json_with(object, ms_about_process(notice->process)));
     }
     return list;
 }
 
-/* Each part may use those before it. The first two only hold their place at the top. */
-static json_t *report_json(struct ms_figures *figures)
+static json_t *devices_json(const ms_device_totals *devices)
 {
-    json_t *report = figures->report = json_pack("{sn sn}", "title", "answers");
-    ms_pools_survey(figures);
-    json_object_set_new(report, "traced", json_boolean(figures->traced));
-    json_object_set_new(report, "groups", ms_groups_json(figures));
-    figures->main_pool = ms_main_pool(figures);
-    if (figures->main_pool)
-        ms_tally_find_wrapper(&figures->tally, figures->main_pool);
-    json_object_set_new(report, "ranks", ms_ranks_json(figures));
-    json_object_set_new(report, "peaks", ms_peaks_json(figures));
-    json_object_set_new(report, "owners", ms_owners_json(figures));
-    json_object_set_new(report, "leaks", ms_leaks_json(figures));
-    json_object_set_new(report, "title", ms_title_json(figures));
-    json_object_set_new(report, "answers", ms_answers_json(figures));
+    json_t *list = json_array();
+    for (const ms_device_totals *at = devices; at; at = at->next)
+        if (at->device && at->peak_bytes)
+            json_array_append_new(
+                list, json_pack("{ss ss so so*}", "host", at->host->text, "device",
+                                ms_device_text(at->device).text, "peak_bytes",
+                                ms_json_count(at->peak_bytes), "total_bytes",
+                                at->total_bytes ? ms_json_count(at->total_bytes) : NULL));
+    return list;
+}
+
+/* Each part may use those before it. The first two only hold their place at the top. */
+static json_t *report_json(struct ms_builder *builder)
+{
+    json_t *report = builder->report = json_pack("{sn sn}", "title", "answers");
+    ms_pools_survey(builder);
+    json_object_set_new(report, "traced", json_boolean(builder->traced));
+    json_object_set_new(report, "groups", ms_groups_json(builder));
+    builder->main_pool = ms_reported_pool(builder);
+    json_object_set_new(report, "ranks", ms_ranks_json(builder));
+    json_object_set_new(report, "peaks", ms_peaks_json(builder));
+    json_object_set_new(report, "owners", ms_owners_json(builder));
+    json_object_set_new(report, "leaks", ms_leaks_json(builder));
+    json_object_set_new(report, "title", ms_title_json(builder));
+    json_object_set_new(report, "answers", ms_answers_json(builder));
     return report;
 }
 
 static json_t *build(struct ms_host *host)
 {
+    struct ms_builder builder = {ms_host_core(host), ms_host_current_results(host)};
+    const struct ms_ledger *ledger = builder.core->ledger;
+    const struct ms_results *results = &builder.results;
     json_t *processes = json_array();
     json_t *pools = json_array();
-    for (const ms_process *process = host->first_process; process; process = process->next) {
+    for (const ms_process *process = ledger->first_process; process; process = process->next) {
         json_array_append_new(processes, process_json(process));
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
             json_array_append_new(pools, pool_json(pool));
     }
-    struct ms_figures figures = {host, .tally.core = &host->core};
-    json_t *findings = findings_json(&figures);
-    json_t *summary =
-        json_pack("{s{so so sb} so so so so so}", "capture", "events",
-                  ms_json_count(host->event_count), "lost", ms_json_count(host->lost), "complete",
-                  !host->incomplete, "processes", processes, "pools", pools, "findings", findings,
-                  "notices", notices_json(host), "report", report_json(&figures));
-    for (size_t at = 0; at < figures.group_count; at++)
-        free(figures.groups[at].processes);
-    free(figures.groups);
-    free(figures.findings);
-    free(figures.pools);
-    ms_tally_free(&figures.tally);
+    ms_findings_place(&builder);
+    json_t *summary = json_pack(
+        "{s{so so sb sb} so so so so so so}", "capture", "events",
+        ms_json_count(ledger->event_count), "lost", ms_json_count(results->lost), "complete",
+        !results->incomplete, "running", !results->finished, "processes", processes, "devices",
+        devices_json(ledger->devices), "pools", pools, "findings", findings_json(&builder),
+        "notices", notices_json(results), "report", report_json(&builder));
+    for (size_t at = 0; at < builder.group_count; at++)
+        free(builder.groups[at].processes.items);
+    free(builder.groups);
+    free(builder.findings.items);
+    free(builder.pools);
+    ms_map_free(&builder.shown_topics, NULL);
+    ms_results_free(&builder.results);
     return ms_checked(summary);
 }
 
-/* Once the plugins have finished, only a further finding or notice calls for a new one. */
-static json_t *summary_of(struct ms_host *host)
+/* The latest summary. It is the state of the core's instance. */
+struct cache {
+    json_t *summary;
+    uint64_t edition; /* of the final results that it holds, plus 1; else 0 */
+    char *text;
+};
+
+static void free_cache(void *state)
 {
-    uint64_t edition = 1 + host->finding_count;
-    for (size_t at = 0; at < host->remark_count; at++)
-        edition += host->remarks[at].count;
-    if (host->summary_edition != edition) {
-        json_decref(host->summary);
-        host->summary = build(host);
-        host->summary_edition = host->finished ? edition : 0;
-    }
-    return host->summary;
+    struct cache *cache = state;
+    json_decref(cache->summary);
+    free(cache->text);
+    free(cache);
 }
 
-static const char *lend_text(struct ms_host *host, const json_t *document)
+/* Once the plugins have finished, only a further finding or notice calls for a new one. */
+static struct cache *summary_of(struct ms_host *host)
 {
-    free(host->summary_text);
-    return host->summary_text = ms_checked(json_dumps(document, JSON_COMPACT));
+    ms_instance *core = ms_host_core(host);
+    const struct ms_results *final = ms_host_final_results(host);
+    core->free_state = free_cache;
+    struct cache *cache = core->state = core->state ?: ms_alloc(1, sizeof *cache);
+    if (cache->edition != final->edition + 1) {
+        json_t *summary = build(host);
+        json_decref(cache->summary);
+        cache->summary = summary;
+        cache->edition = final->finished ? final->edition + 1 : 0;
+    }
+    return cache;
+}
+
+static const char *lend_text(struct cache *cache, const json_t *document)
+{
+    free(cache->text);
+    return cache->text = ms_checked(json_dumps(document, JSON_COMPACT));
 }
 
 const char *ms_summary(ms_instance *self)
 {
-    return lend_text(self->host, summary_of(self->host));
+    struct cache *cache = summary_of(self->host);
+    return lend_text(cache, cache->summary);
 }
 
 const char *ms_summary_brief(ms_instance *self)
 {
-    const json_t *summary = summary_of(self->host);
+    struct cache *cache = summary_of(self->host);
+    const json_t *summary = cache->summary;
     json_t *brief = json_copy(json_object_get(summary, "report"));
     const json_t *groups = json_object_get(brief, "groups");
     json_t *findings = json_array();
@@ -227,15 +270,9 @@ const char *ms_summary_brief(ms_instance *self)
     }
     json_object_set_new(brief, "group_count", ms_json_count(json_array_size(groups)));
     json_object_set_new(brief, "groups", findings);
-    const char *text = lend_text(self->host, brief);
+    const char *text = lend_text(cache, brief);
     json_decref(brief);
     return text;
-}
-
-void ms_summary_free(struct ms_host *host)
-{
-    json_decref(host->summary);
-    free(host->summary_text);
 }
 
 struct output {
@@ -253,21 +290,23 @@ static int put_json(const char *bytes, size_t size, void *context)
 
 void ms_report_write(struct ms_host *host)
 {
-    const json_t *summary = summary_of(host);
-    int fd = ms_output_create(&host->core, "summary.json", NULL);
+    const struct ms_folder *folder = ms_host_folder(host);
+    if (!folder->path)
+        return;
+    const json_t *summary = summary_of(host)->summary;
+    int fd = ms_output_create(ms_host_core(host), "summary.json", NULL);
     if (fd >= 0) {
-        struct output output = {ms_checked(fdopen(fd, "w")), &host->core};
+        struct output output = {ms_checked(fdopen(fd, "w")), ms_host_core(host)};
         bool written = json_dump_callback(summary, put_json, &output, JSON_STYLE) == 0 &&
                        fputc('\n', output.file) != EOF;
         if (fclose(output.file) != 0 || !written)
-            ms_fail(&host->core, "cannot write summary.json: %s", strerror(errno));
+            ms_fail(ms_host_core(host), "cannot write summary.json: %s", strerror(errno));
     }
-    ms_progress_clear(host);
+    ms_progress_clear();
     /* A reader of standard error may take its time. */
-    atomic_store(&host->vitals->done, true);
-    if (!host->pipeline->quiet)
-        ms_digest_print(json_object_get(summary, "report"), host->folder.path,
-                        host->page ? host->page->text : NULL);
+    atomic_store(&ms_host_vitals(host)->done, true);
+    if (!ms_host_pipeline(host)->quiet)
+        ms_digest_print(json_object_get(summary, "report"), folder->path, folder->page);
 }
 
 void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)

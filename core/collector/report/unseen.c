@@ -1,77 +1,61 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the run did not see, and what to try when it saw nothing. */
-#include "report/figures.h"
+#include "report/builder.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_NOTICES 20 /* of one topic */
 
-static bool is_topic(const struct ms_remark *remark, const char *topic)
+static bool is_topic(const struct ms_notice_count *notice, const char *topic)
 {
-    return strcmp(remark->topic->text, topic) == 0;
+    return strcmp(notice->topic->text, topic) == 0;
 }
 
-static json_t *add_notice(json_t *entries, const struct ms_remark *remark)
+static json_t *add_notice(json_t *entries, const struct ms_notice_count *notice)
 {
-    bool grave = is_topic(remark, "loss") || is_topic(remark, "failure");
-    char *text = ms_format("%s", remark->text->text);
-    if (!remark->text->length || text[remark->text->length - 1] != '.')
+    bool grave = is_topic(notice, "loss") || is_topic(notice, "failure");
+    char *text = ms_format("%s", notice->text->text);
+    if (!notice->text->length || text[notice->text->length - 1] != '.')
         ms_append(&text, "", ".");
     json_t *entry = ms_entry_add(entries, grave ? "problem" : "unknown", text);
-    json_object_set_new(entry, "notice", json_string(remark->topic->text));
-    if (remark->count > 1)
+    json_object_set_new(entry, "notice", json_string(notice->topic->text));
+    if (notice->count > 1)
         json_object_set_new(entry, "who",
-                            json_sprintf("%s times", ms_count_text(remark->count).text));
+                            json_sprintf("%s times", ms_count_text(notice->count).text));
     return entry;
 }
 
-size_t ms_notices_add(const struct ms_figures *figures, json_t *entries, const char *topic)
+size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *topic)
 {
+    const ms_name *name = ms_intern(builder->core, topic);
+    if (ms_map_get(&builder->shown_topics, name->index))
+        return 0;
+    ms_map_put(&builder->shown_topics, name->index, name);
     size_t count = 0;
     json_t *last = NULL;
-    for (size_t at = 0; at < figures->host->remark_count; at++)
-        if (is_topic(&figures->host->remarks[at], topic) && ++count <= MAX_NOTICES)
-            last = add_notice(entries, &figures->host->remarks[at]);
+    for (size_t at = 0; at < builder->results.notices.count; at++)
+        if (builder->results.notices.items[at].topic == name && ++count <= MAX_NOTICES)
+            last = add_notice(entries, &builder->results.notices.items[at]);
     if (count > MAX_NOTICES)
         json_object_set_new(last, "more", ms_json_count(count - MAX_NOTICES));
     return count;
 }
 
-static bool is_among(const char *topic, const char *const *topics, size_t count)
-{
-    for (size_t at = 0; at < count; at++)
-        if (strcmp(topic, topics[at]) == 0)
-            return true;
-    return false;
-}
-
 /* The gravest topics first, then the others as they came; missing symbols are many and minor. */
-static void add_notices(const struct ms_figures *figures, json_t *entries)
+static void add_notices(struct ms_builder *builder, json_t *entries)
 {
     static const char *const first[] = {"loss", "failure", "untraced", "outlived"};
-    static const char *const elsewhere[] = {"symbols", "inefficiency"};
     for (size_t at = 0; at < MS_COUNT(first); at++)
-        ms_notices_add(figures, entries, first[at]);
-    bool grows = false;
-    for (size_t at = 0; at < figures->group_count; at++)
-        grows |= ms_is_growing(figures->groups[at].worst);
-    ms_map told = {0};
-    for (size_t at = 0; at < figures->host->remark_count; at++) {
-        const ms_name *topic = figures->host->remarks[at].topic;
-        bool answered = !grows && strcmp(topic->text, "leak") == 0;
-        if (!answered && !is_among(topic->text, first, MS_COUNT(first)) &&
-            !is_among(topic->text, elsewhere, MS_COUNT(elsewhere)) &&
-            !ms_map_get(&told, topic->index))
-            ms_notices_add(figures, entries, topic->text);
-        ms_map_put(&told, topic->index, topic);
-    }
-    ms_map_free(&told, NULL);
+        ms_notices_add(builder, entries, first[at]);
+    for (size_t at = 0; at < builder->results.notices.count; at++)
+        if (!is_topic(&builder->results.notices.items[at], "symbols"))
+            ms_notices_add(builder, entries, builder->results.notices.items[at].topic->text);
 }
 
-static void add_missing_stacks(const struct ms_figures *figures, json_t *entries)
+static void add_missing_stacks(const struct ms_builder *builder, json_t *entries)
 {
-    const json_t *peak = json_array_get(json_object_get(figures->report, "peaks"), 0);
+    const json_t *peak = json_array_get(json_object_get(builder->report, "peaks"), 0);
     uint64_t bytes = ms_count_at(peak, "stackless_bytes");
     if (bytes && bytes == ms_count_at(peak, "bytes"))
         ms_entry_add(entries, "unknown",
@@ -82,10 +66,10 @@ static void add_missing_stacks(const struct ms_figures *figures, json_t *entries
                      ms_format("%s of the peak has no call stack.", MS_BYTES(bytes)));
 }
 
-static void add_unmatched_frees(const struct ms_figures *figures, json_t *entries)
+static void add_unmatched_frees(const struct ms_builder *builder, json_t *entries)
 {
     uint64_t count = 0;
-    for (const ms_process *process = figures->host->first_process; process; process = process->next)
+    for (const ms_process *process = ms_processes(builder->core); process; process = process->next)
         for (const ms_pool *pool = process->pools; pool && !process->forked; pool = pool->next)
             count += pool->unmatched_frees;
     if (count)
@@ -94,11 +78,11 @@ static void add_unmatched_frees(const struct ms_figures *figures, json_t *entrie
                                ms_count_text(count).text, ms_plural(count)));
 }
 
-static void add_idle_sources(const struct ms_host *host, json_t *entries)
+static void add_idle_sources(ms_instance *core, json_t *entries)
 {
     char *names = NULL;
-    for (size_t at = 0; at < host->instance_count && host->live; at++) {
-        const ms_instance *instance = host->instances[at];
+    for (const ms_instance *instance = core->next; instance && ms_is_live(core);
+         instance = instance->next) {
         if (instance->stage->plugin->probe && !instance->attached && !instance->failed)
             ms_append(&names, ", ", "%s", instance->stage->name);
     }
@@ -108,44 +92,43 @@ static void add_idle_sources(const struct ms_host *host, json_t *entries)
     free(names);
 }
 
-void ms_answer_unseen(struct ms_figures *figures, json_t *entries)
+void ms_answer_unseen(struct ms_builder *builder, json_t *entries)
 {
-    const struct ms_host *host = figures->host;
-    if (host->lost)
+    const struct ms_results *results = &builder->results;
+    if (results->lost)
         ms_entry_add(entries, "problem",
                      ms_format("The capture is incomplete: it lost %s event%s.",
-                               ms_count_text(host->lost).text, ms_plural(host->lost)));
-    else if (host->incomplete)
+                               ms_count_text(results->lost).text, ms_plural(results->lost)));
+    else if (results->incomplete)
         ms_entry_add(entries, "problem", ms_format("The capture is incomplete."));
-    add_notices(figures, entries);
-    add_missing_stacks(figures, entries);
-    add_unmatched_frees(figures, entries);
-    add_idle_sources(host, entries);
-    ms_notices_add(figures, entries, "symbols");
-    if (!json_array_size(entries) && figures->traced)
+    add_notices(builder, entries);
+    add_missing_stacks(builder, entries);
+    add_unmatched_frees(builder, entries);
+    add_idle_sources(builder->core, entries);
+    ms_notices_add(builder, entries, "symbols");
+    if (!json_array_size(entries) && builder->traced)
         ms_entry_add(entries, "good", ms_format("Nothing is known to be missing."));
 }
 
-static const char *what_to_try(const struct ms_figures *figures)
+static const char *what_to_try(const struct ms_builder *builder)
 {
-    const struct ms_host *host = figures->host;
-    if (figures->main_pool)
+    if (builder->main_pool)
         return "Every block lay outside the capture window: check --steps and --events, or call "
                "start in a deferred run.";
-    if (host->pipeline->settings.device_count)
+    if (ms_host_pipeline(builder->core->host)->settings.device_count)
         return "Check that --device names a device that the program uses.";
-    if (!host->live)
+    if (!ms_is_live(builder->core))
         return "The input holds no allocation: check the run that recorded it.";
-    for (size_t at = 0; at < host->remark_count; at++)
-        if (is_topic(&host->remarks[at], "untraced"))
+    for (size_t at = 0; at < builder->results.notices.count; at++)
+        if (is_topic(&builder->results.notices.items[at], "untraced"))
             return "Try a dynamically linked build that is not setuid and keeps LD_PRELOAD.";
     return "For host memory, try -c heap. For a device, check that the program reaches it.";
 }
 
-void ms_answer_untraced(struct ms_figures *figures, json_t *entries)
+void ms_answer_untraced(struct ms_builder *builder, json_t *entries)
 {
-    if (figures->traced)
+    if (builder->traced)
         return;
     ms_entry_add(entries, "advice", ms_format("No memory was traced, so nothing was checked."));
-    ms_entry_add(entries, "info", ms_format("%s", what_to_try(figures)));
+    ms_entry_add(entries, "info", ms_format("%s", what_to_try(builder)));
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Small pieces of JSON and of sentences. */
-#include "report/figures.h"
+#include "report/builder.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -53,30 +53,11 @@ json_t *ms_about_pool(const ms_pool *pool)
                                   pool->allocator->name->text));
 }
 
-void ms_append(char **text, const char *separator, const char *format, ...)
+json_t *ms_entry_add(json_t *entries, const char *tone, char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *part = ms_vformat(format, arguments);
-    va_end(arguments);
-    char *whole = ms_format("%s%s%s", *text ? *text : "", *text ? separator : "", part);
-    free(part);
-    free(*text);
-    *text = whole;
-}
-
-ms_short_text ms_count_text(uint64_t count)
-{
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    ms_short_text result = {""};
-    char *end = result.text;
-    for (int at = 0; at < length; at++) {
-        if (at && (length - at) % 3 == 0)
-            *end++ = ',';
-        *end++ = digits[at];
-    }
-    return result;
+    json_t *entry = json_pack("{ss so}", "tone", tone, "text", ms_json_text(text));
+    json_array_append_new(entries, entry);
+    return entry;
 }
 
 const char *ms_severity_text(ms_severity severity)
@@ -129,16 +110,16 @@ static char *ranks_text(int32_t *ranks, size_t count, size_t all)
     return text;
 }
 
-char *ms_who_text(const struct ms_figures *figures, const ms_process *const *processes,
+char *ms_who_text(const struct ms_builder *builder, const ms_process *const *processes,
                   size_t count)
 {
-    if (!processes[0] || (count == 1 && figures->process_count <= 1))
+    if (!processes[0] || (count == 1 && builder->process_count <= 1))
         return NULL;
     int32_t *ranks = ms_alloc(count, sizeof *ranks);
     bool ranked = true;
     for (size_t at = 0; at < count && ranked; at++)
         ranked = processes[at] && (ranks[at] = processes[at]->rank) >= 0;
-    char *text = ranked      ? ranks_text(ranks, count, figures->rank_count)
+    char *text = ranked      ? ranks_text(ranks, count, builder->rank_count)
                  : count > 1 ? ms_format("%s processes", ms_count_text(count).text)
                              : ms_format("%s", ms_process_text(processes[0]).text);
     free(ranks);

@@ -22,6 +22,18 @@ char *ms_format(const char *format, ...)
     return text;
 }
 
+void ms_append(char **text, const char *separator, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *part = ms_vformat(format, arguments);
+    va_end(arguments);
+    char *whole = ms_format("%s%s%s", *text ? *text : "", *text ? separator : "", part);
+    free(part);
+    free(*text);
+    *text = whole;
+}
+
 void ms_error(const char *format, ...)
 {
     va_list arguments;
@@ -113,6 +125,20 @@ ms_short_text ms_bytes_text(uint64_t bytes)
     return result;
 }
 
+ms_short_text ms_count_text(uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    ms_short_text result = {""};
+    char *end = result.text;
+    for (int at = 0; at < length; at++) {
+        if (at && (length - at) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[at];
+    }
+    return result;
+}
+
 const char *ms_device_type_name(uint32_t type)
 {
     static const char *const names[] = {"", "cpu", "npu", "cuda"};
@@ -157,19 +183,4 @@ const ms_frame *ms_stack_lead(const ms_stack *stack)
         if (!lead || lead_merit(stack->frame) > lead_merit(lead))
             lead = stack->frame;
     return lead;
-}
-
-char *ms_site_text(const ms_site *site)
-{
-    if (site->hidden)
-        return ms_format("from outside the capture window");
-    if (site->context)
-        return ms_format("in %s", site->context->text);
-    if (!site->stack)
-        return site->size ? ms_format("of size %s", ms_bytes_text(site->size).text)
-                          : ms_format("of other sizes");
-    char *frame = ms_frame_text(ms_stack_lead(site->stack));
-    char *text = ms_format("at %s", frame);
-    free(frame);
-    return text;
 }

@@ -43,6 +43,12 @@ void *ms_checked(void *memory) __attribute__((returns_nonnull));
  */
 void *ms_alloc_table(size_t count, size_t size) __attribute__((returns_nonnull));
 
+/* Copies as much as fits, and returns `to`. */
+static inline void *ms_struct_copy(void *to, size_t room, const void *from, size_t size)
+{
+    return __builtin_memcpy(to, from, size < room ? size : room);
+}
+
 void ms_map_prefetch(const ms_map *map, uint64_t key);
 
 char *ms_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));

@@ -2,7 +2,8 @@
 /*
  * Events, and what they point to. The host owns all of it and plugins only read it. Everything
  * lasts until the plugin is closed, unless its comment says otherwise. Each `index` is small and
- * dense, to be used with an ms_table. Later releases add fields at the end only.
+ * dense, to be used with an ms_table. Later releases add fields at the end only. MS_PLUGIN() tells
+ * the host the sizes that a plugin was built with, so fields that it does not know read as zero.
  */
 #ifndef MEMSCOPE_EVENT_H
 #define MEMSCOPE_EVENT_H
@@ -73,6 +74,8 @@ typedef struct ms_process {
     int32_t status;
     uint32_t index;
     bool forked; /* began with a copy of its parent's memory, so unmatched frees are normal */
+    uint32_t killer_pid; /* the process of the job that sent it SIGKILL, or 0 */
+    uint64_t failed_requests;
 } ms_process;
 
 typedef struct ms_thread {
@@ -82,6 +85,18 @@ typedef struct ms_thread {
     uint32_t tid;
     uint32_t index;
 } ms_thread;
+
+/* A device of a host, as all traced processes use it together. */
+typedef struct ms_device_totals {
+    const ms_name *host;
+    struct ms_device_totals *next;
+    uint64_t total_bytes; /* its size; 0 until a source reports it */
+    uint64_t used_bytes;  /* the sum of ms_device_footprint() over the running processes */
+    uint64_t peak_bytes;
+    uint64_t peak_time;
+    uint64_t untraced_bytes; /* in use at the last report of its size, beyond `used_bytes` */
+    ms_device device;
+} ms_device_totals;
 
 /* The blocks of one allocator on one device in one process. Figures include the current event. */
 typedef struct ms_pool {
@@ -102,7 +117,39 @@ typedef struct ms_pool {
     uint32_t peak_step;
     ms_device device;
     uint32_t index;
+    const ms_device_totals *device_totals;
+    uint64_t segment_bytes;  /* of the live system blocks that it carves its blocks from */
+    uint64_t segment_blocks; /* of a system pool: how many of its blocks are such segments */
+    bool has_segments;       /* its segments are traced, so `segment_bytes` is its true reserve */
 } ms_pool;
+
+/* What a pool takes from its device: its blocks and its cache. */
+static inline uint64_t ms_pool_footprint(const ms_pool *pool)
+{
+    uint64_t reserved = pool->has_segments ? pool->segment_bytes : pool->reserved_bytes;
+    return reserved > pool->live_bytes ? reserved : pool->live_bytes;
+}
+
+/*
+ * What a part held at the peak of its whole, at no cost for a new peak. The whole numbers its peaks
+ * with a serial. A part that has not changed since the last peak still holds what it held then.
+ */
+typedef struct ms_peak_share {
+    uint64_t serial;
+    uint64_t amount;
+} ms_peak_share;
+
+static inline uint64_t ms_peak_share_get(const ms_peak_share *share, uint64_t serial, uint64_t live)
+{
+    return share->serial == serial ? share->amount : live;
+}
+
+/* Call before each change of `live`. */
+static inline void ms_peak_share_save(ms_peak_share *share, uint64_t serial, uint64_t live)
+{
+    share->amount = ms_peak_share_get(share, serial, live);
+    share->serial = serial;
+}
 
 /*
  * Where blocks of a pool come from: the Python frames of their stack, else the native stack.
@@ -113,7 +160,7 @@ typedef struct ms_site {
     uint64_t live_blocks;
     uint64_t live_bytes;
     uint64_t allocations;
-    uint64_t peak_serial; /* these two serve ms_site_peak_bytes() */
+    uint64_t peak_serial; /* these two are its ms_peak_share */
     uint64_t bytes_at_peak;
     uint32_t index;
     bool hidden;            /* holds the blocks allocated outside the capture window */
@@ -126,7 +173,8 @@ typedef struct ms_site {
 /* The site's share of its pool's peak so far. */
 static inline uint64_t ms_site_peak_bytes(const ms_site *site)
 {
-    return site->peak_serial == site->pool->peak_serial ? site->bytes_at_peak : site->live_bytes;
+    ms_peak_share share = {site->peak_serial, site->bytes_at_peak};
+    return ms_peak_share_get(&share, site->pool->peak_serial, site->live_bytes);
 }
 
 /*
@@ -161,7 +209,7 @@ typedef enum ms_detail_type {
     MS_DETAIL_JSON, /* text that holds a JSON array or object */
 } ms_detail_type;
 
-/* Fill in the one value that `type` names. JSON goes in `text`. */
+/* Fill in the one value that `type` names. JSON goes in `text`. This struct never grows. */
 typedef struct ms_detail {
     const char *key;
     ms_detail_type type;
@@ -169,6 +217,22 @@ typedef struct ms_detail {
     double real;
     const char *text;
 } ms_detail;
+
+/* doc/plugins.md gives the shape of each type's JSON. */
+typedef enum ms_chart_type {
+    MS_CHART_FIGURE,   /* an integer: bytes, shown large */
+    MS_CHART_SERIES,   /* bytes over time or steps; the digest draws it too */
+    MS_CHART_TREE,     /* bytes by name, nested or flat */
+    MS_CHART_SEGMENTS, /* segments and their holes, to one scale with the finding's bytes */
+} ms_chart_type;
+
+/* Asks for a detail of the finding to be drawn. It is ignored if that detail is missing. */
+typedef struct ms_chart {
+    const char *key;
+    ms_chart_type type;
+    const char *title;
+    const char *field; /* of a tree: the key of each node's bytes; "bytes" if NULL */
+} ms_chart;
 
 typedef struct ms_finding {
     const char *analyzer; /* set by the host */
@@ -184,6 +248,13 @@ typedef struct ms_finding {
     const ms_detail *details;
     size_t detail_count;
     uint64_t time; /* when it happened; the time of reporting if 0 */
+    /* What it is about, beyond its stack, or NULL. Findings of several processes are one group if
+     * their kind, pool, stack and subject agree; with neither of the last two, their messages. */
+    const char *subject;
+    const char *remedy;         /* a sentence that says what to change, or NULL */
+    uint64_t peak_saving_bytes; /* what that change takes off the pool's peak, or 0 */
+    const ms_chart *charts;     /* for ms_report(); they reach sinks through ms_summary() */
+    size_t chart_count;
 } ms_finding;
 
 /* ms_kind lists the fields of each kind. The event, text and tensor last for the callback. */

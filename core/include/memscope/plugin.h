@@ -87,6 +87,27 @@ enum ms_match {
 
 #define MS_END_OF_FILE UINT64_MAX
 
+/*
+ * The topics of memscope's own questions. Any other topic makes a section of its own.
+ */
+#define MS_TOPIC_FAILURE "failure" /* Why did it fail? The latest finding comes first. */
+#define MS_TOPIC_GROWTH "growth"   /* What is growing? */
+#define MS_TOPIC_OWNERS "owners"   /* Each finding is its subject's share of a device's peak. */
+#define MS_TOPIC_FIXES "fixes" /* What lowers the peak? Any finding with a saving is here too. */
+
+/*
+ * A question that an analyzer answers: a section of the digest and of the page. Where the analyzer
+ * cannot judge, it calls ms_notice() with its own name as the topic. That replaces the all-clear.
+ */
+typedef struct ms_question {
+    const char *topic;
+    const char *const *kinds;       /* the `findings` that answer it; ends in NULL */
+    const char *all_clear;          /* what it means if there are none: "Nothing grows"; or NULL */
+    const char *label;              /* for a topic of your own: up to 9 characters, in the digest */
+    const char *text;               /* and the question, on the page */
+    const char *const *minor_kinds; /* the largest is shown below an all-clear; may be NULL */
+} ms_question;
+
 typedef struct ms_plugin {
     uint32_t abi;
     uint32_t size;
@@ -122,7 +143,35 @@ typedef struct ms_plugin {
     uint64_t (*play)(ms_instance *self, void *file, uint64_t until);
     /* Follows every open_file that returned other than NULL. */
     void (*close_file)(ms_instance *self, void *file);
+
+    /*
+     * Reports the findings and notices of one process as they stand, or with NULL those of the
+     * whole run. It may be called between any two events, so it must not affect later calls, nor
+     * publish. The last call for a process follows its MS_PROCESS_END, and only that one is kept.
+     */
+    void (*report)(ms_instance *self, void *state, ms_process *process);
+    /* The process has had its last report: free what you keep for it. */
+    void (*forget)(ms_instance *self, void *state, ms_process *process);
+    const ms_question *questions; /* ends with a NULL topic; may be NULL */
+    /* An analyzer for ms_ask(). If the pipeline lacks it, it runs with no output of its own. */
+    const char *needs;
 } ms_plugin;
+
+/* The structs that a plugin fills, as large as they were in the headers that it was built with. */
+typedef struct ms_struct_sizes {
+    uint32_t option, question, event, tensor, finding, chart, frame, process;
+} ms_struct_sizes;
+
+typedef struct ms_descriptor {
+    ms_plugin plugin;
+    ms_struct_sizes sizes;
+} ms_descriptor;
+
+#define MS_STRUCT_SIZES                                                                            \
+    {                                                                                              \
+        sizeof(ms_option), sizeof(ms_question), sizeof(ms_event), sizeof(ms_tensor),               \
+            sizeof(ms_finding), sizeof(ms_chart), sizeof(ms_frame), sizeof(ms_process)             \
+    }
 
 /*
  * Defines the one symbol that a plugin exports:
@@ -133,11 +182,11 @@ typedef struct ms_plugin {
  */
 /* clang-format off */
 #define MS_PLUGIN(...)                                                                             \
-    MS_API const ms_plugin memscope_plugin;                                                        \
+    MS_API const ms_descriptor memscope_plugin;                                                    \
     _Pragma("GCC diagnostic push")                                                                 \
     _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                             \
-    __extension__ const ms_plugin memscope_plugin =                                                \
-        {.abi = MS_ABI, .size = sizeof(ms_plugin), __VA_ARGS__};                                   \
+    __extension__ const ms_descriptor memscope_plugin =                                            \
+        {{.abi = MS_ABI, .size = sizeof(ms_plugin), __VA_ARGS__}, MS_STRUCT_SIZES};                \
     _Pragma("GCC diagnostic pop")                                                                  \
     struct ms_plugin /* takes the semicolon */
 /* clang-format on */
@@ -147,7 +196,8 @@ typedef struct ms_plugin {
 #define MS_KIND(kind) (UINT64_C(1) << (kind))
 #define MS_ALL_KINDS UINT64_MAX /* includes kinds that later releases add */
 /* No source sends these, and no recording holds them. */
-#define MS_HOST_KINDS (MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH) | MS_KIND(MS_RELABELED))
+#define MS_HOST_KINDS                                                                              \
+    (MS_KIND(MS_FINDING) | MS_KIND(MS_FLUSH) | MS_KIND(MS_RELABELED) | MS_KIND(MS_SEGMENT))
 
 typedef void ms_handler(ms_instance *self, void *state, const ms_event *event);
 
@@ -172,8 +222,15 @@ MS_API void ms_publish(ms_instance *self, ms_event *event);
  */
 MS_API void ms_publish_soon(ms_instance *self, ms_event *event);
 
-/* Copies a finding into the summary, and publishes it as MS_FINDING. */
+/* Copies a finding into the summary. Once it is final, it is published as MS_FINDING. */
 MS_API void ms_report(ms_instance *self, const ms_finding *finding);
+
+/*
+ * Visits what the analyzer of that name finds in the process now, if it is in the pipeline. That
+ * costs as much as its `report`. Copy what you keep.
+ */
+MS_API void ms_ask(ms_instance *self, const char *analyzer, const ms_process *process,
+                   void (*visit)(const ms_finding *finding, void *context), void *context);
 
 /* Adds labels to a block at once, replacing equal keys, and publishes MS_RELABELED. */
 MS_API void ms_block_label(ms_instance *self, ms_block *block, const ms_label *labels);
@@ -210,6 +267,33 @@ MS_API ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator,
 /* Visits the live blocks in no particular order. `visit` may label and report, not publish. */
 MS_API void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),
                                void *context);
+
+/* The slow half of ms_segment_pool(). */
+MS_API ms_pool *ms_segment_pool_find(const ms_block *block);
+
+/*
+ * The pool that carves its blocks from this system block, or NULL if it is no segment. For the
+ * opposite, the driver's block under a pool's block, call ms_block_find() with MS_LEVEL_POOL.
+ */
+static inline ms_pool *ms_segment_pool(const ms_block *block)
+{
+    return block->site->pool->segment_blocks ? ms_segment_pool_find(block) : NULL;
+}
+
+/* The stream that the block was allocated on; 0 for the default one, or if it is unknown. */
+MS_API uint64_t ms_block_stream(const ms_block *block);
+
+/* What the traced pools of a process take from a device now, each byte once. */
+MS_API uint64_t ms_device_footprint(const ms_process *process, ms_device device);
+/* Of the device on the process's host; NULL if no process has used it. */
+MS_API const ms_device_totals *ms_device_totals_of(const ms_process *process, ms_device device);
+
+/*
+ * The pool that says the most about a device, or NULL: the one with the highest peak, and a pool
+ * of tensors before the driver's blocks that it lies in. A NULL `process` stands for all. A zero
+ * `device` stands for the accelerators, or if there are none, for the host.
+ */
+MS_API const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_device device);
 
 /* Whether this is a live run, as opposed to a replay. */
 MS_API bool ms_is_live(ms_instance *self);

@@ -56,6 +56,7 @@ typedef enum ms_kind {
     MS_FLUSH = 33,         /* write out what is buffered; twice a second while live; no process */
     MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
     MS_RANK = 35,          /* id: the process's rank, learned after it began */
+    MS_SEGMENT = 36,       /* block, pool: the first block of that pool is about to lie in it */
     MS_KIND_COUNT
 } ms_kind;
 

@@ -15,9 +15,36 @@ MS_API char *ms_format(const char *format, ...) MS_PRINTF(1) __attribute__((retu
 /* A copy in which NUL and bytes that are not UTF-8 have become U+FFFD. */
 MS_API char *ms_utf8_copy(const char *bytes, size_t length) __attribute__((returns_nonnull));
 
+/* Appends to `*text`, after `separator` unless that is still NULL. The caller frees the text. */
+MS_API void ms_append(char **text, const char *separator, const char *format, ...) MS_PRINTF(3);
+
 /* Returns `items`, moved if need be to hold `count`. New room is not zeroed. free() the result. */
 MS_API void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_size)
     __attribute__((returns_nonnull));
+
+/* A growing array. A zeroed one is empty; free() its items. */
+#define MS_ARRAY(type)                                                                             \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count;                                                                              \
+        size_t capacity;                                                                           \
+    }
+
+/* The address of a new last item, which is not zeroed. For C only. */
+#define MS_ARRAY_PUSH(array)                                                                       \
+    ((array).count == (array).capacity                                                             \
+         ? (array).items = ms_grow((array).items, &(array).capacity, (array).count + 1,            \
+                                   sizeof(__typeof__(*(array).items)))                             \
+         : NULL,                                                                                   \
+     &(array).items[(array).count++])
+
+#define MS_ARRAY_SORT(array, compare)                                                              \
+    ((array).count                                                                                 \
+         ? qsort((array).items, (array).count, sizeof(__typeof__(*(array).items)), compare)        \
+         : (void)0)
+
+/* For qsort(): negative if `a` is less than `b`. */
+#define MS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Your own state for each block, site, pool or name, found by its index with no look-up. */
 typedef struct ms_table {
@@ -67,6 +94,7 @@ typedef struct ms_short_text {
 } ms_short_text;
 
 MS_API ms_short_text ms_bytes_text(uint64_t bytes);    /* "1.5 MiB" */
+MS_API ms_short_text ms_count_text(uint64_t count);    /* "12,345" */
 MS_API ms_short_text ms_device_text(ms_device device); /* "npu:0", "cpu", or "" for none */
 
 /* `function (file:line)`, or `function (module+0xoffset)`. The caller frees it. */
@@ -76,8 +104,20 @@ MS_API char *ms_frame_text(const ms_frame *frame);
  * It is one of the stack's, and so the host's.
  */
 MS_API const ms_frame *ms_stack_lead(const ms_stack *stack);
-/* A phrase for a message: "at f (a.c:3)", "in aten.mm" or "of size 3 KiB". The caller frees it. */
+
+/*
+ * The line of a stack, as every output names it: its lead frame. If that is a wrapper that holds
+ * most of the pool's peak, its caller follows: "xmalloc (a.c:3) via load (b.c:9)". `pool` may be
+ * NULL. These three are for the collector's thread alone. The caller frees the texts.
+ */
+MS_API char *ms_line_text(const ms_pool *pool, const ms_stack *stack);
+/* A phrase for a message: "at " and the line, or "in aten.mm", or "of size 3 KiB". */
 MS_API char *ms_site_text(const ms_site *site);
+/* What all sites of that line held at the pool's peak. */
+MS_API uint64_t ms_line_peak_bytes(const ms_pool *pool, const ms_stack *stack);
+
+/* The finding's detail of that key, or NULL. */
+MS_API const ms_detail *ms_detail_find(const ms_finding *finding, const char *key);
 
 /* The value of `key` in the list, or NULL. */
 static inline const ms_name *ms_label_find(const ms_label *labels, const ms_name *key)

@@ -9,14 +9,15 @@ static struct account **account_of(struct decompose *d, const ms_block *block)
     return MS_TABLE_AT(&d->accounts, block->index, struct account *);
 }
 
-static struct ledger **ledgers_of(struct decompose *d, const ms_process *process)
+static struct device_usage **devices_of(struct decompose *d, const ms_process *process)
 {
-    return MS_TABLE_AT(&d->ledgers, process->index, struct ledger *);
+    return MS_TABLE_AT(&d->devices, process->index, struct device_usage *);
 }
 
-static struct ledger *ledger_of(struct decompose *d, const ms_process *process, ms_device device)
+static struct device_usage *device_of(struct decompose *d, const ms_process *process,
+                                      ms_device device)
 {
-    struct ledger **link = ledgers_of(d, process);
+    struct device_usage **link = devices_of(d, process);
     while (*link && (*link)->device != device)
         link = &(*link)->next;
     if (!*link) {
@@ -26,23 +27,23 @@ static struct ledger *ledger_of(struct decompose *d, const ms_process *process, 
     return *link;
 }
 
-static void open_book(struct decompose *d, struct book *book, const ms_pool *pool)
+static void start_pool(struct decompose *d, struct pool_usage *in_pool, const ms_pool *pool)
 {
-    struct ledger *ledger = ledger_of(d, pool->process, pool->device);
-    *book = (struct book){.pool = pool, .ledger = ledger, .next = ledger->books};
-    book->pooled = pool->allocator->level == MS_LEVEL_POOL;
-    book->labels = MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU;
-    book->holds_tensors = pool_holds_tensors(pool);
-    book->cache = (struct account){.book = book, .peak_serial = ledger->peak_serial};
-    ledger->books = book;
+    struct device_usage *usage = device_of(d, pool->process, pool->device);
+    *in_pool = (struct pool_usage){.pool = pool, .usage = usage, .next = usage->pools};
+    in_pool->pooled = pool->allocator->level == MS_LEVEL_POOL;
+    in_pool->labels = MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU;
+    in_pool->holds_tensors = pool_holds_tensors(pool);
+    in_pool->cache = (struct account){.in_pool = in_pool};
+    usage->pools = in_pool;
 }
 
-static inline struct book *book_of(struct decompose *d, const ms_pool *pool)
+static inline struct pool_usage *pool_of(struct decompose *d, const ms_pool *pool)
 {
-    struct book *book = MS_TABLE_AT(&d->books, pool->index, struct book);
-    if (__builtin_expect(!book->pool, 0))
-        open_book(d, book, pool);
-    return book;
+    struct pool_usage *in_pool = MS_TABLE_AT(&d->pools, pool->index, struct pool_usage);
+    if (__builtin_expect(!in_pool->pool, 0))
+        start_pool(d, in_pool, pool);
+    return in_pool;
 }
 
 static struct scope **scope_of(struct decompose *d, const ms_thread *thread)
@@ -64,109 +65,101 @@ static struct scope *scope_inside(struct decompose *d, struct scope *outer, cons
     return scope;
 }
 
-/* The account with the book, scope, labels, lender and accessed of `like`. */
+/* The account with the in_pool, scope, labels, container and accessed of `like`. */
 static struct account *account_like(const struct account *like)
 {
-    struct book *book = like->book;
-    uint64_t key = (uint64_t)book->pool->index << 32 | (like->labels ? like->labels->index : 0);
+    struct pool_usage *in_pool = like->in_pool;
+    uint64_t key = (uint64_t)in_pool->pool->index << 32 | (like->labels ? like->labels->index : 0);
     struct account *first = ms_map_get(&like->scope->accounts, key);
     for (struct account *account = first; account; account = account->variant)
-        if (account->lender == like->lender && account->accessed == like->accessed)
+        if (account->container == like->container && account->accessed == like->accessed)
             return account;
     struct account *account = ms_alloc(1, sizeof *account);
-    *account = (struct account){.peak_serial = book->ledger->peak_serial,
-                                .book = book,
+    *account = (struct account){.in_pool = in_pool,
                                 .scope = like->scope,
                                 .labels = like->labels,
-                                .lender = like->lender,
+                                .container = like->container,
                                 .accessed = like->accessed,
                                 .variant = first,
-                                .next = book->ledger->accounts};
+                                .next = in_pool->usage->accounts};
     ms_map_put(&like->scope->accounts, key, account);
-    return book->ledger->accounts = account;
+    return in_pool->usage->accounts = account;
 }
 
-/* Comes before each change. An account unchanged since the peak still holds what it held then. */
-static inline void note_peak_share(struct account *account, const struct ledger *ledger)
+static inline void update_cache(struct pool_usage *in_pool)
 {
-    if (account->peak_serial != ledger->peak_serial) {
-        account->peak_serial = ledger->peak_serial;
-        account->at_peak = account->live;
-    }
-}
-
-static inline void settle(struct book *book)
-{
-    uint64_t reserved = book->pooled || book->caches ? book->pool->reserved_bytes : 0;
+    uint64_t reserved = in_pool->pooled || in_pool->caches ? in_pool->pool->reserved_bytes : 0;
     /* Until a pool has carved a block, its reserve still counts as the driver's blocks. */
-    if (book->pooled && (book->has_segments || !book->recent))
-        reserved = book->segments;
-    uint64_t holding = most(reserved, book->used);
-    note_peak_share(&book->cache, book->ledger);
-    book->cache.live.bytes = holding - book->used;
-    book->ledger->footprint += holding - book->holding;
-    book->holding = holding;
+    if (in_pool->pooled && (in_pool->pool->has_segments || !in_pool->recent))
+        reserved = in_pool->pool->segment_bytes;
+    uint64_t holding = most(reserved, in_pool->used);
+    ms_peak_share_save(&in_pool->cache.peak_bytes, in_pool->usage->peak_serial,
+                       in_pool->cache.live.bytes);
+    in_pool->cache.live.bytes = holding - in_pool->used;
+    in_pool->usage->footprint += holding - in_pool->holding;
+    in_pool->holding = holding;
 }
 
 /* `sign` is 1 for a block that arrives and -1 for one that leaves. */
-static inline void post(struct account *account, uint64_t size, int sign)
+static inline void count_block(struct account *account, uint64_t size, int sign)
 {
-    struct book *book = account->book;
+    struct pool_usage *in_pool = account->in_pool;
     uint64_t change = size * (uint64_t)sign;
-    note_peak_share(account, book->ledger);
-    account->at_pool_peak = account_at_pool_peak(account);
-    account->pool_serial = book->peak_serial;
+    ms_peak_share_save(&account->peak_bytes, in_pool->usage->peak_serial, account->live.bytes);
+    ms_peak_share_save(&account->peak_blocks, in_pool->usage->peak_serial, account->live.blocks);
+    ms_peak_share_save(&account->pool_peak_bytes, in_pool->peak_serial, account->live.bytes);
     account->live.bytes += change;
     account->live.blocks += (uint64_t)sign;
-    if (account->lender) {
-        book->ledger->nested_use += change;
+    if (account->container) {
+        in_pool->usage->nested_use += change;
         return;
     }
-    book->used += change;
-    if (book->pooled || book->caches)
-        book->ledger->pooled_use += change;
-    settle(book);
+    in_pool->used += change;
+    if (in_pool->pooled || in_pool->caches)
+        in_pool->usage->pooled_use += change;
+    update_cache(in_pool);
 }
 
-static inline void look_for_peak(struct decompose *d, struct ledger *ledger, const ms_event *event)
+static inline void look_for_peak(struct decompose *d, struct device_usage *usage,
+                                 const ms_event *event)
 {
-    bool higher = ledger->footprint != ledger->peak_footprint
-                      ? ledger->footprint > ledger->peak_footprint
-                  : ledger->pooled_use != ledger->peak_pooled_use
-                      ? ledger->pooled_use > ledger->peak_pooled_use
-                      : ledger->nested_use > ledger->peak_nested_use;
+    bool higher =
+        usage->footprint != usage->peak_footprint     ? usage->footprint > usage->peak_footprint
+        : usage->pooled_use != usage->peak_pooled_use ? usage->pooled_use > usage->peak_pooled_use
+                                                      : usage->nested_use > usage->peak_nested_use;
     if (!higher)
         return;
-    ledger->peak_nested_use = ledger->nested_use;
-    ledger->peak_footprint = ledger->footprint;
-    ledger->peak_pooled_use = ledger->pooled_use;
-    ledger->peak_serial++;
-    ledger->peak_block_id = d->last_block_id;
-    ledger->peak_time = event->time;
-    ledger->peak_step = event->process->step;
+    usage->peak_nested_use = usage->nested_use;
+    usage->peak_footprint = usage->footprint;
+    usage->peak_pooled_use = usage->pooled_use;
+    usage->peak_serial++;
+    usage->peak_block_id = d->last_block_id;
+    usage->peak_time = event->time;
+    usage->peak_step = event->process->step;
 }
 
 /* What is learned about a block was true at the peak too, if it was live then. */
 static void restate_peak(struct account *from, struct account *to, const ms_block *block)
 {
-    if (block->id <= from->book->peak_block_id) {
-        from->at_pool_peak -= block->size;
-        to->at_pool_peak += block->size;
+    bool to_cache = to == &to->in_pool->cache;
+    if (block->id <= from->in_pool->peak_block_id) {
+        from->pool_peak_bytes.amount -= block->size;
+        to->pool_peak_bytes.amount += to_cache ? 0 : block->size;
     }
-    if (block->id > from->book->ledger->peak_block_id)
+    if (block->id > from->in_pool->usage->peak_block_id)
         return;
-    from->at_peak.bytes -= block->size;
-    from->at_peak.blocks--;
-    to->at_peak.bytes += block->size;
-    to->at_peak.blocks += to != &to->book->cache;
+    from->peak_bytes.amount -= block->size;
+    from->peak_blocks.amount--;
+    to->peak_bytes.amount += block->size;
+    to->peak_blocks.amount += !to_cache;
 }
 
 static void transfer(struct decompose *d, const ms_block *block, const struct account *like)
 {
     struct account **account = account_of(d, block);
     struct account *to = account_like(like);
-    post(*account, block->size, -1);
-    post(to, block->size, 1);
+    count_block(*account, block->size, -1);
+    count_block(to, block->size, 1);
     restate_peak(*account, to, block);
     *account = to;
 }
@@ -174,7 +167,8 @@ static void transfer(struct decompose *d, const ms_block *block, const struct ac
 /* At birth, for sinks that stream, and again at the end for what was learned since. */
 static inline void label(ms_instance *self, ms_block *block, struct account *account)
 {
-    if (!account->book->labels && !account->labels && !account->scope->outer && !account->accessed)
+    if (!account->in_pool->labels && !account->labels && !account->scope->outer &&
+        !account->accessed)
         return;
     if (!account->labelled || block->labels != account->labelled) {
         ms_block_label(self, block, owner_label(self, account));
@@ -182,30 +176,29 @@ static inline void label(ms_instance *self, ms_block *block, struct account *acc
     }
 }
 
-static void on_segment(void *context, ms_block *segment, ms_pool *pool)
+static void on_segment(ms_instance *self, void *state, const ms_event *event)
 {
-    struct decompose *d = context;
+    struct decompose *d = state;
+    ms_block *segment = event->block;
     struct account **account = account_of(d, segment);
-    struct book *book = book_of(d, pool);
+    struct pool_usage *in_pool = pool_of(d, event->pool);
     if (!*account)
         return;
-    label(d->self, segment, *account);
-    post(*account, segment->size, -1);
-    book->has_segments = true;
-    book->segments += segment->size;
-    settle(book);
-    if ((*account)->book->ledger == book->ledger)
-        restate_peak(*account, &book->cache, segment);
+    label(self, segment, *account);
+    count_block(*account, segment->size, -1);
+    update_cache(in_pool);
+    if ((*account)->in_pool->usage == in_pool->usage)
+        restate_peak(*account, &in_pool->cache, segment);
     *account = NULL;
 }
 
-static struct account *lender_of(ms_instance *self, struct decompose *d, const ms_event *event)
+static struct account *container_of(ms_instance *self, struct decompose *d, const ms_event *event)
 {
     const ms_block *outer = ms_block_find(self, event->process, event->address, MS_LEVEL_NESTED);
     if (!outer || outer->site->pool->device != event->pool->device)
         return NULL;
-    const ms_pool *carver = segments_pool(&d->segments, outer);
-    return carver ? &book_of(d, carver)->cache : *account_of(d, outer);
+    const ms_pool *segment_of = ms_segment_pool(outer);
+    return segment_of ? &pool_of(d, segment_of)->cache : *account_of(d, outer);
 }
 
 static void on_alloc(ms_instance *self, void *state, const ms_event *event)
@@ -213,32 +206,35 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     struct decompose *d = state;
     const ms_block *block = event->block;
     uint32_t level = event->pool->allocator->level;
-    if (level == MS_LEVEL_FOREIGN) {
+    /* Only a plugin that joins late meets a block that is already a segment. */
+    const ms_pool *segment_of = event->flags & MS_EVENT_RESTATED ? ms_segment_pool(block) : NULL;
+    if (level == MS_LEVEL_FOREIGN || segment_of) {
         *account_of(d, block) = NULL;
+        if (segment_of)
+            update_cache(pool_of(d, segment_of));
         return;
     }
-    segments_learn(&d->segments, self, event);
-    struct book *book = book_of(d, event->pool);
+    struct pool_usage *in_pool = pool_of(d, event->pool);
     struct scope *scope = event->thread ? *scope_of(d, event->thread) : NULL;
     scope = scope ? scope : &d->no_scope;
-    if (book->holds_tensors && in_forward_pass(d, block->site) && !scope_phase(scope))
+    if (in_pool->holds_tensors && in_forward_pass(d, block->site) && !scope_phase(scope))
         scope = scope_inside(d, scope, d->phase, d->forward);
-    struct account *account = book->recent;
+    struct account *account = in_pool->recent;
     if (!account || account->scope != scope || account->labels != block->labels ||
         level == MS_LEVEL_NESTED)
-        book->recent = account = account_like(&(struct account){
-            .book = book,
+        in_pool->recent = account = account_like(&(struct account){
+            .in_pool = in_pool,
             .scope = scope,
             .labels = block->labels,
-            .lender = level == MS_LEVEL_NESTED ? lender_of(self, d, event) : NULL});
+            .container = level == MS_LEVEL_NESTED ? container_of(self, d, event) : NULL});
     *account_of(d, block) = account;
     d->last_block_id = most(d->last_block_id, block->id);
-    post(account, block->size, 1);
-    if (book->peak_serial != event->pool->peak_serial) {
-        book->peak_serial = event->pool->peak_serial;
-        book->peak_block_id = d->last_block_id;
+    count_block(account, block->size, 1);
+    if (in_pool->peak_serial != event->pool->peak_serial) {
+        in_pool->peak_serial = event->pool->peak_serial;
+        in_pool->peak_block_id = d->last_block_id;
     }
-    look_for_peak(d, book->ledger, event);
+    look_for_peak(d, in_pool->usage, event);
     label(self, event->block, account);
 }
 
@@ -250,16 +246,13 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
         return;
     struct account **place = account_of(d, block);
     struct account *account = *place;
-    const ms_pool *carver;
+    const ms_pool *segment_of;
     if (account) {
         *place = NULL;
-        post(account, block->size, -1);
+        count_block(account, block->size, -1);
         label(self, block, account);
-    } else if ((carver = segments_pool(&d->segments, block))) {
-        struct book *book = book_of(d, carver);
-        book->segments -= least(block->size, book->segments);
-        settle(book);
-        segments_forget(&d->segments, block);
+    } else if ((segment_of = ms_segment_pool(block))) {
+        update_cache(pool_of(d, segment_of));
     }
 }
 
@@ -306,15 +299,15 @@ static void on_pool_size(ms_instance *self, void *state, const ms_event *event)
     (void)self;
     if (event->pool->allocator->level > MS_LEVEL_POOL)
         return;
-    struct book *book = book_of(state, event->pool);
-    if (!book->pooled && !book->caches) {
-        book->caches = true;
-        book->ledger->pooled_use += book->used;
+    struct pool_usage *in_pool = pool_of(state, event->pool);
+    if (!in_pool->pooled && !in_pool->caches) {
+        in_pool->caches = true;
+        in_pool->usage->pooled_use += in_pool->used;
     }
-    settle(book);
+    update_cache(in_pool);
     /* Next to the driver's blocks, a new reserve would count twice until its segment is known. */
-    if (!book->pooled || book->ledger->footprint == book->holding)
-        look_for_peak(state, book->ledger, event);
+    if (!in_pool->pooled || in_pool->usage->footprint == in_pool->holding)
+        look_for_peak(state, in_pool->usage, event);
 }
 
 /* The remainder at the peak comes from the sample nearest to it. */
@@ -324,19 +317,19 @@ static void on_sample(ms_instance *self, void *state, const ms_event *event)
     bool resident = event->kind == MS_RESIDENT;
     if (!event->size)
         return;
-    struct ledger *ledger = ledger_of(state, event->process, resident ? MS_CPU : event->device);
+    struct device_usage *usage =
+        device_of(state, event->process, resident ? MS_CPU : event->device);
     uint64_t used = resident ? event->size : excess(event->size, event->free_bytes);
-    uint64_t untraced = excess(used, ledger->footprint);
-    if (!ledger->peak_serial) {
-        ledger->untraced_at_peak = most(ledger->untraced_at_peak, untraced);
-    } else if (ledger->sample_serial != ledger->peak_serial) {
-        bool nearer = event->time - ledger->peak_time <= ledger->peak_time - ledger->sample_time;
-        ledger->untraced_at_peak = nearer ? untraced : ledger->untraced;
+    uint64_t untraced = excess(used, usage->footprint);
+    if (!usage->peak_serial) {
+        usage->untraced_at_peak = most(usage->untraced_at_peak, untraced);
+    } else if (usage->sample_serial != usage->peak_serial) {
+        bool nearer = event->time - usage->peak_time <= usage->peak_time - usage->sample_time;
+        usage->untraced_at_peak = nearer ? untraced : usage->untraced;
     }
-    ledger->sample_serial = ledger->peak_serial;
-    ledger->sample_time = event->time;
-    ledger->untraced = untraced;
-    ledger->total = resident ? 0 : event->size;
+    usage->sample_serial = usage->peak_serial;
+    usage->sample_time = event->time;
+    usage->untraced = untraced;
 }
 
 static void label_live_block(ms_block *block, void *state)
@@ -347,29 +340,20 @@ static void label_live_block(ms_block *block, void *state)
         label(d->self, block, account);
 }
 
-static void label_survivor(ms_block *block, void *state)
-{
-    label_live_block(block, state);
-    *account_of(state, block) = NULL;
-}
-
-/* The outputs may be opened now, long before the process ends. */
-static void on_capture_stop(ms_instance *self, void *state, const ms_event *event)
+/* After a stop the outputs may be opened, long before the process ends. */
+static void on_stop_or_end(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
         ms_pool_each_block(pool, label_live_block, state);
 }
 
-static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+static void report_process(ms_instance *self, void *state, ms_process *process)
 {
-    struct decompose *d = state;
-    if (!event->process->pools)
-        return;
-    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
-        ms_pool_each_block(pool, label_survivor, d);
-    for (struct ledger *ledger = *ledgers_of(d, event->process); ledger; ledger = ledger->next)
-        report_owners(self, d, event->process, ledger);
+    const struct device_usage *usage =
+        process && process->pools ? *devices_of(state, process) : NULL;
+    for (; usage; usage = usage->next)
+        report_owners(self, state, process, usage);
 }
 
 static void open_decompose(ms_instance *self, void *state)
@@ -379,8 +363,6 @@ static void open_decompose(ms_instance *self, void *state)
     d->aten = ms_intern(self, "ATEN");
     d->phase = ms_intern(self, "phase");
     d->forward = ms_intern(self, "forward");
-    d->segments.claimed = on_segment;
-    d->segments.context = d;
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);
@@ -388,8 +370,8 @@ static void open_decompose(ms_instance *self, void *state)
     ms_subscribe(self, MS_KIND(MS_SCOPE_BEGIN) | MS_KIND(MS_SCOPE_END), on_scope);
     ms_subscribe(self, MS_KIND(MS_POOL_SIZE), on_pool_size);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY) | MS_KIND(MS_RESIDENT), on_sample);
-    ms_subscribe(self, MS_KIND(MS_CAPTURE_STOP), on_capture_stop);
-    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
+    ms_subscribe(self, MS_KIND(MS_SEGMENT), on_segment);
+    ms_subscribe(self, MS_KIND(MS_CAPTURE_STOP) | MS_KIND(MS_PROCESS_END), on_stop_or_end);
 }
 
 static void empty_scope(struct scope *scope)
@@ -408,21 +390,20 @@ static void close_decompose(ms_instance *self, void *state)
     }
     empty_scope(&d->no_scope);
     for (const ms_process *process = ms_processes(self); process; process = process->next)
-        for (struct ledger *next, *ledger = *ledgers_of(d, process); ledger; ledger = next) {
-            next = ledger->next;
-            for (struct account *following, *account = ledger->accounts; account;
+        for (struct device_usage *next, *usage = *devices_of(d, process); usage; usage = next) {
+            next = usage->next;
+            for (struct account *following, *account = usage->accounts; account;
                  account = following) {
                 following = account->next;
                 free(account);
             }
-            free(ledger);
+            free(usage);
         }
     ms_table_free(&d->accounts);
-    ms_table_free(&d->books);
-    ms_table_free(&d->ledgers);
+    ms_table_free(&d->pools);
+    ms_table_free(&d->devices);
     ms_table_free(&d->scopes);
     ms_table_free(&d->sites);
-    segments_free(&d->segments);
 }
 
 static const ms_option options[] = {
@@ -431,7 +412,10 @@ static const ms_option options[] = {
     {0},
 };
 
+static const char *const kinds[] = {"owner", NULL};
+
 MS_PLUGIN(.name = "decompose", .help = "shows who holds the bytes, at the peak and at the end",
           .role = MS_ANALYZER, .state_size = sizeof(struct decompose), .options = options,
-          .findings = (const char *const[]){"owner", NULL}, .open = open_decompose,
-          .close = close_decompose);
+          .findings = kinds, .open = open_decompose, .close = close_decompose,
+          .report = report_process,
+          .questions = (const ms_question[]){{MS_TOPIC_OWNERS, kinds}, {0}});

@@ -3,7 +3,6 @@
 #define MS_DECOMPOSE_H
 
 #include "../../common/analyzers/analysis.h"
-#include "../../common/analyzers/segments.h"
 
 /* An open scope of a thread. Equal nestings are one object. */
 struct scope {
@@ -23,43 +22,40 @@ struct amount {
 /* The blocks of a pool that have the same scope and labels. */
 struct account {
     struct amount live;
-    struct amount at_peak; /* once peak_serial is the device's; until then `live` is */
-    uint64_t peak_serial;
-    uint64_t at_pool_peak; /* the same for the peak of the pool alone, in bytes */
-    uint64_t pool_serial;
-    struct book *book;
+    ms_peak_share peak_bytes; /* at the device's peak */
+    ms_peak_share peak_blocks;
+    ms_peak_share pool_peak_bytes; /* at the peak of the pool alone */
+    struct pool_usage *in_pool;
     struct scope *scope;
     const ms_label *labels;
     const ms_label *owner;    /* made on first use */
     const ms_label *labelled; /* all labels of the block that was last given it */
     /* Of nested blocks: the account of the blocks that they lie in, if there are any. */
-    struct account *lender;
+    struct account *container;
     bool accessed;           /* by an ATen operator */
     struct account *variant; /* the next that differs in only those two */
     struct account *next;
 };
 
 /* A pool. */
-struct book {
+struct pool_usage {
     const ms_pool *pool;
-    struct ledger *ledger;
+    struct device_usage *usage;
     struct account *recent;
     uint64_t used;        /* by its blocks, except those charged to another pool */
-    uint64_t segments;    /* bytes */
     uint64_t holding;     /* its share of the device: what is used, and its cache */
-    uint64_t peak_serial; /* follows the pool's, after the block that made the peak is posted */
+    uint64_t peak_serial; /* follows the pool's, after the block that made the peak is counted */
     uint64_t peak_block_id;
-    bool has_segments;
     bool holds_tensors;
     bool pooled; /* takes memory from the device in segments */
     bool caches; /* is a system pool that reports a reserve */
     bool labels; /* gives even its plainest blocks an owner label */
     struct account cache;
-    struct book *next;
+    struct pool_usage *next;
 };
 
 /* A device of a process. Its peak is its largest footprint, and at that, the most in use. */
-struct ledger {
+struct device_usage {
     uint64_t footprint;
     uint64_t pooled_use;
     uint64_t nested_use;
@@ -72,15 +68,14 @@ struct ledger {
     uint32_t peak_step;
     ms_device device;
 
-    uint64_t total; /* of the device, or 0 */
     uint64_t untraced;
     uint64_t untraced_at_peak;
     uint64_t sample_time;
     uint64_t sample_serial; /* the peak that untraced_at_peak belongs to */
 
-    struct book *books;
+    struct pool_usage *pools;
     struct account *accounts;
-    struct ledger *next;
+    struct device_usage *next;
 };
 
 struct decompose {
@@ -88,29 +83,16 @@ struct decompose {
 
     ms_instance *self;
     ms_table accounts; /* by block: struct account *, NULL for a segment */
-    ms_table books;    /* by pool */
-    ms_table ledgers;  /* by process: the first struct ledger * */
+    ms_table pools;    /* by pool */
+    ms_table devices;  /* by process: the first struct device_usage * */
     ms_table scopes;   /* by thread: the innermost struct scope *, or NULL */
     ms_table sites;    /* by site: what in_forward_pass() found */
     struct scope no_scope;
-    struct segments segments;
     uint64_t last_block_id;
     const ms_name *aten;
     const ms_name *phase;
     const ms_name *forward;
 };
-
-static inline struct amount account_at_peak(const struct account *account)
-{
-    return account->peak_serial == account->book->ledger->peak_serial ? account->at_peak
-                                                                      : account->live;
-}
-
-static inline uint64_t account_at_pool_peak(const struct account *account)
-{
-    return account->pool_serial == account->book->peak_serial ? account->at_pool_peak
-                                                              : account->live.bytes;
-}
 
 /* forward.c */
 bool pool_holds_tensors(const ms_pool *pool);
@@ -126,6 +108,6 @@ const ms_label *owner_label(ms_instance *self, struct account *account);
 
 /* rows.c */
 void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
-                   struct ledger *ledger);
+                   const struct device_usage *usage);
 
 #endif

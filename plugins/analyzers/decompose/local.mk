@@ -6,4 +6,3 @@ lib_memscope_decompose_so_SOURCES = \
 	plugins/analyzers/decompose/owner.c \
 	plugins/analyzers/decompose/rows.c
 lib_memscope_decompose_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-lib_memscope_decompose_so_LDADD = $(ANALYZER_LIBRARY)

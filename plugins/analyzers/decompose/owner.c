@@ -69,7 +69,7 @@ static void append_purpose(ms_instance *self, char **path, const struct account 
 
 static char *path_of(ms_instance *self, const struct account *account)
 {
-    const char *pool = account->book->pool->allocator->name->text;
+    const char *pool = account->in_pool->pool->allocator->name->text;
     bool driver = !strcmp(pool, "HAL");
     char *path = ms_format("%s", driver ? "CANN" : pool);
     const char *given = value_of(self, account->labels, "owner");

@@ -11,61 +11,76 @@ struct row {
     struct amount peak;
     struct amount end;
     uint64_t at_pool_peak;
+    const struct account *account;
 };
 
-struct sheet {
+struct table {
     ms_instance *self;
     const ms_process *process;
-    const struct ledger *ledger;
+    const struct device_usage *usage;
     ARRAY(struct row) rows;
     uint64_t peak_bytes;
 };
 
-static void add_row(struct sheet *sheet, const ms_name *owner, const struct account *account)
+static void add_row(struct table *table, const ms_name *owner, const struct account *account)
 {
-    uint64_t at_pool_peak = account == &account->book->cache ? 0 : account->at_pool_peak;
-    if (account->at_peak.bytes || account->live.bytes || at_pool_peak)
-        *ARRAY_PUSH(sheet->rows) =
-            (struct row){owner, account->book->pool, account->at_peak, account->live, at_pool_peak};
+    uint64_t serial = table->usage->peak_serial;
+    struct amount live = account->live;
+    bool is_cache = account == &account->in_pool->cache;
+    *ARRAY_PUSH(table->rows) =
+        (struct row){owner,
+                     account->in_pool->pool,
+                     {ms_peak_share_get(&account->peak_bytes, serial, live.bytes),
+                      ms_peak_share_get(&account->peak_blocks, serial, live.blocks)},
+                     live,
+                     is_cache ? 0
+                              : ms_peak_share_get(&account->pool_peak_bytes,
+                                                  account->in_pool->peak_serial, live.bytes),
+                     account};
 }
 
 /* Nested blocks take their bytes out of the blocks that they lie in, as far as those reach. */
-static void repay(struct amount *nested, struct amount *lender)
+static void subtract_nested(struct amount *nested, struct amount *outer)
 {
-    nested->bytes = least(nested->bytes, lender->bytes);
-    lender->bytes -= nested->bytes;
+    nested->bytes = least(nested->bytes, outer->bytes);
+    outer->bytes -= nested->bytes;
 }
 
-static void gather(struct sheet *sheet, struct ledger *ledger)
+static void subtract_nested_rows(struct table *table)
 {
-    for (struct book *book = ledger->books; book; book = book->next)
-        book->cache.at_peak = account_at_peak(&book->cache);
-    for (struct account *account = ledger->accounts; account; account = account->next) {
-        account->at_peak = account_at_peak(account);
-        account->at_pool_peak = account_at_pool_peak(account);
-    }
-    for (struct account *account = ledger->accounts; account; account = account->next)
-        if (account->lender) {
-            repay(&account->at_peak, &account->lender->at_peak);
-            repay(&account->live, &account->lender->live);
+    ms_map rows = {0};
+    struct row *end = table->rows.items + table->rows.count;
+    for (struct row *row = table->rows.items; row < end; row++)
+        ms_map_put(&rows, (uintptr_t)row->account, row);
+    for (struct row *row = table->rows.items; row < end; row++) {
+        struct row *outer = ms_map_get(&rows, (uintptr_t)row->account->container);
+        if (outer) {
+            subtract_nested(&row->peak, &outer->peak);
+            subtract_nested(&row->end, &outer->end);
         }
-    for (struct account *account = ledger->accounts; account; account = account->next)
-        add_row(sheet, owner_label(sheet->self, account)->value, account);
-    for (const struct book *book = ledger->books; book; book = book->next) {
-        char *owner = ms_format("%s@cached", book->pool->allocator->name->text);
-        add_row(sheet, ms_intern(sheet->self, owner), &book->cache);
+    }
+    ms_map_free(&rows, NULL);
+}
+
+static void gather(struct table *table, const struct device_usage *usage)
+{
+    for (struct account *account = usage->accounts; account; account = account->next)
+        add_row(table, owner_label(table->self, account)->value, account);
+    for (const struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next) {
+        char *owner = ms_format("%s@cached", in_pool->pool->allocator->name->text);
+        add_row(table, ms_intern(table->self, owner), &in_pool->cache);
         free(owner);
     }
-    bool sampled_since = ledger->sample_serial == ledger->peak_serial;
-    struct row untraced = {ms_intern(sheet->self, "untraced"),
-                           .peak.bytes =
-                               sampled_since ? ledger->untraced_at_peak : ledger->untraced,
-                           .end.bytes = ledger->untraced};
-    if (untraced.peak.bytes || untraced.end.bytes)
-        *ARRAY_PUSH(sheet->rows) = untraced;
+    if (table->rows.count)
+        subtract_nested_rows(table);
+    bool sampled_since = usage->sample_serial == usage->peak_serial;
+    struct row untraced = {ms_intern(table->self, "untraced"),
+                           .peak.bytes = sampled_since ? usage->untraced_at_peak : usage->untraced,
+                           .end.bytes = usage->untraced};
+    *ARRAY_PUSH(table->rows) = untraced;
 }
 
-static void absorb(struct row *into, const struct row *row)
+static void add_to_row(struct row *into, const struct row *row)
 {
     into->peak.bytes += row->peak.bytes;
     into->peak.blocks += row->peak.blocks;
@@ -89,69 +104,74 @@ static int largest_first(const void *left, const void *right)
     return a->end.bytes != b->end.bytes ? ORDER(b->end.bytes, a->end.bytes) : by_owner(a, b);
 }
 
-static void merge_equal_owners(struct sheet *sheet)
+static void merge_equal_owners(struct table *table)
 {
-    ARRAY_SORT(sheet->rows, by_owner);
-    struct row *rows = sheet->rows.items;
+    ARRAY_SORT(table->rows, by_owner);
+    struct row *rows = table->rows.items;
     size_t count = 0;
-    for (size_t i = 0; i < sheet->rows.count; i++) {
-        sheet->peak_bytes += rows[i].peak.bytes;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        if (!rows[i].peak.bytes && !rows[i].end.bytes && !rows[i].at_pool_peak)
+            continue;
+        table->peak_bytes += rows[i].peak.bytes;
         if (count && rows[count - 1].owner == rows[i].owner)
-            absorb(&rows[count - 1], &rows[i]);
+            add_to_row(&rows[count - 1], &rows[i]);
         else
             rows[count++] = rows[i];
     }
-    sheet->rows.count = count;
+    table->rows.count = count;
 }
 
-static void report_row(const struct sheet *sheet, const struct row *row)
+static void report_row(const struct table *table, const struct row *row)
 {
-    const struct ledger *ledger = sheet->ledger;
+    const struct device_usage *usage = table->usage;
     bool untraced = !row->pool && !strcmp(row->owner->text, "untraced");
     char *message =
-        ms_format("%s holds %s (%.0f%%) at the peak of %s, and %s at the end.",
+        ms_format("%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
                   untraced ? "Memory that no traced block explains" : row->owner->text,
                   ms_bytes_text(row->peak.bytes).text,
-                  100.0 * (double)row->peak.bytes / (double)most(sheet->peak_bytes, 1),
-                  ms_device_text(ledger->device).text, ms_bytes_text(row->end.bytes).text);
+                  100.0 * (double)row->peak.bytes / (double)most(table->peak_bytes, 1),
+                  ms_device_text(usage->device).text, ms_bytes_text(row->end.bytes).text,
+                  table->process->end_time ? "at the end" : "now");
     struct details details = {0};
     detail_text(&details, "owner", row->owner->text);
     detail_integer(&details, "end_bytes", row->end.bytes);
     detail_integer(&details, "end_blocks", row->end.blocks);
     detail_integer(&details, "bytes_at_pool_peak", row->at_pool_peak);
-    detail_integer(&details, "device_peak_bytes", sheet->peak_bytes);
-    detail_integer(&details, "peak_step", ledger->peak_step);
-    if (ledger->total)
-        detail_integer(&details, "device_total_bytes", ledger->total);
-    report_with(sheet->self,
+    detail_integer(&details, "device_peak_bytes", table->peak_bytes);
+    detail_integer(&details, "peak_step", usage->peak_step);
+    const ms_device_totals *device = ms_device_totals_of(table->process, usage->device);
+    if (device && device->total_bytes)
+        detail_integer(&details, "device_total_bytes", device->total_bytes);
+    report_with(table->self,
                 (ms_finding){.kind = "owner",
                              .severity = MS_INFO,
                              .message = message,
-                             .process = sheet->process,
+                             .process = table->process,
                              .pool = row->pool,
-                             .device = ledger->device,
+                             .device = usage->device,
                              .blocks = row->peak.blocks,
                              .bytes = row->peak.bytes,
-                             .time = ledger->peak_time},
+                             .time = usage->peak_time,
+                             .subject = row->owner->text},
                 &details);
     free(message);
 }
 
 void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
-                   struct ledger *ledger)
+                   const struct device_usage *usage)
 {
-    struct sheet sheet = {self, process, ledger};
-    gather(&sheet, ledger);
-    merge_equal_owners(&sheet);
-    ARRAY_SORT(sheet.rows, largest_first);
+    struct table table = {self, process, usage};
+    gather(&table, usage);
+    merge_equal_owners(&table);
+    ARRAY_SORT(table.rows, largest_first);
     struct row rest = {ms_intern(self, "other")};
-    for (size_t i = 0; i < sheet.rows.count; i++) {
+    for (size_t i = 0; i < table.rows.count; i++) {
         if (i < (size_t)decompose->top)
-            report_row(&sheet, &sheet.rows.items[i]);
+            report_row(&table, &table.rows.items[i]);
         else
-            absorb(&rest, &sheet.rows.items[i]);
+            add_to_row(&rest, &table.rows.items[i]);
     }
-    if (sheet.rows.count > (size_t)decompose->top)
-        report_row(&sheet, &rest);
-    free(sheet.rows.items);
+    if (table.rows.count > (size_t)decompose->top)
+        report_row(&table, &rest);
+    free(table.rows.items);
 }

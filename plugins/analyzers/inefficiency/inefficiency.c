@@ -192,4 +192,5 @@ MS_PLUGIN(.name = "inefficiency",
           .help = "finds blocks that live longer than needed, and what a fix takes off the peak",
           .role = MS_ANALYZER, .state_size = sizeof(struct inefficiency), .options = options,
           .findings = pattern_names, .open = open_inefficiency, .finish = finish_inefficiency,
-          .close = close_inefficiency);
+          .close = close_inefficiency,
+          .questions = (const ms_question[]){{MS_TOPIC_FIXES, pattern_names}, {0}});

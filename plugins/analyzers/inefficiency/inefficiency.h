@@ -2,7 +2,6 @@
 #ifndef MS_INEFFICIENCY_H
 #define MS_INEFFICIENCY_H
 
-#include "../../common/analyzers/segments.h"
 #include "journal.h"
 
 enum pattern { EARLY, LATE, IDLE, UNUSED, PATTERN_COUNT };
@@ -57,7 +56,6 @@ struct inefficiency {
     ms_table processes;
     ms_table sites; /* uint8_t: an enum origin */
     uint32_t thread_count;
-    struct segments segments;
     struct journal journal;
     ms_map groups; /* by site and pattern */
     const ms_label *labels[1 << PATTERN_COUNT];

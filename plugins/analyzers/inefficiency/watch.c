@@ -164,7 +164,7 @@ static void judge_ending(struct inefficiency *state, ms_block *block, const stru
 {
     struct block_watch *watch = block_watch(state, block->index);
     const struct pool_watch *pool = watch_of(state, block->site->pool);
-    if (is_in_sight(state, block) && !segments_pool(&state->segments, block)) {
+    if (is_in_sight(state, block) && !ms_segment_pool(block)) {
         if (!watch->accessed) {
             struct group *group =
                 flag(state, block, UNUSED, watch->position, now ? now->position : FOREVER);
@@ -215,9 +215,9 @@ static bool follow(struct inefficiency *state, const ms_event *event, struct mom
 
 static void on_alloc(ms_instance *self, void *context, const ms_event *event)
 {
+    (void)self;
     struct inefficiency *state = context;
     struct moment now;
-    segments_learn(&state->segments, self, event);
     if (watch_of(state, event->pool)->asleep)
         return;
     struct block_watch *watch = block_watch(state, event->block->index);
@@ -242,8 +242,6 @@ static void on_free(ms_instance *self, void *context, const ms_event *event)
             block_watch(state, block->index)->position = 0;
         judge_ending(state, block, &now);
     }
-    if (segments_pool(&state->segments, block))
-        segments_forget(&state->segments, block);
 }
 
 static void on_call(ms_instance *self, void *context, const ms_event *event)
@@ -285,8 +283,6 @@ static void adopt(ms_block *block, void *context)
                 !may_hold_segments(pool);
     *block_watch(state, block->index) =
         (struct block_watch){.position = seen ? state->position : 0};
-    segments_learn(&state->segments, state->self,
-                   &(ms_event){.pool = (ms_pool *)pool, .block = block});
 }
 
 static void wake_pool(struct inefficiency *state, const ms_pool *pool)
@@ -303,7 +299,6 @@ static void wake_pool(struct inefficiency *state, const ms_pool *pool)
 static void wake(struct inefficiency *state, const ms_event *event)
 {
     set_asleep(state, false);
-    segments_free(&state->segments);
     for (uint32_t index = 0; index < state->thread_count; index++)
         thread_watch(state, index)->depth = 0;
     if (event->thread && event->thread->operation)
@@ -404,5 +399,4 @@ void watch_close(struct inefficiency *state)
     ms_table_free(&state->threads);
     ms_table_free(&state->processes);
     ms_table_free(&state->sites);
-    segments_free(&state->segments);
 }

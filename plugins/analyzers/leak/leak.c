@@ -2,13 +2,12 @@
 /* The leak analyzer: its options and its events. common/analyzers/verdict.c does the judging. */
 #include "leak.h"
 
-#include "../../common/analyzers/capacity.h"
-
 #include <stdlib.h>
 
 static void on_alloc(ms_instance *self, void *state, const ms_event *event)
 {
-    retention_alloc(&((struct leak *)state)->retention, self, event);
+    (void)self;
+    retention_alloc(&((struct leak *)state)->retention, event);
 }
 
 static void on_free(ms_instance *self, void *state, const ms_event *event)
@@ -23,19 +22,10 @@ static void on_progress(ms_instance *self, void *state, const ms_event *event)
     retention_event(&((struct leak *)state)->retention, event);
 }
 
-static void on_device_memory(ms_instance *self, void *state, const ms_event *event)
-{
-    (void)self;
-    capacity_note(&((struct leak *)state)->capacities, event);
-}
-
 static void on_process_end(ms_instance *self, void *state, const ms_event *event)
 {
-    struct leak *leak = state;
-    retention_end(&leak->retention, event);
-    leak_report_process(self, leak, event->process);
-    leak_report_resident(self, leak, event->process);
-    retention_forget(&leak->retention, event->process);
+    (void)self;
+    retention_end(&((struct leak *)state)->retention, event);
 }
 
 static void open_leak(ms_instance *self, void *state)
@@ -49,7 +39,6 @@ static void open_leak(ms_instance *self, void *state)
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, RETENTION_KINDS, on_progress);
-    ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
     ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);
     ms_subscribe(self, MS_KIND(MS_SYSTEM), leak_on_system);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
@@ -57,10 +46,13 @@ static void open_leak(ms_instance *self, void *state)
         ms_subscribe(self, MS_KIND(MS_MARK), leak_on_mark);
 }
 
-static void finish_leak(ms_instance *self, void *state)
+/* The short helpers of a long job are not mentioned, so this looks at all processes. */
+static void report_run(ms_instance *self, struct leak *leak)
 {
-    const struct leak *leak = state;
-    if (leak->met_short_run && !leak->judged && !leak->checked_marks)
+    unsigned outcomes = leak->ended_outcomes;
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        outcomes |= leak_process(leak, process)->outcome;
+    if (outcomes == LEAK_TOO_SHORT && !leak->checked_marks)
         ms_notice(self, NULL, "leak",
                   "The run is too short to judge leaks: run it for longer, or mark its steps.");
     if (leak->marks.count && !leak->checked_marks)
@@ -70,17 +62,43 @@ static void finish_leak(ms_instance *self, void *state)
                   leak->marks.items[0], (long long)leak->start_index);
 }
 
+static void report_leaks(ms_instance *self, void *state, ms_process *process)
+{
+    if (!process) {
+        report_run(self, state);
+        return;
+    }
+    leak_report_process(self, state, process);
+    leak_report_resident(self, state, process);
+}
+
+static void forget_process(ms_instance *self, void *state, ms_process *process)
+{
+    (void)self;
+    struct leak *leak = state;
+    struct leak_process *known = leak_process(leak, process);
+    leak->ended_outcomes |= known->outcome;
+    free(known->unexplained);
+    free(known->at_shutdown.list.items);
+    *known = (struct leak_process){0};
+    retention_forget(&leak->retention, process);
+}
+
 static void close_leak(ms_instance *self, void *state)
 {
     struct leak *leak = state;
-    for (const ms_process *process = ms_processes(self); process; process = process->next) {
-        free(leak_process(leak, process)->unexplained);
-        free(leak_process(leak, process)->at_shutdown.list.items);
-    }
+    for (ms_process *process = ms_processes(self); process; process = process->next)
+        if (!process->end_time)
+            forget_process(self, leak, process);
     retention_close(&leak->retention, self);
-    ms_map_free(&leak->capacities, free);
     ms_table_free(&leak->processes);
 }
+
+static const ms_question questions[] = {
+    {MS_TOPIC_GROWTH, (const char *const[]){"leak", "growth", NULL}, "Nothing grows steadily",
+     .minor_kinds = (const char *const[]){"bounded", "unfreed", NULL}},
+    {0},
+};
 
 #define QUOTED(number) #number
 #define TEXT_OF(number) QUOTED(number)
@@ -104,4 +122,5 @@ static const ms_option options[] = {
 MS_PLUGIN(.name = "leak", .help = "finds the sites whose memory keeps growing", .role = MS_ANALYZER,
           .state_size = sizeof(struct leak), .options = options,
           .findings = (const char *const[]){"leak", "growth", "bounded", "unfreed", NULL},
-          .open = open_leak, .finish = finish_leak, .close = close_leak);
+          .open = open_leak, .close = close_leak, .report = report_leaks, .forget = forget_process,
+          .questions = questions);

@@ -4,6 +4,8 @@
 
 #include "../../common/analyzers/retention.h"
 
+enum leak_outcome { LEAK_JUDGED = 1, LEAK_TOO_SHORT = 2 };
+
 struct leak {
     int64_t warmup_steps;
     int64_t top;
@@ -12,11 +14,9 @@ struct leak {
     int64_t start_index;
 
     struct retention retention;
-    ms_map capacities;
     ms_table processes; /* struct leak_process */
     bool checked_marks;
-    bool judged; /* any process */
-    bool met_short_run;
+    unsigned ended_outcomes;
 };
 
 struct leak_process {
@@ -28,6 +28,7 @@ struct leak_process {
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
     unsigned marks_met;
+    unsigned outcome;            /* of its latest report */
     struct verdicts at_shutdown; /* the leaks of all pools, before Python freed its globals */
 };
 

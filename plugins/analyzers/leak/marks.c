@@ -23,7 +23,7 @@ static void check_block(ms_block *block, void *context)
 {
     struct check *check = context;
     if (block->id <= check->mark_ids[0] || block->id > check->mark_ids[1] || block->site->hidden ||
-        segments_pool(&check->leak->retention.segments, block))
+        ms_segment_pool(block))
         return;
     struct kept *kept = ms_map_get(&check->sites, block->site->index);
     if (!kept) {
@@ -59,7 +59,8 @@ static void report_kept(ms_instance *self, const struct leak *leak, const ms_poo
                              .pool = pool,
                              .blocks = kept->blocks,
                              .bytes = kept->bytes,
-                             .stack = kept->stack},
+                             .stack = kept->stack,
+                             .subject = kept->stack ? NULL : place},
                 &details);
     free(message);
     free(place);

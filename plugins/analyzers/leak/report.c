@@ -2,8 +2,6 @@
 /* Turns the verdicts on a process into findings. */
 #include "leak.h"
 
-#include "../../common/analyzers/capacity.h"
-
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -141,6 +139,13 @@ static void report_verdict(const struct report *report, const struct verdict *ve
     detail_text(&details, "site", place);
     detail_integer(&details, "sites", verdict->sites);
     char *message = message_of(report, verdict, place);
+    /* No more can come off the peak than the leak's line held then. */
+    uint64_t saving = verdict->kind == VERDICT_LEAK && verdict->stack
+                          ? least(ms_line_peak_bytes(report->pool, verdict->stack), verdict->bytes)
+                          : 0;
+    char *remedy = saving ? ms_format("Ending the leak %s would lower the peak by up to %s.", place,
+                                      ms_bytes_text(saving).text)
+                          : NULL;
     report_with(report->self,
                 (ms_finding){.kind = kinds[verdict->kind].name,
                              .severity = kinds[verdict->kind].severity,
@@ -148,8 +153,12 @@ static void report_verdict(const struct report *report, const struct verdict *ve
                              .pool = report->pool,
                              .blocks = verdict->blocks,
                              .bytes = verdict->bytes,
-                             .stack = verdict->stack},
+                             .stack = verdict->stack,
+                             .subject = verdict->stack ? NULL : place,
+                             .remedy = remedy,
+                             .peak_saving_bytes = saving},
                 &details);
+    free(remedy);
     free(message);
     free(place);
 }
@@ -158,15 +167,16 @@ static void report_verdict(const struct report *report, const struct verdict *ve
 static double until_full(const struct report *report, const struct verdicts *verdicts)
 {
     const ms_pool *pool = report->pool;
-    struct capacity capacity = capacity_of(&report->leak->capacities, pool->process, pool->device);
+    const ms_device_totals *device = pool->device_totals;
     double rate = 0;
     for (size_t i = 0; i < verdicts->list.count; i++)
         rate +=
             verdicts->list.items[i].kind == VERDICT_LEAK ? verdicts->list.items[i].trend.rate : 0;
-    if (!capacity.total || rate <= 0)
+    if (!device->total_bytes || rate <= 0)
         return -1;
-    uint64_t others = excess(device_footprint(pool->process, pool->device), pool_footprint(pool));
-    return (double)excess(capacity.total, capacity.untraced + others + pool->peak_bytes) / rate;
+    uint64_t others = excess(device->used_bytes, ms_pool_footprint(pool));
+    return (double)excess(device->total_bytes, device->untraced_bytes + others + pool->peak_bytes) /
+           rate;
 }
 
 static bool is_wanted(struct report *report, const struct verdict *verdict)
@@ -261,14 +271,13 @@ static void report_pool(struct report *report, const ms_pool *pool)
     free(verdicts.list.items);
 }
 
-/* The short helpers of a long job need no apology, so without steps that waits for the finish. */
 static void note_length(const struct report *report, ms_process *process)
 {
     struct leak *leak = report->leak;
     if (!report->too_short || report->found)
-        leak->judged = true;
+        leak_process(leak, process)->outcome = LEAK_JUDGED;
     else if (!report->stepped)
-        leak->met_short_run = true;
+        leak_process(leak, process)->outcome = LEAK_TOO_SHORT;
     else
         ms_notice(report->self, process, "leak",
                   "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
@@ -280,7 +289,7 @@ void leak_report_process(ms_instance *self, struct leak *leak, ms_process *proce
 {
     const struct timeline *timeline = timeline_of(&leak->retention, process);
     struct report report = {self, leak, .stepped = timeline->stepped, .seconds_per_unit = 1,
-                            .ran_out = timeline->ran_out};
+                            .ran_out = process->failed_requests};
     if (timeline->stepped)
         report.seconds_per_unit =
             (double)excess(timeline->boundary_time, timeline->first_step_time) / 1e9 /
@@ -292,6 +301,7 @@ void leak_report_process(ms_instance *self, struct leak *leak, ms_process *proce
                 report_pool(&report, pool);
                 ms_progress(self, "judging leaks", 0, 0);
             }
+    leak_process(leak, process)->outcome = 0;
     if (report.pool)
         note_length(&report, process);
     if (report.suppressed_bytes)

@@ -2,27 +2,28 @@
 /* Growth of the resident set that no traced block explains, as from raw system calls. */
 #include "leak.h"
 
-#include "../../common/analyzers/capacity.h"
-
 #include <stdlib.h>
 
 #define MILLISECOND 1000000
 #define SAMPLE_SHIFT 8         /* samples come about every 256 ms */
 #define MIN_GROWTH (16U << 20) /* less is the noise of stacks, code and allocators */
 
-/* Loading libraries takes memory too. It is over once all pools exist and warm-up has passed. */
-static bool is_setting_up(struct leak *leak, const ms_process *process)
+static const ms_pool *newest_pool(const ms_process *process)
 {
     const ms_pool *newest = process->pools;
     while (newest && newest->next)
         newest = newest->next;
-    bool new_pool = newest != leak_process(leak, process)->newest_pool;
-    leak_process(leak, process)->newest_pool = newest;
+    return newest;
+}
+
+/* Loading libraries takes memory too. It is over once all pools exist and warm-up has passed. */
+static bool is_setting_up(struct leak *leak, const ms_process *process)
+{
+    const struct leak_process *sampled = leak_process(leak, process);
     const struct timeline *timeline = timeline_of(&leak->retention, process);
     /* Quick steps can be past their warm-up by the next sample. */
-    bool new_steps = timeline->stepped != leak_process(leak, process)->sampled_steps;
-    leak_process(leak, process)->sampled_steps = timeline->stepped;
-    return new_pool || new_steps ||
+    return newest_pool(process) != sampled->newest_pool ||
+           timeline->stepped != sampled->sampled_steps ||
            (timeline->stepped && timeline->completed < leak->retention.warmup_steps);
 }
 
@@ -37,8 +38,11 @@ void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
         process->unexplained = NULL;
         process->start = event->time;
     }
+    process->newest_pool = newest_pool(event->process);
+    process->sampled_steps =
+        timeline_of(&((struct leak *)state)->retention, event->process)->stepped;
     process->last_sample = (event->time - process->start) / MILLISECOND;
-    uint64_t unexplained = excess(event->size, device_footprint(event->process, MS_CPU));
+    uint64_t unexplained = excess(event->size, ms_device_footprint(event->process, MS_CPU));
     history_add(&process->unexplained,
                 (struct level){process->last_sample, event->time, unexplained});
 }
@@ -61,7 +65,12 @@ void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process
                             .shift = SAMPLE_SHIFT};
     struct trend trend = trend_of(&(struct series){.history = history}, window);
     uint64_t grown = history->peak_bytes - history->levels[0].bytes;
-    double seconds = (double)excess(process->end_time, trend.since) / 1e9;
+    double seconds =
+        (double)excess(process->end_time
+                           ?: leak_process(leak, process)->start +
+                                  leak_process(leak, process)->last_sample * MILLISECOND,
+                       trend.since) /
+        1e9;
     double rate = trend.rate * 1e9;
     if (trend_shape(trend) != TREND_RISING || grown < MIN_GROWTH || rate * seconds < MIN_GROWTH)
         return;
@@ -81,7 +90,8 @@ void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process
                              .message = message,
                              .process = process,
                              .device = MS_CPU,
-                             .bytes = grown},
+                             .bytes = grown,
+                             .subject = "untraced"},
                 &details);
     free(message);
 }

@@ -7,79 +7,57 @@
 
 #define BYTES(count) (ms_bytes_text(count).text)
 
+enum cause { FRAGMENTATION, LEAK, OUTSIDE_POOL, EXHAUSTED };
+
+static const struct {
+    const char *name;
+    const char *remedy;
+} causes[] = {
+    [FRAGMENTATION] = {"fragmentation",
+                       "Try expandable segments, or allocate long-lived blocks first."},
+    [LEAK] = {"leak", "Release what that line keeps; a smaller batch only delays the failure."},
+    [OUTSIDE_POOL] = {"outside_pool",
+                      "Shrink or move that holder, or leave it room by capping the pool."},
+    [EXHAUSTED] = {"exhausted",
+                   "Shrink what holds the peak: a smaller batch, recomputation or sharding."},
+};
+
 struct evidence {
     const struct request *request;
-    const ms_pool *pool; /* the one that holds the most of the device, or NULL */
+    const struct moment *moment;
+    block_list blocks;
     struct layout layout;
-    struct capacity capacity;
-    uint64_t footprint;
-    uint64_t device_free; /* 0 if unknown */
+    uint64_t device_total; /* these two are 0 if unknown */
+    uint64_t device_free;
     uint64_t pool_free;
     uint64_t shortfall;
     share_list holders;
     share_list pins;
     share_list outsiders;
     uint64_t outside_bytes;
-    struct verdict leak; /* the largest */
-    uint64_t leaked_bytes;
-    bool stepped;
 };
 
-/* A pool that is carved from segments goes before the system pool that it is carved from. */
-static const ms_pool *main_pool(const struct request *request)
+static struct evidence gather(ms_instance *self, const struct failing_process *known,
+                              const struct failure *failure)
 {
-    if (request->pool && request->pool->reserved_bytes)
-        return request->pool;
-    const ms_pool *largest[MS_LEVEL_POOL + 1] = {0};
-    for (const ms_pool *pool = request->process->pools; pool; pool = pool->next) {
-        uint32_t level = pool->allocator->level;
-        if (pool->device == request->device && level <= MS_LEVEL_POOL && pool->allocations &&
-            (!largest[level] || pool_footprint(pool) > pool_footprint(largest[level])))
-            largest[level] = pool;
-    }
-    return largest[MS_LEVEL_POOL] ?: request->pool ?: largest[MS_LEVEL_SYSTEM];
-}
-
-static void find_leaks(struct oom *oom, struct evidence *e)
-{
-    for (const ms_pool *pool = e->request->process->pools; pool; pool = pool->next) {
-        if (pool->device != e->request->device || pool->allocator->level > MS_LEVEL_POOL)
-            continue;
-        struct verdicts verdicts = retention_judge(&oom->retention, pool);
-        e->stepped = verdicts.stepped;
-        for (size_t i = 0; i < verdicts.list.count; i++) {
-            const struct verdict *verdict = &verdicts.list.items[i];
-            if (verdict->kind != VERDICT_LEAK || verdict->freed)
-                continue;
-            e->leaked_bytes += verdict->bytes;
-            if (verdict->bytes > e->leak.bytes)
-                e->leak = *verdict;
-        }
-        free(verdicts.list.items);
-    }
-}
-
-static struct evidence gather(ms_instance *self, struct oom *oom, const struct request *request)
-{
-    struct evidence e = {request, main_pool(request)};
-    e.capacity = capacity_of(&oom->capacities, request->process, request->device);
-    e.footprint = device_footprint(request->process, request->device);
-    if (e.pool) {
-        e.layout = layout_of(self, oom, e.pool, request->size);
-        e.pool_free = e.layout.reserved - e.pool->live_bytes;
-    }
+    const struct request *request = &failure->request;
+    const ms_device_totals *device = &failure->moment.device;
+    struct evidence e = {request, &failure->moment, blocks_at(known, failure)};
+    if (e.moment->pool)
+        e.layout = layout_of(self, failure, &e.blocks);
+    e.pool_free = e.moment->pool_reserved - e.moment->pool_bytes;
     e.pins = layout_pins(&e.layout);
-    e.holders = holders_by_site(oom, request);
-    e.outsiders = holders_outside(self, oom, request, e.pool);
+    e.holders = holders_by_site(&e.blocks);
+    e.outsiders = holders_outside(self, failure, &e.blocks);
     for (size_t i = 0; i < e.outsiders.count; i++)
         e.outside_bytes += e.outsiders.items[i].bytes;
+    e.device_total = device->total_bytes;
+    e.device_free = excess(device->total_bytes, device->used_bytes + device->untraced_bytes);
     /* The device has just refused the request, so a figure that would cover it is out of date. */
-    e.device_free = excess(e.capacity.total, e.footprint + e.capacity.untraced);
     if (request->size && e.device_free >= request->size)
-        e.capacity.total = e.device_free = 0;
+        e.device_total = e.device_free = 0;
     uint64_t hole = e.layout.largest_hole < request->size ? e.layout.largest_hole : 0;
     e.shortfall = excess(request->size, most(e.device_free, hole));
-    find_leaks(oom, &e);
     return e;
 }
 
@@ -89,35 +67,33 @@ static struct evidence gather(ms_instance *self, struct oom *oom, const struct r
  */
 static bool would_cover(const struct evidence *e, uint64_t bytes, uint64_t large_share)
 {
-    if (!bytes || (e->capacity.total && e->request->size > e->capacity.total))
+    if (!bytes || (e->device_total && e->request->size > e->device_total))
         return false;
-    bool exact = e->capacity.total && e->request->size;
+    bool exact = e->device_total && e->request->size;
     return (e->shortfall && bytes >= e->shortfall) || (!exact && bytes >= large_share);
 }
 
-static char *blame_fragmentation(const struct evidence *e)
+static char *explain_fragmentation(const struct evidence *e)
 {
     char *pin = e->pins.count ? ms_site_text(e->pins.items->site) : NULL;
     char *text =
         ms_format("%s is fragmented, with %s free but %s %s in one piece%s%s%s",
-                  e->pool->allocator->name->text, BYTES(e->pool_free),
+                  e->moment->pool->allocator->name->text, BYTES(e->pool_free),
                   e->layout.estimated ? "only about" : "only", BYTES(e->layout.largest_hole),
                   pin ? "; blocks " : "", pin ? pin : "", pin ? " pin its segments" : "");
     free(pin);
     return text;
 }
 
-static char *blame_leak(const struct evidence *e)
+static char *explain_leak(const struct evidence *e)
 {
-    char *place = verdict_place(&e->leak);
-    char *text =
-        ms_format("blocks %s have leaked %s, at %s a %s", place, BYTES(e->leak.bytes),
-                  BYTES((uint64_t)(e->leak.trend.rate + 0.5)), e->stepped ? "step" : "second");
-    free(place);
-    return text;
+    const struct leaks *leaks = &e->moment->leaks;
+    return ms_format("blocks %s have leaked %s, at %s a %s", leaks->site->text,
+                     BYTES(leaks->largest_bytes), BYTES((uint64_t)(leaks->rate + 0.5)),
+                     leaks->stepped ? "step" : "second");
 }
 
-static char *blame_outsiders(const struct evidence *e)
+static char *explain_outsiders(const struct evidence *e)
 {
     return ms_format("%s of the device is held outside the program's pool, %s of it by %s",
                      BYTES(e->outside_bytes),
@@ -125,41 +101,42 @@ static char *blame_outsiders(const struct evidence *e)
                      e->outsiders.items->name);
 }
 
-static char *blame_holders(const struct evidence *e)
+static char *explain_holders(const struct evidence *e)
 {
     if (!e->holders.count)
         return ms_format("no traced block is live");
     char *place = ms_site_text(e->holders.items->site);
-    char *text = ms_format("%s is taken, the largest part (%s) by blocks %s", BYTES(e->footprint),
-                           BYTES(e->holders.items->bytes), place);
+    char *text = ms_format("%s is taken, the largest part (%s) by blocks %s",
+                           BYTES(e->moment->footprint), BYTES(e->holders.items->bytes), place);
     free(place);
     if (!e->shortfall || e->pool_free < e->shortfall)
         return text;
-    char *longer = ms_format("%s, while %s caches %s unused", text, e->pool->allocator->name->text,
-                             BYTES(e->pool_free));
+    char *longer = ms_format("%s, while %s caches %s unused", text,
+                             e->moment->pool->allocator->name->text, BYTES(e->pool_free));
     free(text);
     return longer;
 }
 
 /* Returns the explanation. Where several causes would do, the one with the most bytes wins. */
-static char *find_cause(const struct evidence *e, const char **cause)
+static char *find_cause(const struct evidence *e, enum cause *cause)
 {
     uint64_t size = e->request->size;
-    uint64_t held = most(e->capacity.total, e->footprint + e->capacity.untraced);
-    bool leaks = would_cover(e, e->leaked_bytes, e->footprint / 4);
+    uint64_t held =
+        most(e->device_total, e->moment->device.used_bytes + e->moment->device.untraced_bytes);
+    bool leaks = would_cover(e, e->moment->leaks.bytes, e->moment->footprint / 4);
     bool fragmented = size && e->pool_free >= size && e->layout.largest_hole < size;
     bool crowded =
         size && e->outside_bytes >= held / 4 && would_cover(e, e->outside_bytes, held / 2);
-    if (fragmented && !(leaks && e->leaked_bytes > e->pool_free)) {
-        *cause = "fragmentation";
-        return blame_fragmentation(e);
+    if (fragmented && !(leaks && e->moment->leaks.bytes > e->pool_free)) {
+        *cause = FRAGMENTATION;
+        return explain_fragmentation(e);
     }
-    if (leaks && !(crowded && e->outside_bytes > e->leaked_bytes)) {
-        *cause = "leak";
-        return blame_leak(e);
+    if (leaks && !(crowded && e->outside_bytes > e->moment->leaks.bytes)) {
+        *cause = LEAK;
+        return explain_leak(e);
     }
-    *cause = crowded ? "outside_pool" : "exhausted";
-    return crowded ? blame_outsiders(e) : blame_holders(e);
+    *cause = crowded ? OUTSIDE_POOL : EXHAUSTED;
+    return crowded ? explain_outsiders(e) : explain_holders(e);
 }
 
 static char *describe_failure(const struct evidence *e)
@@ -169,17 +146,16 @@ static char *describe_failure(const struct evidence *e)
         request->step ? ms_format(" in step %" PRIu32, request->step) : ms_format("%s", "");
     char *text;
     if (request->size) {
-        char *frame = request->stack ? ms_frame_text(ms_stack_lead(request->stack)) : NULL;
-        text = ms_format("A request%s%s for %s failed on %s%s, %s%s short", frame ? " at " : "",
-                         frame ? frame : "", BYTES(request->size),
-                         ms_device_text(request->device).text, step,
-                         e->capacity.total ? "" : "up to ", BYTES(e->shortfall));
-        free(frame);
+        char *line = request->stack ? ms_line_text(e->moment->pool, request->stack) : NULL;
+        text = ms_format("A request%s%s for %s failed on %s%s, %s%s short", line ? " at " : "",
+                         line ?: "", BYTES(request->size), ms_device_text(request->device).text,
+                         step, e->device_total ? "" : "up to ", BYTES(e->shortfall));
+        free(line);
     } else if (request->thread || request->pool) {
         text = ms_format("A request failed on %s%s", ms_device_text(request->device).text, step);
-    } else if (request->killer) {
+    } else if (request->process->killer_pid) {
         text = ms_format("The process was killed by process %" PRIu32 " of the job%s",
-                         request->killer, step);
+                         request->process->killer_pid, step);
     } else {
         uint64_t resident = request->process->resident_bytes;
         text = ms_format("The process was killed by SIGKILL%s%s%s%s, perhaps for want of memory",
@@ -190,70 +166,133 @@ static char *describe_failure(const struct evidence *e)
     return text;
 }
 
-static void set_number(json_t *details, const char *key, uint64_t value)
-{
-    json_object_set_new(details, key, json_integer((json_int_t)least(value, INT64_MAX)));
-}
-
-static void add_leak(json_t *details, const struct evidence *e)
-{
-    char *place = verdict_place(&e->leak);
-    json_object_set_new(details, "leak_site", json_string(place));
-    free(place);
-    set_number(details, "leaked_bytes", e->leaked_bytes);
-    json_object_set_new(details, e->stepped ? "bytes_per_step" : "bytes_per_second",
-                        json_real(e->leak.trend.rate));
-}
-
-static json_t *details_of(const struct oom *oom, struct evidence *e)
+static void add_figures(struct details *details, const struct evidence *e)
 {
     const struct request *request = e->request;
-    size_t top = (size_t)oom->top;
-    json_t *details = json_object();
-    set_number(details, "request_bytes", request->size);
-    set_number(details, "largest_free_bytes",
-               e->layout.segments.count || e->pool_free ? e->layout.largest_hole : e->device_free);
-    set_number(details, "shortfall_bytes", e->shortfall);
-    set_number(details, "step", request->step);
-    set_number(details, "allocated_bytes", e->pool ? e->pool->live_bytes : 0);
-    set_number(details, "reserved_bytes", e->layout.reserved);
-    if (e->capacity.total) {
-        set_number(details, "device_total_bytes", e->capacity.total);
-        set_number(details, "device_free_bytes", e->device_free);
+    const struct leaks *leaks = &e->moment->leaks;
+    detail_integer(details, "request_bytes", least(request->size, INT64_MAX));
+    detail_integer(details, "largest_free_bytes",
+                   e->layout.segments.count || e->pool_free ? e->layout.largest_hole
+                                                            : e->device_free);
+    detail_integer(details, "shortfall_bytes", least(e->shortfall, INT64_MAX));
+    detail_integer(details, "step", request->step);
+    detail_integer(details, "allocated_bytes", e->moment->pool_bytes);
+    detail_integer(details, "reserved_bytes", e->moment->pool_reserved);
+    if (e->device_total) {
+        detail_integer(details, "device_total_bytes", e->device_total);
+        detail_integer(details, "device_free_bytes", e->device_free);
     }
     if (!request->size && request->process->resident_bytes)
-        set_number(details, "resident_bytes", request->process->resident_bytes);
+        detail_integer(details, "resident_bytes", request->process->resident_bytes);
     if (request->call)
-        json_object_set_new(details, "call", json_string(request->call->text));
-    if (e->leaked_bytes)
-        add_leak(details, e);
-    json_object_set_new(details, "top_holders", shares_json(&e->holders, top));
-    json_object_set_new(details, "outside_holders", shares_json(&e->outsiders, top));
-    json_object_set_new(details, "pinning_sites", shares_json(&e->pins, top));
-    add_block_lists(details, oom, request);
-    set_number(details, "segment_count", e->layout.segments.count);
-    set_number(details, "segments_estimated", e->layout.estimated);
-    json_object_set_new(details, "segments", layout_json(&e->layout));
-    return details;
+        detail_text(details, "call", request->call->text);
+    if (leaks->bytes) {
+        detail_text(details, "leak_site", leaks->site->text);
+        detail_integer(details, "leaked_bytes", leaks->bytes);
+        detail_real(details, leaks->stepped ? "bytes_per_step" : "bytes_per_second", leaks->rate);
+    }
+    detail_integer(details, "segment_count", e->layout.segments.count);
+    detail_integer(details, "segments_estimated", e->layout.estimated);
 }
 
-struct diagnosis diagnose(ms_instance *self, struct oom *oom, const struct request *request)
+/* Takes `list`. The detail's text is to be freed. */
+static void add_list(struct details *details, const char *key, json_t *list)
 {
-    struct evidence e = gather(self, oom, request);
-    struct diagnosis diagnosis = {.pool = e.pool, .stack = request->stack};
-    char *failure = describe_failure(&e);
-    char *reason = find_cause(&e, &diagnosis.cause);
-    diagnosis.message = ms_format("%s: %s.", failure, reason);
-    diagnosis.details = details_of(oom, &e);
-    /* A kill has no stack of its own, so it shows where the memory went. */
-    if (!request->size && !request->stack && e.holders.count)
-        diagnosis.stack = e.leaked_bytes >= e.footprint / 4 ? e.leak.stack : e.holders.items->stack;
-    free(failure);
+    detail_json(details, key, json_dumps(list, JSON_COMPACT));
+    json_decref(list);
+}
+
+static void add_lists(struct details *details, struct evidence *e, size_t top)
+{
+    add_list(details, "top_holders", shares_json(&e->holders, top));
+    add_list(details, "outside_holders", shares_json(&e->outsiders, top));
+    add_list(details, "pinning_sites", shares_json(&e->pins, top));
+    add_list(details, "largest_blocks", ranked_blocks_json(&e->blocks, top, true));
+    add_list(details, "newest_blocks", ranked_blocks_json(&e->blocks, top, false));
+    add_list(details, "segments", layout_json(&e->layout));
+}
+
+static char *segments_title(const struct layout *layout)
+{
+    size_t count = layout->segments.count;
+    char *part = count > MAX_SEGMENTS ? ms_format("%d emptiest of the ", MAX_SEGMENTS) : NULL;
+    char *title = ms_format(
+        "The %spool's %s segment%s%s", part ?: "", ms_count_text(count).text, plural(count),
+        layout->estimated ? ", estimated from the addresses of its blocks" : "");
+    free(part);
+    return title;
+}
+
+/* A kill has no stack of its own, so it shows where the memory went. */
+static const ms_stack *stack_of(const struct evidence *e)
+{
+    if (e->request->size || e->request->stack || !e->holders.count)
+        return e->request->stack;
+    const struct leaks *leaks = &e->moment->leaks;
+    return leaks->bytes >= e->moment->footprint / 4 ? leaks->stack : e->holders.items->stack;
+}
+
+void report_failure(ms_instance *self, const struct failing_process *known,
+                    const struct failure *failure, size_t top)
+{
+    struct evidence e = gather(self, known, failure);
+    const struct request *request = e.request;
+    bool killed = !request->size && !request->thread && !request->pool;
+    bool intended = killed && request->process->killer_pid;
+    /* Advice on the traced blocks cannot help where they are a small part of the process. */
+    bool explained = !killed || request->device != MS_CPU ||
+                     e.moment->footprint >= request->process->resident_bytes / 4;
+    enum cause cause;
+    char *message = describe_failure(&e);
+    char *reason = find_cause(&e, &cause);
+    ms_append(&message, ": ", "%s.", reason);
+    char *title = segments_title(&e.layout);
+    const ms_chart charts[] = {
+        {"request_bytes", MS_CHART_FIGURE, "requested"},
+        {"shortfall_bytes", MS_CHART_FIGURE, e.device_total ? "short" : "short, at most"},
+        {"largest_free_bytes", MS_CHART_FIGURE, "largest free piece"},
+        {"allocated_bytes", MS_CHART_FIGURE, "allocated in the pool"},
+        {"reserved_bytes", MS_CHART_FIGURE, "reserved by the pool"},
+        {"device_total_bytes", MS_CHART_FIGURE, "size of the device"},
+        {"segments", MS_CHART_SEGMENTS, title},
+        {cause == FRAGMENTATION ? "pinning_sites" : NULL, MS_CHART_TREE,
+         "Free bytes that each line pins", "pinned_bytes"},
+        {"top_holders", MS_CHART_TREE, "Largest holders at that moment"},
+        {"outside_holders", MS_CHART_TREE, "Held outside the pool"},
+    };
+    struct details details = {0};
+    detail_text(&details, "cause", causes[cause].name);
+    detail_integer(&details, "failures", failure->count);
+    if (intended)
+        detail_integer(&details, "intended", 1);
+    add_figures(&details, &e);
+    size_t first_list = details.count;
+    add_lists(&details, &e, top);
+    report_with(self,
+                (ms_finding){.kind = "oom",
+                             .severity = intended ? MS_INFO : MS_PROBLEM,
+                             .message = message,
+                             .process = request->process,
+                             .pool = e.moment->pool,
+                             .device = request->device,
+                             .blocks = request->size != 0,
+                             .bytes = request->size,
+                             .stack = stack_of(&e),
+                             .time = request->time,
+                             .subject = causes[cause].name,
+                             .remedy = explained && !intended ? causes[cause].remedy : NULL,
+                             .charts = charts,
+                             .chart_count = intended ? 0 : MS_COUNT(charts)},
+                &details);
+    for (size_t i = first_list; i < details.count; i++)
+        free((char *)details.items[i].text);
+    free(title);
+    free(message);
     free(reason);
     free(e.holders.items);
     free(e.pins.items);
     free(e.outsiders.items);
+    free(e.blocks.items);
     layout_free(&e.layout);
     ms_progress(self, "diagnosing a failed request", 0, 0);
-    return diagnosis;
 }

@@ -8,26 +8,6 @@
 
 #define MAX_FRAMES 32
 
-struct walk {
-    const struct oom *oom;
-    void (*visit)(const ms_block *block, void *context);
-    void *context;
-};
-
-static void skip_segment(ms_block *block, void *context)
-{
-    const struct walk *walk = context;
-    if (!segments_pool(&walk->oom->retention.segments, block))
-        walk->visit(block, walk->context);
-}
-
-static void each_holding(const struct request *request, uint32_t last_level, struct walk walk)
-{
-    for (const ms_pool *pool = request->process->pools; pool; pool = pool->next)
-        if (pool->device == request->device && pool->allocator->level <= last_level)
-            ms_pool_each_block(pool, skip_segment, &walk);
-}
-
 static int largest_first(const void *left, const void *right)
 {
     const struct share *a = left;
@@ -59,72 +39,57 @@ share_list shares_listed(ms_map *shares)
     return list;
 }
 
-static void add_to_site(const ms_block *block, void *shares)
-{
-    share_add(shares, block->site->index, (struct share){block->site, block->stack}, block);
-}
-
-share_list holders_by_site(const struct oom *oom, const struct request *request)
+share_list holders_by_site(const block_list *blocks)
 {
     ms_map shares = {0};
-    each_holding(request, MS_LEVEL_POOL, (struct walk){oom, add_to_site, &shares});
+    for (size_t i = 0; i < blocks->count; i++) {
+        const ms_block *block = &blocks->items[i].block;
+        if (!blocks->items[i].segment_of)
+            share_add(&shares, block->site->index, (struct share){block->site, block->stack},
+                      block);
+    }
     share_list list = shares_listed(&shares);
     ARRAY_SORT(list, largest_first);
     return list;
 }
 
-struct outsiders {
-    const ms_name *key;
-    const ms_name *own_module; /* NULL where a pool is the program's own */
-    const ms_pool *own_pool;
-    ms_map shares;
-};
-
-static void add_to_module(const ms_block *block, void *context)
+static share_list other_modules(ms_instance *self, const struct failure *failure,
+                                const block_list *blocks)
 {
-    struct outsiders *outsiders = context;
-    const ms_pool *pool = block->site->pool;
-    const ms_name *module = ms_label_find(block->labels, outsiders->key);
-    if (outsiders->own_module ? !module || module == outsiders->own_module
-                              : pool == outsiders->own_pool)
-        return;
-    module = module ? module : pool->allocator->name;
-    share_add(&outsiders->shares, module->index, (struct share){.name = module->text}, block);
-}
-
-/* Returns their bytes. Two processes of one host that name the same accelerator share it. */
-static uint64_t add_processes(ms_instance *self, share_list *list, const struct request *request)
-{
-    uint64_t total = 0;
-    for (const ms_process *other = ms_processes(self); other; other = other->next) {
-        if (other == request->process || other->end_time || other->host != request->process->host ||
-            MS_DEVICE_TYPE(request->device) != MS_DEVICE_NPU)
+    const ms_pool *own_pool = failure->moment.pool;
+    const ms_name *key = ms_intern(self, "module");
+    /* Where the program has no pool of its own, its blocks are told apart by their module. */
+    const ms_name *own_module = NULL;
+    if (!own_pool || own_pool->allocator->level == MS_LEVEL_SYSTEM)
+        own_module = ms_label_find(failure->request.labels, key) ?: ms_intern(self, "APP");
+    ms_map shares = {0};
+    for (size_t i = 0; i < blocks->count; i++) {
+        const ms_block *block = &blocks->items[i].block;
+        const ms_allocator *allocator = block->site->pool->allocator;
+        const ms_name *module = ms_label_find(block->labels, key);
+        if (blocks->items[i].segment_of || allocator->level != MS_LEVEL_SYSTEM ||
+            (own_module && (!module || module == own_module)))
             continue;
-        uint64_t bytes = device_footprint(other, request->device);
-        char *name = ms_format("process %" PRIu32, other->pid);
-        if (bytes)
-            *ARRAY_PUSH(*list) =
-                (struct share){.name = ms_intern(self, name)->text, .bytes = bytes};
-        free(name);
-        total += bytes;
+        module = module ?: allocator->name;
+        share_add(&shares, module->index, (struct share){.name = module->text}, block);
     }
-    return total;
+    return shares_listed(&shares);
 }
 
-share_list holders_outside(ms_instance *self, const struct oom *oom, const struct request *request,
-                           const ms_pool *pool)
+share_list holders_outside(ms_instance *self, const struct failure *failure,
+                           const block_list *blocks)
 {
-    struct outsiders outsiders = {ms_intern(self, "module"), .own_pool = pool};
-    if (!pool || pool->allocator->level == MS_LEVEL_SYSTEM)
-        outsiders.own_module =
-            ms_label_find(request->labels, outsiders.key) ?: ms_intern(self, "APP");
-    each_holding(request, MS_LEVEL_SYSTEM, (struct walk){oom, add_to_module, &outsiders});
-    share_list list = shares_listed(&outsiders.shares);
-    uint64_t traced = add_processes(self, &list, request);
-    uint64_t untraced = capacity_of(&oom->capacities, request->process, request->device).untraced;
-    if (untraced > traced)
-        *ARRAY_PUSH(list) =
-            (struct share){.name = "other processes or the driver", .bytes = untraced - traced};
+    const struct moment *moment = &failure->moment;
+    share_list list = other_modules(self, failure, blocks);
+    for (size_t i = 0; i < moment->neighbours.count; i++) {
+        char *name = ms_format("process %" PRIu32, moment->neighbours.items[i].pid);
+        *ARRAY_PUSH(list) = (struct share){.name = ms_intern(self, name)->text,
+                                           .bytes = moment->neighbours.items[i].bytes};
+        free(name);
+    }
+    if (moment->device.untraced_bytes)
+        *ARRAY_PUSH(list) = (struct share){.name = "other processes or the driver",
+                                           .bytes = moment->device.untraced_bytes};
     ARRAY_SORT(list, largest_first);
     return list;
 }
@@ -136,6 +101,14 @@ static json_t *taken_string(char *text)
     return string;
 }
 
+static char *stackless_name(const ms_site *site)
+{
+    char *place = ms_site_text(site);
+    char *name = ms_format("blocks %s", place);
+    free(place);
+    return name;
+}
+
 static json_t *entry_for(const ms_site *site, const ms_stack *stack, uint64_t bytes)
 {
     json_t *frames = json_array();
@@ -145,9 +118,11 @@ static json_t *entry_for(const ms_site *site, const ms_stack *stack, uint64_t by
         json_array_append_new(frames, taken_string(ms_frame_text(stack->frame)));
         lead = stack->frame == lead ? NULL : lead;
     }
-    return json_pack("{sosssIso}", "site", taken_string(ms_site_text(site)), "pool",
-                     site->pool->allocator->name->text, "bytes", (json_int_t)bytes, "stack",
-                     frames);
+    return json_pack(
+        "{sososssIso}", "name",
+        taken_string(site->stack ? ms_line_text(site->pool, site->stack) : stackless_name(site)),
+        "site", taken_string(ms_site_text(site)), "pool", site->pool->allocator->name->text,
+        "bytes", (json_int_t)bytes, "stack", frames);
 }
 
 json_t *shares_json(const share_list *shares, size_t limit)
@@ -156,8 +131,8 @@ json_t *shares_json(const share_list *shares, size_t limit)
     for (size_t i = 0; i < least(shares->count, limit); i++) {
         const struct share *share = &shares->items[i];
         json_t *entry = share->site ? entry_for(share->site, share->stack, share->bytes)
-                                    : json_pack("{sssI}", "holder", share->name, "bytes",
-                                                (json_int_t)share->bytes);
+                                    : json_pack("{sssssI}", "name", share->name, "holder",
+                                                share->name, "bytes", (json_int_t)share->bytes);
         if (share->blocks)
             json_object_set_new(entry, "blocks", json_integer((json_int_t)share->blocks));
         if (share->pinned_bytes)
@@ -168,48 +143,31 @@ json_t *shares_json(const share_list *shares, size_t limit)
     return list;
 }
 
-/* The first `limit` blocks by size and then age, or by age alone. */
-struct ranking {
-    const ms_block **blocks;
-    size_t count;
-    size_t limit;
-    bool by_size;
-};
-
-static bool outranks(const struct ranking *ranking, const ms_block *a, const ms_block *b)
+static bool outranks(const ms_block *a, const ms_block *b, bool by_size)
 {
-    return ranking->by_size && a->size != b->size ? a->size > b->size : a->id > b->id;
+    return by_size && a->size != b->size ? a->size > b->size : a->id > b->id;
 }
 
-static void rank_block(const ms_block *block, void *context)
+json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size)
 {
-    struct ranking *ranking = context;
-    size_t at = ranking->count;
-    for (; at && outranks(ranking, block, ranking->blocks[at - 1]); at--)
-        ranking->blocks[at] = ranking->blocks[at - 1];
-    ranking->blocks[at] = block;
-    ranking->count = least(ranking->count + 1, ranking->limit);
-}
-
-static json_t *ranked_blocks(const struct oom *oom, const struct request *request, bool by_size)
-{
-    struct ranking ranking = {.limit = (size_t)oom->top, .by_size = by_size};
-    ranking.blocks = (const ms_block **)ms_alloc(ranking.limit + 1, sizeof(void *));
-    each_holding(request, MS_LEVEL_POOL, (struct walk){oom, rank_block, &ranking});
+    const ms_block **first = (const ms_block **)ms_alloc(limit + 1, sizeof(void *));
+    size_t count = 0;
+    for (size_t i = 0; i < blocks->count; i++) {
+        if (blocks->items[i].segment_of)
+            continue;
+        size_t at = count;
+        for (; at && outranks(&blocks->items[i].block, first[at - 1], by_size); at--)
+            first[at] = first[at - 1];
+        first[at] = &blocks->items[i].block;
+        count = least(count + 1, limit);
+    }
     json_t *list = json_array();
-    for (size_t i = 0; i < ranking.count; i++) {
-        const ms_block *block = ranking.blocks[i];
-        json_t *entry = entry_for(block->site, block->stack, block->size);
-        json_object_set_new(entry, "address", json_sprintf("0x%" PRIx64, block->address));
-        json_object_set_new(entry, "step", json_integer(block->step));
+    for (size_t i = 0; i < count; i++) {
+        json_t *entry = entry_for(first[i]->site, first[i]->stack, first[i]->size);
+        json_object_set_new(entry, "address", json_sprintf("0x%" PRIx64, first[i]->address));
+        json_object_set_new(entry, "step", json_integer(first[i]->step));
         json_array_append_new(list, entry);
     }
-    free((void *)ranking.blocks);
+    free((void *)first);
     return list;
-}
-
-void add_block_lists(json_t *details, const struct oom *oom, const struct request *request)
-{
-    json_object_set_new(details, "largest_blocks", ranked_blocks(oom, request, true));
-    json_object_set_new(details, "newest_blocks", ranked_blocks(oom, request, false));
 }

@@ -5,15 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
-#define MAX_SPANS 64     /* in each; narrower holes are closed up until it fits */
-
-struct survey {
-    struct layout *layout;
-    const struct segments *segments;
-    const ms_name *alloc_type;
-    const ms_name *create;
-};
+#define MAX_SPANS 64 /* in each; narrower holes are closed up until it fits */
 
 static uint64_t end_of(struct span span)
 {
@@ -23,20 +15,6 @@ static uint64_t end_of(struct span span)
 static struct span span_of(const ms_block *block)
 {
     return (struct span){block->address, block->size};
-}
-
-static void take_block(ms_block *block, void *layout)
-{
-    *ARRAY_PUSH(((struct layout *)layout)->blocks) = block;
-}
-
-static void take_segment(ms_block *block, void *context)
-{
-    const struct survey *survey = context;
-    if (segments_pool(survey->segments, block) == survey->layout->pool)
-        *ARRAY_PUSH(survey->layout->segments) = (struct segment){
-            span_of(block),
-            .mapped = ms_label_find(block->labels, survey->alloc_type) == survey->create};
 }
 
 static int block_by_address(const void *left, const void *right)
@@ -74,10 +52,9 @@ static void join_pieces(struct layout *layout)
 }
 
 /* A gap that the request would have fitted in, or that exceeds the cache, cannot be a hole. */
-static void guess_segments(struct layout *layout, uint64_t request)
+static void guess_segments(struct layout *layout, uint64_t cached, uint64_t request)
 {
-    uint64_t widest = layout->reserved - layout->pool->live_bytes;
-    widest = request ? least(widest, request - 1) : widest;
+    uint64_t widest = request ? least(cached, request - 1) : cached;
     struct segment *last = NULL;
     for (size_t i = 0; i < layout->blocks.count; i++) {
         struct span block = span_of(layout->blocks.items[i]);
@@ -116,34 +93,33 @@ static void find_holes(struct layout *layout)
     }
 }
 
-struct layout layout_of(ms_instance *self, const struct oom *oom, const ms_pool *pool,
-                        uint64_t request)
+struct layout layout_of(ms_instance *self, const struct failure *failure, const block_list *blocks)
 {
-    struct layout layout = {pool, .reserved = pool_footprint(pool)};
-    struct survey survey = {&layout, &oom->retention.segments, ms_intern(self, "alloc_type"),
-                            ms_intern(self, "create")};
-    for (const ms_pool *outer = pool->process->pools; outer; outer = outer->next)
-        if (pool->allocator->level == MS_LEVEL_POOL && outer->allocator->level == MS_LEVEL_SYSTEM &&
-            outer->device == pool->device)
-            ms_pool_each_block(outer, take_segment, &survey);
+    const struct moment *moment = &failure->moment;
+    struct layout layout = {moment->pool, .reserved = moment->pool_reserved};
+    const ms_name *alloc_type = ms_intern(self, "alloc_type"), *create = ms_intern(self, "create");
     uint64_t traced = 0;
-    for (size_t i = 0; i < layout.segments.count; i++)
-        traced += layout.segments.items[i].span.size;
-    /* The reserve that a pool last reported may still include segments that it has released. */
-    if (traced && traced >= pool->live_bytes)
-        layout.reserved = traced;
-    else
+    for (size_t i = 0; i < blocks->count; i++) {
+        const ms_block *block = &blocks->items[i].block;
+        if (block->site->pool == layout.pool)
+            *ARRAY_PUSH(layout.blocks) = block;
+        if (blocks->items[i].segment_of != layout.pool)
+            continue;
+        traced += block->size;
+        *ARRAY_PUSH(layout.segments) = (struct segment){
+            span_of(block), .mapped = ms_label_find(block->labels, alloc_type) == create};
+    }
+    if (traced < moment->pool_bytes)
         layout.segments.count = 0;
-    if (!layout.segments.count && layout.reserved == pool->live_bytes)
+    if (!layout.segments.count && layout.reserved == moment->pool_bytes)
         return layout;
 
-    ms_pool_each_block(pool, take_block, &layout);
     ARRAY_SORT(layout.blocks, block_by_address);
     ARRAY_SORT(layout.segments, segment_by_address);
     if (layout.segments.count)
         join_pieces(&layout);
     else
-        guess_segments(&layout, request);
+        guess_segments(&layout, layout.reserved - moment->pool_bytes, failure->request.size);
     find_holes(&layout);
     return layout;
 }
@@ -157,7 +133,7 @@ static int most_pinned_first(const void *left, const void *right)
 }
 
 /* The blocks of a segment answer for its free bytes in equal parts. */
-static void blame_blocks(ms_map *sites, const struct layout *layout, const struct segment *segment)
+static void add_pins(ms_map *sites, const struct layout *layout, const struct segment *segment)
 {
     for (size_t i = 0; i < segment->block_count; i++) {
         const ms_block *block = layout->blocks.items[segment->first_block + i];
@@ -172,7 +148,7 @@ share_list layout_pins(const struct layout *layout)
     ms_map sites = {0};
     for (size_t i = 0; i < layout->segments.count; i++)
         if (layout->segments.items[i].free_bytes || layout->estimated)
-            blame_blocks(&sites, layout, &layout->segments.items[i]);
+            add_pins(&sites, layout, &layout->segments.items[i]);
     share_list pins = shares_listed(&sites);
     ARRAY_SORT(pins, most_pinned_first);
     return pins;

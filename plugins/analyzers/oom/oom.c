@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The oom analyzer: diagnoses each failed request at once, and reports those that stay failed. */
+/* The oom analyzer: follows each failed request, and reports those that no retry made good. */
 #include "oom.h"
 
 #include <signal.h>
@@ -7,61 +7,54 @@
 #include <string.h>
 
 #define ROUNDING (2U << 20)        /* a retry may ask for this much less, or more */
-#define MAX_BYSTANDERS 4           /* small allocations between a failure and its retry */
+#define MAX_SMALL_ALLOCATIONS 4    /* between a failure and its retry */
+#define SMALL_PART 16              /* a small one is below this fraction of the request */
 #define MAX_FAILURES 8             /* different ones reported for a process */
 #define LARGE_PROCESS (256U << 20) /* killed with nothing traced, a smaller one says nothing */
 
-static void drop_diagnosis(struct failure *failure)
+static struct failing_process *failures_of(struct oom *oom, const ms_process *process)
 {
-    free(failure->diagnosis.message);
-    json_decref(failure->diagnosis.details);
+    return MS_TABLE_AT(&oom->processes, process->index, struct failing_process);
 }
 
-static uint64_t changes_of(const ms_process *process)
+static void remove_failure(struct oom *oom, struct failing_process *known, struct failure *failure)
 {
-    uint64_t changes = 0;
-    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        changes += pool->allocations + pool->frees;
-    return changes;
-}
-
-static void rediagnose(ms_instance *self, struct oom *oom, struct failure *failure)
-{
-    drop_diagnosis(failure);
-    failure->diagnosis = diagnose(self, oom, &failure->request);
-    failure->changes = changes_of(failure->request.process);
-}
-
-static struct failure take_pending(struct oom *oom, size_t index)
-{
-    struct failure *items = oom->pending.items;
-    struct failure failure = items[index];
-    memmove(&items[index], &items[index + 1], (--oom->pending.count - index) * sizeof failure);
-    return failure;
+    free(failure->moment.neighbours.items);
+    const struct failure *end = known->failures.items + --known->failures.count;
+    memmove(failure, failure + 1, (size_t)(end - failure) * sizeof *failure);
+    oom->failure_count--;
 }
 
 /* A repeat replaces its like. Past the limit the latest is replaced, so the fatal one is kept. */
-static void confirm(struct oom *oom, struct failure failure)
+static void confirm(struct oom *oom, struct failing_process *known, struct failure *failure)
 {
-    struct failure *place = NULL;
+    const struct request *request = &failure->request;
+    struct failure *replaced = NULL;
     size_t count = 0;
-    for (size_t i = 0; i < oom->confirmed.count && count < MAX_FAILURES; i++) {
-        struct failure *known = &oom->confirmed.items[i];
-        if (known->request.process != failure.request.process)
+    for (size_t i = 0; i < known->failures.count && count < MAX_FAILURES; i++) {
+        const struct request *other = &known->failures.items[i].request;
+        if (!known->failures.items[i].confirmed)
             continue;
-        place = known;
-        bool alike = known->request.stack == failure.request.stack &&
-                     known->request.device == failure.request.device &&
-                     !strcmp(known->diagnosis.cause, failure.diagnosis.cause);
+        replaced = &known->failures.items[i];
+        bool alike = other->stack == request->stack && other->device == request->device &&
+                     (request->stack || other->size == request->size);
         count = alike ? MAX_FAILURES : count + 1;
     }
-    if (count < MAX_FAILURES) {
-        place = ARRAY_PUSH(oom->confirmed);
-    } else {
-        failure.count += place->count;
-        drop_diagnosis(place);
+    failure->confirmed = true;
+    if (count == MAX_FAILURES) {
+        failure->count += replaced->count;
+        remove_failure(oom, known, replaced);
     }
-    *place = failure;
+}
+
+/* A thread has at most one failure that awaits a retry. */
+static struct failure *unconfirmed_of(struct failing_process *known, const ms_thread *thread)
+{
+    for (size_t i = 0; i < known->failures.count; i++)
+        if (!known->failures.items[i].confirmed &&
+            known->failures.items[i].request.thread == thread)
+            return &known->failures.items[i];
+    return NULL;
 }
 
 static bool is_retry(const struct request *request, const ms_event *event)
@@ -73,213 +66,148 @@ static bool is_retry(const struct request *request, const ms_event *event)
 }
 
 /* The next allocation of some size tells: the request once more, or the program moving on. */
-static void settle_pending(struct oom *oom, const ms_event *event)
+static void on_alloc(ms_instance *self, void *state, const ms_event *event)
 {
-    for (size_t i = 0; i < oom->pending.count;) {
-        struct failure *failure = &oom->pending.items[i];
-        const struct request *request = &failure->request;
-        bool related = request->process == event->process && request->device == event->device &&
-                       request->thread == event->thread &&
-                       (!request->pool || request->pool == event->pool ||
-                        event->pool->allocator->level == MS_LEVEL_POOL);
-        if (related && is_retry(request, event)) {
-            drop_diagnosis(failure);
-            take_pending(oom, i);
-        } else if (related &&
-                   (event->size >= request->size / 16 || ++failure->bystanders > MAX_BYSTANDERS)) {
-            confirm(oom, take_pending(oom, i));
-        } else {
-            i++;
-        }
+    (void)self;
+    struct failing_process *known = failures_of(state, event->process);
+    for (size_t i = 0; i < known->failures.count; i++) {
+        struct moment *moment = &known->failures.items[i].moment;
+        moment->last_block = least(moment->last_block, event->block->id - 1);
+    }
+    struct failure *failure = unconfirmed_of(known, event->thread);
+    const struct request *request = failure ? &failure->request : NULL;
+    if (!request || request->device != event->device ||
+        (request->pool && request->pool != event->pool &&
+         event->pool->allocator->level != MS_LEVEL_POOL))
+        return;
+    if (is_retry(request, event))
+        remove_failure(state, known, failure);
+    else if (event->size >= request->size / SMALL_PART ||
+             ++failure->small_allocations > MAX_SMALL_ALLOCATIONS)
+        confirm(state, known, failure);
+}
+
+static void on_change(ms_instance *self, void *state, const ms_event *event)
+{
+    struct failing_process *known = failures_of(state, event->process);
+    if (event->block && known->failures.count)
+        history_add_block(known, event);
+    if (!((struct oom *)state)->failure_count) {
+        ms_unsubscribe(self, MS_KIND(MS_ALLOC), on_alloc);
+        ms_unsubscribe(self, MS_KIND(MS_FREE) | MS_KIND(MS_MOVE), on_change);
     }
 }
 
-static void on_alloc(ms_instance *self, void *state, const ms_event *event)
+static void add_failure(ms_instance *self, struct oom *oom, struct request request)
 {
-    struct oom *oom = state;
-    if (__builtin_expect(oom->pending.count != 0, 0))
-        settle_pending(oom, event);
-    retention_alloc(&oom->retention, self, event);
-}
-
-static void on_free(ms_instance *self, void *state, const ms_event *event)
-{
-    (void)self;
-    retention_free(&((struct oom *)state)->retention, event);
-}
-
-static void on_progress(ms_instance *self, void *state, const ms_event *event)
-{
-    (void)self;
-    retention_event(&((struct oom *)state)->retention, event);
+    struct failing_process *known = failures_of(oom, request.process);
+    struct failure failure = {request, moment_now(self, known, &request), .count = 1};
+    *ARRAY_PUSH(known->failures) = failure;
+    /* A job in which nothing fails pays nothing. */
+    if (!oom->failure_count++) {
+        ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
+        ms_subscribe(self, MS_KIND(MS_FREE) | MS_KIND(MS_MOVE), on_change);
+    }
 }
 
 static void on_oom(ms_instance *self, void *state, const ms_event *event)
 {
-    struct oom *oom = state;
-    struct request request = {event->process, event->thread, event->pool,          event->device,
-                              event->size,    event->time,   event->process->step, event->stack,
-                              event->labels,  event->name};
-    for (size_t i = 0; i < oom->pending.count; i++) {
-        struct failure *failure = &oom->pending.items[i];
-        if (failure->request.process != request.process ||
-            failure->request.thread != request.thread)
-            continue;
-        if (failure->request.device != request.device || failure->request.size != request.size) {
-            confirm(oom, take_pending(oom, i));
-            break;
-        }
-        /* The state after the pool has given up its cache is the one that counts. */
-        failure->request = request;
-        if (failure->changes != changes_of(request.process))
-            rediagnose(self, oom, failure);
-        return;
-    }
-    struct failure *failure = ARRAY_PUSH(oom->pending);
-    *failure = (struct failure){request, .count = 1};
-    rediagnose(self, oom, failure);
+    struct failing_process *known = failures_of(state, event->process);
+    struct failure *earlier = unconfirmed_of(known, event->thread);
+    /* Of a request and its retry, the state after the pool has given up its cache counts. */
+    if (earlier && earlier->request.device == event->device && earlier->request.size == event->size)
+        remove_failure(state, known, earlier);
+    else if (earlier)
+        confirm(state, known, earlier);
+    add_failure(self, state,
+                (struct request){event->process, event->thread, event->pool, event->device,
+                                 event->size, event->time, event->process->step, event->stack,
+                                 event->labels, event->name});
 }
 
+/* A pool may ask for the device's free bytes just after the failure. */
 static void on_device_memory(ms_instance *self, void *state, const ms_event *event)
 {
-    struct oom *oom = state;
-    capacity_note(&oom->capacities, event);
-    for (size_t i = 0; i < oom->pending.count; i++) {
-        struct failure *failure = &oom->pending.items[i];
-        if (failure->request.process == event->process &&
-            failure->request.device == event->device &&
-            failure->changes == changes_of(event->process))
-            rediagnose(self, oom, failure);
+    (void)self;
+    struct failing_process *known = failures_of(state, event->process);
+    for (size_t i = 0; i < known->failures.count; i++) {
+        struct failure *failure = &known->failures.items[i];
+        if (failure->request.device != event->device ||
+            failure->moment.changes != changes_of(event->process))
+            continue;
+        const ms_device_totals *device = ms_device_totals_of(event->process, event->device);
+        failure->moment.device.total_bytes = device->total_bytes;
+        failure->moment.device.untraced_bytes = device->untraced_bytes;
     }
 }
 
-static void report_failure(ms_instance *self, const struct failure *failure)
+/* The kernel's OOM killer uses SIGKILL. What the process held last may explain it. */
+static void report_killing(ms_instance *self, struct oom *oom, const ms_process *process)
 {
-    struct details details = {0};
-    char *texts[MS_COUNT(details.items)] = {0};
-    detail_text(&details, "cause", failure->diagnosis.cause);
-    detail_integer(&details, "failures", failure->count);
-    const char *key;
-    json_t *value;
-    json_object_foreach(failure->diagnosis.details, key, value)
-    {
-        if (json_is_integer(value))
-            detail_integer(&details, key, (uint64_t)json_integer_value(value));
-        else if (json_is_real(value))
-            detail_real(&details, key, json_real_value(value));
-        else if (json_is_string(value))
-            detail_text(&details, key, json_string_value(value));
-        else
-            detail_json(&details, key, texts[details.count] = json_dumps(value, JSON_COMPACT));
-    }
-    if (failure->request.killer)
-        detail_integer(&details, "intended", 1);
-    report_with(self,
-                (ms_finding){.kind = "oom",
-                             .severity = failure->request.killer ? MS_INFO : MS_PROBLEM,
-                             .message = failure->diagnosis.message,
-                             .process = failure->request.process,
-                             .pool = failure->diagnosis.pool,
-                             .device = failure->request.device,
-                             .blocks = failure->request.size != 0,
-                             .bytes = failure->request.size,
-                             .stack = failure->diagnosis.stack,
-                             .time = failure->request.time},
-                &details);
-    for (size_t i = 0; i < details.count; i++)
-        free(texts[i]);
-}
-
-static uint32_t *killer_of(struct oom *oom, const ms_process *process)
-{
-    return MS_TABLE_AT(&oom->killers, process->index, uint32_t);
-}
-
-/* Descendants go with their group, or die of their parent's death. Parents come first. */
-static void on_system(ms_instance *self, void *state, const ms_event *event)
-{
-    if (event->name != ms_intern(self, MS_SENDS_SIGKILL) || !event->id)
-        return;
-    ms_map doomed = {0};
-    ms_map_put(&doomed, event->id, state);
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        if (!process->end_time && process->host == event->process->host &&
-            (process->pid == event->id || ms_map_get(&doomed, process->parent_pid))) {
-            ms_map_put(&doomed, process->pid, state);
-            *killer_of(state, process) = event->process->pid;
-        }
-    ms_map_free(&doomed, NULL);
-}
-
-static void report_killing(ms_instance *self, struct oom *oom, const ms_event *event)
-{
-    const ms_process *process = event->process;
-    struct failure failure = {
-        {process, .device = MS_CPU, .time = event->time, .step = process->step}, .count = 1};
-    failure.request.killer = *killer_of(oom, process);
+    struct request request = {process, .device = MS_CPU, .time = process->end_time,
+                              .step = process->step};
     uint64_t largest = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        if (device_footprint(process, pool->device) > largest) {
-            largest = device_footprint(process, pool->device);
-            failure.request.device = pool->device;
+        if (ms_device_footprint(process, pool->device) > largest) {
+            largest = ms_device_footprint(process, pool->device);
+            request.device = pool->device;
         }
     if (!largest && process->resident_bytes < LARGE_PROCESS)
         return;
-    retention_end(&oom->retention, event);
-    rediagnose(self, oom, &failure);
-    report_failure(self, &failure);
-    drop_diagnosis(&failure);
+    struct failing_process none = {0};
+    struct failure failure = {request, moment_now(self, &none, &request), .count = 1};
+    report_failure(self, &none, &failure, (size_t)oom->top);
+    free(failure.moment.neighbours.items);
 }
 
 static void on_process_end(ms_instance *self, void *state, const ms_event *event)
 {
+    (void)self;
+    struct failing_process *known = failures_of(state, event->process);
+    for (size_t i = 0; i < known->failures.count;) {
+        bool confirmed = known->failures.items[i].confirmed;
+        if (!confirmed)
+            confirm(state, known, &known->failures.items[i]);
+        i = confirmed ? i + 1 : 0;
+    }
+}
+
+static void report_process(ms_instance *self, void *state, ms_process *process)
+{
+    if (!process)
+        return;
     struct oom *oom = state;
-    for (size_t i = 0; i < oom->pending.count;) {
-        if (oom->pending.items[i].request.process == event->process)
-            confirm(oom, take_pending(oom, i));
-        else
-            i++;
-    }
-    size_t kept = 0;
-    for (size_t i = 0; i < oom->confirmed.count; i++) {
-        struct failure *failure = &oom->confirmed.items[i];
-        if (failure->request.process != event->process) {
-            oom->confirmed.items[kept++] = *failure;
-            continue;
-        }
-        report_failure(self, failure);
-        drop_diagnosis(failure);
-    }
-    if (kept == oom->confirmed.count && event->id == MS_ENDING_SIGNAL && event->status == SIGKILL)
-        report_killing(self, oom, event);
-    oom->confirmed.count = kept;
-    retention_forget(&oom->retention, event->process);
+    const struct failing_process *known = failures_of(oom, process);
+    for (size_t i = 0; i < known->failures.count; i++)
+        report_failure(self, known, &known->failures.items[i], (size_t)oom->top);
+    if (!known->failures.count && process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL)
+        report_killing(self, oom, process);
+}
+
+static void forget_process(ms_instance *self, void *state, ms_process *process)
+{
+    (void)self;
+    struct failing_process *known = failures_of(state, process);
+    while (known->failures.count)
+        remove_failure(state, known, known->failures.items);
+    free(known->failures.items);
+    free(known->history.items);
+    *known = (struct failing_process){0};
 }
 
 static void open_oom(ms_instance *self, void *state)
 {
-    ((struct oom *)state)->retention.warmup_steps = RETENTION_WARMUP_STEPS;
-    ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
-    ms_subscribe(self, MS_KIND(MS_FREE), on_free);
-    ms_subscribe(self, RETENTION_KINDS, on_progress);
+    (void)state;
     ms_subscribe(self, MS_KIND(MS_OOM), on_oom);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
-    ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
 static void close_oom(ms_instance *self, void *state)
 {
-    struct oom *oom = state;
-    for (size_t i = 0; i < oom->pending.count; i++)
-        drop_diagnosis(&oom->pending.items[i]);
-    for (size_t i = 0; i < oom->confirmed.count; i++)
-        drop_diagnosis(&oom->confirmed.items[i]);
-    free(oom->pending.items);
-    free(oom->confirmed.items);
-    ms_map_free(&oom->capacities, free);
-    ms_table_free(&oom->killers);
-    retention_close(&oom->retention, self);
+    for (ms_process *process = ms_processes(self); process; process = process->next)
+        forget_process(self, state, process);
+    ms_table_free(&((struct oom *)state)->processes);
 }
 
 static const ms_option options[] = {
@@ -288,6 +216,11 @@ static const ms_option options[] = {
     {0},
 };
 
+static const char *const kinds[] = {"oom", NULL};
+
 MS_PLUGIN(.name = "oom", .help = "explains why a request for memory failed", .role = MS_ANALYZER,
-          .state_size = sizeof(struct oom), .options = options,
-          .findings = (const char *const[]){"oom", NULL}, .open = open_oom, .close = close_oom);
+          .state_size = sizeof(struct oom), .options = options, .findings = kinds, .open = open_oom,
+          .close = close_oom, .report = report_process, .forget = forget_process,
+          .questions =
+              (const ms_question[]){{MS_TOPIC_FAILURE, kinds, "No request for memory failed"}, {0}},
+          .needs = "leak");

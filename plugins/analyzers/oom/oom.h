@@ -2,10 +2,11 @@
 #ifndef MS_OOM_H
 #define MS_OOM_H
 
-#include "../../common/analyzers/capacity.h"
-#include "../../common/analyzers/retention.h"
+#include "../../common/analyzers/analysis.h"
 
 #include <jansson.h>
+
+#define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
 
 /* A request that failed, or with no size, the last state of a process that was killed. */
 struct request {
@@ -19,34 +20,71 @@ struct request {
     const ms_stack *stack;
     const ms_label *labels;
     const ms_name *call;
-    uint32_t killer; /* the pid, where the job itself sent the SIGKILL */
 };
 
-/* What was made of it, at the time. */
-struct diagnosis {
-    const char *cause;
-    char *message;
-    const ms_pool *pool; /* the one that holds the most */
+/* What the leak analyzer found on the device. */
+struct leaks {
+    uint64_t bytes; /* of all of them; the other fields are of the largest */
+    uint64_t largest_bytes;
+    const ms_name *site;
     const ms_stack *stack;
-    json_t *details;
+    double rate;
+    bool stepped;
+};
+
+/* The figures at a failure. Its blocks are put together only for a report. */
+struct moment {
+    uint64_t changes;     /* allocations and frees of the process so far */
+    uint64_t last_block;  /* the id of the newest block; UINT64_MAX until another follows */
+    uint64_t history_end; /* the number of the newest past block */
+    const ms_pool *pool;  /* the one that holds the most of the device, or NULL */
+    uint64_t pool_bytes;
+    uint64_t pool_reserved;
+    uint64_t footprint;
+    ms_device_totals device;
+    ARRAY(struct neighbour {
+        uint32_t pid;
+        uint64_t bytes;
+    })
+    neighbours; /* on the same device */
+    struct leaks leaks;
 };
 
 struct failure {
     struct request request;
-    struct diagnosis diagnosis;
-    uint64_t changes; /* of the process's pools, when it was diagnosed */
+    struct moment moment;
     uint64_t count;
-    unsigned bystanders; /* small allocations since */
+    unsigned small_allocations; /* since */
+    bool confirmed;             /* else a retry may yet succeed */
+};
+
+/* A block as it was at a failure. */
+struct past_block {
+    ms_block block;
+    const ms_pool *segment_of; /* or NULL */
+    uint64_t number;           /* rises with the time at which it was freed or moved */
+};
+
+typedef ARRAY(struct past_block) block_list;
+
+struct failing_process {
+    ARRAY(struct failure) failures;
+    block_list history; /* blocks that were live at one of those, and have changed since */
+    uint64_t history_end;
+    size_t history_limit; /* at this size it is cleared of what no failure needs */
+
+    struct leaks leaks; /* the latest answer, for `leaks_device` */
+    ms_device leaks_device;
+    uint64_t leaks_due;       /* the `changes` from which asking again costs little beside them */
+    uint64_t leaks_due_bytes; /* the live bytes from which the answer is too old in any case */
+    unsigned leaks_asked;
 };
 
 struct oom {
     int64_t top;
 
-    struct retention retention;
-    ms_map capacities;
-    ms_table killers;              /* uint32_t, by process */
-    ARRAY(struct failure) pending; /* a retry may yet succeed */
-    ARRAY(struct failure) confirmed;
+    ms_table processes; /* struct failing_process */
+    size_t failure_count;
 };
 
 struct span {
@@ -85,9 +123,18 @@ struct share {
 
 typedef ARRAY(struct share) share_list;
 
+/* moment.c */
+uint64_t changes_of(const ms_process *process);
+/* Takes no time that grows with the live blocks, on average. Free its `neighbours`. */
+struct moment moment_now(ms_instance *self, struct failing_process *known,
+                         const struct request *request);
+/* For each MS_FREE and MS_MOVE of a block, while the process has failures. */
+void history_add_block(struct failing_process *known, const ms_event *event);
+/* The system and pool blocks that were live on the device then. The caller frees the items. */
+block_list blocks_at(const struct failing_process *known, const struct failure *failure);
+
 /* layout.c */
-struct layout layout_of(ms_instance *self, const struct oom *oom, const ms_pool *pool,
-                        uint64_t request);
+struct layout layout_of(ms_instance *self, const struct failure *failure, const block_list *blocks);
 /* The sites whose blocks keep free bytes from going back to the device, the worst first. */
 share_list layout_pins(const struct layout *layout);
 json_t *layout_json(struct layout *layout);
@@ -99,14 +146,16 @@ struct share *share_add(ms_map *shares, uint64_t key, struct share like, const m
 /* Empties the map into a list. */
 share_list shares_listed(ms_map *shares);
 /* The lists below leave out segments, which are counted through their pool. */
-share_list holders_by_site(const struct oom *oom, const struct request *request);
+share_list holders_by_site(const block_list *blocks);
 /* Other modules, other processes and what is not traced, the largest first. */
-share_list holders_outside(ms_instance *self, const struct oom *oom, const struct request *request,
-                           const ms_pool *pool);
+share_list holders_outside(ms_instance *self, const struct failure *failure,
+                           const block_list *blocks);
 json_t *shares_json(const share_list *shares, size_t limit);
-void add_block_lists(json_t *details, const struct oom *oom, const struct request *request);
+/* The first blocks by size and then age, or by age alone. */
+json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size);
 
 /* diagnose.c */
-struct diagnosis diagnose(ms_instance *self, struct oom *oom, const struct request *request);
+void report_failure(ms_instance *self, const struct failing_process *known,
+                    const struct failure *failure, size_t top);
 
 #endif

@@ -5,29 +5,10 @@
 
 #include <memscope/plugin.h>
 
-/* For qsort(): negative if `a` is less than `b`. */
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-/* A growing array. A zeroed one is empty; free() its items. */
-#define ARRAY(type)                                                                                \
-    struct {                                                                                       \
-        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
-        size_t count;                                                                              \
-        size_t capacity;                                                                           \
-    }
-
-/* The address of a new last item, which is not zeroed. */
-#define ARRAY_PUSH(array)                                                                          \
-    ((array).count == (array).capacity                                                             \
-         ? (array).items = ms_grow((array).items, &(array).capacity, (array).count + 1,            \
-                                   sizeof(__typeof__(*(array).items)))                             \
-         : NULL,                                                                                   \
-     &(array).items[(array).count++])
-
-#define ARRAY_SORT(array, compare)                                                                 \
-    ((array).count                                                                                 \
-         ? qsort((array).items, (array).count, sizeof(__typeof__(*(array).items)), compare)        \
-         : (void)0)
+#define ORDER MS_ORDER
+#define ARRAY MS_ARRAY
+#define ARRAY_PUSH MS_ARRAY_PUSH
+#define ARRAY_SORT MS_ARRAY_SORT
 
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
@@ -52,7 +33,7 @@ static inline const char *plural(uint64_t count)
 
 /* The details of one finding. Texts are borrowed. */
 struct details {
-    ms_detail items[24];
+    ms_detail items[32];
     size_t count;
 };
 

@@ -34,10 +34,8 @@ static void add_block(ms_block *block, void *context)
     uint64_t at = census->timeline->stepped ? block->step : block->time;
     struct cohort cohort = {block->site, block->stack, at, block->size, .blocks = 1};
     cohort.period = (uint32_t)timeline_period(census->timeline, block->id, at);
-    if (segments_pool(&census->retention->segments, block)) {
-        record_of(census->retention, block->site)->has_segments = true;
+    if (ms_segment_pool(block))
         cohort.site = NULL;
-    }
     add_cohort(census, cohort);
 }
 

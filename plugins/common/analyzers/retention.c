@@ -125,10 +125,9 @@ static void see_step(struct timeline *timeline, uint32_t step, uint64_t time)
     timeline->last_step = step;
 }
 
-void retention_alloc(struct retention *retention, ms_instance *self, const ms_event *event)
+void retention_alloc(struct retention *retention, const ms_event *event)
 {
     struct timeline *timeline = timeline_of(retention, event->process);
-    segments_learn(&retention->segments, self, event);
     if (!(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED))) {
         if (!timeline->stepped)
             work(retention, timeline, event->time);
@@ -168,13 +167,9 @@ void retention_free(struct retention *retention, const ms_event *event)
         return;
     struct timeline *timeline = timeline_of(retention, event->process);
     struct site_record *record = touch(retention, timeline, block->site);
-    if (segments_pool(&retention->segments, block)) {
-        record->has_segments = true;
-        segments_forget(&retention->segments, block);
-    } else if ((block->id <= timeline->boundary_id || (!record->churns && record->history)) &&
-               !block->site->hidden) {
+    if ((block->id <= timeline->boundary_id || (!record->churns && record->history)) &&
+        !block->site->hidden && !ms_segment_pool(block))
         depart(retention, timeline, block);
-    }
 }
 
 void retention_forget(struct retention *retention, const ms_process *process)
@@ -207,8 +202,11 @@ void retention_event(struct retention *retention, const ms_event *event)
 {
     struct timeline *timeline = timeline_of(retention, event->process);
     bool hidden = event->flags & MS_EVENT_HIDDEN;
+    if (event->kind == MS_SEGMENT) {
+        record_of(retention, event->block->site)->has_segments = true;
+        return;
+    }
     if (event->kind != MS_STEP_BEGIN && event->kind != MS_STEP_END) {
-        timeline->ran_out |= event->kind == MS_OOM;
         if (timeline->stepped || hidden)
             return;
         timeline->phases += event->kind == MS_SCOPE_BEGIN && event->category &&
@@ -252,5 +250,4 @@ void retention_close(struct retention *retention, ms_instance *self)
             retention_forget(retention, process);
     ms_table_free(&retention->timelines);
     ms_table_free(&retention->sites);
-    segments_free(&retention->segments);
 }

@@ -6,7 +6,6 @@
 #ifndef MS_COMMON_RETENTION_H
 #define MS_COMMON_RETENTION_H
 
-#include "segments.h"
 #include "trend.h"
 
 #define RETENTION_WARMUP_STEPS 2
@@ -15,7 +14,7 @@
 /* Besides MS_ALLOC and MS_FREE, the kinds that retention_event() wants. */
 #define RETENTION_KINDS                                                                            \
     (MS_KIND(MS_STEP_BEGIN) | MS_KIND(MS_STEP_END) | MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_LAUNCH) |   \
-     MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN))
+     MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN) | MS_KIND(MS_SEGMENT))
 
 struct site_record {
     struct history *history; /* live bytes at the ends of periods */
@@ -46,7 +45,6 @@ struct timeline {
     uint64_t completed;   /* periods */
     uint64_t phases;      /* forward, backward and optimizer scopes begun */
     bool stepped;
-    bool ran_out;        /* a request has failed */
     unsigned shift;      /* a slice is 1 << shift on the clock; 0 with steps */
     uint32_t first_step; /* the first and last inside the capture window */
     uint32_t last_step;
@@ -60,12 +58,11 @@ struct timeline {
 struct retention {
     ms_table timelines; /* by process */
     ms_table sites;
-    struct segments segments;
     uint32_t warmup_steps;
     uint32_t departure_hints[4096]; /* by cohort_hash(): the departure to try first */
 };
 
-void retention_alloc(struct retention *retention, ms_instance *self, const ms_event *event);
+void retention_alloc(struct retention *retention, const ms_event *event);
 void retention_free(struct retention *retention, const ms_event *event);
 void retention_event(struct retention *retention, const ms_event *event);
 /* Before the last verdicts on a process. */

@@ -307,7 +307,7 @@ static bool set_step_window(struct judge *judge)
                               least(timeline->completed, timeline->last_step), timeline->completed,
                               MIN_STEP_GAINS, .stepped = true};
     /* A job that has run out cannot be run for longer, so its warm-up must serve as evidence. */
-    if (timeline->ran_out && window->horizon >= MIN_STEP_GAINS)
+    if (judge->pool->process->failed_requests && window->horizon >= MIN_STEP_GAINS)
         window->warmup = least(window->warmup, most(window->horizon - MIN_STEP_GAINS, uncaptured));
     return window->horizon < window->warmup + MIN_STEP_GAINS;
 }
@@ -317,7 +317,7 @@ static bool set_slice_window(struct judge *judge)
     const struct timeline *timeline = judge->timeline;
     struct window *window = &judge->window;
     uint64_t slices = timeline->completed;
-    bool ran_out = timeline->ran_out;
+    bool ran_out = judge->pool->process->failed_requests;
     *window = (struct window){
         slices / WARMUP_PART, slices, slices, MIN_GAINS, slices / (ran_out ? 2 : MIN_SPAN_PART),
         timeline->shift};
@@ -356,7 +356,7 @@ struct verdicts retention_judge(struct retention *retention, const ms_pool *pool
     judge.verdicts.stepped = judge.timeline->stepped;
     judge.verdicts.too_short =
         (judge.timeline->stepped ? set_step_window : set_slice_window)(&judge);
-    judge.window.ran_out = judge.timeline->ran_out;
+    judge.window.ran_out = pool->process->failed_requests;
     cohort_list cohorts = cohorts_of(retention, pool);
     judge_sites(&judge, &cohorts);
     judge_emptied_sites(&judge);

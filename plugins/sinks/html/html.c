@@ -23,7 +23,7 @@ EMBED(page_end,
       FILE_OF_PAGE("common.js")
       FILE_OF_PAGE("answers.js")
       FILE_OF_PAGE("chart.js")
-      FILE_OF_PAGE("failures.js")
+      FILE_OF_PAGE("charts.js")
       FILE_OF_PAGE("findings.js")
       FILE_OF_PAGE("flame.js")
       FILE_OF_PAGE("tables.js")

@@ -3,7 +3,7 @@ HTML_PAGE = \
 	plugins/sinks/html/page/body.html \
 	plugins/sinks/html/page/chart.js \
 	plugins/sinks/html/page/common.js \
-	plugins/sinks/html/page/failures.js \
+	plugins/sinks/html/page/charts.js \
 	plugins/sinks/html/page/findings.js \
 	plugins/sinks/html/page/flame.js \
 	plugins/sinks/html/page/head.html \

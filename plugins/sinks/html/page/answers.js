@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-// The five answers and what was not seen, in the words of the digest.
+// The answers and what was not seen, in the words of the digest.
 
 const SECTION_OF_TOPIC = {
-  failure: "failures", growth: "leaks", peak: "peak", ranks: "ranks", other: "findings",
+  growth: "leaks", peak: "peak", ranks: "ranks", other: "findings",
 };
 const ENTRIES_IN_VIEW = 8;
 
@@ -16,8 +16,9 @@ function entryView(entry) {
     entry.more && tag(`and ${countText(entry.more)} more`));
 }
 
-function answerView({ topic, question, entries }) {
-  const section = byId(SECTION_OF_TOPIC[topic]);
+function answerView({ topic, question, entries: all }) {
+  const entries = all.filter((entry) => !entry.sparkline);
+  const section = byId(`charts-${topic}`) ?? byId(SECTION_OF_TOPIC[topic]);
   const rest = entries.slice(ENTRIES_IN_VIEW);
   return el("div", { class: `answer ${entries[0].tone}`, "data-topic": topic },
     el("h2", {}, section && !section.hidden ? el("a", { href: `#${section.id}` }, question) : question),

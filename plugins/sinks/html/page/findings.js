@@ -26,6 +26,7 @@ function findingBody(finding) {
     process: finding.pid === null ? null : `${processText(finding)} on ${finding.host}`,
     device: finding.device,
     pool: finding.pool,
+    remedy: finding.remedy,
   };
   const rows = [...Object.entries(facts).filter(([, value]) => value), ...Object.entries(finding.details)];
   return [
@@ -35,7 +36,7 @@ function findingBody(finding) {
 }
 
 function findingRow(finding) {
-  const { lead, message } = finding;
+  const { line: lead, message } = finding;
   const body = el("div");
   const text = lead && !message.includes(lead) ? `${lead}: ${message}` : message;
   return el("tr", { class: finding.severity },

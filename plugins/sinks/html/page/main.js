@@ -66,7 +66,7 @@ function showFrame() {
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 darkScheme.addEventListener("change", () => setTheme(darkScheme.matches));
 setTheme(darkScheme.matches);
-showFailures();
+showCharts();
 showPools();
 showLeaks();
 showRanks((peak) => {

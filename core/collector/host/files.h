@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Finds the files to replay, and the reader of each. */
-#ifndef MS_CAPTURE_FILES_H
-#define MS_CAPTURE_FILES_H
+#ifndef MS_HOST_FILES_H
+#define MS_HOST_FILES_H
 
-#include "host/host.h"
+#include "host/state.h"
 
 struct ms_input {
     char *path;          /* as the user would know it */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "host/host.h"
+#include "ledger/ledger.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +26,7 @@ static const ms_name *intern_valid(ms_map *names, const char *bytes, size_t leng
 
 const ms_name *ms_intern_bytes(ms_instance *self, const char *bytes, size_t length)
 {
-    ms_map *names = &self->host->interned.names;
+    ms_map *names = &self->ledger->interned.names;
     const ms_name *name = intern_valid(names, bytes, length, false);
     if (!name) {
         char *mended = ms_utf8_copy(bytes, length);
@@ -43,7 +43,7 @@ const ms_name *ms_intern(ms_instance *self, const char *text)
 
 const ms_name *ms_name_of_key(ms_instance *self, uint64_t key)
 {
-    return ms_map_get(&self->host->interned.probe_names, key);
+    return ms_map_get(&self->ledger->interned.probe_names, key);
 }
 
 struct label_node {
@@ -76,7 +76,7 @@ static const ms_label *without_key(ms_map *labels, const ms_label *list, const m
 const ms_label *ms_label_with(ms_instance *self, const ms_label *labels, const ms_name *key,
                               const ms_name *value)
 {
-    ms_map *all = &self->host->interned.labels;
+    ms_map *all = &self->ledger->interned.labels;
     const ms_name *old = ms_label_find(labels, key);
     if (old == value)
         return labels;
@@ -96,9 +96,10 @@ const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const
     return node->merged;
 }
 
-const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)
+const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *given)
 {
-    ms_map *frames = &self->host->interned.frames;
+    const ms_frame *frame = &MS_STRUCT_FROM(self, frame, given);
+    ms_map *frames = &self->ledger->interned.frames;
     const size_t compared = offsetof(ms_frame, index); /* no padding lies before it */
     uint64_t key = XXH3_64bits(frame, compared);
     for (const ms_frame *known; (known = ms_map_get(frames, key)); key++)
@@ -171,7 +172,7 @@ static const ms_stack *find_callee(struct ms_interned *interned, const ms_stack 
 
 const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller, const ms_frame *frame)
 {
-    struct ms_interned *interned = &self->host->interned;
+    struct ms_interned *interned = &self->ledger->interned;
     const ms_stack *known = find_callee(interned, caller, frame);
     if (known)
         return known;
@@ -193,10 +194,22 @@ const ms_stack *ms_stack_of_site(struct ms_interned *interned, const ms_stack *s
     return python ? &node_at(interned, python)->public : stack;
 }
 
+const ms_stack *ms_stack_lead_call(struct ms_interned *interned, const ms_stack *stack)
+{
+    struct ms_stack_node *node = (struct ms_stack_node *)stack;
+    if (!node->lead_index) {
+        /* The lead is this frame or the lead of its callers. */
+        const ms_stack *outer = stack->caller ? ms_stack_lead_call(interned, stack->caller) : stack;
+        ms_stack pair = {stack->frame, &(ms_stack){outer->frame}};
+        node->lead_index = (ms_stack_lead(&pair) == stack->frame ? stack : outer)->index;
+    }
+    return &node_at(interned, node->lead_index)->public;
+}
+
 const ms_allocator *ms_allocator_get(ms_instance *self, const char *name, const char *family,
                                      uint32_t level)
 {
-    ms_map *allocators = &self->host->interned.allocators;
+    ms_map *allocators = &self->ledger->interned.allocators;
     const ms_name *interned = ms_intern(self, name);
     ms_allocator *allocator = ms_map_get(allocators, interned->index);
     if (!allocator) {

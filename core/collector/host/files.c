@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "capture/files.h"
+#include "host/files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -40,13 +40,12 @@ static struct ms_input offer(const struct ms_inputs *inputs, char *path, bool na
     ms_offered_file file = {path, head, peek(input.fd, head), named};
     head[file.head_size] = '\0';
     int best = named && !inputs->has_other_sources ? MS_NO_MATCH : MS_MATCH_GUESS;
-    for (size_t i = 0; i < host->instance_count && best < MS_MATCH; i++) {
-        ms_instance *reader = host->instances[i];
+    for (ms_instance *reader = host->core.next; reader && best < MS_MATCH; reader = reader->next) {
         if (!reader->stage->plugin->recognize)
             continue;
         ms_host_enter(reader);
         int match = reader->stage->plugin->recognize(reader, reader->stage->state, &file);
-        ms_host_leave(host);
+        ms_host_enter(&host->core);
         if (match > best)
             input.reader = reader, input.match = best = match;
     }
@@ -143,7 +142,7 @@ bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
         return input.reader;
     }
     struct search search = {inputs};
-    for (int pass = 0; pass < 2 && !search.found && !inputs->host->failed; pass++) {
+    for (int pass = 0; pass < 2 && !search.found && !inputs->host->results.failed; pass++) {
         search.with_replays = pass;
         add_folder(&search, path, 0);
         ms_map_free(&search.folders, NULL);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "blocks/table.h"
+#include "ledger/table.h"
 
 #include <stdlib.h>
 

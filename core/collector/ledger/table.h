@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The live blocks, by address. What every allocation and free needs is inline. */
-#ifndef MS_BLOCKS_TABLE_H
-#define MS_BLOCKS_TABLE_H
+#ifndef MS_LEDGER_TABLE_H
+#define MS_LEDGER_TABLE_H
 
-#include "blocks/order.h"
+#include "ledger/order.h"
 #include "util/util.h"
 
 /* Holds the blocks of all spaces. A zeroed store is empty. */

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Processes and their threads, steps and capture windows. */
-#include "host/host.h"
+#include "ledger/ledger.h"
+#include "ledger/lines.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define WINDOWED_KINDS                                                                             \
     (MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE) | MS_KIND(MS_MARK) | MS_KIND(MS_RANGE_BEGIN) |           \
@@ -57,55 +59,33 @@ void ms_process_step(ms_event *event)
     ms_process_apply_settings(event->process);
 }
 
-static void publish_begin(void *context)
+ms_process *ms_process_add(struct ms_ledger *ledger, const ms_process *facts,
+                           const struct ms_settings *settings)
 {
-    struct ms_host *host = context;
-    ms_process *process = host->last_process;
-    ms_publish(
-        &host->core,
-        &(ms_event){.kind = MS_PROCESS_BEGIN, .time = process->begin_time, .process = process});
-}
-
-ms_process *ms_process_begin_with(struct ms_host *host, const ms_process *facts,
-                                  const struct ms_settings *settings)
-{
-    ms_backlog_clear(host);
     struct ms_process_state *state = ms_alloc(1, sizeof *state);
-    const ms_name *unknown = ms_intern(&host->core, "");
+    const ms_name *unknown = ms_intern(ledger->core, "");
     ms_process *process = &state->public;
     *process = (ms_process){
         .host = facts->host ? facts->host : unknown,
         .command = facts->command ? facts->command : unknown,
-        .begin_time = facts->begin_time > host->now ? facts->begin_time : host->now,
+        .begin_time = facts->begin_time > ledger->now ? facts->begin_time : ledger->now,
         .pid = facts->pid,
         .parent_pid = facts->parent_pid,
         .rank = facts->rank,
         .forked = facts->forked,
-        .index = host->process_count++,
+        .index = ledger->counts.processes++,
     };
+    state->ledger = ledger;
     state->settings = *settings;
     ms_process_apply_settings(process);
-    *(host->first_process ? &host->last_process->next : &host->first_process) = process;
-    host->last_process = process;
-    /* The caller gets its process even if a subscriber crashes. */
-    ms_host_guard(host, publish_begin, host);
+    *(ledger->first_process ? &ledger->last_process->next : &ledger->first_process) = process;
+    ledger->last_process = process;
     return process;
-}
-
-ms_process *ms_process_begin(ms_instance *self, const ms_process *facts)
-{
-    struct ms_settings settings = self->host->pipeline->settings;
-    if (!self->host->live) {
-        /* A replay shows all that was recorded, unless the user narrows it. */
-        settings.events = settings.events_given ? settings.events : UINT32_MAX;
-        settings.levels = settings.level_given ? settings.levels : UINT32_MAX;
-    }
-    return ms_process_begin_with(self->host, facts, &settings);
 }
 
 ms_process *ms_processes(ms_instance *self)
 {
-    return self->host->first_process;
+    return self->ledger->first_process;
 }
 
 ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
@@ -115,53 +95,85 @@ ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
     if (!thread) {
         thread = ms_alloc(1, sizeof *thread);
         thread->public =
-            (ms_thread){.process = process, .tid = tid, .index = self->host->thread_count++};
+            (ms_thread){.process = process, .tid = tid, .index = self->ledger->counts.threads++};
         ms_map_put(threads, tid, thread);
     }
     return &thread->public;
 }
 
-void ms_process_end(struct ms_host *host, ms_event *event)
+/* Descendants go with their group, or die of their parent's death. Parents come first. */
+void ms_process_note_kill(const ms_event *event)
+{
+    if (!event->id || !event->name || strcmp(event->name->text, MS_SENDS_SIGKILL) != 0)
+        return;
+    ms_map killed = {0};
+    ms_map_put(&killed, event->id, event);
+    for (ms_process *at = ms_state_of(event->process)->ledger->first_process; at; at = at->next)
+        if (!at->end_time && at->host == event->process->host &&
+            (at->pid == event->id || ms_map_get(&killed, at->parent_pid))) {
+            ms_map_put(&killed, at->pid, at);
+            at->killer_pid = event->process->pid;
+        }
+    ms_map_free(&killed, NULL);
+}
+
+void ms_process_end(ms_event *event)
 {
     struct ms_process_state *state = ms_state_of(event->process);
+    struct ms_ledger *ledger = state->ledger;
     size_t cursor = 0;
     for (struct ms_thread_state *thread; (thread = ms_map_next(&state->threads, &cursor));)
-        ms_calls_close(host, thread, 0);
+        ms_calls_close(ledger, thread, 0);
     /* A plugin's crash may have cut the first attempt short. */
     if (!state->end_announced) {
         state->end_announced = true;
         state->public.end_time = event->time;
         state->public.ending = (uint32_t)event->id;
         state->public.status = (int32_t)event->status;
-        ms_deliver(host, event);
+        ms_bus_deliver(&ledger->bus, event);
     }
-    ms_intake_queued(host);
+    ms_bus_drain(&ledger->bus);
+}
+
+void ms_process_release(ms_process *process)
+{
+    struct ms_process_state *state = ms_state_of(process);
     state->ended = true;
-    ms_ledger_drop_blocks(state);
+    ms_pools_drop_blocks(state);
+    ms_devices_release(state);
     ms_map_free(&state->hidden_ranges, NULL);
 }
 
 static void free_thread(void *item)
 {
     struct ms_thread_state *thread = item;
-    free(thread->calls);
-    free(thread->scopes);
+    free(thread->calls.items);
+    free(thread->scopes.items);
     free(thread);
 }
 
-void ms_processes_free(struct ms_host *host)
+void ms_ledger_close(struct ms_ledger *ledger)
 {
-    while (host->first_process) {
-        struct ms_process_state *state = ms_state_of(host->first_process);
-        host->first_process = state->public.next;
-        ms_ledger_drop_blocks(state);
+    while (ledger->first_process) {
+        struct ms_process_state *state = ms_state_of(ledger->first_process);
+        ledger->first_process = state->public.next;
+        ms_process_release(&state->public);
         while (state->pools) {
             struct ms_pool_state *pool = state->pools;
             state->pools = pool->next;
+            ms_peak_lines_free(pool->peak_lines);
             free(pool);
         }
         ms_map_free(&state->threads, free_thread);
-        ms_map_free(&state->hidden_ranges, NULL);
         free(state);
     }
+    for (ms_device_totals *next; ledger->devices; ledger->devices = next) {
+        next = ledger->devices->next;
+        free(ledger->devices);
+    }
+    ms_bus_free(&ledger->bus);
+    ms_table_free(&ledger->sites);
+    ms_table_free(&ledger->streams);
+    ms_store_free(&ledger->store);
+    ms_interned_free(&ledger->interned);
 }

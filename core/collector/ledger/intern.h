@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The run's names, labels, frames, stacks and allocators, each stored once. */
-#ifndef MS_HOST_INTERN_H
-#define MS_HOST_INTERN_H
+#ifndef MS_LEDGER_INTERN_H
+#define MS_LEDGER_INTERN_H
 
 #include <memscope/plugin.h>
 
@@ -21,11 +21,15 @@ struct ms_interned {
 struct ms_stack_node {
     ms_stack public;
     uint32_t python_index; /* of the stack of its Python frames alone, or 0 */
+    uint32_t lead_index;   /* of the node with its lead frame; 0 until that is asked for */
     ms_site *site;         /* one that it has led to, which saves a look-up for that pool */
 };
 
 /* The frames that make the stack's site. */
 const ms_stack *ms_stack_of_site(struct ms_interned *interned, const ms_stack *stack);
+
+/* The stack from its lead frame outwards. */
+const ms_stack *ms_stack_lead_call(struct ms_interned *interned, const ms_stack *stack);
 
 /* `labels` with all of `added`. */
 const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const ms_label *added);

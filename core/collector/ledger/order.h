@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Blocks sorted by address: a sorted array of sorted leaves. */
-#ifndef MS_BLOCKS_ORDER_H
-#define MS_BLOCKS_ORDER_H
+#ifndef MS_LEDGER_ORDER_H
+#define MS_LEDGER_ORDER_H
 
 #include <memscope/event.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "blocks/order.h"
+#include "ledger/order.h"
 
 #include <memscope/util.h>
 

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What plugins have to tell the user, as plain data. */
+#ifndef MS_HOST_RESULTS_H
+#define MS_HOST_RESULTS_H
+
+#include <memscope/plugin.h>
+
+/* A finding and all that it points to, in the host's care. */
+struct ms_result {
+    ms_finding finding;
+    const ms_chart *charts;
+    size_t chart_count;
+    bool intended; /* the job meant it to happen: it answers no question and fails no gate */
+};
+
+/* Something that was not seen, or went wrong. Equal ones are counted, not repeated. */
+struct ms_notice_count {
+    const ms_name *topic;
+    const ms_name *text;
+    const ms_process *process; /* the first that it concerned, or NULL */
+    uint64_t count;
+};
+
+struct ms_results {
+    MS_ARRAY(struct ms_result *) findings;
+    MS_ARRAY(struct ms_notice_count) notices;
+    size_t borrowed;  /* this many of the first findings belong to the final results */
+    uint64_t edition; /* rises with each change */
+    uint64_t lost;
+    bool incomplete;
+    bool failed;   /* a plugin or the core could not do its work */
+    bool finished; /* every plugin has had its last chance to report */
+};
+
+void ms_results_free(struct ms_results *results);
+
+#endif

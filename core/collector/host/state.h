@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The inside of a host, for the files of this folder alone. */
+#ifndef MS_HOST_STATE_H
+#define MS_HOST_STATE_H
+
+#include "host/host.h"
+
+struct ms_host {
+    struct ms_ledger ledger;
+    struct ms_vitals *vitals;
+    ms_instance core;
+    struct ms_pipeline *pipeline;
+    ms_list inputs;
+    bool live;
+    struct ms_folder folder;
+    MS_ARRAY(char *) environment;
+    struct ms_results results;
+    struct ms_results *draft; /* where findings and notices go while they are not final */
+    bool asking;              /* the draft is for ms_ask(), so a muted analyzer answers too */
+    struct ms_vitals own_vitals;
+    struct ms_backlog backlog;
+};
+
+/* ---- host.c ---- */
+
+/* Tells the supervisor whose code runs. */
+void ms_host_enter(const ms_instance *instance);
+
+/* ---- intake.c ---- */
+
+/* Keeps time from running backwards, and hides what lies outside the window. */
+static inline void ms_admit(struct ms_host *host, ms_event *event)
+{
+    ms_vitals_beat(host->vitals);
+    host->ledger.now = event->time =
+        event->time > host->ledger.now ? event->time : host->ledger.now;
+    if (ms_likely(event->process))
+        event->flags |= ms_state_of(event->process)->hidden_kinds >> event->kind & MS_EVENT_HIDDEN;
+}
+
+void ms_intake_queued(void *host, ms_event *event);
+
+/* ---- reporting.c ---- */
+
+/* Takes each plugin's last report on the process, or with NULL on the run. */
+void ms_report_finally(struct ms_host *host, ms_process *process);
+
+/* ---- restate.c ---- */
+
+void ms_restate(ms_instance *instance);
+
+/* ---- findings.c ---- */
+
+void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
+                   const char *text, const ms_process *process);
+
+#endif

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "ledger/lines.h"
+
+#include "ledger/ledger.h"
+
+#include <stdlib.h>
+
+#define SITES_PER_BEAT 65536
+#define SAME_CALLERS UINT32_MAX
+
+static const ms_stack *lead_call(const ms_pool *pool, const ms_stack *stack)
+{
+    struct ms_interned *interned = &ms_pool_state(pool)->ledger->interned;
+    return ms_stack_lead_call(interned, ms_stack_of_site(interned, stack));
+}
+
+/* Keys are pointers, those of callers moved on by 4; sizes made odd; or 2 for the hidden site. */
+static struct ms_line line_of_stack(const ms_pool *pool, const ms_stack *stack,
+                                    struct ms_wrapper wrapper)
+{
+    const ms_stack *call = lead_call(pool, stack);
+    const ms_frame *lead = call->frame;
+    for (uint32_t depth = 0; call && lead == wrapper.frame; call = call->caller, depth++)
+        if (depth >= wrapper.depth && !(call->frame->flags & MS_FRAME_LIBRARY))
+            return (struct ms_line){(uintptr_t)call->frame + 4, .lead = lead, .via = call->frame};
+    return (struct ms_line){(uintptr_t)lead, .lead = lead};
+}
+
+static struct ms_line line_of_site(const ms_site *site, struct ms_wrapper wrapper)
+{
+    uint64_t key = site->context  ? (uintptr_t)site->context
+                   : site->hidden ? 2
+                                  : site->size << 1 | 1;
+    struct ms_line line =
+        site->stack ? line_of_stack(site->pool, site->stack, wrapper) : (struct ms_line){key};
+    line.site = site;
+    return line;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct ms_line *a = left;
+    const struct ms_line *b = right;
+    return MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->site->index, b->site->index);
+}
+
+struct ms_peak_lines *ms_peak_lines_under(const ms_pool *pool, struct ms_wrapper wrapper)
+{
+    struct ms_peak_lines *peak = ms_alloc(1, sizeof *peak);
+    *peak = (struct ms_peak_lines){.wrapper = wrapper, .peak_serial = pool->peak_serial};
+    ms_map positions = {0}; /* by key, from 1 */
+    size_t visited = 0;
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        if (++visited % SITES_PER_BEAT == 0)
+            ms_progress(ms_pool_state(pool)->ledger->core, "summing up peaks", 0, 0);
+        uint64_t bytes = ms_site_peak_bytes(site);
+        if (!bytes)
+            continue;
+        struct ms_line line = line_of_site(site, wrapper);
+        uintptr_t position = (uintptr_t)ms_map_get(&positions, line.key);
+        if (!position) {
+            *MS_ARRAY_PUSH(peak->lines) = line;
+            ms_map_put(&positions, line.key, (void *)(position = peak->lines.count));
+        }
+        peak->lines.items[position - 1].bytes += bytes;
+    }
+    ms_map_free(&positions, NULL);
+    MS_ARRAY_SORT(peak->lines, largest_first);
+    return peak;
+}
+
+static uint32_t shared_frames(const ms_stack *a, const ms_stack *b)
+{
+    uint32_t count = 0;
+    for (; a != b && a && b && a->frame == b->frame; a = a->caller, b = b->caller)
+        count++;
+    return a == b ? SAME_CALLERS : count;
+}
+
+static struct ms_wrapper find_wrapper(const ms_pool *pool, const struct ms_line *largest)
+{
+    if (!largest || !largest->lead || largest->bytes <= pool->peak_bytes / 2)
+        return (struct ms_wrapper){0};
+    const ms_stack *first = lead_call(pool, largest->site->stack);
+    uint32_t depth = SAME_CALLERS;
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        const ms_stack *call =
+            site->stack && ms_site_peak_bytes(site) ? lead_call(pool, site->stack) : first;
+        uint32_t shared = call->frame == first->frame ? shared_frames(first, call) : SAME_CALLERS;
+        depth = shared < depth ? shared : depth;
+    }
+    return (struct ms_wrapper){depth == SAME_CALLERS ? NULL : first->frame, depth};
+}
+
+const struct ms_peak_lines *ms_peak_lines(const ms_pool *pool)
+{
+    struct ms_peak_lines **known = &ms_pool_state(pool)->peak_lines;
+    if (*known && (*known)->peak_serial == pool->peak_serial)
+        return *known;
+    ms_peak_lines_free(*known);
+    struct ms_peak_lines *plain = *known = ms_peak_lines_under(pool, (struct ms_wrapper){0});
+    struct ms_wrapper wrapper = find_wrapper(pool, plain->lines.items);
+    if (!wrapper.frame)
+        return plain;
+    /* Paths that differ only within libraries are one line to the user. */
+    struct ms_peak_lines *split = ms_peak_lines_under(pool, wrapper);
+    *known = split->lines.count > plain->lines.count ? split : plain;
+    ms_peak_lines_free(*known == split ? plain : split);
+    return *known;
+}
+
+void ms_peak_lines_free(struct ms_peak_lines *peak)
+{
+    if (peak)
+        free(peak->lines.items);
+    free(peak);
+}
+
+uint64_t ms_peak_lines_bytes(const struct ms_peak_lines *peak, uint64_t key)
+{
+    for (size_t at = 0; at < peak->lines.count; at++)
+        if (peak->lines.items[at].key == key)
+            return peak->lines.items[at].bytes;
+    return 0;
+}
+
+uint64_t ms_line_peak_bytes(const ms_pool *pool, const ms_stack *stack)
+{
+    const struct ms_peak_lines *peak = ms_peak_lines(pool);
+    return ms_peak_lines_bytes(peak, line_of_stack(pool, stack, peak->wrapper).key);
+}
+
+char *ms_line_name(const struct ms_line *line)
+{
+    char *text = line->lead ? ms_frame_text(line->lead) : ms_format("blocks");
+    char *rest = line->via    ? ms_frame_text(line->via)
+                 : line->lead ? NULL
+                              : ms_site_text(line->site);
+    if (rest)
+        ms_append(&text, line->via ? " via " : " ", "%s", rest);
+    free(rest);
+    return text;
+}
+
+char *ms_line_text(const ms_pool *pool, const ms_stack *stack)
+{
+    struct ms_line line = pool ? line_of_stack(pool, stack, ms_peak_lines(pool)->wrapper)
+                               : (struct ms_line){.lead = ms_stack_lead(stack)};
+    return ms_line_name(&line);
+}
+
+char *ms_site_text(const ms_site *site)
+{
+    if (site->hidden)
+        return ms_format("from outside the capture window");
+    if (site->context)
+        return ms_format("in %s", site->context->text);
+    if (!site->stack)
+        return site->size ? ms_format("of size %s", ms_bytes_text(site->size).text)
+                          : ms_format("of other sizes");
+    char *line = ms_line_text(site->pool, site->stack);
+    char *text = ms_format("at %s", line);
+    free(line);
+    return text;
+}

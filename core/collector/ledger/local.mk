@@ -1,0 +1,17 @@
+core_libcore_a_SOURCES += \
+	core/collector/ledger/blocks.c \
+	core/collector/ledger/calls.c \
+	core/collector/ledger/devices.c \
+	core/collector/ledger/intern.c \
+	core/collector/ledger/intern.h \
+	core/collector/ledger/ledger.h \
+	core/collector/ledger/lines.c \
+	core/collector/ledger/lines.h \
+	core/collector/ledger/order.c \
+	core/collector/ledger/order.h \
+	core/collector/ledger/pools.c \
+	core/collector/ledger/process.c \
+	core/collector/ledger/segments.c \
+	core/collector/ledger/sites.c \
+	core/collector/ledger/table.c \
+	core/collector/ledger/table.h

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The pools of a process, and which of them matters most. */
+#include "ledger/ledger.h"
+
+#include <stdlib.h>
+
+/* Innermost first; memory that belongs to someone else last. */
+static int search_rank(uint32_t level)
+{
+    return level == MS_LEVEL_FOREIGN ? -1 : (int)level;
+}
+
+struct ms_family *ms_family_add(struct ms_process_state *process, const ms_allocator *allocator)
+{
+    struct ms_family **link = &process->families;
+    while (*link && search_rank((*link)->level) >= search_rank(allocator->level))
+        link = &(*link)->next;
+    struct ms_family *family = ms_alloc(1, sizeof *family);
+    *family =
+        (struct ms_family){.name = allocator->family, .level = allocator->level, .next = *link};
+    ms_space_init(&family->space, &process->ledger->store);
+    return *link = family;
+}
+
+struct ms_pool_state *ms_pool_add(const ms_event *event)
+{
+    struct ms_process_state *process = ms_state_of(event->process);
+    struct ms_pool_state *pool = ms_alloc(1, sizeof *pool);
+    pool->public = (ms_pool){.allocator = event->allocator,
+                             .process = event->process,
+                             .device = event->device,
+                             .index = process->ledger->counts.pools++};
+    pool->ledger = process->ledger;
+    pool->family = ms_family_find(event->process, event->allocator)
+                       ?: ms_family_add(process, event->allocator);
+    pool->device_use = ms_device_use_of(process, event->device);
+    pool->public.device_totals = pool->device_use->totals;
+    pool->excluded = !ms_settings_has_device(&process->settings, event->device);
+    pool->next = process->pools;
+    process->pools = pool;
+    if (!pool->excluded) {
+        ms_pool **link = &process->public.pools;
+        while (*link)
+            link = &(*link)->next;
+        *link = &pool->public;
+    }
+    return pool;
+}
+
+void ms_pool_set_reserve(ms_pool *pool, uint64_t bytes)
+{
+    pool->reserved_bytes = bytes;
+    if (bytes > pool->peak_reserved_bytes)
+        pool->peak_reserved_bytes = bytes;
+    ms_device_update(ms_pool_state(pool));
+}
+
+void ms_pools_drop_blocks(struct ms_process_state *process)
+{
+    for (struct ms_pool_state *pool = process->pools; pool; pool = pool->next) {
+        pool->family = NULL;
+        ms_map_free(&pool->sites, NULL);
+        ms_map_free(&pool->segment_pools, NULL);
+    }
+    while (process->families) {
+        struct ms_family *family = process->families;
+        process->families = family->next;
+        ms_space_free(&family->space);
+        free(family);
+    }
+}
+
+int ms_pools_highest_first(const void *left, const void *right)
+{
+    const ms_pool *a = *(const ms_pool *const *)left;
+    const ms_pool *b = *(const ms_pool *const *)right;
+    return MS_ORDER(b->peak_bytes, a->peak_bytes)
+               ?: MS_ORDER(a->process->rank, b->process->rank) ?: MS_ORDER(a->index, b->index);
+}
+
+/* Accelerators, then the host, then pools that name no device. */
+static uint32_t device_priority(ms_device device)
+{
+    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU ? MS_DEVICE_CPU + 1 : MS_DEVICE_TYPE(device);
+}
+
+static const ms_pool *higher_pool(const ms_pool *known, const ms_pool *pool)
+{
+    if (!known)
+        return pool;
+    int order = MS_ORDER(device_priority(known->device), device_priority(pool->device))
+                    ?: ms_pools_highest_first(&pool, &known);
+    return order < 0 ? pool : known;
+}
+
+const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_device device)
+{
+    const ms_pool *highest[MS_LEVEL_FOREIGN + 1] = {0};
+    const ms_pool *top = NULL;
+    for (const ms_process *at = process ?: ms_processes(self); at; at = process ? NULL : at->next)
+        for (const ms_pool *pool = at->pools; pool; pool = pool->next)
+            if (pool->allocations && (!device || pool->device == device)) {
+                highest[pool->allocator->level] =
+                    higher_pool(highest[pool->allocator->level], pool);
+                top = higher_pool(top, pool);
+            }
+    for (size_t level = 0; level < MS_COUNT(highest); level++)
+        if (highest[level] && MS_DEVICE_TYPE(highest[level]->device) != MS_DEVICE_TYPE(top->device))
+            highest[level] = NULL;
+    /* Tensors say more than the segments that they lie in, unless most bytes are elsewhere. */
+    const ms_pool *system = highest[MS_LEVEL_SYSTEM];
+    const ms_pool *carved = highest[MS_LEVEL_POOL];
+    if (carved && (!system || carved->peak_bytes >= system->peak_bytes / 4 ||
+                   ms_pool_state(carved)->peak_footprint >= system->peak_bytes / 2))
+        return carved;
+    return system ?: highest[MS_LEVEL_NESTED] ?: highest[MS_LEVEL_FOREIGN];
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The parts that work out the `report` of summary.json. Each returns JSON that the caller owns. */
+#ifndef MS_REPORT_BUILDER_H
+#define MS_REPORT_BUILDER_H
+
+#include "ledger/lines.h"
+#include "report/report.h"
+
+#include <jansson.h>
+
+#define MS_BYTES(count) (ms_bytes_text(count).text)
+
+/* A finding, and where its kind puts it. */
+struct ms_placed {
+    const struct ms_result *result;
+    const ms_finding *finding;
+    const char *topic; /* of the question that it answers, or NULL */
+    bool minor;
+};
+
+/* The same finding in any number of processes. */
+struct ms_group {
+    const struct ms_placed *worst;
+    MS_ARRAY(const ms_process *) processes;
+    bool uneven;
+};
+
+struct ms_builder {
+    ms_instance *core;
+    struct ms_results results;
+    MS_ARRAY(struct ms_placed) findings; /* in the order of the document */
+    struct ms_group *groups;             /* the gravest first */
+    size_t group_count;
+    const ms_pool **pools; /* those that held anything, the highest peak first */
+    size_t pool_count;
+    const ms_pool *main_pool; /* the one that the answers are about, or NULL */
+    const ms_pool *odd_pool;  /* that of the rank that differs, or NULL */
+    size_t process_count;     /* that have such a pool */
+    size_t rank_count;
+    bool traced;         /* some block was allocated inside the capture window */
+    ms_map shown_topics; /* of notices, by the index of the name */
+    json_t *report;
+};
+
+/* ---- words.c ---- */
+
+json_t *ms_json_count(uint64_t count);
+/* Frees `text`, which may be NULL. */
+json_t *ms_json_text(char *text);
+/* Moves the fields into the object, and returns that. */
+json_t *ms_json_with(json_t *object, json_t *fields);
+const char *ms_text_at(const json_t *object, const char *key);
+uint64_t ms_count_at(const json_t *object, const char *key);
+/* These two start an object with the fields that say what it is about. */
+json_t *ms_about_process(const ms_process *process);
+json_t *ms_about_pool(const ms_pool *pool);
+const char *ms_severity_text(ms_severity severity);
+const char *ms_plural(uint64_t count);
+/* "rank 3" or "pid 41". */
+ms_short_text ms_process_text(const ms_process *process);
+/* "ranks 0-3, 7" or "12 processes"; NULL where there is no other to tell them from. */
+char *ms_who_text(const struct ms_builder *builder, const ms_process *const *processes,
+                  size_t count);
+
+/* ---- groups.c ---- */
+
+/* Lists the findings by severity, and finds the question that each answers. */
+void ms_findings_place(struct ms_builder *builder);
+bool ms_answers_topic(const struct ms_placed *placed, const char *topic);
+json_t *ms_groups_json(struct ms_builder *builder);
+json_t *ms_leaks_json(const struct ms_builder *builder);
+
+/* ---- call_tree.c ---- */
+
+/* Bytes by call path. A zeroed one is empty. */
+struct ms_call_tree {
+    MS_ARRAY(struct ms_call_node) nodes; /* callers before callees */
+    ms_table positions;                  /* by stack, from 1 */
+    uint64_t bytes;
+};
+
+void ms_call_tree_add(struct ms_call_tree *tree, const ms_stack *stack, uint64_t bytes);
+/* The heaviest calls, each after its caller. Frees the tree's nodes. */
+json_t *ms_call_tree_json(struct ms_call_tree *tree);
+
+/* ---- peaks.c ---- */
+
+/* Finds the pools, and counts their processes and ranks. */
+void ms_pools_survey(struct ms_builder *builder);
+/* The pool in which a request failed, else the main one. Needs the groups. */
+const ms_pool *ms_reported_pool(const struct ms_builder *builder);
+/* Whether they are of one allocator and type of device. */
+bool ms_pools_alike(const ms_pool *a, const ms_pool *b);
+/* The main pool comes first. */
+json_t *ms_peaks_json(const struct ms_builder *builder);
+json_t *ms_owners_json(const struct ms_builder *builder);
+
+/* ---- ranks.c ---- */
+
+json_t *ms_ranks_json(struct ms_builder *builder);
+void ms_answer_ranks(struct ms_builder *builder, json_t *entries);
+
+/* ---- answers.c, questions.c and unseen.c: these read the rest of `report` ---- */
+
+json_t *ms_answers_json(struct ms_builder *builder);
+json_t *ms_title_json(const struct ms_builder *builder);
+/* Appends a sentence to a list of entries, and returns the entry. Frees `text`. */
+json_t *ms_entry_add(json_t *entries, const char *tone, char *text);
+/* The findings that answer a plugin's question, or else what their absence means. */
+void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *topic);
+void ms_answer_failure(struct ms_builder *builder, json_t *entries);
+void ms_answer_growth(struct ms_builder *builder, json_t *entries);
+void ms_answer_fixes(struct ms_builder *builder, json_t *entries);
+void ms_answer_other(struct ms_builder *builder, json_t *entries);
+void ms_answer_untraced(struct ms_builder *builder, json_t *entries);
+void ms_answer_unseen(struct ms_builder *builder, json_t *entries);
+/* Adds the notices of a topic, unless an earlier answer has them. Returns how many. */
+size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *topic);
+
+/* ---- summary.c and digest.c ---- */
+
+/* Writes summary.json and prints the digest. */
+void ms_report_write(struct ms_host *host);
+void ms_digest_print(const json_t *report, const char *folder, const char *page);
+
+#endif

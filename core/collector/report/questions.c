@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Answers questions from the findings and from what their plugins declare. It knows no analyzer. */
+#include "report/builder.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_FINDINGS 5 /* in one answer */
+#define MAX_ENDINGS 3
+#define SPARKLINE_WIDTH 24
+#define SMALLEST_FIX 100 /* as a fraction of the peak */
+
+static const ms_finding *finding_of(const struct ms_builder *builder, size_t group)
+{
+    return builder->groups[group].worst->finding;
+}
+
+static json_t *add_about_group(const struct ms_builder *builder, json_t *entries, size_t group,
+                               const char *text)
+{
+    const ms_finding *finding = finding_of(builder, group);
+    char *line = finding->stack ? ms_line_text(finding->pool, finding->stack) : NULL;
+    json_t *entry = ms_entry_add(entries, ms_severity_text(finding->severity),
+                                 line && !strstr(text, line) ? ms_format("%s: %s", line, text)
+                                                             : ms_format("%s", text));
+    const json_t *listed = json_array_get(json_object_get(builder->report, "groups"), group);
+    return ms_json_with(entry,
+                        json_pack("{so so sO}", "lead", ms_json_text(line), "group",
+                                  ms_json_count(group), "who", json_object_get(listed, "who")));
+}
+
+static double point_bytes(const json_t *points, size_t at)
+{
+    double bytes = json_number_value(json_array_get(json_array_get(points, at), 1));
+    return bytes > 0 && bytes < 0x1p63 ? bytes : 0;
+}
+
+/* Each character shows the highest of its points. The page draws the series itself. */
+static void add_sparkline(json_t *entries, const char *title, const json_t *points)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    size_t count = json_array_size(points);
+    size_t width = count < SPARKLINE_WIDTH ? count : SPARKLINE_WIDTH;
+    double columns[SPARKLINE_WIDTH] = {0};
+    double highest = 0;
+    for (size_t at = 0; at < count; at++) {
+        double bytes = point_bytes(points, at), *column = &columns[at * width / count];
+        *column = bytes > *column ? bytes : *column;
+        highest = bytes > highest ? bytes : highest;
+    }
+    if (count < 2 || highest == 0)
+        return;
+    char *text = NULL;
+    for (size_t at = 0; at < width; at++)
+        ms_append(&text, "", "%s", bars[(size_t)(columns[at] / highest * (MS_COUNT(bars) - 0.5))]);
+    ms_append(&text, " ", "%s, up to %s", title, MS_BYTES((uint64_t)highest));
+    json_object_set_new(ms_entry_add(entries, "info", text), "sparkline", json_true());
+}
+
+static void add_first_series(json_t *entries, const struct ms_result *result)
+{
+    for (size_t at = 0; at < result->chart_count; at++) {
+        const ms_detail *detail = ms_detail_find(&result->finding, result->charts[at].key);
+        if (result->charts[at].type != MS_CHART_SERIES || detail->type != MS_DETAIL_JSON)
+            continue;
+        json_t *series = json_loads(detail->text, 0, NULL);
+        add_sparkline(entries, result->charts[at].title, json_object_get(series, "points"));
+        json_decref(series);
+        return;
+    }
+}
+
+static bool has_entry(const json_t *entries, const char *text)
+{
+    for (size_t at = 0; at < json_array_size(entries); at++)
+        if (strcmp(ms_text_at(json_array_get(entries, at), "text"), text) == 0)
+            return true;
+    return false;
+}
+
+static bool is_fix(const ms_finding *finding)
+{
+    return finding->severity > MS_INFO && finding->peak_saving_bytes;
+}
+
+/* A NULL topic stands for the findings that answer no question. Returns how many there are. */
+static size_t add_findings(const struct ms_builder *builder, json_t *entries, const char *topic,
+                           bool minor)
+{
+    size_t count = 0;
+    size_t limit = minor ? 1 : MAX_FINDINGS;
+    json_t *last = NULL;
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const struct ms_placed *placed = builder->groups[at].worst;
+        const ms_finding *finding = placed->finding;
+        bool wanted = topic
+                          ? placed->topic && placed->minor == minor && !strcmp(placed->topic, topic)
+                          : !placed->topic && !is_fix(finding) &&
+                                !(placed->result->intended && finding->severity == MS_INFO);
+        if (!wanted || ++count > limit)
+            continue;
+        last = add_about_group(builder, entries, at, finding->message);
+        if (finding->remedy && !is_fix(finding) && !has_entry(entries, finding->remedy))
+            ms_entry_add(entries, "info", ms_format("%s", finding->remedy));
+        if (count == 1 && !minor)
+            add_first_series(entries, placed->result);
+    }
+    if (count > limit)
+        json_object_set_new(last, "more", ms_json_count(count - limit));
+    return count;
+}
+
+static const ms_question *question_of(const ms_instance *instance, const char *topic)
+{
+    const ms_question *question = instance->stage->plugin->questions;
+    while (question && question->topic && strcmp(question->topic, topic) != 0)
+        question++;
+    return question && question->topic ? question : NULL;
+}
+
+/* What the analyzers of the topic could not judge. Returns how many notices that makes. */
+static size_t add_doubts(struct ms_builder *builder, json_t *entries, const char *topic)
+{
+    size_t count = 0;
+    for (const ms_instance *at = builder->core->next; at; at = at->next)
+        if (question_of(at, topic) && question_of(at, topic) == at->stage->plugin->questions)
+            count += ms_notices_add(builder, entries, at->stage->plugin->name);
+    return count;
+}
+
+/* An all-clear is a claim: all that answer the question must have run, on all of the job. */
+static void add_all_clear(const struct ms_builder *builder, json_t *entries, const char *topic)
+{
+    const ms_instance *absent = NULL;
+    const char *verdict = NULL;
+    for (const ms_instance *at = builder->core->next; at; at = at->next) {
+        const ms_question *question = question_of(at, topic);
+        if (question && (at->failed || at->muted))
+            absent = at;
+        else if (question && !verdict)
+            verdict =
+                question->all_clear ? ms_intern(builder->core, question->all_clear)->text : NULL;
+    }
+    if (!builder->traced || (!absent && !verdict))
+        return;
+    if (absent)
+        ms_entry_add(entries, "unknown",
+                     ms_format("Not checked: the %s analyzer did not run.", absent->stage->name));
+    else if (builder->results.incomplete)
+        ms_entry_add(entries, "unknown", ms_format("%s in the part that was captured.", verdict));
+    else
+        ms_entry_add(entries, "good", ms_format("%s.", verdict));
+}
+
+void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *topic)
+{
+    if (add_findings(builder, entries, topic, false))
+        return;
+    if (!add_doubts(builder, entries, topic))
+        add_all_clear(builder, entries, topic);
+    add_findings(builder, entries, topic, true);
+}
+
+/* The user expects these answers, so it is said if no plugin gives them. */
+static void answer_expected_topic(struct ms_builder *builder, json_t *entries, const char *topic)
+{
+    ms_answer_topic(builder, entries, topic);
+    if (!json_array_size(entries) && builder->traced)
+        ms_entry_add(entries, "unknown", ms_format("Not checked: no analyzer for this ran."));
+}
+
+static bool has_failure(const struct ms_builder *builder, const ms_process *process)
+{
+    for (size_t at = 0; at < builder->findings.count; at++)
+        if (builder->findings.items[at].finding->process == process &&
+            ms_answers_topic(&builder->findings.items[at], MS_TOPIC_FAILURE))
+            return true;
+    return false;
+}
+
+/* Of the program itself or a rank, or a kill from outside. Other children may fail as they like. */
+static bool ended_badly(const ms_process *process, const ms_process *first)
+{
+    bool signalled = process->ending == MS_ENDING_SIGNAL;
+    if (signalled && process->status == SIGKILL && !process->killer_pid)
+        return true;
+    return (signalled || (process->ending == MS_ENDING_EXIT && process->status)) &&
+           (process->pid == first->pid ||
+            (process->rank >= 0 && !process->forked && process->steps));
+}
+
+static void add_bad_endings(const struct ms_builder *builder, json_t *entries)
+{
+    const ms_process *first = ms_processes(builder->core);
+    size_t count = 0;
+    json_t *last = NULL;
+    for (const ms_process *process = first; process; process = process->next) {
+        if (!ended_badly(process, first) || has_failure(builder, process) || ++count > MAX_ENDINGS)
+            continue;
+        char *text = process->pid == first->pid && process->rank < 0 ? ms_format("The program")
+                     : process->rank >= 0                            ? ms_format("The process")
+                                          : ms_format("Process %u", process->pid);
+        if (process->ending == MS_ENDING_SIGNAL)
+            ms_append(&text, " ", "was ended by signal %d (%s)", process->status,
+                      strsignal(process->status));
+        else
+            ms_append(&text, " ", "exited with status %d", process->status);
+        if (process->step)
+            ms_append(&text, " ", "in step %u", process->step);
+        ms_append(&text, "", ".");
+        last = ms_entry_add(entries, "advice", text);
+        if (process->rank >= 0 || process->pid == first->pid)
+            json_object_set_new(last, "who", ms_json_text(ms_who_text(builder, &process, 1)));
+    }
+    if (count > MAX_ENDINGS)
+        json_object_set_new(last, "more", ms_json_count(count - MAX_ENDINGS));
+}
+
+void ms_answer_failure(struct ms_builder *builder, json_t *entries)
+{
+    bool found = add_findings(builder, entries, MS_TOPIC_FAILURE, false);
+    add_bad_endings(builder, entries);
+    json_t *silence = json_array();
+    if (!found)
+        answer_expected_topic(builder, silence, MS_TOPIC_FAILURE);
+    json_array_extend(entries, silence);
+    json_decref(silence);
+}
+
+void ms_answer_growth(struct ms_builder *builder, json_t *entries)
+{
+    answer_expected_topic(builder, entries, MS_TOPIC_GROWTH);
+}
+
+static int largest_saving_first(const void *left, const void *right)
+{
+    const struct ms_group *a = *(const struct ms_group *const *)left;
+    const struct ms_group *b = *(const struct ms_group *const *)right;
+    return MS_ORDER(b->worst->finding->peak_saving_bytes, a->worst->finding->peak_saving_bytes)
+               ?: MS_ORDER(a, b);
+}
+
+/* A finding that has its message in another section adds only its remedy here. */
+static json_t *add_fix(const struct ms_builder *builder, json_t *entries,
+                       const struct ms_group *group)
+{
+    const ms_finding *finding = group->worst->finding;
+    bool shown = group->worst->topic && !ms_answers_topic(group->worst, MS_TOPIC_FIXES);
+    char *text = shown && finding->remedy ? NULL : ms_format("%s", finding->message);
+    if (finding->remedy)
+        ms_append(&text, " ", "%s", finding->remedy);
+    json_t *entry = add_about_group(builder, entries, (size_t)(group - builder->groups), text);
+    free(text);
+    return ms_json_with(entry, json_pack("{ss so}", "tone", "advice", "peak_saving_bytes",
+                                         ms_json_count(finding->peak_saving_bytes)));
+}
+
+void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
+{
+    MS_ARRAY(const struct ms_group *) fixes = {0};
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const ms_finding *finding = finding_of(builder, at);
+        uint64_t peak = finding->pool ? finding->pool->peak_bytes : 0;
+        if (is_fix(finding) && finding->peak_saving_bytes >= peak / SMALLEST_FIX)
+            *MS_ARRAY_PUSH(fixes) = &builder->groups[at];
+    }
+    MS_ARRAY_SORT(fixes, largest_saving_first);
+    json_t *last = NULL;
+    for (size_t at = 0; at < fixes.count && at < MAX_FINDINGS; at++)
+        last = add_fix(builder, entries, fixes.items[at]);
+    if (fixes.count > MAX_FINDINGS)
+        json_object_set_new(last, "more", ms_json_count(fixes.count - MAX_FINDINGS));
+    if (builder->traced && !add_doubts(builder, entries, MS_TOPIC_FIXES) && !fixes.count)
+        ms_entry_add(entries, "unknown",
+                     ms_format("No analyzer found a fix worth 1%% of the peak."));
+    free(fixes.items);
+}
+
+void ms_answer_other(struct ms_builder *builder, json_t *entries)
+{
+    add_findings(builder, entries, NULL, false);
+}
