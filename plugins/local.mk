@@ -20,3 +20,4 @@ include plugins/sources/mstx/local.mk
 include plugins/sources/replay/local.mk
 include plugins/sources/runtime/local.mk
 include plugins/sources/torch/local.mk
+include plugins/sources/torch_snapshot/local.mk

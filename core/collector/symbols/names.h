@@ -3,14 +3,13 @@
 #ifndef MS_SYMBOLS_NAMES_H
 #define MS_SYMBOLS_NAMES_H
 
-#include <stdbool.h>
+#include <memscope/plugin.h>
 
 /* Demangled, and without the suffixes of versions and compilers' clones. The caller frees it. */
 char *ms_function_name(const char *symbol);
 
 /* Whether it is installed code, as opposed to the user's own. */
 bool ms_is_installed_module(const char *path);
-bool ms_is_installed_source(const char *path);
 
 /* A file of memscope's Python package. */
 bool ms_is_own_python(const char *path);

@@ -320,6 +320,9 @@ MS_API const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)
 MS_API const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller,
                                      const ms_frame *frame);
 
+/* Whether a source file is installed code, for MS_FRAME_LIBRARY. */
+MS_API bool ms_is_installed_source(const char *path);
+
 /* ---- For sinks ---- */
 
 /*

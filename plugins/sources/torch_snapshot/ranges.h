@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The reserved memory of a device: address ranges that do not overlap. */
+#ifndef SNAPSHOT_RANGES_H
+#define SNAPSHOT_RANGES_H
+
+#include <memscope/util.h>
+
+/* A segment, or mapped pages of an expandable one. It is never empty. */
+struct range {
+    uint64_t begin, end;
+    uint32_t stack;
+    uint32_t context;
+    bool expandable;
+};
+
+/* Empty when zeroed. */
+struct ranges {
+    void *tree;
+    uint64_t bytes;
+};
+
+/* One that overlaps [begin, end), or NULL. It lasts until the next change. */
+const struct range *ranges_find(const struct ranges *ranges, uint64_t begin, uint64_t end);
+/* The lowest that reaches past the address, or NULL. */
+const struct range *ranges_next(const struct ranges *ranges, uint64_t address);
+/* Cuts out [begin, end), and returns how many bytes of it were there. */
+uint64_t ranges_remove(struct ranges *ranges, uint64_t begin, uint64_t end);
+/* Replaces whatever it overlaps. */
+void ranges_add(struct ranges *ranges, struct range range);
+void ranges_free(struct ranges *ranges);
+
+#endif

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The reader of PyTorch's memory snapshots. Each file is one process. */
+#include "../../common/pickle_opcodes.h"
+#include "snapshot.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define OOM_FILE_PREFIX "oom_snapshot_" /* torch_npu adds the pid and the time */
+
+struct reader {
+    int device_type;
+    uint32_t file_count;
+};
+
+static const char *const device_types[] = {"auto", "npu", "cuda", NULL};
+
+static bool has_key(const ms_offered_file *file, const char *key)
+{
+    return memmem(file->head, file->head_size, key, strlen(key));
+}
+
+static int recognize(ms_instance *self, void *state, const ms_offered_file *file)
+{
+    (void)self, (void)state;
+    bool is_pickle = (uint8_t)file->head[0] == OP_PROTO;
+    bool has_keys = has_key(file, "device_traces") || has_key(file, "total_size");
+    bool has_suffix = !fnmatch("*.@(pickle|pkl)", file->path, FNM_EXTMATCH | FNM_CASEFOLD);
+    if ((is_pickle && has_keys) || (file->named && has_suffix) ||
+        !fnmatch("*snapshot*.@(pickle|pkl)", basename(file->path), FNM_EXTMATCH))
+        return MS_MATCH_SNAPSHOT;
+    return is_pickle ? MS_MATCH_GUESS : MS_NO_MATCH;
+}
+
+/* The number after the last `word` in the text that has one, or -1. */
+static int32_t number_after(const char *text, const char *word)
+{
+    long number = -1;
+    while ((text = strcasestr(text, word))) {
+        text += strlen(word);
+        text += *text && strchr("_-=.", *text);
+        if (isdigit((unsigned char)*text))
+            number = strtol(text, NULL, 10);
+    }
+    return number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+/* A file names no process, so its name stands for the command, and may show the rank or pid. */
+static ms_process process_of(ms_instance *self, const char *path, uint32_t position)
+{
+    const char *name = basename(path), *folder = name - (name > path);
+    while (folder > path && folder[-1] != '/')
+        folder--;
+    int32_t pid = number_after(name, OOM_FILE_PREFIX);
+    return (ms_process){.command = ms_intern(self, name),
+                        .pid = pid > 0 ? (uint32_t)pid : position,
+                        .rank = number_after(folder, "rank")};
+}
+
+static void *open_snapshot(ms_instance *self, void *state, int fd, const char *path)
+{
+    static const uint32_t types[] = {MS_DEVICE_NONE, MS_DEVICE_NPU, MS_DEVICE_CUDA};
+    struct reader *reader = state;
+    struct snapshot *snapshot = ms_alloc(1, sizeof *snapshot);
+    *snapshot = (struct snapshot){self, path, process_of(self, path, ++reader->file_count),
+                                  types[reader->device_type]};
+    snapshot_load(snapshot, fd);
+    return snapshot;
+}
+
+void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes)
+{
+    ms_instance *self = snapshot->self;
+    ms_process *process = snapshot->thread->process;
+    size_t longest_trace = 0;
+    for (size_t i = 0; i < snapshot->devices.count; i++)
+        if (snapshot->devices.items[i].trace_length > longest_trace)
+            longest_trace = snapshot->devices.items[i].trace_length;
+    /* Recording only the state leaves one event. */
+    if (longest_trace <= 1)
+        ms_notice(self, process, "state_only",
+                  "The snapshot has no trace, so the peak is only what was live at the dump. Call "
+                  "_record_memory_history() early in the job to see more");
+    else if (!snapshot->has_times)
+        ms_notice(self, process, "no_times",
+                  "The snapshot has no times. Each event counts as a microsecond, so durations "
+                  "and rates a second are not real");
+    if (snapshot->has_unseen_frees)
+        ms_notice(self, process, "missing_events",
+                  "The snapshot's trace has no frees, so only the blocks that were live at the "
+                  "dump are counted, and the true peak may be higher");
+    if (changes)
+        ms_notice(self, process, "missing_events",
+                  "The snapshot's trace does not lead to its final state, as when recording stops "
+                  "before the dump: %zu blocks and segments differ. The figures at the end are "
+                  "exact, and the peak may not be",
+                  changes);
+}
+
+static uint64_t play(ms_instance *self, void *file, uint64_t until)
+{
+    (void)self;
+    return snapshot_play(file, until);
+}
+
+static void close_snapshot(ms_instance *self, void *file)
+{
+    (void)self;
+    struct snapshot *snapshot = file;
+    for (size_t i = 0; i < snapshot->devices.count; i++) {
+        struct device *device = &snapshot->devices.items[i];
+        free(device->last_blocks.items);
+        free(device->first_blocks.items);
+        free(device->workspaces.items);
+        ranges_free(&device->last_segments);
+        ranges_free(&device->segments);
+    }
+    ms_table_free(&snapshot->steps.depths);
+    free(snapshot->devices.items);
+    free(snapshot->entries.items);
+    free(snapshot->annotations.items);
+    free(snapshot->stacks.items);
+    free(snapshot->contexts.items);
+    free(snapshot->trace_storage);
+    free(snapshot->settings);
+    free(snapshot);
+}
+
+static const ms_option options[] = {
+    {"device_type", MS_OPTION_CHOICE, offsetof(struct reader, device_type), "auto",
+     "where the snapshots were taken, which a file shows only by signs", .choices = device_types},
+    {0},
+};
+
+MS_PLUGIN(.name = "torch_snapshot", .help = "reads the memory snapshots of PyTorch and torch_npu",
+          .role = MS_SOURCE, .state_size = sizeof(struct reader), .options = options,
+          .recognize = recognize, .open_file = open_snapshot, .play = play,
+          .close_file = close_snapshot);
