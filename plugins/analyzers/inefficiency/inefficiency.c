@@ -23,7 +23,8 @@ static const struct {
     [UNUSED] = {"are never accessed", "not allocating them"},
 };
 
-static void report_group(ms_instance *self, const struct group *group, const ms_pool *pool)
+static void report_group(ms_instance *self, const struct group *group, const ms_pool *pool,
+                         uint64_t peak)
 {
     char *place = group->site ? ms_site_text(group->site) : ms_format("at other sites");
     bool scratch = group->scratch_blocks == group->blocks;
@@ -39,7 +40,7 @@ static void report_group(ms_instance *self, const struct group *group, const ms_
                   scratch ? "doing without them" : wording[group->pattern].fix, effect);
     struct details details = {0};
     detail_integer(&details, "peak_saving_bytes", group->saving);
-    detail_integer(&details, "peak_bytes", curve_peak(group->fix.curve));
+    detail_integer(&details, "peak_bytes", peak);
     detail_text(&details, "site", place);
     if (scratch)
         detail_integer(&details, "inside_operator", 1);
@@ -50,7 +51,9 @@ static void report_group(ms_instance *self, const struct group *group, const ms_
                              .pool = pool,
                              .blocks = group->blocks,
                              .bytes = group->bytes,
-                             .stack = group->stack},
+                             .stack = group->stack,
+                             .subject = group->stack ? NULL : place,
+                             .peak_saving_bytes = scratch ? 0 : group->saving},
                 &details);
     free(message);
     free(effect);
@@ -61,47 +64,47 @@ static int by_saving(const void *left, const void *right)
 {
     const struct group *a = left;
     const struct group *b = right;
-    if (a->saving != b->saving)
-        return ORDER(b->saving, a->saving);
-    if (a->bytes != b->bytes)
-        return ORDER(b->bytes, a->bytes);
-    return a->site != b->site ? ORDER(a->site->index, b->site->index)
-                              : ORDER(a->pattern, b->pattern);
+    return MS_ORDER(b->saving, a->saving) ?: MS_ORDER(b->bytes, a->bytes) ?:
+        MS_ORDER(a->site->index, b->site->index) ?: MS_ORDER(a->pattern, b->pattern);
 }
 
-/* What a pool has past its top findings. */
-struct remainder {
-    int64_t shown;
-    struct group groups[PATTERN_COUNT];
-};
-
-static void report_ranking(ms_instance *self, const struct inefficiency *state,
-                           const struct group *groups, size_t count)
+static void report_ranking(struct inefficiency *state, const ms_pool *pool, struct flagged *now,
+                           const uint64_t *peaks)
 {
-    ms_table remainders = {0};
-    for (const struct group *group = groups; group < groups + count; group++) {
-        const ms_pool *pool = group->site->pool;
-        struct remainder *remainder = MS_TABLE_AT(&remainders, pool->index, struct remainder);
-        struct group *rest = &remainder->groups[group->pattern];
-        if (remainder->shown++ < state->top) {
-            report_group(self, group, pool);
+    for (size_t at = 0; at < now->groups.count; at++)
+        now->groups.items[at].saving = peaks[0] - peaks[at + 1];
+    MS_ARRAY_SORT(now->groups, by_saving);
+    struct group rests[PATTERN_COUNT] = {0};
+    for (size_t at = 0; at < now->groups.count; at++) {
+        const struct group *group = &now->groups.items[at];
+        if (at < (size_t)state->top) {
+            report_group(state->self, group, pool, peaks[0]);
             continue;
         }
-        if (!rest->blocks)
-            *rest = (struct group){group->fix, .pattern = group->pattern, .saving = group->saving};
+        struct group *rest = &rests[group->pattern];
+        rest->pattern = group->pattern;
+        rest->saving = most(rest->saving, group->saving);
         rest->blocks += group->blocks;
         rest->bytes += group->bytes;
         rest->scratch_blocks += group->scratch_blocks;
     }
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
-            const struct group *rest =
-                MS_TABLE_AT(&remainders, pool->index, struct remainder)->groups;
-            for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
-                if (rest[pattern].blocks)
-                    report_group(self, &rest[pattern], pool);
-        }
-    ms_table_free(&remainders);
+    for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
+        if (rests[pattern].blocks)
+            report_group(state->self, &rests[pattern], pool, peaks[0]);
+}
+
+static void report_pool(struct inefficiency *state, const ms_pool *pool)
+{
+    struct flagged now = flagged_now(state, pool);
+    uint64_t *peaks = ms_alloc(now.groups.count + 1, sizeof *peaks);
+    int error = journal_peaks(state->self, &POOL_STATE(state, pool)->flagged.journal, &now.journal,
+                              peaks, now.groups.count + 1);
+    if (error)
+        ms_fail(state->self, "cannot use a temporary file (set TMPDIR): %s", strerror(error));
+    else
+        report_ranking(state, pool, &now, peaks);
+    free(peaks);
+    flagged_free(&now);
 }
 
 static bool traced_only_the_heap(ms_instance *self)
@@ -114,40 +117,34 @@ static bool traced_only_the_heap(ms_instance *self)
     return true;
 }
 
-static void finish_inefficiency(ms_instance *self, void *context)
+static void report(ms_instance *self, void *context, ms_process *process)
 {
     struct inefficiency *state = context;
-    if (!state->accessed) {
-        if (state->unasked && traced_only_the_heap(self))
-            ms_notice(self, NULL, "inefficiency",
-                      "No accesses were captured: --events=alloc,free,launch,access shows those to "
-                      "tensors and device blocks, but not to the heap.");
-        else if (state->unasked)
-            ms_notice(self, NULL, "inefficiency",
-                      "No accesses were captured; to see which fixes lower the peak, run with "
-                      "--events=alloc,free,launch,access.");
-        return;
-    }
-    if (state->met_kernels)
+    if (process) {
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            if (POOL_STATE(state, pool)->accessed)
+                report_pool(state, pool);
+    } else if (state->met_kernels) {
         ms_notice(self, NULL, "inefficiency",
                   "Blocks that plain or compiled kernels may have used were not judged: the "
                   "arguments of those are not decoded.");
-    int error = journal_read(&state->journal, self);
-    if (error) {
-        ms_fail(self, "cannot use a temporary file (set TMPDIR): %s", strerror(error));
-        return;
+    } else if (!state->accessed && state->events_before_access) {
+        ms_notice(
+            self, NULL, "inefficiency", "%s",
+            traced_only_the_heap(self)
+                ? "No accesses were captured: --events=alloc,free,launch,access shows those to "
+                  "tensors and device blocks, but not to the heap."
+                : "No accesses were captured; to see which fixes lower the peak, run with "
+                  "--events=alloc,free,launch,access.");
     }
-    ARRAY(struct group) groups = {0};
-    size_t cursor = 0;
-    for (struct group *group; (group = ms_map_next(&state->groups, &cursor));) {
-        group->saving = fix_saving(&group->fix);
-        if (watch_of(state, group->site->pool)->accessed)
-            *ARRAY_PUSH(groups) = *group;
-    }
-    ARRAY_SORT(groups, by_saving);
-    if (groups.count)
-        report_ranking(self, state, groups.items, groups.count);
-    free(groups.items);
+}
+
+static void forget(ms_instance *self, void *context, ms_process *process)
+{
+    (void)self;
+    struct inefficiency *state = context;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        flagged_free(&POOL_STATE(state, pool)->flagged);
 }
 
 static void open_inefficiency(ms_instance *self, void *context)
@@ -160,18 +157,15 @@ static void open_inefficiency(ms_instance *self, void *context)
         for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
             state->wanted |= (unsigned)!strcmp(state->patterns.items[i], pattern_names[pattern])
                              << pattern;
-    watch_start(state);
+    accesses_open(state);
 }
 
 static void close_inefficiency(ms_instance *self, void *context)
 {
     struct inefficiency *state = context;
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-            curve_free(&watch_of(state, pool)->curve);
-    watch_close(state);
-    journal_free(&state->journal);
-    ms_map_free(&state->groups, free);
+    for (ms_process *process = ms_processes(self); process; process = process->next)
+        forget(self, state, process);
+    accesses_close(state);
     ms_table_free(&state->pools);
 }
 
@@ -191,6 +185,6 @@ static const ms_option options[] = {
 MS_PLUGIN(.name = "inefficiency",
           .help = "finds blocks that live longer than needed, and what a fix takes off the peak",
           .role = MS_ANALYZER, .state_size = sizeof(struct inefficiency), .options = options,
-          .findings = pattern_names, .open = open_inefficiency, .finish = finish_inefficiency,
-          .close = close_inefficiency,
+          .findings = pattern_names, .open = open_inefficiency, .close = close_inefficiency,
+          .report = report, .forget = forget,
           .questions = (const ms_question[]){{MS_TOPIC_FIXES, pattern_names}, {0}});

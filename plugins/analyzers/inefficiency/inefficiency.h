@@ -8,7 +8,6 @@ enum pattern { EARLY, LATE, IDLE, UNUSED, PATTERN_COUNT };
 
 /* The blocks of one site that show one pattern. */
 struct group {
-    struct fix fix;
     const ms_site *site;
     const ms_stack *stack;
     enum pattern pattern;
@@ -18,21 +17,45 @@ struct group {
     uint64_t saving;
 };
 
+/* What has been flagged in a pool. A group's number, from 1, is its fix in the journal. */
+struct flagged {
+    MS_ARRAY(struct group) groups;
+    ms_map numbers; /* by site and pattern */
+    struct journal journal;
+};
+
 /* The latest allocation or free in each of the last three operators that had one. */
 struct recent {
     uint64_t operation[3];
     uint64_t position[3];
 };
 
-struct pool_watch {
-    struct curve curve;
+struct pool_state {
+    struct flagged flagged;
     struct recent allocations;
     struct recent frees;
-    uint64_t loose_events; /* outside any operator */
-    uint64_t unasked;      /* events while it had no access */
+    uint64_t events_outside_operators;
+    uint64_t events_before_access;
     bool accessed;
-    bool operated; /* accessed by more than copies and fills */
-    bool asleep;
+    bool has_operators; /* it is accessed by more than copies and fills */
+    bool paused;
+};
+
+/* The last thing that happened to a block: its allocation, or an access. */
+struct block_state {
+    uint64_t operation;
+    uint64_t position;      /* 0 if the block is not followed */
+    uint64_t operation_end; /* 0 while it runs */
+    uint64_t clock : 56;
+    uint64_t patterns : PATTERN_COUNT;
+    uint64_t accessed : 1;
+};
+
+struct process_state {
+    uint64_t operations;
+    uint64_t last_unseen;   /* the last position at which accesses may have gone unseen */
+    uint64_t last_compiled; /* the last at which a compiled graph allocated */
+    bool launches_kernels;
 };
 
 struct inefficiency {
@@ -46,9 +69,9 @@ struct inefficiency {
     const ms_name *own_module;
     unsigned wanted; /* a bit for each pattern */
     uint64_t position;
-    uint64_t unasked; /* events while no pool had an access */
+    uint64_t events_before_access;
     bool accessed;
-    bool asleep;
+    bool paused;
     bool met_kernels; /* a block was left unjudged for them */
     ms_table blocks;
     ms_table threads;
@@ -56,25 +79,29 @@ struct inefficiency {
     ms_table processes;
     ms_table sites; /* uint8_t: an enum origin */
     uint32_t thread_count;
-    struct journal journal;
-    ms_map groups; /* by site and pattern */
     const ms_label *labels[1 << PATTERN_COUNT];
 };
 
 extern const char *const pattern_names[PATTERN_COUNT + 1];
 
-static inline struct pool_watch *watch_of(struct inefficiency *state, const ms_pool *pool)
-{
-    return MS_TABLE_AT(&state->pools, pool->index, struct pool_watch);
-}
+#define BLOCK_STATE(state, index) MS_TABLE_AT(&(state)->blocks, index, struct block_state)
+#define POOL_STATE(state, pool) MS_TABLE_AT(&(state)->pools, (pool)->index, struct pool_state)
+#define PROCESS_STATE(state, process)                                                              \
+    MS_TABLE_AT(&(state)->processes, (process)->index, struct process_state)
 
-/* sight.c */
+/* coverage.c */
+enum coverage { ALL_SEEN, UNSEEN, UNSEEN_KERNELS };
+/* Whether all that happened to the block since its last event was seen. */
+enum coverage coverage_of(struct inefficiency *state, const ms_block *block);
 bool is_copy(const ms_event *access);
 /* Whether Inductor's code allocated it, whose kernels are no operators. */
 bool is_compiled(struct inefficiency *state, const ms_block *block);
 
-/* watch.c */
-void watch_start(struct inefficiency *state);
-void watch_close(struct inefficiency *state);
+/* accesses.c */
+void accesses_open(struct inefficiency *state);
+/* A copy of the pool's groups, with the live blocks that were never accessed in a new journal. */
+struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool);
+void flagged_free(struct flagged *flagged);
+void accesses_close(struct inefficiency *state);
 
 #endif

@@ -3,27 +3,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BATCH (1U << 17) /* entries */
-
-static FILE *temporary_file(void)
-{
-    char *path = ms_format("%s/memscope-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
-    int file = mkostemp(path, O_CLOEXEC);
-    if (file >= 0)
-        unlink(path);
-    free(path);
-    return file < 0 ? NULL : fdopen(file, "w+");
-}
+#define BATCH (1U << 16) /* entries */
+#define BATCH_BYTES (BATCH * sizeof(struct entry))
 
 static void spill(struct journal *journal)
 {
-    if (!journal->error && !journal->file && !(journal->file = temporary_file()))
-        journal->error = errno;
-    if (!journal->error &&
-        fwrite(journal->entries.items, sizeof(struct entry), BATCH, journal->file) != BATCH)
+    if (!journal->spilled) {
+        char *path = ms_format("%s/memscope-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+        journal->file = mkostemp(path, O_CLOEXEC);
+        journal->error = journal->file < 0 ? errno : 0;
+        if (!journal->error)
+            unlink(path);
+        free(path);
+    }
+    errno = ENOSPC; /* a short write sets none */
+    if (!journal->error && write(journal->file, journal->entries.items, BATCH_BYTES) != BATCH_BYTES)
         journal->error = errno;
     journal->spilled += BATCH;
     journal->entries.count = 0;
@@ -33,38 +31,50 @@ static void append(struct journal *journal, struct entry entry)
 {
     if (journal->entries.count == BATCH)
         spill(journal);
-    *ARRAY_PUSH(journal->entries) = entry;
+    *MS_ARRAY_PUSH(journal->entries) = entry;
 }
 
-void journal_level(struct journal *journal, struct curve *curve, uint64_t position, uint64_t bytes)
+void journal_level(struct journal *journal, uint64_t position, uint64_t bytes)
 {
-    append(journal, (struct entry){position, false, (int64_t)bytes, curve});
+    append(journal, (struct entry){position, (int64_t)bytes});
 }
 
-void journal_interval(struct journal *journal, struct fix *fix, uint64_t from, uint64_t to,
+void journal_interval(struct journal *journal, uint32_t fix, uint64_t from, uint64_t to,
                       uint64_t bytes)
 {
     if (from >= to)
         return;
-    append(journal, (struct entry){from, true, (int64_t)-bytes, fix});
-    append(journal, (struct entry){to, true, (int64_t)bytes, fix});
+    append(journal, (struct entry){from, (int64_t)-bytes, fix});
+    append(journal, (struct entry){to, (int64_t)bytes, fix});
 }
 
-static void push_edge(struct curve *curve, struct entry edge)
+/* The state of one pass from the end to the start. */
+struct pass {
+    ms_instance *self;
+    MS_ARRAY(struct entry) edges;  /* not reached yet: a heap, latest first */
+    MS_ARRAY(struct entry) maxima; /* the levels read so far that exceed all read after them */
+    struct fix {
+        uint64_t reached; /* 0 before its first edge */
+        uint64_t freed;   /* just before that */
+        uint64_t peak;    /* with the fix, from there on */
+    } * fixes;
+};
+
+static void push_edge(struct pass *pass, struct entry edge)
 {
-    size_t at = curve->edges.count;
-    *ARRAY_PUSH(curve->edges) = edge;
-    struct entry *heap = curve->edges.items;
+    size_t at = pass->edges.count;
+    *MS_ARRAY_PUSH(pass->edges) = edge;
+    struct entry *heap = pass->edges.items;
     for (; at && heap[(at - 1) / 2].position < edge.position; at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
     heap[at] = edge;
 }
 
-static struct entry pop_edge(struct curve *curve)
+static struct entry pop_edge(struct pass *pass)
 {
-    struct entry *heap = curve->edges.items;
+    struct entry *heap = pass->edges.items;
     struct entry latest = heap[0];
-    size_t count = --curve->edges.count;
+    size_t count = --pass->edges.count;
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         __builtin_prefetch(&heap[least(4 * child + 3, count)]);
@@ -79,79 +89,80 @@ static struct entry pop_edge(struct curve *curve)
 }
 
 /* The highest level from the one read last until just before `end`; an `end` of 0 is none. */
-static uint64_t highest_before(const struct curve *curve, uint64_t end)
+static uint64_t highest_before(const struct pass *pass, uint64_t end)
 {
     size_t low = 0;
-    for (size_t high = curve->summits.count; end && low < high;) {
+    for (size_t high = pass->maxima.count; end && low < high;) {
         size_t middle = (low + high) / 2;
-        if (curve->summits.items[middle].position >= end)
+        if (pass->maxima.items[middle].position >= end)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < curve->summits.count ? (uint64_t)curve->summits.items[low].bytes : 0;
+    return low < pass->maxima.count ? (uint64_t)pass->maxima.items[low].bytes : 0;
 }
 
 /* What a fix frees is constant between two of its edges, so one query covers the stretch. */
-static void read_level(ms_instance *self, struct curve *curve, struct entry level)
+static void read_level(struct pass *pass, struct entry level)
 {
-    while (curve->summits.count &&
-           (uint64_t)curve->summits.items[curve->summits.count - 1].bytes <= (uint64_t)level.bytes)
-        curve->summits.count--;
-    *ARRAY_PUSH(curve->summits) = level;
-    while (curve->edges.count && curve->edges.items->position >= level.position) {
+    while (pass->maxima.count &&
+           (uint64_t)pass->maxima.items[pass->maxima.count - 1].bytes <= (uint64_t)level.bytes)
+        pass->maxima.count--;
+    *MS_ARRAY_PUSH(pass->maxima) = level;
+    while (pass->edges.count && pass->edges.items->position >= level.position) {
         /* A stretch of accesses with no allocation may hold millions. */
-        if (curve->edges.count % BATCH == BATCH - 1)
-            ms_progress(self, "weighing fixes", 0, 0);
-        struct entry edge = pop_edge(curve);
-        struct fix *fix = edge.subject;
+        if (pass->edges.count % BATCH == BATCH - 1)
+            ms_progress(pass->self, "weighing fixes", 0, 0);
+        struct entry edge = pop_edge(pass);
+        struct fix *fix = &pass->fixes[edge.fix];
         if (edge.position != fix->reached && edge.position != FOREVER)
-            fix->peak = most(fix->peak, excess(highest_before(curve, fix->reached), fix->freed));
+            fix->peak = most(fix->peak, excess(highest_before(pass, fix->reached), fix->freed));
         fix->reached = edge.position;
         fix->freed += (uint64_t)edge.bytes;
     }
 }
 
-int journal_read(struct journal *journal, ms_instance *self)
+static void read_entries(struct pass *pass, const struct entry *entries, size_t count)
 {
-    for (uint64_t left = journal->spilled; !journal->error; left -= BATCH) {
-        while (journal->entries.count) {
-            struct entry entry = journal->entries.items[--journal->entries.count];
-            if (entry.is_edge)
-                push_edge(((struct fix *)entry.subject)->curve, entry);
-            else
-                read_level(self, entry.subject, entry);
-        }
-        if (!left)
-            break;
-        ms_progress(self, "weighing fixes", journal->spilled - left, journal->spilled);
-        if (fseeko(journal->file, (off_t)((left - BATCH) * sizeof(struct entry)), SEEK_SET) != 0 ||
-            fread(journal->entries.items, sizeof(struct entry), BATCH, journal->file) != BATCH)
-            journal->error = errno ? errno : EIO;
-        journal->entries.count = BATCH;
+    while (count--)
+        (entries[count].fix ? push_edge : read_level)(pass, entries[count]);
+}
+
+static int read_journal(struct pass *pass, const struct journal *journal)
+{
+    read_entries(pass, journal->entries.items, journal->entries.count);
+    struct entry *batch = ms_alloc(least(journal->spilled, BATCH) + 1, sizeof *batch);
+    int error = journal->error;
+    for (uint64_t left = journal->spilled; left && !error; left -= BATCH) {
+        ms_progress(pass->self, "weighing fixes", journal->spilled - left, journal->spilled);
+        errno = EIO;
+        if (pread(journal->file, batch, BATCH_BYTES, (off_t)((left - BATCH) * sizeof *batch)) ==
+            BATCH_BYTES)
+            read_entries(pass, batch, BATCH);
+        else
+            error = errno;
     }
-    return journal->error;
+    free(batch);
+    return error;
 }
 
-uint64_t curve_peak(const struct curve *curve)
+int journal_peaks(ms_instance *self, const struct journal *journal, const struct journal *rest,
+                  uint64_t *peaks, size_t count)
 {
-    return highest_before(curve, 0);
-}
-
-uint64_t fix_saving(const struct fix *fix)
-{
-    return curve_peak(fix->curve) - most(fix->peak, highest_before(fix->curve, fix->reached));
-}
-
-void curve_free(struct curve *curve)
-{
-    free(curve->edges.items);
-    free(curve->summits.items);
+    struct pass pass = {self, .fixes = ms_alloc(count, sizeof *pass.fixes)};
+    int error = read_journal(&pass, rest) ?: read_journal(&pass, journal);
+    for (size_t at = 0; at < count; at++)
+        peaks[at] = most(pass.fixes[at].peak, highest_before(&pass, pass.fixes[at].reached));
+    free(pass.edges.items);
+    free(pass.maxima.items);
+    free(pass.fixes);
+    return error;
 }
 
 void journal_free(struct journal *journal)
 {
-    if (journal->file)
-        fclose(journal->file);
+    if (journal->spilled && journal->file >= 0)
+        close(journal->file);
     free(journal->entries.items);
+    *journal = (struct journal){0};
 }

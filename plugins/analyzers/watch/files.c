@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Names come from the program. What is left of them is safe in a file name and in a cell. */
-static char *plain(const char *text, size_t length)
+/* Names come from the program. The copy is safe in a file name and in a cell. */
+static char *safe_name(const char *text, size_t length)
 {
     char *copy = ms_format("%.*s", (int)length, text);
     for (char *at = copy; *at; at++)
@@ -25,7 +25,7 @@ static FILE *create(ms_instance *self, const char *name)
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
-static void complete(ms_instance *self, FILE *file, int (*flush_or_close)(FILE *))
+static void write_out(ms_instance *self, FILE *file, int (*flush_or_close)(FILE *))
 {
     if (file && (ferror(file) | flush_or_close(file)))
         ms_fail(self, "cannot write watched content: %s", strerror(errno));
@@ -33,15 +33,15 @@ static void complete(ms_instance *self, FILE *file, int (*flush_or_close)(FILE *
 
 void watch_files_checksum(ms_instance *self, struct watch_files *files, const ms_event *content)
 {
-    complete(self, ms_map_remove(&files->contents, content->thread->index), fclose);
+    write_out(self, ms_map_remove(&files->contents, content->thread->index), fclose);
     if (!files->checksums) {
         files->checksums = create(self, "watch_checksums.csv");
         if (!files->checksums)
             return;
         fputs("time,pid,watch,address,size,operator,moment,declared,checksum\n", files->checksums);
     }
-    char *watch = plain(content->text, strlen(content->text));
-    char *op = plain(content->name->text, content->name->length);
+    char *watch = safe_name(content->text, strlen(content->text));
+    char *op = safe_name(content->name->text, content->name->length);
     fprintf(files->checksums,
             "%" PRIu64 ",%" PRIu32 ",%s,0x%" PRIx64 ",%" PRIu64 ",%s,%s,%d,%016" PRIx64 "\n",
             content->time, content->process->pid, watch, content->address, content->size, op,
@@ -56,8 +56,8 @@ void watch_files_piece(ms_instance *self, struct watch_files *files, const ms_me
     const ms_watch_piece *piece = message->data;
     uint32_t thread = message->thread->index;
     if (piece->offset == 0) {
-        complete(self, ms_map_remove(&files->contents, thread), fclose);
-        char *sample = plain(piece->name, sizeof piece->name);
+        write_out(self, ms_map_remove(&files->contents, thread), fclose);
+        char *sample = safe_name(piece->name, sizeof piece->name);
         char *name = ms_format("watch_%" PRIu32 "_%s.bin", message->thread->process->pid, sample);
         FILE *file = create(self, name);
         if (file)
@@ -72,14 +72,14 @@ void watch_files_piece(ms_instance *self, struct watch_files *files, const ms_me
 
 void watch_files_flush(ms_instance *self, struct watch_files *files)
 {
-    complete(self, files->checksums, fflush);
+    write_out(self, files->checksums, fflush);
 }
 
 void watch_files_close(ms_instance *self, struct watch_files *files)
 {
-    complete(self, files->checksums, fclose);
+    write_out(self, files->checksums, fclose);
     size_t cursor = 0;
     for (FILE *file; (file = ms_map_next(&files->contents, &cursor));)
-        complete(self, file, fclose);
+        write_out(self, file, fclose);
     ms_map_free(&files->contents, NULL);
 }

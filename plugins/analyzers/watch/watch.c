@@ -11,7 +11,7 @@ struct watched {
     uint64_t block_id; /* 0 in memory that no source traces */
     uint64_t checksum;
     const ms_name *operation; /* of the last sample */
-    bool noticed;
+    bool changed_outside;     /* any operator */
     bool reported;
 };
 
@@ -22,13 +22,13 @@ struct watch {
     bool full_content;
 
     ms_table by_process; /* an ms_map of struct watched for each, by id */
-    ms_map blamed;       /* so that a fault which repeats in each step is told once */
+    ms_map reported;     /* so that a fault which repeats in each step is reported once */
     struct watch_files files;
     bool sampled;
 };
 
-/* Each pass from start to end brings new ids. One that is forgotten too soon just starts afresh. */
-enum { REMEMBERED = 4 * MS_MAX_WATCHES };
+/* Each pass from start to end brings new ids. One that is dropped too soon starts again. */
+enum { KEPT_IDS = 4 * MS_MAX_WATCHES };
 
 /* A nested block, such as ATB's, comes and goes with each use of a tensor that lives on. */
 static uint64_t block_id_of(ms_instance *self, const ms_event *event)
@@ -42,7 +42,7 @@ static struct watched *watched_of(ms_instance *self, struct watch *watch, const 
     ms_map *map = MS_TABLE_AT(&watch->by_process, event->process->index, ms_map);
     struct watched *watched = ms_map_get(map, event->id);
     if (!watched) {
-        free(ms_map_remove(map, event->id - REMEMBERED));
+        free(ms_map_remove(map, event->id - KEPT_IDS));
         watched = ms_alloc(1, sizeof *watched);
         *watched = (struct watched){.block_id = block_id_of(self, event),
                                     .checksum = event->checksum,
@@ -52,14 +52,14 @@ static struct watched *watched_of(ms_instance *self, struct watch *watch, const 
     return watched;
 }
 
-static bool is_first_blame(ms_instance *self, struct watch *watch, const ms_event *event)
+static bool is_first_report(ms_instance *self, struct watch *watch, const ms_event *event)
 {
     char *text =
         ms_format("%" PRIu32 " %s %s", event->process->index, event->name->text, event->text);
-    const ms_name *blame = ms_intern(self, text);
+    const ms_name *key = ms_intern(self, text);
     free(text);
-    bool first = !ms_map_get(&watch->blamed, blame->index);
-    ms_map_put(&watch->blamed, blame->index, blame);
+    bool first = !ms_map_get(&watch->reported, key->index);
+    ms_map_put(&watch->reported, key->index, key);
     return first;
 }
 
@@ -96,20 +96,20 @@ static void on_content(ms_instance *self, void *state, const ms_event *event)
     watch->sampled = true;
     watch_files_checksum(self, &watch->files, event);
     struct watched *watched = watched_of(self, watch, event);
-    /* Once the block is freed, its memory is someone else's to change. */
+    /* Once the block is freed, its memory may change. */
     if (watched->block_id != block_id_of(self, event))
         return;
 
     bool changed = event->checksum != watched->checksum;
     if (changed && !(event->flags & MS_EVENT_AFTER)) {
-        if (!watched->noticed)
+        if (!watched->changed_outside)
             ms_notice(self, event->process, "watch",
                       "%s changed outside any operator, between %s and %s", event->text,
                       watched->operation->text, event->name->text);
-        watched->noticed = true;
+        watched->changed_outside = true;
     } else if (changed && !(event->flags & MS_EVENT_WRITE) && !watched->reported) {
         watched->reported = true;
-        if (is_first_blame(self, watch, event))
+        if (is_first_report(self, watch, event))
             report_change(self, event);
     }
     watched->checksum = event->checksum;
@@ -157,7 +157,7 @@ static void close_watch(ms_instance *self, void *state)
     for (const ms_process *process = ms_processes(self); process; process = process->next)
         ms_map_free(MS_TABLE_AT(&watch->by_process, process->index, ms_map), free);
     ms_table_free(&watch->by_process);
-    ms_map_free(&watch->blamed, NULL);
+    ms_map_free(&watch->reported, NULL);
 }
 
 static const ms_option options[] = {

@@ -32,3 +32,21 @@ bool is_compiled(struct inefficiency *state, const ms_block *block)
         *origin = runs_compiled_graph(block->site->stack) ? ORIGIN_COMPILED : ORIGIN_PLAIN;
     return *origin == ORIGIN_COMPILED;
 }
+
+enum coverage coverage_of(struct inefficiency *state, const ms_block *block)
+{
+    const ms_pool *pool = block->site->pool;
+    const struct process_state *process = PROCESS_STATE(state, pool->process);
+    uint64_t position = BLOCK_STATE(state, block->index)->position;
+    /* CANN works on its own blocks from the inside, where no source sees it. */
+    const ms_name *module = ms_label_find(block->labels, state->module_key);
+    if ((module && module != state->own_module) || position <= process->last_unseen)
+        return UNSEEN;
+    if (position <= process->last_compiled || (process->last_compiled && is_compiled(state, block)))
+        return UNSEEN_KERNELS;
+    /* Where operators tell their tensors, the kernels are taken to be theirs. */
+    return process->launches_kernels && !POOL_STATE(state, pool)->has_operators &&
+                   MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU
+               ? UNSEEN_KERNELS
+               : ALL_SEEN;
+}
