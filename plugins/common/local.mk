@@ -17,8 +17,5 @@ ANALYZER_LIBRARY = plugins/common/libanalyzers.a
 noinst_LIBRARIES += plugins/common/libanalyzers.a
 plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analyzers/analysis.h \
-	plugins/common/analyzers/cohorts.c plugins/common/analyzers/cohorts.h \
-	plugins/common/analyzers/retention.c plugins/common/analyzers/retention.h \
 	plugins/common/analyzers/thresholds.h \
-	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h \
-	plugins/common/analyzers/verdict.c
+	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h

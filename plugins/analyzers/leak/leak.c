@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The leak analyzer: its options and its events. common/analyzers/verdict.c does the judging. */
+/* The leak analyzer: its options and its events. verdict.c does the judging. */
 #include "leak.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef MS_LEAK_H
 #define MS_LEAK_H
 
-#include "../../common/analyzers/retention.h"
+#include "retention.h"
 
 enum leak_outcome { LEAK_JUDGED = 1, LEAK_TOO_SHORT = 2 };
 

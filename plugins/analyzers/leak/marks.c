@@ -38,7 +38,8 @@ static int largest_first(const void *left, const void *right)
 {
     const struct kept *a = left;
     const struct kept *b = right;
-    return a->bytes != b->bytes ? ORDER(b->bytes, a->bytes) : ORDER(a->site->index, b->site->index);
+    return a->bytes != b->bytes ? MS_ORDER(b->bytes, a->bytes)
+                                : MS_ORDER(a->site->index, b->site->index);
 }
 
 static void report_kept(ms_instance *self, const struct leak *leak, const ms_pool *pool,
@@ -70,12 +71,12 @@ static void check_pool(ms_instance *self, struct leak *leak, const ms_pool *pool
 {
     struct check check = {leak, leak_process(leak, pool->process)->mark_ids};
     ms_pool_each_block(pool, check_block, &check);
-    ARRAY(struct kept) list = {0};
+    MS_ARRAY(struct kept) list = {0};
     size_t cursor = 0;
     for (const struct kept *kept; (kept = ms_map_next(&check.sites, &cursor));)
         if (!leak_is_suppressed(leak, kept->stack))
-            *ARRAY_PUSH(list) = *kept;
-    ARRAY_SORT(list, largest_first);
+            *MS_ARRAY_PUSH(list) = *kept;
+    MS_ARRAY_SORT(list, largest_first);
     struct kept rest = {0};
     for (size_t i = 0; i < list.count; i++) {
         if (i < (size_t)leak->top) {

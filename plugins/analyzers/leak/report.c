@@ -232,7 +232,7 @@ void leak_on_system(ms_instance *self, void *state, const ms_event *event)
         struct verdicts verdicts = retention_judge(&leak->retention, pool);
         for (size_t i = 0; i < verdicts.list.count; i++)
             if (verdicts.list.items[i].kind == VERDICT_LEAK)
-                *ARRAY_PUSH(kept->list) = verdicts.list.items[i];
+                *MS_ARRAY_PUSH(kept->list) = verdicts.list.items[i];
         free(verdicts.list.items);
         ms_progress(self, "judging leaks", 0, 0);
     }
@@ -247,13 +247,13 @@ static struct verdicts final_verdicts(struct leak *leak, const ms_pool *pool)
     ms_map settled = {0};
     for (size_t i = 0; i < early->list.count; i++)
         if (early->list.items[i].site->pool == pool) {
-            *ARRAY_PUSH(all.list) = early->list.items[i];
+            *MS_ARRAY_PUSH(all.list) = early->list.items[i];
             ms_map_put(&settled, early->list.items[i].site->index, leak);
         }
     for (size_t i = 0; i < late.list.count; i++) {
         const ms_site *site = late.list.items[i].site;
         if (!site || !ms_map_get(&settled, site->index))
-            *ARRAY_PUSH(all.list) = late.list.items[i];
+            *MS_ARRAY_PUSH(all.list) = late.list.items[i];
     }
     ms_map_free(&settled, NULL);
     free(late.list.items);

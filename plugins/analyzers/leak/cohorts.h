@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The evidence for a verdict: what each site has kept, by period of birth. */
-#ifndef MS_COMMON_COHORTS_H
-#define MS_COMMON_COHORTS_H
+#ifndef MS_LEAK_COHORTS_H
+#define MS_LEAK_COHORTS_H
 
 #include "retention.h"
 
@@ -16,12 +16,12 @@ struct cohort {
     bool freed;
 };
 
-typedef ARRAY(struct cohort) cohort_list;
+typedef MS_ARRAY(struct cohort) cohort_list;
 
 /* By site, then by birth. One site and period may have several. The caller frees the items. */
 cohort_list cohorts_of(struct retention *retention, const ms_pool *pool);
 
 /* The most period ends that a freed block of the site (or NULL) had seen. */
-uint64_t site_life(struct retention *retention, const ms_site *site);
+uint64_t site_lifetime(struct retention *retention, const ms_site *site);
 
 #endif

@@ -21,8 +21,8 @@ struct judge {
     const struct timeline *timeline;
     const ms_pool *pool;
     struct window window;
-    ARRAY(struct evidence) sites;
-    ARRAY(struct gain) gains;
+    MS_ARRAY(struct evidence) sites;
+    MS_ARRAY(struct gain) gains;
     struct verdicts verdicts;
 };
 
@@ -46,7 +46,7 @@ static struct amount amount_of(const struct evidence *e, uint64_t first, uint64_
 
 static int by_period(const void *left, const void *right)
 {
-    return ORDER(((const struct gain *)left)->period, ((const struct gain *)right)->period);
+    return MS_ORDER(((const struct gain *)left)->period, ((const struct gain *)right)->period);
 }
 
 /* The series of one site, or of several taken as one. It lasts until the next call. */
@@ -57,10 +57,10 @@ static struct series series_of(struct judge *judge, const struct evidence *sites
     for (const struct evidence *e = sites; e < sites + count; e++) {
         series.lifetime = most(series.lifetime, e->lifetime);
         for (const struct cohort *c = e->cohorts; c < e->cohorts + e->count; c++)
-            *ARRAY_PUSH(judge->gains) = (struct gain){c->period, c->at, c->blocks, c->bytes};
+            *MS_ARRAY_PUSH(judge->gains) = (struct gain){c->period, c->at, c->blocks, c->bytes};
     }
     if (count > 1)
-        ARRAY_SORT(judge->gains, by_period);
+        MS_ARRAY_SORT(judge->gains, by_period);
     struct gain *gains = judge->gains.items;
     for (size_t i = 0; i < judge->gains.count; i++) {
         if (!series.count || gains[series.count - 1].period != gains[i].period) {
@@ -78,13 +78,13 @@ static struct series series_of(struct judge *judge, const struct evidence *sites
 static void judge_alone(struct judge *judge, struct evidence *e)
 {
     struct window window = judge->window;
-    e->lifetime = site_life(judge->retention, e->site);
+    e->lifetime = site_lifetime(judge->retention, e->site);
     struct series series = series_of(judge, e, 1);
     if (e->site) {
         const struct site_record *record = record_of(judge->retention, e->site);
         series.history = record->history;
         /* First touches are slow, so filling a ring takes most of a short run. */
-        series.gains_only = !record->life || record->has_segments ||
+        series.gains_only = !record->lifetime || record->has_segments ||
                             (!window.stepped && judge->verdicts.too_short &&
                              e->lifetime > window.last / SHORT_RUN_LIFE_PART);
     } else {
@@ -98,7 +98,7 @@ static void judge_alone(struct judge *judge, struct evidence *e)
 static struct verdict *add_verdict(struct judge *judge, const struct evidence *e,
                                    enum verdict_kind kind, struct trend trend)
 {
-    struct verdict *verdict = ARRAY_PUSH(judge->verdicts.list);
+    struct verdict *verdict = MS_ARRAY_PUSH(judge->verdicts.list);
     *verdict = (struct verdict){kind, e->site, .sites = 1, .trend = trend};
     verdict->trend.rate *= judge->window.stepped ? 1 : NANOSECONDS;
     verdict->stack = e->count ? e->cohorts[e->count - 1].stack : NULL;
@@ -245,8 +245,8 @@ static int by_group(const void *left, const void *right)
 {
     const struct evidence *a = left;
     const struct evidence *b = right;
-    return ORDER(has_stack(a), has_stack(b))
-               ?: ORDER(a->group, b->group) ?: ORDER(a->cohorts, b->cohorts);
+    return MS_ORDER(has_stack(a), has_stack(b))
+               ?: MS_ORDER(a->group, b->group) ?: MS_ORDER(a->cohorts, b->cohorts);
 }
 
 static bool are_similar(const struct evidence *a, const struct evidence *b)
@@ -277,7 +277,7 @@ static void judge_sites(struct judge *judge, const cohort_list *cohorts)
     for (size_t i = 0; i < cohorts->count; i++) {
         const struct cohort *cohort = &cohorts->items[i];
         if (!i || cohort->site != cohort[-1].site)
-            *ARRAY_PUSH(judge->sites) = (struct evidence){cohort->site, cohort};
+            *MS_ARRAY_PUSH(judge->sites) = (struct evidence){cohort->site, cohort};
         judge->sites.items[judge->sites.count - 1].count++;
     }
     struct evidence *sites = judge->sites.items;
@@ -285,7 +285,7 @@ static void judge_sites(struct judge *judge, const cohort_list *cohorts)
         judge_alone(judge, &sites[i]);
         sites[i].group = group_of(judge, &sites[i]);
     }
-    ARRAY_SORT(judge->sites, by_group);
+    MS_ARRAY_SORT(judge->sites, by_group);
     for (size_t first = 0, end = 1; first < judge->sites.count; first = end++) {
         while (end < judge->sites.count && are_similar(&sites[end - 1], &sites[end]))
             end++;
@@ -322,21 +322,21 @@ static bool set_slice_window(struct judge *judge)
         slices / WARMUP_PART, slices, slices, MIN_GAINS, slices / (ran_out ? 2 : MIN_SPAN_PART),
         timeline->shift};
     /* Whatever does not fit grows until it fails: a model that loads, or its first forward pass. */
-    bool churns = judge->pool->frees >= judge->pool->allocations / CHURN_PART;
+    bool has_loop = judge->pool->frees >= judge->pool->allocations / CHURN_PART;
     bool starting =
-        ran_out && (!churns || (timeline->phases && timeline->phases <= FIRST_STEP_SCOPES));
+        ran_out && (!has_loop || (timeline->phases && timeline->phases <= FIRST_STEP_SCOPES));
     if (!starting && timeline->clock >= SHORT_RUN_MS * UINT64_C(1000000)) {
         /* A few bursts are too little to go on, however long the pauses between them. */
         size_t busy = 0;
         for (uint64_t slice = most(window->warmup, 1); slice < slices; slice++)
             busy += timeline->slice_ids[slice] != timeline->slice_ids[slice - 1];
-        return churns && busy < MIN_GAINS;
+        return has_loop && busy < MIN_GAINS;
     }
     /* Only a plain case counts: a loop that frees as it goes, and gains again and again. */
     window->min_gains = ran_out ? SHORT_OOM_GAINS : SHORT_RUN_GAINS;
-    window->min_span = !churns || starting ? UINT64_MAX
-                       : ran_out           ? slices * SHORT_OOM_PERCENT / 100
-                                           : slices / 2;
+    window->min_span = !has_loop || starting ? UINT64_MAX
+                       : ran_out             ? slices * SHORT_OOM_PERCENT / 100
+                                             : slices / 2;
     return true;
 }
 
@@ -344,10 +344,10 @@ static int by_importance(const void *left, const void *right)
 {
     const struct verdict *a = left;
     const struct verdict *b = right;
-    return ORDER(a->kind, b->kind)
-               ?: ORDER(b->trend.rate, a->trend.rate)
-               ?: ORDER(b->bytes, a->bytes)
-                  ?: ORDER(a->site ? a->site->index + 1 : 0, b->site ? b->site->index + 1 : 0);
+    return MS_ORDER(a->kind, b->kind)
+               ?: MS_ORDER(b->trend.rate, a->trend.rate)
+               ?: MS_ORDER(b->bytes, a->bytes)
+                  ?: MS_ORDER(a->site ? a->site->index + 1 : 0, b->site ? b->site->index + 1 : 0);
 }
 
 struct verdicts retention_judge(struct retention *retention, const ms_pool *pool)
@@ -360,7 +360,7 @@ struct verdicts retention_judge(struct retention *retention, const ms_pool *pool
     cohort_list cohorts = cohorts_of(retention, pool);
     judge_sites(&judge, &cohorts);
     judge_emptied_sites(&judge);
-    ARRAY_SORT(judge.verdicts.list, by_importance);
+    MS_ARRAY_SORT(judge.verdicts.list, by_importance);
     free(cohorts.items);
     free(judge.sites.items);
     free(judge.gains.items);

@@ -3,10 +3,10 @@
  * Follows what each site retains from period to period, and judges it on demand. The periods of a
  * process are its steps. Without steps they are 64 to 128 equal slices of its working time.
  */
-#ifndef MS_COMMON_RETENTION_H
-#define MS_COMMON_RETENTION_H
+#ifndef MS_LEAK_RETENTION_H
+#define MS_LEAK_RETENTION_H
 
-#include "trend.h"
+#include "../../common/analyzers/trend.h"
 
 #define RETENTION_WARMUP_STEPS 2
 #define RETENTION_SLICES 128
@@ -18,21 +18,21 @@
 
 struct site_record {
     struct history *history; /* live bytes at the ends of periods */
-    uint64_t life : 61;      /* the most period ends that a freed block had seen, << shift */
+    uint64_t lifetime : 61;  /* the most period ends that a freed block had seen, << shift */
     uint64_t changed : 1;    /* in this period */
-    uint64_t churns : 1;     /* it has allocated after freeing */
+    uint64_t has_loop : 1;   /* it has allocated after freeing */
     uint64_t has_segments : 1;
 };
 
 /* Blocks of one site and period that have just been freed, perhaps only for the exit. */
-struct departure {
+struct release {
     const ms_site *site;
     const ms_stack *stack;
     uint64_t id;
     uint64_t at; /* the step or time of their birth */
     uint64_t bytes;
     uint32_t blocks;
-    bool reprieved;
+    bool deferred;
 };
 
 struct timeline {
@@ -50,8 +50,8 @@ struct timeline {
     uint32_t last_step;
     uint64_t first_step_time;
     uint64_t boundary_time;
-    ARRAY(const ms_site *) changed;
-    ARRAY(struct departure) departures;
+    MS_ARRAY(const ms_site *) changed;
+    MS_ARRAY(struct release) releases;
     uint64_t *slice_ids; /* the boundary_id of each slice */
 };
 
@@ -59,7 +59,7 @@ struct retention {
     ms_table timelines; /* by process */
     ms_table sites;
     uint32_t warmup_steps;
-    uint32_t departure_hints[4096]; /* by cohort_hash(): the departure to try first */
+    uint32_t release_hints[4096]; /* by cohort_hash(): the release to try first */
 };
 
 void retention_alloc(struct retention *retention, const ms_event *event);
@@ -104,7 +104,8 @@ struct verdict {
 };
 
 struct verdicts {
-    ARRAY(struct verdict) list; /* by kind, then the fastest and largest first; free() its items */
+    MS_ARRAY(struct verdict)
+    list; /* by kind, then the fastest and largest first; free() its items */
     bool stepped;
     bool too_short;
 };

@@ -9,7 +9,7 @@ enum {
     FIRST_SLICE_SHIFT = 10,
     MIN_TICK = 64, /* nanoseconds that any event is worth */
     FIRST_USUAL_PAUSE = 200000,
-    HABITUATION = 16, /* slower, and the first bursts of a server would seem its busiest */
+    MAX_PAUSE_GROWTH = 16, /* slower, and the first bursts of a server would seem its busiest */
 };
 
 uint64_t timeline_period(const struct timeline *timeline, uint64_t id, uint64_t at)
@@ -31,25 +31,26 @@ uint64_t timeline_period(const struct timeline *timeline, uint64_t id, uint64_t 
 
 /*
  * A freed block shows how long its site's blocks may live without leaking. A site that has just
- * lost most of its bytes may be clearing up for the exit, so its lesson waits one more period.
+ * lost most of its bytes may be clearing up for the exit, so its lifetimes count only one period
+ * later.
  */
 static void learn_lifetimes(struct retention *retention, struct timeline *timeline)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < timeline->departures.count; i++) {
-        struct departure departure = timeline->departures.items[i];
-        struct site_record *record = record_of(retention, departure.site);
-        if (!departure.reprieved && record->history &&
-            departure.site->live_bytes < record->history->latest / 2) {
-            departure.reprieved = true;
-            timeline->departures.items[kept++] = departure;
+    for (size_t i = 0; i < timeline->releases.count; i++) {
+        struct release release = timeline->releases.items[i];
+        struct site_record *record = record_of(retention, release.site);
+        if (!release.deferred && record->history &&
+            release.site->live_bytes < record->history->latest / 2) {
+            release.deferred = true;
+            timeline->releases.items[kept++] = release;
             continue;
         }
-        uint64_t born = timeline_period(timeline, departure.id, departure.at);
-        uint64_t life = excess(timeline->completed + !departure.reprieved, born);
-        record->life = most(record->life, life << timeline->shift);
+        uint64_t born = timeline_period(timeline, release.id, release.at);
+        uint64_t lifetime = excess(timeline->completed + !release.deferred, born);
+        record->lifetime = most(record->lifetime, lifetime << timeline->shift);
     }
-    timeline->departures.count = kept;
+    timeline->releases.count = kept;
 }
 
 static void end_period(struct retention *retention, struct timeline *timeline, uint64_t period,
@@ -90,13 +91,14 @@ static void end_slices(struct retention *retention, struct timeline *timeline, u
 }
 
 /* A server that idles after its load has not stopped leaking, so a rare pause counts for little. */
-static inline void work(struct retention *retention, struct timeline *timeline, uint64_t time)
+static inline void advance_clock(struct retention *retention, struct timeline *timeline,
+                                 uint64_t time)
 {
     uint64_t pause = time - timeline->last_time;
     if (__builtin_expect(pause > timeline->usual_pause, 0)) {
         uint64_t usual = timeline->usual_pause;
         pause = timeline->last_time ? pause : 0;
-        timeline->usual_pause = most(least(pause, HABITUATION * usual), FIRST_USUAL_PAUSE);
+        timeline->usual_pause = most(least(pause, MAX_PAUSE_GROWTH * usual), FIRST_USUAL_PAUSE);
         pause = least(pause, 2 * usual);
     }
     timeline->last_time = time;
@@ -105,13 +107,13 @@ static inline void work(struct retention *retention, struct timeline *timeline, 
         end_slices(retention, timeline, time);
 }
 
-static inline struct site_record *touch(struct retention *retention, struct timeline *timeline,
-                                        const ms_site *site)
+static inline struct site_record *mark_changed(struct retention *retention,
+                                               struct timeline *timeline, const ms_site *site)
 {
     struct site_record *record = record_of(retention, site);
     if (__builtin_expect(!record->changed, 0)) {
         record->changed = true;
-        *ARRAY_PUSH(timeline->changed) = site;
+        *MS_ARRAY_PUSH(timeline->changed) = site;
     }
     return record;
 }
@@ -130,30 +132,32 @@ void retention_alloc(struct retention *retention, const ms_event *event)
     struct timeline *timeline = timeline_of(retention, event->process);
     if (!(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED))) {
         if (!timeline->stepped)
-            work(retention, timeline, event->time);
+            advance_clock(retention, timeline, event->time);
         else if (timeline->last_step != event->process->step)
             see_step(timeline, event->process->step, event->time);
     }
     timeline->last_id = most(timeline->last_id, event->block->id);
     const ms_site *site = event->block->site;
-    struct site_record *record = touch(retention, timeline, site);
-    if (!record->churns && site->allocations != site->live_blocks)
-        record->churns = true;
+    struct site_record *record = mark_changed(retention, timeline, site);
+    if (!record->has_loop && site->allocations != site->live_blocks)
+        record->has_loop = true;
 }
 
-static void depart(struct retention *retention, struct timeline *timeline, const ms_block *block)
+static void add_release(struct retention *retention, struct timeline *timeline,
+                        const ms_block *block)
 {
     uint64_t at = timeline->stepped ? block->step : block->time;
     uint64_t period = timeline_period(timeline, block->id, at);
-    uint32_t *hint = &retention->departure_hints[cohort_hash(block->site, period) %
-                                                 MS_COUNT(retention->departure_hints)];
-    struct departure *like =
-        *hint < timeline->departures.count ? &timeline->departures.items[*hint] : NULL;
-    if (!like || like->site != block->site || like->reprieved ||
+    uint32_t *hint =
+        &retention
+             ->release_hints[cohort_hash(block->site, period) % MS_COUNT(retention->release_hints)];
+    struct release *like =
+        *hint < timeline->releases.count ? &timeline->releases.items[*hint] : NULL;
+    if (!like || like->site != block->site || like->deferred ||
         timeline_period(timeline, like->id, like->at) != period) {
-        *hint = (uint32_t)timeline->departures.count;
-        like = ARRAY_PUSH(timeline->departures);
-        *like = (struct departure){block->site, block->stack, block->id};
+        *hint = (uint32_t)timeline->releases.count;
+        like = MS_ARRAY_PUSH(timeline->releases);
+        *like = (struct release){block->site, block->stack, block->id};
     }
     like->at = most(like->at, at);
     like->blocks++;
@@ -166,10 +170,10 @@ void retention_free(struct retention *retention, const ms_event *event)
     if (!block)
         return;
     struct timeline *timeline = timeline_of(retention, event->process);
-    struct site_record *record = touch(retention, timeline, block->site);
-    if ((block->id <= timeline->boundary_id || (!record->churns && record->history)) &&
+    struct site_record *record = mark_changed(retention, timeline, block->site);
+    if ((block->id <= timeline->boundary_id || (!record->has_loop && record->history)) &&
         !block->site->hidden && !ms_segment_pool(block))
-        depart(retention, timeline, block);
+        add_release(retention, timeline, block);
 }
 
 void retention_forget(struct retention *retention, const ms_process *process)
@@ -182,7 +186,7 @@ void retention_forget(struct retention *retention, const ms_process *process)
         }
     struct timeline *timeline = timeline_of(retention, process);
     free(timeline->changed.items);
-    free(timeline->departures.items);
+    free(timeline->releases.items);
     free(timeline->slice_ids);
     *timeline = (struct timeline){.last_id = timeline->last_id};
 }
@@ -195,7 +199,7 @@ static void start_stepping(struct retention *retention, const ms_process *proces
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         for (const ms_site *site = pool->sites; site; site = site->next)
             if (site->live_blocks)
-                touch(retention, timeline, site);
+                mark_changed(retention, timeline, site);
 }
 
 void retention_event(struct retention *retention, const ms_event *event)
@@ -211,7 +215,7 @@ void retention_event(struct retention *retention, const ms_event *event)
             return;
         timeline->phases += event->kind == MS_SCOPE_BEGIN && event->category &&
                             !strcmp(event->category->text, "phase");
-        work(retention, timeline, event->time);
+        advance_clock(retention, timeline, event->time);
         return;
     }
     uint64_t ended = excess(event->id, event->kind == MS_STEP_BEGIN);
