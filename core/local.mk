@@ -23,7 +23,9 @@ lib/pkgconfig/memscope.pc: core/memscope.pc.in Makefile
 
 noinst_HEADERS = \
 	core/wire/byte_reader.h \
+	core/wire/layout.h \
 	core/wire/protocol.h \
+	core/wire/seccomp.h \
 	core/wire/settings.h \
 	core/wire/stack_format.h
 

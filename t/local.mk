@@ -15,3 +15,6 @@ check-local: $(check_PROGRAMS)
 	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; ./$$test; done
 	MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
 		$(PYTEST) -q -rs -p no:cacheprovider $(srcdir)/t/e2e $(TESTFLAGS)
+
+check_PROGRAMS += t/programs/host/confined
+t_programs_host_confined_SOURCES = t/programs/host/confined.c

@@ -90,7 +90,7 @@ static void report_signal(int64_t target, int number)
     if (!real_killpg)
         find_real_functions();
     target = target < 0 ? -target : target;
-    if (number == SIGKILL && target > 1 && target != getpid())
+    if (number == SIGKILL && target > 1 && target != membership()->pid)
         ms_probe_emit(
             &(ms_probe_event){.kind = MS_SYSTEM,
                               .id = (uint64_t)target,

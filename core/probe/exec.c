@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Tells the collector which programs to expect, so that it can name those that never join. The
- * environment is passed on untouched: a program started with a cleared one must see it cleared.
+ * Tells the collector which programs to expect, so that it can name those that never join. Nothing
+ * is added to the environment: a program started with a cleared one must see it cleared.
  */
 #include "probe/runtime.h"
 
@@ -33,12 +33,13 @@ __attribute__((constructor)) static void resolve(void)
     real.posix_spawnp = MS_PROBE_RESOLVE("posix_spawnp", NULL);
 }
 
+/* A pid of 0 stands for this process. */
 static void tell(uint16_t type, long pid, const char *program)
 {
     struct ms_writer *writer = writer_enter();
     if (!writer)
         return;
-    ms_writer_bytes(writer, type, (uint64_t)pid, 0, program,
+    ms_writer_bytes(writer, type, (uint64_t)(pid ? pid : syscall(SYS_getpid)), 0, program,
                     program ? strnlen(program, MS_MAX_TEXT) : 0);
     writer_leave(writer);
 }
@@ -46,31 +47,40 @@ static void tell(uint16_t type, long pid, const char *program)
 static void exec_begins(const char *program)
 {
     resolve();
-    tell(MS_RECORD_EXEC, syscall(SYS_getpid), program);
+    tell(MS_RECORD_EXEC, 0, program);
 }
 
 static int exec_failed(int result)
 {
-    tell(MS_RECORD_EXEC_FAILED, syscall(SYS_getpid), NULL);
+    tell(MS_RECORD_EXEC_FAILED, 0, NULL);
     return result;
 }
+
+/* Declares `name`. It is on the stack, as a vfork child must not allocate. */
+#define ENVIRONMENT(name, envp)                                                                    \
+    size_t length = ms_seccomp_environment_length(envp);                                           \
+    char *copy[length];                                                                            \
+    char *const *(name) = ms_seccomp_environment(envp, copy, length)
 
 HOOK int execve(const char *path, char *const argv[], char *const envp[])
 {
     exec_begins(path);
-    return exec_failed(real.execve(path, argv, envp));
+    ENVIRONMENT(passed, envp);
+    return exec_failed(real.execve(path, argv, passed));
 }
 
 HOOK int execvpe(const char *file, char *const argv[], char *const envp[])
 {
     exec_begins(file);
-    return exec_failed(real.execvpe(file, argv, envp));
+    ENVIRONMENT(passed, envp);
+    return exec_failed(real.execvpe(file, argv, passed));
 }
 
 HOOK int fexecve(int fd, char *const argv[], char *const envp[])
 {
     exec_begins(argv[0]);
-    return exec_failed(real.fexecve(fd, argv, envp));
+    ENVIRONMENT(passed, envp);
+    return exec_failed(real.fexecve(fd, argv, passed));
 }
 
 /* libc's other forms call the kernel without passing through the hooks above. */
@@ -123,7 +133,8 @@ LIST_HOOK(execle, execve, true)
         pid_t own_pid;                                                                             \
         pid = pid ? pid : &own_pid;                                                                \
         resolve();                                                                                 \
-        int error = real.name(pid, path, actions, attributes, argv, envp);                         \
+        ENVIRONMENT(passed, envp);                                                                 \
+        int error = real.name(pid, path, actions, attributes, argv, passed);                       \
         if (!error)                                                                                \
             tell(MS_RECORD_SPAWNED, *pid, path);                                                   \
         return error;                                                                              \

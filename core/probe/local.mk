@@ -10,7 +10,9 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/python_exit.c \
 	core/probe/python_path.c \
 	core/probe/resolve.c \
+	core/probe/rlimit.c \
 	core/probe/runtime.h \
+	core/probe/seccomp.c \
 	core/probe/session.c \
 	core/probe/stack.h \
 	core/probe/thread_names.c \

@@ -48,6 +48,10 @@ struct runtime {
     _Atomic bool rank_is_given; /* by ms_probe_rank() */
     _Atomic int32_t rank;
     uint32_t last_epoch;
+    struct ms_layout layout;
+    _Atomic uint32_t owned_limit; /* these two fall below the layout's if the rings shrink */
+    _Atomic size_t region_size;
+    bool calls_forbidden; /* by a seccomp filter: the probe must make no system call */
     struct ms_settings settings;
 };
 
@@ -91,6 +95,29 @@ void ms_session_leave(void);
 void ms_session_review_rank(void);
 /* Zeroed private pages, or NULL. */
 void *ms_map_pages(size_t size);
+
+/* As getenv(), but also right for an allocation made before libc has set `environ`. */
+const char *ms_getenv(const char *name);
+/* -1 unless the text is all digits. */
+int32_t ms_parse_count(const char *text);
+
+static inline bool ms_is_vfork_child(void)
+{
+    return membership()->pid && membership()->pid != (uint32_t)syscall(SYS_getpid);
+}
+
+/* ---- seccomp.c ---- */
+
+struct sock_fprog;
+
+/* Whether it is safe to connect to the collector. */
+bool ms_seccomp_lets_join(void);
+/* NULL stands for the strict mode. If this is true and the filter is installed, call the next. */
+bool ms_seccomp_before_install(const struct sock_fprog *filter);
+void ms_seccomp_installed_harmless(void);
+/* The environment for a new program. `copy` has room for the length that the first gives. */
+size_t ms_seccomp_environment_length(char *const envp[]);
+char *const *ms_seccomp_environment(char *const envp[], char **copy, size_t length);
 
 /* ---- python_exit.c ---- */
 

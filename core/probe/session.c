@@ -80,8 +80,7 @@ static long exchange(struct ms_request *request, const char *text, struct msghdr
 extern long
     *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-/* As getenv(), but also right for an allocation made before libc has set `environ`. */
-static const char *variable(const char *name)
+const char *ms_getenv(const char *name)
 {
     size_t length = strlen(name);
     char **entry = environ ? environ : (char **)(__libc_stack_end + *__libc_stack_end + 2);
@@ -91,16 +90,23 @@ static const char *variable(const char *name)
     return NULL;
 }
 
+/* Not strtol(): a sanitizer hooks that, and allocates before its hook is ready. */
+int32_t ms_parse_count(const char *text)
+{
+    int64_t count = text && *text ? 0 : -1;
+    for (; count >= 0 && count <= INT32_MAX && *text; text++)
+        count = *text >= '0' && *text <= '9' ? count * 10 + (*text - '0') : -1;
+    return count <= INT32_MAX ? (int32_t)count : -1;
+}
+
 static int32_t rank_from_launcher(void)
 {
     static const char *const variables[] = {"RANK",     "RANK_ID",   "OMPI_COMM_WORLD_RANK",
                                             "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
     for (size_t at = 0; at < MS_COUNT(variables); at++) {
-        const char *value = variable(variables[at]);
-        char *end;
-        long rank = value ? strtol(value, &end, 10) : -1;
-        if (rank >= 0 && rank <= INT32_MAX && end != value && !*end)
-            return (int32_t)rank;
+        int32_t rank = ms_parse_count(ms_getenv(variables[at]));
+        if (rank >= 0)
+            return rank;
     }
     return -1;
 }
@@ -132,20 +138,23 @@ static void unmap(const void *pages, size_t size)
 }
 
 /* Takes over the two descriptors. */
-static bool map_shared_memory(const int fds[2])
+static bool map_shared_memory(const int fds[2], const struct ms_layout *layout)
 {
     struct runtime *runtime = &ms_runtime;
     unmap(runtime->session, sizeof *runtime->session);
-    unmap(runtime->region, MS_REGION_SIZE);
+    unmap(runtime->region, runtime->region_size);
     for (uint32_t at = 0; runtime->writers && at < MS_RINGS; at++)
         unmap(runtime->writers[at].scratch, MS_STACK_SCRATCH);
     unmap(runtime->writers, MS_RINGS * sizeof *runtime->writers);
 
+    runtime->layout = *layout;
+    runtime->owned_limit = layout->owned_rings;
+    runtime->region_size = ms_region_size(layout);
     runtime->session = map(sizeof *runtime->session, PROT_READ, MAP_SHARED, fds[0]);
-    runtime->region = map(MS_REGION_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1]);
+    runtime->region = map(runtime->region_size, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1]);
     runtime->writers = ms_map_pages(MS_RINGS * sizeof *runtime->writers);
     if (runtime->region)
-        syscall(SYS_madvise, runtime->region, MS_REGION_SIZE, MADV_DONTDUMP);
+        syscall(SYS_madvise, runtime->region, runtime->region_size, MADV_DONTDUMP);
     syscall(SYS_close, fds[0]);
     syscall(SYS_close, fds[1]);
     return runtime->session && runtime->region && runtime->writers;
@@ -154,17 +163,23 @@ static bool map_shared_memory(const int fds[2])
 /* The collector has welcomed this process, and would take its silence for a complete trace. */
 static bool withdraw(struct ms_request *request)
 {
-    unmap(ms_runtime.region, MS_REGION_SIZE);
+    unmap(ms_runtime.region, ms_runtime.region_size);
     ms_runtime.region = NULL;
     request->type = MS_REQUEST_NO_ROOM;
     exchange(request, "", &(struct msghdr){0});
     return false;
 }
 
+static void count_unjoined_child(void)
+{
+    if (ms_runtime.region) /* still the parent's */
+        atomic_fetch_add(&ms_runtime.region->unjoined_children, 1);
+}
+
 static bool say_hello(struct membership *member)
 {
     if (!collector_address_size) {
-        const char *name = variable(MS_SOCKET_VARIABLE);
+        const char *name = ms_getenv(MS_SOCKET_VARIABLE);
         if (!name)
             return false;
         collector_address_size = ms_socket_address(&collector_address, name);
@@ -190,8 +205,7 @@ static bool say_hello(struct membership *member)
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     if (exchange(&hello, "", &message) < 0) {
-        if (ms_runtime.region) /* still the parent's */
-            atomic_fetch_add(&ms_runtime.region->strays, 1);
+        count_unjoined_child();
         return false;
     }
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
@@ -208,13 +222,14 @@ static bool say_hello(struct membership *member)
     member->doorbell_pid = reply.doorbell_pid;
     ms_runtime.settings = reply.settings;
     ms_runtime.use_counter = reply.use_counter;
-    return map_shared_memory(fds) || withdraw(&hello);
+    return map_shared_memory(fds, &reply.layout) || withdraw(&hello);
 }
 
 static void forget_parent(void)
 {
     memset(membership(), 0, sizeof(struct membership));
-    membership()->pid = (uint32_t)syscall(SYS_getpid);
+    if (!ms_runtime.calls_forbidden)
+        membership()->pid = (uint32_t)syscall(SYS_getpid);
 }
 
 static struct membership *map_membership(void)
@@ -258,9 +273,13 @@ bool ms_session_join(void)
         return false;
 
     int saved_errno = errno;
-    if (member == &not_yet_mapped)
-        member = map_membership();
-    if (member) {
+    uint32_t phase = PHASE_NEW;
+    if (!ms_seccomp_lets_join()) {
+        if (atomic_compare_exchange_strong(&member->phase, &phase, PHASE_OFF)) {
+            ms_runtime.calls_forbidden = true;
+            count_unjoined_child();
+        }
+    } else if (member != &not_yet_mapped || (member = map_membership())) {
         ms_this_thread.joining = true;
         join(member);
         ms_this_thread.joining = false;
@@ -269,6 +288,11 @@ bool ms_session_join(void)
     }
     errno = saved_errno;
     return member && atomic_load(&member->phase) == PHASE_JOINED;
+}
+
+bool ms_session_is_first(void)
+{
+    return atomic_load(&membership()->epoch) == 1;
 }
 
 void ms_session_leave(void)
@@ -288,7 +312,8 @@ bool ms_probe_request(const char *request, char *reply, size_t reply_size)
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)};
     int saved_errno = errno;
     bool fits = strlen(request) < MS_MAX_REQUEST;
-    long size = fits && ms_session_join() ? exchange(&header, request, &message) : -1;
+    bool reachable = fits && ms_session_join() && ms_seccomp_lets_join();
+    long size = reachable ? exchange(&header, request, &message) : -1;
     errno = saved_errno;
     if (size < 0) {
         const char *cause = fits ? "the collector cannot be reached" : "the request is too long";

@@ -29,4 +29,7 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *scratch, uint32_t native
 /* The process is joining, for the first time or after a fork: the collector knows nothing of it. */
 void ms_stack_reset(void);
 
+/* Whether this process has joined, and is no forked child. It makes no system call. */
+bool ms_session_is_first(void);
+
 #endif

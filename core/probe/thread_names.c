@@ -3,6 +3,7 @@
 #include "probe/runtime.h"
 
 #include <dlfcn.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -26,8 +27,7 @@ __attribute__((constructor)) static void resolve(void)
 static void tell(uint32_t tid, const char *name)
 {
     /* A name is no cause to join, and that of a vfork child is not its parent's. */
-    struct membership *member = membership();
-    bool joined = atomic_load(&member->epoch) && member->pid == (uint32_t)syscall(SYS_getpid);
+    bool joined = atomic_load(&membership()->epoch) && !ms_is_vfork_child();
     struct ms_writer *writer = joined ? writer_enter() : NULL;
     if (!writer)
         return;
@@ -55,11 +55,17 @@ HOOK int prctl(int option, ...)
     for (size_t at = 0; at < MS_COUNT(words); at++)
         words[at] = va_arg(rest, unsigned long);
     va_end(rest);
+    bool installs_filter =
+        option == PR_SET_SECCOMP && (words[0] == SECCOMP_MODE_STRICT || words[1]);
+    const struct sock_fprog *filter = words[0] == SECCOMP_MODE_STRICT ? NULL : (void *)words[1];
+    bool harmless = installs_filter && ms_seccomp_before_install(filter);
     /* Until libc is found, the kernel serves: an allocator that is starting up cannot dlsym. */
     int result = real_prctl
                      ? real_prctl(option, words[0], words[1], words[2], words[3])
                      : (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
-    if (option == PR_SET_NAME && result == 0)
+    if (harmless && result == 0)
+        ms_seccomp_installed_harmless();
+    if (option == PR_SET_NAME && result == 0 && !ms_runtime.calls_forbidden)
         tell((uint32_t)syscall(SYS_gettid), (const char *)words[0]);
     return result;
 }

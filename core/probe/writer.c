@@ -11,7 +11,7 @@
 #define NAP_NS 20000000
 #define NAPS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
 #define OWNERS_TO_CHECK 8
-#define TURNS_TO_BORROW 200000
+#define MAX_BORROW_TRIES 200000
 #define NEVER_DIES UINT32_MAX
 
 /* Whether the thread has ended. This needs no thread destructor, after which libc still frees. */
@@ -36,9 +36,9 @@ static void set_up(struct membership *member, uint32_t index)
 {
     struct ms_writer *writer = &ms_runtime.writers[index];
     struct ms_region *region = ms_runtime.region;
-    writer->data = region->data + ms_ring_offset(index);
+    writer->data = region->data + ms_ring_offset(&ms_runtime.layout, index);
     writer->ring = &region->rings[index];
-    writer->mask = ms_ring_capacity(index) - 1;
+    writer->mask = ms_ring_capacity(&ms_runtime.layout, index) - 1;
     writer->epoch = ms_runtime.last_epoch;
     writer->borrowed = index >= MS_OWNED_RINGS;
     if (writer->borrowed)
@@ -57,8 +57,10 @@ static struct ms_writer *claim(struct membership *member, uint32_t owner)
         if (previous && is_gone(member, previous) && take_over(writer, previous, owner))
             return writer;
     }
-    while (count < MS_OWNED_RINGS) {
-        if (atomic_compare_exchange_weak(&member->owned_count, &count, count + 1)) {
+    while (count < atomic_load(&ms_runtime.owned_limit)) {
+        /* The second look at the limit pairs with shrink_rings(). */
+        if (atomic_compare_exchange_weak(&member->owned_count, &count, count + 1) &&
+            count < atomic_load(&ms_runtime.owned_limit)) {
             set_up(member, count);
             atomic_store(&ms_runtime.writers[count].owner, owner);
             return &ms_runtime.writers[count];
@@ -70,8 +72,9 @@ static struct ms_writer *claim(struct membership *member, uint32_t owner)
 /* For a signal handler that interrupted its thread's record, and for threads past the limit. */
 static struct ms_writer *borrow(struct membership *member, uint32_t tid)
 {
-    for (uint32_t turn = 0; turn < TURNS_TO_BORROW && atomic_load(&member->epoch); turn++) {
-        for (uint32_t index = MS_OWNED_RINGS; index < MS_RINGS; index++) {
+    uint32_t end = MS_OWNED_RINGS + ms_runtime.layout.borrowed_rings;
+    for (uint32_t tries = 0; tries < MAX_BORROW_TRIES && atomic_load(&member->epoch); tries++) {
+        for (uint32_t index = MS_OWNED_RINGS; index < end; index++) {
             struct ms_writer *writer = &ms_runtime.writers[index];
             if (!take_over(writer, 0, tid))
                 continue;
@@ -102,7 +105,7 @@ struct ms_writer *ms_writer_find(void)
     struct thread *thread = &ms_this_thread;
     struct ms_writer *writer = NULL;
     /* A vfork child claims on behalf of the thread whose memory it runs in. */
-    bool vforked = (uint32_t)syscall(SYS_getpid) != member->pid;
+    bool vforked = ms_is_vfork_child();
     uint32_t tid = vforked ? member->pid : (uint32_t)syscall(SYS_gettid);
     if (thread->epoch != ms_runtime.last_epoch) {
         thread->epoch = ms_runtime.last_epoch;

@@ -9,6 +9,8 @@
 #ifndef MS_WIRE_PROTOCOL_H
 #define MS_WIRE_PROTOCOL_H
 
+#include "wire/layout.h"
+#include "wire/seccomp.h"
 #include "wire/settings.h"
 
 #include <memscope/probe.h>
@@ -20,7 +22,7 @@
 #include <sys/un.h>
 #include <time.h>
 
-#define MS_PROTOCOL 0x6d730001u
+#define MS_PROTOCOL 0x6d730002u
 #define MS_SOCKET_VARIABLE "MEMSCOPE_SOCKET"
 #define MS_MAX_REQUEST 16384
 
@@ -78,6 +80,7 @@ struct ms_reply {
     uint32_t agreed;
     uint32_t use_counter;  /* else ticks are nanoseconds of CLOCK_MONOTONIC */
     uint32_t doorbell_pid; /* 0 if the process cannot signal the collector */
+    struct ms_layout layout;
     struct ms_settings settings;
     /* A control reply's text follows. */
 };
@@ -90,48 +93,6 @@ struct ms_session {
     _Atomic uint32_t closed;    /* nobody reads the rings any more */
     _Atomic uint32_t asleep;    /* the collector wants the doorbell */
 };
-
-#define MS_LARGE_RINGS 8
-#define MS_OWNED_RINGS 512 /* each stays with a thread */
-#define MS_RINGS 528       /* the rest are borrowed for one event at a time */
-#define MS_MAX_RECORD (32768 + 64)
-#define MS_RING_SLACK (36 * 1024) /* a record runs on past the end rather than wrap */
-
-/* Positions count bytes and wrap at 2^32. One thread writes a ring at a time. */
-struct ms_ring {
-    _Alignas(128) _Atomic uint32_t head; /* released by the writer after a whole record */
-    _Alignas(128) _Atomic uint32_t tail; /* released by the collector; a futex */
-    _Atomic uint32_t waiting;            /* the writer sleeps on `tail` */
-};
-
-#define MS_REGION_ENDED 0x656e6473u /* not what a stray write would leave */
-
-struct ms_region {
-    _Alignas(128) _Atomic uint32_t sequence; /* orders the records of all rings */
-    _Alignas(128) _Atomic uint32_t owned_count;
-    _Atomic uint32_t borrowed_count;
-    _Atomic uint32_t lost;    /* events that found no ring */
-    _Atomic uint32_t gave_up; /* the process stopped waiting for the collector */
-    _Atomic uint32_t strays;  /* children that it forked, and that could not join */
-    _Atomic uint32_t ended;   /* MS_REGION_ENDED once the collector has let go of it */
-    struct ms_ring rings[MS_RINGS];
-    _Alignas(4096) unsigned char data[];
-};
-
-static inline uint32_t ms_ring_capacity(uint32_t ring)
-{
-    return ring < MS_LARGE_RINGS ? 1024 * 1024 : 128 * 1024;
-}
-
-/* From the region's `data`. */
-static inline size_t ms_ring_offset(uint32_t ring)
-{
-    size_t large = ring < MS_LARGE_RINGS ? ring : MS_LARGE_RINGS;
-    return large * ms_ring_capacity(0) + (ring - large) * ms_ring_capacity(MS_LARGE_RINGS) +
-           (size_t)ring * MS_RING_SLACK;
-}
-
-#define MS_REGION_SIZE (sizeof(struct ms_region) + ms_ring_offset(MS_RINGS))
 
 /* ---- Records ---- */
 
@@ -153,6 +114,7 @@ enum ms_record_type {
     MS_RECORD_EXEC_FAILED, /* key: a pid */
     MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
     MS_RECORD_RENAMED,     /* key: a tid; bytes: its new name */
+    MS_RECORD_SANDBOXED,   /* a seccomp filter forbids joining; key: 0 if it ends tracing too */
 };
 
 struct ms_record {

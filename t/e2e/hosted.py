@@ -2,10 +2,13 @@
 
 import json
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
-from harness import BUILD
+from harness import BUILD, Run
 
 ALLOCATING = BUILD / "t/programs/host/allocating"
+CONFINED = BUILD / "t/programs/host/confined"
 FORKING = BUILD / "t/programs/host/forking"
 MISBEHAVING = BUILD / "t/programs/host/misbehaving"
 TALLY = str(BUILD / "t/plugins/tally.so")
@@ -36,3 +39,16 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def outputs(folder):
+    """Waits until the summary is whole."""
+    eventually(lambda: b"\n}" in read(folder / "memscope-out/latest/summary.json"))
+    return Run(SimpleNamespace(returncode=None, stdout="", stderr=""), folder / "memscope-out")
+
+
+def read(path):
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from described import ENV, KNOBS, checked, names, options, refusal, stages
+from ascend import SCRIPT
 from harness import SOURCE
 
 YAML = """\
@@ -296,7 +297,8 @@ def test_a_shipped_pipeline_is_found_by_name_and_runs(memscope, tmp_path, file):
     name = Path(file).stem
     (tmp_path / name).write_bytes(b"\x7fELF, a program that happens to have this name")
     assert checked(memscope, "-c", name) == checked(memscope, "-c", SOURCE / "conf" / file)
-    run = memscope("-c", name, "--", "echo", "ran")
+    script = ["sh", "-c", '"$0" "malloc a 1K; free a" >/dev/null; echo ran', SCRIPT]
+    run = memscope("-c", name, "--", *script)
     assert run.stdout == "ran\n"
     assert run.summary["capture"]["complete"]
 

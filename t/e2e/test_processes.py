@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 from harness import BUILD, MEMSCOPE, SOURCE, compile_c, need
-from hosted import ALLOCATING, FAULTY, FORKING, eventually, notices, tallied, tallies
+from hosted import ALLOCATING, CONFINED, FAULTY, FORKING, eventually, notices, tallied, tallies
 
 
 def test_fork_vfork_spawn_exec_and_closed_descriptors(memscope, tmp_path):
@@ -133,10 +133,11 @@ def test_a_child_short_of_descriptors_is_reported(memscope, tmp_path, spare):
 
 
 def test_a_child_short_of_address_space_is_reported(memscope, tmp_path):
-    run = memscope(*tallied(tmp_path), "sh", "-c", "ulimit -v 60000; /bin/echo ran")
-    assert run.stdout == "ran\n"
+    run = memscope(*tallied(tmp_path), CONFINED, "no_room")
+    assert run.stdout == "done\n"
     (notice,) = notices(run, "untraced")
-    assert notice.startswith("'/bin/echo ***' was not traced: it is at its limit of address space")
+    assert notice.startswith(f"'{CONFINED} ")
+    assert "was not traced: it is at its limit of address space" in notice
 
 
 def test_memscope_inside_memscope(memscope, tmp_path):

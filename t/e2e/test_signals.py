@@ -6,25 +6,12 @@ import re
 import select
 import signal
 import subprocess
+import sys
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from harness import MEMSCOPE, Run
-from hosted import ALLOCATING, FAULTY, MISBEHAVING, eventually, tallied, tallies
-
-
-def outputs(folder):
-    eventually(lambda: b"\n}" in read(folder / "memscope-out/latest/summary.json"))
-    return Run(SimpleNamespace(returncode=None, stdout="", stderr=""), folder / "memscope-out")
-
-
-def read(path):
-    try:
-        return Path(path).read_bytes()
-    except OSError:
-        return b""
+from harness import MEMSCOPE, need
+from hosted import ALLOCATING, FAULTY, MISBEHAVING, eventually, outputs, read, tallied, tallies
 
 
 def state_of(pid):
@@ -55,6 +42,57 @@ def test_each_signal_arrives_once(job, send):
     assert job.wait() == 0
 
 
+def children_of(pid):
+    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_signal_to_each_pid_arrives_once_and_the_next_is_not_lost(job, order):
+    for pid in [job.pid, *children_of(job.pid)][::order]:
+        os.kill(pid, signal.SIGHUP)
+        time.sleep(0.01)
+    assert job.stdout.readline() == "got 1\n"
+    os.kill(job.pid, signal.SIGUSR1)
+    assert job.stdout.readline() == "got 10\n"
+    os.kill(job.pid, signal.SIGHUP)
+    job.terminate()
+    assert job.stdout.read() == "got 1\ndone\n"
+
+
+def test_a_program_in_its_own_session_gets_each_signal_once(tmp_path):
+    script = "import os, sys; os.setsid(); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [MEMSCOPE, "--", sys.executable, "-c", script, MISBEHAVING, "waiting_for_signals"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as job:
+        job.stdout.readline()
+        for pid in [job.pid, *children_of(job.pid)]:
+            os.kill(pid, signal.SIGHUP)
+        os.killpg(job.pid, signal.SIGUSR1)
+        job.terminate()
+        assert job.stdout.read() == "got 1\ngot 10\ndone\n"
+
+
+def test_ctrl_c_stops_a_sweep_script(tmp_path):
+    script = f"for n in 1 2; do {MEMSCOPE} -- sh -c 'echo run; exec sleep 5'; done; echo swept"
+    with subprocess.Popen(
+        ["bash", "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True
+    ) as sweep:
+        assert sweep.stdout.readline() == b"run\n"
+        os.killpg(sweep.pid, signal.SIGINT)
+        assert (sweep.stdout.read(), sweep.wait()) == (b"", -signal.SIGINT)
+    assert outputs(tmp_path).summary["processes"][-1]["status"] == signal.SIGINT
+
+
+@pytest.mark.unsanitized
+def test_as_pid_1_it_reaps_orphans(tmp_path):
+    isolated = ["unshare", "--pid", "--fork", "--mount-proc"]
+    need(not subprocess.run([*isolated, "true"], capture_output=True).returncode, "pid namespaces")
+    script = "p=$(sleep 0.1 >&- & echo $!); while [ -e /proc/$p ]; do sleep 0.05; done; kill -2 $$"
+    command = [*isolated, "--kill-child", MEMSCOPE, "--", "sh", "-c", script]
+    assert subprocess.run(command, cwd=tmp_path, timeout=30, check=False).returncode == 130
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_sigkill_ends_the_program_and_loses_nothing(job, tmp_path, send):
     send(job.pid, signal.SIGKILL)
@@ -81,7 +119,7 @@ def test_ctrl_c_ends_the_wait_for_a_long_finish_and_loses_nothing(tmp_path):
         while job.poll() is None:
             job.send_signal(signal.SIGINT)
             time.sleep(0.1)
-        assert job.returncode == 130
+        assert job.returncode == -signal.SIGINT
         collector = int(re.search(r"process (\d+) finishes", job.stderr.readline())[1])
         eventually(lambda: state_of(collector) == b"T")
         os.kill(collector, signal.SIGCONT)

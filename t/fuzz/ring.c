@@ -32,10 +32,10 @@ static struct ms_peer *peer_of(unsigned program)
     struct ms_peer *peer = ms_peer_find(collector, (pid_t)hello.pid);
     if (peer)
         return peer;
-    void *region = mmap(NULL, MS_REGION_SIZE, PROT_READ | PROT_WRITE,
+    void *region = mmap(NULL, ms_region_size(&MS_FULL_LAYOUT), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     INSIST(region != MAP_FAILED);
-    peer = ms_peer_add(collector, (pid_t)hello.pid, &hello, region);
+    peer = ms_peer_add(collector, (pid_t)hello.pid, &hello, region, MS_FULL_LAYOUT);
     peer->scale = &scale;
     memset(heads[program], 0, sizeof heads[program]);
     return peer;
@@ -44,8 +44,8 @@ static struct ms_peer *peer_of(unsigned program)
 static void write_bytes(struct ms_region *region, struct move move, struct fuzz_input bytes)
 {
     uint32_t *head = &heads[move.program][move.ring];
-    unsigned char *place =
-        region->data + ms_ring_offset(move.ring) + *head % ms_ring_capacity(move.ring);
+    unsigned char *place = region->data + ms_ring_offset(&MS_FULL_LAYOUT, move.ring) +
+                           *head % ms_ring_capacity(&MS_FULL_LAYOUT, move.ring);
     memcpy(place, bytes.data, bytes.size);
     if (move.action == WRITE)
         ((struct ms_record *)place)->sequence = region->sequence++;
@@ -124,7 +124,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
              &input);
     run_round(0);
     ms_peers_settle(collector, true);
-    ms_expect_no_more(collector);
+    ms_untraced_finish(collector);
     ms_collector_free(collector);
     ms_run_finish(host);
     return 0;

@@ -131,12 +131,19 @@ static void records_arrive_once_whole_and_in_causal_order(void)
 {
     static struct ms_turn ready[MS_RINGS];
     static struct ms_reader readers[MS_RINGS];
-    struct ms_region *region =
-        mmap(NULL, MS_REGION_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct ms_layout layout = MS_FULL_LAYOUT;
+    struct ms_region *region = mmap(NULL, ms_region_size(&layout), PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     region->sequence = UINT32_MAX - RECORDS; /* it wraps on the way */
     member = (struct membership){.epoch = 1, .pid = (uint32_t)getpid()};
-    ms_runtime = (struct runtime){&member, region, &session, writers, .last_epoch = 1};
-    struct ms_peer peer = {.region = region, .ready = ready, .readers = readers};
+    ms_runtime = (struct runtime){&member,
+                                  region,
+                                  &session,
+                                  writers,
+                                  .last_epoch = 1,
+                                  .layout = layout,
+                                  .owned_limit = layout.owned_rings};
+    struct ms_peer peer = {.region = region, .layout = layout, .ready = ready, .readers = readers};
 
     pthread_t threads[THREADS];
     pthread_barrier_init(&all_have_rings, NULL, THREADS);

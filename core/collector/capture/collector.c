@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The collector's loop. */
 #include "capture/collector.h"
+#include "capture/descriptors.h"
 #include "capture/environment.h"
 #include "report/report.h"
 
@@ -19,6 +20,9 @@
 #define ACCEPTS_PER_ROUND 32
 #define SHORT_SLEEP_MS 4
 #define LONG_SLEEP_MS 128
+/* After the program's end, memscope looks this often whether the rest of the job has ended. */
+#define END_CHECK_INTERVAL (25 * MS_NS_PER_MS)
+#define LOG_NAME "memscope.log"
 
 enum { SUPERVISOR, DOORBELL, LISTENER, FIRST_CONNECTION };
 
@@ -27,7 +31,12 @@ struct loop {
     struct pollfd *polled;
     size_t polled_count;
     size_t polled_capacity;
-    struct ms_news news; /* the latest */
+    struct ms_program_update program; /* the latest */
+    bool end_noted;
+    bool stop_waiting;
+    bool outlived; /* the job goes on after the program, and the user has been told */
+    bool finished;
+    uint64_t end_check_due;
     uint64_t sample_due;
     uint64_t flush_due;
 };
@@ -39,13 +48,19 @@ static void watch(struct loop *loop, int fd)
     loop->polled[loop->polled_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
-static void hear_news(struct loop *loop)
+static void read_update(struct loop *loop)
 {
-    struct ms_news news;
-    if (recv(loop->polled[SUPERVISOR].fd, &news, sizeof news, 0) == sizeof news)
-        loop->news = news;
-    else /* The supervisor was killed, which kills the program. */
-        loop->news = (struct ms_news){MS_NEWS_ENDED, loop->news.pid, W_EXITCODE(0, SIGKILL)};
+    struct ms_program_update update;
+    bool received = recv(loop->polled[SUPERVISOR].fd, &update, sizeof update, 0) == sizeof update;
+    if (received && update.type != MS_STOP_WAITING)
+        loop->program = update;
+    else if (loop->program.type != MS_PROGRAM_ENDED) /* a killed supervisor kills the program */
+        loop->program = (struct ms_program_update){MS_PROGRAM_ENDED, loop->program.pid,
+                                                   W_EXITCODE(0, SIGKILL), MS_AFTER_FINISH};
+    else if (loop->outlived && loop->program.after == MS_AFTER_DETACH)
+        loop->polled[SUPERVISOR].fd = -1; /* poll() skips it; the watchdog waits for its close */
+    else
+        loop->stop_waiting = true;
 }
 
 static void wait_for_work(struct loop *loop, int timeout_ms)
@@ -61,7 +76,7 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
     if (loop->polled[DOORBELL].revents && read(loop->polled[DOORBELL].fd, &ring, sizeof ring) < 0)
         loop->polled[DOORBELL].revents = 0;
     if (loop->polled[SUPERVISOR].revents)
-        hear_news(loop);
+        read_update(loop);
     for (int count = 0; loop->polled[LISTENER].revents && count < ACCEPTS_PER_ROUND; count++) {
         int fd = ms_request_accept(loop->collector, loop->polled[LISTENER].fd);
         if (fd < 0)
@@ -82,7 +97,7 @@ static void serve_requests(struct loop *loop)
     }
 }
 
-static void do_chores(struct loop *loop)
+static void do_periodic_work(struct loop *loop)
 {
     struct ms_collector *collector = loop->collector;
     uint64_t now = collector->clock.monotonic.ticks;
@@ -91,11 +106,69 @@ static void do_chores(struct loop *loop)
         loop->sample_due = now + SAMPLE_INTERVAL;
         atomic_fetch_add(&collector->session->heartbeat, 1);
         ms_peers_sample(collector);
+        ms_background_sample(collector);
     }
     if (now >= loop->flush_due) {
         loop->flush_due = now + FLUSH_INTERVAL;
         ms_host_flush(collector->host);
     }
+}
+
+static void note_program_end(struct loop *loop)
+{
+    struct ms_collector *collector = loop->collector;
+    struct ms_peer *root = ms_peer_find(collector, loop->program.pid);
+    if (root)
+        ms_peer_died(root, loop->program.status);
+    collector->program = 0;
+    ms_background_program_ended(&collector->background, loop->program.status != 0);
+    ms_untraced_ended(collector, loop->program.pid, 0, false);
+}
+
+/* A caller that reads memscope's messages from a pipe waits until nobody holds that pipe. */
+static void detach(struct loop *loop)
+{
+    ms_instance *core = loop->collector->core;
+    char *path = NULL;
+    int log = ms_host_folder(core->host)->path ? ms_output_create(core, LOG_NAME, &path) : -1;
+    ms_error("the capture goes on in process %d, as the program left processes running; the "
+             "outputs are finished when they end%s%s",
+             getpid(), log >= 0 ? ", and the digest goes to " : "", log >= 0 ? path : "");
+    free(path);
+    ms_descriptors_redirect_output(log);
+    send(loop->polled[SUPERVISOR].fd, "", 1, MSG_NOSIGNAL);
+}
+
+static void follow_background(struct loop *loop)
+{
+    struct ms_collector *collector = loop->collector;
+    const struct ms_pipeline *pipeline = ms_host_pipeline(collector->host);
+    if (!loop->end_noted) {
+        loop->end_noted = true;
+        note_program_end(loop);
+    }
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    loop->finished = loop->program.after == MS_AFTER_FINISH;
+    if (loop->finished || (now < loop->end_check_due && !loop->stop_waiting))
+        return;
+    loop->end_check_due = now + (loop->outlived ? SAMPLE_INTERVAL : END_CHECK_INTERVAL);
+    enum ms_background_state state = ms_background_judge(collector);
+    if (state == MS_BACKGROUND_IDLE) {
+        ms_background_search(collector);
+        state = ms_background_judge(collector);
+    }
+    loop->finished = state == MS_BACKGROUND_IDLE || loop->stop_waiting;
+    if (loop->stop_waiting && state != MS_BACKGROUND_IDLE && ms_pipeline_has_gate(pipeline))
+        ms_publish(collector->core,
+                   &(ms_event){.kind = MS_LOSS,
+                               .text = "memscope was interrupted while the job still ran"});
+    if (loop->finished || loop->outlived || state != MS_BACKGROUND_RUNNING)
+        return;
+    loop->outlived = true;
+    if (loop->program.after == MS_AFTER_DETACH)
+        detach(loop);
+    else if (!pipeline->quiet)
+        ms_error("the program has ended; memscope waits for the processes that it left running");
 }
 
 static void follow_program(void *context)
@@ -104,16 +177,20 @@ static void follow_program(void *context)
     uint64_t start = loop->collector->clock.monotonic.ticks;
     loop->sample_due = start + SAMPLE_INTERVAL / 8;
     loop->flush_due = start + FLUSH_INTERVAL;
-    for (int timeout_ms = SHORT_SLEEP_MS; loop->news.type == MS_NEWS_STARTED;) {
+    for (int timeout_ms = SHORT_SLEEP_MS; !loop->finished;) {
         wait_for_work(loop, timeout_ms);
         size_t records = ms_merge_round(loop->collector);
         ms_peers_settle(loop->collector, false);
         serve_requests(loop);
-        do_chores(loop);
+        do_periodic_work(loop);
+        if (loop->program.type == MS_PROGRAM_ENDED)
+            follow_background(loop);
         timeout_ms = records >= BUSY_ROUND        ? 0
                      : records || !timeout_ms     ? SHORT_SLEEP_MS
                      : timeout_ms < LONG_SLEEP_MS ? timeout_ms * 2
                                                   : LONG_SLEEP_MS;
+        if (timeout_ms && loop->end_noted && !loop->outlived)
+            timeout_ms = SHORT_SLEEP_MS;
     }
 }
 
@@ -121,14 +198,11 @@ static void end_capture(void *context)
 {
     struct loop *loop = context;
     struct ms_collector *collector = loop->collector;
-    struct ms_peer *root = ms_peer_find(collector, loop->news.pid);
-    if (root)
-        ms_peer_died(root, loop->news.status);
     ms_peers_sample(collector);
     ms_merge_round(collector);
     atomic_store(&collector->session->closed, 1);
     ms_peers_settle(collector, true);
-    ms_expect_no_more(collector);
+    ms_untraced_finish(collector);
 }
 
 static int open_doorbell(void)
@@ -148,21 +222,23 @@ static void announce_readiness(const struct ms_host *host, int supervisor)
 }
 
 /* False if the program never started. */
-static bool run_capture(struct ms_collector *collector, const struct ms_charge *charge)
+static bool run_capture(struct ms_collector *collector, const struct ms_collector_setup *setup)
 {
     struct loop loop = {.collector = collector};
-    watch(&loop, charge->supervisor);
+    watch(&loop, setup->supervisor);
     watch(&loop, open_doorbell());
-    watch(&loop, charge->listener);
-    announce_readiness(collector->host, charge->supervisor);
-    hear_news(&loop);
-    bool started = loop.news.type == MS_NEWS_STARTED;
+    watch(&loop, setup->listener);
+    announce_readiness(collector->host, setup->supervisor);
+    read_update(&loop);
+    bool started = loop.program.type == MS_PROGRAM_STARTED;
     if (started) {
         ms_host_vitals(collector->host)->program_runs = true;
-        collector->program = loop.news.pid;
+        collector->program = loop.program.pid;
+        collector->begin_time = ms_clock_ns(CLOCK_MONOTONIC);
+        ms_background_init(&collector->background, setup->socket_name, setup->job_session);
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
-        ms_expect(collector, loop.news.pid, charge->program);
+        ms_untraced_expect(collector, collector->program, setup->program, false);
         while (!ms_host_guard(collector->host, follow_program, &loop))
             continue;
         ms_host_vitals(collector->host)->program_runs = false;
@@ -187,6 +263,7 @@ struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
 
 void ms_collector_free(struct ms_collector *collector)
 {
+    ms_background_free(&collector->background);
     ms_symbols_free(collector->symbols);
     ms_map_free(&collector->allocators, NULL);
     ms_map_free(&collector->labels, NULL);
@@ -196,17 +273,18 @@ void ms_collector_free(struct ms_collector *collector)
     free(collector);
 }
 
-int ms_collect(const struct ms_charge *charge)
+int ms_collect(const struct ms_collector_setup *setup)
 {
-    struct ms_host *host = ms_host_open(charge->pipeline, (ms_list){0}, true, charge->vitals);
+    struct ms_host *host = ms_host_open(setup->pipeline, (ms_list){0}, true, setup->vitals);
     if (!host)
         return MS_STATUS_FAILED;
-    ms_list probes = ms_probe_paths(charge->pipeline);
+    ms_list probes = ms_probe_paths(setup->pipeline);
     struct ms_collector *collector = ms_collector_new(host, probes);
-    collector->session = charge->session;
-    collector->session_fd = charge->session_fd;
+    collector->probes = probes;
+    collector->session = setup->session;
+    collector->session_fd = setup->session_fd;
 
-    bool started = run_capture(collector, charge);
+    bool started = run_capture(collector, setup);
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);

@@ -3,7 +3,9 @@
 #ifndef MS_CAPTURE_COLLECTOR_H
 #define MS_CAPTURE_COLLECTOR_H
 
+#include "capture/background.h"
 #include "capture/clock.h"
+#include "capture/untraced.h"
 #include "host/host.h"
 #include "symbols/symbols.h"
 #include "wire/protocol.h"
@@ -41,6 +43,7 @@ struct ms_peer {
     struct ms_collector *collector;
     ms_process *process;
     struct ms_region *region;
+    struct ms_layout layout;
     const struct ms_scale *scale;
     struct ms_symbols_view *symbols;
     struct ms_pending_free *pending;
@@ -56,15 +59,16 @@ struct ms_peer {
     struct ms_turn *ready; /* readers with a record to deliver: a heap by sequence number */
     struct ms_reader *readers;
 
-    uint64_t start_ticks; /* from /proc, to tell a reused pid */
-    uint32_t lost;        /* as far as it has been reported */
-    bool shares_pids;     /* it is not in another pid namespace */
+    uint64_t start_time; /* from /proc, to tell a reused pid */
+    uint32_t lost;       /* as far as it has been reported */
+    bool shares_pids;    /* it is not in another pid namespace */
     bool many_stacks;
     bool gave_up;
     bool damaged;
-    bool had_strays;
-    bool dead;    /* then it is ended after one more round */
-    bool drained; /* a round has begun since it died */
+    bool had_unjoined_children;
+    bool sandboxed; /* by a seccomp filter that keeps its children from joining */
+    bool dead;      /* then it is ended after one more round */
+    bool drained;   /* a round has begun since it died */
     ms_ending ending;
     int status;
 };
@@ -75,6 +79,7 @@ struct ms_collector {
     struct ms_backlog *backlog;
     struct ms_session *session;
     int session_fd;
+    ms_list probes;
     pid_t program; /* the supervisor reaps this process, and reports its status */
     struct ms_clock clock;
     struct ms_symbols *symbols;
@@ -84,8 +89,9 @@ struct ms_collector {
     struct ms_turn *turns; /* peers with a record to deliver: a heap by time */
     size_t turn_capacity;
 
-    ms_map expected;    /* by pid: programs yet to join */
-    ms_map unannounced; /* by pid: those that joined before there was word of them */
+    uint64_t begin_time; /* on CLOCK_MONOTONIC */
+    struct ms_untraced_set untraced;
+    struct ms_background background;
 
     ms_map allocators; /* by the keys of the probes */
     ms_map labels;
@@ -96,9 +102,11 @@ struct ms_collector {
 };
 
 /* What the supervisor hands to the collector. */
-struct ms_charge {
+struct ms_collector_setup {
     struct ms_pipeline *pipeline;
     const char *program;
+    const char *socket_name;
+    pid_t job_session;
     int listener;
     int supervisor; /* a socket */
     int session_fd;
@@ -106,14 +114,22 @@ struct ms_charge {
     struct ms_vitals *vitals;
 };
 
+/* What to do about processes that outlive the program. */
+enum ms_after_program {
+    MS_AFTER_FINISH, /* leave them untraced */
+    MS_AFTER_WAIT,
+    MS_AFTER_DETACH, /* trace them, and let the supervisor exit */
+};
+
 /*
  * On that socket the collector sends a NAME=VALUE for each variable that the program needs, then
- * a single NUL. The supervisor answers with these.
+ * a single NUL. The supervisor answers with these. One more NUL lets the supervisor exit.
  */
-struct ms_news {
-    enum { MS_NEWS_STARTED, MS_NEWS_NOT_STARTED, MS_NEWS_ENDED } type;
+struct ms_program_update {
+    enum { MS_PROGRAM_STARTED, MS_PROGRAM_NOT_STARTED, MS_PROGRAM_ENDED, MS_STOP_WAITING } type;
     pid_t pid;
     int status; /* as from waitpid() */
+    enum ms_after_program after;
 };
 
 /* ---- collector.c ---- */
@@ -123,7 +139,7 @@ struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes);
 /* Once its peers have ended. */
 void ms_collector_free(struct ms_collector *collector);
 /* Returns 0 or an ms_status. */
-int ms_collect(const struct ms_charge *charge);
+int ms_collect(const struct ms_collector_setup *setup);
 
 /* ---- merge.c ---- */
 
@@ -139,21 +155,17 @@ bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record 
 
 /* `region` is taken over. */
 struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
-                            const struct ms_request *hello, struct ms_region *region);
+                            const struct ms_request *hello, struct ms_region *region,
+                            struct ms_layout layout);
 struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid);
 void ms_peer_died(struct ms_peer *peer, int wait_status);
+/* Reports the process if it has not loaded each of these files. */
+void ms_peer_check_probes(struct ms_peer *peer, ms_list probes);
 void ms_peer_report_damage(struct ms_peer *peer);
 /* Looks for deaths and samples resident sets. */
 void ms_peers_sample(struct ms_collector *collector);
 /* After a round: reports losses, and ends those that were dead before it, or all. */
 void ms_peers_settle(struct ms_collector *collector, bool all);
-
-/* ---- expected.c ---- */
-
-void ms_expect(struct ms_collector *collector, pid_t pid, const char *program);
-void ms_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program);
-void ms_expect_arrived(struct ms_collector *collector, pid_t pid);
-void ms_expect_no_more(struct ms_collector *collector);
 
 /* ---- requests.c ---- */
 
@@ -171,13 +183,19 @@ void *ms_shared_create(const char *name, size_t size, int *fd);
 
 struct ms_proc_stat {
     pid_t parent;
+    pid_t session;
+    char state;         /* as ps shows it */
+    bool in_background; /* it ignores SIGHUP, as after nohup, or SIGINT, as after & in a script */
     bool zombie;
     int exit_status;
-    uint64_t start_ticks;
+    uint64_t start_time; /* in nanoseconds of CLOCK_BOOTTIME */
+    uint64_t cpu_time;   /* with that of the children that it has waited for */
     uint64_t resident_bytes;
 };
 
 bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat);
+/* A whole file of the process, or none of it if it cannot be read. The caller frees it. */
+char *ms_proc_read(pid_t pid, const char *entry, size_t *size);
 /* As ms_command_text(). */
 char *ms_proc_command(pid_t pid, bool masked);
 

@@ -4,6 +4,7 @@
 #include "capture/command.h"
 
 #include <stdlib.h>
+#include <sys/wait.h>
 
 /* What only the host may say. */
 #define FORBIDDEN_KINDS (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_HOST_KINDS)
@@ -215,8 +216,12 @@ static bool decode_pool(struct ms_collector *collector, const struct ms_pool_rec
 static bool decode_child(const struct ms_peer *parent, const struct ms_child_record *record)
 {
     struct ms_peer *child = ms_peer_find(parent->collector, (pid_t)record->pid);
-    if (child && parent->shares_pids)
+    if (!parent->shares_pids)
+        return true;
+    if (child)
         ms_peer_died(child, record->status);
+    ms_untraced_ended(parent->collector, (pid_t)record->pid, (pid_t)parent->process->pid,
+                      WIFSIGNALED(record->status));
     return true;
 }
 
@@ -273,13 +278,26 @@ static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, c
     if (!peer->shares_pids)
         return true;
     if (type == MS_RECORD_EXEC)
-        ms_expect(peer->collector, pid, program);
+        ms_untraced_expect(peer->collector, pid, program, peer->sandboxed);
     else if (type == MS_RECORD_SPAWNED)
-        ms_expect_spawned(peer->collector, pid, program);
+        ms_untraced_expect_spawned(peer->collector, pid, program, peer->sandboxed);
     else if (type == MS_RECORD_EXEC_FAILED)
-        ms_map_remove(&peer->collector->expected, (uint64_t)pid);
+        ms_untraced_exec_failed(peer->collector, pid);
     else
         return false;
+    return true;
+}
+
+static bool decode_sandboxed(struct ms_peer *peer, bool stays_traced)
+{
+    peer->sandboxed = true;
+    if (stays_traced)
+        return true;
+    ms_untraced_add(peer->collector, peer->process,
+                    "was traced only until it installed a seccomp filter that forbids a system "
+                    "call that memscope needs");
+    peer->dead = true;
+    peer->ending = MS_ENDING_RUNNING;
     return true;
 }
 
@@ -308,6 +326,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         return ms_symbols_define(peer->symbols, record->bytes, record->length);
     case MS_RECORD_MESSAGE:
         return reader->thread && decode_message(peer, reader->thread, record);
+    case MS_RECORD_SANDBOXED:
+        return decode_sandboxed(peer, record->key);
     case MS_RECORD_ATTACHED: {
         ms_instance *source = source_named(peer->collector, text);
         if (source)

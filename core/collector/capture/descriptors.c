@@ -32,3 +32,11 @@ void ms_descriptors_let_go(void)
     close(STDIN_FILENO);
     ms_descriptors_reserve();
 }
+
+void ms_descriptors_redirect_output(int fd)
+{
+    fd = fd >= 0 ? fd : open("/dev/null", O_WRONLY | O_CLOEXEC);
+    dup2(fd, STDOUT_FILENO);
+    dup2(fd, STDERR_FILENO);
+    close(fd);
+}

@@ -94,6 +94,10 @@ bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *sock
     setenv("LD_PRELOAD", all, 1);
     setenv(OWN_PRELOAD_VARIABLE, own, 1);
     setenv(MS_SOCKET_VARIABLE, socket_name, 1);
+    /* memscope has used its socket under these filters, which may be a container's. */
+    char *filters = ms_format("%ld", ms_seccomp_filter_count());
+    setenv(MS_SECCOMP_VARIABLE, filters, 1);
+    free(filters);
     /* A program built with AddressSanitizer would refuse to start behind any other library. */
     char *options = joined(ms_format("verify_asan_link_order=0"), getenv("ASAN_OPTIONS") ?: "");
     setenv("ASAN_OPTIONS", options, 1);
@@ -102,4 +106,16 @@ bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *sock
     free(users);
     free(own);
     return true;
+}
+
+bool ms_environment_needs_supervisor(void)
+{
+    return strstr(getenv(OWN_PRELOAD_VARIABLE) ?: "", "/proc/");
+}
+
+uint32_t ms_seconds_from_environment(const char *name, uint32_t fallback)
+{
+    enum { MAX_SECONDS = 1000000 };
+    unsigned long seconds = strtoul(getenv(name) ?: "", NULL, 10);
+    return seconds && seconds < MAX_SECONDS ? (uint32_t)seconds : fallback;
 }

@@ -11,5 +11,10 @@ void ms_probe_paths_free(ms_list paths);
 
 /* Sets this process's environment. False after a message. */
 bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *socket_name);
+/* Whether new programs can load the probes only while this process lives. */
+bool ms_environment_needs_supervisor(void);
+
+/* The variable's value as a positive number of seconds, or else `fallback`. */
+uint32_t ms_seconds_from_environment(const char *name, uint32_t fallback);
 
 #endif

@@ -1,4 +1,6 @@
 core_libcore_a_SOURCES += \
+	core/collector/capture/background.c \
+	core/collector/capture/background.h \
 	core/collector/capture/clock.c \
 	core/collector/capture/clock.h \
 	core/collector/capture/collector.c \
@@ -10,7 +12,6 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/descriptors.h \
 	core/collector/capture/environment.c \
 	core/collector/capture/environment.h \
-	core/collector/capture/expected.c \
 	core/collector/capture/merge.c \
 	core/collector/capture/peers.c \
 	core/collector/capture/procfs.c \
@@ -20,4 +21,10 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/shared.c \
 	core/collector/capture/signals.c \
 	core/collector/capture/signals.h \
-	core/collector/capture/supervisor.c
+	core/collector/capture/supervisor.c \
+	core/collector/capture/untraced.c \
+	core/collector/capture/untraced.h \
+	core/collector/capture/watchdog.c \
+	core/collector/capture/watchdog.h \
+	core/collector/capture/witness.c \
+	core/collector/capture/witness.h

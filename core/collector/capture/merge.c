@@ -106,9 +106,10 @@ static void open_reader(struct ms_peer *peer, uint32_t index)
 {
     struct ms_reader *reader = &peer->readers[index];
     if (!reader->ring)
-        *reader = (struct ms_reader){.ring = &peer->region->rings[index],
-                                     .data = peer->region->data + ms_ring_offset(index),
-                                     .mask = ms_ring_capacity(index) - 1};
+        *reader =
+            (struct ms_reader){.ring = &peer->region->rings[index],
+                               .data = peer->region->data + ms_ring_offset(&peer->layout, index),
+                               .mask = ms_ring_capacity(&peer->layout, index) - 1};
     reader->last_head = reader->head;
     uint32_t head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
     /* A head that makes no sense is put right by the writer's next record. */
@@ -139,8 +140,8 @@ static void open_round(struct ms_peer *peer)
     peer->ready_count = 0;
     peer->many_stacks = peer->symbols && ms_symbols_are_many(peer->symbols);
     peer->limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
-    learn_count(&peer->owned_count, &region->owned_count, MS_OWNED_RINGS);
-    learn_count(&peer->borrowed_count, &region->borrowed_count, MS_RINGS - MS_OWNED_RINGS);
+    learn_count(&peer->owned_count, &region->owned_count, peer->layout.owned_rings);
+    learn_count(&peer->borrowed_count, &region->borrowed_count, peer->layout.borrowed_rings);
     for (uint32_t index = 0; index < peer->owned_count; index++)
         open_reader(peer, index);
     for (uint32_t index = 0; index < peer->borrowed_count; index++)

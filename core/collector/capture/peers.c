@@ -40,6 +40,7 @@ static bool is_sane(const struct ms_settings *settings)
 static void end_peer(struct ms_peer *peer)
 {
     struct ms_collector *collector = peer->collector;
+    ms_untraced_note_pools(&collector->untraced, peer->process);
     ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
                                             .process = peer->process,
                                             .id = peer->ending,
@@ -51,7 +52,7 @@ static void end_peer(struct ms_peer *peer)
             (--collector->peer_count - at) * sizeof(void *));
     ms_symbols_view_free(peer->symbols);
     atomic_store(&peer->region->ended, MS_REGION_ENDED);
-    munmap(peer->region, MS_REGION_SIZE);
+    munmap(peer->region, ms_region_size(&peer->layout));
     free(peer->pending);
     free(peer->ready);
     free(peer->readers);
@@ -59,7 +60,8 @@ static void end_peer(struct ms_peer *peer)
 }
 
 struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
-                            const struct ms_request *hello, struct ms_region *region)
+                            const struct ms_request *hello, struct ms_region *region,
+                            struct ms_layout layout)
 {
     ms_instance *core = collector->core;
     struct ms_settings settings = hello->forked && is_sane(&hello->settings)
@@ -69,12 +71,12 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
     ms_proc_stat(pid, &stat);
     struct ms_peer *before = ms_peer_find(collector, pid);
     if (before) {
-        if (!before->dead && before->start_ticks == stat.start_ticks)
+        if (!before->dead && before->start_time == stat.start_time)
             before->ending = MS_ENDING_EXEC;
         end_peer(before);
     }
     if (!hello->forked)
-        ms_expect_arrived(collector, pid);
+        ms_untraced_joined(collector, pid, stat.parent);
 
     struct utsname machine;
     uname(&machine);
@@ -93,16 +95,41 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
         .collector = collector,
         .process = ms_process_begin_with(collector->host, &facts, &settings),
         .region = region,
+        .layout = layout,
         .scale = use_counter ? &collector->clock.counter : &collector->clock.monotonic,
         .ready = ms_alloc(MS_RINGS, sizeof *peer->ready),
         .readers = ms_alloc(MS_RINGS, sizeof *peer->readers),
-        .start_ticks = stat.start_ticks,
+        .start_time = stat.start_time,
         .shares_pids = hello->pid == (uint32_t)pid,
     };
     peer->symbols = ms_symbols_view_new(collector->symbols, peer->process);
     collector->peers = ms_grow(collector->peers, &collector->peer_capacity,
                                collector->peer_count + 1, sizeof(void *));
     return collector->peers[collector->peer_count++] = peer;
+}
+
+void ms_peer_check_probes(struct ms_peer *peer, ms_list probes)
+{
+    /* A script may replace LD_PRELOAD, and keep or load only some of memscope's libraries. */
+    size_t size;
+    char *maps = ms_proc_read((pid_t)peer->process->pid, "maps", &size);
+    char *missing = NULL;
+    for (size_t at = 0; size && at < probes.count; at++) {
+        const char *name = basename(probes.items[at]);
+        if (memmem(maps, size, name, strlen(name)))
+            continue;
+        char *real = realpath(probes.items[at], NULL); /* the name may be that of a link */
+        if (real && !memmem(maps, size, real, strlen(real)))
+            ms_append(&missing, ", ", "%s", name);
+        free(real);
+    }
+    if (missing) {
+        char *cause = ms_format("joined without the probes %s, as LD_PRELOAD was changed", missing);
+        ms_untraced_add(peer->collector, peer->process, cause);
+        free(cause);
+    }
+    free(missing);
+    free(maps);
 }
 
 void ms_peer_died(struct ms_peer *peer, int wait_status)
@@ -136,7 +163,7 @@ void ms_peers_sample(struct ms_collector *collector)
             continue;
         if (!ms_proc_stat(pid, &stat)) /* /proc may be hidden, or not mounted */
             peer->dead = pid != collector->program && kill(pid, 0) != 0;
-        else if (stat.start_ticks != peer->start_ticks)
+        else if (stat.start_time != peer->start_time)
             peer->dead = true;
         else if (stat.zombie)
             ms_peer_died(peer, stat.exit_status);
@@ -158,12 +185,13 @@ static void report_losses(struct ms_peer *peer)
         report_loss(peer, 0, "memscope stood still, so the program ran on untraced");
         peer->gave_up = true;
     }
-    if (!peer->had_strays && atomic_load(&peer->region->strays) && !peer->damaged) {
+    if (!peer->had_unjoined_children && atomic_load(&peer->region->unjoined_children) &&
+        !peer->damaged) {
         ms_notice(peer->collector->core, peer->process, "untraced",
                   "a child that '%s' forked was not traced: it was at its limit of open files, "
-                  "or had changed its user or network namespace",
+                  "under a seccomp filter, or had changed its user or network namespace",
                   peer->process->command->text);
-        peer->had_strays = true;
+        peer->had_unjoined_children = true;
     }
 }
 
@@ -176,7 +204,7 @@ void ms_peers_settle(struct ms_collector *collector, bool all)
         if (all && !peer->dead) {
             peer->ending = MS_ENDING_RUNNING;
             ms_notice(collector->core, peer->process, "outlived",
-                      "'%s' outlived the program, and was traced only until that ended",
+                      "'%s' outlived the program, and was not traced to its end",
                       peer->process->command->text);
         }
         if (all || peer->drained)

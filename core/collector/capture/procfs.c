@@ -27,7 +27,16 @@ static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
 bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
 {
     /* Numbered as in proc(5). */
-    enum { PARENT = 4, THREADS = 20, START = 22, RESIDENT = 24, EXIT_CODE = 52 };
+    enum {
+        PARENT = 4,
+        SESSION = 6,
+        FIRST_TIME = 14,
+        THREADS = 20,
+        START = 22,
+        RESIDENT = 24,
+        IGNORED_SIGNALS = 33,
+        EXIT_CODE = 52
+    };
     char text[2048];
     read_entry(pid, "stat", text, sizeof text);
     char *at = strrchr(text, ')'); /* the name before it may hold anything */
@@ -38,11 +47,17 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
     uint64_t fields[EXIT_CODE + 1];
     for (size_t field = PARENT; field <= EXIT_CODE; field++)
         fields[field] = strtoull(at, &at, 10);
+    uint64_t tick = 1000 * MS_NS_PER_MS / (uint64_t)sysconf(_SC_CLK_TCK);
+    const uint64_t *times = &fields[FIRST_TIME]; /* user and system; its own, then its children's */
     *stat = (struct ms_proc_stat){
         .parent = (pid_t)fields[PARENT],
         .zombie = state == 'Z' && fields[THREADS] <= 1, /* a main thread may leave first */
         .exit_status = (int)fields[EXIT_CODE],
-        .start_ticks = fields[START],
+        .session = (pid_t)fields[SESSION],
+        .state = state,
+        .in_background = fields[IGNORED_SIGNALS] & (1 << (SIGHUP - 1) | 1 << (SIGINT - 1)),
+        .start_time = fields[START] * tick,
+        .cpu_time = (times[0] + times[1] + times[2] + times[3]) * tick,
         .resident_bytes = fields[RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
     return true;
@@ -52,4 +67,21 @@ char *ms_proc_command(pid_t pid, bool masked)
 {
     char words[MAX_COMMAND];
     return ms_command_text(pid, words, read_entry(pid, "cmdline", words, sizeof words), masked);
+}
+
+char *ms_proc_read(pid_t pid, const char *entry, size_t *size)
+{
+    char *path = ms_format("/proc/%d/%s", pid, entry);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    free(path);
+    char *text = NULL;
+    size_t capacity = 0;
+    *size = 0;
+    for (ssize_t length = 1; fd >= 0 && length > 0; *size += length > 0 ? (size_t)length : 0) {
+        text = ms_grow(text, &capacity, *size + BUFSIZ, 1);
+        length = read(fd, text + *size, capacity - *size);
+    }
+    if (fd >= 0)
+        close(fd);
+    return text;
 }

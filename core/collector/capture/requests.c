@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static struct ucred caller_of(int connection)
@@ -41,9 +42,8 @@ static void report_no_room(struct ms_collector *collector, pid_t pid)
 {
     const struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer)
-        ms_notice(collector->core, peer->process, "untraced",
-                  "'%s' was not traced: it is at its limit of address space or of open files",
-                  peer->process->command->text);
+        ms_untraced_add(collector, peer->process,
+                        "was not traced: it is at its limit of address space or of open files");
 }
 
 /* Except for root, descriptors in flight count against the limit until their process wakes. */
@@ -57,23 +57,41 @@ static bool send_descriptors(int connection, const struct msghdr *message)
     return false;
 }
 
+static uint64_t limit_of(pid_t pid, __rlimit_resource_t resource)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    prlimit(pid, resource, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+/* The collector makes the file, and both processes map it. */
+static struct ms_layout layout_for(pid_t pid)
+{
+    uint64_t its = limit_of(pid, RLIMIT_AS), own = limit_of(0, RLIMIT_AS);
+    return ms_layout_fit(its < own ? its : own, limit_of(0, RLIMIT_FSIZE));
+}
+
 static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
 {
     pid_t pid = joining_pid(connection, hello);
     int fds[2] = {collector->session_fd};
-    struct ms_region *region = ms_shared_create("memscope-rings", MS_REGION_SIZE, &fds[1]);
+    struct ms_layout layout = layout_for(pid);
+    struct ms_region *region = ms_shared_create("memscope-rings", ms_region_size(&layout), &fds[1]);
     if (!region) {
         char *cause = ms_format("process %d was not traced: no memory for its buffers: %s", pid,
                                 strerror(errno));
-        ms_expect_arrived(collector, pid);
+        ms_untraced_exec_failed(collector, pid);
         ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = cause});
         free(cause);
         return;
     }
-    struct ms_peer *peer = ms_peer_add(collector, pid, hello, region);
+    struct ms_peer *peer = ms_peer_add(collector, pid, hello, region, layout);
+    if (!hello->forked)
+        ms_peer_check_probes(peer, collector->probes);
     struct ms_reply reply = {.agreed = true,
                              .use_counter = peer->scale == &collector->clock.counter,
                              .doorbell_pid = peer->shares_pids ? (uint32_t)getpid() : 0,
+                             .layout = layout,
                              .settings = *ms_process_settings(peer->process)};
 
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};

@@ -1,31 +1,40 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The program stays in memscope's process group, so the terminal and the shell treat both as one
- * job. A signal to the group reaches the program by itself and must not be passed on: a second
- * SIGINT can abort the saving of a checkpoint. Nothing in a signal tells whom else it was sent to,
- * so a third member of the group, the witness, is asked whether it got the signal too.
+ * job. A signal to that group, or to each pid of the job in turn, reaches the program by itself. It
+ * must not be passed on: a second SIGINT can abort the saving of a checkpoint.
+ *
+ * A signal does not tell who else got it. So memscope waits a moment, and asks two idle processes
+ * whether they got it too. One is in the group, and the other is outside it.
  */
 #include "capture/signals.h"
-#include "capture/descriptors.h"
+#include "capture/clock.h"
+#include "util/util.h"
 
-#include <errno.h>
-#include <poll.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#define WITNESS_NAME "signal-witness"
-#define WITNESS_PATIENCE_MS 1000
+/* How long after memscope, and how long before it, a job manager may signal a witness. */
+#define FORWARD_DELAY (200 * MS_NS_PER_MS)
+#define LOOK_BACK (1000 * MS_NS_PER_MS)
+/* timeout(1) signals its child and at once the group. The kernel would merge those two. */
+#define MERGE_INTERVAL (20 * MS_NS_PER_MS)
 
-void ms_signals_hold(struct ms_signals *signals)
+struct ms_received_signal {
+    int number; /* 0 if it was cancelled */
+    bool has_value;
+    union sigval value;
+    uint64_t time;
+};
+
+void ms_signals_block(struct ms_signals *signals)
 {
-    *signals = (struct ms_signals){.witness = -1, .witness_socket = -1};
+    *signals = (struct ms_signals){0};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &signals->original_mask);
-    /* Were it ignored, children would leave no status. */
+    /* If it were ignored, children would leave no status. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &signals->original_child_action);
 }
 
@@ -35,99 +44,107 @@ void ms_signals_restore(const struct ms_signals *signals)
     sigprocmask(SIG_SETMASK, &signals->original_mask, NULL);
 }
 
-static sigset_t only(int signal)
+void ms_signals_start(struct ms_signals *signals, char *const argv[])
+{
+    ms_witness_start(&signals->in_group, argv, false);
+    ms_witness_start(&signals->out_of_group, argv, true);
+}
+
+void ms_signals_stop(struct ms_signals *signals)
+{
+    ms_witness_stop(&signals->in_group);
+    ms_witness_stop(&signals->out_of_group);
+    free(signals->queue);
+    signals->queue = NULL;
+    signals->queue_length = signals->queue_capacity = 0;
+}
+
+static bool is_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+void ms_signals_receive(struct ms_signals *signals, const siginfo_t *info, pid_t program)
+{
+    int number = info->si_signo;
+    if (is_stop(number) || number == SIGCONT)
+        signals->stop_signal = number == SIGCONT ? 0 : number;
+    /* As in the kernel, SIGCONT and a stop signal cancel each other while they are pending. */
+    for (size_t at = 0; at < signals->queue_length; at++) {
+        int *queued = &signals->queue[at].number;
+        if (number == SIGCONT ? is_stop(*queued) : is_stop(number) && *queued == SIGCONT)
+            *queued = 0;
+    }
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    bool from_a_process = info->si_code <= 0;
+    if (from_a_process && (info->si_pid == program || info->si_pid == getpid())) {
+        ms_witness_take(&signals->in_group, number, now - MERGE_INTERVAL);
+        return;
+    }
+    signals->queue = ms_grow(signals->queue, &signals->queue_capacity, signals->queue_length + 1,
+                             sizeof *signals->queue);
+    signals->queue[signals->queue_length++] =
+        (struct ms_received_signal){number, info->si_code == SI_QUEUE, info->si_value, now};
+}
+
+static void cancel_repeats(struct ms_signals *signals, const struct ms_received_signal *first)
+{
+    for (size_t at = 0; at < signals->queue_length; at++)
+        if (signals->queue[at].number == first->number &&
+            signals->queue[at].time - first->time < MERGE_INTERVAL)
+            signals->queue[at].number = 0;
+}
+
+static bool program_got_it(struct ms_signals *signals, const struct ms_received_signal *received,
+                           pid_t program)
+{
+    uint64_t since = received->time > LOOK_BACK ? received->time - LOOK_BACK : 0;
+    if (!ms_witness_take(&signals->in_group, received->number, since))
+        return false;
+    if (ms_witness_take(&signals->out_of_group, received->number, since))
+        return true;
+    cancel_repeats(signals, received);
+    return getpgid(program) == getpgrp();
+}
+
+uint64_t ms_signals_forward(struct ms_signals *signals, pid_t program)
+{
+    while (signals->queue_length) {
+        struct ms_received_signal oldest = signals->queue[0];
+        uint64_t age = ms_clock_ns(CLOCK_MONOTONIC) - oldest.time;
+        if (age < FORWARD_DELAY)
+            return FORWARD_DELAY - age;
+        memmove(signals->queue, signals->queue + 1, --signals->queue_length * sizeof oldest);
+        if (!oldest.number || program_got_it(signals, &oldest, program))
+            continue;
+        if (oldest.has_value)
+            sigqueue(program, oldest.number, oldest.value);
+        else
+            kill(program, oldest.number);
+    }
+    return UINT64_MAX;
+}
+
+static void raise_unblocked(int number)
 {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, signal);
-    return set;
-}
-
-/* Else `pkill memscope` would hit the witness, and pass for a signal to the whole group. */
-static void take_another_name(char *const argv[])
-{
-    prctl(PR_SET_NAME, WITNESS_NAME);
-    while (argv[1])
-        argv++;
-    char *start = program_invocation_name;
-    char *end = *argv + strlen(*argv);
-    if (start < end && end - start < sysconf(_SC_ARG_MAX))
-        strncpy(start, WITNESS_NAME, (size_t)(end - start));
-}
-
-static _Noreturn void bear_witness(int socket, char *const argv[])
-{
-    take_another_name(argv);
-    ms_descriptors_let_go();
-    for (int signal; recv(socket, &signal, sizeof signal, 0) == sizeof signal;) {
-        sigset_t set = only(signal);
-        bool got = sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;
-        send(socket, &got, sizeof got, MSG_NOSIGNAL);
-    }
-    _exit(0);
-}
-
-void ms_signals_start_witness(struct ms_signals *signals, char *const argv[])
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return;
-    signals->witness = fork();
-    if (signals->witness == 0) {
-        close(ends[0]);
-        bear_witness(ends[1], argv);
-    }
-    close(ends[1]);
-    signals->witness_socket = ends[0];
-}
-
-void ms_signals_end_witness(struct ms_signals *signals)
-{
-    if (signals->witness > 0) {
-        kill(signals->witness, SIGKILL);
-        waitpid(signals->witness, NULL, 0);
-    }
-    if (signals->witness_socket >= 0)
-        close(signals->witness_socket);
-    signals->witness = signals->witness_socket = -1;
-}
-
-/* The kernel signals a group's newest members first, so the witness has it before memscope. */
-static bool went_to_group(struct ms_signals *signals, int signal)
-{
-    struct pollfd answer = {.fd = signals->witness_socket, .events = POLLIN};
-    bool got = false;
-    if (send(answer.fd, &signal, sizeof signal, MSG_NOSIGNAL) < 0 ||
-        poll(&answer, 1, WITNESS_PATIENCE_MS) != 1 || recv(answer.fd, &got, sizeof got, 0) < 0)
-        ms_signals_end_witness(signals);
-    return got;
-}
-
-void ms_signals_forward(struct ms_signals *signals, const siginfo_t *info, pid_t program)
-{
-    int signal = info->si_signo;
-    if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU)
-        signals->stop_signal = signal;
-    else if (signal == SIGCONT)
-        signals->stop_signal = 0;
-
-    bool reached_it = went_to_group(signals, signal) && getpgid(program) == getpgrp();
-    bool from_a_process = info->si_code <= 0;
-    if (reached_it || (from_a_process && (info->si_pid == program || info->si_pid == getpid())))
-        return;
-    if (info->si_code == SI_QUEUE)
-        sigqueue(program, signal, info->si_value);
-    else
-        kill(program, signal);
+    sigaddset(&set, number);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
 void ms_signals_follow_stop(struct ms_signals *signals)
 {
-    if (!signals->stop_signal)
-        return;
-    sigset_t stop = only(signals->stop_signal);
-    raise(signals->stop_signal);
+    int number = signals->stop_signal;
     signals->stop_signal = 0;
-    sigprocmask(SIG_UNBLOCK, &stop, NULL);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
+    if (number)
+        raise_unblocked(number);
+}
+
+void ms_signals_die(int number)
+{
+    signal(number, SIG_DFL);
+    raise_unblocked(number);
 }

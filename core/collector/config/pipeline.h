@@ -84,4 +84,9 @@ ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline);
 /* Writes YAML that reads back as the same pipeline. */
 void ms_pipeline_print(const struct ms_pipeline *pipeline, FILE *out);
 
+static inline bool ms_pipeline_has_gate(const struct ms_pipeline *pipeline)
+{
+    return pipeline->fail_on.count || pipeline->peak_budget;
+}
+
 #endif

@@ -48,6 +48,44 @@ static bool judge_kind(struct ms_host *host, const char *kind)
     return true;
 }
 
+static bool traced_any_memory(struct ms_host *host)
+{
+    for (const ms_process *process = ms_processes(ms_host_core(host)); process;
+         process = process->next)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            for (const ms_site *site = pool->sites; site; site = site->next)
+                if (!site->hidden)
+                    return true;
+    return false;
+}
+
+static const char *first_notice(const struct ms_results *results, const char *topic)
+{
+    for (size_t at = 0; at < results->notices.count; at++)
+        if (strcmp(results->notices.items[at].topic->text, topic) == 0)
+            return results->notices.items[at].text->text;
+    return NULL;
+}
+
+/* A gate that has matched nothing passes only if it saw the job. */
+static void check_coverage(struct ms_host *host)
+{
+    const struct ms_results *results = ms_host_final_results(host);
+    if (!results->incomplete && !traced_any_memory(host)) {
+        char *cause =
+            ms_format("no memory was traced: %s",
+                      first_notice(results, "untraced")
+                          ?: "the job used none that the sources and the capture window cover");
+        ms_publish(ms_host_core(host), &(ms_event){.kind = MS_LOSS, .text = cause});
+        free(cause);
+    }
+    const char *loss = first_notice(results, "loss");
+    if (loss) {
+        ms_progress_clear();
+        ms_error("fail_on could not check the job: %s", loss);
+    }
+}
+
 static bool judge_gates(struct ms_host *host)
 {
     bool over_budget = false;
@@ -59,6 +97,8 @@ static bool judge_gates(struct ms_host *host)
     ms_list kinds = ms_host_pipeline(host)->fail_on;
     for (size_t at = 0; at < kinds.count; at++)
         fails |= judge_kind(host, kinds.items[at]);
+    if (!fails && ms_pipeline_has_gate(ms_host_pipeline(host)))
+        check_coverage(host);
     return fails;
 }
 

@@ -2,23 +2,42 @@
 #include "sent.h"
 #include "memory.h"
 
-#define WAYS 8 /* a cache line */
-#define FIRST_BUCKETS 256
-#define MAX_BUCKETS (1 << 19)
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* Only the first buckets are used, so that a small program touches few pages. */
-static uint64_t buckets[MAX_BUCKETS][WAYS] __attribute__((aligned(64)));
-static uint64_t mask __attribute__((aligned(64))) = FIRST_BUCKETS - 1;
+#define WAYS 8 /* a cache line */
+#define BUCKET_BYTES (WAYS * sizeof(uint64_t))
+#define FIRST_ORDER 8 /* a table has 2^order buckets */
+#define MAX_ORDER 19
+#define ORDER_BITS (BUCKET_BYTES - 1)
+
+/*
+ * A larger table is mapped only when it is needed, as it counts against `ulimit -v`. The smaller
+ * ones stay mapped, since other threads may still read them.
+ */
+static uint64_t first_table[WAYS << FIRST_ORDER] __attribute__((aligned(64)));
+static void *mapped[MAX_ORDER + 1];
+static unsigned next_to_grow = FIRST_ORDER;
+/* The table in use. Its order is added to its address, so that one load gives both. */
+static char *current __attribute__((aligned(64))) = (char *)first_table + FIRST_ORDER;
 static uint64_t added __attribute__((aligned(64)));
 
-static uint64_t *bucket_of(uint64_t key, uint64_t bucket_mask)
+static unsigned order_of(const char *table)
 {
-    return buckets[key >> 16 & bucket_mask];
+    return (uintptr_t)table & ORDER_BITS;
+}
+
+static uint64_t *bucket_of(uint64_t key, char *table)
+{
+    uint64_t mask = (UINT64_C(1) << order_of(table)) - 1;
+    return (uint64_t *)(table - order_of(table)) + (key >> 16 & mask) * WAYS;
 }
 
 bool ms_sent_has(uint64_t key)
 {
-    const uint64_t *bucket = bucket_of(key, MS_LOAD_RELAXED(mask));
+    const uint64_t *bucket = bucket_of(key, MS_LOAD(current));
     bool found = false;
     /* No early exit: which way holds a key cannot be predicted. */
 #pragma GCC unroll 8
@@ -36,35 +55,51 @@ static void put(uint64_t *bucket, uint64_t key, uint64_t victim)
     MS_STORE(bucket[way < WAYS ? (uint64_t)way : victim % WAYS], key);
 }
 
-static void grow(uint64_t old_mask)
+static void grow(char *table)
 {
-    uint64_t new_mask = old_mask * 2 + 1;
-    if (!__atomic_compare_exchange_n(&mask, &old_mask, new_mask, false, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED))
+    unsigned order = order_of(table) + 1;
+    int saved_errno = errno;
+    long address = syscall(SYS_mmap, NULL, BUCKET_BYTES << order, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    errno = saved_errno;
+    if (address == -1)
         return;
-    ms_prefer_huge_pages(buckets[old_mask + 1], (old_mask + 1) * sizeof buckets[0]);
-    for (uint64_t i = 0; i <= old_mask; i++) {
-        for (int way = 0; way < WAYS; way++) {
-            uint64_t key = MS_LOAD(buckets[i][way]);
-            if (key && bucket_of(key, new_mask) != buckets[i]) {
-                MS_STORE(buckets[i][way], 0);
-                put(bucket_of(key, new_mask), key, key);
-            }
-        }
+    char *larger = (char *)address + order;
+    mapped[order] = (void *)address;
+    ms_prefer_huge_pages(mapped[order], BUCKET_BYTES << order);
+    uint64_t *old = bucket_of(0, table);
+    for (size_t at = 0; at < (size_t)WAYS << order_of(table); at++) {
+        uint64_t key = MS_LOAD(old[at]);
+        if (key)
+            put(bucket_of(key, larger), key, key);
     }
+    MS_STORE(current, larger);
+    ms_clear_table(old, BUCKET_BYTES << order_of(table));
 }
 
 void ms_sent_add(uint64_t key)
 {
-    uint64_t count = __atomic_add_fetch(&added, 1, __ATOMIC_RELAXED), now = MS_LOAD_RELAXED(mask);
-    put(bucket_of(key, now), key, count);
-    if (count > now * WAYS / 2 && now < MAX_BUCKETS - 1)
-        grow(now);
+    uint64_t count = __atomic_add_fetch(&added, 1, __ATOMIC_RELAXED);
+    char *table = MS_LOAD(current);
+    put(bucket_of(key, table), key, count);
+    if (count < (uint64_t)WAYS / 2 << order_of(table) || order_of(table) == MAX_ORDER)
+        return;
+    /* One thread tries to grow each table, once. */
+    unsigned order = order_of(table);
+    if (__atomic_compare_exchange_n(&next_to_grow, &order, order + 1, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
+        grow(table);
 }
 
 void ms_sent_forget(void)
 {
-    ms_clear_table(buckets, (MS_LOAD_RELAXED(mask) + 1) * sizeof buckets[0]);
-    MS_STORE(mask, FIRST_BUCKETS - 1);
+    MS_STORE(current, (char *)first_table + FIRST_ORDER);
     MS_STORE(added, 0);
+    MS_STORE(next_to_grow, FIRST_ORDER);
+    ms_clear_table(first_table, sizeof first_table);
+    for (unsigned order = 0; order <= MAX_ORDER; order++) {
+        if (mapped[order])
+            syscall(SYS_munmap, mapped[order], BUCKET_BYTES << order);
+        mapped[order] = NULL;
+    }
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Wraps dlclose(). dlopen() is not wrapped, because its search path depends on its caller. */
 #include "unload.h"
+#include "probe/stack.h"
 #include "python.h"
 #include "rules.h"
 
@@ -8,16 +9,8 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <unistd.h>
 
 struct ms_unloads ms_unloads __attribute__((aligned(64)));
-
-static pid_t first_pid;
-
-__attribute__((constructor)) static void note_pid(void)
-{
-    first_pid = getpid();
-}
 
 static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
 {
@@ -30,7 +23,7 @@ static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
 static bool anything_unloaded(uint64_t *removals)
 {
     /* A forked child may have inherited the loader's lock from a thread that it does not have. */
-    if (getpid() != first_pid)
+    if (!ms_session_is_first())
         return true;
     uint64_t before = *removals;
     dl_iterate_phdr(read_removals, removals);

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Jobs run static helpers such as ldconfig, and those must not fail a gate. But if a launcher was
+ * traced and the job was not, the gate has checked nothing.
+ */
+#include "capture/collector.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define MAX_GENERATIONS 16
+#define SHELL_PEAK_BYTES (1 << 20)              /* a shell holds less than this */
+#define LAUNCHER_EXIT_TIME (250 * MS_NS_PER_MS) /* a launcher ends this soon after its job */
+
+bool ms_is_job_pool(const ms_pool *pool)
+{
+    return pool->device != MS_CPU || pool->allocator->level != MS_LEVEL_SYSTEM;
+}
+
+bool ms_has_job_pool(const ms_process *process)
+{
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        if (ms_is_job_pool(pool))
+            return true;
+    return false;
+}
+
+void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending)
+{
+    set->saw_job_pool |= ms_has_job_pool(ending);
+    for (const ms_pool *pool = ending->pools; pool; pool = pool->next)
+        if (pool->peak_bytes > set->largest_peak)
+            set->largest_peak = pool->peak_bytes;
+}
+
+/* The Python package runs it for its offline checks, and keeps it out of the capture. */
+static bool is_memscope(const char *program)
+{
+    struct stat own, other;
+    return stat("/proc/self/exe", &own) == 0 && stat(program, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+static void free_entry(void *item)
+{
+    struct ms_untraced *entry = item;
+    if (entry)
+        free(entry->message);
+    free(entry);
+}
+
+static void report(struct ms_collector *collector, struct ms_untraced *entry, ms_process *process)
+{
+    if (!entry || entry->reported)
+        return;
+    entry->reported = true;
+    ms_notice(collector->core, process, "untraced", "%s", entry->message);
+}
+
+/* Takes over `message`. */
+static struct ms_untraced *add_entry(struct ms_collector *collector, pid_t pid, char *message)
+{
+    struct ms_untraced *earlier = ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid);
+    struct ms_untraced *entry = ms_alloc(1, sizeof *entry);
+    *entry = (struct ms_untraced){pid, message, ms_clock_ns(CLOCK_MONOTONIC)};
+    ms_map_put(&collector->untraced.by_pid, (uint64_t)pid, entry);
+    report(collector, earlier, NULL);
+    free_entry(earlier);
+    return entry;
+}
+
+void ms_untraced_expect(struct ms_collector *collector, pid_t pid, const char *program,
+                        bool sandboxed)
+{
+    if (is_memscope(program))
+        return;
+    const char *cause = sandboxed ? "its seccomp filter forbids a system call that memscope needs"
+                                  : "it is static, setuid or sandboxed, or lost LD_PRELOAD or the "
+                                    "rest of memscope's environment";
+    add_entry(collector, pid, ms_format("'%s' was not traced: %s", program, cause));
+}
+
+void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program,
+                                bool sandboxed)
+{
+    /* The child may join before its parent has announced it. */
+    if (!ms_map_remove(&collector->untraced.unannounced, (uint64_t)pid))
+        ms_untraced_expect(collector, pid, program, sandboxed);
+}
+
+void ms_untraced_exec_failed(struct ms_collector *collector, pid_t pid)
+{
+    free_entry(ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid));
+}
+
+void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent)
+{
+    struct ms_untraced_set *set = &collector->untraced;
+    struct ms_untraced *entry = ms_map_remove(&set->by_pid, (uint64_t)pid);
+    if (!entry)
+        ms_map_put(&set->unannounced, (uint64_t)pid, collector);
+    free_entry(entry);
+    /* A static launcher, such as `uv run`, passes the environment on to the job. */
+    struct ms_proc_stat stat;
+    for (int generation = 0; set->by_pid.count && generation < MAX_GENERATIONS; generation++) {
+        struct ms_untraced *ancestor = ms_map_get(&set->by_pid, (uint64_t)parent);
+        if (ancestor && !ancestor->reported)
+            ancestor->launcher = true;
+        if (!ms_proc_stat(parent, &stat))
+            break;
+        parent = stat.parent;
+    }
+}
+
+void ms_untraced_add(struct ms_collector *collector, ms_process *process, const char *cause)
+{
+    char *message = ms_format("'%s' %s", process->command->text, cause);
+    report(collector, add_entry(collector, (pid_t)process->pid, message), process);
+}
+
+static bool is_in_traced_job(const struct ms_collector *collector, pid_t pid)
+{
+    for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
+        const struct ms_peer *peer = ms_peer_find(collector, pid);
+        if (!peer)
+            break;
+        if (ms_has_job_pool(peer->process))
+            return true;
+        pid = (pid_t)peer->process->parent_pid;
+    }
+    return false;
+}
+
+static void note_end(struct ms_collector *collector, const struct ms_untraced *entry, bool killed)
+{
+    struct ms_untraced_set *set = &collector->untraced;
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    set->last = ms_intern(collector->core, entry->message);
+    set->last_end_time = now;
+    /* A monitor runs as long as the job, but is killed or left behind. */
+    if (!killed && now - entry->begin_time > set->longest_duration) {
+        set->longest = set->last;
+        set->longest_duration = now - entry->begin_time;
+    }
+}
+
+void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, bool killed)
+{
+    struct ms_untraced *entry = ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid);
+    if (!entry)
+        return;
+    bool started_by_job = is_in_traced_job(collector, parent) ||
+                          (!entry->reported && is_in_traced_job(collector, pid));
+    if (!entry->launcher && !started_by_job)
+        note_end(collector, entry, killed);
+    report(collector, entry, NULL);
+    free_entry(entry);
+}
+
+/* The message of an untraced process that seems to be the job, or NULL. */
+static const ms_name *untraced_job(const struct ms_collector *collector)
+{
+    const struct ms_untraced_set *set = &collector->untraced;
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    if (set->longest && set->longest_duration * 2 >= now - collector->begin_time)
+        return set->longest;
+    bool only_launchers = !set->saw_job_pool && (set->largest_peak < SHELL_PEAK_BYTES ||
+                                                 now - set->last_end_time < LAUNCHER_EXIT_TIME);
+    return only_launchers ? set->last : NULL;
+}
+
+void ms_untraced_finish(struct ms_collector *collector)
+{
+    struct ms_untraced_set *set = &collector->untraced;
+    bool saw_only_shells = !set->saw_job_pool && set->largest_peak < SHELL_PEAK_BYTES;
+    size_t cursor = 0;
+    for (struct ms_untraced *entry; (entry = ms_map_next(&set->by_pid, &cursor));) {
+        if (saw_only_shells && !entry->launcher)
+            note_end(collector, entry, true);
+        report(collector, entry, NULL);
+    }
+    ms_map_free(&set->by_pid, free_entry);
+    ms_map_free(&set->unannounced, NULL);
+
+    const ms_name *job = untraced_job(collector);
+    set->last = set->longest = NULL; /* this runs again after a plugin's crash */
+    if (job && ms_pipeline_has_gate(ms_host_pipeline(collector->host)))
+        ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = job->text});
+}

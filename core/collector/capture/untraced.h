@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The processes of the job that are not traced, and whether a gate can do without them. */
+#ifndef MS_CAPTURE_UNTRACED_H
+#define MS_CAPTURE_UNTRACED_H
+
+#include "util/util.h"
+
+#include <memscope/event.h>
+
+#include <sys/types.h>
+
+struct ms_collector;
+
+/* A process that is yet to join, or will not. */
+struct ms_untraced {
+    pid_t pid;
+    char *message; /* what to say if it never joins */
+    uint64_t begin_time;
+    bool reported;
+    bool launcher; /* a process that it started has joined */
+};
+
+struct ms_untraced_set {
+    ms_map by_pid;
+    ms_map unannounced; /* by pid: those that joined before their parent announced them */
+
+    /* Of those that have ended, and that no part of the traced job started: */
+    const ms_name *longest; /* the message of the one that ran longest */
+    uint64_t longest_duration;
+    const ms_name *last;
+    uint64_t last_end_time;
+
+    bool saw_job_pool;
+    uint64_t largest_peak; /* of the traced pools */
+};
+
+/* A pool of a device or a framework. Launchers and daemons have none. */
+bool ms_is_job_pool(const ms_pool *pool);
+bool ms_has_job_pool(const ms_process *process);
+
+/* The process is about to run `program`, which is reported unless it joins. */
+void ms_untraced_expect(struct ms_collector *collector, pid_t pid, const char *program,
+                        bool sandboxed);
+void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program,
+                                bool sandboxed);
+void ms_untraced_exec_failed(struct ms_collector *collector, pid_t pid);
+void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent);
+/* Reports a process that has joined but is not traced. `cause` follows its command. */
+void ms_untraced_add(struct ms_collector *collector, ms_process *process, const char *cause);
+/* Any process of the job has ended. `parent` is 0 if it is not known. */
+void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, bool killed);
+void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending);
+/* After all peers have ended. Under a gate, publishes a loss if the job itself was untraced. */
+void ms_untraced_finish(struct ms_collector *collector);
+
+#endif

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "capture/watchdog.h"
+#include "capture/descriptors.h"
+#include "capture/environment.h"
+#include "report/report.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TIMEOUT_SECONDS 10
+#define CORE_TIMEOUT_FACTOR 6 /* the core may be in one long read of debug information */
+
+struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_vitals *vitals,
+                                  struct ms_session *session)
+{
+    uint32_t seconds = ms_seconds_from_environment("MEMSCOPE_PATIENCE", TIMEOUT_SECONDS);
+    return (struct ms_watchdog){vitals, session, collector,
+                                .timeout_ticks = seconds * 1000 / MS_WATCHDOG_TICK_MS};
+}
+
+/* What runs in the collector now. The caller frees it. */
+static char *running_part(const struct ms_vitals *vitals)
+{
+    uint32_t plugin = atomic_load(&vitals->calling);
+    if (!plugin || plugin >= MS_COUNT(vitals->names))
+        return ms_format("the collector");
+    return ms_format("plugin '%.*s'", (int)sizeof vitals->names[plugin], vitals->names[plugin]);
+}
+
+/* Takes over `cause`. */
+static void report_lost_collector(struct ms_watchdog *self, char *cause)
+{
+    const struct ms_vitals *vitals = self->vitals;
+    char *part = running_part(vitals);
+    char *message = ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
+                              vitals->program_runs ? "the program runs on untraced, and " : "");
+    ms_error("%s", message);
+    if (*vitals->folder && !atomic_load(&vitals->done))
+        ms_report_write_lost(vitals, message);
+    free(message);
+    free(part);
+    free(cause);
+    self->status = MS_STATUS_FAILED;
+}
+
+static void close_session(struct ms_watchdog *self)
+{
+    self->collector = 0;
+    atomic_store(&self->session->closed, 1);
+}
+
+void ms_watchdog_note_status(struct ms_watchdog *self, int status)
+{
+    self->collector_stopped = WIFSTOPPED(status);
+    if (!WIFEXITED(status) && !WIFSIGNALED(status))
+        return;
+    close_session(self);
+    if (WIFEXITED(status) && atomic_load(&self->vitals->done)) {
+        self->status = WEXITSTATUS(status);
+        return;
+    }
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        atomic_store(&self->vitals->calling, 0); /* that came from outside */
+    report_lost_collector(self, WIFEXITED(status)
+                                    ? ms_format("exited with status %d", WEXITSTATUS(status))
+                                    : ms_format("was ended by signal %d (%s)", WTERMSIG(status),
+                                                strsignal(WTERMSIG(status))));
+}
+
+void ms_watchdog_check(struct ms_watchdog *self)
+{
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    pid_t collector = self->collector;
+    if (!collector || now < self->tick_due)
+        return;
+    self->tick_due = now + MS_WATCHDOG_TICK_MS * MS_NS_PER_MS;
+    atomic_fetch_add(&self->session->heartbeat, 1);
+
+    uint32_t beats = atomic_load(&self->vitals->beats);
+    self->silent_ticks = beats == self->last_beats ? self->silent_ticks + 1 : 0;
+    self->last_beats = beats;
+    bool in_plugin = atomic_load(&self->vitals->calling);
+    if (atomic_load(&self->vitals->done))
+        return;
+    if (in_plugin && self->silent_ticks == self->timeout_ticks)
+        kill(collector, MS_HANG_SIGNAL);
+    uint32_t factor = self->collector_stopped ? 1 : in_plugin ? 2 : CORE_TIMEOUT_FACTOR;
+    if (self->silent_ticks < self->timeout_ticks * factor)
+        return;
+    close_session(self);
+    kill(collector, SIGKILL); /* it is not waited for, as it may be stuck in the kernel */
+    report_lost_collector(self, ms_format("hung for %u s and was ended",
+                                          self->silent_ticks * MS_WATCHDOG_TICK_MS / 1000));
+}
+
+void ms_watchdog_detach(struct ms_watchdog *self, int socket)
+{
+    if (fork() != 0) {
+        self->collector = 0;
+        return;
+    }
+    setsid();
+    ms_descriptors_redirect_output(-1);
+    struct pollfd hang_up = {.fd = socket};
+    while (self->collector && poll(&hang_up, 1, MS_WATCHDOG_TICK_MS) <= 0)
+        ms_watchdog_check(self);
+    if (self->collector && !atomic_load(&self->vitals->done)) {
+        close_session(self);
+        report_lost_collector(self, ms_format("ended early"));
+    }
+    _exit(0);
+}

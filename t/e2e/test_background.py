@@ -1,0 +1,130 @@
+"""Ranks that outlive their launch script are traced, and a gate passes only what it checked."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from ascend import SCRIPT
+from harness import MEMSCOPE, compile_c
+from hosted import ALLOCATING, CONFINED, FAULTY, eventually, notices, outputs, tallied, tallies
+
+QUIET = ">/dev/null 2>&1"
+RANKS = f"for r in 0 1; do RANK=$r nohup {CONFINED} rank go {QUIET} & done"
+DAEMON = f"setsid sleep 100 {QUIET} & echo $! >daemon"
+GATE = ["--fail-on", "peak=1GiB"]
+LOAD = f"{ALLOCATING} load 7 0"
+
+
+@pytest.fixture(autouse=True)
+def end_what_is_left(tmp_path):
+    yield
+    (tmp_path / "go").touch()
+    if (tmp_path / "daemon").exists():
+        os.kill(int((tmp_path / "daemon").read_text()), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_memscope_returns_and_the_outputs_follow_the_ranks(memscope, tmp_path, status):
+    script = f"{DAEMON}; {RANKS}; exit {status}"
+    run = memscope(*tallied(tmp_path), "sh", "-c", script, status=status)
+    assert "the capture goes on" in run.stderr
+    (tmp_path / "go").touch()
+    run = outputs(tmp_path)
+    assert tallies(run) == [(7, 7), (7, 7)]
+    assert run.summary["capture"]["complete"]
+    assert [notice.split()[0] for notice in notices(run, "outlived")] == ["'sleep"]
+    eventually(lambda: "HEAP" in (run.folder / "memscope.log").read_text())
+
+
+@pytest.mark.unsanitized
+def test_a_plugin_that_hangs_in_the_background_is_still_dropped(memscope, tmp_path):
+    pipeline = tallied(tmp_path, [{FAULTY: {"fault": "hang", "after": 3}}])
+    memscope(*pipeline, "sh", "-c", RANKS, env={"MEMSCOPE_PATIENCE": 1})
+    (tmp_path / "go").touch()
+    assert tallies(outputs(tmp_path)) == [(7, 7), (7, 7)]
+
+
+@pytest.mark.parametrize("stop", [False, True])
+def test_a_gate_waits_for_the_ranks(tmp_path, stop):
+    command = [MEMSCOPE, "--fail-on", "peak=1", *tallied(tmp_path), "sh", "-c", RANKS]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
+        assert "waits for" in job.stderr.readline()
+        if stop:
+            job.terminate()
+        else:
+            (tmp_path / "go").touch()
+        job.stderr.read()
+    assert job.returncode == (125 if stop else 23)
+    assert tallies(outputs(tmp_path)) == ([] if stop else [(7, 7), (7, 7)])
+
+
+def test_a_job_that_starts_after_a_pause_is_not_missed(memscope, tmp_path):
+    run = memscope(*GATE, *tallied(tmp_path), "sh", "-c", f"(sleep 4; {LOAD}) {QUIET} &")
+    assert tallies(run) == [(7, 7)]
+
+
+@pytest.mark.parametrize("gate", [[], GATE])
+def test_an_idle_daemon_holds_up_nothing(memscope, tmp_path, gate):
+    script = f"{DAEMON.replace('setsid', 'nohup') if gate else DAEMON}; {LOAD}"
+    start = time.monotonic()
+    run = memscope(*gate, *tallied(tmp_path), "sh", "-c", script)
+    assert time.monotonic() - start < 30
+    assert (tallies(run), len(notices(run, "outlived"))) == ([(7, 7)], 1)
+
+
+def test_workers_that_a_crash_leaves_do_not_delay_its_report(memscope, tmp_path):
+    worker = [str(CONFINED), "rank", "go"]
+    script = f"import subprocess as s; s.Popen({worker}, stdout=-3, stderr=-3); exit(1)"
+    defaults = ["env", "--default-signal"]
+    program = [*defaults, sys.executable, "-c", script]
+    run = memscope(*tallied(tmp_path), *program, status=1, env={"RANK": 0})
+    assert run.summary["processes"]
+
+
+@pytest.mark.parametrize("pipeline", [["-c", "ci"], ["-c", "heap", *GATE]])
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"exec env -i {LOAD}",
+        f"env -i {LOAD}; true",
+        f"export LD_PRELOAD=libm.so.6; {LOAD}; true",
+        f"export LD_PRELOAD=${{LD_PRELOAD%%:*}}; {LOAD}; true",
+    ],
+)
+def test_a_gate_fails_if_the_job_lost_its_probes(memscope, pipeline, script):
+    run = memscope("-q", *pipeline, "--", "bash", "-c", script, status=125)
+    assert run.stdout == "done\n"
+    assert "allocating" in run.stderr
+    assert "LD_PRELOAD" in run.stderr
+    assert not run.summary["capture"]["complete"]
+
+
+def test_a_gate_fails_if_no_memory_was_traced_also_in_a_replay(memscope):
+    run = memscope("-q", "-c", "ci", "--", "true", status=125)
+    assert "no memory was traced" in run.stderr
+    assert not run.summary["capture"]["complete"]
+    memscope("--", "true")
+    memscope("replay", "--fail-on", "oom", "memscope-out/latest", status=125)
+
+
+def test_a_gate_fails_if_only_a_short_step_of_the_job_was_traced(memscope):
+    script = f"{SCRIPT} 'malloc a 1K'; env -i sleep 2; true"
+    run = memscope("-q", "--fail-on", "oom", "--", "sh", "-c", script, status=125)
+    assert "sleep' was not traced" in run.stderr
+
+
+def test_an_untraced_helper_does_not_fail_a_gate(memscope):
+    script = f"env -i /bin/true; {SCRIPT} 'malloc a 1K'; sleep 1"
+    run = memscope("--fail-on", "oom", "--", "sh", "-c", script)
+    assert len(notices(run, "untraced")) == 1
+
+
+@pytest.mark.unsanitized
+def test_a_static_launcher_of_a_traced_job_does_not_fail_a_gate(memscope, tmp_path):
+    source = tmp_path / "launcher.c"
+    source.write_text("#include <stdlib.h>\nint main(int n, char **w) { return system(w[1]); }")
+    launcher = compile_c(tmp_path / "launcher", "-static", source)
+    assert tallies(memscope(*GATE, *tallied(tmp_path), launcher, LOAD)) == [(7, 7)]

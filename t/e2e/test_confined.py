@@ -1,0 +1,82 @@
+"""A seccomp filter or a resource limit that the job can bear, it also bears under memscope."""
+
+import functools
+import resource
+import subprocess
+
+import pytest
+from harness import MEMSCOPE, Run, need
+from hosted import ALLOCATING, CONFINED, notices, tallied, tallies
+
+MIB = 1 << 20
+LOAD = [ALLOCATING, "load", "7", "0"]
+pytestmark = pytest.mark.unsanitized
+
+
+@pytest.fixture(scope="module")
+def seccomp():
+    trial = subprocess.run([CONFINED, "sandboxed", "container", "prctl"], capture_output=True)
+    need(trial.returncode == 0, "seccomp")
+
+
+@pytest.mark.parametrize("way", ["prctl", "syscall", "directly"])
+def test_a_program_that_may_not_open_a_socket_runs_and_is_named(memscope, tmp_path, seccomp, way):
+    run = memscope(*tallied(tmp_path), CONFINED, "sandboxed", "no_socket", way, *LOAD)
+    assert (run.stdout, tallies(run)) == ("done\ndone\n", [])
+    (notice,) = notices(run, "untraced")
+    assert "seccomp" in notice or way == "directly"
+
+
+@pytest.mark.parametrize("name", ["no_socket", "no_open"])
+def test_a_child_that_forbids_only_joining_stays_traced(memscope, tmp_path, seccomp, name):
+    run = memscope(*tallied(tmp_path), CONFINED, "sandboxed", name, "syscall")
+    assert tallies(run) == [(100_005, 5)]
+    (notice,) = notices(run, "untraced")
+    assert "forked was not traced" in notice
+
+
+@pytest.mark.parametrize("program", [[], LOAD])
+def test_a_child_that_forbids_what_tracing_needs_runs_on(memscope, tmp_path, seccomp, program):
+    run = memscope(*tallied(tmp_path), CONFINED, "sandboxed", "no_kill", "prctl", *program)
+    assert tallies(run) == []
+    assert "until it installed a seccomp filter" in notices(run, "untraced")[0]
+
+
+@pytest.mark.parametrize("way", ["prctl", "syscall"])
+def test_a_harmless_filter_inside_the_job_changes_nothing(memscope, tmp_path, seccomp, way):
+    twice = [CONFINED, "sandboxed", "container", way] * 2
+    run = memscope(*tallied(tmp_path), *twice, "/bin/sh", "-c", '"$@"; true', "sh", *LOAD)
+    assert (tallies(run), notices(run, "untraced")) == ([(7, 7)], [])
+
+
+def test_a_sandbox_inside_a_container(tmp_path, seccomp):
+    container = [CONFINED, "sandboxed", "container", "directly"]
+    script = f'"$@"; {CONFINED} sandboxed no_socket prctl "$@"'
+    command = [*container, MEMSCOPE, *tallied(tmp_path), "sh", "-c", script, "sh", *LOAD]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    run = Run(done, tmp_path / "memscope-out")
+    assert (tallies(run), len(notices(run, "untraced"))) == ([(7, 7)], 1)
+
+
+def limited(which, size):
+    return functools.partial(resource.setrlimit, which, (size, size))
+
+
+@pytest.mark.parametrize("where", ["outside", "script", "itself"])
+def test_a_job_that_fits_its_address_space_still_fits(memscope, tmp_path, where):
+    job = [CONFINED, "filling", 1000 - (36 if where == "itself" else 24), 4]
+    keywords = {"env": {"MALLOC_ARENA_MAX": 1}}
+    if where == "outside":
+        keywords["preexec_fn"] = limited(resource.RLIMIT_AS, 1000 * MIB)
+    elif where == "script":
+        job = ["sh", "-c", 'ulimit -v 1024000; "$@"', "sh", *job]
+    else:
+        job.append(1000)
+    assert tallies(memscope(*tallied(tmp_path), *job, **keywords)) == [(8005, 5)]
+
+
+@pytest.mark.parametrize("size", [MIB // 2, 10 * MIB])
+def test_a_file_size_limit_leaves_more_threads_than_rings_traced(memscope, tmp_path, size):
+    limit = limited(resource.RLIMIT_FSIZE, size)
+    run = memscope(*tallied(tmp_path), CONFINED, "filling", 1, 64, preexec_fn=limit)
+    assert tallies(run) == [(128_005, 5)]
