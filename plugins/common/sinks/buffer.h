@@ -3,8 +3,8 @@
  * Text built at tens of nanoseconds a row, which printf() cannot do. Writers pass a cursor along,
  * so that it stays in a register: each takes `at` and returns the new end.
  *
- * A put_ function checks no bounds and may scribble a few bytes past its end. It is for pieces of
- * bounded length, and lives on the BUFFER_SLACK bytes that every buffer_ function leaves free.
+ * A put_ function checks no bounds and may overwrite a few bytes past its end. It is for pieces of
+ * bounded length, and relies on the BUFFER_SLACK bytes that every buffer_ function leaves free.
  */
 #ifndef MS_PLUGINS_BUFFER_H
 #define MS_PLUGINS_BUFFER_H

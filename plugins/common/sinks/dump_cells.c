@@ -41,7 +41,7 @@ char *write_name_cell(void *context, buffer *out, char *at, const void *object)
     return cell_bytes(context, out, at, name->text, name->length);
 }
 
-/* A label must not pass for one of the figures of its block. */
+/* A label must not be mistaken for one of the figures of its block. */
 static bool is_block_key(const char *key)
 {
     static const char *const taken[] = {"allocation_id", "addr",     "size", "total",

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The frame of a row, shared by the rows of blocks and all others. */
+/* The cells that begin and end a row, shared by the rows of blocks and all others. */
 #ifndef MS_PLUGINS_DUMP_ROW_H
 #define MS_PLUGINS_DUMP_ROW_H
 

@@ -41,9 +41,9 @@ static void write_kernel(timeline *t, const ms_event *event, track on, uint64_t 
 /* A launch is a point in time, but an arrow can only start in a slice: it gets one nanosecond. */
 void on_launch(timeline *t, const ms_event *event)
 {
-    nest *n = nest_of(t, event, NEST_CANN);
-    uint64_t start = tick(&n->clock, event->time);
-    write_kernel(t, event, n->track, start, tick(&n->clock, start));
+    slice_stack *n = slice_stack_of(t, event, STACK_CANN);
+    uint64_t start = unique_time(&n->clock, event->time);
+    write_kernel(t, event, n->track, start, unique_time(&n->clock, start));
     if (event->id)
         remember_launch(t, (launch){launch_key(event), start, n->track});
 }

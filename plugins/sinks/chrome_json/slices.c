@@ -16,14 +16,14 @@ static void finish_slice(timeline *t, char *at, bool ended)
     entry_end(t, ended ? at : put_text(at, ",\"args\":{\"unfinished\":true}"), "X");
 }
 
-static nest_kind nest_kind_of(const ms_event *event)
+static stack_kind stack_kind_of(const ms_event *event)
 {
     if (event->kind == MS_SCOPE_BEGIN || event->kind == MS_SCOPE_END)
-        return NEST_SCOPES;
+        return STACK_SCOPES;
     if (event->kind == MS_KERNEL_BEGIN || event->kind == MS_KERNEL_END)
-        return NEST_CANN;
+        return STACK_CANN;
     const ms_name *category = event->category;
-    return category && strcmp(category->text, "ATB") == 0 ? NEST_CANN : NEST_FRAMEWORK;
+    return category && strcmp(category->text, "ATB") == 0 ? STACK_CANN : STACK_FRAMEWORK;
 }
 
 static char *operator_arguments(timeline *t, char *at, const ms_event *end)
@@ -34,13 +34,13 @@ static char *operator_arguments(timeline *t, char *at, const ms_event *end)
 }
 
 /* `end` is NULL for a slice that never ended. */
-static void pop_slice(timeline *t, nest *n, uint64_t time, const ms_event *end)
+static void pop_slice(timeline *t, slice_stack *n, uint64_t time, const ms_event *end)
 {
     const open_slice *slice = &n->open[--n->depth];
     char *at = entry_name(t, entry_begin(t), slice->name);
     if (slice->category)
         at = entry_name(t, put_text(at, "\",\"cat\":\""), slice->category);
-    at = entry_span(at, n->track, slice->start, tick(&n->clock, time));
+    at = entry_span(at, n->track, slice->start, unique_time(&n->clock, time));
     if (end && (end->text || end->size || end->status))
         at = operator_arguments(t, at, end);
     finish_slice(t, at, end != NULL);
@@ -48,16 +48,17 @@ static void pop_slice(timeline *t, nest *n, uint64_t time, const ms_event *end)
 
 void on_nested_begin(timeline *t, const ms_event *event)
 {
-    nest *n = nest_of(t, event, nest_kind_of(event));
+    slice_stack *n = slice_stack_of(t, event, stack_kind_of(event));
     if (n->depth == n->capacity)
         n->open = ms_grow(n->open, &n->capacity, n->depth + 1, sizeof *n->open);
-    n->open[n->depth++] = (open_slice){event->name, event->category, tick(&n->clock, event->time)};
+    n->open[n->depth++] =
+        (open_slice){event->name, event->category, unique_time(&n->clock, event->time)};
 }
 
-/* The host keeps operators well nested, and makes up the ends that are missing. */
+/* The host keeps operators well nested, and adds the ends that are missing. */
 void on_nested_end(timeline *t, const ms_event *event)
 {
-    nest *n = &thread_of(t, event)->nests[nest_kind_of(event)];
+    slice_stack *n = &thread_of(t, event)->stacks[stack_kind_of(event)];
     if (n->depth)
         pop_slice(t, n, event->time, event->flags & MS_EVENT_DERIVED ? NULL : event);
 }
@@ -126,10 +127,10 @@ void on_step(timeline *t, const ms_event *event)
 
 static void end_thread(timeline *t, thread_state *thread, uint64_t time)
 {
-    for (nest_kind kind = 0; kind < NEST_KINDS; kind++) {
-        while (thread->nests[kind].depth)
-            pop_slice(t, &thread->nests[kind], time, NULL);
-        free(thread->nests[kind].open);
+    for (stack_kind kind = 0; kind < STACK_KINDS; kind++) {
+        while (thread->stacks[kind].depth)
+            pop_slice(t, &thread->stacks[kind], time, NULL);
+        free(thread->stacks[kind].open);
     }
     free(thread->ranges.lanes);
     *thread = (thread_state){0};

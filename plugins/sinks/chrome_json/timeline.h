@@ -53,19 +53,19 @@ typedef struct open_slice {
 } open_slice;
 
 /* A track whose slices nest. */
-typedef struct nest {
+typedef struct slice_stack {
     track track;
     uint64_t clock;
     open_slice *open;
     size_t depth;
     size_t capacity;
-} nest;
+} slice_stack;
 
-typedef enum nest_kind { NEST_FRAMEWORK, NEST_CANN, NEST_SCOPES, NEST_KINDS } nest_kind;
+typedef enum stack_kind { STACK_FRAMEWORK, STACK_CANN, STACK_SCOPES, STACK_KINDS } stack_kind;
 
 typedef struct thread_state {
     const ms_thread *thread;
-    nest nests[NEST_KINDS];
+    slice_stack stacks[STACK_KINDS];
     lane_set ranges;
     struct thread_state *next;
 } thread_state;
@@ -96,7 +96,7 @@ typedef struct timeline {
     ms_map layers; /* by pid */
     const ms_process *first_process;
     bool many_processes;
-    uint32_t made_up_tids;
+    uint32_t synthetic_tids;
     ms_table pools;
     struct counter *pending; /* those that hold unwritten points */
     ms_table launches;       /* a ring of the latest */
@@ -110,9 +110,9 @@ typedef struct timeline {
 process_state *process_of(timeline *t, const ms_process *process);
 const layer *layer_of(timeline *t, const ms_process *process, layer_kind kind, ms_device device);
 void declare_track(timeline *t, track *made, const layer *in, const char *name, uint64_t order);
-/* The event's thread, and one of its nests with the track declared. */
+/* The event's thread, and one of its slice stacks with the track declared. */
 thread_state *thread_of(timeline *t, const ms_event *event);
-nest *nest_of(timeline *t, const ms_event *event, nest_kind kind);
+slice_stack *slice_stack_of(timeline *t, const ms_event *event, stack_kind kind);
 /* The first lane that is free at `start`. A new one is named after `name` and `number`. */
 lane *lane_at(timeline *t, lane_set *set, uint64_t start, const layer *in, const char *name,
               uint64_t number);
@@ -152,7 +152,7 @@ void on_finding(timeline *t, const ms_event *event);
  * Gives every point on a track a time of its own. A slice is written when it ends, so after its
  * children, and Perfetto nests them wrongly if they start together.
  */
-static inline uint64_t tick(uint64_t *clock, uint64_t time)
+static inline uint64_t unique_time(uint64_t *clock, uint64_t time)
 {
     return *clock = time > *clock ? time : *clock + 1;
 }

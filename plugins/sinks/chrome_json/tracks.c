@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define HOST_SLOT 31
-#define FIRST_MADE_UP_TID (1u << 22) /* above every tid that Linux gives out */
+#define FIRST_SYNTHETIC_TID (1u << 22) /* above every tid that Linux gives out */
 #define MAX_LANES 256
 
 char *write_json_name(void *context, buffer *out, char *at, const void *object)
@@ -91,7 +91,7 @@ static char *device_label(ms_device device)
                      MS_DEVICE_NUMBER(device));
 }
 
-/* After an exec, or on another host, the number is taken: then the next free one serves. */
+/* After an exec, or on another host, the number is taken: then the next free one is used. */
 static uint32_t unused_pid(const timeline *t, const layer *l)
 {
     bool on_device = MS_DEVICE_TYPE(l->device) > MS_DEVICE_CPU;
@@ -124,7 +124,7 @@ void declare_track(timeline *t, track *made, const layer *in, const char *name, 
 {
     made->pid = in->pid;
     if (!made->tid)
-        made->tid = FIRST_MADE_UP_TID + t->made_up_tids++;
+        made->tid = FIRST_SYNTHETIC_TID + t->synthetic_tids++;
     metadata_text(t, "thread_name", *made, "name", ms_format("%s", name));
     metadata_order(t, "thread_sort_index", *made, order);
 }
@@ -142,34 +142,34 @@ thread_state *thread_of(timeline *t, const ms_event *event)
     return state;
 }
 
-static void declare_nest(timeline *t, const ms_event *event, nest *n, nest_kind kind)
+static void declare_stack(timeline *t, const ms_event *event, slice_stack *n, stack_kind kind)
 {
     const ms_thread *thread = event->thread;
-    const char *noun = kind == NEST_SCOPES ? "Scopes" : "Thread";
-    char *name = !thread        ? ms_format("%s", kind == NEST_SCOPES ? noun : "Events")
+    const char *noun = kind == STACK_SCOPES ? "Scopes" : "Thread";
+    char *name = !thread        ? ms_format("%s", kind == STACK_SCOPES ? noun : "Events")
                  : thread->name ? ms_format("%s %u (%s)", noun, thread->tid, thread->name->text)
                                 : ms_format("%s %u", noun, thread->tid);
-    if (thread && kind != NEST_SCOPES && !n->track.tid)
+    if (thread && kind != STACK_SCOPES && !n->track.tid)
         n->track.tid = thread->tid;
-    layer_kind in = kind == NEST_CANN ? LAYER_CANN : LAYER_FRAMEWORK;
+    layer_kind in = kind == STACK_CANN ? LAYER_CANN : LAYER_FRAMEWORK;
     declare_track(t, &n->track, layer_of(t, event->process, in, 0), name, thread ? thread->tid : 0);
     free(name);
 }
 
-nest *nest_of(timeline *t, const ms_event *event, nest_kind kind)
+slice_stack *slice_stack_of(timeline *t, const ms_event *event, stack_kind kind)
 {
-    nest *n = &thread_of(t, event)->nests[kind];
+    slice_stack *n = &thread_of(t, event)->stacks[kind];
     if (!n->track.pid)
-        declare_nest(t, event, n, kind);
+        declare_stack(t, event, n, kind);
     return n;
 }
 
 void on_thread_name(timeline *t, const ms_event *event)
 {
-    nest *nests = thread_of(t, event)->nests;
-    for (nest_kind kind = 0; kind < NEST_KINDS; kind++)
-        if (nests[kind].track.pid)
-            declare_nest(t, event, &nests[kind], kind);
+    slice_stack *stacks = thread_of(t, event)->stacks;
+    for (stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        if (stacks[kind].track.pid)
+            declare_stack(t, event, &stacks[kind], kind);
 }
 
 lane *lane_at(timeline *t, lane_set *set, uint64_t start, const layer *in, const char *name,
