@@ -254,7 +254,8 @@ def test_a_cap_keeps_the_newest_events_and_every_live_block(memscope, churn):
 def test_a_cap_keeps_the_state_of_every_process(memscope, tmp_path, seed):
     sinks = [{"protobuf": {"max_size": "128KiB"}}, "csv"]
     live = random_script(seed, 12000).run(memscope, tmp_path, ANALYZERS, sinks)
-    again = memscope("replay", "--format=csv", live.folder)
+    again = memscope("replay", "--format=csv", live.folder, status=125)
+    assert "failed requests were among the events that the cap dropped" in notices(again)
     assert again.summary["capture"]["events"] < live.summary["capture"]["events"] / 2
 
     def survivors(run):

@@ -192,7 +192,7 @@ def test_silence_is_no_verdict_without_the_analyzer_or_after_a_loss(memscope, tm
     assert "No call stacks were captured" in run.stderr
     script.loss(size=1234, text="a ring overflowed")
     run = script.run(memscope, tmp_path, ["oom"], status=125)
-    assert texts(run, "failure") == ["No request for memory failed in the part that was captured."]
+    assert texts(run, "failure") == ["Cannot tell: the capture is incomplete."]
     assert "lost 1,234 events" in run.stderr and "a ring overflowed" in run.stderr
 
 

@@ -16,3 +16,7 @@ t_plugins_faulty_so_SOURCES = t/plugins/faulty.c
 t_plugins_faulty_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 t_plugins_tally_so_SOURCES = t/plugins/tally.c
 t_plugins_tally_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+check_PROGRAMS += t/plugins/slow_disk.so
+t_plugins_slow_disk_so_SOURCES = t/plugins/slow_disk.c
+t_plugins_slow_disk_so_LDFLAGS = -shared

@@ -9,12 +9,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
-#define MAX_NAMESAKES 1000
+#define MAX_SAME_NAMES 1000
+#define RESERVED_SHARES 2
+#define MAX_SHARE_BYTES (4 << 20)
+#define SHARES_IN_FREE_SPACE 8 /* on a small disk, most of the space stays the job's */
 
 /* Others may share these, so they follow the umask. The run's own folder is private. */
 static void make_parents(const char *path)
@@ -28,7 +33,7 @@ static void make_parents(const char *path)
     free(partial);
 }
 
-static char *run_name(unsigned namesakes, bool replayed)
+static char *run_name(unsigned same_names, bool replayed)
 {
     char stamp[32];
     struct tm local;
@@ -37,8 +42,8 @@ static char *run_name(unsigned namesakes, bool replayed)
     struct utsname machine;
     uname(&machine);
     char number[16] = "";
-    if (namesakes)
-        snprintf(number, sizeof number, "-%u", namesakes + 1);
+    if (same_names)
+        snprintf(number, sizeof number, "-%u", same_names + 1);
     return ms_format("%s-%s-%d%s%s", stamp, machine.nodename, getpid(), number,
                      replayed ? "-replay" : "");
 }
@@ -48,8 +53,8 @@ bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
     make_parents(parent);
     if (access(parent, F_OK) != 0 && mkdir(parent, 0777) != 0)
         return false;
-    for (unsigned namesakes = 0; namesakes < MAX_NAMESAKES; namesakes++) {
-        char *name = run_name(namesakes, replayed);
+    for (unsigned same_names = 0; same_names < MAX_SAME_NAMES; same_names++) {
+        char *name = run_name(same_names, replayed);
         char *path = ms_format("%s/%s", parent, name);
         int fd = mkdir(path, 0700) ? -1 : open(path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd >= 0) {
@@ -85,7 +90,7 @@ int ms_folder_create_file(const struct ms_folder *folder, const char *name, char
     int stem = (int)strcspn(name, ".");
     int fd = -1;
     int cause = EEXIST;
-    for (unsigned number = 1; fd < 0 && cause == EEXIST && number < MAX_NAMESAKES; number++) {
+    for (unsigned number = 1; fd < 0 && cause == EEXIST && number < MAX_SAME_NAMES; number++) {
         char *unique = number == 1 ? ms_format("%s", name)
                                    : ms_format("%.*s%u%s", stem, name, number, name + stem);
         fd = openat(folder->fd, unique, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -98,8 +103,34 @@ int ms_folder_create_file(const struct ms_folder *folder, const char *name, char
     return fd;
 }
 
+void ms_folder_reserve(struct ms_folder *folder)
+{
+    struct statvfs disk;
+    if (fstatvfs(folder->fd, &disk) != 0)
+        return;
+    folder->reserve_fd = ms_folder_create_file(folder, "reserved", NULL);
+    if (folder->reserve_fd < 0)
+        return;
+    unlinkat(folder->fd, "reserved", 0);
+    folder->reserved_shares = RESERVED_SHARES;
+    folder->share_bytes =
+        MIN(disk.f_bavail * disk.f_frsize / SHARES_IN_FREE_SPACE, MAX_SHARE_BYTES);
+    posix_fallocate(folder->reserve_fd, 0, (off_t)(RESERVED_SHARES * folder->share_bytes));
+}
+
+void ms_folder_release(struct ms_folder *folder, unsigned shares)
+{
+    if (shares >= folder->reserved_shares)
+        return;
+    (void)!ftruncate(folder->reserve_fd, (off_t)(shares * folder->share_bytes));
+    if (!shares)
+        close(folder->reserve_fd);
+    folder->reserved_shares = shares;
+}
+
 void ms_folder_remove(struct ms_folder *folder)
 {
+    ms_folder_release(folder, 0);
     DIR *listing = folder->path ? opendir(folder->path) : NULL;
     if (!listing)
         return;
@@ -111,6 +142,7 @@ void ms_folder_remove(struct ms_folder *folder)
 
 void ms_folder_free(struct ms_folder *folder)
 {
+    ms_folder_release(folder, 0);
     if (folder->path)
         close(folder->fd);
     free(folder->parent);

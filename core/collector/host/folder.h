@@ -6,6 +6,7 @@
 #include "host/vitals.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct ms_folder {
     char *parent;
@@ -15,6 +16,10 @@ struct ms_folder {
     char *origin;     /* where the files lie until ms_folder_settle(), or NULL */
     const char *page; /* the file in it for people to open, or NULL */
     bool chosen;      /* by the program */
+    /* A file with no name holds disk space for the page and the summary, in equal shares. */
+    int reserve_fd;
+    unsigned reserved_shares;
+    uint64_t share_bytes;
 };
 
 /*
@@ -25,6 +30,11 @@ bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
 bool ms_folder_point_latest(const struct ms_folder *folder);
 /* As ms_output_create(). */
 int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path);
+
+/* Holds space for the last two files of a run, as the job may fill the disk before then. */
+void ms_folder_reserve(struct ms_folder *folder);
+/* Gives that space back, but for `shares` files. */
+void ms_folder_release(struct ms_folder *folder, unsigned shares);
 
 bool ms_folder_is_in(const struct ms_folder *folder, const char *parent);
 /* These two leave the cause in errno as well. `parent` is absolute. Settle once files are closed.

@@ -41,12 +41,10 @@ bool ms_folder_move(struct ms_folder *folder, const char *parent)
     int cause = errno;
     if (renamed || linked) {
         struct ms_folder old = *folder;
-        *folder = (struct ms_folder){target.parent,
-                                     target.name,
-                                     target.path,
-                                     old.fd,
-                                     renamed ? NULL : ms_format("%s", origin),
-                                     old.page};
+        folder->parent = target.parent;
+        folder->name = target.name;
+        folder->path = target.path;
+        folder->origin = renamed ? NULL : ms_format("%s", origin);
         target = (struct ms_folder){old.parent, old.name, old.path, target.fd};
     }
     ms_folder_free(&target);

@@ -92,6 +92,8 @@ struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool 
     if (pipeline->output && !ms_folder_make(&host->folder, pipeline->output, !live))
         ms_fail(&host->core, "cannot write to the output folder %s: %s", pipeline->output,
                 strerror(errno));
+    else if (pipeline->output && live)
+        ms_folder_reserve(&host->folder);
 
     ms_refusal refusal = ms_pipeline_add_needed(pipeline);
     if (refusal)
@@ -168,8 +170,11 @@ void ms_host_close_plugins(struct ms_host *host)
 {
     for (ms_instance *instance = host->core.next; instance; instance = instance->next) {
         ms_unsubscribe(instance, MS_ALL_KINDS, NULL);
+        if (instance->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE)
+            ms_folder_release(&host->folder, 1);
         call(instance, instance->stage->plugin->close);
     }
+    ms_folder_release(&host->folder, 0);
     ms_progress_clear();
 }
 
@@ -236,7 +241,11 @@ ms_list ms_host_environment(const struct ms_host *host)
 
 int ms_output_create(ms_instance *self, const char *name, char **path)
 {
+    /* The time that a slow disk takes is not the plugin's. */
+    uint32_t caller = atomic_exchange(&self->host->vitals->calling, 0);
     int fd = ms_folder_create_file(&self->host->folder, name, path);
+    ms_vitals_beat(self->host->vitals);
+    atomic_store(&self->host->vitals->calling, caller);
     if (fd < 0)
         ms_fail(self, "cannot create %s/%s: %s", self->host->folder.path, name, strerror(errno));
     else if (self->stage && self->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE &&

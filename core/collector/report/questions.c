@@ -148,7 +148,7 @@ static void add_all_clear(const struct ms_builder *builder, json_t *entries, con
         ms_entry_add(entries, "unknown",
                      ms_format("Not checked: the %s analyzer did not run.", absent->stage->name));
     else if (builder->results.incomplete)
-        ms_entry_add(entries, "unknown", ms_format("%s in the part that was captured.", verdict));
+        ms_entry_add(entries, "unknown", ms_format("Cannot tell: the capture is incomplete."));
     else
         ms_entry_add(entries, "good", ms_format("%s.", verdict));
 }

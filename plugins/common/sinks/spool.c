@@ -5,23 +5,35 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FILE_BATCH_BYTES (256 << 10)
 #define CACHED_BYTES (8 << 20)
+#define BYTES_AT_ONCE (1 << 20) /* so that a slow disk can be told from one that has stopped */
+#define NS_PER_MS 1000000
 
-static const char *write_file(void *context, const char *records, size_t length)
+int spool_write(spool *out, int file, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written = TEMP_FAILURE_RETRY(
+            write(file, (const char *)bytes + done, MIN(length - done, BYTES_AT_ONCE)));
+        if (written < 0)
+            return errno;
+        done += (size_t)written;
+        out->wrote = true;
+    }
+    return 0;
+}
+
+static const char *append_to_file(void *context, const char *records, size_t length)
 {
     spool *out = context;
-    for (size_t done = 0; done < length;) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(out->file, records + done, length - done));
-        if (written < 0) {
-            int cause = errno;
-            /* Leave whole records only, so that what did fit can still be read. */
-            return strerror(ftruncate(out->file, (off_t)out->file_size) == 0 ? cause : errno);
-        }
-        done += (size_t)written;
-    }
+    int error = spool_write(out, out->file, records, length);
+    /* Leave whole records only, so that what did fit can still be read. */
+    if (error)
+        return strerror(ftruncate(out->file, (off_t)out->file_size) == 0 ? error : errno);
     out->file_size += length;
     /* Gigabytes that nobody reads back would crowd the page cache, at the job's expense. */
     if (out->file_size % CACHED_BYTES < length)
@@ -32,8 +44,14 @@ static const char *write_file(void *context, const char *records, size_t length)
 
 bool spool_open(spool *out, ms_instance *self, const char *name)
 {
-    *out = (spool){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    spool_divert(out, write_file, out, FILE_BATCH_BYTES);
+    /* A replay has no job to hold up, so it gains nothing from a backlog. */
+    *out = (spool){.backlog_bytes = ms_is_live(self) ? SPOOL_BACKLOG_BYTES : 0,
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&out->changed, &monotonic);
+    spool_set_store(out, append_to_file, out, FILE_BATCH_BYTES);
     out->file = ms_output_create(self, name, &out->path);
     if (out->file < 0)
         return false;
@@ -41,34 +59,68 @@ bool spool_open(spool *out, ms_instance *self, const char *name)
     return true;
 }
 
-void spool_divert(spool *out, spool_drain *drain, void *context, size_t batch_bytes)
+void spool_set_store(spool *out, spool_store *store, void *context, size_t batch_bytes)
 {
-    out->drain = drain;
+    out->store = store;
     out->context = context;
-    out->batch_bytes = batch_bytes;
+    out->flush_length = out->batch_bytes = batch_bytes;
 }
 
-static void *drain_batches(void *argument)
+/* ---- On the spool's thread ---- */
+
+static const char *check_deleted(const spool *out)
+{
+    struct statx file; /* fstat() would make NFS write out its cache */
+    if (statx(out->file, "", AT_EMPTY_PATH, STATX_NLINK, &file) != 0 || file.stx_nlink)
+        return NULL;
+    (void)!ftruncate(out->file, 0); /* whoever deleted it wants the space */
+    return "it was deleted during the run";
+}
+
+static const char *store_records(spool *out)
+{
+    const char *error = out->error;
+    if (!error)
+        error = check_deleted(out);
+    if (!error && out->storing.length)
+        error = out->store(out->context, out->storing.data, out->storing.length);
+    /* Gives back the memory of a backlog. */
+    if (out->storing.length > 2 * MAX(out->batch_bytes, BYTES_AT_ONCE)) {
+        free(out->storing.data);
+        out->storing = (buffer){0};
+    }
+    if (!out->closing)
+        return error;
+    const char *last_error = out->store(out->context, NULL, 0);
+    /* A network file system may report a full disk only now. */
+    if (close(out->file) != 0 && !last_error)
+        last_error = strerror(errno);
+    return error ? error : last_error;
+}
+
+static void *run_thread(void *argument)
 {
     spool *out = argument;
     pthread_mutex_lock(&out->lock);
-    while (out->draining.length || !out->closing) {
-        if (!out->draining.length) {
+    while (out->busy || !out->closing) {
+        if (!out->busy) {
             pthread_cond_wait(&out->changed, &out->lock);
             continue;
         }
         pthread_mutex_unlock(&out->lock);
-        const char *error = out->drain(out->context, out->draining.data, out->draining.length);
+        const char *error = store_records(out);
         pthread_mutex_lock(&out->lock);
         out->error = error;
-        out->draining.length = 0;
+        out->busy = false;
         pthread_cond_signal(&out->changed);
     }
     pthread_mutex_unlock(&out->lock);
     return NULL;
 }
 
-static void check(spool *out, const char *error)
+/* ---- On the collector's thread ---- */
+
+static void fail_on(spool *out, const char *error)
 {
     if (error && !out->failed) {
         out->failed = true;
@@ -84,58 +136,94 @@ static void start_thread(spool *out)
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = pthread_create(&out->thread, NULL, drain_batches, out);
+    out->has_thread = pthread_create(&out->thread, NULL, run_thread, out) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    out->has_thread = !error;
-    check(out, error ? strerror(error) : NULL);
+}
+
+/* Whether the thread is idle. ms_progress() tells the supervisor that the sink has not hung. */
+static bool wait_until_idle(spool *out, unsigned limit_ms)
+{
+    pthread_mutex_lock(&out->lock);
+    while (out->busy && out->waited_ms < limit_ms) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        long ns = until.tv_nsec + (long)SPOOL_STALL_MS * NS_PER_MS, second = 1000L * NS_PER_MS;
+        until = (struct timespec){until.tv_sec + ns / second, ns % second};
+        if (pthread_cond_timedwait(&out->changed, &out->lock, &until) != ETIMEDOUT)
+            continue;
+        out->waited_ms = SPOOL_STALL_MS + (atomic_exchange(&out->wrote, 0) ? 0 : out->waited_ms);
+        ms_progress(out->self, "waiting for the disk", 0, 0);
+    }
+    bool idle = !out->busy;
+    pthread_mutex_unlock(&out->lock);
+    if (idle)
+        fail_on(out, out->error);
+    else if (limit_ms >= SPOOL_TIMEOUT_MS)
+        fail_on(out, "the disk took no data for two minutes");
+    return idle;
+}
+
+/* The thread must be idle. Where none can be started, this does its work. */
+static void hand_over(spool *out, bool closing)
+{
+    if (!out->has_thread)
+        start_thread(out);
+    pthread_mutex_lock(&out->lock);
+    buffer filled = out->text;
+    out->text = out->storing;
+    out->storing = filled;
+    out->closing = closing;
+    out->busy = out->has_thread;
+    pthread_mutex_unlock(&out->lock);
+    pthread_cond_signal(&out->changed);
+    out->text.length = 0;
+    out->waited_ms = 0;
+    if (!out->has_thread)
+        out->error = store_records(out);
+}
+
+static void flush_within(spool *out, unsigned limit_ms)
+{
+    if (out->text.length && !out->failed && wait_until_idle(out, limit_ms) && !out->failed)
+        hand_over(out, false);
+    if (out->failed)
+        out->text.length = 0;
+    out->flush_length = out->text.length + out->batch_bytes;
 }
 
 void spool_flush(spool *out)
 {
-    if (out->text.length && !out->has_thread && !out->failed)
-        start_thread(out);
-    pthread_mutex_lock(&out->lock);
-    while (out->text.length && out->draining.length)
-        pthread_cond_wait(&out->changed, &out->lock);
-    const char *error = out->error;
-    if (out->text.length && !error && !out->failed) {
-        buffer filled = out->text;
-        out->text = out->draining;
-        out->draining = filled;
-    }
-    pthread_mutex_unlock(&out->lock);
-    pthread_cond_signal(&out->changed);
-    out->text.length = 0;
-    check(out, error);
+    flush_within(out, out->text.length < out->backlog_bytes ? SPOOL_STALL_MS : SPOOL_TIMEOUT_MS);
+}
+
+bool spool_wait(spool *out, unsigned limit_ms)
+{
+    flush_within(out, limit_ms);
+    return !out->text.length && wait_until_idle(out, limit_ms);
 }
 
 void spool_on_flush(spool *out, const ms_event *flush)
 {
-    spool_flush(out);
-    pthread_mutex_lock(&out->lock);
-    while (flush->flags & MS_EVENT_AWAITED && out->draining.length)
-        pthread_cond_wait(&out->changed, &out->lock);
-    pthread_mutex_unlock(&out->lock);
+    if (flush->flags & MS_EVENT_AWAITED)
+        spool_wait(out, SPOOL_TIMEOUT_MS);
+    else
+        spool_flush(out);
 }
 
 void spool_close(spool *out)
 {
-    if (out->has_thread) {
-        pthread_mutex_lock(&out->lock);
-        out->closing = true;
-        pthread_cond_signal(&out->changed);
-        pthread_mutex_unlock(&out->lock);
+    if (!out->self)
+        return;
+    /* The thread uses `out`, so it cannot be left behind. The supervisor ends this wait. */
+    while (!wait_until_idle(out, SPOOL_TIMEOUT_MS))
+        usleep(SPOOL_STALL_MS * 1000);
+    if (out->failed)
+        out->text.length = 0;
+    hand_over(out, true);
+    wait_until_idle(out, SPOOL_TIMEOUT_MS);
+    if (out->has_thread)
         pthread_join(out->thread, NULL);
-        check(out, out->error);
-    }
-    if (out->self) {
-        if (out->text.length && !out->failed)
-            check(out, out->drain(out->context, out->text.data, out->text.length));
-        /* A network file system may report a full disk only now. */
-        if (close(out->file) != 0)
-            check(out, strerror(errno));
-    }
     free(out->text.data);
-    free(out->draining.data);
+    free(out->storing.data);
     free(out->path);
 }

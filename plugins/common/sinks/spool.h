@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A sink's output file. The sink fills one buffer with whole records while a thread of the spool
- * drains the other. The first error becomes the sink's ms_fail(), and later output is dropped.
+ * writes the other. While the disk stalls, the first buffer grows up to a limit, and only then does
+ * the sink wait. The first error becomes the sink's ms_fail(), and later output is dropped.
  */
 #ifndef MS_PLUGINS_SPOOL_H
 #define MS_PLUGINS_SPOOL_H
@@ -11,36 +12,54 @@
 #include <memscope/plugin.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
-/* Returns NULL, or the cause of a failure. It may run on any thread, but never on two at once. */
-typedef const char *spool_drain(void *context, const char *records, size_t length);
+#define SPOOL_BACKLOG_BYTES (32 << 20)
+/* Limits for spool_wait(). */
+#define SPOOL_STALL_MS 100
+#define SPOOL_TIMEOUT_MS 120000 /* outlasts the failover of an NFS server */
+
+/*
+ * Stores records on the spool's thread. The last call, after an error too, has NULL for them.
+ * Returns NULL, or the cause of a failure.
+ */
+typedef const char *spool_store(void *context, const char *records, size_t length);
 
 typedef struct spool {
     buffer text;
+    size_t flush_length; /* of `text` */
     size_t batch_bytes;
+    size_t backlog_bytes; /* the most that `text` holds while the disk stalls */
     ms_instance *self;
     char *path;
     int file;
-    spool_drain *drain;
+    spool_store *store;
     void *context;
     bool failed;
     bool has_thread;
     pthread_t thread;
+    unsigned waited_ms; /* for the thread, since it last wrote anything */
+    _Atomic bool wrote;
+    uint64_t file_size;
 
     pthread_mutex_t lock; /* guards what follows */
     pthread_cond_t changed;
-    buffer draining; /* belongs to the thread while it has a length */
-    const char *error;
+    bool busy; /* the thread has `storing` to itself */
     bool closing;
-    uint64_t file_size;
+    buffer storing;
+    const char *error;
 } spool;
 
 /* Creates the file in the run's folder. Returns false after ms_fail(). */
 bool spool_open(spool *out, ms_instance *self, const char *name);
-/* Hands the records to `drain` instead of writing them to the file as they are. */
-void spool_divert(spool *out, spool_drain *drain, void *context, size_t batch_bytes);
+/* Hands the records to `store` instead of writing them to the file as they are. */
+void spool_set_store(spool *out, spool_store *store, void *context, size_t batch_bytes);
+/* For a `store`: writes all of the bytes. Returns an errno value, or 0. */
+int spool_write(spool *out, int file, const void *bytes, size_t length);
 /* Starts to write what is buffered. */
 void spool_flush(spool *out);
+/* Writes what is buffered. False if the disk has taken nothing for `limit_ms`. */
+bool spool_wait(spool *out, unsigned limit_ms);
 /* Answers an MS_FLUSH. */
 void spool_on_flush(spool *out, const ms_event *flush);
 /* Writes the rest. It may be called on a zeroed spool. */
@@ -55,7 +74,7 @@ static inline char *spool_begin(spool *out)
 static inline void spool_end(spool *out, const char *at)
 {
     buffer_end(&out->text, at);
-    if (__builtin_expect(out->text.length >= out->batch_bytes, 0))
+    if (__builtin_expect(out->text.length >= out->flush_length, 0))
         spool_flush(out);
 }
 

@@ -16,7 +16,7 @@
 #define MAX_BATCH_EVENTS 65536
 #define MAX_VARINT 10
 
-struct buffer {
+struct bytes {
     uint8_t *at;
     uint8_t *start;
     size_t capacity;
@@ -49,21 +49,21 @@ enum part {
 };
 
 struct batch {
-    struct buffer parts[PART_COUNT];
+    struct bytes parts[PART_COUNT];
 };
 
-static inline size_t buffer_size(const struct buffer *buffer)
+static inline size_t bytes_size(const struct bytes *out)
 {
-    return (size_t)(buffer->at - buffer->start);
+    return (size_t)(out->at - out->start);
 }
 
 /* Makes room for `size` more bytes. */
-void buffer_reserve(struct buffer *buffer, size_t size);
+void bytes_reserve(struct bytes *out, size_t size);
 
 /* Needs room for MAX_VARINT bytes. Lengths are close to random, so it avoids branching on them. */
-static inline void put_varint(struct buffer *buffer, uint64_t value)
+static inline void put_varint(struct bytes *out, uint64_t value)
 {
-    uint8_t *at = buffer->at;
+    uint8_t *at = out->at;
     for (; __builtin_expect(value >> 28 != 0, 0); value >>= 7)
         *at++ = (uint8_t)value | 0x80;
     uint32_t bits = (uint32_t)value;
@@ -72,21 +72,21 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
     bits += bits & 0x3f803f80;
     bits = htole32(bits | 0x808080U >> (24 - 8 * more));
     memcpy(at, &bits, sizeof bits);
-    buffer->at = at + more + 1;
+    out->at = at + more + 1;
 }
 
 /* The same, and quicker where values seldom need more than two bytes. */
-static inline void put_short_varint(struct buffer *buffer, uint64_t value)
+static inline void put_short_varint(struct bytes *out, uint64_t value)
 {
     if (__builtin_expect(value >> 14 != 0, 0)) {
-        put_varint(buffer, value);
+        put_varint(out, value);
         return;
     }
-    uint8_t *at = buffer->at;
+    uint8_t *at = out->at;
     uint64_t more = (value + 0x3f80) >> 14;
     uint16_t bits = htole16((uint16_t)(value + (value & 0x3f80) + (more << 7)));
     memcpy(at, &bits, sizeof bits);
-    buffer->at = at + more + 1;
+    out->at = at + more + 1;
 }
 
 /* The number of a field of Batch. */
@@ -94,15 +94,16 @@ static inline void put_short_varint(struct buffer *buffer, uint64_t value)
 uint32_t batch_field(size_t offset);
 
 /* Each of these makes its own room. */
-void put_number(struct buffer *buffer, uint64_t value);
-void put_length(struct buffer *buffer, uint32_t field, size_t length);
-void put_text(struct buffer *buffer, uint32_t field, const char *text, size_t length);
-void put_message(struct buffer *buffer, uint32_t field, const ProtobufCMessage *message);
-void put_flag(struct buffer *buffer, uint32_t field);
+void put_number(struct bytes *out, uint64_t value);
+void put_length(struct bytes *out, uint32_t field, size_t length);
+void put_string(struct bytes *out, uint32_t field, const char *text, size_t length);
+void put_message(struct bytes *out, uint32_t field, const ProtobufCMessage *message);
+void put_flag(struct bytes *out, uint32_t field);
 
 void batch_init(struct batch *batch);
-/* Writes the tag and length that go before a part, if it needs them. */
-void batch_put_prefix(const struct batch *batch, enum part part, struct buffer *prefix);
+size_t batch_message_size(const struct batch *batch);
+/* Appends a part to a Batch message, with its tag and length if it needs them, and empties it. */
+void batch_move_part(struct batch *batch, enum part part, struct bytes *message);
 void batch_clear(struct batch *batch);
 void batch_free(struct batch *batch);
 

@@ -25,7 +25,7 @@ uint32_t define_name(struct definitions *all, const ms_name *name)
 {
     if (!name || KNOWN(all->names, name))
         return KNOWN(all->names, name);
-    put_text(&all->batch->parts[PART_DEFINITIONS], BATCH_FIELD(names), name->text, name->length);
+    put_string(&all->batch->parts[PART_DEFINITIONS], BATCH_FIELD(names), name->text, name->length);
     return assign(&all->names, name->index);
 }
 

@@ -16,12 +16,18 @@ static uint32_t bounded(uint64_t value, uint32_t most)
     return value < most ? (uint32_t)value : most;
 }
 
-struct encoder *encoder_new(uint64_t batch_bytes)
+void encoder_limit(struct encoder *encoder, uint64_t batch_bytes)
+{
+    encoder->most_events = bounded(batch_bytes / GENEROUS_EVENT_BYTES + 1, MAX_BATCH_EVENTS);
+    encoder->most_bytes = bounded(batch_bytes, MAX_LOOSE_BYTES);
+    encoder->capacity = encoder->most_events;
+}
+
+struct encoder *encoder_new(void)
 {
     struct encoder *encoder = ms_alloc(1, sizeof *encoder);
     encoder->definitions.batch = &encoder->batch;
-    encoder->most_events = bounded(batch_bytes / GENEROUS_EVENT_BYTES + 1, MAX_BATCH_EVENTS);
-    encoder->most_bytes = bounded(batch_bytes, MAX_LOOSE_BYTES);
+    encoder_limit(encoder, UINT64_MAX);
     encoder->text_field = BATCH_FIELD(text);
     batch_init(&encoder->batch);
     encoder_begin_batch(encoder);
@@ -30,7 +36,8 @@ struct encoder *encoder_new(uint64_t batch_bytes)
 
 void encoder_begin_batch(struct encoder *encoder)
 {
-    encoder->room = encoder->most_events;
+    encoder->event_count = 0;
+    encoder->capacity = encoder->most_events;
     encoder->batch_number++;
     encoder->form_count = 0;
     encoder->time = 0;
@@ -56,9 +63,9 @@ static void check_growth(struct encoder *encoder)
 {
     size_t bytes = 0;
     for (enum part part = FIXED_PARTS; part < PART_COUNT; part++)
-        bytes += buffer_size(&encoder->batch.parts[part]);
+        bytes += bytes_size(&encoder->batch.parts[part]);
     if (bytes >= encoder->most_bytes || encoder->form_count >= MAX_FORMS)
-        encoder->room = 1;
+        encoder->capacity = 0;
 }
 
 static __attribute__((noinline)) struct form *define_form(struct encoder *encoder,
@@ -121,7 +128,7 @@ static __attribute__((noinline)) uint32_t checked(struct encoder *encoder, uint3
 
 static void put_tensor(struct encoder *encoder, const ms_tensor *tensor)
 {
-    buffer_reserve(&encoder->batch.parts[PART_TENSOR], (tensor->rank + (size_t)3) * MAX_VARINT);
+    bytes_reserve(&encoder->batch.parts[PART_TENSOR], (tensor->rank + (size_t)3) * MAX_VARINT);
     put(encoder, PART_TENSOR, define_name(&encoder->definitions, tensor->dtype));
     put(encoder, PART_TENSOR, define_name(&encoder->definitions, tensor->format));
     put(encoder, PART_TENSOR, tensor->rank);
@@ -143,8 +150,8 @@ static void put_details(struct encoder *encoder, const ms_event *event, uint32_t
     if (columns & COLUMN_BIT(STREAM))
         put(encoder, PART_STREAM, event->stream);
     if (columns & COLUMN_BIT(TEXT))
-        put_text(&encoder->batch.parts[PART_TEXTS], encoder->text_field, event->text,
-                 strlen(event->text));
+        put_string(&encoder->batch.parts[PART_TEXTS], encoder->text_field, event->text,
+                   strlen(event->text));
     if (columns & COLUMN_BIT(TENSOR))
         put_tensor(encoder, event->tensor);
     if (columns & (COLUMN_BIT(TEXT) | COLUMN_BIT(TENSOR)))
@@ -156,7 +163,7 @@ INLINE void put_columns(struct encoder *encoder, const ms_event *event, uint32_t
                         uint64_t back)
 {
     struct form *form = form_of(encoder, event, columns);
-    struct buffer *parts = encoder->batch.parts;
+    struct bytes *parts = encoder->batch.parts;
     uint64_t elapsed = event->time - encoder->time;
     encoder->time = event->time;
     put_short_varint(&parts[PART_TIME], elapsed);
@@ -201,15 +208,31 @@ INLINE uint64_t age_of(const struct encoder *encoder, const ms_event *event)
     return recent ? encoder->next_id - block->id : 0;
 }
 
-static void put_alloc(struct encoder *encoder, const ms_event *event)
+INLINE void put_alloc_columns(struct encoder *encoder, const ms_event *event, uint32_t columns)
 {
     const struct freed *freed = freed_slot(encoder, event->address);
-    uint32_t columns = COLUMN_BIT(SIZE) | block_columns(event);
+    columns |= COLUMN_BIT(SIZE) | block_columns(event);
     if (freed->address == event->address && freed->serial > encoder->frees_before)
         put_columns(encoder, event, columns | COLUMN_BIT(REUSE),
                     encoder->frees - freed->serial + 1);
     else
         put_columns(encoder, event, columns | COLUMN_BIT(ADDRESS), 0);
+}
+
+static __attribute__((noinline)) void put_detailed_alloc(struct encoder *encoder,
+                                                         const ms_event *event)
+{
+    put_alloc_columns(encoder, event,
+                      (event->requested_size ? COLUMN_BIT(VALUE) : 0) |
+                          (event->stream ? COLUMN_BIT(STREAM) : 0));
+}
+
+static void put_alloc(struct encoder *encoder, const ms_event *event)
+{
+    if (event->requested_size | event->stream)
+        put_detailed_alloc(encoder, event);
+    else
+        put_alloc_columns(encoder, event, 0);
 
     if (!event->block) {
         encoder->first_id = encoder->next_id;
@@ -243,7 +266,7 @@ static __attribute__((noinline)) void put_any(struct encoder *encoder, const ms_
 static void put_free(struct encoder *encoder, const ms_event *event)
 {
     uint64_t age = age_of(encoder, event);
-    if (age && !(event->flags & MS_EVENT_SPAN))
+    if (age && !(event->flags & MS_EVENT_SPAN) && !event->stack)
         put_columns(encoder, event, COLUMN_BIT(AGE), age);
     else
         put_any(encoder, event);
@@ -258,5 +281,5 @@ bool encoder_put(struct encoder *encoder, const ms_event *event)
         put_free(encoder, event);
     else
         put_any(encoder, event);
-    return --encoder->room != 0;
+    return ++encoder->event_count < encoder->capacity;
 }

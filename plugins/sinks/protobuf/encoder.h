@@ -29,7 +29,8 @@ struct encoder {
     struct definitions definitions;
     uint32_t most_events; /* of a batch */
     uint32_t most_bytes;  /* of its texts, tensors and definitions */
-    uint32_t room;        /* events until the batch is full */
+    uint32_t event_count;
+    uint32_t capacity; /* the count at which this batch is full */
     uint32_t batch_number;
     uint32_t form_count;
     uint32_t text_field;
@@ -43,8 +44,9 @@ struct encoder {
     struct form forms[1 << FORM_BITS];
 };
 
+struct encoder *encoder_new(void);
 /* Batches will take no more than about `batch_bytes`, once compressed. */
-struct encoder *encoder_new(uint64_t batch_bytes);
+void encoder_limit(struct encoder *encoder, uint64_t batch_bytes);
 /* The batch must have room. Returns whether it has more. */
 bool encoder_put(struct encoder *encoder, const ms_event *event);
 /* Call this when the batch has been emptied. */
@@ -52,10 +54,5 @@ void encoder_begin_batch(struct encoder *encoder);
 /* Makes a batch that has no events yet independent of those before it. */
 void encoder_restart(struct encoder *encoder);
 void encoder_free(struct encoder *encoder);
-
-static inline bool encoder_has_events(const struct encoder *encoder)
-{
-    return buffer_size(&encoder->batch.parts[PART_TIME]) != 0;
-}
 
 #endif

@@ -13,4 +13,4 @@ lib_memscope_protobuf_so_SOURCES = \
 	plugins/sinks/protobuf/writer.h
 lib_memscope_protobuf_so_CPPFLAGS = $(AM_CPPFLAGS) $(SCHEMA_CPPFLAGS)
 lib_memscope_protobuf_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-lib_memscope_protobuf_so_LDADD = proto/libschema.a $(PROTOBUF_C_LIBS) $(ZSTD_LIBS)
+lib_memscope_protobuf_so_LDADD = $(SINK_LIBRARY) proto/libschema.a $(PROTOBUF_C_LIBS) $(ZSTD_LIBS)

@@ -1,34 +1,57 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The recording: every source event, in the format of proto/recording.proto. */
+/* The recording: every source event, in the format of proto/recording.proto, within a size cap. */
 #include "encoder.h"
 #include "restate.h"
 #include "writer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define MIN_CAP (UINT64_C(64) << 10)
-/* Batches are kept this much smaller than the cap, since a few are on their way at any time. */
+/* What is on its way to the disk is not counted, so it is kept this much smaller than the cap. */
 #define BATCHES_IN_CAP 128
+#define BACKLOGS_IN_CAP 32
+/* The live blocks may take this share of the cap. So much is also written before a successor. */
+#define THIRD(cap) ((cap) / 3)
+#define NEARLY(cap) ((cap) - (cap) / 8)
+
+/* How far the run had come. */
+struct position {
+    uint64_t events;
+    uint64_t time;
+};
 
 struct recorder {
     uint64_t max_size;
+    int64_t max_percent;
     int64_t level;
 
     ms_instance *self;
-    char *path;
     struct encoder *encoder;
-    struct writer *writer;
+    struct writer writer;
     enum destination destination;
     struct history history;
-    bool overflow_told;
+    uint64_t failed_requests;
+
+    struct position now; /* as of the last batch */
+    struct position recording_start;
+    struct position successor_start;
+    uint64_t restated_bytes; /* of the latest restatement */
+    uint64_t dropping_cap;   /* the cap when events were last dropped */
+    uint64_t resuming_cap;   /* while the disk has no room: the cap at which to go on. Else 0. */
+    bool overflow_reported;
 };
 
 static void submit(struct recorder *recorder)
 {
-    writer_submit(recorder->writer, &recorder->encoder->batch, recorder->destination);
+    if (recorder->resuming_cap)
+        batch_clear(&recorder->encoder->batch);
+    writer_submit(&recorder->writer, &recorder->encoder->batch, recorder->destination);
     encoder_begin_batch(recorder->encoder);
-    if (recorder->destination == TO_NEW_SUCCESSOR)
-        recorder->destination = TO_SUCCESSOR;
+    bool to_successor =
+        recorder->destination == TO_NEW_SUCCESSOR || recorder->destination == TO_SUCCESSOR;
+    recorder->destination = to_successor ? TO_SUCCESSOR : TO_ALL;
 }
 
 static void put_restated(void *context, const ms_event *event)
@@ -38,117 +61,226 @@ static void put_restated(void *context, const ms_event *event)
         submit(recorder);
 }
 
-static struct written begin_successor(struct recorder *recorder, const ms_event *last)
+static void put_remark(struct recorder *recorder, ms_kind kind, const char *text)
 {
-    recorder->destination = TO_NEW_SUCCESSOR;
+    put_restated(recorder, &(ms_event){.kind = kind,
+                                       .time = recorder->now.time,
+                                       .name = ms_intern(recorder->self, "size_cap"),
+                                       .text = text});
+}
+
+/* Starts a file with the state of the run after `last`. Returns once it is written. */
+static struct disk_use start_file(struct recorder *recorder, enum destination destination,
+                                  const ms_event *last)
+{
+    recorder->destination = destination;
     definitions_forget(&recorder->encoder->definitions);
     restate(recorder->self, &recorder->history, last, put_restated, recorder);
+    put_remark(recorder, MS_NOTICE,
+               "the recording reached its size cap and dropped its oldest events: live blocks are "
+               "exact, but counts and peaks cover the newest only");
+    /* Without this, a replay would say that no request failed. */
+    if (recorder->failed_requests)
+        put_remark(recorder, MS_LOSS, "failed requests were among the events that the cap dropped");
     submit(recorder);
     recorder->destination = TO_ALL;
     encoder_restart(recorder->encoder);
-    return writer_progress(recorder->writer, true);
+    spool_wait(&recorder->writer.out, SPOOL_TIMEOUT_MS);
+    return writer_disk_use(&recorder->writer);
 }
 
-/* The two files share the cap, and each batch goes into both. */
-static bool needs_successor(uint64_t cap, struct written written)
+static void begin_successor(struct recorder *recorder, struct disk_use use, uint64_t cap,
+                            const ms_event *last)
 {
-    if (!written.successor)
-        return written.recording >= cap / 3;
-    /* Restating more often than this would leave the time for nothing else. */
-    bool repaid = written.successor - written.restated >= written.restated / 4;
-    return repaid && written.recording + written.successor >= cap - cap / 8;
-}
-
-static void keep_under_cap(struct recorder *recorder, struct written written, const ms_event *last)
-{
-    if (!needs_successor(recorder->max_size, written))
-        return;
-    written = begin_successor(recorder, last);
-    if (written.restated > recorder->max_size / 3 && !recorder->overflow_told) {
-        recorder->overflow_told = true;
+    if (use.successor) {
+        recorder->recording_start = recorder->successor_start;
+        recorder->dropping_cap = cap;
+    }
+    recorder->successor_start = recorder->now;
+    recorder->restated_bytes = start_file(recorder, TO_NEW_SUCCESSOR, last).successor;
+    if (recorder->restated_bytes > THIRD(recorder->max_size) && !recorder->overflow_reported) {
+        recorder->overflow_reported = true;
         ms_notice(recorder->self, NULL, "size_cap_passed",
                   "the live blocks and their stacks alone take %s, so the recording cannot stay "
                   "under max_size (%s)",
-                  ms_bytes_text(written.restated).text, ms_bytes_text(recorder->max_size).text);
+                  ms_bytes_text(recorder->restated_bytes).text,
+                  ms_bytes_text(recorder->max_size).text);
     }
 }
 
-static void check(struct recorder *recorder, int error)
+/* Gives all of the space back at once, and keeps the live blocks if there is room for them. */
+static void start_over(struct recorder *recorder, uint64_t cap, const ms_event *last)
 {
-    if (error)
-        ms_fail(recorder->self, "cannot write %s: %s", recorder->path, strerror(error));
+    recorder->recording_start = recorder->now;
+    recorder->dropping_cap = cap;
+    recorder->resuming_cap = 0;
+    struct disk_use use = start_file(recorder, TO_EMPTY_RECORDING, last);
+    recorder->restated_bytes = use.recording;
+    if (!use.full && use.recording <= THIRD(cap))
+        return;
+    recorder->destination = TO_EMPTY_RECORDING;
+    definitions_forget(&recorder->encoder->definitions);
+    put_remark(recorder, MS_LOSS, "the disk had no room for the recording");
+    submit(recorder);
+    recorder->resuming_cap = MAX(2 * cap, 4 * use.recording);
 }
 
-static __attribute__((noinline)) void end_batch(struct recorder *recorder, const ms_event *last)
+/* The two files share the cap, and each batch goes into both. */
+static bool needs_successor(const struct recorder *recorder, struct disk_use use, uint64_t cap)
 {
+    if (!use.successor)
+        return use.recording >= THIRD(cap) && use.recording >= recorder->restated_bytes * 5 / 4;
+    /* Restating more often than this would leave no time for anything else. */
+    return use.successor >= recorder->restated_bytes * 5 / 4 &&
+           use.recording + use.successor >= NEARLY(cap);
+}
+
+static uint64_t disk_cap(const struct recorder *recorder, struct disk_use use)
+{
+    uint64_t share = use.available / 100 * (uint64_t)recorder->max_percent;
+    return recorder->max_size ? MAX(share, MIN_CAP) : UINT64_MAX;
+}
+
+static uint64_t apply_cap(struct recorder *recorder, struct disk_use use)
+{
+    uint64_t cap = MIN(disk_cap(recorder, use), recorder->max_size ?: UINT64_MAX);
+    encoder_limit(recorder->encoder, cap / BATCHES_IN_CAP);
+    if (ms_is_live(recorder->self))
+        recorder->writer.out.backlog_bytes = MIN(cap / BACKLOGS_IN_CAP, SPOOL_BACKLOG_BYTES);
+    return cap;
+}
+
+/* Live blocks may take the recording past max_size, but never past its share of the disk. */
+static void keep_under_cap(struct recorder *recorder, const ms_event *last)
+{
+    struct disk_use use = writer_disk_use(&recorder->writer);
+    uint64_t share = disk_cap(recorder, use), cap = apply_cap(recorder, use);
+    if (!recorder->max_size && use.full)
+        ms_fail(recorder->self, "cannot write %s: the disk is full", recorder->writer.out.path);
+    if (!recorder->max_size || recorder->writer.out.failed)
+        return;
+    bool too_large = use.full || use.recording + use.successor > share;
+    bool successor_fits =
+        !use.full && use.successor && use.successor + recorder->restated_bytes <= NEARLY(share);
+    if (recorder->resuming_cap ? share >= recorder->resuming_cap : too_large && !successor_fits)
+        start_over(recorder, share, last);
+    else if (!recorder->resuming_cap && (too_large || needs_successor(recorder, use, cap)))
+        begin_successor(recorder, use, cap, last);
+}
+
+static void end_batch(struct recorder *recorder)
+{
+    recorder->now.events += recorder->encoder->event_count;
+    recorder->now.time = MAX(recorder->now.time, recorder->encoder->time);
     submit(recorder);
-    struct written written = writer_progress(recorder->writer, false);
-    check(recorder, written.error);
-    if (recorder->max_size && !written.error)
-        keep_under_cap(recorder, written, last);
+}
+
+static __attribute__((noinline)) void on_full_batch(struct recorder *recorder, const ms_event *last)
+{
+    end_batch(recorder);
+    keep_under_cap(recorder, last);
 }
 
 static void on_event(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct recorder *recorder = state;
-    if (!(event->flags & MS_EVENT_DERIVED) && !encoder_put(recorder->encoder, event))
-        end_batch(recorder, event);
+    if (event->flags & MS_EVENT_DERIVED)
+        return;
+    if (event->kind > MS_FREE)
+        history_note(&recorder->history, event);
+    if (!encoder_put(recorder->encoder, event))
+        on_full_batch(recorder, event);
 }
 
-static void on_event_under_cap(ms_instance *self, void *state, const ms_event *event)
-{
-    if (event->kind > MS_FREE && !(event->flags & MS_EVENT_DERIVED))
-        history_note(&((struct recorder *)state)->history, event);
-    on_event(self, state, event);
-}
-
+/* Also with no events, as others may fill the disk while the job is idle. */
 static void on_flush(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct recorder *recorder = state;
-    if (encoder_has_events(recorder->encoder))
-        end_batch(recorder, event);
-    if (event->flags & MS_EVENT_AWAITED)
-        writer_progress(recorder->writer, true);
+    end_batch(recorder);
+    spool_wait(&recorder->writer.out,
+               event->flags & MS_EVENT_AWAITED ? SPOOL_TIMEOUT_MS : SPOOL_STALL_MS);
+    keep_under_cap(recorder, event);
+}
+
+/* The job may be killed next, and memscope with it. */
+static void on_failed_request(ms_instance *self, void *state, const ms_event *event)
+{
+    struct recorder *recorder = state;
+    recorder->failed_requests += !(event->flags & MS_EVENT_DERIVED);
+    on_event(self, state, event);
+    if (ms_is_live(self))
+        on_flush(self, state, event);
 }
 
 static void open_recording(ms_instance *self, void *state)
 {
     struct recorder *recorder = state;
     recorder->self = self;
-    uint64_t cap = recorder->max_size;
-    if (cap && cap < MIN_CAP) {
+    if (recorder->max_size && recorder->max_size < MIN_CAP) {
         ms_fail(self, "max_size must be 0, or at least %s", ms_bytes_text(MIN_CAP).text);
         return;
     }
-    int fd = ms_output_create(self, "trace.pb.zst", &recorder->path);
-    if (fd < 0)
+    if (!writer_open(&recorder->writer, self, (int)recorder->level))
         return;
-    recorder->encoder = encoder_new(cap ? cap / BATCHES_IN_CAP : UINT64_MAX);
-    recorder->writer = writer_open(fd, recorder->path, (int)recorder->level);
-    ms_subscribe(self, MS_ALL_KINDS & ~MS_HOST_KINDS, cap ? on_event_under_cap : on_event);
+    recorder->encoder = encoder_new();
+    recorder->destination = TO_EMPTY_RECORDING;
+    submit(recorder);
+    spool_wait(&recorder->writer.out, SPOOL_TIMEOUT_MS);
+    apply_cap(recorder, writer_disk_use(&recorder->writer));
+    ms_subscribe(self, MS_ALL_KINDS & ~MS_HOST_KINDS & ~MS_KIND(MS_OOM), on_event);
+    ms_subscribe(self, MS_KIND(MS_OOM), on_failed_request);
     ms_subscribe(self, MS_KIND(MS_FLUSH), on_flush);
-    check(recorder, writer_progress(recorder->writer, false).error);
+}
+
+static void report_dropped(struct recorder *recorder)
+{
+    char *reason = recorder->dropping_cap >= recorder->max_size
+                       ? ms_format("protobuf.max_size")
+                       : ms_format("%" PRId64 "%% of the free disk space", recorder->max_percent);
+    struct position start = recorder->recording_start, end = recorder->now;
+    ms_notice(recorder->self, NULL, "size_cap",
+              "the recording was held to %s (%s), so it keeps the live blocks and the last %.1f s, "
+              "with %.0f%% of the events; this report covers the whole run",
+              ms_bytes_text(MIN(recorder->dropping_cap, recorder->max_size)).text, reason,
+              (double)(end.time - start.time) / 1e9,
+              100.0 * (double)(end.events - start.events) / (double)end.events);
+    free(reason);
+}
+
+/* The recording ends here, so that the summary and the page can say what it holds. */
+static void finish_recording(ms_instance *self, void *state)
+{
+    struct recorder *recorder = state;
+    ms_unsubscribe(self, MS_ALL_KINDS, NULL);
+    put_flag(&recorder->encoder->batch.parts[PART_DEFINITIONS], BATCH_FIELD(last));
+    end_batch(recorder);
+    spool_wait(&recorder->writer.out, SPOOL_TIMEOUT_MS);
+    if (recorder->resuming_cap || writer_disk_use(&recorder->writer).full)
+        ms_notice(self, NULL, "size_cap",
+                  "the disk had too little room, so the recording %s; this report covers the "
+                  "whole run",
+                  recorder->resuming_cap ? "is empty" : "lacks its end");
+    else if (recorder->dropping_cap)
+        report_dropped(recorder);
 }
 
 static void close_recording(ms_instance *self, void *state)
 {
     (void)self;
     struct recorder *recorder = state;
-    if (recorder->writer) {
-        struct batch *batch = &recorder->encoder->batch;
-        put_flag(&batch->parts[PART_DEFINITIONS], BATCH_FIELD(last));
-        check(recorder, writer_close(recorder->writer, batch));
+    writer_close(&recorder->writer);
+    if (recorder->encoder)
         encoder_free(recorder->encoder);
-    }
     history_free(&recorder->history);
-    free(recorder->path);
 }
 
 static const ms_option options[] = {
-    {"max_size", MS_OPTION_BYTES, offsetof(struct recorder, max_size), "0",
-     "the most disk space to use, by dropping the oldest events but no live block; 0 for no cap"},
+    {"max_size", MS_OPTION_BYTES, offsetof(struct recorder, max_size), "4GiB",
+     "the most disk space to use, by dropping the oldest events; 0 for no cap of any kind"},
+    {"max_percent", MS_OPTION_INTEGER, offsetof(struct recorder, max_percent), "25",
+     "the most to use of the disk's free space, as that changes", 1, 100},
     {"level", MS_OPTION_INTEGER, offsetof(struct recorder, level), "1",
      "zstd's level: higher is smaller and slower", 1, 19},
     {NULL},
@@ -156,4 +288,5 @@ static const ms_option options[] = {
 
 MS_PLUGIN(.name = "protobuf", .help = "the lossless recording that replay and compare read",
           .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct recorder),
-          .options = options, .open = open_recording, .close = close_recording);
+          .options = options, .open = open_recording, .finish = finish_recording,
+          .close = close_recording);

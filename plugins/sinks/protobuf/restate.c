@@ -303,12 +303,6 @@ void restate(ms_instance *self, const struct history *history, const ms_event *l
         if (runs_on(&telling, process))
             tell_process(&telling, process, ms_map_get(&history->processes, process->index));
     tell_oldest_first(&telling, history->warnings);
-    tell(&telling,
-         (ms_event){.kind = MS_NOTICE,
-                    .name = ms_intern(self, "size_cap"),
-                    .text = "the recording reached its size cap and dropped its oldest events: "
-                            "live blocks are exact, but counts and peaks cover the newest only"},
-         0);
     ms_table_free(&telling.steps);
     free(telling.survivors);
 }

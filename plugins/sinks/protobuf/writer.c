@@ -3,62 +3,48 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
-#include <zstd.h>
 
-#define QUEUE_LENGTH 3
 /* A shorter part does not repay an entropy table of its own. */
 #define OWN_BLOCK_BYTES 256
 
-struct order {
-    struct batch batch;
+/* A record of the spool: this, and then the parts of a Batch message. */
+struct record {
     enum destination destination;
+    uint32_t size;
+    uint32_t part_sizes[PART_COUNT];
 };
 
-struct writer {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct order queue[QUEUE_LENGTH];
-    uint64_t submitted;
-    uint64_t done;
-    struct written published;
-    bool closing;
-
-    bool started;
-    pthread_t thread;
-
-    /* The thread's own, once it runs. */
-    const char *path;
-    char *successor_path;
-    int recording;
-    int successor; /* -1 if there is none */
-    struct written written;
-    ZSTD_CCtx *zstd;
-    struct buffer prefix;
-    struct buffer frame;
-};
+static bool can_write(const struct writer *writer)
+{
+    return !writer->error && !writer->use.full;
+}
 
 static void note_error(struct writer *writer, int error)
 {
-    if (!writer->written.error)
-        writer->written.error = error;
+    if (error == EDQUOT)
+        writer->quota = writer->use.recording + writer->use.successor + 1;
+    if (error == ENOSPC || error == EDQUOT)
+        writer->use.full = true;
+    else if (!writer->error)
+        writer->error = error;
 }
 
-static void write_frame(struct writer *writer, int fd, uint64_t *total)
+static void check(struct writer *writer, int result)
 {
-    for (const uint8_t *at = writer->frame.start;
-         at < writer->frame.at && !writer->written.error;) {
-        ssize_t count = write(fd, at, (size_t)(writer->frame.at - at));
-        if (count >= 0)
-            at += count;
-        else if (errno != EINTR)
-            note_error(writer, errno);
-    }
-    *total += buffer_size(&writer->frame);
+    if (result < 0)
+        note_error(writer, errno);
+}
+
+static void write_frame(struct writer *writer, int file, uint64_t *total)
+{
+    size_t size = bytes_size(&writer->frame);
+    if (can_write(writer))
+        note_error(writer, spool_write(&writer->out, file, writer->frame.start, size));
+    *total += can_write(writer) ? size : 0;
 }
 
 static void begin_frame(struct writer *writer, size_t size)
@@ -67,210 +53,168 @@ static void begin_frame(struct writer *writer, size_t size)
     ZSTD_CCtx_setPledgedSrcSize(writer->zstd, size);
 }
 
-static void compress(struct writer *writer, const struct buffer *data, ZSTD_EndDirective directive)
+static void compress(struct writer *writer, const void *data, size_t size, ZSTD_EndDirective end)
 {
-    ZSTD_inBuffer in = {data->start, buffer_size(data), 0};
-    for (size_t left = 1; !writer->written.error && (in.pos < in.size || (directive && left));) {
-        buffer_reserve(&writer->frame, ZSTD_CStreamOutSize());
+    ZSTD_inBuffer in = {data, size, 0};
+    for (size_t left = 1; !writer->error && (in.pos < in.size || (end && left));) {
+        bytes_reserve(&writer->frame, ZSTD_CStreamOutSize());
         ZSTD_outBuffer out = {writer->frame.at, ZSTD_CStreamOutSize(), 0};
-        left = ZSTD_compressStream2(writer->zstd, &out, &in, directive);
+        left = ZSTD_compressStream2(writer->zstd, &out, &in, end);
         writer->frame.at += out.pos;
         if (ZSTD_isError(left))
             note_error(writer, ENOMEM);
     }
 }
 
-static struct buffer *empty_prefix(struct writer *writer)
+static void write_header(struct writer *writer, int file, uint64_t *total)
 {
-    writer->prefix.at = writer->prefix.start;
-    return &writer->prefix;
-}
-
-static void compress_header(struct writer *writer)
-{
-    struct buffer *header = empty_prefix(writer);
-    put_text(header, FIELD_MAGIC, RECORDING_MAGIC, strlen(RECORDING_MAGIC));
-    put_number(header, FIELD_FORMAT << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
-    put_number(header, RECORDING_FORMAT);
-    begin_frame(writer, buffer_size(header));
-    compress(writer, header, ZSTD_e_end);
+    struct bytes header = {0};
+    put_string(&header, FIELD_MAGIC, RECORDING_MAGIC, strlen(RECORDING_MAGIC));
+    put_number(&header, FIELD_FORMAT << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
+    put_number(&header, RECORDING_FORMAT);
+    begin_frame(writer, bytes_size(&header));
+    compress(writer, header.start, bytes_size(&header), ZSTD_e_end);
+    write_frame(writer, file, total);
+    free(header.start);
 }
 
 /* Each column ends a zstd block, so that it is coded by its own statistics. */
-static void compress_batch(struct writer *writer, const struct batch *batch)
+static void compress_batch(struct writer *writer, const struct record *record, const char *parts)
 {
-    size_t size = 0;
-    for (enum part part = 0; part < PART_COUNT; part++) {
-        batch_put_prefix(batch, part, empty_prefix(writer));
-        size += buffer_size(&writer->prefix) + buffer_size(&batch->parts[part]);
-    }
-    put_length(empty_prefix(writer), FIELD_BATCH, size);
-    begin_frame(writer, buffer_size(&writer->prefix) + size);
-    compress(writer, &writer->prefix, ZSTD_e_continue);
-    for (enum part part = 0; part < PART_COUNT; part++) {
-        const struct buffer *data = &batch->parts[part];
-        batch_put_prefix(batch, part, empty_prefix(writer));
-        compress(writer, &writer->prefix, ZSTD_e_continue);
-        compress(writer, data,
-                 part == PART_COUNT - 1                 ? ZSTD_e_end
-                 : buffer_size(data) >= OWN_BLOCK_BYTES ? ZSTD_e_flush
-                                                        : ZSTD_e_continue);
-    }
+    begin_frame(writer, record->size);
+    for (enum part part = 0; part < PART_COUNT; parts += record->part_sizes[part++])
+        compress(writer, parts, record->part_sizes[part],
+                 part == PART_COUNT - 1                        ? ZSTD_e_end
+                 : record->part_sizes[part] >= OWN_BLOCK_BYTES ? ZSTD_e_flush
+                                                               : ZSTD_e_continue);
 }
 
-static void close_file(struct writer *writer, int fd)
+static void remove_successor(struct writer *writer)
 {
-    if (close(fd))
-        note_error(writer, errno);
+    if (writer->successor >= 0) {
+        close(writer->successor);
+        unlink(writer->successor_path);
+    }
+    writer->successor = -1;
+    writer->use.successor = 0;
 }
 
 static void begin_successor(struct writer *writer)
 {
-    struct written *written = &writer->written;
     if (writer->successor >= 0) {
-        if (rename(writer->successor_path, writer->path)) {
-            note_error(writer, errno);
+        check(writer, rename(writer->successor_path, writer->out.path));
+        if (!can_write(writer))
             return;
-        }
-        close_file(writer, writer->recording);
-        writer->recording = writer->successor;
-        written->recording = written->successor;
+        check(writer, dup3(writer->successor, writer->out.file, O_CLOEXEC));
+        writer->use.recording = writer->use.successor;
+        remove_successor(writer);
     }
-    written->successor = written->restated = 0;
     writer->successor = open(writer->successor_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (writer->successor < 0)
-        note_error(writer, errno);
-    compress_header(writer);
-    write_frame(writer, writer->successor, &written->successor);
+    check(writer, writer->successor);
+    write_header(writer, writer->successor, &writer->use.successor);
 }
 
-static void carry_out(struct writer *writer, struct batch *batch, enum destination destination)
+static void empty_recording(struct writer *writer)
 {
-    struct written *written = &writer->written;
-    if (destination == TO_NEW_SUCCESSOR && !written->error)
+    remove_successor(writer);
+    writer->use = (struct disk_use){0};
+    /* A new file is left alone: ext4 writes out a file at its close if it was ever truncated. */
+    if (lseek(writer->out.file, 0, SEEK_CUR) > 0)
+        check(writer, ftruncate(writer->out.file, 0));
+    lseek(writer->out.file, 0, SEEK_SET);
+    write_header(writer, writer->out.file, &writer->use.recording);
+}
+
+static void store_batch(struct writer *writer, const struct record *record, const char *parts)
+{
+    if (record->destination == TO_EMPTY_RECORDING)
+        empty_recording(writer);
+    if (record->destination == TO_NEW_SUCCESSOR && can_write(writer))
         begin_successor(writer);
-    compress_batch(writer, batch);
-    if (destination == TO_ALL)
-        write_frame(writer, writer->recording, &written->recording);
+    if (!record->size || !can_write(writer))
+        return;
+    compress_batch(writer, record, parts);
+    if (record->destination == TO_ALL || record->destination == TO_EMPTY_RECORDING)
+        write_frame(writer, writer->out.file, &writer->use.recording);
     if (writer->successor >= 0)
-        write_frame(writer, writer->successor, &written->successor);
-    if (destination != TO_ALL)
-        written->restated = written->successor;
-    batch_clear(batch);
+        write_frame(writer, writer->successor, &writer->use.successor);
 }
 
-static void *work(void *argument)
+static uint64_t available_bytes(const struct writer *writer)
 {
-    struct writer *writer = argument;
-    pthread_mutex_lock(&writer->lock);
-    while (writer->done < writer->submitted || !writer->closing) {
-        if (writer->done == writer->submitted) {
-            pthread_cond_wait(&writer->changed, &writer->lock);
-            continue;
-        }
-        struct order *order = &writer->queue[writer->done % QUEUE_LENGTH];
-        pthread_mutex_unlock(&writer->lock);
-        carry_out(writer, &order->batch, order->destination);
-        pthread_mutex_lock(&writer->lock);
-        writer->done++;
-        writer->published = writer->written;
-        pthread_cond_broadcast(&writer->changed);
+    struct statvfs disk;
+    /* Some FUSE file systems give no size. */
+    uint64_t bytes =
+        fstatvfs(writer->out.file, &disk) == 0 && disk.f_blocks
+            ? disk.f_bavail * disk.f_frsize + writer->use.recording + writer->use.successor
+            : UINT64_MAX;
+    return writer->quota && writer->quota < bytes ? writer->quota : bytes;
+}
+
+static const char *store_batches(void *context, const char *records, size_t length)
+{
+    struct writer *writer = context;
+    struct record record;
+    for (size_t at = 0; at < length; at += sizeof record + record.size) {
+        memcpy(&record, records + at, sizeof record);
+        store_batch(writer, &record, records + at + sizeof record);
     }
-    pthread_mutex_unlock(&writer->lock);
-    return NULL;
+    if (!records)
+        remove_successor(writer);
+    writer->use.available = available_bytes(writer);
+    pthread_mutex_lock(&writer->out.lock);
+    writer->published = writer->use;
+    pthread_mutex_unlock(&writer->out.lock);
+    return writer->error ? strerror(writer->error) : NULL;
 }
 
-/* A short run never needs the thread. Signals are left to the host. */
-static void start_thread(struct writer *writer)
+bool writer_open(struct writer *writer, ms_instance *self, int level)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    writer->started = !pthread_create(&writer->thread, NULL, work, writer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-struct writer *writer_open(int fd, const char *path, int level)
-{
-    struct writer *writer = ms_alloc(1, sizeof *writer);
-    *writer = (struct writer){
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
-        .path = path,
-        .successor_path = ms_format("%s.next", path),
-        .recording = fd,
-        .successor = -1,
-        .zstd = ZSTD_createCCtx(),
-    };
+    if (!spool_open(&writer->out, self, "trace.pb.zst"))
+        return false;
+    spool_set_store(&writer->out, store_batches, writer, 0);
+    writer->successor_path = ms_format("%s.next", writer->out.path);
+    writer->successor = -1;
+    writer->zstd = ZSTD_createCCtx();
     if (!writer->zstd)
         abort();
     ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, level);
     ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1);
-    compress_header(writer);
-    write_frame(writer, fd, &writer->written.recording);
-    writer->published = writer->written;
-    return writer;
-}
-
-static void wait_until(struct writer *writer, uint64_t most_pending)
-{
-    while (writer->submitted - writer->done > most_pending)
-        pthread_cond_wait(&writer->changed, &writer->lock);
+    return true;
 }
 
 void writer_submit(struct writer *writer, struct batch *batch, enum destination destination)
 {
-    if (!writer->started)
-        start_thread(writer);
-    if (!writer->started) {
-        carry_out(writer, batch, destination);
-        writer->published = writer->written;
-        return;
+    struct record record = {destination};
+    buffer *text = &writer->out.text;
+    size_t size = batch_message_size(batch);
+    char *start = buffer_room(text, spool_begin(&writer->out), sizeof record + size);
+    /* The room is there, so `message` is never moved. */
+    struct bytes message = {.start = (uint8_t *)start + sizeof record, .capacity = SIZE_MAX};
+    message.at = message.start;
+    if (size)
+        put_length(&message, FIELD_BATCH, size);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        batch_move_part(batch, part, &message);
+        record.part_sizes[part] = (uint32_t)bytes_size(&message) - record.size;
+        record.size += record.part_sizes[part];
     }
-    pthread_mutex_lock(&writer->lock);
-    wait_until(writer, QUEUE_LENGTH - 1);
-    struct order *order = &writer->queue[writer->submitted++ % QUEUE_LENGTH];
-    struct batch spare = order->batch;
-    *order = (struct order){*batch, destination};
-    pthread_cond_broadcast(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
-    *batch = spare;
-    batch_init(batch);
+    memcpy(start, &record, sizeof record);
+    spool_end(&writer->out, (char *)message.at);
 }
 
-struct written writer_progress(struct writer *writer, bool wait)
+struct disk_use writer_disk_use(struct writer *writer)
 {
-    pthread_mutex_lock(&writer->lock);
-    wait_until(writer, wait ? 0 : QUEUE_LENGTH);
-    struct written written = writer->published;
-    pthread_mutex_unlock(&writer->lock);
-    return written;
+    pthread_mutex_lock(&writer->out.lock);
+    struct disk_use use = writer->published;
+    pthread_mutex_unlock(&writer->out.lock);
+    return use;
 }
 
-int writer_close(struct writer *writer, struct batch *batch)
+void writer_close(struct writer *writer)
 {
-    if (writer->started) {
-        pthread_mutex_lock(&writer->lock);
-        writer->closing = true;
-        pthread_cond_broadcast(&writer->changed);
-        pthread_mutex_unlock(&writer->lock);
-        pthread_join(writer->thread, NULL);
-    }
-    if (writer->successor >= 0) {
-        close(writer->successor);
-        unlink(writer->successor_path);
-        writer->successor = -1;
-    }
-    carry_out(writer, batch, TO_ALL);
-    close_file(writer, writer->recording);
-
-    int error = writer->written.error;
-    for (size_t i = 0; i < QUEUE_LENGTH; i++)
-        batch_free(&writer->queue[i].batch);
+    spool_close(&writer->out);
     ZSTD_freeCCtx(writer->zstd);
-    free(writer->prefix.start);
     free(writer->frame.start);
     free(writer->successor_path);
-    free(writer);
-    return error;
 }

@@ -13,7 +13,7 @@
 
 /* Others may open the file while the job runs. These are the waits for their locks. */
 #define SHORT_WAIT_MS 500
-#define LONG_WAIT_MS 8000 /* any longer, and the sink would be taken for hung */
+#define LONG_WAIT_MS 8000
 
 /*
  * The journal stays on, so that a kill or a full disk leaves the last whole batch. It costs little:
@@ -43,7 +43,7 @@ typedef struct database {
     sqlite3 *handle;
     table events;
     table findings;
-    sqlite3_stmt *amend;
+    sqlite3_stmt *update;
     uint64_t stored; /* events in earlier batches */
     char *error;
 } database;
@@ -160,8 +160,9 @@ static void take_row(table *t, const char **at)
         t->cells[t->cell_count++] = take_cell(at);
 }
 
-/* Most blocks are freed in the batch that allocated them, where their row is still ours to edit. */
-static bool amend_row(database *db, const char **at)
+/* Most blocks are freed in the batch that allocated them, where their row can still be edited in
+ * memory. */
+static bool update_row(database *db, const char **at)
 {
     cell id = take_cell(at);
     cell attr = take_cell(at);
@@ -169,9 +170,9 @@ static bool amend_row(database *db, const char **at)
         db->events.cells[(number_of(id) - db->stored - 1) * DUMP_COLUMNS + DUMP_ATTR_COLUMN] = attr;
         return true;
     }
-    bind_cell(db->amend, 1, attr, false);
-    bind_cell(db->amend, 2, id, true);
-    return run(db->amend);
+    bind_cell(db->update, 1, attr, false);
+    bind_cell(db->update, 2, id, true);
+    return run(db->update);
 }
 
 static bool store_records(database *db, const char *at, const char *end)
@@ -180,7 +181,7 @@ static bool store_records(database *db, const char *at, const char *end)
         dump_record record = (dump_record)*at++;
         if (record != DUMP_AMENDMENT)
             take_row(record == DUMP_ROW ? &db->events : &db->findings, &at);
-        else if (!amend_row(db, &at))
+        else if (!update_row(db, &at))
             return false;
     }
     db->stored += db->events.cell_count / DUMP_COLUMNS;
@@ -194,10 +195,31 @@ static const char *keep_error(database *db)
     return db->error;
 }
 
+static void close_table(table *t)
+{
+    sqlite3_finalize(t->insert_one);
+    sqlite3_finalize(t->insert_many);
+    free(t->cells);
+}
+
+static const char *commit_and_close(database *db)
+{
+    bool failed = !db->error && !sqlite3_get_autocommit(db->handle) &&
+                  execute_within(db, "COMMIT", LONG_WAIT_MS) != SQLITE_OK;
+    const char *error = failed ? keep_error(db) : NULL;
+    close_table(&db->events);
+    close_table(&db->findings);
+    sqlite3_finalize(db->update);
+    sqlite3_close(db->handle);
+    return error;
+}
+
 /* A slow reader must not hold up the job, so a transaction that it blocks takes the next batch. */
 static const char *store_batch(void *context, const char *records, size_t length)
 {
     database *db = context;
+    if (!records)
+        return commit_and_close(db);
     bool blocked = !sqlite3_get_autocommit(db->handle);
     if ((!blocked && execute_within(db, "BEGIN IMMEDIATE", LONG_WAIT_MS) != SQLITE_OK) ||
         !store_records(db, records, records + length))
@@ -221,11 +243,11 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
 static bool create_database(database *db)
 {
     const int mode = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    const char amend[] = "UPDATE memscope_dump SET Attr = ? WHERE ID = ?";
+    const char update[] = "UPDATE memscope_dump SET Attr = ? WHERE ID = ?";
     return sqlite3_open_v2(db->rows.out.path, &db->handle, mode, NULL) == SQLITE_OK &&
            execute(db, settings) && execute(db, "BEGIN") && create_table(db, &db->events) &&
            create_table(db, &db->findings) && execute(db, "COMMIT") &&
-           sqlite3_prepare_v2(db->handle, amend, -1, &db->amend, NULL) == SQLITE_OK;
+           sqlite3_prepare_v2(db->handle, update, -1, &db->update, NULL) == SQLITE_OK;
 }
 
 static void open_database(ms_instance *self, void *state)
@@ -235,31 +257,18 @@ static void open_database(ms_instance *self, void *state)
     db->findings = (table){"findings", dump_finding_columns, DUMP_FINDING_COLUMNS};
     if (!dump_open(&db->rows, self, DUMP_DATABASE))
         return;
-    spool_divert(&db->rows.out, store_batch, db, BATCH_BYTES);
+    spool_set_store(&db->rows.out, store_batch, db, BATCH_BYTES);
     if (create_database(db))
         ms_subscribe(self, DUMP_KINDS, on_event);
     else
         ms_fail(self, "cannot write %s: %s", db->rows.out.path, keep_error(db));
 }
 
-static void close_table(table *t)
-{
-    sqlite3_finalize(t->insert_one);
-    sqlite3_finalize(t->insert_many);
-    free(t->cells);
-}
-
 static void close_database(ms_instance *self, void *state)
 {
+    (void)self;
     database *db = state;
     dump_close(&db->rows);
-    if (db->handle && !db->error && !sqlite3_get_autocommit(db->handle) &&
-        execute_within(db, "COMMIT", LONG_WAIT_MS) != SQLITE_OK)
-        ms_fail(self, "cannot write the database's last rows: %s", keep_error(db));
-    close_table(&db->events);
-    close_table(&db->findings);
-    sqlite3_finalize(db->amend);
-    sqlite3_close(db->handle);
     free(db->error);
 }
 

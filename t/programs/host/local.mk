@@ -9,3 +9,6 @@ t_programs_host_private_libcompanion_so_SOURCES = t/programs/host/companion.c
 t_programs_host_private_libcompanion_so_LDFLAGS = -shared
 t_programs_host_allocating_LDFLAGS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/private'
 t_programs_host_allocating_LDADD = -ldl
+
+check_PROGRAMS += t/programs/host/churn
+t_programs_host_churn_SOURCES = t/programs/host/churn.c
