@@ -74,6 +74,20 @@ def unwinder() -> None:
 
 
 @case
+def encoder() -> None:
+    """processor time to encode the columns of a million events, beside protobuf-c"""
+    with tempfile.TemporaryDirectory() as folder:
+        run_in(folder, traced([], load("device", 2_000_000)))
+        run_in(folder, ["zstd", "-d", "memscope-out/latest/trace.pb.zst", "-o", "trace.pb"])
+        ours, theirs = (
+            measure([BUILD / "t/bench/encode", name, Path(folder, "trace.pb")]).reported
+            for name in ("memscope", "protobuf-c")
+        )
+    peer = f"protobuf-c {duration(theirs)}, {theirs / ours:.1f} times memscope's"
+    show("the standard load", f"{duration(ours):>9}  {peer}")
+
+
+@case
 def calls() -> None:
     """what other events cost the program's processor time, on the simulated stack"""
     script = BUILD / "t/programs/acl_script"

@@ -14,6 +14,12 @@ t_bench_unwind_SOURCES = t/bench/unwind.c $(WALKER_SOURCES)
 t_bench_unwind_CPPFLAGS = $(PROBE_CPPFLAGS)
 t_bench_unwind_LDADD = -ldl
 
+check_PROGRAMS += t/bench/encode
+t_bench_encode_SOURCES = t/bench/encode.c plugins/sinks/protobuf/batch.c core/collector/util/memory.c \
+	core/collector/util/text.c
+t_bench_encode_CPPFLAGS = $(CORE_CPPFLAGS) -I$(srcdir)/plugins $(SCHEMA_CPPFLAGS)
+t_bench_encode_LDADD = proto/libschema.a $(PROTOBUF_C_LIBS) -lm
+
 # CASES picks by name: make bench CASES='heap startup'
 .PHONY: bench
 bench: programs
