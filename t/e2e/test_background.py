@@ -116,6 +116,14 @@ def test_a_gate_fails_if_only_a_short_step_of_the_job_was_traced(memscope):
     assert "sleep' was not traced" in run.stderr
 
 
+def test_a_gate_fails_if_a_larger_launcher_leaves_an_untraced_job_behind(memscope, tmp_path):
+    job = [str(CONFINED), "rank", "go"]
+    script = f"import subprocess as s; s.Popen({job}, env={{}}, stdout=-3, stderr=-3)"
+    program = [sys.executable, "-c", f"held = bytearray(8 << 20); {script}"]
+    run = memscope(*GATE, *tallied(tmp_path), *program, status=125, env={"MEMSCOPE_IDLE": 1})
+    assert "confined' was not traced" in notices(run, "loss")[0]
+
+
 def test_an_untraced_helper_does_not_fail_a_gate(memscope):
     script = f"env -i /bin/true; {SCRIPT} 'malloc a 1K'; sleep 1"
     run = memscope("--fail-on", "oom", "--", "sh", "-c", script)

@@ -3,6 +3,7 @@
 import functools
 import resource
 import subprocess
+import sys
 
 import pytest
 from harness import MEMSCOPE, Run, need
@@ -15,8 +16,8 @@ pytestmark = pytest.mark.unsanitized
 
 @pytest.fixture(scope="module")
 def seccomp():
-    trial = subprocess.run([CONFINED, "sandboxed", "container", "prctl"], capture_output=True)
-    need(trial.returncode == 0, "seccomp")
+    done = subprocess.run([CONFINED, "sandboxed", "container", "prctl"], capture_output=True)
+    need(done.returncode == 0, "seccomp")
 
 
 @pytest.mark.parametrize("way", ["prctl", "syscall", "directly"])
@@ -80,3 +81,9 @@ def test_a_file_size_limit_leaves_more_threads_than_rings_traced(memscope, tmp_p
     limit = limited(resource.RLIMIT_FSIZE, size)
     run = memscope(*tallied(tmp_path), CONFINED, "filling", 1, 64, preexec_fn=limit)
     assert tallies(run) == [(128_005, 5)]
+
+
+def test_the_collector_fits_the_limit_of_a_small_python_job(memscope):
+    job = [sys.executable, "-c", "held = bytearray(60 << 20)"]
+    run = memscope("-c", "heap", "--", *job, preexec_fn=limited(resource.RLIMIT_AS, 100 * MIB))
+    assert max(pool["peak_bytes"] for pool in run.summary["pools"]) >= 60 * MIB

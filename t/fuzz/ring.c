@@ -61,7 +61,7 @@ static void run_round(uint64_t microseconds)
     scale.ticks += microseconds * 1000;
     scale.time += microseconds * 1000;
     ms_merge_round(collector);
-    ms_peers_settle(collector, false);
+    ms_peers_after_round(collector, false);
 }
 
 static void play(struct move move, struct fuzz_input *input)
@@ -123,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                            move.ring % MS_RINGS, move.value},
              &input);
     run_round(0);
-    ms_peers_settle(collector, true);
+    ms_peers_after_round(collector, true);
     ms_untraced_finish(collector);
     ms_collector_free(collector);
     ms_run_finish(host);

@@ -58,7 +58,7 @@ bool ms_symbols_are_many(const struct ms_symbols_view *view)
     return view;
 }
 
-void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key)
+void ms_symbols_prefetch(const struct ms_symbols_view *view, uint64_t key)
 {
     (void)view, (void)key;
 }
@@ -129,7 +129,7 @@ static void merge_until_finished(struct ms_peer *peer)
 
 static void records_arrive_once_whole_and_in_causal_order(void)
 {
-    static struct ms_turn ready[MS_RINGS];
+    static struct ms_heap_entry ready[MS_RINGS];
     static struct ms_reader readers[MS_RINGS];
     struct ms_layout layout = MS_FULL_LAYOUT;
     struct ms_region *region = mmap(NULL, ms_region_size(&layout), PROT_READ | PROT_WRITE,

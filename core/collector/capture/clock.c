@@ -22,14 +22,14 @@ static bool counter_is_usable(void)
 
 static void read_both(struct ms_clock *clock)
 {
-    /* The tightest of a few tries, as the thread may be preempted between two readings. */
-    uint64_t tightest = UINT64_MAX;
+    /* The shortest of a few tries, as the thread may be preempted between two readings. */
+    uint64_t shortest = UINT64_MAX;
     for (int attempt = 0; attempt < 3; attempt++) {
         uint64_t before = clock->counter_usable ? ms_counter_read() : 0;
         uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
         uint64_t width = clock->counter_usable ? ms_counter_read() - before : 0;
-        if (width < tightest) {
-            tightest = width;
+        if (width < shortest) {
+            shortest = width;
             clock->counter.ticks = before + width / 2;
             clock->monotonic.ticks = now;
         }

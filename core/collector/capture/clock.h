@@ -28,7 +28,7 @@ uint64_t ms_clock_anchor(struct ms_clock *clock);
 static inline uint64_t ms_scale_time(const struct ms_scale *scale, uint64_t ticks)
 {
     double ahead = (double)(int64_t)(ticks - scale->ticks) * scale->ns_per_tick;
-    /* Time never runs backwards, so one scribbled record must not carry it far into the future. */
+    /* Time never runs backwards, so one damaged record must not carry it far into the future. */
     return ms_likely(ahead < 1e9 && ahead > -1e17) ? scale->time + (uint64_t)(int64_t)ahead
                                                    : scale->time;
 }

@@ -16,7 +16,7 @@
 #define FLUSH_INTERVAL (500 * MS_NS_PER_MS)
 /* With fewer records in a round, sleep: reading close behind a writer slows it down. */
 #define BUSY_ROUND 1024
-/* The rest wait in the backlog, so that a crowd leaves the collector descriptors to serve it. */
+/* The rest wait in the queue, so that many joins at once do not use up the descriptors. */
 #define ACCEPTS_PER_ROUND 32
 #define SHORT_SLEEP_MS 4
 #define LONG_SLEEP_MS 128
@@ -180,7 +180,7 @@ static void follow_program(void *context)
     for (int timeout_ms = SHORT_SLEEP_MS; !loop->finished;) {
         wait_for_work(loop, timeout_ms);
         size_t records = ms_merge_round(loop->collector);
-        ms_peers_settle(loop->collector, false);
+        ms_peers_after_round(loop->collector, false);
         serve_requests(loop);
         do_periodic_work(loop);
         if (loop->program.type == MS_PROGRAM_ENDED)
@@ -201,7 +201,7 @@ static void end_capture(void *context)
     ms_peers_sample(collector);
     ms_merge_round(collector);
     atomic_store(&collector->session->closed, 1);
-    ms_peers_settle(collector, true);
+    ms_peers_after_round(collector, true);
     ms_untraced_finish(collector);
 }
 
@@ -234,7 +234,6 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
     if (started) {
         ms_host_vitals(collector->host)->program_runs = true;
         collector->program = loop.program.pid;
-        collector->begin_time = ms_clock_ns(CLOCK_MONOTONIC);
         ms_background_init(&collector->background, setup->socket_name, setup->job_session);
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
@@ -269,7 +268,7 @@ void ms_collector_free(struct ms_collector *collector)
     ms_map_free(&collector->labels, NULL);
     ms_map_free(&collector->sources, NULL);
     free(collector->peers);
-    free(collector->turns);
+    free(collector->peer_heap);
     free(collector);
 }
 

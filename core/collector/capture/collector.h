@@ -17,10 +17,10 @@ struct ms_reader {
     ms_thread *thread;
     uint32_t mask;
     uint32_t position;
-    uint32_t head;      /* as read for this round */
-    uint32_t last_head; /* as read for the round before */
-    uint32_t foreseen;  /* how far the look ahead has come */
-    uint32_t released;  /* the tail that the writer has been shown */
+    uint32_t head;       /* as read for this round */
+    uint32_t last_head;  /* as read for the round before */
+    uint32_t prefetched; /* stacks have been prefetched up to here */
+    uint32_t released;   /* the tail that the writer has been shown */
 };
 
 /* A release that has begun, and whose outcome is not yet known. */
@@ -33,7 +33,7 @@ struct ms_pending_free {
 
 #define MS_PENDING_HASHES 1024
 
-struct ms_turn {
+struct ms_heap_entry {
     int64_t key;
     void *item;
 };
@@ -56,7 +56,7 @@ struct ms_peer {
     uint32_t owned_count;
     uint32_t borrowed_count;
     size_t ready_count;
-    struct ms_turn *ready; /* readers with a record to deliver: a heap by sequence number */
+    struct ms_heap_entry *ready; /* readers with a record to deliver: a heap by sequence number */
     struct ms_reader *readers;
 
     uint64_t start_time; /* from /proc, to tell a reused pid */
@@ -86,10 +86,9 @@ struct ms_collector {
     struct ms_peer **peers;
     size_t peer_count;
     size_t peer_capacity;
-    struct ms_turn *turns; /* peers with a record to deliver: a heap by time */
-    size_t turn_capacity;
+    struct ms_heap_entry *peer_heap; /* peers with a record to deliver: a heap by time */
+    size_t peer_heap_capacity;
 
-    uint64_t begin_time; /* on CLOCK_MONOTONIC */
     struct ms_untraced_set untraced;
     struct ms_background background;
 
@@ -165,7 +164,7 @@ void ms_peer_report_damage(struct ms_peer *peer);
 /* Looks for deaths and samples resident sets. */
 void ms_peers_sample(struct ms_collector *collector);
 /* After a round: reports losses, and ends those that were dead before it, or all. */
-void ms_peers_settle(struct ms_collector *collector, bool all);
+void ms_peers_after_round(struct ms_collector *collector, bool all);
 
 /* ---- requests.c ---- */
 

@@ -16,7 +16,7 @@ void ms_descriptors_reserve(void)
         close(fd);
 }
 
-void ms_descriptors_let_go(void)
+void ms_descriptors_close_inherited(void)
 {
     DIR *listing = opendir("/proc/self/fd");
     if (listing) {

@@ -22,9 +22,9 @@
 #define SHORT_RECORD 64
 #endif
 
-static inline void sift_down(struct ms_turn *heap, size_t count, size_t at)
+static inline void sift_down(struct ms_heap_entry *heap, size_t count, size_t at)
 {
-    struct ms_turn moved = heap[at];
+    struct ms_heap_entry moved = heap[at];
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && heap[child + 1].key < heap[child].key;
         if (moved.key <= heap[child].key)
@@ -34,7 +34,7 @@ static inline void sift_down(struct ms_turn *heap, size_t count, size_t at)
     heap[at] = moved;
 }
 
-static void make_heap(struct ms_turn *heap, size_t count)
+static void make_heap(struct ms_heap_entry *heap, size_t count)
 {
     for (size_t at = count / 2; at--;)
         sift_down(heap, count, at);
@@ -52,7 +52,7 @@ static inline bool is_ready(const struct ms_peer *peer, const struct ms_reader *
     if (reader->position == reader->head)
         return false;
     *key = (int32_t)(next_record(reader)->sequence - peer->limit);
-    /* What the last round saw is below the limit, unless the counter was scribbled on. */
+    /* What the last round saw is below the limit, unless the counter was overwritten. */
     return ms_likely(*key < 0) || (int32_t)(reader->last_head - reader->position) > 0;
 }
 
@@ -66,18 +66,18 @@ static void release(struct ms_reader *reader)
 }
 
 /* With many stacks, finding one by its key misses the cache, so that is started early. */
-static inline void look_ahead(const struct ms_peer *peer, struct ms_reader *reader)
+static inline void prefetch_stacks(const struct ms_peer *peer, struct ms_reader *reader)
 {
     enum { DISTANCE = 768 };
-    if ((int32_t)(reader->foreseen - reader->position) < 0)
-        reader->foreseen = reader->position;
-    while (reader->foreseen - reader->position < DISTANCE &&
-           (int32_t)(reader->head - reader->foreseen) > 0) {
+    if ((int32_t)(reader->prefetched - reader->position) < 0)
+        reader->prefetched = reader->position;
+    while (reader->prefetched - reader->position < DISTANCE &&
+           (int32_t)(reader->head - reader->prefetched) > 0) {
         const struct ms_alloc_record *record =
-            (const void *)(reader->data + (reader->foreseen & reader->mask));
+            (const void *)(reader->data + (reader->prefetched & reader->mask));
         if (record->header.type == MS_RECORD_ALLOC)
-            ms_symbols_foresee(peer->symbols, record->stack);
-        reader->foreseen += record->header.size & ~7u ?: DISTANCE;
+            ms_symbols_prefetch(peer->symbols, record->stack);
+        reader->prefetched += record->header.size & ~7u ?: DISTANCE;
     }
 }
 
@@ -87,7 +87,7 @@ static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
     struct ms_record *copy = (struct ms_record *)peer->collector->record;
     __builtin_prefetch((const char *)shared + 1536);
     if (peer->many_stacks)
-        look_ahead(peer, reader);
+        prefetch_stacks(peer, reader);
     memcpy(copy, shared, SHORT_RECORD);
     uint32_t size = copy->size;
     bool whole = size >= sizeof *copy && size % 8 == 0 && size <= MS_MAX_RECORD &&
@@ -119,9 +119,9 @@ static void open_reader(struct ms_peer *peer, uint32_t index)
     else
         ms_peer_report_damage(peer);
 
-    struct ms_turn turn = {.item = reader};
-    if (is_ready(peer, reader, &turn.key))
-        peer->ready[peer->ready_count++] = turn;
+    struct ms_heap_entry entry = {.item = reader};
+    if (is_ready(peer, reader, &entry.key))
+        peer->ready[peer->ready_count++] = entry;
     else if (atomic_load(&reader->ring->tail) != reader->position)
         release(reader);
 }
@@ -158,7 +158,7 @@ static int64_t next_time(const struct ms_peer *peer)
 static size_t drain(struct ms_peer *peer, int64_t until)
 {
     size_t delivered = 0;
-    struct ms_turn *heap = peer->ready;
+    struct ms_heap_entry *heap = peer->ready;
     do {
         struct ms_reader *reader = heap[0].item;
         deliver_next(peer, reader);
@@ -175,29 +175,30 @@ static size_t drain(struct ms_peer *peer, int64_t until)
 
 size_t ms_merge_round(struct ms_collector *collector)
 {
-    struct ms_turn *turns = collector->turns =
-        ms_grow(collector->turns, &collector->turn_capacity, collector->peer_count, sizeof *turns);
+    struct ms_heap_entry *peer_heap = collector->peer_heap =
+        ms_grow(collector->peer_heap, &collector->peer_heap_capacity, collector->peer_count,
+                sizeof *peer_heap);
     size_t count = 0;
     for (size_t at = 0; at < collector->peer_count; at++) {
         open_round(collector->peers[at]);
         if (collector->peers[at]->ready_count)
-            turns[count++].item = collector->peers[at];
+            peer_heap[count++].item = collector->peers[at];
     }
     uint64_t now = ms_clock_anchor(&collector->clock);
     for (size_t at = 0; at < count; at++)
-        turns[at].key = next_time(turns[at].item);
-    make_heap(turns, count);
+        peer_heap[at].key = next_time(peer_heap[at].item);
+    make_heap(peer_heap, count);
 
     size_t delivered = 0;
     while (count) {
-        struct ms_peer *peer = turns[0].item;
-        int64_t until = count > 1 ? turns[1].key : INT64_MAX;
-        delivered += drain(peer, count > 2 && turns[2].key < until ? turns[2].key : until);
+        struct ms_peer *peer = peer_heap[0].item;
+        int64_t until = count > 1 ? peer_heap[1].key : INT64_MAX;
+        delivered += drain(peer, count > 2 && peer_heap[2].key < until ? peer_heap[2].key : until);
         if (peer->ready_count)
-            turns[0].key = next_time(peer);
+            peer_heap[0].key = next_time(peer);
         else
-            turns[0] = turns[--count];
-        sift_down(turns, count, 0);
+            peer_heap[0] = peer_heap[--count];
+        sift_down(peer_heap, count, 0);
     }
     ms_backlog_clear(collector->backlog);
     /* What the collector itself publishes next is not earlier than this. */

@@ -31,7 +31,7 @@ static const struct ms_settings *inherited_settings(const struct ms_collector *c
     return &ms_host_pipeline(collector->host)->settings;
 }
 
-static bool is_sane(const struct ms_settings *settings)
+static bool is_valid(const struct ms_settings *settings)
 {
     return settings->device_count <= MS_MAX_DEVICE_FILTERS &&
            settings->step_count <= MS_MAX_STEP_RANGES;
@@ -64,7 +64,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
                             struct ms_layout layout)
 {
     ms_instance *core = collector->core;
-    struct ms_settings settings = hello->forked && is_sane(&hello->settings)
+    struct ms_settings settings = hello->forked && is_valid(&hello->settings)
                                       ? hello->settings
                                       : *inherited_settings(collector, pid);
     struct ms_proc_stat stat = {0};
@@ -195,7 +195,7 @@ static void report_losses(struct ms_peer *peer)
     }
 }
 
-void ms_peers_settle(struct ms_collector *collector, bool all)
+void ms_peers_after_round(struct ms_collector *collector, bool all)
 {
     for (size_t at = 0; at < collector->peer_count;) {
         struct ms_peer *peer = collector->peers[at];

@@ -71,7 +71,8 @@ static struct ms_layout layout_for(pid_t pid)
     return ms_layout_fit(its < own ? its : own, limit_of(0, RLIMIT_FSIZE));
 }
 
-static void welcome(struct ms_collector *collector, int connection, const struct ms_request *hello)
+static void accept_process(struct ms_collector *collector, int connection,
+                           const struct ms_request *hello)
 {
     pid_t pid = joining_pid(connection, hello);
     int fds[2] = {collector->session_fd};
@@ -142,7 +143,7 @@ static void answer(void *context)
     const struct request *request = context;
     const struct ms_request *header = &request->message.header;
     if (header->type == MS_REQUEST_HELLO)
-        welcome(request->collector, request->connection, header);
+        accept_process(request->collector, request->connection, header);
     else if (header->type == MS_REQUEST_NO_ROOM)
         report_no_room(request->collector, joining_pid(request->connection, header));
     else

@@ -57,7 +57,7 @@ static _Noreturn void become_collector(struct supervisor *self)
     close(self->collector_socket);
     /* Out of the job's group and with signals blocked, it outlives whatever ends the job. */
     setsid();
-    ms_descriptors_let_go();
+    ms_descriptors_close_inherited();
     exit(ms_collect(&self->setup));
 }
 
@@ -268,7 +268,7 @@ int ms_run_program(struct ms_pipeline *pipeline, char *const argv[])
     }
     if (await_collector(&self) && ms_environment_prepare(pipeline, self.socket_name))
         refusal = start_program(&self, argv);
-    ms_descriptors_let_go();
+    ms_descriptors_close_inherited();
     tell_collector(&self, (struct ms_program_update){
                               refusal ? MS_PROGRAM_NOT_STARTED : MS_PROGRAM_STARTED, self.program});
     supervise(&self);

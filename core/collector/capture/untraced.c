@@ -62,7 +62,7 @@ static struct ms_untraced *add_entry(struct ms_collector *collector, pid_t pid, 
 {
     struct ms_untraced *earlier = ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid);
     struct ms_untraced *entry = ms_alloc(1, sizeof *entry);
-    *entry = (struct ms_untraced){pid, message, ms_clock_ns(CLOCK_MONOTONIC)};
+    *entry = (struct ms_untraced){pid, message, ms_clock_ns(CLOCK_BOOTTIME)};
     ms_map_put(&collector->untraced.by_pid, (uint64_t)pid, entry);
     report(collector, earlier, NULL);
     free_entry(earlier);
@@ -134,7 +134,7 @@ static bool is_in_traced_job(const struct ms_collector *collector, pid_t pid)
 static void note_end(struct ms_collector *collector, const struct ms_untraced *entry, bool killed)
 {
     struct ms_untraced_set *set = &collector->untraced;
-    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
     set->last = ms_intern(collector->core, entry->message);
     set->last_end_time = now;
     /* A monitor runs as long as the job, but is killed or left behind. */
@@ -161,8 +161,8 @@ void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, 
 static const ms_name *untraced_job(const struct ms_collector *collector)
 {
     const struct ms_untraced_set *set = &collector->untraced;
-    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
-    if (set->longest && set->longest_duration * 2 >= now - collector->begin_time)
+    uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
+    if (set->longest && set->longest_duration * 2 >= now - collector->background.begin_time)
         return set->longest;
     bool only_launchers = !set->saw_job_pool && (set->largest_peak < SHELL_PEAK_BYTES ||
                                                  now - set->last_end_time < LAUNCHER_EXIT_TIME);
@@ -175,7 +175,9 @@ void ms_untraced_finish(struct ms_collector *collector)
     bool saw_only_shells = !set->saw_job_pool && set->largest_peak < SHELL_PEAK_BYTES;
     size_t cursor = 0;
     for (struct ms_untraced *entry; (entry = ms_map_next(&set->by_pid, &cursor));) {
-        if (saw_only_shells && !entry->launcher)
+        bool launched_last =
+            entry->begin_time + LAUNCHER_EXIT_TIME >= collector->background.program_end_time;
+        if ((saw_only_shells || launched_last) && !entry->launcher)
             note_end(collector, entry, true);
         report(collector, entry, NULL);
     }

@@ -94,7 +94,7 @@ void ms_witness_start(struct ms_witness *witness, char *const argv[], bool own_g
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close(ends[0]);
         take_another_name(argv);
-        ms_descriptors_let_go();
+        ms_descriptors_close_inherited();
         answer_queries(ends[1]);
     }
     close(ends[1]);

@@ -42,7 +42,7 @@ static ms_refusal read_bytes(struct ms_arena *arena, const char *file, char **by
 }
 
 /* Text copied from a web page is spaced with no-break spaces. One inside a word stays. */
-static size_t mend_spaces(char *bytes, size_t size)
+static size_t replace_no_break_spaces(char *bytes, size_t size)
 {
     size_t kept = 0;
     for (size_t at = 0; at < size; at++) {
@@ -128,7 +128,7 @@ static ms_refusal parse(struct ms_arena *arena, const char *name, struct descrip
     if (refusal || !bytes)
         return refusal;
     if (ms_utf8_span(bytes, size) == size)
-        size = mend_spaces(bytes, size);
+        size = replace_no_break_spaces(bytes, size);
     description->folder = dirname(ms_arena_keep(arena, strdup(file)));
     if (!is_ini(file, bytes))
         return ms_yaml_parse(arena, file, bytes, size, &description->keys);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* `fail_on`. A gate that nothing in the pipeline could trip is refused: it would always pass. */
+/* `fail_on`. A gate that no plugin of the pipeline can fail is refused: it would always pass. */
 #include "config/names.h"
 #include "config/options.h"
 #include "config/pipeline.h"

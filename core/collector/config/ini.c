@@ -57,7 +57,7 @@ static size_t length_before_comment(const char *line, size_t length)
 
 static void next_line(struct reader *reader)
 {
-    /* All that inih takes for indentation, or it would continue values by its own rule. */
+    /* All that inih takes for indentation, else it would join lines by its own rule. */
     reader->indent = strspn(reader->next, " \t\v\f");
     reader->line = reader->next + reader->indent;
     size_t length = strcspn(reader->line, "\r\n");

@@ -45,7 +45,7 @@ struct ms_node {
 
 struct ms_node *ms_node_new(struct ms_arena *arena, enum ms_shape shape, const char *origin,
                             unsigned line);
-/* A copy of the bytes, without the spaces around them, that stands where `place` does. */
+/* A copy of the bytes, without the spaces around them, with the file and line of `place`. */
 struct ms_node *ms_node_text(struct ms_arena *arena, const struct ms_node *place, const char *bytes,
                              size_t length);
 /* The value of a flag. `text` is borrowed. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A plugin's option table at work: from what the user wrote to a field of the state. */
+/* Parses what the user wrote for a plugin's option into a field of its state. */
 #ifndef MS_CONFIG_OPTIONS_H
 #define MS_CONFIG_OPTIONS_H
 

@@ -46,10 +46,10 @@ static ms_refusal require_word(struct ms_pipeline *pipeline, const struct ms_nod
 /* A format is a choice between the dumps. It leaves the recording and the report alone. */
 static bool is_rival(const ms_plugin *plugin, ms_role role)
 {
-    bool rival = role == MS_ANALYZER;
+    bool replaceable = role == MS_ANALYZER;
     for (size_t i = 0; i < MS_COUNT(aliases); i++)
-        rival |= strcmp(aliases[i].plugin, plugin->name) == 0;
-    return rival && plugin->role == role;
+        replaceable |= strcmp(aliases[i].plugin, plugin->name) == 0;
+    return replaceable && plugin->role == role;
 }
 
 static ms_refusal choose_stages(struct ms_pipeline *pipeline, const struct ms_node *value,

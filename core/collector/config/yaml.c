@@ -88,37 +88,37 @@ static ms_refusal read_alias(struct reader *reader, struct ms_node *node)
     return ms_refuse(node, "the alias *%.80s follows no complete anchor of that name", name);
 }
 
-/* `<<: *other` lends the keys that the map lacks. */
-static ms_refusal merge(struct reader *reader, struct ms_node *map, const struct ms_node *lender)
+/* `<<: *other` adds the keys that the map lacks. */
+static ms_refusal merge(struct reader *reader, struct ms_node *map, const struct ms_node *base)
 {
     ms_refusal refusal = NULL;
-    if (lender->shape == MS_NODE_LIST) {
-        for (size_t i = 0; !refusal && i < lender->count; i++)
-            refusal = merge(reader, map, lender->items[i]);
+    if (base->shape == MS_NODE_LIST) {
+        for (size_t i = 0; !refusal && i < base->count; i++)
+            refusal = merge(reader, map, base->items[i]);
         return refusal;
     }
-    if (lender->shape != MS_NODE_MAP)
-        return ms_refuse(lender, "'<<' takes a mapping");
-    for (size_t i = 0; !refusal && i < lender->count; i += 2)
-        if (!ms_node_get(map, lender->items[i]->text))
-            refusal = ms_node_put(reader->arena, map, lender->items[i], lender->items[i + 1]);
+    if (base->shape != MS_NODE_MAP)
+        return ms_refuse(base, "'<<' takes a mapping");
+    for (size_t i = 0; !refusal && i < base->count; i += 2)
+        if (!ms_node_get(map, base->items[i]->text))
+            refusal = ms_node_put(reader->arena, map, base->items[i], base->items[i + 1]);
     return refusal;
 }
 
 static ms_refusal pair_up(struct reader *reader, struct ms_node *map, const struct ms_node *list)
 {
-    struct ms_node *lenders = new_node(reader, MS_NODE_LIST);
+    struct ms_node *bases = new_node(reader, MS_NODE_LIST);
     ms_refusal refusal = NULL;
     for (size_t i = 0; !refusal && i + 1 < list->count; i += 2) {
         struct ms_node *key = list->items[i];
         if (key->shape != MS_NODE_TEXT)
             refusal = ms_refuse(key, "a key must be a name");
         else if (strcmp(key->text, "<<") == 0)
-            ms_node_append(reader->arena, lenders, list->items[i + 1]);
+            ms_node_append(reader->arena, bases, list->items[i + 1]);
         else
             refusal = ms_node_put(reader->arena, map, key, list->items[i + 1]);
     }
-    return refusal ? refusal : merge(reader, map, lenders);
+    return refusal ? refusal : merge(reader, map, bases);
 }
 
 static ms_refusal read_node(struct reader *reader, struct ms_node *node, unsigned depth);

@@ -6,8 +6,11 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #define DEEPEST_NESTING 64
+#define SPARE_ADDRESS_SPACE ((size_t)32 << 20)
 
 struct range {
     uint64_t low, high;
@@ -72,9 +75,19 @@ static void free_ranges(void *ranges)
     free(ranges);
 }
 
+/* libdw ends the process if it runs out of memory. Close to `ulimit -v`, frames get no lines. */
+static bool has_spare_memory(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return true;
+    void *spare = mmap(NULL, SPARE_ADDRESS_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return spare != MAP_FAILED && munmap(spare, SPARE_ADDRESS_SPACE) == 0;
+}
+
 struct ms_debug *ms_debug_open(Elf *image)
 {
-    Dwarf *dwarf = dwarf_begin_elf(image, DWARF_C_READ, NULL);
+    Dwarf *dwarf = has_spare_memory() ? dwarf_begin_elf(image, DWARF_C_READ, NULL) : NULL;
     if (!dwarf)
         return NULL;
     struct ms_debug *debug = ms_alloc(1, sizeof *debug);
@@ -178,7 +191,7 @@ size_t ms_debug_find(struct ms_debug *debug, uint64_t address,
                      struct ms_position positions[MS_MAX_INLINED])
 {
     Dwarf_Die *unit = debug ? find_die(&debug->units, address) : NULL;
-    if (!unit)
+    if (!unit || !has_spare_memory())
         return 0;
     const char *folder = text_of(unit, DW_AT_comp_dir);
     struct ms_position *last = positions;

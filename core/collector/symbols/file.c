@@ -122,21 +122,21 @@ static void load(struct ms_files *files, struct ms_file *file)
     Elf_Scn *table = ms_image_section(named, SHT_SYMTAB, NULL);
     ms_functions_index(&file->functions, named,
                        table ? table : ms_image_section(named, SHT_DYNSYM, NULL));
-    /* Unpacking libc's debug information would slow every run, for lines that nobody changes. */
+    /* Unpacking libc's debug information would slow every run, and users do not edit libc. */
     if (!file->c_runtime)
         file->debug = ms_debug_open(file->debug_image ? file->debug_image : file->image);
 }
 
-static void tell_of_nameless(struct ms_files *files, const struct ms_file *file)
+static void report_missing_names(struct ms_files *files, const struct ms_file *file)
 {
-    if (!file->image && *file->path == '/' && !files->told_of_missing) {
-        files->told_of_missing = true;
+    if (!file->image && *file->path == '/' && !files->reported_missing) {
+        files->reported_missing = true;
         ms_notice(files->core, NULL, "symbols",
                   "%s was deleted or replaced before it could be read, so its frames show offsets",
                   file->name->text);
-    } else if (file->image && !file->installed && !files->told_of_stripped && !file->debug &&
+    } else if (file->image && !file->installed && !files->reported_stripped && !file->debug &&
                !ms_image_section(file->image, SHT_SYMTAB, NULL)) {
-        files->told_of_stripped = true;
+        files->reported_stripped = true;
         ms_notice(files->core, NULL, "symbols",
                   "%s has no symbols, so its frames show offsets; build it with -g and do not "
                   "strip it, or install its debug file",
@@ -203,7 +203,7 @@ static struct ms_place *resolve(struct ms_files *files, struct ms_file *file, ui
             file->interpreter && frame->function && ms_is_call_glue(frame->function->text);
     }
     if (!positions->function && (!place->startup || !file->image))
-        tell_of_nameless(files, file);
+        report_missing_names(files, file);
     return place;
 }
 

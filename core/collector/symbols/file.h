@@ -14,7 +14,7 @@ struct ms_files {
     ms_instance *core;
     ms_map by_identity;
     ms_map hidden; /* by device and inode */
-    bool told_of_stripped, told_of_missing;
+    bool reported_stripped, reported_missing;
 };
 
 /* What an address stands for: a function and those inlined there, outermost first. */

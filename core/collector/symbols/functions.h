@@ -11,7 +11,7 @@ struct ms_functions {
     Elf *image;
     size_t names; /* the section */
     const Elf64_Sym *symbols;
-    /* Each bucket of addresses heads a chain of the symbols that start in it. 0 ends a chain. */
+    /* Each bucket of addresses has a linked list of the symbols that start in it. 0 ends it. */
     uint32_t *buckets, *next;
     size_t bucket_count;
     unsigned shift;

@@ -250,7 +250,7 @@ bool ms_symbols_are_many(const struct ms_symbols_view *view)
     return view->stacks.count > 16384;
 }
 
-void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key)
+void ms_symbols_prefetch(const struct ms_symbols_view *view, uint64_t key)
 {
     ms_map_prefetch(&view->stacks, key);
 }

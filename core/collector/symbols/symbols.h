@@ -23,6 +23,6 @@ const ms_stack *ms_symbols_stack(struct ms_symbols_view *view, uint64_t key);
 
 /* Whether there are more stacks than the cache holds, and a hint that one will be asked for. */
 bool ms_symbols_are_many(const struct ms_symbols_view *view);
-void ms_symbols_foresee(const struct ms_symbols_view *view, uint64_t key);
+void ms_symbols_prefetch(const struct ms_symbols_view *view, uint64_t key);
 
 #endif
