@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import harness  # noqa: E402
 
 SYSROOT = Path(os.environ["MEMSCOPE_SYSROOT"])
 EM_AARCH64 = 183
+OTHER_PYTHONS = [f"{harness.OPTIONAL}/torch", f"{harness.OPTIONAL}/python3"]
 GCC = ["aarch64-linux-gnu-gcc", f"--sysroot={SYSROOT}"]
 GXX = ["aarch64-linux-gnu-g++", f"--sysroot={SYSROOT}"]
 TOOLS = {
@@ -50,7 +52,8 @@ LEFT_OUT = {
         "test_a_child_short_of_address_space_is_reported",
     ],
     "/proc shows QEMU's command line": [
-        "test_secrets_in_the_command_line_are_masked",
+        "test_what_is_plainly_harmless_is_kept",
+        "test_the_start_of_a_word_that_was_cut_is_not_kept",
         "test_the_title_skips_a_launcher_that_only_called_exec",
     ],
     "the user namespace has only one user": [
@@ -61,12 +64,9 @@ LEFT_OUT = {
         "test_the_stack_under_test_is_the_one_that_was_asked_for",
         "test_seeds",
         "test_uninstall_leaves_nothing",
-        "test_start_up_is_unchanged_and_the_package_imports",
         "test_python_loaded_as_a_plugin",
     ],
-    "AddressSanitizer does not start under QEMU with 64 KiB pages": (
-        ["test_a_program_built_with_address_sanitizer_runs"] if harness.PAGE_SIZE > 4096 else []
-    ),
+    "LeakSanitizer needs ptrace": ["test_a_program_built_with_address_sanitizer_runs"],
     "starts its own emulator": ["test_walker_on_aarch64"],
 }
 
@@ -81,9 +81,15 @@ def is_foreign(argument):
     return header[:4] == b"\x7fELF" and int.from_bytes(header[18:], "little") != EM_AARCH64
 
 
-def skip_foreign_programs(arguments):
-    if "--" in arguments:
-        for program in filter(is_foreign, arguments[arguments.index("--") + 1 :]):
+def skip_foreign_programs(event, details):
+    """An audit hook, so that it sees every command that a test starts."""
+    if event != "subprocess.Popen":
+        return
+    words = [os.fsdecode(word) for word in details[1]]
+    if any(folder in word for word in words for folder in OTHER_PYTHONS):
+        pytest.skip("no aarch64 build of Python")
+    if str(harness.MEMSCOPE) in words and "--" in words:
+        for program in filter(is_foreign, words[words.index("--") + 1 :]):
             pytest.skip(f"no aarch64 build of {Path(program).name}")
 
 
@@ -96,7 +102,7 @@ def aarch64_commands(tmp_path_factory):
         (folder / name).chmod(0o755)
     (folder / "sh").symlink_to(SYSROOT / "bin/bash")  # dash needs a real vfork
     os.environ["PATH"] = f"{folder}:{SYSROOT}/bin:{SYSROOT}/usr/bin:{os.environ['PATH']}"
-    harness.before_each_run.append(skip_foreign_programs)
+    sys.addaudithook(skip_foreign_programs)
 
 
 def pytest_collection_modifyitems(items):

@@ -19,8 +19,6 @@ INCLUDE = SOURCE / "core/include"
 OPTIONAL = Path(os.environ.get("MEMSCOPE_OPTIONAL", "/opt/memscope-ci"))
 # The page size that traced programs see.
 PAGE_SIZE = int(os.environ.get("QEMU_PAGESIZE", mmap.PAGESIZE))
-# Functions that are given memscope's arguments, and may skip the test.
-before_each_run = []
 
 
 def need(present, what):
@@ -69,8 +67,6 @@ def _matching(items, **fields):
 
 def run_memscope(folder, *args, status=0, env=None, timeout=120, **popen):
     """Runs memscope in `folder`, and checks its status unless that is None."""
-    for check in before_each_run:
-        check([str(arg) for arg in args])
     done = subprocess.run(
         [MEMSCOPE, *map(str, args)],
         cwd=folder,
