@@ -84,6 +84,20 @@ def test_workers_that_a_crash_leaves_do_not_delay_its_report(memscope, tmp_path)
     assert run.summary["processes"]
 
 
+def test_nor_do_forked_workers_of_a_job_that_runs_under_nohup(memscope, tmp_path):
+    script = """
+import os, time
+held = b"x" * (80 << 20)
+if os.fork():
+    exit(1)
+os.closerange(1, 3)
+while not os.path.exists("go"):
+    time.sleep(0.1)
+"""
+    run = memscope(*tallied(tmp_path), "nohup", sys.executable, "-c", script, status=1)
+    assert run.summary["processes"]
+
+
 @pytest.mark.parametrize("pipeline", [["-c", "ci"], ["-c", "heap", *GATE]])
 @pytest.mark.parametrize(
     "script",

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from described import ENV, KNOBS, checked, names, options, refusal, stages
 from ascend import SCRIPT
+from described import ENV, KNOBS, checked, names, options, refusal, stages
 from harness import SOURCE
 
 YAML = """\

@@ -219,7 +219,9 @@ static enum ms_background_state judge(const struct ms_background *background,
                                       const struct activity *activity, uint64_t now)
 {
     /* The workers that a crashed program leaves must not delay the report of the crash. */
-    if (background->program_failed && !activity->stat.in_background)
+    const struct ms_proc_stat *stat = &activity->stat;
+    bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
+    if (background->program_failed && (!stat->in_background || forked_worker))
         return MS_BACKGROUND_IDLE;
     uint64_t limit = idle_limit(background, activity, now);
     if (now - activity->work_time >= limit)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define MAX_COMMAND 4096
+#define PF_FORKNOEXEC 0x40 /* from the kernel's sched.h */
 
 /* Returns the length read, and ends the text with a NUL. */
 static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
@@ -30,6 +31,7 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
     enum {
         PARENT = 4,
         SESSION = 6,
+        FLAGS = 9,
         FIRST_TIME = 14,
         THREADS = 20,
         START = 22,
@@ -55,6 +57,7 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
         .exit_status = (int)fields[EXIT_CODE],
         .session = (pid_t)fields[SESSION],
         .state = state,
+        .forked = fields[FLAGS] & PF_FORKNOEXEC,
         .in_background = fields[IGNORED_SIGNALS] & (1 << (SIGHUP - 1) | 1 << (SIGINT - 1)),
         .start_time = fields[START] * tick,
         .cpu_time = (times[0] + times[1] + times[2] + times[3]) * tick,
