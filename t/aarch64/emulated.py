@@ -45,6 +45,7 @@ LEFT_OUT = {
         "test_a_child_short_of_descriptors_is_reported"
     ],
     "QEMU leaves SIGBUS unblocked": ["test_the_reader_blocks_signals_and_sleeps_when_polls_fail"],
+    "as process 1, QEMU hangs when it ends itself by a signal": ["test_as_pid_1_it_reaps_orphans"],
     "QEMU ignores MAP_POPULATE": ["test_growth_through_raw_system_calls_shows_in_the_resident_set"],
     "the limit would apply to QEMU itself": [
         "test_past_a_limit_it_refuses_in_little_time_and_memory",
