@@ -13,6 +13,7 @@ analyzers:
   - decompose
   - inefficiency
   - oom
+  - allocator
 
 sinks:
   - protobuf

@@ -1,4 +1,5 @@
 # One line for each plugin, in alphabetical order.
+include plugins/analyzers/allocator/local.mk
 include plugins/analyzers/decompose/local.mk
 include plugins/analyzers/inefficiency/local.mk
 include plugins/analyzers/leak/local.mk

@@ -12,9 +12,10 @@ const char ms_usage[] =
     "Usage: memscope [OPTION...] -- PROGRAM [ARG...]  profile a program's memory\n"
     "       memscope replay [OPTION...] FILE...       analyze recordings again\n"
     "       memscope compare [-o DIR] BASE OTHER      show how two runs differ\n"
+    "       memscope whatif [--alloc-conf TEXT] FILE  try allocator settings\n"
+    "       memscope fit --capacity SIZE [--predict N] N=FILE...  the largest batch\n"
     "       memscope check [OPTION...]                validate and print a pipeline\n"
     "       memscope plugins [NAME]                   list plugins, or one's options\n"
-    "\n"
     "  -c, --config PIPELINE   a YAML or INI file, or default, heap, full, ci\n"
     "  -o, --output DIR        where the run's folder goes (memscope-out)\n"
     "  --set PLUGIN.OPTION=V   set a plugin's option\n"
@@ -31,10 +32,10 @@ const char ms_usage[] =
     "  --format NAMES          also write csv, db, or any other sink's file\n"
     "  --watch START,END       checksum tensors: [START[:OUTPUT]],END[,full-content]\n"
     "  -q, --quiet             print errors only        -h, --help    -V, --version\n"
-    "\n"
     "Status: the program's own if it failed, else 125 if memscope did, else 23 or 0.\n";
 
-static const char *const commands[] = {"replay", "compare", "check", "plugins", "help", NULL};
+static const char *const commands[] = {"replay", "compare", "whatif", "fit",
+                                       "check",  "plugins", "help",   NULL};
 
 enum { OPERAND = 1, LONG_ONLY = 256 };
 
@@ -58,6 +59,9 @@ static const struct option long_options[] = {
     {"steps", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 4)},
     {"collect-mode", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 5)},
     {"command-line", required_argument, NULL, FLAG(MS_FLAG_CAPTURE, 6)},
+    {"alloc-conf", required_argument, NULL, FLAG(MS_FLAG_ALLOC_CONF, 0)},
+    {"capacity", required_argument, NULL, FLAG(MS_FLAG_CAPACITY, 0)},
+    {"predict", required_argument, NULL, FLAG(MS_FLAG_PREDICT, 0)},
     {"set", required_argument, NULL, FLAG(MS_FLAG_SET, 0)},
     {"fail-on", required_argument, NULL, FLAG(MS_FLAG_FAIL_ON, 0)},
     {"help", no_argument, NULL, 'h'},
@@ -134,6 +138,10 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
         return ms_format("no program to run; try 'memscope -- PROGRAM', or see memscope --help");
     if (command == MS_REPLAY && !count)
         return ms_format("replay needs a recording, a dump or a folder of runs");
+    if (command == MS_WHATIF && !count)
+        return ms_format("whatif needs a recording, a snapshot or a folder of them");
+    if (command == MS_FIT && (count < 2 || count > 3))
+        return ms_format("fit needs two or three runs: memscope fit --capacity 64GiB 2=RUN 3=RUN");
     if (command == MS_COMPARE && count != 2)
         return ms_format("compare needs two runs: memscope compare BASE OTHER");
     if (command == MS_CHECK && count)
@@ -147,6 +155,11 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
                        (flag == MS_FLAG_OUTPUT && command == MS_COMPARE);
         if (value && !general && (command == MS_COMPARE || command == MS_PLUGINS))
             return ms_format("%s does not take %s", commands[command], value->origin);
+        if (value && flag == MS_FLAG_PREDICT && command != MS_FIT)
+            return ms_format("only fit takes %s", value->origin);
+        if (value && (flag == MS_FLAG_ALLOC_CONF || flag == MS_FLAG_CAPACITY) &&
+            !ms_is_question(command))
+            return ms_format("only whatif and fit take %s", value->origin);
     }
     if (arguments->flags[MS_FLAG_CONFIG]->count > 1)
         return ms_format("-c is given twice; a run has one description");

@@ -5,7 +5,17 @@
 
 #include "config/pipeline.h"
 
-enum ms_command { MS_REPLAY, MS_COMPARE, MS_CHECK, MS_PLUGINS, MS_HELP, MS_VERSION, MS_RUN };
+enum ms_command {
+    MS_REPLAY,
+    MS_COMPARE,
+    MS_WHATIF,
+    MS_FIT,
+    MS_CHECK,
+    MS_PLUGINS,
+    MS_HELP,
+    MS_VERSION,
+    MS_RUN
+};
 
 /* In the order in which they apply. */
 enum ms_flag {
@@ -17,6 +27,9 @@ enum ms_flag {
     MS_FLAG_FORMAT,
     MS_FLAG_WATCH,
     MS_FLAG_CAPTURE, /* any of the flags named after a capture key */
+    MS_FLAG_ALLOC_CONF,
+    MS_FLAG_CAPACITY,
+    MS_FLAG_PREDICT,
     MS_FLAG_SET,
     MS_FLAG_FAIL_ON,
     MS_FLAG_COUNT
@@ -39,6 +52,14 @@ const struct ms_node *ms_arguments_last(const struct ms_arguments *arguments, en
 
 /* Starts a pipeline with the search path, `-o` and `--quiet`, and no stages. */
 ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
+
+static inline bool ms_is_question(enum ms_command command)
+{
+    return command == MS_WHATIF || command == MS_FIT;
+}
+
+/* Applies the flags and operands that only `whatif` and `fit` have. */
+ms_refusal ms_arguments_question(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
 
 /* The description with the flags laid over it. Free the pipeline also after a refusal. */
 ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);

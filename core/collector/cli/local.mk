@@ -3,7 +3,8 @@ bin_memscope_SOURCES = \
 	core/collector/cli/arguments.c core/collector/cli/arguments.h \
 	core/collector/cli/main.c \
 	core/collector/cli/overrides.c \
-	core/collector/cli/plugins.c core/collector/cli/plugins.h
+	core/collector/cli/plugins.c core/collector/cli/plugins.h \
+	core/collector/cli/question.c
 bin_memscope_CPPFLAGS = $(CORE_CPPFLAGS)
 bin_memscope_LDFLAGS = $(CORE_LINK_FLAGS)
 bin_memscope_LDADD = $(CORE_LIBS)

@@ -52,6 +52,12 @@ static int use_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipe
         return ms_run_program(pipeline, (char *const *)arguments->operands.items);
     if (arguments->command == MS_REPLAY)
         return ms_run_replay(pipeline, arguments->operands);
+    if (ms_is_question(arguments->command)) {
+        int status = ms_run_replay(pipeline, arguments->operands);
+        if (!status)
+            printf("The details are in %s/latest\n", pipeline->output);
+        return status ? status : printed();
+    }
     ms_pipeline_print(pipeline, stdout);
     return printed();
 }

@@ -90,10 +90,14 @@ static ms_refusal apply_flag(struct ms_pipeline *pipeline, enum ms_flag flag,
 ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
 {
     const struct ms_node *description = ms_arguments_last(arguments, MS_FLAG_CONFIG);
+    bool question = ms_is_question(arguments->command);
+    const char *shipped = question ? "whatif" : NULL;
     ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
     if (!refusal)
-        refusal = ms_pipeline_read(pipeline, description ? description->text : NULL);
-    if (!refusal && arguments->command == MS_REPLAY)
+        refusal = ms_pipeline_read(pipeline, description ? description->text : shipped);
+    if (!refusal && question)
+        refusal = ms_arguments_question(arguments, pipeline);
+    if (!refusal && (question || arguments->command == MS_REPLAY))
         refusal = ms_use_readers(pipeline);
     for (int flag = 0; !refusal && flag < MS_FLAG_COUNT; flag++)
         if (arguments->flags[flag]->count)

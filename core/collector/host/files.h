@@ -9,9 +9,10 @@ struct ms_input {
     char *path;          /* as the user would know it */
     ms_instance *reader; /* NULL for a file that no reader plays */
     int match;
-    int fd;        /* -1 while it is not open */
-    void *file;    /* the reader's state */
-    uint64_t time; /* of its next event */
+    size_t operand; /* the position of the one that named it, or its folder */
+    int fd;         /* -1 while it is not open */
+    void *file;     /* the reader's state */
+    uint64_t time;  /* of its next event */
 };
 
 struct ms_inputs {

@@ -82,6 +82,7 @@ static void merge(struct ms_input **heap, size_t count)
         uint64_t until = MS_END_OF_FILE;
         for (size_t child = 1; child <= 2 && child < count; child++)
             until = MIN(until, heap[child]->time);
+        first->reader->host->input_position = first->operand;
         ms_host_enter(first->reader);
         first->time = first->reader->failed
                           ? MS_END_OF_FILE
@@ -99,9 +100,13 @@ static void play_inputs(void *context)
     struct replay *replay = context;
     struct ms_inputs *inputs = &replay->inputs;
     struct ms_host *host = inputs->host;
-    for (size_t i = 0; i < replay->operands.count && !host->results.failed; i++)
+    for (size_t i = 0; i < replay->operands.count && !host->results.failed; i++) {
+        size_t first = inputs->count;
         if (!ms_inputs_add(inputs, replay->operands.items[i]))
             ms_names_add(&replay->left, replay->operands.items[i]);
+        while (first < inputs->count)
+            inputs->items[first++].operand = i;
+    }
     if (replay->left.count && !inputs->has_other_sources && !host->results.failed)
         refuse(host, replay->left.items[0]);
 
@@ -116,6 +121,11 @@ static void play_inputs(void *context)
         close_input(&inputs->items[i]);
     ms_host_enter(&host->core);
     ms_backlog_clear(&host->backlog);
+}
+
+size_t ms_input_position(ms_instance *self)
+{
+    return self->host->input_position;
 }
 
 void ms_host_read_inputs(struct ms_host *host)

@@ -11,6 +11,7 @@ struct ms_host {
     ms_instance core;
     struct ms_pipeline *pipeline;
     ms_list inputs;
+    size_t input_position; /* of the one that a reader plays now */
     bool live;
     struct ms_folder folder;
     MS_ARRAY(char *) environment;

@@ -350,6 +350,8 @@ MS_API const ms_name *ms_name_of_key(ms_instance *self, uint64_t key);
 
 /* The operands of `memscope replay`; in `read`, those that no reader took. Empty in a live run. */
 MS_API ms_list ms_inputs(ms_instance *self);
+/* At an MS_PROCESS_BEGIN in a replay: the position of the operand that the process comes from. */
+MS_API size_t ms_input_position(ms_instance *self);
 
 /* From `open`: copies a variable into the program's environment, to configure a probe. */
 MS_API void ms_program_setenv(ms_instance *self, const char *name, const char *value);

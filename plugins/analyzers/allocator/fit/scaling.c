@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Finds each request of the largest run in the other runs, and from that how its size grows. */
+#include "fit.h"
+
+#include <memscope/align.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MIN_ALIGNED 0.6     /* of the shorter run's requests, for runs of one program */
+#define MAX_IMPLAUSIBLE 0.1 /* of the aligned requests */
+
+/* The requests of a run. */
+struct requests {
+    uint32_t *codes;
+    struct sample *samples;
+    size_t count;
+    size_t given; /* the first so many are from before the recording, in no useful order */
+};
+
+struct pairing {
+    const struct requests *large;
+    const struct requests *small;
+    size_t *partners; /* for each large request, a position in the small run + 1, or 0 */
+    size_t aligned;
+    size_t implausible;
+};
+
+static struct requests requests_of(const struct run *run)
+{
+    const struct pool_log *log = run->log;
+    struct requests requests = {ms_alloc(log->origins.count + 1, sizeof(uint32_t)),
+                                ms_alloc(log->origins.count + 1, sizeof(struct sample))};
+    bool rounded = MS_DEVICE_TYPE(log->device) != MS_DEVICE_CPU && !has_true_sizes(log);
+    for (size_t i = 0; i < log->history.entries.count; i++) {
+        const struct entry *entry = &log->history.entries.items[i];
+        if (entry->kind != ENTRY_ALLOC)
+            continue;
+        uint64_t slack = BLOCK_GRAIN + NPU_PADDING + (entry->size > SMALL_LIMIT ? SMALL_LIMIT : 0);
+        requests.given += entry->flags & ENTRY_GIVEN && requests.given == requests.count;
+        requests.codes[requests.count] = log->origins.items[requests.count].code;
+        requests.samples[requests.count++] =
+            (struct sample){run->n, most(entry->requested, 1), rounded ? slack : 0};
+    }
+    return requests;
+}
+
+static bool scales_by_a_power(const void *context, size_t large, size_t small)
+{
+    const struct pairing *pairing = context;
+    struct sample pair[] = {pairing->large->samples[large], pairing->small->samples[small]};
+    return growth_is_power(pair, MS_COUNT(pair), NULL);
+}
+
+static bool is_plausible(const struct sample *large, const struct sample *small)
+{
+    double ratio = (double)large->n / (double)small->n;
+    return large->size + large->slack >= small->size &&
+           (double)large->size <=
+               (double)small->size * ratio * ratio * ratio + (double)large->slack;
+}
+
+/* The requests between two that are aligned. They may grow in some other way, such as N - 1. */
+static void align_gap(struct pairing *pairing, size_t large, size_t large_end, size_t small,
+                      size_t small_end)
+{
+    large = most(large, pairing->large->given);
+    small = most(small, pairing->small->given);
+    if (large >= large_end || small >= small_end)
+        return;
+    size_t count;
+    bool same_length = large_end - large == small_end - small;
+    uint8_t *lines = ms_align(pairing->large->codes + large, large_end - large,
+                              pairing->small->codes + small, small_end - small, NULL, &count);
+    for (size_t i = 0; i < count; i++) {
+        /* Requests of unknown origin are all equal, so only their positions can pair them. */
+        if (lines[i] == MS_IN_BOTH && (pairing->large->codes[large] || same_length)) {
+            pairing->aligned++;
+            pairing->implausible +=
+                !is_plausible(&pairing->large->samples[large], &pairing->small->samples[small]);
+            pairing->partners[large] = pairing->partners[large] ?: small + 1;
+        }
+        large += lines[i] != MS_IN_OTHER;
+        small += lines[i] != MS_IN_BASE;
+    }
+    free(lines);
+}
+
+/* A request with no partner takes that of one from the same place and of the same size. */
+static void share_partners(struct pairing *pairing)
+{
+    const struct requests *large = pairing->large;
+    ms_map known = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < large->count; i++) {
+            uint64_t key = large->samples[i].size * UINT64_C(0x9e3779b97f4a7c15) + large->codes[i];
+            if (pairing->partners[i])
+                ms_map_put(&known, key, (void *)pairing->partners[i]);
+            else if (pass)
+                pairing->partners[i] = (size_t)ms_map_get(&known, key);
+        }
+    }
+    ms_map_free(&known, NULL);
+}
+
+static struct pairing pair_up(const struct requests *large, const struct requests *small)
+{
+    struct pairing pairing = {large, small, ms_alloc(large->count + 1, sizeof(size_t))};
+    size_t count;
+    uint8_t *lines = ms_align(large->codes, large->count, small->codes, small->count,
+                              &(ms_pair_filter){scales_by_a_power, &pairing}, &count);
+    for (size_t i = 0, x = 0, y = 0; i < count; i++) {
+        if (lines[i] == MS_IN_BOTH) {
+            pairing.partners[x] = y + 1;
+            pairing.aligned++;
+        }
+        x += lines[i] != MS_IN_OTHER;
+        y += lines[i] != MS_IN_BASE;
+    }
+    share_partners(&pairing);
+    for (size_t i = 0, x = 0, y = 0, gap_x = 0, gap_y = 0; i <= count; i++) {
+        if (i == count || lines[i] == MS_IN_BOTH) {
+            align_gap(&pairing, gap_x, x, gap_y, y);
+            gap_x = x + 1;
+            gap_y = y + 1;
+        }
+        x += i < count && lines[i] != MS_IN_OTHER;
+        y += i < count && lines[i] != MS_IN_BASE;
+    }
+    share_partners(&pairing);
+    free(lines);
+    return pairing;
+}
+
+static char *find_refusal(const struct pairing *pairing, const struct run *large,
+                          const struct run *small)
+{
+    size_t shorter = least(pairing->large->count, pairing->small->count);
+    if ((double)pairing->aligned < MIN_ALIGNED * (double)shorter)
+        return ms_format(
+            "%s and %s are not runs of one program: only %zu of %zu requests correspond",
+            small->path, large->path, pairing->aligned, shorter);
+    if ((double)pairing->implausible > MAX_IMPLAUSIBLE * (double)pairing->aligned)
+        return ms_format("%s and %s differ in more than N: from %" PRIu64 " to %" PRIu64
+                         ", %zu of %zu blocks shrink, or grow faster than N cubed",
+                         small->path, large->path, small->n, large->n, pairing->implausible,
+                         pairing->aligned);
+    return NULL;
+}
+
+/* Workspaces grow with N. What other processes hold comes and goes, so only a steady rise counts.
+ */
+static struct growth outside_growth(const struct scaling *scaling)
+{
+    const struct run *runs = scaling->runs;
+    double slope = (double)excess(runs[0].log->outside, runs[1].log->outside) /
+                   (double)(runs[0].n - runs[1].n);
+    if (scaling->run_count == MAX_RUNS && runs[1].log->outside < runs[2].log->outside)
+        slope = 0;
+    return (struct growth){{(double)runs[0].log->outside - slope * (double)runs[0].n, slope}};
+}
+
+void scaling_find(ms_instance *self, struct scaling *scaling)
+{
+    struct requests requests[MAX_RUNS] = {requests_of(scaling->runs)};
+    struct pairing pairings[MAX_RUNS] = {0};
+    for (size_t run = 1; run < scaling->run_count; run++) {
+        ms_progress(self, "aligning the runs", run, scaling->run_count);
+        requests[run] = requests_of(&scaling->runs[run]);
+        pairings[run] = pair_up(requests, &requests[run]);
+        if (!scaling->refusal)
+            scaling->refusal = find_refusal(&pairings[run], scaling->runs, &scaling->runs[run]);
+    }
+    bool grows = false;
+    scaling->growths = ms_alloc(requests->count + 1, sizeof *scaling->growths);
+    for (size_t i = 0; i < requests->count; i++) {
+        struct sample samples[MAX_RUNS] = {requests->samples[i]};
+        size_t count = 1;
+        for (size_t run = 1; run < scaling->run_count; run++)
+            if (pairings[run].partners[i])
+                samples[count++] = requests[run].samples[pairings[run].partners[i] - 1];
+        scaling->unaligned += count < scaling->run_count;
+        scaling->growths[i] = growth_fit(samples, count);
+        grows |= samples[0].size > samples[count - 1].size;
+    }
+    if (!scaling->refusal && !grows)
+        scaling->refusal = ms_format("no block is larger in %s than in the other runs, so N makes "
+                                     "no difference to them",
+                                     scaling->runs->path);
+    scaling->outside = outside_growth(scaling);
+    for (size_t run = 0; run < scaling->run_count; run++) {
+        free(requests[run].codes);
+        free(requests[run].samples);
+        free(pairings[run].partners);
+    }
+}

@@ -1,0 +1,226 @@
+"""The allocator analyzer and `memscope whatif`."""
+
+import json
+import random
+
+import pytest
+from harness import SOURCE
+from npu import run_on_npu
+from snapshots import MIB, Job, dump
+
+CASES = SOURCE / "t/cases"
+EXPANDABLE = "expandable_segments:True"
+FRAGMENTING = SOURCE / "t/e2e/scripts/npu_fragmenting.py"
+
+
+def predictions(run):
+    return {f["details"]["setting"]: f["details"] for f in run.findings("prediction")}
+
+
+def churned(seed, count=1500, warmup=0, npu=False):
+    job = Job(npu=npu)
+    (device,) = job.devices
+    generator = random.Random(seed)
+    device.churn(generator, warmup)
+    device.start_recording()
+    device.churn(generator, count)
+    return job, device
+
+
+def growing_batches():
+    """Each batch is larger than all cached segments, so none is used again."""
+    job = Job()
+    (device,) = job.devices
+    for step in range(1, 9):
+        device.free(device.alloc(step * 20 * MIB + 8, "load job.py:3"))
+    return job
+
+
+@pytest.mark.parametrize("case", ["train-clean", "train-leak", "train-window", "oom-fragmented"])
+def test_the_model_repeats_a_real_gpu_trace(memscope, case):
+    real = json.loads((CASES / f"{case}.json").read_text())["peak_reserved_bytes"]
+    run = memscope("whatif", CASES / f"{case}.csv")
+    default = predictions(run)["default"]
+    assert (default["checked_peak_bytes"], default["misplaced_blocks"]) == (real, 0)
+    assert default["checked_blocks"] == run.pool("PTA")["allocations"]
+    assert "the exact reserved peak" in run.stdout and not run.stderr
+
+
+@pytest.mark.parametrize("npu", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_model_repeats_another_implementation(memscope, tmp_path, seed, npu):
+    job, device = churned(seed, npu=npu)
+    run = memscope("whatif", "--alloc-conf=default", dump(tmp_path / "s.pickle", job.snapshot()))
+    (default,) = predictions(run).values()
+    assert default["checked_peak_bytes"] == default["peak_reserved_bytes"] == device.peak_reserved
+    assert default["misplaced_blocks"] == 0 and default["checked_blocks"] > 500
+
+
+def test_a_trace_that_starts_late_is_checked_from_its_state(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    kept = [device.alloc(size * MIB, "a job.py:1") for size in (30, 4, 4, 4, 1, 50, 300)]
+    for handle in kept[2], kept[5], kept[6]:
+        device.free(handle)
+    device.start_recording()
+    for size in (3, 40, 1, 60):
+        device.alloc(size * MIB, "b job.py:2")
+    run = memscope("whatif", dump(tmp_path / "s.pickle", job.snapshot()))
+    found = predictions(run)
+    assert found["default"]["checked_peak_bytes"] == device.peak_reserved == 402 * MIB
+    assert (found["default"]["checked_blocks"], found["default"]["misplaced_blocks"]) == (4, 0)
+    # What needed the segment of 300 MiB is not in the trace, so no saving of that size is promised.
+    assert found[EXPANDABLE]["peak_reserved_high_bytes"] > 380 * MIB
+
+
+def test_expandable_segments_can_be_worse(memscope):
+    run = memscope("whatif", CASES / "train-clean.csv")
+    assert predictions(run)[EXPANDABLE]["peak_reserved_bytes"] == 204 * MIB
+    assert "Expandable segments would make it worse, by 16 MiB" in run.stdout
+    assert "export" not in run.stdout
+
+
+def test_the_best_setting_is_a_line_to_paste(memscope, tmp_path):
+    run = memscope("whatif", dump(tmp_path / "s.pickle", growing_batches().snapshot()))
+    found = predictions(run)
+    assert found["default"]["peak_reserved_bytes"] == sum(range(22, 163, 20)) * MIB
+    assert found["default"]["min_capacity_bytes"] == 162 * MIB
+    assert found["default"]["min_capacity_retries"] == 5
+    assert found[EXPANDABLE]["peak_reserved_bytes"] == 180 * MIB
+    assert f"\n  export PYTORCH_CUDA_ALLOC_CONF={EXPANDABLE}\n" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("capacity", "fits", "retries"), [(160, 0, 0), (162, 1, 5), (500, 1, 1), (736, 1, 0)]
+)
+def test_a_capacity_decides_the_fit_and_the_retries(memscope, tmp_path, capacity, fits, retries):
+    file = dump(tmp_path / "s.pickle", growing_batches().snapshot())
+    run = memscope("whatif", "--alloc-conf=default", f"--capacity={capacity}MiB", file)
+    (found,) = predictions(run).values()
+    assert (found["fits"], found["retries"]) == (fits, retries)
+
+
+def test_a_setting_with_a_list_is_quoted_and_kept_whole(memscope):
+    setting = "roundup_power2_divisions:[64:8,>:4],max_split_size_mb:256"
+    run = memscope("whatif", "--alloc-conf", setting, CASES / "train-clean.csv")
+    assert predictions(run)[setting]["confirmed_rules"] == 0
+    assert f"export PYTORCH_NPU_ALLOC_CONF='{setting}'" in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        (f"{EXPANDABLE},max_split_size_mb:64", "torch_npu rejects"),
+        ("expandable_segments:yes", "True or False"),
+        ("max_split_size:64", "unknown key 'max_split_size'"),
+        ("per_process_memory_fraction:0.5", "--capacity"),
+    ],
+)
+def test_what_the_allocator_rejects_is_an_error(memscope, setting, cause):
+    run = memscope("whatif", "--alloc-conf", setting, CASES / "train-clean.csv", status=125)
+    assert cause in run.stderr and "export" not in run.stdout
+
+
+def test_an_oom_gets_the_answer_unasked(memscope):
+    run = memscope("replay", CASES / "oom-fragmented.csv")
+    (finding,) = run.findings("prediction")
+    assert (finding["details"]["setting"], finding["details"]["fits"]) == (EXPANDABLE, 1)
+    assert "The failed request would pass" in run.stderr and "later ones may not" in run.stderr
+    assert f"export PYTORCH_NPU_ALLOC_CONF={EXPANDABLE}" in run.stderr
+    assert len(finding["details"]["reserved"]["points"]) > 100
+    asked = predictions(memscope("whatif", "--capacity=1GiB", CASES / "oom-fragmented.csv"))
+    assert (asked["default"]["fits"], asked[EXPANDABLE]["fits"]) == (0, 1)
+    assert asked["default"]["min_capacity_bytes"] == (960 + 256) * MIB
+
+
+def test_no_setting_is_offered_for_a_full_device(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    for _ in range(10):
+        device.alloc(100 * MIB - 8, "grow job.py:2")
+    device.record("oom", size=100 * MIB, device_free=24 * MIB)
+    run = memscope("replay", dump(tmp_path / "s.pickle", job.snapshot()))
+    (finding,) = run.findings("prediction")
+    assert (finding["details"]["fits"], finding["details"]["capacity_bytes"]) == (0, 1024 * MIB)
+    assert finding["details"]["min_capacity_bytes"] == 1100 * MIB
+    assert "No allocator setting would let" in run.stderr and "ALLOC_CONF" not in run.stderr
+
+
+def test_a_large_cache_gets_the_answer_unasked_and_a_small_one_none(memscope, tmp_path):
+    run = memscope("replay", dump(tmp_path / "s.pickle", growing_batches().snapshot()))
+    assert "would reserve 180 MiB in place of 736 MiB" in run.stderr
+    assert not memscope("replay", CASES / "train-clean.csv").findings("prediction")
+
+
+def test_a_pool_with_other_rules_is_declined(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    for stream in range(12):
+        device.free(device.alloc(30 * MIB, "a job.py:1", stream=stream))
+    for item in (*device.trace, *device.segments):
+        item["stream"] = 0
+    run = memscope("whatif", dump(tmp_path / "s.pickle", job.snapshot()))
+    assert not run.findings("prediction")
+    assert "does not match the recording" in run.stdout and "reserved 360 MiB" in run.stdout
+
+
+def test_a_small_mismatch_widens_the_ranges(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    device.alloc(1000 * MIB - 8, "a job.py:1")
+    for stream in range(2):
+        device.free(device.alloc(20 * MIB, "a job.py:2", stream=stream))
+    for item in (*device.trace, *device.segments):
+        item["stream"] = 0
+    found = predictions(memscope("whatif", dump(tmp_path / "s.pickle", job.snapshot())))
+    assert found[EXPANDABLE]["peak_reserved_bytes"] == 1020 * MIB
+    assert found[EXPANDABLE]["peak_reserved_high_bytes"] == 1040 * MIB
+
+
+def test_a_long_run_keeps_its_peak_and_its_end(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    device.alloc(50 * MIB, "weights job.py:1")
+    for step in range(1500):
+        sizes = range(30, 200, 20) if step == 400 else (12, 3, 1)
+        for size in sizes:
+            device.free(device.alloc(size * MIB + 8, "step job.py:2"))
+        if step % 100 == 0:
+            device.alloc(4096, "log job.py:3")
+    file = dump(tmp_path / "s.pickle", job.snapshot())
+    whole = predictions(memscope("whatif", file))
+    run = memscope("whatif", "--set=allocator.history=512", file)
+    assert "were not kept" in run.stdout
+    for setting, thinned in predictions(run).items():
+        assert thinned["checked_blocks"] < 256 and thinned["misplaced_blocks"] == 0
+        assert thinned["checked_peak_bytes"] == device.peak_reserved
+        assert thinned["peak_reserved_bytes"] == whole[setting]["peak_reserved_bytes"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_history_can_be_thinned(memscope, tmp_path, seed):
+    job, device = churned(seed, count=3000)
+    file = dump(tmp_path / "s.pickle", job.snapshot())
+    run = memscope("whatif", "--set=allocator.history=256", "--alloc-conf=default", file)
+    (found,) = predictions(run).values()
+    assert (found["checked_peak_bytes"], found["misplaced_blocks"]) == (device.peak_reserved, 0)
+
+
+def test_an_input_without_a_caching_pool_is_refused(memscope, tmp_path):
+    file = tmp_path / "driver.csv"
+    header, *rows = (CASES / "oom-fragmented.csv").read_text().splitlines(keepends=True)
+    file.write_text(header + "".join(rows[:2]))
+    assert "no pool of PyTorch" in memscope("whatif", file, status=125).stderr
+
+
+def test_the_advice_after_a_live_oom_cures_it(memscope):
+    device = {"ASCEND_SIM_CAPACITY": "512M"}
+    failed = run_on_npu(memscope, FRAGMENTING, env=device, status=1)
+    (finding,) = failed.findings("prediction")
+    advice = finding["details"]
+    assert (advice["setting"], advice["fits"], advice["misplaced_blocks"]) == (EXPANDABLE, 1, 0)
+    cured = run_on_npu(memscope, FRAGMENTING, env={**device, "PYTORCH_NPU_ALLOC_CONF": EXPANDABLE})
+    assert advice["peak_reserved_bytes"] == int(cured.stdout)
+    again = predictions(memscope("whatif", cured.folder))
+    assert again[EXPANDABLE]["checked_peak_bytes"] == int(cured.stdout)
+    assert (again[EXPANDABLE]["fits"], again["default"]["fits"]) == (1, 0)
