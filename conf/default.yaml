@@ -7,6 +7,7 @@ sources:
   - atb
   - mstx
   - torch
+  - heap: {sample: 64KiB}
 
 analyzers:
   - leak

@@ -13,6 +13,7 @@ sources:
   - atb
   - mstx
   - torch
+  - heap: {sample: 64KiB}
   - driver
 
 sinks:

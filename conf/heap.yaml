@@ -1,4 +1,4 @@
-# The default pipeline, plus host memory: the malloc family and anonymous mmap.
+# The default pipeline, but every call of malloc is traced, not a sample.
 #   memscope -c heap -- ./app
 
 sources:

@@ -210,10 +210,11 @@ void ms_probe_emit(const ms_probe_event *event)
 
 void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack)
 {
+    static const ms_probe_pool any_caller = {.in_handlers = true};
     struct ms_writer *writer = writer_enter();
     if (unlikely(!writer))
         return;
-    ms_key stack = with_stack ? capture_stack(writer, depths_now(), NULL) : 0;
+    ms_key stack = with_stack ? capture_stack(writer, depths_now(), &any_caller) : 0;
     ms_writer_bytes(writer, MS_RECORD_MESSAGE, source, stack, data, cut(size));
     writer_leave(writer);
 }

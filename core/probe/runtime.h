@@ -96,8 +96,6 @@ void ms_session_review_rank(void);
 /* Zeroed private pages, or NULL. */
 void *ms_map_pages(size_t size);
 
-/* As getenv(), but also right for an allocation made before libc has set `environ`. */
-const char *ms_getenv(const char *name);
 /* -1 unless the text is all digits. */
 int32_t ms_parse_count(const char *text);
 

@@ -128,7 +128,7 @@ static long harmless_filters(void)
 {
     /* Kept, as the program may clear its environment before it forks. */
     static long inherited = LONG_MAX;
-    const char *given = inherited == LONG_MAX ? ms_getenv(MS_SECCOMP_VARIABLE) : NULL;
+    const char *given = inherited == LONG_MAX ? ms_probe_getenv(MS_SECCOMP_VARIABLE) : NULL;
     if (given)
         inherited = ms_parse_count(given);
     return *entry_value ? ms_parse_count(entry_value) : inherited;

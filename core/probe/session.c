@@ -80,7 +80,7 @@ static long exchange(struct ms_request *request, const char *text, struct msghdr
 extern long
     *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-const char *ms_getenv(const char *name)
+const char *ms_probe_getenv(const char *name)
 {
     size_t length = strlen(name);
     char **entry = environ ? environ : (char **)(__libc_stack_end + *__libc_stack_end + 2);
@@ -104,7 +104,7 @@ static int32_t rank_from_launcher(void)
     static const char *const variables[] = {"RANK",     "RANK_ID",   "OMPI_COMM_WORLD_RANK",
                                             "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
     for (size_t at = 0; at < MS_COUNT(variables); at++) {
-        int32_t rank = ms_parse_count(ms_getenv(variables[at]));
+        int32_t rank = ms_parse_count(ms_probe_getenv(variables[at]));
         if (rank >= 0)
             return rank;
     }
@@ -179,7 +179,7 @@ static void count_unjoined_child(void)
 static bool say_hello(struct membership *member)
 {
     if (!collector_address_size) {
-        const char *name = ms_getenv(MS_SOCKET_VARIABLE);
+        const char *name = ms_probe_getenv(MS_SOCKET_VARIABLE);
         if (!name)
             return false;
         collector_address_size = ms_socket_address(&collector_address, name);

@@ -303,9 +303,10 @@ def test_a_shipped_pipeline_is_found_by_name_and_runs(memscope, tmp_path, file):
     assert run.summary["capture"]["complete"]
 
 
-def test_the_heap_pipeline_is_the_default_with_one_more_source(memscope):
+def test_the_heap_pipeline_is_the_default_without_sampling(memscope):
     default, heap = checked(memscope), checked(memscope, "-c", "heap")
-    assert sorted(names(heap, "sources")) == sorted([*names(default, "sources"), "heap"])
+    assert sorted(names(heap, "sources")) == sorted(names(default, "sources"))
+    assert heap["sources"] != default["sources"]
     assert {**heap, "sources": None} == {**default, "sources": None}
 
 

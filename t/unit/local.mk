@@ -43,6 +43,13 @@ t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/collector/capture/clock.c
 t_unit_ring_CPPFLAGS = $(UNIT_CPPFLAGS) $(XXHASH_CFLAGS)
 t_unit_ring_LDADD = $(CUNIT_LIBS) -lm
 
+UNIT_TESTS += t/unit/sampling
+t_unit_sampling_SOURCES = t/unit/sampling.c t/unit/unit.h \
+	plugins/sources/heap/address_set.c plugins/sources/heap/ranges.c
+t_unit_sampling_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
+t_unit_sampling_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_sampling_LDADD = $(UNIT_LIBS)
+
 UNIT_TESTS += t/unit/symbols
 t_unit_symbols_SOURCES = t/unit/symbols.c t/unit/unit.h core/probe/unwind/memory.c core/probe/unwind/sent.c
 t_unit_symbols_CPPFLAGS = $(UNIT_CPPFLAGS)

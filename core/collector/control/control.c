@@ -51,7 +51,8 @@ static ms_refusal total_host_memory(struct request *request)
     uint64_t peak = 0;
     unsigned pools = 0;
     for (const ms_pool *pool = request->process->pools; pool; pool = pool->next) {
-        if (pool->device != MS_CPU || pool->allocator->level != MS_LEVEL_SYSTEM)
+        if (pool->device != MS_CPU || pool->allocator->level != MS_LEVEL_SYSTEM ||
+            ms_pool_is_approximate(pool))
             continue;
         live += pool->live_bytes;
         peak = pool->peak_bytes;

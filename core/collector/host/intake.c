@@ -78,6 +78,8 @@ static bool apply(struct ms_host *host, ms_event *event)
         return true;
     case MS_RESIDENT:
         event->process->resident_bytes = event->size;
+        if (event->size > ms_state_of(event->process)->peak_resident_bytes)
+            ms_state_of(event->process)->peak_resident_bytes = event->size;
         return true;
     case MS_RANK:
         event->process->rank = event->id <= INT32_MAX ? (int32_t)event->id : -1;

@@ -34,7 +34,8 @@ static void tell_block(ms_instance *instance, ms_block *block)
     ms_pool *pool = block->site->pool;
     tell(instance,
          (ms_event){.kind = MS_ALLOC,
-                    .flags = MS_EVENT_RESTATED | (block->site->hidden ? MS_EVENT_HIDDEN : 0),
+                    .flags = MS_EVENT_RESTATED | (block->site->hidden ? MS_EVENT_HIDDEN : 0) |
+                             (pool->sampled ? MS_EVENT_SAMPLED : 0),
                     .device = pool->device,
                     .process = pool->process,
                     .allocator = pool->allocator,

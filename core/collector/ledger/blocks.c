@@ -242,8 +242,9 @@ ms_block *ms_block_find(ms_instance *self, ms_process *process, uint64_t address
 {
     (void)self;
     for (struct ms_family *family = ms_state_of(process)->families; family; family = family->next) {
-        ms_block *block =
-            family->level < level ? ms_space_overlap(&family->space, address, 1) : NULL;
+        ms_block *block = family->level < level && !family->sampled
+                              ? ms_space_overlap(&family->space, address, 1)
+                              : NULL;
         if (block)
             return block;
     }

@@ -58,6 +58,7 @@ struct ms_family {
     struct ms_space space;
     const ms_name *name;
     uint32_t level;
+    bool sampled;           /* so its blocks overlap memory that is not theirs */
     struct ms_family *next; /* in the order to search them for an address */
 };
 
@@ -95,6 +96,7 @@ struct ms_process_state {
     struct ms_ledger *ledger;
     ms_map threads;
     ms_map hidden_ranges;
+    uint64_t peak_resident_bytes;
     bool in_step;
     bool step_hidden;
     bool end_announced;

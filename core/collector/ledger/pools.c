@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The pools of a process, and which of them matters most. */
+/* The pools of a process. */
 #include "ledger/ledger.h"
 
 #include <stdlib.h>
@@ -29,10 +29,12 @@ struct ms_pool_state *ms_pool_add(const ms_event *event)
     pool->public = (ms_pool){.allocator = event->allocator,
                              .process = event->process,
                              .device = event->device,
-                             .index = process->ledger->counts.pools++};
+                             .index = process->ledger->counts.pools++,
+                             .sampled = event->flags & MS_EVENT_SAMPLED};
     pool->ledger = process->ledger;
     pool->family = ms_family_find(event->process, event->allocator)
                        ?: ms_family_add(process, event->allocator);
+    pool->family->sampled |= pool->public.sampled;
     pool->device_use = ms_device_use_of(process, event->device);
     pool->public.device_totals = pool->device_use->totals;
     pool->excluded = !ms_settings_has_device(&process->settings, event->device);
@@ -76,42 +78,4 @@ int ms_pools_highest_first(const void *left, const void *right)
     const ms_pool *b = *(const ms_pool *const *)right;
     return MS_ORDER(b->peak_bytes, a->peak_bytes)
                ?: MS_ORDER(a->process->rank, b->process->rank) ?: MS_ORDER(a->index, b->index);
-}
-
-/* Accelerators, then the host, then pools that name no device. */
-static uint32_t device_priority(ms_device device)
-{
-    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU ? MS_DEVICE_CPU + 1 : MS_DEVICE_TYPE(device);
-}
-
-static const ms_pool *higher_pool(const ms_pool *known, const ms_pool *pool)
-{
-    if (!known)
-        return pool;
-    int order = MS_ORDER(device_priority(known->device), device_priority(pool->device))
-                    ?: ms_pools_highest_first(&pool, &known);
-    return order < 0 ? pool : known;
-}
-
-const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_device device)
-{
-    const ms_pool *highest[MS_LEVEL_FOREIGN + 1] = {0};
-    const ms_pool *top = NULL;
-    for (const ms_process *at = process ?: ms_processes(self); at; at = process ? NULL : at->next)
-        for (const ms_pool *pool = at->pools; pool; pool = pool->next)
-            if (pool->allocations && (!device || pool->device == device)) {
-                highest[pool->allocator->level] =
-                    higher_pool(highest[pool->allocator->level], pool);
-                top = higher_pool(top, pool);
-            }
-    for (size_t level = 0; level < MS_COUNT(highest); level++)
-        if (highest[level] && MS_DEVICE_TYPE(highest[level]->device) != MS_DEVICE_TYPE(top->device))
-            highest[level] = NULL;
-    /* Tensors say more than the segments that they lie in, unless most bytes are elsewhere. */
-    const ms_pool *system = highest[MS_LEVEL_SYSTEM];
-    const ms_pool *carved = highest[MS_LEVEL_POOL];
-    if (carved && (!system || carved->peak_bytes >= system->peak_bytes / 4 ||
-                   ms_pool_state(carved)->peak_footprint >= system->peak_bytes / 2))
-        return carved;
-    return system ?: highest[MS_LEVEL_NESTED] ?: highest[MS_LEVEL_FOREIGN];
 }

@@ -79,7 +79,8 @@ static void add_other_pools(const struct ms_builder *builder, json_t *entries)
         if (like < count)
             continue;
         listed[count++] = pool;
-        ms_append(&list, ", ", "%s %s", pool->allocator->name->text, MS_BYTES(pool->peak_bytes));
+        ms_append(&list, ", ", "%s %s%s", pool->allocator->name->text,
+                  pool->sampled ? "about " : "", MS_BYTES(pool->peak_bytes));
         if (pool->device != MS_CPU &&
             MS_DEVICE_TYPE(pool->device) == MS_DEVICE_TYPE(listed[0]->device) &&
             pool->allocator->level == MS_LEVEL_SYSTEM &&
@@ -96,9 +97,9 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
     const ms_pool *pool = builder->main_pool;
     if (!pool)
         return;
-    char *text =
-        ms_format("%s%s%s peaked at %s", pool->allocator->name->text, pool->device ? " on " : "",
-                  ms_device_text(pool->device).text, MS_BYTES(pool->peak_bytes));
+    char *text = ms_format("%s%s%s peaked at %s%s", pool->allocator->name->text,
+                           pool->device ? " on " : "", ms_device_text(pool->device).text,
+                           pool->sampled ? "about " : "", MS_BYTES(pool->peak_bytes));
     if (pool->peak_step)
         ms_append(&text, " ", "in step %u", pool->peak_step);
     if (pool->peak_reserved_bytes > pool->peak_bytes)

@@ -50,6 +50,7 @@ static json_t *pool_json(const ms_pool *pool)
     };
     for (size_t at = 0; at < MS_COUNT(figures); at++)
         json_object_set_new(object, figures[at].key, ms_json_count(figures[at].count));
+    json_object_set_new(object, "sampled", json_boolean(pool->sampled));
     return object;
 }
 

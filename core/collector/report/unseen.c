@@ -122,7 +122,7 @@ static const char *what_to_try(const struct ms_builder *builder)
     for (size_t at = 0; at < builder->results.notices.count; at++)
         if (is_topic(&builder->results.notices.items[at], "untraced"))
             return "Try a dynamically linked build that is not setuid and keeps LD_PRELOAD.";
-    return "For host memory, try -c heap. For a device, check that the program reaches it.";
+    return "For a very small heap, try -c heap. For a device, check that the program reaches it.";
 }
 
 void ms_answer_untraced(struct ms_builder *builder, json_t *entries)

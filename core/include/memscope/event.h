@@ -121,6 +121,7 @@ typedef struct ms_pool {
     uint64_t segment_bytes;  /* of the live system blocks that it carves its blocks from */
     uint64_t segment_blocks; /* of a system pool: how many of its blocks are such segments */
     bool has_segments;       /* its segments are traced, so `segment_bytes` is its true reserve */
+    bool sampled;            /* its bytes are estimates, and its counts are those of the samples */
 } ms_pool;
 
 /* What a pool takes from its device: its blocks and its cache. */

@@ -295,6 +295,18 @@ MS_API const ms_device_totals *ms_device_totals_of(const ms_process *process, ms
  */
 MS_API const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_device device);
 
+/* The slow half of ms_pool_is_approximate(). */
+MS_API bool ms_pool_is_address_space(const ms_pool *pool);
+
+/*
+ * Whether its bytes should stay out of exact totals: it is sampled, or it holds the mappings beside
+ * a sampled heap, which may be mere address space.
+ */
+static inline bool ms_pool_is_approximate(const ms_pool *pool)
+{
+    return pool->sampled || (pool->device == MS_CPU && ms_pool_is_address_space(pool));
+}
+
 /* Whether this is a live run, as opposed to a replay. */
 MS_API bool ms_is_live(ms_instance *self);
 

@@ -69,6 +69,9 @@ MS_API void ms_probe_emit(const ms_probe_event *event);
 /* Hands up to MS_MAX_TEXT bytes, in order with all else, to `receive` of the plugin named. */
 MS_API void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack);
 
+/* As getenv(), but also right in a call that comes before libc has set `environ`. */
+MS_API const char *ms_probe_getenv(const char *name);
+
 /* Says that the source has met its library. The report names the sources that never do. */
 MS_API void ms_probe_attached(const char *source);
 

@@ -77,7 +77,12 @@ enum ms_event_flag {
     MS_EVENT_KERNEL = 1 << 8, /* MS_ACCESS, MS_CONTENT: of a kernel, not of an operator */
     /* MS_FLUSH: the program is waiting in stop, so finish the writing before you return. */
     MS_EVENT_AWAITED = 1 << 9,
+    /* MS_ALLOC, MS_POOL_SIZE: the pool is sampled. Where a block is only a sample, `size` is the
+     * bytes that it stands for, `requested_size` is its own, and it has the label MS_ESTIMATED. */
+    MS_EVENT_SAMPLED = 1 << 12,
 };
+
+#define MS_ESTIMATED "estimated"
 
 /* Names of MS_SYSTEM events that analyzers act on. */
 #define MS_PYTHON_SHUTDOWN                                                                         \

@@ -208,7 +208,8 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     uint32_t level = event->pool->allocator->level;
     /* Only a plugin that joins late meets a block that is already a segment. */
     const ms_pool *segment_of = event->flags & MS_EVENT_RESTATED ? ms_segment_pool(block) : NULL;
-    if (level == MS_LEVEL_FOREIGN || segment_of) {
+    /* A sampled heap grows throughout, and would move the peak away from that of the tensors. */
+    if (level == MS_LEVEL_FOREIGN || segment_of || ms_pool_is_approximate(event->pool)) {
         *account_of(d, block) = NULL;
         if (segment_of)
             update_cache(pool_of(d, segment_of));
@@ -297,7 +298,7 @@ static void on_scope(ms_instance *self, void *state, const ms_event *event)
 static void on_pool_size(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
-    if (event->pool->allocator->level > MS_LEVEL_POOL)
+    if (event->pool->allocator->level > MS_LEVEL_POOL || event->pool->sampled)
         return;
     struct pool_usage *in_pool = pool_of(state, event->pool);
     if (!in_pool->pooled && !in_pool->caches) {

@@ -148,7 +148,7 @@ static void report_killing(ms_instance *self, struct oom *oom, const ms_process 
                               .step = process->step};
     uint64_t largest = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        if (ms_device_footprint(process, pool->device) > largest) {
+        if (!ms_pool_is_approximate(pool) && ms_device_footprint(process, pool->device) > largest) {
             largest = ms_device_footprint(process, pool->device);
             request.device = pool->device;
         }

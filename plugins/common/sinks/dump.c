@@ -67,7 +67,8 @@ static char *oom_attributes(dump *d, char *at, const ms_event *event)
 
 static char *size_attributes(dump *d, char *at, const ms_event *event)
 {
-    return attr_number(d, at, "total", event->size);
+    at = attr_number(d, at, "total", event->size);
+    return attr_flag(d, at, "sampled", event->flags & MS_EVENT_SAMPLED);
 }
 
 static char *device_memory_attributes(dump *d, char *at, const ms_event *event)

@@ -79,6 +79,7 @@ ALWAYS_INLINE char *attr_block(dump *d, char *at, const ms_block *block, uint64_
     at = attr_extent(d, at, block, address, block->size);
     if (figures.total)
         at = attr_number(d, at, "total", figures.total);
+    at = attr_flag(d, at, "sampled", block->site->pool->sampled);
     return attr_labels(d, attr_number(d, at, "used", figures.used), block->labels);
 }
 

@@ -215,7 +215,8 @@ static void tell_blocks(struct telling *telling, const struct history *history)
                   step_flags(history, pool->process, block->step), block->time);
         tell(telling,
              (ms_event){.kind = MS_ALLOC,
-                        .flags = MS_EVENT_RESTATED | (block->site->hidden ? MS_EVENT_HIDDEN : 0),
+                        .flags = MS_EVENT_RESTATED | (block->site->hidden ? MS_EVENT_HIDDEN : 0) |
+                                 (pool->sampled ? MS_EVENT_SAMPLED : 0),
                         .device = pool->device,
                         .process = pool->process,
                         .allocator = pool->allocator,

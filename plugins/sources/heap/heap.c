@@ -1,39 +1,138 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "remap.h"
+/* The collector's half of the heap source: its option, and what mremap and mprotect do to blocks.
+ */
+#include "protocol.h"
+#include "ranges.h"
 
 #include <memscope/plugin.h>
 
+#include <inttypes.h>
+#include <stdlib.h>
+
 struct heap {
+    uint64_t sample;
+
+    const ms_allocator *mappings;
     ms_table remaps_traced; /* a bool for each thread */
+    ms_table reservations;  /* struct ranges for each process: anonymous, with PROT_NONE */
 };
 
-static void follow_remap(ms_instance *self, void *state, const ms_message *message)
+static struct ranges *reservations_of(struct heap *heap, const ms_process *process)
+{
+    return MS_TABLE_AT(&heap->reservations, process->index, struct ranges);
+}
+
+static void publish(ms_instance *self, const struct heap *heap, const ms_message *message,
+                    ms_kind kind, struct range range)
+{
+    ms_publish(self, &(ms_event){.kind = kind,
+                                 .flags = kind == MS_FREE ? MS_EVENT_SPAN : 0,
+                                 .device = MS_CPU,
+                                 .time = message->time,
+                                 .thread = message->thread,
+                                 .allocator = heap->mappings,
+                                 .address = range.start,
+                                 .size = range.end - range.start,
+                                 .stack = message->stack});
+}
+
+/* The traced blocks at the start of the range become a reservation again. */
+static void decommit(ms_instance *self, struct heap *heap, const ms_message *message,
+                     struct range range)
+{
+    ms_process *process = message->thread->process;
+    struct range traced = {range.start, range.start};
+    for (const ms_block *block; traced.end < range.end &&
+                                (block = ms_block_in(process, heap->mappings, traced.end)) &&
+                                block->size;)
+        traced.end = block->address + block->size;
+    if (traced.end == traced.start)
+        return;
+    if (traced.end > range.end)
+        traced.end = range.end;
+    publish(self, heap, message, MS_FREE, traced);
+    ranges_add(reservations_of(heap, process), traced);
+}
+
+static void follow_mapping(ms_instance *self, void *state, const ms_message *message)
 {
     struct heap *heap = state;
-    const struct remap_message *remap = message->data;
-    if (message->size != sizeof *remap)
+    const struct mapping_message *mapping = message->data;
+    if (message->size != sizeof *mapping || mapping->address + mapping->size <= mapping->address)
         return;
-    const ms_allocator *mappings = ms_allocator_get(self, MMAP_POOL, NULL, MS_LEVEL_SYSTEM);
-    bool *traced = MS_TABLE_AT(&heap->remaps_traced, message->thread->index, bool);
-    if (!remap->size)
-        *traced = ms_block_in(message->thread->process, mappings, remap->address);
-    else if (*traced)
-        ms_publish(self, &(ms_event){.kind = MS_ALLOC,
-                                     .device = MS_CPU,
-                                     .time = message->time,
-                                     .thread = message->thread,
-                                     .allocator = mappings,
-                                     .address = remap->address,
-                                     .size = remap->size,
-                                     .stack = message->stack});
+    ms_process *process = message->thread->process;
+    struct ranges *reservations = reservations_of(heap, process);
+    struct range range = {mapping->address, mapping->address + mapping->size};
+    bool *remap_traced = MS_TABLE_AT(&heap->remaps_traced, message->thread->index, bool);
+    switch (mapping->call) {
+    case MAPPING_BEFORE_REMAP:
+        *remap_traced = ms_block_in(process, heap->mappings, range.start);
+        ranges_remove(reservations, range);
+        break;
+    case MAPPING_REMAPPED:
+        ranges_remove(reservations, range);
+        if (*remap_traced)
+            publish(self, heap, message, MS_ALLOC, range);
+        break;
+    case MAPPING_RESERVED:
+        ranges_add(reservations, range);
+        break;
+    case MAPPING_UNMAPPED:
+        ranges_remove(reservations, range);
+        break;
+    case MAPPING_PROTECTED:
+        decommit(self, heap, message, range);
+        break;
+    case MAPPING_UNPROTECTED:
+        for (struct range committed; ranges_take(reservations, range, &committed);)
+            publish(self, heap, message, MS_ALLOC, committed);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    ranges_free(reservations_of(state, event->process));
+}
+
+static void open_heap(ms_instance *self, void *state)
+{
+    struct heap *heap = state;
+    if (heap->sample &&
+        (heap->sample < MIN_SAMPLE_INTERVAL || heap->sample > MAX_SAMPLE_INTERVAL)) {
+        ms_fail(self, "sample must be 0, or from %s to %s", ms_bytes_text(MIN_SAMPLE_INTERVAL).text,
+                ms_bytes_text(MAX_SAMPLE_INTERVAL).text);
+        return;
+    }
+    char *interval = ms_format("%" PRIu64, heap->sample);
+    ms_program_setenv(self, SAMPLE_VARIABLE, interval);
+    free(interval);
+    heap->mappings = ms_allocator_get(self, MMAP_POOL, NULL, MS_LEVEL_SYSTEM);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
 static void close_heap(ms_instance *self, void *state)
 {
-    (void)self;
-    ms_table_free(&((struct heap *)state)->remaps_traced);
+    struct heap *heap = state;
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        ranges_free(reservations_of(heap, process));
+    ms_table_free(&heap->reservations);
+    ms_table_free(&heap->remaps_traced);
 }
 
-MS_PLUGIN(.name = "heap", .help = "the malloc family as pool HEAP, and anonymous mmap as pool MMAP",
-          .role = MS_SOURCE, .state_size = sizeof(struct heap), .probe = "heap-probe.so",
-          .receive = follow_remap, .close = close_heap);
+static const ms_option options[] = {
+    {"sample", MS_OPTION_BYTES, offsetof(struct heap, sample), "0",
+     "trace one small block in this many bytes, and every block of this size or more; 0 traces "
+     "every block of malloc"},
+    {0},
+};
+
+MS_PLUGIN(.name = "heap",
+          .help = "the malloc family as pool HEAP, Python's small objects as pool PYTHON, and "
+                  "anonymous mmap as pool MMAP",
+          .role = MS_SOURCE, .state_size = sizeof(struct heap), .options = options,
+          .probe = "heap-probe.so", .open = open_heap, .receive = follow_mapping,
+          .close = close_heap);

@@ -1,23 +1,30 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Hooks of the malloc family. The real call runs muted, so that what an allocator does through
- * other hooked functions, such as mapping its arenas, is not counted as well.
+ * other hooked functions, such as mapping its arenas, is not counted as well. glibc's allocator
+ * calls no hooked function, so a call that is not sampled jumps straight to it.
  */
-#include <memscope/probe.h>
+#include "sampler.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define HOOK __attribute__((visibility("default")))
-
 MS_PROBE_RESOLVER
 
 static ms_probe_pool heap = {.name = "HEAP", .in_handlers = true};
+static struct address_set reported; /* if the heap is sampled */
+static struct sampler sampler = {&heap, &reported};
+static THREAD_LOCAL struct countdown countdown;
+THREAD_LOCAL unsigned realloc_calls;
+
+/* The sampling interval once calls may skip the slow path, else 0. */
+static atomic_size_t fast_below;
 
 static struct {
     __typeof__(malloc) *malloc;
@@ -32,7 +39,7 @@ static struct {
 } real;
 
 static atomic_bool resolved;
-static __thread bool resolving __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL bool resolving;
 
 /* Serves what dlsym allocates while it looks for the real allocator. Never reused, so zeroed. */
 static struct early_unit {
@@ -47,7 +54,8 @@ static void *early_alloc(size_t size)
     if (units > MS_COUNT(early) || at > MS_COUNT(early) - units)
         return NULL;
     early[at].size = size;
-    return &early[at + 1];
+    /* In the set, its free() takes the slow path. */
+    return address_set_add(&reported, &early[at + 1]) ? &early[at + 1] : NULL;
 }
 
 static bool is_early(const void *block)
@@ -55,7 +63,7 @@ static bool is_early(const void *block)
     return (uintptr_t)block - (uintptr_t)early < sizeof early;
 }
 
-static __attribute__((noinline)) bool resolve(void)
+static SLOW_PATH bool resolve(void)
 {
     if (resolving)
         return false;
@@ -63,6 +71,7 @@ static __attribute__((noinline)) bool resolve(void)
 #define RESOLVE(name) real.name = MS_PROBE_RESOLVE(#name, NULL)
     RESOLVE(malloc), RESOLVE(calloc), RESOLVE(realloc), RESOLVE(free), RESOLVE(posix_memalign);
     RESOLVE(aligned_alloc), RESOLVE(memalign), RESOLVE(valloc), RESOLVE(pvalloc);
+    sampler.interval = configured_interval();
     resolving = false;
     atomic_store_explicit(&resolved, true, memory_order_release);
     return true;
@@ -73,13 +82,23 @@ static inline bool ready(void)
     return __builtin_expect(atomic_load_explicit(&resolved, memory_order_acquire), 1) || resolve();
 }
 
+static bool in_same_library(const void *first, const void *second)
+{
+    Dl_info a, b;
+    return dladdr(first, &a) && dladdr(second, &b) && a.dli_fbase == b.dli_fbase;
+}
+
 /* An allocator that comes before this probe, and passes nothing on, leaves the hooks unused. */
 __attribute__((constructor)) static void check_reach(void)
 {
     ms_probe_mute();
     void *(*first_malloc)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
     void (*first_free)(void *) = dlsym(RTLD_DEFAULT, "free");
-    first_free(first_malloc(1));
+    /* Even one block would move all later ones, and so change what malloc keeps. */
+    if (in_same_library(first_malloc, &heap))
+        ready();
+    else
+        first_free(first_malloc(1));
     Dl_info owner;
     if (!atomic_load(&resolved) && dladdr(first_malloc, &owner)) {
         char text[512];
@@ -87,41 +106,78 @@ __attribute__((constructor)) static void check_reach(void)
                  basename(owner.dli_fname));
         ms_probe_notice("untraced", text);
     }
+    if (atomic_load(&resolved) && in_same_library(real.malloc, gnu_get_libc_version()))
+        atomic_store(&fast_below, sampler.interval);
     ms_probe_unmute();
     ms_probe_attached("heap");
+}
+
+/* Whether the call can go straight to the real allocator. It has then been counted. */
+static inline bool is_unsampled(size_t size)
+{
+    return likely(size < atomic_load_explicit(&fast_below, memory_order_acquire) &&
+                  countdown_skip(&countdown, size));
+}
+
+static inline bool is_unreported(const void *block)
+{
+    return likely(atomic_load_explicit(&fast_below, memory_order_acquire) &&
+                  !address_set_has(&reported, block));
 }
 
 /* Follows ms_probe_mute() and the real call. */
 static inline void *allocated(void *block, size_t size)
 {
-    if (ms_probe_unmute() && block)
+    bool outermost = ms_probe_unmute();
+    if (sampler.interval)
+        sampler_alloc(&sampler, &countdown, block, size);
+    else if (outermost && block)
         ms_probe_alloc(&heap, MS_CPU, (uintptr_t)block, size, 0);
     return block;
 }
 
 #define TRACED(call, size) (ms_probe_mute(), allocated((call), (size)))
 
-HOOK void *malloc(size_t size)
+/* Apart from the hook, so that the hook needs no stack frame. */
+static SLOW_PATH void *traced_malloc(size_t size)
 {
     return ready() ? TRACED(real.malloc(size), size) : early_alloc(size);
 }
 
+HOOK void *malloc(size_t size)
+{
+    return is_unsampled(size) ? real.malloc(size) : traced_malloc(size);
+}
+
 HOOK void *calloc(size_t count, size_t size)
 {
+    if (is_unsampled(count * size))
+        return real.calloc(count, size);
     return ready() ? TRACED(real.calloc(count, size), count * size) : early_alloc(count * size);
 }
 
-HOOK void free(void *block)
+static SLOW_PATH void traced_free(void *block)
 {
     if (!block || is_early(block) || !ready())
         return;
-    if (ms_probe_mute())
+    bool outermost = ms_probe_mute();
+    if (sampler.interval)
+        sampler_free(&sampler, block);
+    else if (outermost)
         ms_probe_free(&heap, (uintptr_t)block);
     real.free(block);
     ms_probe_unmute();
 }
 
-HOOK void *realloc(void *block, size_t size)
+HOOK void free(void *block)
+{
+    if (is_unreported(block))
+        real.free(block);
+    else
+        traced_free(block);
+}
+
+static SLOW_PATH void *traced_realloc(void *block, size_t size)
 {
     if (is_early(block) || !ready()) {
         void *moved = malloc(size);
@@ -130,12 +186,24 @@ HOOK void *realloc(void *block, size_t size)
     }
     bool releases = ms_probe_mute() && block;
     uintptr_t address = (uintptr_t)block;
+    if (sampler.interval)
+        releases = address_set_remove(&reported, block);
     if (releases)
         ms_probe_free_begin(&heap, address, 0);
     void *moved = real.realloc(block, size);
+    bool released = moved || !size;
+    if (releases && !released && sampler.interval)
+        address_set_add(&reported, block);
     if (releases)
-        ms_probe_free_end(address, moved || !size);
+        ms_probe_free_end(address, released);
     return allocated(moved, size);
+}
+
+HOOK void *realloc(void *block, size_t size)
+{
+    realloc_calls++;
+    return is_unreported(block) && is_unsampled(size) ? real.realloc(block, size)
+                                                      : traced_realloc(block, size);
 }
 
 HOOK void *reallocarray(void *block, size_t count, size_t size)
@@ -149,6 +217,8 @@ HOOK void *reallocarray(void *block, size_t count, size_t size)
 
 HOOK int posix_memalign(void **block, size_t alignment, size_t size)
 {
+    if (is_unsampled(size))
+        return real.posix_memalign(block, alignment, size);
     if (!ready())
         return ENOMEM;
     ms_probe_mute();

@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Hooks of mmap and its kin. A mapping counts while it is anonymous and can be used. */
-#include "remap.h"
-
-#include <memscope/probe.h>
+/* Hooks of the mmap family. A mapping counts while it is anonymous and can be used. */
+#include "protocol.h"
+#include "sampler.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define HOOK __attribute__((visibility("default")))
 
 MS_PROBE_RESOLVER
 
@@ -20,18 +17,31 @@ static ms_probe_pool mappings = {.name = MMAP_POOL, .in_handlers = true};
 static __typeof__(mmap) *real_mmap;
 static __typeof__(munmap) *real_munmap;
 static __typeof__(mremap) *real_mremap;
+static __typeof__(mprotect) *real_mprotect;
+
+static atomic_bool has_reserved;
 
 __attribute__((constructor)) static void resolve(void)
 {
     real_mmap = MS_PROBE_RESOLVE("mmap", NULL);
     real_munmap = MS_PROBE_RESOLVE("munmap", NULL);
     real_mremap = MS_PROBE_RESOLVE("mremap", NULL);
+    real_mprotect = MS_PROBE_RESOLVE("mprotect", NULL);
 }
 
 static size_t whole_pages(size_t size)
 {
     size_t page = (size_t)getpagesize();
     return (size + page - 1) & ~(page - 1);
+}
+
+static void tell(enum mapping_call call, const void *start, size_t size)
+{
+    struct mapping_message message = {call, (uintptr_t)start, whole_pages(size)};
+    if (call == MAPPING_RESERVED || call == MAPPING_PROTECTED)
+        has_reserved = true;
+    ms_probe_send(ms_probe_name("heap", sizeof "heap" - 1), &message, sizeof message,
+                  call == MAPPING_REMAPPED || call == MAPPING_UNPROTECTED);
 }
 
 HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
@@ -44,8 +54,16 @@ HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_
                             : (void *)syscall(SYS_mmap, hint, size, protection, flags, fd, offset);
     if (replaces)
         ms_probe_free_end((uintptr_t)hint, start != MAP_FAILED);
+    if (start == MAP_FAILED)
+        return start;
+    if (flags & MAP_FIXED && has_reserved)
+        tell(MAPPING_UNMAPPED, start, size);
+    if (!traced || !(flags & MAP_ANONYMOUS))
+        return start;
     /* PROT_NONE only reserves addresses, often terabytes of them. */
-    if (traced && start != MAP_FAILED && flags & MAP_ANONYMOUS && protection != PROT_NONE)
+    if (protection == PROT_NONE)
+        tell(MAPPING_RESERVED, start, size);
+    else
         ms_probe_alloc(&mappings, MS_CPU, (uintptr_t)start, whole_pages(size), 0);
     return start;
 }
@@ -56,18 +74,14 @@ HOOK void *mmap64(void *hint, size_t size, int protection, int flags, int fd, of
 HOOK int munmap(void *start, size_t size)
 {
     /* Muted or not: a span that holds no traced block changes nothing. */
+    if (has_reserved)
+        tell(MAPPING_UNMAPPED, start, size);
     if (size)
         ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(size));
     int result = real_munmap ? real_munmap(start, size) : (int)syscall(SYS_munmap, start, size);
     if (size)
         ms_probe_free_end((uintptr_t)start, result == 0);
     return result;
-}
-
-static void tell_of_remap(const void *start, size_t size)
-{
-    struct remap_message message = {(uintptr_t)start, size};
-    ms_probe_send(ms_probe_name("heap", sizeof "heap" - 1), &message, sizeof message, size != 0);
 }
 
 HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
@@ -80,7 +94,7 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
     bool traced = !ms_probe_muted() && old_size;
     bool replaces = traced && flags & MREMAP_FIXED && size;
     if (traced) {
-        tell_of_remap(start, 0);
+        tell(MAPPING_BEFORE_REMAP, start, old_size);
         ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(old_size));
     }
     if (replaces)
@@ -92,6 +106,19 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
     if (traced)
         ms_probe_free_end((uintptr_t)start, moved != MAP_FAILED);
     if (traced && moved != MAP_FAILED)
-        tell_of_remap(moved, whole_pages(size));
+        tell(MAPPING_REMAPPED, moved, size);
     return moved;
+}
+
+HOOK int mprotect(void *start, size_t size, int protection)
+{
+    int result = real_mprotect ? real_mprotect(start, size, protection)
+                               : (int)syscall(SYS_mprotect, start, size, protection);
+    if (result != 0 || ms_probe_muted())
+        return result;
+    if (protection == PROT_NONE)
+        tell(MAPPING_PROTECTED, start, size);
+    else if (has_reserved)
+        tell(MAPPING_UNPROTECTED, start, size);
+    return result;
 }

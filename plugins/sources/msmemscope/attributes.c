@@ -137,6 +137,7 @@ static const struct key {
     {"device_time", TO_VALUE},
     {"range_id", TO_ID},
     {"implied", TO_FLAG, MS_EVENT_IMPLIED},
+    {"sampled", TO_FLAG, MS_EVENT_SAMPLED},
     {"level", TO_CATEGORY},
     {"new_addr", TO_VALUE},
     {"pool", TO_POOL},
@@ -250,7 +251,8 @@ void draft_attributes(struct draft *draft)
             snapshot_attribute(draft, key, value);
         else if (common_attribute(draft, key, value))
             continue;
-        else if (kind == MS_ALLOC || kind == MS_FREE || kind == MS_LABEL)
+        else if ((kind == MS_ALLOC || kind == MS_FREE || kind == MS_LABEL) &&
+                 !cell_is(key, "sampled"))
             block_attribute(draft, key, value);
         else if (kind == MS_PROCESS_BEGIN)
             process_attribute(draft, key, value);

@@ -4,6 +4,9 @@ t_programs_host_allocating_SOURCES = \
 t_programs_host_forking_SOURCES = t/programs/host/forking.c
 t_programs_host_misbehaving_SOURCES = t/programs/host/misbehaving.c
 
+check_PROGRAMS += t/programs/host/sampled
+t_programs_host_sampled_SOURCES = t/programs/host/sampled.c
+
 check_PROGRAMS += t/programs/host/private/libcompanion.so
 t_programs_host_private_libcompanion_so_SOURCES = t/programs/host/companion.c
 t_programs_host_private_libcompanion_so_LDFLAGS = -shared
