@@ -150,3 +150,18 @@ def test_a_cut_side_is_compared_and_marked(memscope, tmp_path):
     run = memscope("compare", CASES / "train-leak.csv", "cut@1.csv", status=125)
     assert "cut@1.csv (incomplete)" in run.stdout and "is cut" in run.stderr
     assert rows(run, by="pool", pool="PTA")[0]["base_peak"] == "192091656"
+
+
+def test_a_line_is_named_as_in_the_digest(memscope, record):
+    def job(kept):
+        script = Script()
+        for number, (caller, size) in enumerate([("keep_metrics", kept), ("build", 500)], 1):
+            stack = ["pool_alloc app.c:62", f"{caller} app.c:{number}", "main app.c:99"]
+            script.alloc(number << 20, size, pool="PTA", stack=stack)
+        return record(script)
+
+    base, other = job(100), job(900)
+    name = "pool_alloc (app.c:62) via keep_metrics (app.c:1)"
+    assert name in memscope("replay", other).stderr
+    run = memscope("compare", base, other)
+    assert f"PTA {name}" in run.stdout and rows(run, by="site")[0]["name"] == name

@@ -11,7 +11,7 @@ struct open_operators {
 };
 
 /* Pools nest, so only one sort is counted: the one that tensors most likely come from. */
-static int merit_of(const ms_pool *pool)
+static int priority_of(const ms_pool *pool)
 {
     switch (pool->allocator->level) {
     case MS_LEVEL_POOL:
@@ -42,9 +42,9 @@ static void add_call(struct ms_calls *calls, uint32_t name, struct ms_call_figur
     calls->figures[calls->count++] = figures;
 }
 
-static void count_better_pools(struct ms_call_tracker *tracker, int merit)
+static void switch_to_pools(struct ms_call_tracker *tracker, int priority)
 {
-    tracker->merit = merit;
+    tracker->priority = priority;
     tracker->since_kernel = 0;
     for (int level = 0; level < MS_CALL_LEVELS; level++) {
         struct ms_calls *calls = &tracker->sequence->calls[level];
@@ -55,11 +55,11 @@ static void count_better_pools(struct ms_call_tracker *tracker, int merit)
 
 static void allocate(struct ms_call_tracker *tracker, const ms_event *event)
 {
-    int merit = merit_of(event->pool);
-    tracker->in_use[merit] += event->size;
-    if (merit > tracker->merit)
-        count_better_pools(tracker, merit);
-    if (merit < tracker->merit)
+    int priority = priority_of(event->pool);
+    tracker->in_use[priority] += event->size;
+    if (priority > tracker->priority)
+        switch_to_pools(tracker, priority);
+    if (priority < tracker->priority)
         return;
     tracker->since_kernel += event->size;
     const struct open_operators *open =
@@ -72,12 +72,12 @@ static void allocate(struct ms_call_tracker *tracker, const ms_event *event)
 void ms_calls_track(struct ms_call_tracker *tracker, const ms_event *event, uint32_t name)
 {
     struct ms_calls *calls = tracker->sequence->calls;
-    uint64_t in_use = tracker->in_use[tracker->merit];
+    uint64_t in_use = tracker->in_use[tracker->priority];
     if (event->kind == MS_ALLOC) {
         allocate(tracker, event);
     } else if (event->kind == MS_FREE) {
         if (event->block)
-            tracker->in_use[merit_of(event->pool)] -= event->size;
+            tracker->in_use[priority_of(event->pool)] -= event->size;
     } else if (event->kind == MS_OP_BEGIN) {
         struct open_operators *open = open_on(tracker, event->thread);
         open->positions =

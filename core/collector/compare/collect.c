@@ -125,8 +125,7 @@ static void add_holder(struct collector *collector, const ms_pool *pool, ms_devi
     holder.loose_key = holder.loose_key ? hash(holder.pool, holder.loose_key) : 0;
     holder.device[collector->side] = device;
     holder.on[collector->side] = (struct ms_held_bytes){peak, live, true};
-    all->items = ms_grow(all->items, &all->capacity, all->count + 1, sizeof holder);
-    all->items[all->count++] = holder;
+    *MS_ARRAY_PUSH(*all) = holder;
 }
 
 /* Folders are left out, since the two runs may come from different checkouts. */
@@ -158,12 +157,11 @@ static char *stack_text(const ms_stack *stack)
 }
 
 /* One line of the user's often has many sites under it, which their innermost frames tell apart. */
-static char *site_name(const ms_stack *stack)
+static char *site_name(const ms_site *site)
 {
-    const ms_frame *lead = ms_stack_lead(stack);
-    char *own = ms_frame_text(lead), *inner = ms_frame_text(stack->frame);
-    char *name = lead == stack->frame ? ms_format("%s", own) : ms_format("%s in %s", own, inner);
-    free(own);
+    char *name = ms_line_text(site->pool, site->stack), *inner = ms_frame_text(site->stack->frame);
+    if (ms_stack_lead(site->stack) != site->stack->frame)
+        ms_append(&name, " in ", "%s", inner);
     free(inner);
     return name;
 }
@@ -175,7 +173,7 @@ static void add_site(struct collector *collector, const ms_site *site)
         struct stack_keys keys = keys_of(site->stack);
         holder.key = keys.exact;
         holder.loose_key = keys.loose;
-        holder.name = keep(collector, site_name(site->stack));
+        holder.name = keep(collector, site_name(site));
         holder.stack = keep(collector, stack_text(site->stack));
     } else {
         holder.name = keep(collector, ms_site_text(site));
@@ -195,20 +193,13 @@ static void add_pool(struct collector *collector, const ms_pool *pool)
             add_site(collector, site);
 }
 
-static const ms_detail *detail_of(const ms_finding *finding, const char *key)
-{
-    for (size_t i = 0; i < finding->detail_count; i++)
-        if (!strcmp(finding->details[i].key, key))
-            return &finding->details[i];
-    return NULL;
-}
-
 static void on_finding(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct collector *collector = state;
     const ms_finding *finding = event->finding;
-    const ms_detail *owner = detail_of(finding, "owner"), *live = detail_of(finding, "end_bytes");
+    const ms_detail *owner = ms_detail_find(finding, "owner");
+    const ms_detail *live = ms_detail_find(finding, "end_bytes");
     if (!owner || !is_chosen(&side_of(collector)->choice, finding->process) ||
         !is_chosen_device(collector, finding->device))
         return;

@@ -55,9 +55,7 @@ static int by_rank(const void *left, const void *right)
 {
     const struct ms_sequence *a = *(struct ms_sequence *const *)left;
     const struct ms_sequence *b = *(struct ms_sequence *const *)right;
-    if (a->rank != b->rank)
-        return a->rank < b->rank ? -1 : 1;
-    return (a->pid > b->pid) - (a->pid < b->pid);
+    return MS_ORDER(a->rank, b->rank) ?: MS_ORDER(a->pid, b->pid);
 }
 
 static FILE *create(const struct ms_folder *folder, const char *name)
@@ -123,18 +121,18 @@ int ms_compare(const struct ms_pipeline *settings, const char *base, const char 
 {
     struct ms_comparison comparison = {0};
     struct ms_side *sides = comparison.sides;
-    bool sound = parse_operand(&sides[MS_BASE], base, &comparison.arena) &&
-                 parse_operand(&sides[MS_OTHER], other, &comparison.arena) &&
-                 ms_side_collect(&comparison, MS_BASE, settings) &&
-                 ms_side_collect(&comparison, MS_OTHER, settings);
-    if (sound) {
+    bool succeeded = parse_operand(&sides[MS_BASE], base, &comparison.arena) &&
+                     parse_operand(&sides[MS_OTHER], other, &comparison.arena) &&
+                     ms_side_collect(&comparison, MS_BASE, settings) &&
+                     ms_side_collect(&comparison, MS_OTHER, settings);
+    if (succeeded) {
         for (int side = 0; side < MS_SIDES; side++)
             qsort(sides[side].sequences, sides[side].sequence_count, sizeof(struct ms_sequence *),
                   by_rank);
         ms_holders_join(&comparison.holders);
-        sound = report(&comparison, settings->output) && !sides[MS_BASE].incomplete &&
-                !sides[MS_OTHER].incomplete;
+        succeeded = report(&comparison, settings->output) && !sides[MS_BASE].incomplete &&
+                    !sides[MS_OTHER].incomplete;
     }
     free_comparison(&comparison);
-    return sound ? EXIT_SUCCESS : MS_STATUS_FAILED;
+    return succeeded ? EXIT_SUCCESS : MS_STATUS_FAILED;
 }

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int side_of(const struct ms_holder *holder)
 {
     return holder->on[MS_BASE].present ? MS_BASE : MS_OTHER;
@@ -41,7 +39,7 @@ static void add_devices_to_keys(struct ms_holders *holders)
 }
 
 /* Empties `from`. The newer run's text is kept, since its lines are the ones to edit. */
-static void absorb(struct ms_holder *into, struct ms_holder *from)
+static void merge_into(struct ms_holder *into, struct ms_holder *from)
 {
     if (from->on[MS_OTHER].present) {
         into->name = from->name;
@@ -74,7 +72,7 @@ static void join_equals(struct ms_holders *holders)
         struct ms_holder *holder = &holders->items[i];
         struct ms_holder *known = ms_map_get(&first, holder->key + holder->section);
         if (known)
-            absorb(known, holder);
+            merge_into(known, holder);
         else
             ms_map_put(&first, holder->key + holder->section, holder);
     }
@@ -82,7 +80,7 @@ static void join_equals(struct ms_holders *holders)
     drop_empty(holders);
 }
 
-static uint64_t lone_key(const struct ms_holder *holder)
+static uint64_t unpaired_key(const struct ms_holder *holder)
 {
     return holder->on[MS_BASE].present == holder->on[MS_OTHER].present ? 0 : holder->loose_key;
 }
@@ -90,9 +88,7 @@ static uint64_t lone_key(const struct ms_holder *holder)
 static int by_loose_key(const void *left, const void *right)
 {
     const struct ms_holder *a = left, *b = right;
-    if (lone_key(a) != lone_key(b))
-        return ORDER(lone_key(a), lone_key(b));
-    return side_of(a) != side_of(b) ? ORDER(side_of(a), side_of(b)) : ORDER(a->order, b->order);
+    return MS_ORDER(unpaired_key(a), unpaired_key(b)) ?: MS_ORDER(side_of(a), side_of(b)) ?: MS_ORDER(a->order, b->order);
 }
 
 static bool same_figures(const struct ms_holder *base, const struct ms_holder *other)
@@ -112,7 +108,7 @@ static void pair_up(struct ms_holder *base, size_t base_count, size_t other_coun
     for (size_t i = 0, next = 0; i < base_count; i++) {
         for (size_t j = next; j < other_count && j < next + MOST_TRIED; j++) {
             if (base_count == other_count || same_figures(&base[i], &other[j])) {
-                absorb(&base[i], &other[j]);
+                merge_into(&base[i], &other[j]);
                 next = j + 1;
                 break;
             }
@@ -126,9 +122,9 @@ static void join_moved_sites(struct ms_holders *holders)
     struct ms_holder *items = holders->items;
     qsort(items, holders->count, sizeof *items, by_loose_key);
     for (size_t first = 0, end; first < holders->count; first = end) {
-        uint64_t key = lone_key(&items[first]);
+        uint64_t key = unpaired_key(&items[first]);
         size_t base_count = 0;
-        for (end = first; end < holders->count && lone_key(&items[end]) == key; end++)
+        for (end = first; end < holders->count && unpaired_key(&items[end]) == key; end++)
             base_count += side_of(&items[end]) == MS_BASE;
         if (key)
             pair_up(&items[first], base_count, end - first - base_count);
@@ -146,14 +142,7 @@ static uint64_t largest_change(const struct ms_holder *holder)
 static int by_change(const void *left, const void *right)
 {
     const struct ms_holder *a = left, *b = right;
-    if (a->section != b->section)
-        return ORDER(a->section, b->section);
-    if (largest_change(a) != largest_change(b))
-        return ORDER(largest_change(b), largest_change(a));
-    if (a->on[MS_OTHER].peak != b->on[MS_OTHER].peak)
-        return ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak);
-    ms_device device_a = a->device[side_of(a)], device_b = b->device[side_of(b)];
-    return device_a != device_b ? ORDER(device_a, device_b) : ORDER(a->key, b->key);
+    return MS_ORDER(a->section, b->section) ?: MS_ORDER(largest_change(b), largest_change(a)) ?: MS_ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak) ?: MS_ORDER(a->device[side_of(a)], b->device[side_of(b)]) ?: MS_ORDER(a->key, b->key);
 }
 
 void ms_holders_join(struct ms_holders *holders)

@@ -95,8 +95,8 @@ bool ms_side_collect(struct ms_comparison *comparison, int side,
 /* Follows the operators and kernels of one process. Zeroed, but for `sequence`. */
 struct ms_call_tracker {
     struct ms_sequence *sequence;
-    int merit;          /* of the pools that are counted */
-    uint64_t in_use[5]; /* by merit */
+    int priority;       /* of the pools that are counted */
+    uint64_t in_use[5]; /* by priority */
     uint64_t since_kernel;
     ms_map threads;
 };

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 void dump_damage(struct dump *dump, const char *format, ...)
 {
     if (dump->damaged++)
@@ -44,12 +42,12 @@ void dump_report(const struct dump *dump)
 int row_compare(const struct row *a, const struct row *b)
 {
     if (a->time != b->time)
-        return ORDER(a->time, b->time);
+        return MS_ORDER(a->time, b->time);
     if ((a->kind == ROW_SHADOW_FREE) != (b->kind == ROW_SHADOW_FREE))
         return a->kind == ROW_SHADOW_FREE ? -1 : 1;
     if (a->order != b->order)
-        return ORDER(a->order, b->order);
-    return a->pid != b->pid ? ORDER(a->pid, b->pid) : ORDER(a->kind, b->kind);
+        return MS_ORDER(a->order, b->order);
+    return a->pid != b->pid ? MS_ORDER(a->pid, b->pid) : MS_ORDER(a->kind, b->kind);
 }
 
 static int compare_rows(const void *a, const void *b)
