@@ -287,3 +287,24 @@ def plugins() -> None:
             show_added(name, replay("", name), bare, events)
         compared = measure([MEMSCOPE, "compare", recording, recording])
         show_added("compare, in all", compared, NOTHING, 2 * events)
+
+
+@case
+def snapshot() -> None:
+    """the full report of a PyTorch snapshot of 1 GB, beside only unpickling it; needs 9 GB"""
+    unpickle = "import os, pickle, sys; s = pickle.load(open(sys.argv[1], 'rb')); os._exit(0)"
+    for events, depth in ((7_600_000, 50), (16_500_000, 6)):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "snapshot.pickle")
+            run_in(folder, [sys.executable, HERE / "make_snapshot.py", file, events, depth])
+            shape = f"{file.stat().st_size / 1e9:.2f} GB, {events / 1e6} M events, {depth} frames"
+            for label, command in (
+                (shape, [MEMSCOPE, "replay", file]),
+                ("  pickle.load", [sys.executable, "-c", unpickle, file]),
+            ):
+                cost = measure(command, repeats=1)
+                show(
+                    label,
+                    f"{duration(cost.wall):>9} wall {duration(cost.cpu):>9} CPU"
+                    f" {cost.resident / 2**20:6.0f} MiB",
+                )

@@ -1,5 +1,5 @@
 EXTRA_DIST += t/bench/bench.py t/bench/cases.py t/bench/measure.py t/bench/parse_library.py \
-	t/bench/python_calls.py t/bench/spent.py t/bench/tensors.py
+	t/bench/make_snapshot.py t/bench/python_calls.py t/bench/spent.py t/bench/tensors.py
 
 check_PROGRAMS += t/bench/libascend_hal.so t/bench/load
 t_bench_libascend_hal_so_SOURCES = t/bench/null_driver.c
