@@ -10,6 +10,7 @@ include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk
 include plugins/sinks/html/local.mk
 include plugins/sinks/protobuf/local.mk
+include plugins/sinks/snapshot/local.mk
 include plugins/sinks/sqlite/local.mk
 include plugins/sources/acl/local.mk
 include plugins/sources/ascend/local.mk

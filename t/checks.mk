@@ -37,7 +37,7 @@ check-sanitized:
 
 CLANG = clang
 FUZZ_SECONDS = 600
-FUZZ_CHECKS = $(addprefix check-fuzz-,description ring recording csv sqlite channel)
+FUZZ_CHECKS = $(addprefix check-fuzz-,description ring recording csv sqlite snapshot channel)
 
 .PHONY: fuzzers check-fuzz $(FUZZ_CHECKS)
 fuzzers:

@@ -1,6 +1,8 @@
 """Makes the first inputs of the fuzz targets, from real runs and the cases."""
 
 import os
+import pickle
+import random
 import re
 import sqlite3
 import struct
@@ -11,6 +13,7 @@ from itertools import product
 
 from ascend import EVERYTHING, SCRIPT
 from harness import BUILD, SOURCE
+from snapshots import MIB, OPTIMIZER, Job
 
 # Each corpus, and the target that reads it.
 TARGETS = {
@@ -19,6 +22,7 @@ TARGETS = {
     "recording": "replay",
     "csv": "replay",
     "sqlite": "replay",
+    "snapshot": "replay",
     "channel": "channel",
 }
 ENVIRONMENT = {**os.environ, "ASCEND_SIM_RUNTIME_BYTES": "2M"}
@@ -85,6 +89,26 @@ def every_kind(ring, flags, key, number):
     return b"".join(moves)
 
 
+def snapshot_of(npu, protocol):
+    """A late trace with every action."""
+    job = Job(npu, devices=2)
+    device = job.devices[0]
+    device.churn(random.Random(protocol), 6)
+    device.start_recording()
+    device.record("workspace_snapshot", addr=1 << 50, size=2 * MIB)
+    for _ in range(3):
+        job.annotate("START", "Optimizer.step#SGD.step")
+        device.free(device.alloc(MIB, OPTIMIZER, "at::empty() ??:0"))
+        job.annotate("END", "Optimizer.step#SGD.step")
+        device.churn(random.Random(protocol), 4)
+    for action in ("segment_map", "annotate", "snapshot", "oom", "segment_unmap"):
+        place = {"addr": 2 << 40, "size": 20 * MIB, "device_free": MIB}
+        job.devices[1].record(action, **place, user_metadata="kv", pool_id=(0, 1))
+    settings = {"max_split_size": 64 * MIB, "garbage_collection_threshold": 0.5}
+    settings["roundup_power2_divisions"] = {"1": 4}
+    return pickle.dumps({**job.snapshot(), "allocator_settings": settings}, protocol)
+
+
 def small_database(file):
     with closing(sqlite3.connect(file)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA page_size = 512; VACUUM")
@@ -112,6 +136,7 @@ def make_seeds(folder):
     shapes = product((0, 1), (0, ORDINARY_FLAGS), (0, 1), (0, 512, 2**63, 2**64 - 1))
     seeds["ring"] = [every_kind(*shape) for shape in shapes]
     seeds["channel"] = [task_log(log_format) for log_format in range(3)]
+    seeds["snapshot"] = [snapshot_of(*kind) for kind in product((False, True), (2, 4))]
     for command in COMMANDS:
         for corpus, data in outputs_of(command, folder).items():
             seeds[corpus].append(data)

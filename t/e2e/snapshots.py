@@ -87,7 +87,8 @@ class Device:
             if [block["state"] for block in segment["blocks"]] == ["inactive"]:
                 self.segments.remove(segment)
                 self.reserved -= segment["total_size"]
-                self.record("segment_free", addr=segment["address"], size=segment["total_size"])
+                place = {"addr": segment["address"], "size": segment["total_size"]}
+                self.record("segment_free", **place, stream=segment["stream"])
 
     def churn(self, random, count):
         live = []

@@ -76,7 +76,7 @@ void fuzz_load(const char *sources)
     char *text = ms_format("sources: [%s]\n"
                            "analyzers: [leak, {leak@marks: {marks: [m]}}, decompose, oom,\n"
                            "  {inefficiency: {idle_ops: 2}}, {watch: {full_content: true}}]\n"
-                           "sinks: [protobuf, csv, chrome_json, sqlite, html]\n",
+                           "sinks: [protobuf, csv, chrome_json, sqlite, snapshot, html]\n",
                            sources);
     char *path = fuzz_write("all.yaml", text, strlen(text));
     ms_refusal refusal = ms_pipeline_init(&loaded, (ms_list){0})

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The input is a file to replay: a CSV dump, a SQLite dump, or a recording, packed or not. */
+/* The input is a file to replay: a CSV or SQLite dump, a snapshot, or a recording, packed or not.
+ */
 #include "capture/run.h"
 #include "fuzz.h"
 
@@ -21,7 +22,7 @@ static char *write_packed(const uint8_t *data, size_t size)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    fuzz_load("replay, msmemscope");
+    fuzz_load("replay, msmemscope, torch_snapshot");
     return 0;
 }
 

@@ -16,13 +16,16 @@ static void add_segment(struct ms_pool_state *pool, ms_block *segment, const ms_
     pool->public.has_segments = true;
     pool->public.segment_bytes += segment->size;
     ms_device_update(pool);
+    uint16_t flags = MS_EVENT_DERIVED | (cause->flags & MS_EVENT_RESTATED) |
+                     (segment->site->hidden ? MS_EVENT_HIDDEN : 0);
     ms_bus_deliver(&pool->ledger->bus, &(ms_event){.kind = MS_SEGMENT,
-                                                   .flags = MS_EVENT_DERIVED,
+                                                   .flags = flags,
                                                    .device = cause->device,
                                                    .time = cause->time,
                                                    .process = cause->process,
                                                    .pool = &pool->public,
-                                                   .block = segment});
+                                                   .block = segment,
+                                                   .stream = cause->stream});
 }
 
 void ms_segments_find(struct ms_pool_state *pool, const ms_event *event)

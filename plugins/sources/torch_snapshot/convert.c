@@ -58,8 +58,8 @@ void loader_open(struct loader *loader, struct snapshot *snapshot)
     SNAPSHOT_KEYS(DEFINE_KEY)
     for (size_t i = 0; i < MS_COUNT(actions); i++)
         define(loader, actions[i].name)->action = actions[i].action;
-    APPEND(snapshot->stacks, (struct stack){0});
-    APPEND(snapshot->contexts, (struct context){0});
+    *MS_ARRAY_PUSH(snapshot->stacks) = (struct stack){0};
+    *MS_ARRAY_PUSH(snapshot->contexts) = (struct context){0};
 }
 
 void loader_close(struct loader *loader)
@@ -130,7 +130,7 @@ uint32_t context_index(struct loader *loader, const union fields *fields)
         snapshot->has_private_pools = true;
         free(id);
     }
-    APPEND(snapshot->contexts, (struct context){key.stream, labels});
+    *MS_ARRAY_PUSH(snapshot->contexts) = (struct context){key.stream, labels};
     ms_map_put(&loader->contexts, hash, (void *)snapshot->contexts.count);
     return (uint32_t)(snapshot->contexts.count - 1);
 }
@@ -200,13 +200,12 @@ value loader_convert(void *context, unsigned type, const value *items, size_t co
     const ms_name *name = name_of(&loader->values, fields.name);
     enum action stage = meaning_of(loader, fields.stage)->action;
     if (fields.action)
-        APPEND(snapshot->entries, event_of(loader, &fields));
+        *MS_ARRAY_PUSH(snapshot->entries) = event_of(loader, &fields);
     else if (fields.state && fields.size)
-        APPEND(snapshot->entries, block_of(loader, &fields));
+        *MS_ARRAY_PUSH(snapshot->entries) = block_of(loader, &fields);
     else if (name && (stage == ACTION_RANGE_BEGIN || stage == ACTION_RANGE_END))
-        APPEND(
-            snapshot->entries,
-            (struct entry){.name = name, .action = stage, .time = time_of(loader, fields.time_us)});
+        *MS_ARRAY_PUSH(snapshot->entries) =
+            (struct entry){.name = name, .action = stage, .time = time_of(loader, fields.time_us)};
     else
         return fields.filename ? convert_frame(loader, &fields) : VALUE_UNSET;
     return value_checked(&loader->values, VALUE_ENTRY, snapshot->entries.count - 1);

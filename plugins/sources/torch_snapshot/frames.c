@@ -126,7 +126,7 @@ value convert_stack(struct loader *loader, const value *items, size_t count)
         if (!frame->is_unwinder && !(frame->is_runtime && has_python))
             stack.frames = ms_stack_push(snapshot->self, stack.frames, frame->frame);
     }
-    APPEND(snapshot->stacks, stack);
+    *MS_ARRAY_PUSH(snapshot->stacks) = stack;
     ms_map_put(&loader->stacks, hash, (void *)snapshot->stacks.count);
     return value_checked(&loader->values, VALUE_STACK, snapshot->stacks.count - 1);
 }

@@ -73,13 +73,14 @@ static struct entry *entry_of(struct walk *walk, value item, enum action first, 
 static struct device *device_at(struct snapshot *snapshot, size_t number)
 {
     while (snapshot->devices.count <= number)
-        APPEND(snapshot->devices, (struct device){0});
+        *MS_ARRAY_PUSH(snapshot->devices) = (struct device){0};
     return &snapshot->devices.items[number];
 }
 
 static void read_segment(struct walk *walk, value dict)
 {
     struct loader *loader = &walk->loader;
+    struct snapshot *snapshot = loader->snapshot;
     spend(walk, items_of(&loader->values, dict, VALUE_DICT).count / 2);
     union fields fields = fields_of(loader, dict);
     uint64_t size = number_field(loader, fields.total_size, "total_size", MAX_SIZE);
@@ -87,12 +88,18 @@ static void read_segment(struct walk *walk, value dict)
     struct device *device = device_at(
         loader->snapshot,
         fields.device ? number_field(loader, fields.device, "device", MAX_DEVICES - 1) : 0);
-    struct range segment = {address, address + size, stack_index(fields.frames),
-                            context_index(loader, &fields),
-                            integer_of(&loader->values, fields.is_expandable)};
+    struct entry *made =
+        MS_TABLE_AT(&snapshot->dumped_segments, snapshot->dumped_segment_count++, struct entry);
+    bool expandable = integer_of(&loader->values, fields.is_expandable);
+    *made = (struct entry){.address = address,
+                           .size = size,
+                           .action = expandable ? ACTION_SEGMENT_MAP : ACTION_SEGMENT_ALLOC,
+                           .stack = stack_index(fields.frames),
+                           .context = context_index(loader, &fields)};
+    struct range segment = entry_range(made);
     ranges_add(&device->last_segments, segment);
-    *(loader->snapshot->contexts.items[segment.context].stream ? &walk->has_stream
-                                                               : &walk->has_null_stream) = true;
+    *(snapshot->contexts.items[made->context].stream ? &walk->has_stream : &walk->has_null_stream) =
+        true;
     struct items blocks = list_of(walk, fields.blocks, "blocks");
     for (size_t i = 0; i < blocks.count; i++) {
         const struct entry *block =
@@ -103,8 +110,8 @@ static void read_segment(struct walk *walk, value dict)
         if (address < segment.begin || address + block->size > segment.end)
             values_fail(&loader->values, "is damaged: a block lies outside its segment");
         if (block->action == ACTION_ACTIVE_BLOCK && block->size)
-            APPEND(device->last_blocks, (struct block){address, block->size, block->requested_size,
-                                                       block->stack, segment.context});
+            *MS_ARRAY_PUSH(device->last_blocks) = (struct block){
+                address, block->size, block->requested_size, block->stack, made->context};
         address += block->size;
     }
 }
@@ -133,8 +140,7 @@ static void read_traces(struct walk *walk, value lists)
 static int by_time(const void *left, const void *right)
 {
     const struct entry *a = left, *b = right;
-    return a->time != b->time ? (a->time > b->time) - (a->time < b->time)
-                              : (a->size > b->size) - (a->size < b->size);
+    return MS_ORDER(a->time, b->time) ?: MS_ORDER(a->size, b->size);
 }
 
 static void read_annotations(struct walk *walk, value list)
@@ -147,21 +153,16 @@ static void read_annotations(struct walk *walk, value list)
         struct entry annotation = snapshot->entries.items[index_of(items.at[i])];
         annotation.size = i;
         if (annotation.action == ACTION_RANGE_BEGIN || annotation.action == ACTION_RANGE_END)
-            APPEND(snapshot->annotations, annotation);
+            *MS_ARRAY_PUSH(snapshot->annotations) = annotation;
     }
-    if (snapshot->annotations.count)
-        qsort(snapshot->annotations.items, snapshot->annotations.count, sizeof(struct entry),
-              by_time);
+    MS_ARRAY_SORT(snapshot->annotations, by_time);
 }
 
 /* Frees `setting`. */
 static void add_setting(struct snapshot *snapshot, const char *key, char *setting)
 {
-    char *known = snapshot->settings;
-    if (!strstr(known, key)) {
-        snapshot->settings = ms_format("%s%s%s:%s", known, *known ? "," : "", key, setting);
-        free(known);
-    }
+    if (!strstr(snapshot->settings, key))
+        ms_append(&snapshot->settings, *snapshot->settings ? "," : "", "%s:%s", key, setting);
     free(setting);
 }
 

@@ -1,13 +1,13 @@
 plugin_PROGRAMS += lib/memscope/torch_snapshot.so
 lib_memscope_torch_snapshot_so_SOURCES = \
 	plugins/common/pickle_opcodes.h \
+	plugins/common/ranges.c \
+	plugins/common/ranges.h \
 	plugins/sources/torch_snapshot/convert.c \
 	plugins/sources/torch_snapshot/convert.h \
 	plugins/sources/torch_snapshot/frames.c \
 	plugins/sources/torch_snapshot/load.c \
 	plugins/sources/torch_snapshot/play.c \
-	plugins/sources/torch_snapshot/ranges.c \
-	plugins/sources/torch_snapshot/ranges.h \
 	plugins/sources/torch_snapshot/snapshot.h \
 	plugins/sources/torch_snapshot/start.c \
 	plugins/sources/torch_snapshot/steps.c \

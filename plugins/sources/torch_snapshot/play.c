@@ -5,7 +5,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#define PIECES_PER_ENTRY 16   /* bounds the work that a bad file can cause */
 #define MADE_UP_EVENT_NS 1000 /* in a file without times */
+
+static const struct entry *maker_of(const struct range *segment)
+{
+    return segment->data;
+}
 
 static uint64_t round_up(uint64_t size, uint64_t unit)
 {
@@ -34,7 +40,7 @@ static uint64_t block_size(const struct snapshot *snapshot, const struct device 
     uint64_t size = rounded_request(&snapshot->rounding, request), end = address + size;
     const struct range *segment =
         size > MAX_SMALL ? ranges_find(&device->segments, address, address + 1) : NULL;
-    if (!segment || segment->expandable || end >= segment->end)
+    if (!segment || maker_of(segment)->action >= ACTION_SEGMENT_MAP || end >= segment->end)
         return size;
     uint64_t max_split = snapshot->rounding.max_split_size;
     if (segment->end - end <= MAX_SMALL || (max_split && size >= max_split))
@@ -67,7 +73,8 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
         snapshot->has_private_pools
             ? ranges_find(&device->segments, event.address, event.address + 1)
             : NULL;
-    const ms_label *pool = segment ? snapshot->contexts.items[segment->context].labels : NULL;
+    const ms_label *pool =
+        segment ? snapshot->contexts.items[maker_of(segment)->context].labels : NULL;
     if (pool)
         event.labels = ms_label_with(snapshot->self, event.labels, pool->key, pool->value);
     steps_enter_phase(snapshot, snapshot->stacks.items[block->stack].phase);
@@ -75,37 +82,60 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
     device->pool = event.pool;
 }
 
-/* Its `name` tells the host whose segment it is, as no block may ever lie in it. */
-static void publish_segment(struct snapshot *snapshot, struct device *device, ms_kind kind,
-                            struct range segment, uint16_t flags)
+/* `gained` tells the host whose segment that is, since no block may ever lie in it. */
+static void publish_reserved(struct snapshot *snapshot, const struct device *device,
+                             struct range gained, uint16_t flags)
 {
-    ms_event event = event_of(snapshot, device, kind, segment.stack, segment.context);
+    ms_event event =
+        event_of(snapshot, device, MS_POOL_SIZE, 0, gained.data ? maker_of(&gained)->context : 0);
     event.flags = flags;
-    event.allocator = snapshot->segment_allocator;
-    event.name = snapshot->pool_allocator->name;
-    event.address = segment.begin;
-    event.size = segment.end - segment.begin;
-    if (event.size)
-        snapshot_publish(snapshot, &event);
+    event.size = device->segments.bytes;
+    event.address = gained.begin;
+    event.value = gained.end - gained.begin;
+    snapshot_publish(snapshot, &event);
 }
 
-static void publish_reserved(struct snapshot *snapshot, const struct device *device)
+/* Mapped pages are published in the pieces in which they will be unmapped. */
+static void publish_segment(struct snapshot *snapshot, struct device *device, struct range segment,
+                            uint16_t flags)
 {
-    ms_event event = event_of(snapshot, device, MS_POOL_SIZE, 0, 0);
-    event.size = device->segments.bytes;
-    snapshot_publish(snapshot, &event);
+    const struct entry *maker = segment.data;
+    /* A segment from before the trace is known only from its release. */
+    bool made = maker->action == ACTION_SEGMENT_ALLOC || maker->action == ACTION_SEGMENT_MAP;
+    for (uint64_t begin = segment.begin, end; begin < segment.end; begin = end) {
+        const struct range *edge =
+            snapshot->pieces_left ? ranges_next(&device->unmap_edges, begin + 1) : NULL;
+        end = edge ? MIN(edge->begin, segment.end) : segment.end;
+        snapshot->pieces_left -= end < segment.end;
+        ms_event event =
+            event_of(snapshot, device, MS_ALLOC, made ? maker->stack : 0, maker->context);
+        event.flags = flags;
+        event.allocator = snapshot->segment_allocator;
+        event.address = begin;
+        event.size = end - begin;
+        snapshot_publish(snapshot, &event);
+    }
+    publish_reserved(snapshot, device, segment, flags);
 }
 
 static void change_segment(struct snapshot *snapshot, struct device *device, struct range segment,
                            bool added)
 {
-    if (ranges_remove(&device->segments, segment.begin, segment.end))
-        publish_segment(snapshot, device, MS_FREE, segment, MS_EVENT_SPAN);
+    if (ranges_remove(&device->segments, segment.begin, segment.end)) {
+        ms_event event =
+            event_of(snapshot, device, MS_FREE, segment.data ? maker_of(&segment)->stack : 0, 0);
+        event.flags = MS_EVENT_SPAN;
+        event.allocator = snapshot->segment_allocator;
+        event.address = segment.begin;
+        event.size = segment.end - segment.begin;
+        snapshot_publish(snapshot, &event);
+    }
     if (added) {
         ranges_add(&device->segments, segment);
-        publish_segment(snapshot, device, MS_ALLOC, segment, 0);
+        publish_segment(snapshot, device, segment, 0);
+    } else {
+        publish_reserved(snapshot, device, (struct range){0}, 0);
     }
-    publish_reserved(snapshot, device);
 }
 
 /* The device's size is not in the file. What the pool could have had at most stands for it. */
@@ -168,9 +198,7 @@ static void publish_start(struct snapshot *snapshot, struct device *device)
 {
     for (const struct range *segment = ranges_next(&device->segments, 0); segment;
          segment = ranges_next(&device->segments, segment->end))
-        publish_segment(snapshot, device, MS_ALLOC, *segment, MS_EVENT_RESTATED);
-    if (device->segments.bytes)
-        publish_reserved(snapshot, device);
+        publish_segment(snapshot, device, *segment, MS_EVENT_RESTATED);
     /* From the top down, since a block's size depends on the block above it. */
     for (size_t i = device->first_blocks.count; i-- > 0;)
         allocate(snapshot, device, &device->first_blocks.items[i], MS_EVENT_RESTATED);
@@ -187,7 +215,7 @@ static void publish_start(struct snapshot *snapshot, struct device *device)
 
 struct stale_search {
     const struct device *device;
-    struct blocks found;
+    block_list found;
 };
 
 static void note_if_stale(ms_block *block, void *context)
@@ -195,7 +223,7 @@ static void note_if_stale(ms_block *block, void *context)
     struct stale_search *search = context;
     const struct block *last = last_block_over(search->device, block->address, 1);
     if (!last || last->address != block->address || (last->last_use && !last->traced))
-        APPEND(search->found, (struct block){block->address});
+        *MS_ARRAY_PUSH(search->found) = (struct block){block->address};
 }
 
 /* Makes the state that of the dump. Returns the changes: none, unless events are missing. */
@@ -250,6 +278,7 @@ static void begin(struct snapshot *snapshot)
     snapshot->pool_allocator = ms_allocator_get(
         self, snapshot->pool_name ? snapshot->pool_name->text : pool, NULL, MS_LEVEL_POOL);
     snapshot->segment_allocator = ms_allocator_get(self, "SEGMENTS", NULL, MS_LEVEL_SYSTEM);
+    snapshot->pieces_left = snapshot->entries.count * PIECES_PER_ENTRY;
     snapshot->facts.begin_time = snapshot->now;
     snapshot->thread =
         ms_thread_get(self, ms_process_begin(self, &snapshot->facts), snapshot->facts.pid);

@@ -6,7 +6,7 @@
 #ifndef SNAPSHOT_SNAPSHOT_H
 #define SNAPSHOT_SNAPSHOT_H
 
-#include "ranges.h"
+#include "../../common/ranges.h"
 
 #include <memscope/plugin.h>
 
@@ -17,12 +17,6 @@
 /* The allocator rounds to the first, and keeps blocks up to the second in small segments. */
 #define MIN_BLOCK 512
 #define MAX_SMALL (UINT64_C(1) << 20)
-
-/* Appends an item to a struct with `items`, `count` and `capacity`. */
-#define APPEND(list, ...)                                                                          \
-    ((list).items =                                                                                \
-         ms_grow((list).items, &(list).capacity, (list).count + 1, sizeof *(list).items),          \
-     (list).items[(list).count++] = (__VA_ARGS__))
 
 enum action {
     ACTION_NONE, /* unknown, or left out */
@@ -83,10 +77,7 @@ struct block {
     bool traced;     /* that event allocated this block */
 };
 
-struct blocks {
-    struct block *items;
-    size_t count, capacity;
-};
+typedef MS_ARRAY(struct block) block_list;
 
 struct device {
     ms_device id;
@@ -94,12 +85,14 @@ struct device {
     size_t trace_length;
     size_t played;
     enum action free_action; /* at which a block counts as freed; none if the trace has no frees */
-    struct blocks last_blocks;  /* live at the dump, by address */
-    struct blocks first_blocks; /* live before the trace, by address */
-    struct blocks workspaces;
+    block_list last_blocks;  /* live at the dump, by address */
+    block_list first_blocks; /* live before the trace, by address */
+    block_list workspaces;
+    /* The data of these ranges is a struct entry. */
     struct ranges last_segments;
-    struct ranges segments; /* as they stand before the next event */
-    const ms_pool *pool;    /* once it has a block */
+    struct ranges unmap_edges; /* a byte at each address where an unmap begins or ends */
+    struct ranges segments;    /* as they stand before the next event */
+    const ms_pool *pool;       /* once it has a block */
 };
 
 /* How the allocator turns a request into a block. */
@@ -111,6 +104,7 @@ struct rounding {
 };
 
 struct steps {
+    bool from_profiler;
     bool from_stacks; /* for want of annotations */
     bool has_work;    /* the program has allocated outside an optimizer since the last step */
     uint32_t optimizer_depth;
@@ -130,27 +124,18 @@ struct snapshot {
     bool has_private_pools;
     char *settings; /* in the syntax of PYTORCH_CUDA_ALLOC_CONF, or NULL */
     struct rounding rounding;
-    struct {
-        struct entry *items;
-        size_t count, capacity;
-    } entries, annotations;
-    struct {
-        struct stack *items;
-        size_t count, capacity;
-    } stacks;
-    struct {
-        struct context *items;
-        size_t count, capacity;
-    } contexts;
-    struct {
-        struct device *items;
-        size_t count, capacity;
-    } devices;
+    MS_ARRAY(struct entry) entries, annotations;
+    MS_ARRAY(struct stack) stacks;
+    MS_ARRAY(struct context) contexts;
+    MS_ARRAY(struct device) devices;
+    ms_table dumped_segments; /* of struct entry */
+    uint32_t dumped_segment_count;
     uint32_t *trace_storage;
 
     ms_thread *thread; /* NULL until it plays */
     const ms_allocator *pool_allocator, *segment_allocator;
     uint64_t now;
+    size_t pieces_left; /* cuts that segments may still get */
     bool has_unseen_frees;
     struct steps steps;
 };

@@ -7,13 +7,7 @@
 static int by_address(const void *left, const void *right)
 {
     const struct block *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
-}
-
-static void sort_blocks(struct blocks *blocks)
-{
-    if (blocks->count)
-        qsort(blocks->items, blocks->count, sizeof *blocks->items, by_address);
+    return MS_ORDER(a->address, b->address);
 }
 
 struct block *last_block_over(const struct device *device, uint64_t address, uint64_t size)
@@ -32,8 +26,7 @@ struct block *last_block_over(const struct device *device, uint64_t address, uin
 
 struct range entry_range(const struct entry *entry)
 {
-    return (struct range){entry->address, entry->address + entry->size, entry->stack,
-                          entry->context, entry->action >= ACTION_SEGMENT_MAP};
+    return (struct range){entry->address, entry->address + entry->size, entry};
 }
 
 /* For each workspace, torch_npu invents three events at the start, and a segment with no block. */
@@ -41,8 +34,8 @@ static void separate_workspaces(const struct snapshot *snapshot, struct device *
 {
     while (device->trace_length && trace_entry(snapshot, device, 0)->action == ACTION_WORKSPACE) {
         const struct entry *first = trace_entry(snapshot, device, 0);
-        APPEND(device->workspaces,
-               (struct block){first->address, first->size, 0, first->stack, first->context});
+        *MS_ARRAY_PUSH(device->workspaces) =
+            (struct block){first->address, first->size, 0, first->stack, first->context};
         do
             device->trace++;
         while (--device->trace_length &&
@@ -65,12 +58,14 @@ static void rewind_segments(const struct snapshot *snapshot, struct device *devi
             const struct range *later =
                 ranges_find(&device->segments, event->address, event->address + event->size);
             if (later && snapshot->has_private_pools)
-                event->context = later->context;
+                event->context = ((const struct entry *)later->data)->context;
             ranges_remove(&device->segments, event->address, event->address + event->size);
         } else if (event->action == ACTION_SEGMENT_FREE || event->action == ACTION_SEGMENT_UNMAP) {
-            struct range released = entry_range(event);
-            released.stack = 0;
-            ranges_add(&device->segments, released);
+            ranges_add(&device->segments, entry_range(event));
+        }
+        for (int edge = 0; edge < 2 && event->action == ACTION_SEGMENT_UNMAP; edge++) {
+            uint64_t address = event->address + (edge ? event->size : 0);
+            ranges_add(&device->unmap_edges, (struct range){address, address + 1});
         }
     }
 }
@@ -112,20 +107,20 @@ static void rewind_blocks(const struct snapshot *snapshot, struct device *device
         else if (!device->free_action || event->action != device->free_action)
             continue;
         else if (!ms_map_remove(&live, event->address))
-            APPEND(device->first_blocks,
-                   (struct block){event->address, 0, event->size, 0, event->context, at + 1});
+            *MS_ARRAY_PUSH(device->first_blocks) =
+                (struct block){event->address, 0, event->size, 0, event->context, at + 1};
         note_use(device, event, at);
     }
     ms_map_free(&live, NULL);
     for (size_t i = 0; i < device->last_blocks.count; i++)
         if (!device->last_blocks.items[i].last_use)
-            APPEND(device->first_blocks, device->last_blocks.items[i]);
-    sort_blocks(&device->first_blocks);
+            *MS_ARRAY_PUSH(device->first_blocks) = device->last_blocks.items[i];
+    MS_ARRAY_SORT(device->first_blocks, by_address);
 }
 
 void device_rewind(const struct snapshot *snapshot, struct device *device)
 {
-    sort_blocks(&device->last_blocks);
+    MS_ARRAY_SORT(device->last_blocks, by_address);
     separate_workspaces(snapshot, device);
     device->free_action = free_action_of(snapshot, device);
     rewind_segments(snapshot, device);

@@ -1,17 +1,27 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A step ends when an optimizer's step does. CUDA's files annotate that; in the others it shows in
- * the stacks. Optimizers that step one after the other end one step together.
+ * the stacks. Optimizers that step one after the other end one step together. With no optimizer,
+ * torch.profiler's steps count.
  */
 #include "snapshot.h"
 
 #include <string.h>
 
 #define OPTIMIZER_STEP "Optimizer.step#"
+#define PROFILER_STEP "ProfilerStep#"
 
-static bool is_optimizer_step(const struct entry *annotation)
+static bool begins_with(const struct entry *annotation, const char *prefix)
 {
-    return !strncmp(annotation->name->text, OPTIMIZER_STEP, strlen(OPTIMIZER_STEP));
+    return !strncmp(annotation->name->text, prefix, strlen(prefix));
+}
+
+static bool has_annotation(const struct snapshot *snapshot, const char *prefix)
+{
+    for (size_t i = 0; i < snapshot->annotations.count; i++)
+        if (begins_with(&snapshot->annotations.items[i], prefix))
+            return true;
+    return false;
 }
 
 static void begin_step(struct snapshot *snapshot)
@@ -53,9 +63,9 @@ static bool stacks_show_steps(const struct snapshot *snapshot)
 
 void steps_begin(struct snapshot *snapshot)
 {
-    bool annotated = false;
-    for (size_t i = 0; i < snapshot->annotations.count && !annotated; i++)
-        annotated = is_optimizer_step(&snapshot->annotations.items[i]);
+    bool optimizes = has_annotation(snapshot, OPTIMIZER_STEP);
+    snapshot->steps.from_profiler = !optimizes && has_annotation(snapshot, PROFILER_STEP);
+    bool annotated = optimizes || snapshot->steps.from_profiler;
     snapshot->steps.from_stacks = !annotated && stacks_show_steps(snapshot);
     if (annotated || snapshot->steps.from_stacks)
         begin_step(snapshot);
@@ -77,7 +87,9 @@ void steps_follow_annotations(struct snapshot *snapshot, uint64_t until)
                                                    .text = begins ? annotation->name->text : NULL,
                                                    .id = id});
         }
-        if (!is_optimizer_step(annotation))
+        if (!begins && steps->from_profiler && begins_with(annotation, PROFILER_STEP))
+            end_step(snapshot);
+        if (!begins_with(annotation, OPTIMIZER_STEP))
             continue;
         if (begins)
             steps->optimizer_depth++;

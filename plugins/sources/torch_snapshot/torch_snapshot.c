@@ -115,8 +115,10 @@ static void close_snapshot(ms_instance *self, void *file)
         free(device->first_blocks.items);
         free(device->workspaces.items);
         ranges_free(&device->last_segments);
+        ranges_free(&device->unmap_edges);
         ranges_free(&device->segments);
     }
+    ms_table_free(&snapshot->dumped_segments);
     ms_table_free(&snapshot->steps.depths);
     free(snapshot->devices.items);
     free(snapshot->entries.items);

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The reserved memory of a device: address ranges that do not overlap. */
-#ifndef SNAPSHOT_RANGES_H
-#define SNAPSHOT_RANGES_H
+/* A sorted set of address ranges that do not overlap. */
+#ifndef MS_PLUGINS_RANGES_H
+#define MS_PLUGINS_RANGES_H
 
 #include <memscope/util.h>
 
-/* A segment, or mapped pages of an expandable one. It is never empty. */
+/* It is never empty. */
 struct range {
     uint64_t begin, end;
-    uint32_t stack;
-    uint32_t context;
-    bool expandable;
+    const void *data; /* the caller's; the parts of a range that was cut share it */
 };
 
 /* Empty when zeroed. */
