@@ -204,6 +204,8 @@ void ms_probe_emit(const ms_probe_event *event)
         if (length)
             memcpy(record->shape + rank, event->text, length);
         writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
+        if (unlikely(event->kind == MS_OOM))
+            ms_writer_hurry(writer); /* the job may be killed next, and memscope with it */
     }
     writer_leave(writer);
 }

@@ -138,6 +138,9 @@ void ms_window_update(void);
 
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
+/* Wakes the collector. The first few calls also wait, half a second at most, until it has read all.
+ */
+void ms_writer_hurry(struct ms_writer *writer);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
                      const void *bytes, size_t length);

@@ -10,6 +10,8 @@
 
 #define NAP_NS 20000000
 #define NAPS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
+#define AWAITED_CALLS 4 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
+#define NAPS_IN_A_HURRY 25
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000
 #define NEVER_DIES UINT32_MAX
@@ -177,6 +179,20 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
         ms_session_leave();
     errno = saved_errno;
     return ready;
+}
+
+void ms_writer_hurry(struct ms_writer *writer)
+{
+    static _Atomic uint32_t calls;
+    int saved_errno = errno;
+    struct membership *member = membership();
+    uint32_t naps = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? NAPS_IN_A_HURRY : 0;
+    ring_doorbell(member);
+    for (uint32_t tail; naps-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
+        nap(member, writer, tail);
+        ring_doorbell(member);
+    }
+    errno = saved_errno;
 }
 
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
