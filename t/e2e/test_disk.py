@@ -4,11 +4,14 @@ import contextlib
 import json
 import os
 import re
+import resource
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
+from ascend import SIMULATOR
 from harness import BUILD, MEMSCOPE, Run, need
 from recorded import figures, notices
 
@@ -144,6 +147,15 @@ def test_the_summary_and_the_page_are_whole_on_a_full_disk(small_disk):
     assert "the disk had too little room" in notices(run)
 
 
+def test_the_recording_fits_a_limit_on_file_size(memscope):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8 * MIB, 8 * MIB))
+
+    run = memscope("-c", "heap", "--", CHURN, input="churn 2000000\n", preexec_fn=limit)
+    assert "held to 8 MiB" in notices(run)
+    assert figures(memscope("replay", run.folder), LIVE) == figures(run, LIVE)
+
+
 def test_an_ordinary_run_writes_one_file_and_drops_nothing(tmp_path):
     job = Job(tmp_path)
     job.do("churn 200000")
@@ -186,6 +198,18 @@ def test_a_recording_deleted_during_the_run_is_reported(tmp_path):
     run = job.end(status=125)
     assert "trace.pb.zst: it was deleted during the run" in run.stderr
     assert run.pool("HEAP")["allocations"] > 1000
+
+
+def test_a_failed_request_is_on_disk_before_the_program_goes_on(memscope, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import ctypes, os, shutil, sys\n"
+        "acl = ctypes.CDLL(sys.argv[1])\n"
+        "acl.aclInit(None), acl.aclrtSetDevice(0)\n"
+        "acl.aclrtMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 50), 0)\n"
+        "shutil.copy('memscope-out/latest/trace.pb.zst', 'at_once.pb.zst')\n"
+    )
+    memscope("--", sys.executable, "job.py", SIMULATOR / "libascendcl.so")
+    assert len(memscope("replay", "at_once.pb.zst", status=125).findings("oom")) == 1
 
 
 def test_a_cut_recording_gives_no_all_clear(memscope, tmp_path):

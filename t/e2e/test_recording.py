@@ -313,6 +313,64 @@ def test_live_blocks_are_not_dropped_to_fit_the_cap(memscope, tmp_path):
     assert figures(memscope("replay", live.folder)) == figures(live)
 
 
+def recorded_allocations(pb, path):
+    """The size, requested size and stream of each, and the columns that their forms list."""
+    found = []
+    for batch in message_of(pb, path).batches:
+        column = {name: iter(getattr(batch, name)) for name in ("size", "value", "stream")}
+        values = [0] * len(batch.forms)
+        for number in batch.event_form:
+            form = batch.forms[number]
+            size = next(column["size"]) if form.columns & pb.SIZE else 0
+            values[number] += next(column["value"]) if form.columns & pb.VALUE else 0
+            stream = next(column["stream"]) if form.columns & pb.STREAM else 0
+            if form.kind == pb.ALLOC:
+                found.append((size, values[number], stream, form.columns & (pb.VALUE | pb.STREAM)))
+    return found
+
+
+@pytest.mark.parametrize("cap", ["0", "64KiB"])
+def test_streams_and_requested_sizes_are_kept_and_cost_nothing_if_zero(memscope, tmp_path, pb, cap):
+    chance = random.Random(1)
+    given = [(512, 0, 0, 0), (1024, 1000, 0, pb.VALUE), (2048, 0, 2**47 + 8, pb.STREAM)]
+    given += [(4096, 4001, 7, pb.VALUE | pb.STREAM), (8192, 0, 0, 0)]
+    script = Script()
+    for at, (size, requested, stream, _) in enumerate(given):
+        script.alloc((at + 1) << 20, size, pool="PTA", value=requested, stream=stream)
+    for _ in range(2000):
+        script.mark(text=chance.randbytes(40).hex())
+    live = script.run(memscope, tmp_path, sinks=[{"protobuf": {"max_size": cap}}])
+    again = memscope("replay", live.folder)
+    assert ("dropped its oldest events" in notices(again)) == (cap != "0")
+    assert recorded_allocations(pb, again.file("trace.pb.zst")) == given
+
+
+def test_a_cap_keeps_what_is_open_on_a_thread(memscope, tmp_path):
+    chance = random.Random(1)
+    script = Script()
+    script.thread_name(text="loader")
+    script.step_begin(id=4)
+    script.scope_begin(category="process", name="forward")
+    script.op_begin(name="matmul", category="ATEN")
+    script.pool_size(size=2**30, pool="PTA")
+    script.device_memory(size=2**36, free_bytes=2**35)
+    for _ in range(2000):
+        script.mark(text=chance.randbytes(40).hex())
+    script.alloc(1 << 20, 4096, pool="PTA")
+    script.op_end(name="matmul", category="ATEN")
+    sinks = [{"protobuf": {"max_size": "64KiB"}}, "csv"]
+    live = script.run(memscope, tmp_path, ["decompose"], sinks)
+    again = memscope("replay", "--analysis=decompose", "--format=csv", live.folder)
+
+    def state(run):
+        cells = ("Event", "Event Type", "Name", "Attr")
+        rows = [row for row in run.rows if row["Event"] not in ("MSTX", "NOTICE")]
+        return sorted([row[cell] for cell in cells] for row in rows)
+
+    assert "dropped its oldest events" in notices(again)
+    assert state(again) == state(live)
+
+
 def test_a_tiny_cap_is_refused(memscope):
     run = memscope("--set", "protobuf.max_size=100", "--", "true", status=125)
     assert "at least 64 KiB" in run.stderr

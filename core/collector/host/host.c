@@ -113,11 +113,18 @@ struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool 
     return host;
 }
 
+static void send_restated(void *context, const ms_event *event)
+{
+    ms_instance *instance = context;
+    ms_bus_tell(&instance->ledger->bus, instance, event);
+}
+
 ms_instance *ms_host_add_stage(struct ms_host *host, const struct ms_stage *stage)
 {
     ms_instance *instance = open_stage(host, stage);
     ms_host_enter(instance);
-    ms_restate(instance);
+    ms_restate(instance, NULL, send_restated, instance);
+    ms_bus_drain(&host->ledger.bus);
     ms_host_enter(&host->core);
     return instance;
 }

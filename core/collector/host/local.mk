@@ -14,7 +14,6 @@ core_libcore_a_SOURCES += \
 	core/collector/host/progress.c \
 	core/collector/host/readers.c \
 	core/collector/host/reporting.c \
-	core/collector/host/restate.c \
 	core/collector/host/results.h \
 	core/collector/host/state.h \
 	core/collector/host/vitals.h

@@ -46,10 +46,6 @@ void ms_intake_queued(void *host, ms_event *event);
 /* Takes each plugin's last report on the process, or with NULL on the run. */
 void ms_report_finally(struct ms_host *host, ms_process *process);
 
-/* ---- restate.c ---- */
-
-void ms_restate(ms_instance *instance);
-
 /* ---- findings.c ---- */
 
 void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,

@@ -112,9 +112,10 @@ void ms_ledger_alloc(struct ms_ledger *ledger, ms_event *event)
     block->labels = event->labels;
     block->step = event->process->step;
     ms_space_insert(space, slot, block);
-    if (ms_unlikely(event->stream || state->first_stream_block)) {
-        state->first_stream_block = state->first_stream_block ?: block->id;
-        *MS_TABLE_AT(&ledger->streams, block->index, uint64_t) = event->stream;
+    if (ms_unlikely(event->stream | event->requested_size | state->first_detailed_block)) {
+        state->first_detailed_block = state->first_detailed_block ?: block->id;
+        *MS_TABLE_AT(&ledger->block_details, block->index, struct ms_block_details) =
+            (struct ms_block_details){event->stream, event->requested_size};
     }
 
     save_peak_share(site);
@@ -257,13 +258,18 @@ ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator, uint64
     return family ? ms_space_overlap(&family->space, address, 1) : NULL;
 }
 
-uint64_t ms_block_stream(const ms_block *block)
+struct ms_block_details ms_block_details(const ms_block *block)
 {
     const struct ms_pool_state *pool = ms_pool_state(block->site->pool);
-    /* A block from before the pool's first stream may have the index of another pool's block. */
-    return pool->first_stream_block && block->id >= pool->first_stream_block
-               ? *MS_TABLE_AT(&pool->ledger->streams, block->index, uint64_t)
-               : 0;
+    /* An earlier block of the pool may have the index of another pool's block. */
+    if (!pool->first_detailed_block || block->id < pool->first_detailed_block)
+        return (struct ms_block_details){0};
+    return *MS_TABLE_AT(&pool->ledger->block_details, block->index, struct ms_block_details);
+}
+
+uint64_t ms_block_stream(const ms_block *block)
+{
+    return ms_block_details(block).stream;
 }
 
 void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),

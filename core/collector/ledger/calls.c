@@ -71,5 +71,5 @@ void ms_scope_change(ms_event *event)
         thread->scopes.count -= thread->scopes.count > 0;
         return;
     }
-    *MS_ARRAY_PUSH(thread->scopes) = event->name;
+    *MS_ARRAY_PUSH(thread->scopes) = (struct ms_open_scope){event->name, event->category};
 }

@@ -25,7 +25,7 @@ struct ms_ledger {
     uint64_t last_block_id;
     struct ms_store store;
     ms_table sites;
-    ms_table streams; /* by block, for pools that name streams */
+    ms_table block_details; /* for pools that tell any */
     struct ms_interned interned;
     ms_instance *core;
     ms_process *first_process;
@@ -48,10 +48,15 @@ struct ms_open_call {
     bool dropped;
 };
 
+struct ms_open_scope {
+    const ms_name *name;
+    const ms_name *category;
+};
+
 struct ms_thread_state {
     ms_thread public;
     MS_ARRAY(struct ms_open_call) calls; /* operators and kernels, outermost first */
-    MS_ARRAY(const ms_name *) scopes;
+    MS_ARRAY(struct ms_open_scope) scopes;
 };
 
 struct ms_family {
@@ -81,7 +86,7 @@ struct ms_pool_state {
     uint64_t peak_footprint;
     ms_map segment_pools;             /* by block id: the pool whose segment that block is */
     struct ms_peak_lines *peak_lines; /* made on demand */
-    uint64_t first_stream_block;      /* the id of its first block that named a stream, or 0 */
+    uint64_t first_detailed_block;    /* the id of its first block that had details, or 0 */
     uint32_t size_site_count;
     bool excluded; /* on a device that was not chosen: tracked, and shown to nobody */
 };
@@ -134,6 +139,13 @@ static inline void ms_deliver_counted(struct ms_ledger *ledger, const ms_event *
 
 /* ---- blocks.c ---- */
 
+/* What only some pools tell of a block. */
+struct ms_block_details {
+    uint64_t stream;
+    uint64_t requested_size;
+};
+
+struct ms_block_details ms_block_details(const ms_block *block);
 void ms_ledger_alloc(struct ms_ledger *ledger, ms_event *event);
 void ms_ledger_free(struct ms_ledger *ledger, ms_event *event);
 void ms_ledger_move(struct ms_ledger *ledger, ms_event *event);

@@ -173,7 +173,7 @@ void ms_ledger_close(struct ms_ledger *ledger)
     }
     ms_bus_free(&ledger->bus);
     ms_table_free(&ledger->sites);
-    ms_table_free(&ledger->streams);
+    ms_table_free(&ledger->block_details);
     ms_store_free(&ledger->store);
     ms_interned_free(&ledger->interned);
 }

@@ -36,7 +36,7 @@ static ms_site *site_without_stack(struct ms_pool_state *pool, const ms_event *e
     const struct ms_thread_state *thread = (const struct ms_thread_state *)event->thread;
     const ms_name *context = thread ? thread->public.operation : NULL;
     if (thread && !context && thread->scopes.count)
-        context = thread->scopes.items[thread->scopes.count - 1];
+        context = thread->scopes.items[thread->scopes.count - 1].name;
     if (context)
         return SITE_AT(pool, (uintptr_t)context, .context = context);
 

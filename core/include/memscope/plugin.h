@@ -268,6 +268,21 @@ MS_API ms_block *ms_block_in(ms_process *process, const ms_allocator *allocator,
 MS_API void ms_pool_each_block(const ms_pool *pool, void (*visit)(ms_block *block, void *context),
                                void *context);
 
+/* The same for all pools of a process, or with NULL of all processes, oldest block first. */
+MS_API void ms_each_block_by_age(ms_instance *self, const ms_process *process,
+                                 void (*visit)(ms_block *block, void *context), void *context);
+
+typedef void ms_event_visitor(void *context, const ms_event *event);
+
+/*
+ * Describes the state of the run as events, in time order: running processes, live blocks with
+ * their times and steps, pool and device sizes, and what is open on each thread. A sink can start a
+ * file with them. `current` is the event being handled, whose effect is included. With NULL they
+ * are as a plugin gets them that joins late: all at the present time, and with no past steps.
+ */
+MS_API void ms_restate(ms_instance *self, const ms_event *current, ms_event_visitor *visit,
+                       void *context);
+
 /* The slow half of ms_segment_pool(). */
 MS_API ms_pool *ms_segment_pool_find(const ms_block *block);
 

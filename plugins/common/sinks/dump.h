@@ -17,7 +17,7 @@ typedef enum dump_dialect {
 
 typedef enum dump_record {
     DUMP_ROW,
-    DUMP_AMENDMENT, /* the ID of an earlier row, and its new Attr */
+    DUMP_UPDATE, /* the ID of an earlier row, and its new Attr */
     DUMP_FINDING,
 } dump_record;
 
@@ -37,7 +37,7 @@ typedef struct dump {
     char separator;
     uint64_t rows;
     uint64_t time;        /* of the last row */
-    const ms_name *host;  /* of the first process; rows from any other name theirs */
+    const ms_name *host;  /* of the first process; rows from any other host give its name */
     ms_table allocations; /* by block: its MALLOC row, in a database */
     ms_table moves;       /* by block: where it was allocated */
     ms_map first_pools;   /* by allocator and device */

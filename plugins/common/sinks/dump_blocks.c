@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The rows that tell a block's life. MindStudio Insight sorts them by time alone, pairs them on
- * the text of Ptr without regard to the process, and reads labels from the MALLOC row only.
+ * The rows of a block, from allocation to free. MindStudio Insight sorts them by time alone, pairs
+ * them on the text of Ptr without regard to the process, and reads labels from the MALLOC row only.
  */
 #include "dump_row.h"
 
@@ -98,12 +98,12 @@ void dump_alloc(dump *d, const ms_event *event)
 }
 
 /* Brings the labels on the MALLOC row up to date. */
-ALWAYS_INLINE allocation_row *amend_allocation(dump *d, const ms_block *block)
+ALWAYS_INLINE allocation_row *update_allocation(dump *d, const ms_block *block)
 {
     allocation_row *row = MS_TABLE_AT(&d->allocations, block->index, allocation_row);
     if (row->id && row->labels != block->labels) {
         row->labels = block->labels;
-        char *at = cell_number(d, record_begin(d, &d->out, DUMP_AMENDMENT), row->id);
+        char *at = cell_number(d, record_begin(d, &d->out, DUMP_UPDATE), row->id);
         size_t attr = attr_begin(d, &at);
         at = attr_block(d, at, block, first_address(d, block), row->figures);
         record_end(d, &d->out, row_attr_end(d, at, attr, block->site->pool->process));
@@ -112,30 +112,30 @@ ALWAYS_INLINE allocation_row *amend_allocation(dump *d, const ms_block *block)
 }
 
 /* The same for the last time. Returns whether there is such a row. */
-static bool settle_allocation(dump *d, const ms_block *block)
+static bool close_allocation_row(dump *d, const ms_block *block)
 {
-    allocation_row *row = amend_allocation(d, block);
+    allocation_row *row = update_allocation(d, block);
     bool written = row->id;
     row->id = 0;
     return written;
 }
 
-static void amend_live_block(ms_block *block, void *context)
+static void update_live_block(ms_block *block, void *context)
 {
-    amend_allocation(context, block);
+    update_allocation(context, block);
 }
 
 void dump_late_labels(dump *d, const ms_process *process)
 {
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        ms_pool_each_block(pool, amend_live_block, d);
+        ms_pool_each_block(pool, update_live_block, d);
 }
 
 void dump_free(dump *d, const ms_event *event)
 {
     const ms_block *block = event->block;
     /* Without its FREE, Insight would draw the block to the end and skip the next one there. */
-    bool ends_a_row = d->database && block && settle_allocation(d, block);
+    bool ends_a_row = d->database && block && close_allocation_row(d, block);
     if (event->flags & MS_EVENT_HIDDEN && !ends_a_row)
         return;
     char *at = block_row_begin(d, "FREE", event);
@@ -191,37 +191,19 @@ void dump_access(dump *d, const ms_event *event)
     row_end(d, at, attr, event, event->stack);
 }
 
-/* The id is kept beside the block so that sorting stays inside the array. */
-typedef struct survivor {
-    uint64_t id;
-    ms_block *block;
-} survivor;
+struct process_end {
+    dump *rows;
+    const ms_event *event;
+};
 
-typedef struct survivors {
-    survivor *items;
-    size_t count;
-    size_t capacity;
-} survivors;
-
-static void add_survivor(ms_block *block, void *context)
+static void live_row(ms_block *block, void *context)
 {
-    survivors *all = context;
-    if (block->site->hidden)
+    dump *d = ((struct process_end *)context)->rows;
+    const ms_event *end = ((struct process_end *)context)->event;
+    if (block->site->hidden || d->out.failed)
         return;
-    all->items = ms_grow(all->items, &all->capacity, all->count + 1, sizeof *all->items);
-    all->items[all->count++] = (survivor){block->id, block};
-}
-
-static int by_age(const void *left, const void *right)
-{
-    uint64_t a = ((const survivor *)left)->id, b = ((const survivor *)right)->id;
-    return (a > b) - (a < b);
-}
-
-static void live_row(dump *d, const ms_event *end, ms_block *block)
-{
     if (d->database)
-        settle_allocation(d, block);
+        close_allocation_row(d, block);
     ms_event event = {.kind = MS_PROCESS_END,
                       .time = end->time,
                       .process = end->process,
@@ -235,17 +217,5 @@ static void live_row(dump *d, const ms_event *end, ms_block *block)
 
 void dump_live_blocks(dump *d, const ms_event *event)
 {
-    survivors all = {0};
-    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
-        ms_pool_each_block(pool, add_survivor, &all);
-    if (all.count) {
-        ms_progress(d->out.self, "sorting live blocks", 0, 0);
-        qsort(all.items, all.count, sizeof *all.items, by_age);
-    }
-    for (size_t i = 0; i < all.count && !d->out.failed; i++) {
-        if (i % 4096 == 4095)
-            ms_progress(d->out.self, "writing live blocks", i, all.count);
-        live_row(d, event, all.items[i].block);
-    }
-    free(all.items);
+    ms_each_block_by_age(d->out.self, event->process, live_row, &(struct process_end){d, event});
 }

@@ -7,8 +7,6 @@ lib_memscope_protobuf_so_SOURCES = \
 	plugins/sinks/protobuf/encoder.c \
 	plugins/sinks/protobuf/encoder.h \
 	plugins/sinks/protobuf/protobuf.c \
-	plugins/sinks/protobuf/restate.c \
-	plugins/sinks/protobuf/restate.h \
 	plugins/sinks/protobuf/writer.c \
 	plugins/sinks/protobuf/writer.h
 lib_memscope_protobuf_so_CPPFLAGS = $(AM_CPPFLAGS) $(SCHEMA_CPPFLAGS)

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The recording: every source event, in the format of proto/recording.proto, within a size cap. */
 #include "encoder.h"
-#include "restate.h"
 #include "writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
+#define MAX_LASTING 256
+#define LASTING_KINDS (MS_KIND(MS_NOTICE) | MS_KIND(MS_LOSS) | MS_KIND(MS_SYSTEM))
 #define MIN_CAP (UINT64_C(64) << 10)
 /* What is on its way to the disk is not counted, so it is kept this much smaller than the cap. */
 #define BATCHES_IN_CAP 128
@@ -31,7 +33,8 @@ struct recorder {
     struct encoder *encoder;
     struct writer writer;
     enum destination destination;
-    struct history history;
+    MS_ARRAY(ms_event) lasting; /* events that still apply, and of which the host keeps no copy */
+    bool has_loss;
     uint64_t failed_requests;
 
     struct position now; /* as of the last batch */
@@ -74,8 +77,15 @@ static struct disk_use start_file(struct recorder *recorder, enum destination de
                                   const ms_event *last)
 {
     recorder->destination = destination;
+    recorder->now.time = last->time;
     definitions_forget(&recorder->encoder->definitions);
-    restate(recorder->self, &recorder->history, last, put_restated, recorder);
+    ms_restate(recorder->self, last, put_restated, recorder);
+    for (size_t at = 0; at < recorder->lasting.count; at++) {
+        ms_event event = recorder->lasting.items[at];
+        event.time = last->time;
+        if (event.process || event.kind != MS_SYSTEM)
+            put_restated(recorder, &event);
+    }
     put_remark(recorder, MS_NOTICE,
                "the recording reached its size cap and dropped its oldest events: live blocks are "
                "exact, but counts and peaks cover the newest only");
@@ -185,12 +195,34 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct recorder *recorder = state;
-    if (event->flags & MS_EVENT_DERIVED)
-        return;
-    if (event->kind > MS_FREE)
-        history_note(&recorder->history, event);
-    if (!encoder_put(recorder->encoder, event))
+    if (!(event->flags & MS_EVENT_DERIVED) && !encoder_put(recorder->encoder, event))
         on_full_batch(recorder, event);
+}
+
+/* An MS_SYSTEM event with a text gives a setting. */
+static void keep_lasting(ms_instance *self, void *state, const ms_event *event)
+{
+    struct recorder *recorder = state;
+    bool lasts = event->kind == MS_LOSS ? !recorder->has_loss
+                                        : event->text && recorder->lasting.count < MAX_LASTING;
+    if (lasts && !(event->flags & MS_EVENT_DERIVED)) {
+        recorder->has_loss |= event->kind == MS_LOSS;
+        ms_event *copy = MS_ARRAY_PUSH(recorder->lasting);
+        *copy = (ms_event){event->kind,         event->flags,
+                           event->device,       .process = event->process,
+                           .size = event->size, .name = event->name};
+        copy->text = event->text ? ms_intern(self, event->text)->text : NULL;
+    }
+    on_event(self, state, event);
+}
+
+static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+{
+    struct recorder *recorder = state;
+    for (size_t at = 0; at < recorder->lasting.count; at++)
+        if (recorder->lasting.items[at].process == event->process)
+            recorder->lasting.items[at].process = NULL;
+    on_event(self, state, event);
 }
 
 /* Also with no events, as others may fill the disk while the job is idle. */
@@ -222,6 +254,9 @@ static void open_recording(ms_instance *self, void *state)
         ms_fail(self, "max_size must be 0, or at least %s", ms_bytes_text(MIN_CAP).text);
         return;
     }
+    struct rlimit file_size;
+    if (recorder->max_size && ms_is_live(self) && getrlimit(RLIMIT_FSIZE, &file_size) == 0)
+        recorder->max_size = MIN(recorder->max_size, MAX(file_size.rlim_cur, MIN_CAP));
     if (!writer_open(&recorder->writer, self, (int)recorder->level))
         return;
     recorder->encoder = encoder_new();
@@ -229,7 +264,10 @@ static void open_recording(ms_instance *self, void *state)
     submit(recorder);
     spool_wait(&recorder->writer.out, SPOOL_TIMEOUT_MS);
     apply_cap(recorder, writer_disk_use(&recorder->writer));
-    ms_subscribe(self, MS_ALL_KINDS & ~MS_HOST_KINDS & ~MS_KIND(MS_OOM), on_event);
+    uint64_t special_kinds = LASTING_KINDS | MS_KIND(MS_PROCESS_END) | MS_KIND(MS_OOM);
+    ms_subscribe(self, MS_ALL_KINDS & ~MS_HOST_KINDS & ~special_kinds, on_event);
+    ms_subscribe(self, LASTING_KINDS, keep_lasting);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
     ms_subscribe(self, MS_KIND(MS_OOM), on_failed_request);
     ms_subscribe(self, MS_KIND(MS_FLUSH), on_flush);
 }
@@ -237,7 +275,7 @@ static void open_recording(ms_instance *self, void *state)
 static void report_dropped(struct recorder *recorder)
 {
     char *reason = recorder->dropping_cap >= recorder->max_size
-                       ? ms_format("protobuf.max_size")
+                       ? ms_format("its size cap")
                        : ms_format("%" PRId64 "%% of the free disk space", recorder->max_percent);
     struct position start = recorder->recording_start, end = recorder->now;
     ms_notice(recorder->self, NULL, "size_cap",
@@ -273,7 +311,7 @@ static void close_recording(ms_instance *self, void *state)
     writer_close(&recorder->writer);
     if (recorder->encoder)
         encoder_free(recorder->encoder);
-    history_free(&recorder->history);
+    free(recorder->lasting.items);
 }
 
 static const ms_option options[] = {

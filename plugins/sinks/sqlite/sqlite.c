@@ -179,7 +179,7 @@ static bool store_records(database *db, const char *at, const char *end)
 {
     while (at < end) {
         dump_record record = (dump_record)*at++;
-        if (record != DUMP_AMENDMENT)
+        if (record != DUMP_UPDATE)
             take_row(record == DUMP_ROW ? &db->events : &db->findings, &at);
         else if (!update_row(db, &at))
             return false;
