@@ -8,6 +8,7 @@ sources:
   - mstx
   - torch
   - heap: {sample: 64KiB}
+  - resident
 
 analyzers:
   - leak

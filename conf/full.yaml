@@ -14,6 +14,7 @@ sources:
   - mstx
   - torch
   - heap: {sample: 64KiB}
+  - resident
   - driver
 
 sinks:

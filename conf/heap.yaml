@@ -8,3 +8,4 @@ sources:
   - mstx
   - torch
   - heap
+  - resident

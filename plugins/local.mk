@@ -20,6 +20,7 @@ include plugins/sources/heap/local.mk
 include plugins/sources/msmemscope/local.mk
 include plugins/sources/mstx/local.mk
 include plugins/sources/replay/local.mk
+include plugins/sources/resident/local.mk
 include plugins/sources/runtime/local.mk
 include plugins/sources/torch/local.mk
 include plugins/sources/torch_snapshot/local.mk

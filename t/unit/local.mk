@@ -37,6 +37,12 @@ t_unit_options_CPPFLAGS = $(UNIT_CPPFLAGS)
 t_unit_options_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_options_LDADD = $(UNIT_LIBS)
 
+UNIT_TESTS += t/unit/limit
+t_unit_limit_SOURCES = t/unit/limit.c t/unit/unit.h
+t_unit_limit_CPPFLAGS = $(UNIT_CPPFLAGS)
+t_unit_limit_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_limit_LDADD = $(UNIT_LIBS)
+
 UNIT_TESTS += t/unit/ring
 t_unit_ring_SOURCES = t/unit/ring.c t/unit/unit.h core/collector/capture/clock.c core/collector/capture/merge.c \
 	core/probe/writer.c core/collector/util/memory.c core/collector/util/text.c

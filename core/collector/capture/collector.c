@@ -268,6 +268,7 @@ void ms_collector_free(struct ms_collector *collector)
     ms_map_free(&collector->labels, NULL);
     ms_map_free(&collector->sources, NULL);
     free(collector->peers);
+    ms_limits_free(collector->memory_limits);
     free(collector->peer_heap);
     free(collector);
 }

@@ -5,6 +5,7 @@
 
 #include "capture/background.h"
 #include "capture/clock.h"
+#include "capture/limit.h"
 #include "capture/untraced.h"
 #include "host/host.h"
 #include "symbols/symbols.h"
@@ -46,6 +47,7 @@ struct ms_peer {
     struct ms_layout layout;
     const struct ms_scale *scale;
     struct ms_symbols_view *symbols;
+    struct ms_limit *memory_limit;
     struct ms_pending_free *pending;
     size_t pending_count;
     size_t pending_capacity;
@@ -89,6 +91,7 @@ struct ms_collector {
     struct ms_heap_entry *peer_heap; /* peers with a record to deliver: a heap by time */
     size_t peer_heap_capacity;
 
+    struct ms_limit *memory_limits;
     struct ms_untraced_set untraced;
     struct ms_background background;
 

@@ -12,6 +12,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/descriptors.h \
 	core/collector/capture/environment.c \
 	core/collector/capture/environment.h \
+	core/collector/capture/limit.c \
+	core/collector/capture/limit.h \
 	core/collector/capture/merge.c \
 	core/collector/capture/peers.c \
 	core/collector/capture/procfs.c \

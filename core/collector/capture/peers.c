@@ -37,10 +37,30 @@ static bool is_valid(const struct ms_settings *settings)
            settings->step_count <= MS_MAX_STEP_RANGES;
 }
 
+static void publish_with_limit(const struct ms_peer *peer, ms_event event)
+{
+    ms_instance *core = peer->collector->core;
+    event.process = peer->process;
+    event.id = peer->memory_limit->bytes;
+    event.free_bytes = peer->memory_limit->room;
+    event.category = peer->memory_limit->of_container ? ms_intern(core, MS_CONTAINER) : NULL;
+    ms_publish(core, &event);
+}
+
+static void check_for_oom_kill(const struct ms_peer *peer)
+{
+    const struct ms_collector *collector = peer->collector;
+    if (peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL && !peer->process->killer_pid &&
+        ms_limit_claim_kill(peer->memory_limit, collector->clock.monotonic.ticks))
+        publish_with_limit(
+            peer, (ms_event){.kind = MS_SYSTEM, .name = ms_intern(collector->core, MS_OOM_KILLED)});
+}
+
 static void end_peer(struct ms_peer *peer)
 {
     struct ms_collector *collector = peer->collector;
     ms_untraced_note_pools(&collector->untraced, peer->process);
+    check_for_oom_kill(peer);
     ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
                                             .process = peer->process,
                                             .id = peer->ending,
@@ -94,6 +114,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
     *peer = (struct ms_peer){
         .collector = collector,
         .process = ms_process_begin_with(collector->host, &facts, &settings),
+        .memory_limit = ms_limit_of(&collector->memory_limits, "/proc", (uint32_t)pid),
         .region = region,
         .layout = layout,
         .scale = use_counter ? &collector->clock.counter : &collector->clock.monotonic,
@@ -161,6 +182,7 @@ void ms_peers_sample(struct ms_collector *collector)
         struct ms_proc_stat stat;
         if (peer->dead)
             continue;
+        ms_limit_update(peer->memory_limit, collector->clock.monotonic.ticks);
         if (!ms_proc_stat(pid, &stat)) /* /proc may be hidden, or not mounted */
             peer->dead = pid != collector->program && kill(pid, 0) != 0;
         else if (stat.start_time != peer->start_time)
@@ -168,9 +190,7 @@ void ms_peers_sample(struct ms_collector *collector)
         else if (stat.zombie)
             ms_peer_died(peer, stat.exit_status);
         else if (stat.resident_bytes && stat.resident_bytes != peer->process->resident_bytes)
-            ms_publish(collector->core, &(ms_event){.kind = MS_RESIDENT,
-                                                    .process = peer->process,
-                                                    .size = stat.resident_bytes});
+            publish_with_limit(peer, (ms_event){.kind = MS_RESIDENT, .size = stat.resident_bytes});
     }
 }
 

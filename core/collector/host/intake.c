@@ -52,6 +52,24 @@ static void note_loss(struct ms_host *host, const ms_event *event)
     ms_notice_add(&host->core, &host->results, "loss", event->text, event->process);
 }
 
+static void note_memory_limit(const ms_event *event)
+{
+    if (!event->id)
+        return;
+    event->process->memory_limit_bytes = event->id;
+    event->process->memory_room_bytes = event->free_bytes;
+    event->process->limited_by_container = event->category;
+}
+
+static void note_resident(const ms_event *event)
+{
+    struct ms_process_state *process = ms_state_of(event->process);
+    process->public.resident_bytes = event->size;
+    if (event->size > process->peak_resident_bytes)
+        process->peak_resident_bytes = event->size;
+    note_memory_limit(event);
+}
+
 /* Brings the state up to date. False if the event is not to be delivered. */
 static bool apply(struct ms_host *host, ms_event *event)
 {
@@ -68,6 +86,11 @@ static bool apply(struct ms_host *host, ms_event *event)
     case MS_POOL_SIZE:
         if (!ms_ledger_attach_pool(event))
             return false;
+        if (event->value && event->allocator->level == MS_LEVEL_POOL) {
+            ms_event gained = *event;
+            gained.size = event->value;
+            ms_segments_find(ms_pool_state(event->pool), &gained);
+        }
         ms_pool_set_reserve(event->pool, event->size);
         return true;
     case MS_DEVICE_MEMORY:
@@ -75,11 +98,13 @@ static bool apply(struct ms_host *host, ms_event *event)
         return true;
     case MS_SYSTEM:
         ms_process_note_kill(event);
+        if (event->name && strcmp(event->name->text, MS_OOM_KILLED) == 0) {
+            event->process->oom_killed = true;
+            note_memory_limit(event);
+        }
         return true;
     case MS_RESIDENT:
-        event->process->resident_bytes = event->size;
-        if (event->size > ms_state_of(event->process)->peak_resident_bytes)
-            ms_state_of(event->process)->peak_resident_bytes = event->size;
+        note_resident(event);
         return true;
     case MS_RANK:
         event->process->rank = event->id <= INT32_MAX ? (int32_t)event->id : -1;

@@ -44,25 +44,42 @@ static void add_sites(json_t *entries, const json_t *peak)
                   whole);
 }
 
-static void add_owners(json_t *entries, const json_t *sheet)
+static bool samples_heap(const ms_pool *main_pool)
+{
+    bool sampled = false;
+    for (const ms_pool *pool = main_pool->process->pools; pool; pool = pool->next)
+        sampled |= pool->sampled && pool->device == main_pool->device;
+    return sampled;
+}
+
+/* Beside a sampled heap, the rest is not untraced. The parts of resident memory tell of it. */
+static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only)
 {
     const json_t *rows = json_object_get(sheet, "owners");
     uint64_t whole = ms_count_at(sheet, "bytes");
     uint64_t rest = whole;
-    if (json_array_size(rows) < 2)
-        return;
+    size_t listed = 0;
     char *list = NULL;
-    for (size_t at = 0; at < json_array_size(rows) && at < MAX_LISTED; at++) {
+    for (size_t at = 0; at < json_array_size(rows); at++) {
         const json_t *row = json_array_get(rows, at);
+        if (tensors_only && strcmp(ms_text_at(row, "owner"), "untraced") == 0) {
+            whole -= ms_count_at(row, "bytes");
+            rest -= ms_count_at(row, "bytes");
+            continue;
+        }
+        if (listed++ >= MAX_LISTED)
+            continue;
         ms_append(&list, ", ", "%s %s", ms_text_at(row, "owner"),
                   MS_BYTES(ms_count_at(row, "bytes")));
         rest -= ms_count_at(row, "bytes");
     }
     if (rest)
         ms_append(&list, ", ", "others %s", MS_BYTES(rest));
-    ms_entry_add(
-        entries, "info",
-        ms_format("All %s of %s: %s.", MS_BYTES(whole), ms_text_at(sheet, "device"), list));
+    if (listed > 1)
+        ms_entry_add(entries, "info",
+                     ms_format("All %s of %s%s: %s.", MS_BYTES(whole),
+                               tensors_only ? "tensors on " : "", ms_text_at(sheet, "device"),
+                               list));
     free(list);
 }
 
@@ -109,7 +126,8 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
     json_object_set_new(ms_entry_add(entries, "info", text), "who",
                         ms_json_text(ms_who_text(builder, &process, 1)));
     add_sites(entries, part(builder, "peaks", 0));
-    add_owners(entries, part(builder, "owners", 0));
+    if (!ms_pool_is_approximate(pool))
+        add_owners(entries, part(builder, "owners", 0), samples_heap(pool));
     add_other_pools(builder, entries);
 }
 

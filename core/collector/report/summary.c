@@ -21,14 +21,14 @@ static json_t *process_json(const ms_process *process)
 {
     static const char *const endings[] = {"unknown", "exit", "signal", "exec", "running"};
     return ms_json_with(ms_about_process(process),
-                        json_pack("{ss sI sI sb ss si}", "command", process->command->text, "steps",
-                                  (json_int_t)process->steps, "parent_pid",
+                        json_pack("{ss sI sI sb ss si sb}", "command", process->command->text,
+                                  "steps", (json_int_t)process->steps, "parent_pid",
                                   (json_int_t)process->parent_pid, "forked", process->forked,
                                   "ending",
                                   endings[!ms_state_of(process)->end_announced  ? MS_ENDING_RUNNING
                                           : process->ending < MS_COUNT(endings) ? process->ending
                                                                                 : 0],
-                                  "status", process->status));
+                                  "status", process->status, "oom_killed", process->oom_killed));
 }
 
 static json_t *pool_json(const ms_pool *pool)

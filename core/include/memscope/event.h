@@ -76,6 +76,10 @@ typedef struct ms_process {
     bool forked; /* began with a copy of its parent's memory, so unmatched frees are normal */
     uint32_t killer_pid; /* the process of the job that sent it SIGKILL, or 0 */
     uint64_t failed_requests;
+    uint64_t memory_limit_bytes; /* on the host; 0 if unknown */
+    uint64_t memory_room_bytes;  /* what all processes under that limit may still take */
+    bool limited_by_container;   /* else the limit is the machine's memory */
+    bool oom_killed;             /* by the kernel's OOM killer */
 } ms_process;
 
 typedef struct ms_thread {

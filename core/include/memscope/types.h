@@ -21,13 +21,15 @@ typedef enum ms_kind {
     /* allocator, device, address, size, stack, labels. Where the pool tells them, also stream
      * and requested_size: what the program asked for, before the pool rounded it. */
     MS_ALLOC = 0,
-    MS_FREE = 1,           /* allocator, address; the host adds device and size from the block */
-    MS_MOVE = 2,           /* allocator, address, new_address: a block is mapped elsewhere */
-    MS_ACCESS = 3,         /* device, address, size, name (operator), category, tensor */
-    MS_OOM = 4,            /* allocator, device, size, stack, name (the call that failed) */
-    MS_POOL_SIZE = 5,      /* allocator, device, size: the bytes that the pool now reserves */
-    MS_DEVICE_MEMORY = 6,  /* device, size (the total), free_bytes */
-    MS_RESIDENT = 7,       /* size: the resident set of the process */
+    MS_FREE = 1,          /* allocator, address; the host adds device and size from the block */
+    MS_MOVE = 2,          /* allocator, address, new_address: a block is mapped elsewhere */
+    MS_ACCESS = 3,        /* device, address, size, name (operator), category, tensor */
+    MS_OOM = 4,           /* allocator, device, size, stack, name (the call that failed) */
+    MS_POOL_SIZE = 5,     /* allocator, device, size: the bytes that the pool now reserves */
+    MS_DEVICE_MEMORY = 6, /* device, size (the total), free_bytes */
+    /* size: the resident set of the process. Some have text (its parts, as `key=value` lines), and
+     * some id (the memory limit), free_bytes (the room under it) and category (MS_CONTAINER). */
+    MS_RESIDENT = 7,
     MS_SNAPSHOT = 8,       /* device, name, text (`key=value` lines) */
     MS_OP_BEGIN = 9,       /* device, name, category, text (path), address and size (workspace) */
     MS_OP_END = 10,        /* as its begin, and status; operators nest on a thread */
@@ -83,12 +85,14 @@ enum ms_event_flag {
 };
 
 #define MS_ESTIMATED "estimated"
+#define MS_CONTAINER "CONTAINER" /* a memory limit is that of a cgroup, not of the machine */
 
 /* Names of MS_SYSTEM events that analyzers act on. */
 #define MS_PYTHON_SHUTDOWN                                                                         \
     "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
                                           */
 #define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
+#define MS_OOM_KILLED "OOM_KILLED"       /* by the kernel; id and category as in MS_RESIDENT */
 #define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
 
 typedef enum ms_ending {

@@ -156,6 +156,16 @@ static char *describe_failure(const struct evidence *e)
     } else if (request->process->killer_pid) {
         text = ms_format("The process was killed by process %" PRIu32 " of the job%s",
                          request->process->killer_pid, step);
+    } else if (request->process->oom_killed) {
+        const ms_process *process = request->process;
+        text = ms_format("The process was killed by the kernel's OOM killer%s", step);
+        if (process->memory_limit_bytes)
+            ms_append(&text, ", ", "at %s of %s",
+                      process->limited_by_container ? "the container's limit"
+                                                    : "the machine's memory",
+                      BYTES(process->memory_limit_bytes));
+        if (process->resident_bytes)
+            ms_append(&text, ", ", "with %s resident", BYTES(process->resident_bytes));
     } else {
         uint64_t resident = request->process->resident_bytes;
         text = ms_format("The process was killed by SIGKILL%s%s%s%s, perhaps for want of memory",

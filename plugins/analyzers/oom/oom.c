@@ -148,11 +148,12 @@ static void report_killing(ms_instance *self, struct oom *oom, const ms_process 
                               .step = process->step};
     uint64_t largest = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        if (!ms_pool_is_approximate(pool) && ms_device_footprint(process, pool->device) > largest) {
+        if (!process->oom_killed && !ms_pool_is_approximate(pool) &&
+            ms_device_footprint(process, pool->device) > largest) {
             largest = ms_device_footprint(process, pool->device);
             request.device = pool->device;
         }
-    if (!largest && process->resident_bytes < LARGE_PROCESS)
+    if (!process->oom_killed && !largest && process->resident_bytes < LARGE_PROCESS)
         return;
     struct failing_process none = {0};
     struct failure failure = {request, moment_now(self, &none, &request), .count = 1};

@@ -4,7 +4,8 @@ t_programs_host_allocating_SOURCES = \
 t_programs_host_forking_SOURCES = t/programs/host/forking.c
 t_programs_host_misbehaving_SOURCES = t/programs/host/misbehaving.c
 
-check_PROGRAMS += t/programs/host/sampled
+check_PROGRAMS += t/programs/host/resident t/programs/host/sampled
+t_programs_host_resident_SOURCES = t/programs/host/resident.c
 t_programs_host_sampled_SOURCES = t/programs/host/sampled.c
 
 check_PROGRAMS += t/programs/host/private/libcompanion.so

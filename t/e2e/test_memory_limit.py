@@ -1,0 +1,44 @@
+"""The container's memory limit and the kernel's OOM killer, on a mock of the cgroup tree."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, MEMSCOPE, Run, need
+
+RESIDENT = BUILD / "t/programs/host/resident"
+MIB = 2**20
+
+
+def in_mock_container(tmp_path, script):
+    """A private tmpfs hides the cgroups, and gets a limit of 1 GiB with 768 MiB of room."""
+    groups = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    if version_1 := [path for _, names, path in groups if "memory" in names.split(",")]:
+        mount, names = "/sys/fs/cgroup/memory", "limit_in_bytes usage_in_bytes oom_control"
+    else:
+        mount, names = "/sys/fs/cgroup", "max current events"
+    limit, usage, kills = (f"{mount}/memory.{name}" for name in names.split())
+    isolated = ["unshare", "--mount", "sh", "-c"]
+    hide = f"mount -t tmpfs none {mount}"
+    need(not subprocess.run([*isolated, hide], check=False).returncode, "mount rights")
+    own = mount + (version_1 or [groups[-1][2]])[0]
+    kills = f"{own}/{Path(kills).name}"
+    fill = (
+        f"mkdir -p {own} && echo {1024 * MIB} >{limit} && echo {256 * MIB} >{usage}"
+        f" && echo oom_kill 0 >{kills}"
+    )
+    job = [MEMSCOPE, "--", "sh", "-c", script, RESIDENT, kills]
+    command = [*isolated, f'{hide} && {fill} && "$@"', "sh", *job]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    return Run(done, tmp_path / "memscope-out")
+
+
+@pytest.mark.parametrize("kills", [0, 1])
+def test_a_kill_is_the_kernels_only_if_it_counted_one(tmp_path, kills):
+    # Without the probes, the shell that kills is no part of the job.
+    kill = f"echo oom_kill {kills} >$1; kill -9 $0"
+    script = f'"$0" small_leak & sleep 2; env -u LD_PRELOAD sh -c \'{kill}\' $! "$1"; wait'
+    run = in_mock_container(tmp_path, script)
+    said = "killed by the kernel's OOM killer, at the container's limit of 1 GiB"
+    assert (said in run.stderr) == bool(kills)
+    assert sum(bool(process.get("oom_killed")) for process in run.summary["processes"]) == kills
