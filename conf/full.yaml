@@ -21,5 +21,6 @@ sinks:
   - chrome_json
   - csv
   - sqlite
+  - snapshot
   - protobuf
   - html
