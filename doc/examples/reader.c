@@ -4,7 +4,6 @@
  * "NANOSECONDS ADDRESS SIZE", in which a size of 0 is a free.
  */
 #define _POSIX_C_SOURCE 200809L
-#include <inttypes.h>
 #include <memscope/plugin.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,13 +28,18 @@ static int recognize(ms_instance *self, void *state, const ms_offered_file *file
 
 static void read_line(ms_instance *self, struct arena_log *log)
 {
-    ms_event *next = &log->next;
-    int fields = fscanf(log->lines, "%" SCNu64 " %" SCNx64 " %" SCNu64, &next->time, &next->address,
-                        &next->size);
-    next->kind = next->size ? MS_ALLOC : MS_FREE;
-    log->has_next = fields == 3;
-    if (!log->has_next && fields != EOF)
+    char line[128], *end;
+    log->has_next = fgets(line, sizeof line, log->lines);
+    if (!log->has_next)
+        return;
+    log->next.time = strtoull(line, &end, 10);
+    log->next.address = strtoull(end, &end, 16);
+    log->next.size = strtoull(end, &end, 10);
+    log->next.kind = log->next.size ? MS_ALLOC : MS_FREE;
+    if (*end != '\n') {
+        log->has_next = false;
         ms_fail(self, "%s has a line that is not three numbers", log->path);
+    }
 }
 
 static void *open_log(ms_instance *self, void *state, int fd, const char *path)
@@ -45,10 +49,13 @@ static void *open_log(ms_instance *self, void *state, int fd, const char *path)
     *log = (struct arena_log){.path = path, .lines = fdopen(dup(fd), "r"), .facts.rank = -1};
     log->next.allocator = ms_allocator_get(self, "ARENA", NULL, MS_LEVEL_SYSTEM);
     log->next.device = MS_CPU;
-    if (log->lines && fscanf(log->lines, MAGIC "%" SCNu32, &log->facts.pid) == 1)
+    char line[128];
+    if (log->lines && fgets(line, sizeof line, log->lines)) {
+        log->facts.pid = (uint32_t)strtoul(line + strlen(MAGIC), NULL, 10);
         read_line(self, log);
-    else
-        ms_fail(self, "cannot read a pid from %s", path);
+    } else {
+        ms_fail(self, "cannot read %s", path);
+    }
     return log;
 }
 

@@ -62,6 +62,7 @@ def test_figures_are_exact_for_whole_and_late_traces(replay, seed):
         assert figures(run, name, device=f"{kind}:{device.number}") == truth(device)
     assert "does not lead" not in notices(run)
     assert ("has no times" in notices(run)) == npu
+    assert ("starts late" in notices(run)) == bool(late)
 
 
 def test_any_cut_of_the_trace_ends_in_the_dump(replay):
@@ -82,6 +83,7 @@ def test_the_oldest_files_and_bare_lists_give_their_state(replay):
         run = replay(snapshot)
         assert figures(run) == [4096, 4096, 22 * MIB, 22 * MIB]
         assert "load (job.py:3)" in run.stderr and "has no trace" in notices(run)
+        assert "No request for memory failed" not in notices(run)
 
 
 def test_pages_are_unmapped_in_other_pieces_than_they_were_mapped(replay):
@@ -141,6 +143,22 @@ def test_optimizers_end_steps_and_a_leak_is_found(replay, npu):
     assert "keep (train.py:20)" in leak["message"] and leak["pool"] == ("PTA" if npu else "TORCH")
 
 
+def test_gradients_of_one_backward_pass_are_no_leak(replay):
+    """With no optimizer in the stacks, each backward pass ends a step."""
+    job = Job(npu=True)
+    device = job.devices[0]
+    device.alloc(30 * MIB, "_apply /env/site-packages/torch/nn/modules/module.py:9", "main /a.py:1")
+    for _ in range(2000):
+        device.free(device.alloc(4096, "forward /a.py:2"))
+    for _ in range(200):
+        for _ in range(10):
+            device.free(device.alloc(4096, "torch::autograd::Engine::thread_main() ??:0"))
+        device.alloc(MIB // 4, "torch::autograd::Engine::thread_main() ??:0")
+    run = replay(job.snapshot())
+    assert run.summary["processes"][0]["steps"] == 1 and not run.findings("leak")
+    assert "PTA@model@weight" in run.stderr
+
+
 def test_a_failed_request_is_explained(replay):
     job = small_job(devices=2)
     device = job.devices[1]
@@ -159,7 +177,9 @@ def test_stacks_lead_with_the_users_line_or_the_autograd_node(replay):
     job.devices[0].alloc(9 * MIB, *native, library, "_PyEval_Vector :0", "run /src/job.py:4")
     node = "torch::autograd::generated::MmBackward0::apply(std::vector<at::Tensor>&&) ??:0"
     engine = "torch::autograd::Engine::thread_main() ??:0"
-    job.devices[0].alloc(5 * MIB, *native, node, engine, "start /b/glibc-2.31/nptl/create.c:477")
+    job.devices[0].alloc(
+        5 * MIB, *native, node, engine, "routine thread.cc:82", "start thread48.o:0"
+    )
     run = replay(job.snapshot(), "--format", "csv")
     assert "run (job.py:4)" in run.stderr and "generated::MmBackward0" in run.stderr
     assert "TORCH@backward" in {f["details"].get("owner") for f in run.summary["findings"]}

@@ -55,7 +55,7 @@ static void close_input(struct ms_input *input)
 {
     void *file = input->file;
     input->file = NULL;
-    if (file && input->reader->stage->plugin->close_file) {
+    if (file && input->reader && input->reader->stage->plugin->close_file) {
         ms_host_enter(input->reader);
         input->reader->stage->plugin->close_file(input->reader, file);
     }

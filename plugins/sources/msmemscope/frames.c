@@ -7,13 +7,8 @@
 
 static bool is_installed(const ms_name *path)
 {
-    static const char *const signs[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                        "<frozen ",        "/Ascend/",        "/usr/lib",
-                                        "/usr/include/",   "/lib64/",         "-linux-gnu/"};
-    for (size_t i = 0; path && i < MS_COUNT(signs); i++)
-        if (strstr(path->text, signs[i]))
-            return true;
-    return false;
+    return path &&
+           (ms_is_installed_source(path->text) || ms_is_installed_source(basename(path->text)));
 }
 
 static const ms_name *name_of(ms_instance *self, struct cell text)

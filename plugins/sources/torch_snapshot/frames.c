@@ -9,15 +9,17 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define NATIVE_FILES "?(*.@(c|cc|cpp|cxx|cu|cuh|h|hpp|inl|inc|tcc|S|rs|so|so.*)|\\?\\?)"
-/* Sources of the C library and of CPython, wherever they were built. */
-#define RUNTIME_FILES "*/@(glibc*|nptl|sysdeps|csu|Objects|Python|Modules|Include|pytorch)/*"
+#define NATIVE_FILES "?(*.@(c|cc|cpp|cxx|cu|cuh|h|hpp|inl|inc|tcc|S|rs|o|so|so.*)|\\?\\?)"
+/* Sources of the C and C++ libraries, CPython and PyTorch, wherever they were built. */
+#define RUNTIME_FILES                                                                              \
+    "*/@(glibc*|libstdc++*|nptl|sysdeps|csu|Objects|Python|Modules|Include|pytorch)/*"
 
 struct frame {
     const ms_frame *frame;
     enum phase phase;
-    bool is_unwinder; /* PyTorch's, which took the stack */
-    bool is_runtime;  /* a C function that is not the user's, such as the interpreter's */
+    bool moves_module; /* to a device, as Module.to() does */
+    bool is_unwinder;  /* PyTorch's, which took the stack */
+    bool is_runtime;   /* a C function that is not the user's, such as the interpreter's */
 };
 
 static bool matches(const char *pattern, const char *text)
@@ -72,13 +74,13 @@ static struct frame native_frame(struct loader *loader, ms_frame *frame)
         .is_runtime = frame->flags & MS_FRAME_LIBRARY && !has(function, "::")};
 }
 
-static enum phase phase_of_python(const ms_frame *frame)
+static struct frame python_frame(const ms_frame *frame)
 {
-    const char *function = frame->function ? frame->function->text : "";
-    if (!strcmp(function, "wrapper") && has(frame->file->text, "torch/optim/optimizer.py"))
-        return PHASE_OPTIMIZER;
-    return has(function, "backward") && has(frame->file->text, "torch/autograd/") ? PHASE_BACKWARD
-                                                                                  : PHASE_OTHER;
+    const char *function = frame->function ? frame->function->text : "", *file = frame->file->text;
+    bool optimizes = !strcmp(function, "wrapper") && has(file, "torch/optim/optimizer.py");
+    return (struct frame){.phase = optimizes ? PHASE_OPTIMIZER : PHASE_OTHER,
+                          .moves_module = !strcmp(function, "_apply") &&
+                                          has(file, "torch/nn/modules/module.py")};
 }
 
 value convert_frame(struct loader *loader, const union fields *fields)
@@ -88,9 +90,10 @@ value convert_frame(struct loader *loader, const union fields *fields)
                       .file = name_of(&loader->values, fields->filename) ?: ms_intern(self, ""),
                       .line = (uint32_t)integer_of(&loader->values, fields->line)};
     frame.flags = flags_of_file(loader, frame.file);
-    struct frame facts = frame.flags & MS_FRAME_PYTHON
-                             ? (struct frame){.phase = phase_of_python(&frame)}
-                             : native_frame(loader, &frame);
+    if (!frame.line && !has(frame.file->text, ".py"))
+        frame.flags &= ~MS_FRAME_PYTHON;
+    struct frame facts =
+        frame.flags & MS_FRAME_PYTHON ? python_frame(&frame) : native_frame(loader, &frame);
     facts.frame = ms_frame_intern(self, &frame);
     *MS_TABLE_AT(&loader->frames, facts.frame->index, struct frame) = facts;
     return value_checked(&loader->values, VALUE_FRAME, facts.frame->index);
@@ -122,7 +125,11 @@ value convert_stack(struct loader *loader, const value *items, size_t count)
     struct stack stack = {0};
     for (size_t i = count < MAX_STACK_DEPTH ? count : MAX_STACK_DEPTH; i-- > 0;) {
         const struct frame *frame = frame_of(loader, items[i]);
+        /* What starts autograd's thread says nothing about the allocation. */
+        if (frame->phase == PHASE_BACKWARD && !stack.phase && !has_python)
+            stack.frames = NULL;
         stack.phase = frame->phase ?: stack.phase;
+        stack.makes_weight |= frame->moves_module;
         if (!frame->is_unwinder && !(frame->is_runtime && has_python))
             stack.frames = ms_stack_push(snapshot->self, stack.frames, frame->frame);
     }

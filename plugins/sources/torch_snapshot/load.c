@@ -127,6 +127,8 @@ static void read_traces(struct walk *walk, value lists)
         struct device *device = device_at(snapshot, number);
         device->trace = trace.at;
         device->trace_length = trace.count;
+        if (trace.count > snapshot->longest_trace)
+            snapshot->longest_trace = trace.count;
         for (size_t i = 0; i < trace.count; i++) {
             const struct entry *event =
                 entry_of(walk, trace.at[i], ACTION_NONE, ACTION_WORKSPACE, "device_traces");

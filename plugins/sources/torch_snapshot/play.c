@@ -77,8 +77,14 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
         segment ? snapshot->contexts.items[maker_of(segment)->context].labels : NULL;
     if (pool)
         event.labels = ms_label_with(snapshot->self, event.labels, pool->key, pool->value);
-    steps_enter_phase(snapshot, snapshot->stacks.items[block->stack].phase);
+    ms_instance *self = snapshot->self;
+    const struct stack *stack = &snapshot->stacks.items[block->stack];
+    if (stack->makes_weight)
+        event.labels =
+            ms_label_with(self, event.labels, ms_intern(self, "role"), ms_intern(self, "weight"));
+    steps_enter_phase(snapshot, stack->phase, device->id);
     snapshot_publish(snapshot, &event);
+    snapshot->early_bytes += flags && !event.stack ? event.size : 0;
     device->pool = event.pool;
 }
 
@@ -86,8 +92,7 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
 static void publish_reserved(struct snapshot *snapshot, const struct device *device,
                              struct range gained, uint16_t flags)
 {
-    ms_event event =
-        event_of(snapshot, device, MS_POOL_SIZE, 0, gained.data ? maker_of(&gained)->context : 0);
+    ms_event event = event_of(snapshot, device, MS_POOL_SIZE, 0, maker_of(&gained)->context);
     event.flags = flags;
     event.size = device->segments.bytes;
     event.address = gained.begin;
@@ -122,8 +127,7 @@ static void change_segment(struct snapshot *snapshot, struct device *device, str
                            bool added)
 {
     if (ranges_remove(&device->segments, segment.begin, segment.end)) {
-        ms_event event =
-            event_of(snapshot, device, MS_FREE, segment.data ? maker_of(&segment)->stack : 0, 0);
+        ms_event event = event_of(snapshot, device, MS_FREE, maker_of(&segment)->stack, 0);
         event.flags = MS_EVENT_SPAN;
         event.allocator = snapshot->segment_allocator;
         event.address = segment.begin;
@@ -134,7 +138,7 @@ static void change_segment(struct snapshot *snapshot, struct device *device, str
         ranges_add(&device->segments, segment);
         publish_segment(snapshot, device, segment, 0);
     } else {
-        publish_reserved(snapshot, device, (struct range){0}, 0);
+        publish_reserved(snapshot, device, (struct range){.data = segment.data}, 0);
     }
 }
 
@@ -242,7 +246,7 @@ static size_t publish_end(struct snapshot *snapshot, struct device *device)
     uint64_t address = 0;
     for (const struct range *last;; address = last->end) {
         last = ranges_next(&device->last_segments, address);
-        struct range gap = {address, last ? last->begin : UINT64_MAX};
+        struct range gap = {address, last ? last->begin : UINT64_MAX, &(struct entry){.stack = 0}};
         if (ranges_find(&device->segments, gap.begin, gap.end)) {
             change_segment(snapshot, device, gap, false);
             changes++;
@@ -292,15 +296,16 @@ static void begin(struct snapshot *snapshot)
         device_rewind(snapshot, device);
         publish_start(snapshot, device);
     }
-    steps_enter_phase(snapshot, PHASE_OTHER);
+    steps_enter_phase(snapshot, PHASE_OTHER, 0);
+    snapshot->steps.has_work = false;
     steps_begin(snapshot);
 }
 
 static void end(struct snapshot *snapshot)
 {
     steps_follow_annotations(snapshot, UINT64_MAX);
-    steps_enter_phase(snapshot, PHASE_OTHER);
-    snapshot->steps.from_stacks = false;
+    steps_enter_phase(snapshot, PHASE_OTHER, 0);
+    snapshot->steps.last_phase = PHASE_OTHER;
     size_t changes = 0;
     for (size_t number = 0; number < snapshot->devices.count; number++)
         changes += publish_end(snapshot, &snapshot->devices.items[number]);
@@ -316,8 +321,12 @@ static struct device *earliest(const struct snapshot *snapshot, uint64_t *time)
         struct device *device = &snapshot->devices.items[number];
         if (device->played == device->trace_length)
             continue;
-        uint64_t next = snapshot->has_times ? trace_entry(snapshot, device, device->played)->time
-                                            : (device->played + 1) * MADE_UP_EVENT_NS;
+        /* Without times, the devices are taken to run side by side from start to end. */
+        uint64_t next =
+            snapshot->has_times
+                ? trace_entry(snapshot, device, device->played)->time
+                : (device->played * snapshot->longest_trace / device->trace_length + 1) *
+                      MADE_UP_EVENT_NS;
         if (!first || next < *time)
             first = device, *time = next;
     }

@@ -59,6 +59,7 @@ enum phase { PHASE_OTHER, PHASE_BACKWARD, PHASE_OPTIMIZER };
 struct stack {
     const ms_stack *frames;
     enum phase phase;
+    bool makes_weight;
 };
 
 /* What many entries have in common. */
@@ -105,8 +106,10 @@ struct rounding {
 
 struct steps {
     bool from_profiler;
-    bool from_stacks; /* for want of annotations */
-    bool has_work;    /* the program has allocated outside an optimizer since the last step */
+    ms_device device; /* whose stacks show the steps */
+    bool in_last_phase;
+    enum phase last_phase; /* of a step, if steps are read off the stacks */
+    bool has_work;         /* the program has allocated outside an optimizer since the last step */
     uint32_t optimizer_depth;
     uint32_t number;
     enum phase phase;
@@ -120,6 +123,7 @@ struct snapshot {
     ms_process facts;
     uint32_t device_type;     /* MS_DEVICE_NONE until something shows it */
     const ms_name *pool_name; /* NULL for that of the device type */
+    size_t longest_trace;
     bool has_times;
     bool has_private_pools;
     char *settings; /* in the syntax of PYTORCH_CUDA_ALLOC_CONF, or NULL */
@@ -137,6 +141,7 @@ struct snapshot {
     uint64_t now;
     size_t pieces_left; /* cuts that segments may still get */
     bool has_unseen_frees;
+    uint64_t early_bytes; /* of blocks from before the trace that have no stack */
     struct steps steps;
 };
 
@@ -160,8 +165,8 @@ void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes);
 
 /* Publishes the annotations up to that time, and the steps that they end. */
 void steps_follow_annotations(struct snapshot *snapshot, uint64_t until);
-/* Comes before an allocation from that phase. */
-void steps_enter_phase(struct snapshot *snapshot, enum phase phase);
+/* Comes before an allocation from that phase. The device is 0 at either end of the trace. */
+void steps_enter_phase(struct snapshot *snapshot, enum phase phase, ms_device device);
 void steps_begin(struct snapshot *snapshot);
 
 /* Publishes at the current time, on the snapshot's one thread. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A step ends when an optimizer's step does. CUDA's files annotate that; in the others it shows in
- * the stacks. Optimizers that step one after the other end one step together. With no optimizer,
- * torch.profiler's steps count.
+ * A step ends when an optimizer's step does. Optimizers that step one after the other end one step
+ * together. Newer CUDA files annotate that, or torch.profiler's steps. In the others, the stacks
+ * show the optimizer or at least the backward pass.
  */
 #include "snapshot.h"
 
@@ -40,25 +40,43 @@ static void end_step(struct snapshot *snapshot)
     begin_step(snapshot);
 }
 
-/* An optimizer that allocates only its state, once, shows in the stacks of one step alone. */
-static bool stacks_show_steps(const struct snapshot *snapshot)
+/* How often the device that does so most enters the phase. */
+static size_t count_runs(const struct snapshot *snapshot, enum phase phase)
 {
-    size_t traced_devices = 0, optimizer_runs = 0;
+    size_t most = 0;
     for (size_t number = 0; number < snapshot->devices.count; number++) {
         const struct device *device = &snapshot->devices.items[number];
-        traced_devices += device->trace_length > 0;
-        bool inside = false;
+        size_t runs = 0;
+        enum phase last = PHASE_OTHER;
         for (size_t at = 0; at < device->trace_length; at++) {
             const struct entry *event = trace_entry(snapshot, device, at);
             if (event->action != ACTION_ALLOC)
                 continue;
-            bool optimizing = snapshot->stacks.items[event->stack].phase == PHASE_OPTIMIZER;
-            optimizer_runs += optimizing && !inside;
-            inside = optimizing;
+            runs += last != phase && snapshot->stacks.items[event->stack].phase == phase;
+            last = snapshot->stacks.items[event->stack].phase;
         }
+        most = runs > most ? runs : most;
     }
-    /* Without times, the events of two devices have no order. */
-    return optimizer_runs > traced_devices && (snapshot->has_times || traced_devices == 1);
+    return most;
+}
+
+/* An optimizer that allocates only its state, once, shows in the stacks of one step alone. */
+static enum phase last_phase_of_steps(const struct snapshot *snapshot)
+{
+    size_t optimizer_runs = count_runs(snapshot, PHASE_OPTIMIZER);
+    if (optimizer_runs <= 1 && count_runs(snapshot, PHASE_BACKWARD))
+        return PHASE_BACKWARD;
+    return optimizer_runs > snapshot->has_times ? PHASE_OPTIMIZER : PHASE_OTHER;
+}
+
+static size_t busiest_device(const struct snapshot *snapshot)
+{
+    size_t busiest = 0;
+    for (size_t number = 1; number < snapshot->devices.count; number++)
+        if (snapshot->devices.items[number].trace_length >
+            snapshot->devices.items[busiest].trace_length)
+            busiest = number;
+    return busiest;
 }
 
 void steps_begin(struct snapshot *snapshot)
@@ -66,8 +84,9 @@ void steps_begin(struct snapshot *snapshot)
     bool optimizes = has_annotation(snapshot, OPTIMIZER_STEP);
     snapshot->steps.from_profiler = !optimizes && has_annotation(snapshot, PROFILER_STEP);
     bool annotated = optimizes || snapshot->steps.from_profiler;
-    snapshot->steps.from_stacks = !annotated && stacks_show_steps(snapshot);
-    if (annotated || snapshot->steps.from_stacks)
+    snapshot->steps.last_phase = annotated ? PHASE_OTHER : last_phase_of_steps(snapshot);
+    snapshot->steps.device = MS_DEVICE(snapshot->device_type, busiest_device(snapshot));
+    if (annotated || snapshot->steps.last_phase)
         begin_step(snapshot);
 }
 
@@ -98,22 +117,23 @@ void steps_follow_annotations(struct snapshot *snapshot, uint64_t until)
     }
 }
 
-void steps_enter_phase(struct snapshot *snapshot, enum phase phase)
+void steps_enter_phase(struct snapshot *snapshot, enum phase phase, ms_device device)
 {
     struct steps *steps = &snapshot->steps;
     phase = steps->optimizer_depth ? PHASE_OPTIMIZER : phase;
-    if (phase != steps->phase) {
-        ms_instance *self = snapshot->self;
-        if (steps->phase)
-            snapshot_publish(snapshot, &(ms_event){.kind = MS_SCOPE_END});
-        if (steps->phase == PHASE_OPTIMIZER && steps->from_stacks)
+    if (phase != steps->phase && steps->phase)
+        snapshot_publish(snapshot, &(ms_event){.kind = MS_SCOPE_END});
+    if (steps->last_phase && (device == steps->device || !device)) {
+        if (steps->in_last_phase && phase != steps->last_phase)
             end_step(snapshot);
-        const char *name = phase == PHASE_BACKWARD ? "backward" : "optimizer";
-        if (phase)
-            snapshot_publish(snapshot, &(ms_event){.kind = MS_SCOPE_BEGIN,
-                                                   .category = ms_intern(self, "phase"),
-                                                   .name = ms_intern(self, name)});
-        steps->phase = phase;
+        steps->in_last_phase = phase == steps->last_phase;
     }
-    steps->has_work |= phase != PHASE_OPTIMIZER;
+    if (phase != steps->phase && phase) {
+        const char *name = phase == PHASE_BACKWARD ? "backward" : "optimizer";
+        snapshot_publish(snapshot, &(ms_event){.kind = MS_SCOPE_BEGIN,
+                                               .category = ms_intern(snapshot->self, "phase"),
+                                               .name = ms_intern(snapshot->self, name)});
+    }
+    steps->phase = phase;
+    steps->has_work |= phase != PHASE_OPTIMIZER && device;
 }

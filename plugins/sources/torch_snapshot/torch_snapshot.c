@@ -74,16 +74,22 @@ void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes)
 {
     ms_instance *self = snapshot->self;
     ms_process *process = snapshot->thread->process;
-    size_t longest_trace = 0;
-    for (size_t i = 0; i < snapshot->devices.count; i++)
-        if (snapshot->devices.items[i].trace_length > longest_trace)
-            longest_trace = snapshot->devices.items[i].trace_length;
-    /* Recording only the state leaves one event. */
-    if (longest_trace <= 1)
+    /* Recording only the state leaves one event. A topic that names an analyzer stops its
+     * all-clear. */
+    if (snapshot->longest_trace <= 1) {
         ms_notice(self, process, "state_only",
                   "The snapshot has no trace, so the peak is only what was live at the dump. Call "
                   "_record_memory_history() early in the job to see more");
-    else if (!snapshot->has_times)
+        if (!process->failed_requests)
+            ms_notice(self, process, "oom",
+                      "A snapshot with no trace cannot show a failed request");
+    } else if (snapshot->early_bytes) {
+        ms_notice(self, process, "late_start",
+                  "The snapshot's trace starts late: %s was allocated before it, at unknown lines. "
+                  "Call _record_memory_history() earlier, or with more max_entries",
+                  ms_bytes_text(snapshot->early_bytes).text);
+    }
+    if (snapshot->longest_trace > 1 && !snapshot->has_times)
         ms_notice(self, process, "no_times",
                   "The snapshot has no times. Each event counts as a microsecond, so durations "
                   "and rates a second are not real");
