@@ -7,9 +7,9 @@
     run = script.run(memscope, tmp_path, analyzers=["leak"], sinks=["csv"])
 
 Every ms_kind is a method, and its keywords are the fields of ms_event, plus pid, tid, host, rank,
-command, forked, pool, family, level, shape, dtype and format. `time` and `start` count nanoseconds
-from a whole second; an event with no time comes a microsecond after the last. A frame is
-"function file:line", and is Python if the file ends in .py. Stacks are innermost first.
+parent_pid, command, forked, pool, family, level, shape, dtype and format. `time` and `start` count
+nanoseconds from a whole second; an event with no time comes a microsecond after the last. A frame
+is "function file:line", and is Python if the file ends in .py. Stacks are innermost first.
 """
 
 import functools

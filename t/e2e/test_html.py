@@ -97,7 +97,7 @@ def test_owners_form_a_tree(job, show):
 
 
 def test_amounts_and_flags_are_not_broken_across_lines(job, show):
-    assert show(job(training())).texts("[data-topic=fixes] .amount") == ["12 MiB", "--events"]
+    assert show(job(training())).texts("[data-topic=fixes] .amount") == ["11 MiB", "--events"]
 
 
 def test_ranks_lie_side_by_side_and_can_be_chosen(job, show):

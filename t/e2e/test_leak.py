@@ -433,6 +433,14 @@ def test_suppression(judge, pattern):
     assert [function_of(f) for f in run.summary["findings"]] == ["mine"]
 
 
+def test_segments_of_a_suppressed_leak_are_no_growth(judge):
+    work = Workload()
+    for _ in work.steps(10):
+        work.new(2 * MIB, "known", at=work.new(2 * MIB, "known", pool="HAL"))
+    run = judge(work, suppress=["known"])
+    assert not run.summary["findings"] and "hid 20 MiB" in run.stderr
+
+
 def test_other_sites_are_summed_up(judge):
     work = Workload()
     for _ in work.steps(8):

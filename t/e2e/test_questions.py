@@ -134,6 +134,9 @@ def random_job(seed):
                 work.oom(size=dice.randint(100, 300) * MIB, stack=["ask train.py:3"])
         if seed % 3:
             work.step_end(id=step)
+    # Otherwise they would end at the real time, which differs from run to run.
+    for pid in (42, 41):
+        work.process_end(id=1, pid=pid)
     return work
 
 

@@ -44,6 +44,7 @@ static ms_process *process_of(script *s)
     ms_process facts = {.host = name(s, "host"),
                         .command = name(s, "command"),
                         .pid = (uint32_t)number(s, "pid"),
+                        .parent_pid = (uint32_t)number(s, "parent_pid"),
                         .rank = (int32_t)number(s, "rank"),
                         .forked = number(s, "forked"),
                         .begin_time = s->time};

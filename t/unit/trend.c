@@ -102,17 +102,18 @@ static void gains_that_may_be_slowing_are_no_sure_leak(void)
                 "repeated_gains");
 }
 
-/* Each iteration keeps a block and makes 100 others, and takes ever longer. */
+/* Each iteration keeps a block and frees 100 others, and takes ever longer. */
 static void a_loop_that_slows_down_still_leaks(void)
 {
     struct gain list[60];
     for (uint64_t i = 0; i < MS_COUNT(list); i++)
         list[i] = (struct gain){20 + i + i * i / 50, i, 1, 1 << 20, .work = 100 * (i + 1)};
     struct series series = {list, MS_COUNT(list)};
-    ASSERT_RULE(trend_of(&series, slices(149)), "repeated_gains");
+    struct window window = slices(149);
+    ASSERT_RULE(trend_of(&series, window), "repeated_gains");
     for (size_t i = 0; i < MS_COUNT(list); i++)
-        list[i].work = i + 1;
-    ASSERT_RULE(trend_of(&series, slices(149)), "slowing");
+        list[i].work = 0;
+    ASSERT_RULE(trend_of(&series, window), "slowing");
 }
 
 static void odd_intervals_take_five_gains(void)
@@ -185,6 +186,7 @@ static void a_replaced_buffer_rises_in_bytes(void)
     ASSERT_RULE(levels("123456", true), "few_gains");
     ASSERT_RULE(levels("1234567", true), "rising_bytes");
     ASSERT_RULE(levels("1133555899ccee", true), "largest_so_far");
+    CU_ASSERT(trend_shape(levels("11234456678", true)) == TREND_RISING);
 }
 
 static void a_level_that_falls_back_is_no_leak(void)

@@ -2,9 +2,34 @@
 #ifndef MS_LEAK_H
 #define MS_LEAK_H
 
-#include "retention.h"
+#include "timeline.h"
+#include "verdict.h"
 
-enum leak_outcome { LEAK_JUDGED = 1, LEAK_TOO_SHORT = 2 };
+/* One finding: the growths that have one cause. */
+struct row {
+    struct growth total; /* its place is that of the largest */
+    char *place;
+    char *pools;        /* their names */
+    char *parts;        /* JSON; NULL if it has one place */
+    char *second_place; /* the next largest, if it is large */
+    uint32_t other_places;
+    uint64_t saving;
+};
+
+typedef MS_ARRAY(struct row) row_list;
+
+struct helper {
+    const ms_process *process;
+    row_list rows;
+};
+
+/* What a report of some processes came to. It decides on the all-clear. */
+struct outcome {
+    uint64_t judged_peak;    /* the highest of a pool in a process that could be judged */
+    uint64_t too_short_peak; /* the same, in one without steps that was too short */
+    bool found;
+    bool saw_heap;
+};
 
 struct leak {
     int64_t warmup_steps;
@@ -13,40 +38,144 @@ struct leak {
     ms_list marks;
     int64_t start_index;
 
-    struct retention retention;
-    ms_table processes; /* struct leak_process */
+    ms_instance *self;
+    struct sites sites;
+    ms_table pools;
+    ms_table processes;
+    MS_ARRAY(struct helper) helpers; /* that grew, and have ended */
+    struct outcome ended;            /* of the processes that have been forgotten */
     bool checked_marks;
-    unsigned ended_outcomes;
 };
 
-struct leak_process {
+struct pool_state {
+    struct peaks peaks;
+    const ms_site *last_freed;
+    struct verdicts
+        phases; /* of the last ended phase that set a peak; kept[0] is their part of it */
+    uint64_t phase_peak;
+    struct verdicts frozen; /* from before the interpreter or a reset freed everything */
+    bool is_frozen;
+};
+
+struct process_state {
+    struct timeline steps; /* `stepped` once the first has begun */
+    struct timeline slices;
+    uint32_t first_step; /* the first and last inside the capture window */
+    uint32_t last_step;
+    uint64_t first_step_time;
+    uint64_t allocations;       /* in the present step */
+    uint64_t usual_allocations; /* these three are from the end of the last one */
+    uint64_t usual_duration;
+    uint64_t earlier_failures;
+    MS_ARRAY(const ms_site *) phase_sites;
+    uint64_t phase_allocations;
+    uint64_t scopes;   /* forward, backward and optimizer scopes begun before the first step */
+    bool was_reset;    /* a device, and nothing has been allocated on it since */
+    bool has_no_times; /* its reader made them up */
+    bool ended;
+    bool shut_down;
+    bool is_helper;
+    struct outcome outcome; /* of its latest report */
+
     struct history *unexplained; /* resident bytes beyond the traced ones, by millisecond */
     uint64_t start;              /* of that history */
     uint64_t last_sample;
     const ms_pool *newest_pool;
     bool sampled_steps;
+
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
     unsigned marks_met;
-    unsigned outcome;            /* of its latest report */
-    struct verdicts at_shutdown; /* the leaks of all pools, before Python freed its globals */
 };
 
-static inline struct leak_process *leak_process(struct leak *leak, const ms_process *process)
+static inline struct pool_state *pool_state(struct leak *leak, const ms_pool *pool)
 {
-    return MS_TABLE_AT(&leak->processes, process->index, struct leak_process);
+    return MS_TABLE_AT(&leak->pools, pool->index, struct pool_state);
 }
 
-/* report.c */
-bool leak_is_suppressed(const struct leak *leak, const ms_stack *stack);
-void leak_on_system(ms_instance *self, void *state, const ms_event *event);
-void leak_report_process(ms_instance *self, struct leak *leak, ms_process *process);
+static inline struct process_state *process_state(struct leak *leak, const ms_process *process)
+{
+    return MS_TABLE_AT(&leak->processes, process->index, struct process_state);
+}
 
-/* marks.c */
-void leak_on_mark(ms_instance *self, void *state, const ms_event *event);
+/* retention.c: the handlers of events */
+void retention_open(struct leak *leak);
+void retention_forget(struct leak *leak, const ms_process *process);
+
+/* cohorts.c: the blocks of a site that were born in one period and saw the last period end */
+struct cohort {
+    const ms_site *site;   /* NULL for segments */
+    const ms_stack *stack; /* these three are of the newest */
+    uint64_t id;
+    uint64_t at;
+    uint64_t bytes;
+    uint32_t period;
+    uint32_t blocks;
+    bool freed;
+    bool estimated;
+    bool expected; /* weights and the like, which a program keeps to its end */
+};
+
+typedef MS_ARRAY(struct cohort) cohort_list;
+
+/* By site, then by birth. One site and period may have several. The caller frees the items. */
+cohort_list cohorts_of(struct leak *leak, const struct timeline *timeline, const ms_pool *pool);
+
+/* window.c: returns whether the timeline is too short to judge */
+bool window_of(struct leak *leak, const struct timeline *timeline, const ms_pool *pool,
+               struct window *window);
+
+/* verdict.c */
+struct verdicts judge_timeline(struct leak *leak, const struct timeline *timeline,
+                               const ms_pool *pool);
+void verdicts_free(struct verdicts *verdicts);
+
+/* phases.c */
+/* Keeps the verdicts on the phase that ends with this step, if it grew to a pool's peak. */
+void judge_ended_phase(struct leak *leak, const ms_process *process);
+/* All that is known of the pool. */
+struct verdicts judge_pool(struct leak *leak, const ms_pool *pool);
+
+/* peaks.c */
+/* To be called before each step ends. */
+void peaks_update(struct leak *leak, const ms_pool *pool);
+/* The caller frees the items. */
+struct peaks peaks_now(struct leak *leak, const ms_pool *pool);
+/* For growth of which only the start, and the bytes at the present peak, are known. */
+void kept_from(uint64_t *kept, const struct peaks *peaks, uint64_t start, bool is_step,
+               uint64_t at_peak);
+/* How much lower the peak would be without the bytes in `kept`. */
+uint64_t saving_of(const uint64_t *kept, const struct peaks *peaks);
+
+/* frames.c */
+bool is_suppressed(const struct leak *leak, const ms_stack *stack);
+static inline bool is_growth_suppressed(const struct leak *leak, const struct growth *growth)
+{
+    return growth->held.site && is_suppressed(leak, growth->held.stack);
+}
+bool is_in_forward_pass(const ms_stack *stack);
+bool is_importing(const ms_stack *stack);
+/* The innermost function of a library beneath the stack's Python frames, or NULL. */
+const ms_frame *native_frame(const ms_stack *stack);
+
+/* rows.c: the largest first */
+row_list rows_of(struct leak *leak, const struct growth *growths, size_t count);
+void growth_add(struct growth *total, const struct growth *part);
+void rows_free(row_list *rows);
+
+/* findings.c */
+void report_rows(struct leak *leak, const ms_process *process, const row_list *rows);
+void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *verdicts);
+
+/* report.c */
+void leak_report(ms_instance *self, void *state, ms_process *process);
+void leak_forget(ms_instance *self, void *state, ms_process *process);
 
 /* resident.c */
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event);
 void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process *process);
+
+/* marks.c */
+void leak_on_mark(ms_instance *self, void *state, const ms_event *event);
 
 #endif

@@ -69,12 +69,12 @@ static void report_kept(ms_instance *self, const struct leak *leak, const ms_poo
 
 static void check_pool(ms_instance *self, struct leak *leak, const ms_pool *pool)
 {
-    struct check check = {leak, leak_process(leak, pool->process)->mark_ids};
+    struct check check = {leak, process_state(leak, pool->process)->mark_ids};
     ms_pool_each_block(pool, check_block, &check);
     MS_ARRAY(struct kept) list = {0};
     size_t cursor = 0;
     for (const struct kept *kept; (kept = ms_map_next(&check.sites, &cursor));)
-        if (!leak_is_suppressed(leak, kept->stack))
+        if (!is_suppressed(leak, kept->stack))
             *MS_ARRAY_PUSH(list) = *kept;
     MS_ARRAY_SORT(list, largest_first);
     struct kept rest = {0};
@@ -95,7 +95,7 @@ static void check_pool(ms_instance *self, struct leak *leak, const ms_pool *pool
 void leak_on_mark(ms_instance *self, void *state, const ms_event *event)
 {
     struct leak *leak = state;
-    struct leak_process *process = leak_process(leak, event->process);
+    struct process_state *process = process_state(leak, event->process);
     if (process->marks_met > 2 || !event->text ||
         strcmp(event->text, leak->marks.items[process->marks_met % leak->marks.count]) != 0)
         return;
@@ -103,7 +103,7 @@ void leak_on_mark(ms_instance *self, void *state, const ms_event *event)
         process->marks_skipped++;
     } else if (process->marks_met < 2) {
         process->mark_ids[process->marks_met++] =
-            timeline_of(&leak->retention, event->process)->last_id;
+            most(process->steps.last_id, process->slices.last_id);
     } else {
         process->marks_met++;
         leak->checked_marks = true;

@@ -19,12 +19,12 @@ static const ms_pool *newest_pool(const ms_process *process)
 /* Loading libraries takes memory too. It is over once all pools exist and warm-up has passed. */
 static bool is_setting_up(struct leak *leak, const ms_process *process)
 {
-    const struct leak_process *sampled = leak_process(leak, process);
-    const struct timeline *timeline = timeline_of(&leak->retention, process);
+    const struct process_state *sampled = process_state(leak, process);
+    const struct timeline *timeline = &process_state(leak, process)->steps;
     /* Quick steps can be past their warm-up by the next sample. */
     return newest_pool(process) != sampled->newest_pool ||
            timeline->stepped != sampled->sampled_steps ||
-           (timeline->stepped && timeline->completed < leak->retention.warmup_steps);
+           (timeline->stepped && timeline->completed < (uint64_t)leak->warmup_steps);
 }
 
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
@@ -32,15 +32,14 @@ void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
     (void)self;
     if (!event->size || event->flags & MS_EVENT_HIDDEN)
         return;
-    struct leak_process *process = leak_process(state, event->process);
+    struct process_state *process = process_state(state, event->process);
     if (is_setting_up(state, event->process) || !process->start) {
         free(process->unexplained);
         process->unexplained = NULL;
         process->start = event->time;
     }
     process->newest_pool = newest_pool(event->process);
-    process->sampled_steps =
-        timeline_of(&((struct leak *)state)->retention, event->process)->stepped;
+    process->sampled_steps = process->steps.stepped;
     process->last_sample = (event->time - process->start) / MILLISECOND;
     uint64_t unexplained = excess(event->size, ms_device_footprint(event->process, MS_CPU));
     history_add(&process->unexplained,
@@ -57,18 +56,18 @@ static bool traces_heap(ms_instance *self, const ms_process *process)
 
 void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process *process)
 {
-    const struct history *history = leak_process(leak, process)->unexplained;
+    const struct history *history = process_state(leak, process)->unexplained;
     if (!history || is_setting_up(leak, process))
         return;
-    uint64_t samples = leak_process(leak, process)->last_sample >> SAMPLE_SHIFT;
+    uint64_t samples = process_state(leak, process)->last_sample >> SAMPLE_SHIFT;
     struct window window = {samples / WARMUP_PART, samples, samples, .min_span = samples / 3,
                             .shift = SAMPLE_SHIFT};
     struct trend trend = trend_of(&(struct series){.history = history}, window);
     uint64_t grown = history->peak_bytes - history->levels[0].bytes;
     double seconds =
         (double)excess(process->end_time
-                           ?: leak_process(leak, process)->start +
-                                  leak_process(leak, process)->last_sample * MILLISECOND,
+                           ?: process_state(leak, process)->start +
+                                  process_state(leak, process)->last_sample * MILLISECOND,
                        trend.since) /
         1e9;
     double rate = trend.rate * 1e9;

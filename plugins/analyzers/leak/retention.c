@@ -1,257 +1,342 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The part of retention.h that runs for each event. */
-#include "retention.h"
+/*
+ * Runs for each event. With steps, a site is in a phase, such as an evaluation, if it allocates in
+ * this step but did not in the last. All sites are, once a step is far longer than the last.
+ */
+#include "leak.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    FIRST_SLICE_SHIFT = 10,
-    MIN_TICK = 64, /* nanoseconds that any event is worth */
-    FIRST_USUAL_PAUSE = 200000,
-    MAX_PAUSE_GROWTH = 16, /* slower, and the first bursts of a server would seem its busiest */
-};
-
-uint64_t timeline_period(const struct timeline *timeline, uint64_t id, uint64_t at)
+static void update_peaks(struct leak *leak, const ms_process *process)
 {
-    if (id > timeline->boundary_id)
-        return timeline->completed + 1;
-    if (timeline->stepped)
-        return least(at, timeline->completed);
-    size_t low = 0;
-    for (size_t high = timeline->completed; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (timeline->slice_ids[middle] < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low + 1;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        peaks_update(leak, pool);
 }
 
-/*
- * A freed block shows how long its site's blocks may live without leaking. A site that has just
- * lost most of its bytes may be clearing up for the exit, so its lifetimes count only one period
- * later.
- */
-static void learn_lifetimes(struct retention *retention, struct timeline *timeline)
+static void end_slices(struct leak *leak, struct process_state *process, const ms_event *event)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < timeline->releases.count; i++) {
-        struct release release = timeline->releases.items[i];
-        struct site_record *record = record_of(retention, release.site);
-        if (!release.deferred && record->history &&
-            release.site->live_bytes < record->history->latest / 2) {
-            release.deferred = true;
-            timeline->releases.items[kept++] = release;
-            continue;
+    timeline_end_slices(&leak->sites, &process->slices, event->time);
+    update_peaks(leak, event->process);
+}
+
+static void see_step(struct process_state *process, uint32_t step, uint64_t time)
+{
+    if (!process->first_step) {
+        process->first_step = step;
+        process->first_step_time = time;
+    }
+    process->last_step = step;
+}
+
+static bool is_overdue(const struct process_state *process)
+{
+    return process->allocations > OVERDUE_FACTOR * process->usual_allocations + OVERDUE_ALLOCATIONS;
+}
+
+static void join_phase(struct leak *leak, struct process_state *process, const ms_event *event)
+{
+    if (!process->phase_sites.count) {
+        update_peaks(leak, event->process);
+        process->slices.first_id = event->block->id;
+        process->slices.start_time = event->time;
+        /* Finer slices would only be merged before the phase is long enough to judge. */
+        process->slices.shift =
+            63 - (unsigned)__builtin_clzll(process->usual_duration / MAX_SLICES | 1);
+    }
+    site_state(&leak->sites, event->block->site)->in_phase = true;
+    *MS_ARRAY_PUSH(process->phase_sites) = event->block->site;
+}
+
+static void thaw(struct leak *leak, struct process_state *process, const ms_pool *used)
+{
+    process->was_reset = false;
+    for (const ms_pool *pool = used->process->pools; pool; pool = pool->next) {
+        struct pool_state *state = pool_state(leak, pool);
+        if (pool->device == used->device) {
+            verdicts_free(&state->frozen);
+            state->is_frozen = false;
         }
-        uint64_t born = timeline_period(timeline, release.id, release.at);
-        uint64_t lifetime = excess(timeline->completed + !release.deferred, born);
-        record->lifetime = most(record->lifetime, lifetime << timeline->shift);
-    }
-    timeline->releases.count = kept;
-}
-
-static void end_period(struct retention *retention, struct timeline *timeline, uint64_t period,
-                       uint64_t time)
-{
-    learn_lifetimes(retention, timeline);
-    for (size_t i = 0; i < timeline->changed.count; i++) {
-        const ms_site *site = timeline->changed.items[i];
-        struct site_record *record = record_of(retention, site);
-        struct level level = {period << timeline->shift, timeline->stepped ? period : time,
-                              site->live_bytes, site->live_blocks};
-        history_add(&record->history, level);
-        record->changed = false;
-    }
-    timeline->changed.count = 0;
-    timeline->completed = period;
-    timeline->boundary_id = timeline->last_id;
-    timeline->boundary_time = time;
-}
-
-static void end_slices(struct retention *retention, struct timeline *timeline, uint64_t time)
-{
-    if (!timeline->slice_ids) {
-        timeline->slice_ids = ms_alloc(RETENTION_SLICES, sizeof *timeline->slice_ids);
-        timeline->shift = FIRST_SLICE_SHIFT;
-    }
-    while ((timeline->slice_end = (timeline->completed + 1) << timeline->shift) <=
-           timeline->clock) {
-        end_period(retention, timeline, timeline->completed + 1, time);
-        timeline->slice_ids[timeline->completed - 1] = timeline->last_id;
-        if (timeline->completed < RETENTION_SLICES)
-            continue;
-        timeline->completed /= 2;
-        timeline->shift++;
-        for (size_t i = 0; i < timeline->completed; i++)
-            timeline->slice_ids[i] = timeline->slice_ids[2 * i + 1];
+        process->was_reset |= state->is_frozen;
     }
 }
 
-/* A server that idles after its load has not stopped leaking, so a rare pause counts for little. */
-static inline void advance_clock(struct retention *retention, struct timeline *timeline,
-                                 uint64_t time)
+static inline void add_block(struct timeline *timeline, struct site_state *state,
+                             const ms_block *block)
 {
-    uint64_t pause = time - timeline->last_time;
-    if (__builtin_expect(pause > timeline->usual_pause, 0)) {
-        uint64_t usual = timeline->usual_pause;
-        pause = timeline->last_time ? pause : 0;
-        timeline->usual_pause = most(least(pause, MAX_PAUSE_GROWTH * usual), FIRST_USUAL_PAUSE);
-        pause = least(pause, 2 * usual);
-    }
-    timeline->last_time = time;
-    timeline->clock += most(pause, MIN_TICK);
-    if (__builtin_expect(timeline->clock >= timeline->slice_end, 0))
-        end_slices(retention, timeline, time);
-}
-
-static inline struct site_record *mark_changed(struct retention *retention,
-                                               struct timeline *timeline, const ms_site *site)
-{
-    struct site_record *record = record_of(retention, site);
-    if (__builtin_expect(!record->changed, 0)) {
-        record->changed = true;
-        *MS_ARRAY_PUSH(timeline->changed) = site;
-    }
-    return record;
-}
-
-static void see_step(struct timeline *timeline, uint32_t step, uint64_t time)
-{
-    if (!timeline->first_step) {
-        timeline->first_step = step;
-        timeline->first_step_time = time;
-    }
-    timeline->last_step = step;
-}
-
-void retention_alloc(struct retention *retention, const ms_event *event)
-{
-    struct timeline *timeline = timeline_of(retention, event->process);
-    if (!(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED))) {
-        if (!timeline->stepped)
-            advance_clock(retention, timeline, event->time);
-        else if (timeline->last_step != event->process->step)
-            see_step(timeline, event->process->step, event->time);
-    }
-    timeline->last_id = most(timeline->last_id, event->block->id);
-    const ms_site *site = event->block->site;
-    struct site_record *record = mark_changed(retention, timeline, site);
-    if (!record->has_loop && site->allocations != site->live_blocks)
+    struct site_record *record = &state->records[timeline->stepped];
+    timeline->last_id = most(timeline->last_id, block->id);
+    timeline_change(timeline, record, block->site, true);
+    if (!record->has_loop && block->site->allocations != block->site->live_blocks)
         record->has_loop = true;
 }
 
-static void add_release(struct retention *retention, struct timeline *timeline,
-                        const ms_block *block)
+static void on_alloc(ms_instance *self, void *context, const ms_event *event)
 {
-    uint64_t at = timeline->stepped ? block->step : block->time;
-    uint64_t period = timeline_period(timeline, block->id, at);
-    uint32_t *hint =
-        &retention
-             ->release_hints[cohort_hash(block->site, period) % MS_COUNT(retention->release_hints)];
-    struct release *like =
-        *hint < timeline->releases.count ? &timeline->releases.items[*hint] : NULL;
-    if (!like || like->site != block->site || like->deferred ||
-        timeline_period(timeline, like->id, like->at) != period) {
-        *hint = (uint32_t)timeline->releases.count;
-        like = MS_ARRAY_PUSH(timeline->releases);
-        *like = (struct release){block->site, block->stack, block->id};
+    (void)self;
+    struct leak *leak = context;
+    struct process_state *process = process_state(leak, event->process);
+    if (__builtin_expect(process->shut_down | process->was_reset, 0)) {
+        if (process->shut_down)
+            return;
+        thaw(leak, process, event->pool);
     }
-    like->at = most(like->at, at);
-    like->blocks++;
-    like->bytes += block->size;
+    const ms_block *block = event->block;
+    struct site_state *site = site_state(&leak->sites, block->site);
+    uint32_t step = (uint32_t)process->steps.completed + 1;
+    bool is_new = false;
+    if (site->last_step != step) {
+        site->importing = site->last_step ? site->importing : is_importing(block->site->stack);
+        is_new = site->last_step + 1 != step;
+        site->last_step = step;
+    }
+    site->votes = 0;
+    bool seen = !(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED));
+    bool works = seen && !site->importing;
+    process->allocations += works;
+    if (process->steps.stepped) {
+        if (seen && process->last_step != event->process->step)
+            see_step(process, event->process->step, event->time);
+        add_block(&process->steps, site, block);
+        if (!site->in_phase) {
+            if (!works || !(is_new || is_overdue(process)))
+                return;
+            join_phase(leak, process, event);
+        }
+        process->phase_allocations++;
+    }
+    if (works && timeline_tick(&process->slices, event->time))
+        end_slices(leak, process, event);
+    add_block(&process->slices, site, block);
 }
 
-void retention_free(struct retention *retention, const ms_event *event)
+/* Blocks that have one holder are freed by turns, and those of two holders one lot after the other.
+ */
+static void vote(struct leak *leak, const ms_site *freed)
 {
+    const ms_site **last = &pool_state(leak, freed->pool)->last_freed;
+    struct site_state *site = site_state(&leak->sites, freed);
+    if (*last == freed)
+        return;
+    if (!site->votes)
+        site->freed_after = *last;
+    site->votes += site->freed_after == *last ? 1 : -1;
+    *last = freed;
+}
+
+/* Returns whether the block was an old one. */
+static inline bool remove_block(struct leak *leak, struct timeline *timeline,
+                                struct site_state *state, const ms_block *block)
+{
+    struct site_record *record = &state->records[timeline->stepped];
+    timeline->frees++;
+    timeline_change(timeline, record, block->site, false);
+    if ((block->id > timeline->boundary_id && (record->has_loop || !record->history)) ||
+        block->site->hidden || ms_segment_pool(block))
+        return false;
+    timeline_release(&leak->sites, timeline, block);
+    return true;
+}
+
+static void on_free(ms_instance *self, void *context, const ms_event *event)
+{
+    (void)self;
+    struct leak *leak = context;
     const ms_block *block = event->block;
     if (!block)
         return;
-    struct timeline *timeline = timeline_of(retention, event->process);
-    struct site_record *record = mark_changed(retention, timeline, block->site);
-    if ((block->id <= timeline->boundary_id || (!record->has_loop && record->history)) &&
-        !block->site->hidden && !ms_segment_pool(block))
-        add_release(retention, timeline, block);
-}
-
-void retention_forget(struct retention *retention, const ms_process *process)
-{
-    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        for (const ms_site *site = pool->sites; site; site = site->next) {
-            struct site_record *record = record_of(retention, site);
-            free(record->history);
-            *record = (struct site_record){.has_segments = record->has_segments};
+    struct process_state *process = process_state(leak, event->process);
+    struct site_state *site = site_state(&leak->sites, block->site);
+    bool old = false;
+    if (process->shut_down) {
+        old = site->grows;
+    } else if (!process->steps.stepped) {
+        old = remove_block(leak, &process->slices, site, block);
+    } else {
+        old = remove_block(leak, &process->steps, site, block);
+        if (site->in_phase) {
+            old |= remove_block(leak, &process->slices, site, block);
         }
-    struct timeline *timeline = timeline_of(retention, process);
-    free(timeline->changed.items);
-    free(timeline->releases.items);
-    free(timeline->slice_ids);
-    *timeline = (struct timeline){.last_id = timeline->last_id};
+    }
+    /* A reset frees blocks in an order of its own. */
+    if (old && !process->was_reset)
+        vote(leak, block->site);
 }
 
-static void start_stepping(struct retention *retention, const ms_process *process)
+static void clear_record(struct site_record *record)
 {
-    retention_forget(retention, process);
-    struct timeline *timeline = timeline_of(retention, process);
-    timeline->stepped = true;
-    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        for (const ms_site *site = pool->sites; site; site = site->next)
+    free(record->history);
+    *record = (struct site_record){0};
+}
+
+static void end_phase(struct leak *leak, struct process_state *process)
+{
+    for (size_t i = 0; i < process->phase_sites.count; i++) {
+        struct site_state *site = site_state(&leak->sites, process->phase_sites.items[i]);
+        site->in_phase = false;
+        clear_record(&site->records[false]);
+    }
+    process->phase_sites.count = process->phase_allocations = 0;
+    timeline_free(&process->slices);
+}
+
+static void start_stepping(struct leak *leak, const ms_process *traced)
+{
+    struct process_state *process = process_state(leak, traced);
+    process->steps.stepped = true;
+    process->steps.last_id = process->slices.last_id;
+    process->usual_duration = process->slices.clock;
+    timeline_free(&process->slices);
+    for (const ms_pool *pool = traced->pools; pool; pool = pool->next)
+        for (const ms_site *site = pool->sites; site; site = site->next) {
+            struct site_state *state = site_state(&leak->sites, site);
+            clear_record(&state->records[false]);
             if (site->live_blocks)
-                mark_changed(retention, timeline, site);
+                timeline_change(&process->steps, &state->records[true], site, true);
+        }
 }
 
-void retention_event(struct retention *retention, const ms_event *event)
+static void end_step(struct leak *leak, struct process_state *process, const ms_event *event,
+                     uint64_t step)
 {
-    struct timeline *timeline = timeline_of(retention, event->process);
-    bool hidden = event->flags & MS_EVENT_HIDDEN;
-    if (event->kind == MS_SEGMENT) {
-        record_of(retention, event->block->site)->has_segments = true;
-        return;
+    if (process->phase_sites.count) {
+        judge_ended_phase(leak, event->process);
+        end_phase(leak, process);
     }
-    if (event->kind != MS_STEP_BEGIN && event->kind != MS_STEP_END) {
-        if (timeline->stepped || hidden)
-            return;
-        timeline->phases += event->kind == MS_SCOPE_BEGIN && event->category &&
-                            !strcmp(event->category->text, "phase");
-        advance_clock(retention, timeline, event->time);
-        return;
-    }
+    uint64_t start = process->steps.boundary_time ?: process->first_step_time;
+    process->usual_duration = start ? event->time - start : process->usual_duration;
+    process->usual_allocations = process->allocations;
+    process->allocations = 0;
+    process->earlier_failures = event->process->failed_requests;
+    update_peaks(leak, event->process);
+    timeline_end_period(&leak->sites, &process->steps, step, event->time);
+}
+
+static void on_step(ms_instance *self, void *context, const ms_event *event)
+{
+    (void)self;
+    struct process_state *process = process_state(context, event->process);
     uint64_t ended = excess(event->id, event->kind == MS_STEP_BEGIN);
     /* A first step that is only implied may never end, as in a server. */
-    if (!ended && event->flags & MS_EVENT_IMPLIED)
+    if (process->shut_down || (!ended && event->flags & MS_EVENT_IMPLIED))
         return;
-    if (!timeline->stepped)
-        start_stepping(retention, event->process);
-    if (ended > timeline->completed)
-        end_period(retention, timeline, ended, event->time);
-    if (!hidden && (event->kind == MS_STEP_BEGIN || !timeline->first_step))
-        see_step(timeline, (uint32_t)event->id, event->time);
+    if (!process->steps.stepped)
+        start_stepping(context, event->process);
+    if (ended > process->steps.completed)
+        end_step(context, process, event, ended);
+    if (!(event->flags & MS_EVENT_HIDDEN) && (event->kind == MS_STEP_BEGIN || !process->first_step))
+        see_step(process, (uint32_t)event->id, event->time);
 }
 
-void retention_end(struct retention *retention, const ms_event *event)
+static void on_work(ms_instance *self, void *context, const ms_event *event)
 {
-    struct timeline *timeline = timeline_of(retention, event->process);
-    uint64_t allocations = 0;
-    uint64_t frees = 0;
-    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next) {
-        allocations += pool->allocations;
-        frees += pool->frees;
-    }
-    /* A program that only loads and then falls silent is computing, not idling. */
-    if (!timeline->stepped && timeline->last_time && frees < allocations / 4) {
-        timeline->clock += event->time - timeline->last_time;
-        timeline->last_time = event->time;
-        end_slices(retention, timeline, event->time);
+    (void)self;
+    struct process_state *process = process_state(context, event->process);
+    if (event->flags & MS_EVENT_HIDDEN || process->shut_down ||
+        (process->steps.stepped && !(process->phase_sites.count && is_overdue(process))))
+        return;
+    process->scopes +=
+        event->kind == MS_SCOPE_BEGIN && event->category && !strcmp(event->category->text, "phase");
+    if (timeline_tick(&process->slices, event->time))
+        end_slices(context, process, event);
+}
+
+static void on_notice(ms_instance *self, void *context, const ms_event *event)
+{
+    if (event->process && event->name == ms_intern(self, "no_times"))
+        process_state(context, event->process)->has_no_times = true;
+}
+
+static void on_segment(ms_instance *self, void *context, const ms_event *event)
+{
+    (void)self;
+    site_state(&((struct leak *)context)->sites, event->block->site)->has_segments = true;
+}
+
+/* A program that only loads and then falls silent is computing, not idling. */
+static void count_last_pause(struct leak *leak, struct process_state *process,
+                             const ms_event *event)
+{
+    uint64_t allocations =
+        process->steps.stepped ? process->phase_allocations : process->allocations;
+    if (process->slices.last_time && process->slices.frees < allocations / CHURN_PART) {
+        process->slices.clock += event->time - process->slices.last_time;
+        process->slices.last_time = event->time;
+        end_slices(leak, process, event);
     }
 }
 
-void retention_close(struct retention *retention, ms_instance *self)
+static void on_process_end(ms_instance *self, void *context, const ms_event *event)
 {
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        if (timeline_of(retention, process)->changed.items)
-            retention_forget(retention, process);
-    ms_table_free(&retention->timelines);
-    ms_table_free(&retention->sites);
+    (void)self;
+    struct process_state *process = process_state(context, event->process);
+    process->ended = event->process->ending != MS_ENDING_RUNNING;
+    if (!process->shut_down)
+        count_last_pause(context, process, event);
+}
+
+static void freeze(struct leak *leak, const ms_pool *pool)
+{
+    struct pool_state *state = pool_state(leak, pool);
+    peaks_update(leak, pool);
+    state->frozen = judge_pool(leak, pool);
+    state->is_frozen = true;
+    for (size_t i = 0; i < state->frozen.growths.count; i++)
+        if (state->frozen.growths.items[i].held.site)
+            site_state(&leak->sites, state->frozen.growths.items[i].held.site)->grows = true;
+    ms_progress(leak->self, "judging leaks", 0, 0);
+}
+
+/* What only the interpreter's shutdown or a device's reset frees, the program has kept to its end.
+ */
+static void on_system(ms_instance *self, void *context, const ms_event *event)
+{
+    struct process_state *process = process_state(context, event->process);
+    bool shuts_down = event->name == ms_intern(self, MS_PYTHON_SHUTDOWN);
+    if (process->shut_down || (!shuts_down && event->name != ms_intern(self, "DEVICE_RESET")))
+        return;
+    process->ended = true;
+    count_last_pause(context, process, event);
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
+        if (!pool_state(context, pool)->is_frozen && (shuts_down || pool->device == event->device))
+            freeze(context, pool);
+    process->was_reset = !shuts_down;
+    process->ended = process->shut_down = shuts_down;
+}
+
+void retention_open(struct leak *leak)
+{
+    ms_instance *self = leak->self;
+    leak->sites.estimated_key = ms_intern(self, MS_ESTIMATED);
+    ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
+    ms_subscribe(self, MS_KIND(MS_FREE), on_free);
+    ms_subscribe(self, MS_KIND(MS_STEP_BEGIN) | MS_KIND(MS_STEP_END), on_step);
+    ms_subscribe(
+        self, MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_LAUNCH) | MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN),
+        on_work);
+    ms_subscribe(self, MS_KIND(MS_NOTICE), on_notice);
+    ms_subscribe(self, MS_KIND(MS_SEGMENT), on_segment);
+    ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
+}
+
+void retention_forget(struct leak *leak, const ms_process *traced)
+{
+    for (const ms_pool *pool = traced->pools; pool; pool = pool->next) {
+        for (const ms_site *site = pool->sites; site; site = site->next) {
+            clear_record(&site_state(&leak->sites, site)->records[false]);
+            clear_record(&site_state(&leak->sites, site)->records[true]);
+        }
+        struct pool_state *state = pool_state(leak, pool);
+        verdicts_free(&state->phases);
+        verdicts_free(&state->frozen);
+        free(state->peaks.items);
+        *state = (struct pool_state){0};
+    }
+    struct process_state *process = process_state(leak, traced);
+    timeline_free(&process->steps);
+    timeline_free(&process->slices);
+    free(process->phase_sites.items);
+    free(process->unexplained);
+    *process = (struct process_state){0};
 }

@@ -27,8 +27,8 @@ enum threshold {
     /* Growth is steady if its rate surely falls by less than this, from start to end */
     MAX_DECLINE_PERCENT   = 70,  /* of its mean; a cache that is 63% full has fallen by 100% */
     TAIL_DECLINE_PERCENT  = 30,  /* in the later half alone */
-    MARGIN_PERCENT        = 175, /* of the estimate's standard error */
-    OTHER_WORK_FACTOR     = 4,   /* other blocks measure the work done if they are this many times more */
+    MARGIN_PERCENT        = 190, /* of the estimate's standard error */
+    MIN_FREES_PART        = 2,   /* of its gained blocks: so many frees measure the work done */
 
     /* One-off gains before a late start */
     MAX_OUTLIERS          = 2,
@@ -52,6 +52,7 @@ enum threshold {
     LEAK_LIFETIMES        = 5,   /* and how long for it to be a leak for sure */
     NOISE_DIP_PART        = 4,   /* of the rise */
     TOP_PART              = 16,  /* a level this close to the highest comes before the fall */
+    MAX_BUFFERS           = 4,   /* that one site may replace by turns */
     DOUBLINGS             = 3,
     DOUBLING_ERROR_PART   = 32,
 
@@ -68,11 +69,34 @@ enum threshold {
     MIN_SPAN_PART         = 8,
     CHURN_PART            = 4,   /* a pool has a loop if it frees this part of its blocks */
     SHORT_RUN_MS          = 200, /* of work; a shorter run is mostly start-up */
+    FORWARD_PASS_MS       = 1000, /* a capture that is cut off sooner may hold only one */
     SHORT_RUN_GAINS       = 20,
     SHORT_RUN_LIFE_PART   = 8,
     FIRST_STEP_SCOPES     = 3,   /* forward, backward and optimizer */
     SHORT_OOM_GAINS       = 32,
     SHORT_OOM_PERCENT     = 75,
+
+    /* A phase beside the steps */
+    OVERDUE_FACTOR        = 4,   /* a step with so many times the last one's allocations is one */
+    OVERDUE_ALLOCATIONS   = 64,
+    LONG_PHASE_STEPS      = 2,   /* it is judged if it takes as long, or allocates as often as one */
+    PHASE_PEAK_PART       = 4,   /* of the pool's peak, which its growth must hold to set it */
+    SAME_PEAK_PERCENT     = 90,
+
+    /* What makes one finding */
+    MIN_ESTIMATE_BYTES    = 2 << 20, /* for a line; less is a handful of samples */
+    GROUP_LIFE_PART       = 4,   /* of the run: a site whose blocks live longer is judged alone */
+    MIN_FREE_VOTES        = 3,   /* sites whose blocks were freed by turns so often have one holder */
+    LEAKING_PART          = 4,   /* of its bytes must leak for a finding to be a leak */
+    NAMED_PART            = 10,  /* of them, for a further pool or line to be named */
+    SELDOM_STEPS          = 2,   /* a site that gains less often is no part of each step */
+    MIN_GRAPH_SITES       = 3,
+    RHYTHM_ERROR          = 2,   /* periods, by which their starts and their gains may differ */
+    RHYTHM_ERROR_PART     = 8,   /* and this part of their gains more */
+    NATIVE_PART           = 3,   /* of the bytes, for a native function to be named */
+    MIN_PARENT_BYTES      = 1 << 20, /* a process with less is a shell, and its children are the job */
+    HELPER_PART           = 2,   /* of the run, which a helper does not outlast */
+    SMALL_PROCESS_BYTES   = 32 << 20, /* resident; so small a process has no heap to speak of */
 };
 /* clang-format on */
 

@@ -72,9 +72,9 @@ static double later_percent(const struct gain *gains, size_t count, uint64_t hor
     return earlier > 0 ? 100 * later / earlier : 100;
 }
 
-static double place_of(const struct gain *gain, bool by_work)
+static double gap_before(const struct gain *gain, bool by_work)
 {
-    return (double)(by_work ? gain->work : gain->period);
+    return (double)(by_work ? excess(gain->work, gain[-1].work) : gain->period - gain[-1].period);
 }
 
 /*
@@ -85,21 +85,24 @@ static double place_of(const struct gain *gain, bool by_work)
 static bool declines_less(const struct gain *gains, size_t count, uint64_t horizon, bool by_work,
                           double percent)
 {
-    double start = place_of(gains, by_work);
-    double span = place_of(&gains[count - 1], by_work) - start;
+    double span = 0;
     double total = 0;
-    for (size_t i = 1; i < count; i++)
+    for (size_t i = 1; i < count; i++) {
+        span += gap_before(&gains[i], by_work);
         total += (double)gains[i].weight;
-    if (by_work && span < OTHER_WORK_FACTOR * total)
+    }
+    /* A weight in bytes is that of one buffer. */
+    if (by_work && span * MIN_FREES_PART < (gains[1].weight == gains[1].bytes ? (double)count : total))
         return false;
     double centre = 0;
     double scatter = 0;
+    double from = 0;
     for (size_t i = 1; i < count; i++) {
-        double from = (place_of(&gains[i - 1], by_work) - start) / span;
-        double to = (place_of(&gains[i], by_work) - start) / span;
+        double gap = gap_before(&gains[i], by_work) / span;
         double share = (double)gains[i].weight / total;
-        centre += share * (from + to) / 2;
-        scatter += (share - (to - from)) * (share - (to - from));
+        centre += share * (from + gap / 2);
+        scatter += (share - gap) * (share - gap);
+        from += gap;
     }
     /* A pause at the end counts as far as it is longer than the mean gap. */
     uint64_t periods = gains[count - 1].period - gains->period;
@@ -195,9 +198,9 @@ static bool are_close(uint64_t a, uint64_t b)
  * steps. */
 static bool gains_by_epoch(const struct gain *gains, size_t count, const struct window *window)
 {
-    uint64_t epoch = gains[1].period - gains->period;
+    uint64_t epoch = gains[1].at - gains->at;
     for (size_t i = 1; i < count; i++)
-        if (!are_close(gains[i].period - gains[i - 1].period, epoch) ||
+        if (!are_close(gains[i].at - gains[i - 1].at, epoch) ||
             !are_close(gains[i].weight, gains->weight))
             return false;
     return epoch >= most(MIN_EPOCH_STEPS, window->min_span) &&
@@ -339,13 +342,21 @@ static void find_highs(struct highs *highs, const struct level *levels, size_t c
             bytes = level->bytes;
         } else if (rise && period <= window->horizon) {
             highs->gains[highs->count++] =
-                (struct gain){period, level->at, rise, excess(level->bytes, bytes)};
+                (struct gain){period, level->at, rise, excess(level->bytes, bytes), level->work};
             highs->base = highs->base ? highs->base : value;
             bytes = most(bytes, level->bytes);
         }
         highs->height = most(highs->height, value);
         highs->deepest_dip = most(highs->deepest_dip, highs->height - value);
     }
+}
+
+/* Records come by chance, but concatenation adds as much each time. */
+static bool are_alike(const struct gain *gains, size_t count)
+{
+    while (count > 1 && are_close(gains[count - 1].bytes, gains->bytes))
+        count--;
+    return count == 1;
 }
 
 static struct trend judge_history(const struct history *history, struct window window)
@@ -385,7 +396,8 @@ static struct trend judge_history(const struct history *history, struct window w
     struct trend trend = judge_gains(highs.gains, highs.count, &window);
     if (trend_shape(trend) != TREND_RISING)
         return trend;
-    if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule != RULE_FIXED_INTERVAL)
+    if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule != RULE_FIXED_INTERVAL &&
+        !are_alike(highs.gains + 1, highs.count - 1))
         return (struct trend){RULE_LARGEST_SO_FAR};
     if (trend_is_leak(trend))
         trend.rule = in_bytes ? RULE_RISING_BYTES : RULE_RISING_BLOCKS;

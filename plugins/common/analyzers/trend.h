@@ -12,7 +12,7 @@ struct gain {
     uint64_t at;     /* the step, or the time: what a rate is measured against */
     uint64_t weight; /* shows whether gains are slowing: blocks where known, else bytes */
     uint64_t bytes;
-    uint64_t work; /* the id of its newest block, or 0: a clock that a slow machine does not bend */
+    uint64_t work; /* frees so far, or 0: a clock that the load of the machine does not change */
 };
 
 struct level {
@@ -20,6 +20,7 @@ struct level {
     uint64_t at;
     uint64_t bytes;
     uint64_t blocks;
+    uint64_t work; /* as in a gain */
 };
 
 /* The changes of a level. When they are many, each run of periods keeps its lowest. */

@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Puts rows and holdings into words. */
+#include "leak.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define UNNAMED_SCOPE "(anonymous namespace)::"
+#define REAL_STEP 0.001 /* seconds; the time of a quicker step says nothing of a real job */
+
+/* When the device is full. */
+struct forecast {
+    double units; /* steps or seconds from now; negative if unknown */
+    double seconds_per_unit;
+};
+
+static ms_short_text rate_text(double rate)
+{
+    ms_short_text text = ms_bytes_text((uint64_t)(rate + 0.5));
+    if (rate < 10)
+        snprintf(text.text, sizeof text.text, "%.2g B", rate);
+    return text;
+}
+
+/* A forecast is good for two digits. */
+static double roughly(double value)
+{
+    double unit = 1;
+    while (value >= 100 * unit)
+        unit *= 10;
+    return (double)(uint64_t)(value / unit + 0.5) * unit;
+}
+
+/* The device is full when the pool's peak has used up its cache and the device's free memory. */
+static struct forecast forecast_of(struct leak *leak, const row_list *rows, const struct growth *of)
+{
+    const ms_pool *pool = of->pool;
+    const ms_device_totals *device = pool->device_totals;
+    if (!of->is_leak || !device->total_bytes)
+        return (struct forecast){-1};
+    double rate = 0;
+    for (size_t at = 0; at < rows->count; at++) {
+        const struct growth *other = &rows->items[at].total;
+        rate += other->is_leak && other->pool == pool && other->per_step == of->per_step
+                    ? other->rate
+                    : 0;
+    }
+    const struct process_state *process = process_state(leak, pool->process);
+    double step = (double)excess(process->steps.boundary_time, process->first_step_time) / 1e9 /
+                  (double)(excess(process->steps.completed, process->first_step) + 1);
+    uint64_t others = excess(device->used_bytes, ms_pool_footprint(pool));
+    uint64_t room = excess(device->total_bytes, device->untraced_bytes + others + pool->peak_bytes);
+    return (struct forecast){rate > 0 ? (double)room / rate : -1, !of->per_step           ? 1
+                                                                  : process->has_no_times ? 0
+                                                                                          : step};
+}
+
+static void append_forecast(char **text, const struct growth *growth, struct forecast forecast)
+{
+    if (forecast.units < 0 || growth->pool->process->failed_requests)
+        return;
+    double seconds = forecast.units * forecast.seconds_per_unit;
+    const char *unit = seconds < 120      ? "s"
+                       : seconds < 7200   ? "min"
+                       : seconds < 172800 ? "h"
+                                          : "days";
+    double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
+    ms_append(text, "; ", "%s is full in about", ms_device_text(growth->pool->device).text);
+    if (!growth->per_step)
+        ms_append(text, " ", "%.0f %s", seconds / divisor, unit);
+    else if (seconds < 1 || forecast.seconds_per_unit < REAL_STEP)
+        ms_append(text, " ", "%.0f steps", roughly(forecast.units));
+    else
+        ms_append(text, " ", "%.0f steps (%.0f %s)", roughly(forecast.units), seconds / divisor,
+                  unit);
+}
+
+/* The number of samples says nothing of the number of blocks. */
+static void append_amount(char **text, const char *separator, const struct holding *held)
+{
+    if (held->estimated)
+        ms_append(text, separator, "about %s, estimated from samples",
+                  ms_bytes_text(held->bytes).text);
+    else
+        ms_append(text, separator, "%s in %" PRIu64 " block%s", ms_bytes_text(held->bytes).text,
+                  held->blocks, plural(held->blocks));
+}
+
+/* Without a C++ function's arguments, and without the tags of a Python extension. */
+static char *native_text(const ms_frame *frame)
+{
+    const char *library = basename(frame->module->text);
+    int length = (int)((strstr(library, ".cpython-") ?: strchr(library, 0)) - library);
+    if (!frame->function)
+        return ms_format("%.*s", length, library);
+    const char *name = frame->function->text;
+    for (const char *scope;
+         (scope = strstr(name, UNNAMED_SCOPE)) && scope <= name + strcspn(name, "(<");)
+        name = scope + strlen(UNNAMED_SCOPE);
+    return ms_format("%.*s in %.*s", (int)strcspn(name, "(<"), name, length, library);
+}
+
+static char *message_of(const struct row *row, const char *native, struct forecast forecast)
+{
+    const struct growth *growth = &row->total;
+    char *text = ms_format("%s blocks %s", row->pools, row->place);
+    uint32_t unnamed = row->other_places - (row->second_place != NULL);
+    if (row->second_place)
+        ms_append(&text, unnamed ? ", " : " and ", "%s", row->second_place);
+    if (unnamed)
+        ms_append(&text, " and ", "%s %" PRIu32 " other %s%s", growth->held.stack ? "at" : "of",
+                  unnamed, growth->held.stack ? "line" : "site", plural(unnamed));
+    if (native)
+        ms_append(&text, ", ", "made by %s,", native);
+    if (growth->set_peak && !growth->is_leak) {
+        ms_append(&text, " ", "grew in a phase after step %" PRIu64 " and set the peak: %s%s",
+                  growth->after_step, growth->held.estimated ? "about " : "",
+                  ms_bytes_text(growth->held.bytes).text);
+    } else {
+        ms_append(&text, " ", "%s", growth->is_leak ? "leak" : growth->freed ? "grew" : "grow");
+        if (growth->rate > 0)
+            ms_append(&text, growth->is_leak ? " " : " by ", "%s a %s",
+                      rate_text(growth->rate).text, growth->per_step ? "step" : "second");
+        if (growth->after_step)
+            ms_append(&text, " ", "in a phase after step %" PRIu64, growth->after_step);
+        append_amount(&text, growth->freed && !growth->is_leak ? " to " : ": ", &growth->held);
+    }
+    if (growth->freed)
+        ms_append(&text, ", ", "%s",
+                  growth->is_leak ? "freed only at the end" : "which the program then freed");
+    else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
+             growth->held.site)
+        ms_append(&text, "; ", "a longer run would show if that levels off");
+    append_forecast(&text, growth, forecast);
+    ms_append(&text, "", ".");
+    return text;
+}
+
+static char *curve_json(const struct growth *growth)
+{
+    char *points = NULL;
+    for (uint64_t at = 0; at < CURVE_POINTS; at++) {
+        uint64_t end = growth->curve_end * (at + 1) / CURVE_POINTS;
+        if (!growth->per_step)
+            ms_append(&points, ",", "[%.6f,%" PRIu64 "]", (double)end / 1e9, growth->curve[at]);
+        else if (end > growth->curve_end * at / CURVE_POINTS)
+            ms_append(&points, ",", "[%" PRIu64 ",%" PRIu64 "]", end, growth->curve[at]);
+    }
+    char *json = ms_format("{\"unit\":\"%s\",\"points\":[%s]}",
+                           growth->per_step ? "step" : "s of work", points ?: "");
+    free(points);
+    return json;
+}
+
+/* Adds what all kinds have in common to `finding`, and reports it. */
+static void report_blocks(struct leak *leak, ms_finding finding, struct details *details,
+                          const struct holding *held, const char *place)
+{
+    if (held->site || held->rule)
+        detail_text(details, "rule", trend_rule_names[held->rule]);
+    detail_text(details, "site", place);
+    detail_integer(details, "sites", held->sites);
+    if (held->estimated)
+        detail_integer(details, "estimated", 1);
+    finding.blocks = held->blocks;
+    finding.bytes = held->bytes;
+    finding.stack = held->stack;
+    finding.subject = held->stack ? NULL : place;
+    report_with(leak->self, finding, details);
+}
+
+static void report_row(struct leak *leak, const struct row *row, struct forecast forecast)
+{
+    static const ms_chart chart = {"curve", MS_CHART_SERIES, "What it holds"};
+    const struct growth *growth = &row->total;
+    char *native = growth->native ? native_text(growth->native) : NULL;
+    char *message = message_of(row, native, forecast);
+    char *curve = growth->curve_end ? curve_json(growth) : NULL;
+    char *remedy = row->saving ? ms_format("Ending the %s %s would lower the peak by %s%s.",
+                                           growth->is_leak ? "leak" : "growth", row->place,
+                                           growth->held.estimated ? "about " : "",
+                                           ms_bytes_text(row->saving).text)
+                               : NULL;
+    struct details details = {0};
+    if (growth->rate > 0)
+        detail_real(&details, growth->per_step ? "bytes_per_step" : "bytes_per_second",
+                    growth->rate);
+    if (growth->since_step)
+        detail_integer(&details, "since_step", growth->since_step);
+    if (growth->after_step)
+        detail_integer(&details, "after_step", growth->after_step);
+    detail_integer(&details, "freed", growth->freed);
+    if (forecast.units >= 0 && forecast.seconds_per_unit > 0)
+        detail_real(&details, "seconds_until_full", forecast.units * forecast.seconds_per_unit);
+    if (forecast.units >= 0 && growth->per_step)
+        detail_integer(&details, "steps_until_full", (uint64_t)forecast.units);
+    if (native)
+        detail_text(&details, "native", native);
+    if (row->parts)
+        detail_json(&details, "parts", row->parts);
+    if (curve)
+        detail_json(&details, chart.key, curve);
+    report_blocks(leak,
+                  (ms_finding){.kind = growth->is_leak ? "leak" : "growth",
+                               .severity = growth->is_leak ? MS_PROBLEM : MS_ADVICE,
+                               .message = message,
+                               .pool = growth->pool,
+                               .remedy = remedy,
+                               .peak_saving_bytes = row->saving,
+                               .charts = &chart,
+                               .chart_count = 0},
+                  &details, &growth->held, row->place);
+    free(native);
+    free(message);
+    free(curve);
+    free(remedy);
+}
+
+static char *other_sites(uint32_t count)
+{
+    return ms_format("at %" PRIu32 " other site%s", count, plural(count));
+}
+
+static void report_rows_of(struct leak *leak, const row_list *rows, const ms_pool *pool, bool leaks)
+{
+    struct row rest = {{.pool = pool, .is_leak = leaks, .freed = true}};
+    int64_t shown = 0;
+    for (const struct row *row = rows->items; row < rows->items + rows->count; row++) {
+        if (row->total.pool != pool || row->total.is_leak != leaks)
+            continue;
+        if (shown++ < leak->top) {
+            report_row(leak, row, forecast_of(leak, rows, &row->total));
+            continue;
+        }
+        rest.total.per_step = rest.total.held.sites ? rest.total.per_step : row->total.per_step;
+        growth_add(&rest.total, &row->total);
+        rest.total.rate -= rest.total.per_step == row->total.per_step ? 0 : row->total.rate;
+        rest.total.freed &= row->total.freed;
+    }
+    if (!rest.total.held.sites)
+        return;
+    rest.place = other_sites(rest.total.held.sites);
+    rest.pools = (char *)pool->allocator->name->text;
+    report_row(leak, &rest, forecast_of(leak, rows, &rest.total));
+    free(rest.place);
+}
+
+void report_rows(struct leak *leak, const ms_process *process, const row_list *rows)
+{
+    for (const ms_pool *pool = process->pools; pool && rows->count; pool = pool->next) {
+        report_rows_of(leak, rows, pool, true);
+        report_rows_of(leak, rows, pool, false);
+    }
+}
+
+static void report_holding(struct leak *leak, const ms_pool *pool, const struct holding *held,
+                           bool bounded)
+{
+    char *place = held->site ? ms_site_text(held->site) : other_sites(held->sites);
+    char *message = ms_format("%s blocks %s %s", pool->allocator->name->text, place,
+                              bounded ? "have levelled off" : "were not freed");
+    append_amount(&message, ": ", held);
+    ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
+    report_blocks(
+        leak,
+        (ms_finding){.kind = bounded ? "bounded" : "unfreed", .message = message, .pool = pool},
+        &(struct details){0}, held, place);
+    free(message);
+    free(place);
+}
+
+static void holding_add(struct holding *total, const struct holding *part)
+{
+    total->blocks += part->blocks;
+    total->bytes += part->bytes;
+    total->sites += part->sites;
+    total->estimated |= part->estimated;
+}
+
+static int bounded_and_largest_first(const void *left, const void *right)
+{
+    const struct holding *a = left;
+    const struct holding *b = right;
+    return MS_ORDER(is_bounded(b), is_bounded(a)) ?: MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->site->index, b->site->index);
+}
+
+/* A line is named once: its largest site stands for the others. */
+static void join_bounded_lines(struct leak *leak, struct verdicts *verdicts)
+{
+    ms_map lines = {0};
+    size_t count = 0;
+    MS_ARRAY_SORT(verdicts->holdings, bounded_and_largest_first);
+    for (size_t at = 0; at < verdicts->holdings.count; at++) {
+        struct holding *held = &verdicts->holdings.items[count];
+        *held = verdicts->holdings.items[at];
+        char *line = is_bounded(held) ? ms_site_text(held->site) : NULL;
+        uint64_t key = line ? ms_intern(leak->self, line)->index : 0;
+        struct holding *same = ms_map_get(&lines, key);
+        if (same)
+            holding_add(same, held);
+        else if (line)
+            ms_map_put(&lines, key, held);
+        count += !same;
+        free(line);
+    }
+    verdicts->holdings.count = count;
+    ms_map_free(&lines, NULL);
+    MS_ARRAY_SORT(verdicts->holdings, bounded_and_largest_first);
+}
+
+void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *verdicts)
+{
+    join_bounded_lines(leak, verdicts);
+    struct holding rests[2] = {0};
+    int64_t shown[2] = {0};
+    for (size_t at = 0; at < verdicts->holdings.count; at++) {
+        const struct holding *held = &verdicts->holdings.items[at];
+        bool bounded = is_bounded(held);
+        if ((held->estimated && held->bytes < MIN_ESTIMATE_BYTES) ||
+            (!bounded && pool->process->ending == MS_ENDING_RUNNING))
+            continue;
+        if (shown[bounded]++ < leak->top)
+            report_holding(leak, pool, held, bounded);
+        else
+            holding_add(&rests[bounded], held);
+    }
+    for (int bounded = 1; bounded >= 0; bounded--)
+        if (rests[bounded].sites)
+            report_holding(leak, pool, &rests[bounded], bounded);
+}

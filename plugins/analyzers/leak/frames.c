@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the leak analyzer reads from call stacks. */
+#include "leak.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+static bool matches(const char *pattern, const ms_name *name, bool is_path)
+{
+    return name && (!fnmatch(pattern, name->text, 0) ||
+                    (is_path && !fnmatch(pattern, basename(name->text), 0)));
+}
+
+bool is_suppressed(const struct leak *leak, const ms_stack *stack)
+{
+    for (size_t i = 0; i < leak->suppress.count; i++)
+        for (const ms_stack *at = stack; at; at = at->caller) {
+            const char *pattern = leak->suppress.items[i];
+            if (matches(pattern, at->frame->function, false) ||
+                matches(pattern, at->frame->file, true) ||
+                matches(pattern, at->frame->module, true))
+                return true;
+        }
+    return false;
+}
+
+/* A module of the user's may do all its work while it is imported, so only libraries count. */
+bool is_importing(const ms_stack *stack)
+{
+    static const char machinery[] = "<frozen importlib.";
+    for (; stack && stack->frame->flags & MS_FRAME_PYTHON; stack = stack->caller) {
+        const ms_name *file = stack->frame->file;
+        if (file && !strncmp(file->text, machinery, sizeof machinery - 1))
+            return true;
+        if (!(stack->frame->flags & MS_FRAME_LIBRARY))
+            return false;
+    }
+    return false;
+}
+
+bool is_in_forward_pass(const ms_stack *stack)
+{
+    while (stack && !(matches("*_call_impl", stack->frame->function, false) &&
+                      matches("module.py", stack->frame->file, true)))
+        stack = stack->caller;
+    return stack;
+}
+
+static bool is_allocator(const ms_frame *frame)
+{
+    return matches("libc.so*", frame->module, true) || matches("libstdc++*", frame->module, true) ||
+           matches("*[Aa]lloc*", frame->function, false) ||
+           matches("operator new*", frame->function, false);
+}
+
+/* Python's own functions, and those in its style such as NumPy's, only make the line's objects. */
+const ms_frame *native_frame(const ms_stack *stack)
+{
+    while (stack && is_allocator(stack->frame) && !(stack->frame->flags & MS_FRAME_PYTHON))
+        stack = stack->caller;
+    const ms_frame *frame = stack ? stack->frame : NULL;
+    bool is_library = frame && frame->module && !matches("python*", frame->module, true) &&
+                      !matches("libpython*", frame->module, true) &&
+                      !matches("Py[A-Z]*", frame->function, false);
+    return is_library && ms_stack_lead(stack)->flags & MS_FRAME_PYTHON ? frame : NULL;
+}

@@ -1,0 +1,310 @@
+"""The leak analyzer's findings: phases, one row for a leak, savings, estimates, the all-clear."""
+
+import random
+
+import pytest
+from harness import SOURCE, compile_c
+from pythons import write_script
+from workload import KIB, MIB, Workload, function_of
+
+MILLISECOND = 1_000_000
+SAMPLE = {"flags": ["sampled"], "labels": {"estimated": "true"}}
+MODULE_CALL = "_call_impl /site-packages/torch/nn/modules/module.py:9"
+
+
+@pytest.fixture
+def judge(memscope, tmp_path):
+    def run(work, *analyzers, **arguments):
+        return work.run(memscope, tmp_path, ["leak", *analyzers], **arguments)
+
+    return run
+
+
+def growing(run):
+    return run.findings("leak") + run.findings("growth")
+
+
+def growth_rows(run):
+    (answer,) = [a for a in run.summary["report"]["answers"] if a["topic"] == "growth"]
+    return [entry for entry in answer["entries"] if not entry.get("sparkline")]
+
+
+def train(work, steps, size=10 * MIB):
+    for _ in work.steps(steps):
+        for _ in range(3):
+            work.drop(work.new(size, "train", time=work.time + MILLISECOND))
+
+
+def evaluate(work, batches, keep):
+    for batch in range(1, batches + 1):
+        work.drop(work.new(KIB, "batch", time=work.time + 10 * MILLISECOND))
+        keep(batch)
+
+
+def concatenate(work, batches):
+    whole = []
+
+    def grow(batch):
+        whole.append(work.new(batch * MIB, "cat"))
+        work.drop(*whole[:-1], time=work.time + batch * MILLISECOND)
+        del whole[:-1]
+
+    evaluate(work, batches, grow)
+    return whole
+
+
+@pytest.mark.parametrize("steps", [1, 20])
+def test_loop_after_the_last_step(judge, steps):
+    work = Workload()
+    train(work, steps)
+    evaluate(work, 100, lambda _: work.new(MIB, "total"))
+    (leak,) = growing(judge(work, options=["--fail-on=leak"], status=23))
+    assert (function_of(leak), leak["bytes"]) == ("total", 100 * MIB)
+    assert leak["details"]["after_step"] == steps
+    assert leak["details"]["bytes_per_second"] == pytest.approx(100 * MIB, rel=0.01)
+    assert leak["peak_saving_bytes"] == 90 * MIB
+
+
+def test_loop_after_the_last_step_without_stacks(judge):
+    work = Workload()
+    for _ in work.steps(8):
+        work.drop(work.new(MIB))
+    evaluate(work, 300, lambda _: work.new(MIB))
+    (leak,) = growing(judge(work))
+    assert (leak["kind"], leak["bytes"]) == ("leak", 300 * MIB)
+
+
+def test_window_after_the_last_step_is_bounded(judge):
+    work = Workload()
+    train(work, 8)
+    window = []
+
+    def slide(_):
+        window.append(work.new(MIB, "window"))
+        work.drop(*window[:-20])
+        del window[:-20]
+
+    evaluate(work, 100, slide)
+    run = judge(work)
+    assert [(f["kind"], f["bytes"]) for f in run.summary["findings"]] == [("bounded", 20 * MIB)]
+
+
+def test_one_forward_pass_after_the_steps_is_no_phase(judge):
+    work = Workload()
+    for _ in work.steps(8):
+        work.drop(*[work.new(MIB, "train", time=work.time + 20 * MILLISECOND) for _ in range(60)])
+    for _ in range(30):
+        work.drop(work.new(KIB, "scratch"))
+        work.new(4 * MIB, "predict", time=work.time + 20 * MILLISECOND)
+    assert not growing(judge(work))
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_evaluation_between_steps_that_sets_the_peak(judge, rounds):
+    work = Workload()
+    for number in range(rounds):
+        train(work, 4)
+        work.drop(*concatenate(work, 12 + number))
+    train(work, 4)
+    run = judge(work)
+    (growth,) = growing(run)
+    peak = run.pool("PTA")["peak_bytes"]
+    assert (growth["kind"], function_of(growth), growth["bytes"]) == ("growth", "cat", peak)
+    assert growth["peak_saving_bytes"] == peak - 10 * MIB
+    assert f"after step {4 * rounds} and set the peak" in growth["message"]
+
+
+def test_evaluation_below_the_peak_is_not_reported(judge):
+    work = Workload()
+    train(work, 4, 100 * MIB)
+    work.drop(*concatenate(work, 12))
+    train(work, 4, 100 * MIB)
+    assert not growing(judge(work))
+
+
+def test_evaluation_that_runs_out_of_memory(judge):
+    work = Workload()
+    train(work, 10)
+    concatenate(work, 40)
+    work.oom(size=41 * MIB, pool="PTA", stack=["cat train.py:7"])
+    run = judge(work, "oom")
+    (leak,) = run.findings("leak")
+    assert (leak["bytes"], leak["details"]["after_step"]) == (40 * MIB, 10)
+    assert run.findings("oom")[0]["details"]["cause"] == "leak"
+
+
+@pytest.mark.parametrize("cleared", [False, True])
+def test_three_epochs(judge, cleared):
+    work = Workload()
+    for steps in (10, 10, 11):
+        train(work, steps)
+        outputs = [work.new(MIB, "validate") for _ in range(4)]
+        work.drop(*outputs * cleared)
+    found = [
+        (f["details"]["rule"], f["bytes"], f["peak_saving_bytes"]) for f in growing(judge(work))
+    ]
+    assert found == [("epochs", 12 * MIB, 8 * MIB)] * (not cleared)
+
+
+@pytest.mark.parametrize("event", ["PYTHON_SHUTDOWN", "DEVICE_RESET"])
+@pytest.mark.parametrize("stepped", [True, False])
+def test_program_ends_where_everything_is_freed_for_it(judge, event, stepped):
+    work = Workload()
+    held = [work.new(8 * MIB, "table"), work.new(9 * MIB, "model", labels={"role": "weight"})]
+    window = []
+    for _ in work.steps(40) if stepped else range(40):
+        held.append(work.new(KIB, "keep", time=work.time + 20 * MILLISECOND))
+        window.append(work.new(MIB, "window"))
+        work.drop(*window[:-4])
+        del window[:-4]
+    work.system(name=event, device="npu:0")
+    work.drop(*held, *window)
+    found = {f["kind"]: (function_of(f), f["bytes"]) for f in judge(work).summary["findings"]}
+    assert found == {
+        "leak": ("keep", 40 * KIB),
+        "bounded": ("window", 4 * MIB),
+        "unfreed": ("table", 8 * MIB),
+    }
+
+
+def test_work_after_a_reset_is_judged(judge):
+    work = Workload()
+    work.drop(work.new(KIB, "probe"))
+    work.system(name="DEVICE_RESET", device="npu:0")
+    for _ in work.steps(8):
+        work.new(KIB, "keep")
+    assert [function_of(leak) for leak in judge(work).findings("leak")] == ["keep"]
+
+
+def test_one_line_in_two_pools_is_one_row(judge):
+    work = Workload("HEAP", device="cpu")
+    for _ in work.steps(10):
+        for path, pool in (("keys", "HEAP"), ("values", "HEAP"), ("state", "MMAP")):
+            work.new(MIB, stack=[f"{path} /site-packages/lib.py:1", "serve app.py:3"], pool=pool)
+    (leak,) = growing(judge(work))
+    assert (leak["pool"], leak["bytes"], leak["details"]["sites"]) == ("HEAP", 30 * MIB, 3)
+    assert (leak["details"]["bytes_per_step"], leak["peak_saving_bytes"]) == (3 * MIB, 27 * MIB)
+
+
+@pytest.mark.parametrize("by_turns", [True, False])
+def test_lines_that_are_freed_by_turns_are_one_row(judge, by_turns):
+    work = Workload()
+    pairs = [(work.new(2 * MIB, "image"), work.new(MIB, "mask")) for _ in work.steps(10)]
+    work.system(name="PYTHON_SHUTDOWN")
+    for blocks in pairs if by_turns else zip(*pairs):
+        work.drop(*blocks)
+    leaks = growing(judge(work))
+    assert [f["bytes"] // MIB for f in leaks] == ([30] if by_turns else [20, 10])
+    assert "mask" in leaks[-1]["message"]
+
+
+@pytest.mark.parametrize("with_loss", [True, False])
+def test_graph_is_one_row_at_its_forward_pass(judge, with_loss):
+    work = Workload()
+    for step in work.steps(12):
+        work.new(3 * MIB, "load")
+        work.new(2 * MIB, stack=[MODULE_CALL, "predict train.py:5"])
+        if with_loss:
+            work.new(512, "loss")
+        if step % 3 == 0:
+            work.new(MIB, "checkpoint")
+    found = [(f["lead"].split()[0], f["bytes"] // MIB) for f in growing(judge(work))]
+    graph = [("predict", 60)] if with_loss else [("load", 36), ("predict", 24)]
+    assert found == [*graph, ("checkpoint", 4)]
+
+
+def spiky_job(seed, leaks):
+    dice = random.Random(seed)
+    work = Workload()
+    for _ in work.steps(25):
+        kept = work.new(MIB, "keep")
+        work.drop(work.new(dice.randint(1, 40) * MIB, "batch"))
+        if not leaks:
+            work.drop(kept)
+    return work
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_saving_is_what_the_fix_gives(judge, seed):
+    run = judge(spiky_job(seed, leaks=True))
+    (leak,) = run.findings("leak")
+    peak = run.pool("PTA")["peak_bytes"]
+    fixed_peak = judge(spiky_job(seed, leaks=False)).pool("PTA")["peak_bytes"]
+    assert leak["peak_saving_bytes"] == peak - fixed_peak
+
+
+@pytest.mark.parametrize(("samples", "found"), [(320, True), (20, False)])
+def test_samples_of_one_line_are_judged_together(judge, samples, found):
+    dice = random.Random(samples)
+    work = Workload("HEAP", device="cpu")
+    kept = set(dice.sample(range(1000), samples))
+    for step in work.steps(1000):
+        if step - 1 in kept:
+            path = f"compile{dice.randrange(200)} /site-packages/lib.py:1"
+            work.new(64 * KIB, stack=[path, "serve app.py:3"], **SAMPLE)
+    leaks = [(f["lead"], f["bytes"], f["details"]["estimated"]) for f in growing(judge(work))]
+    assert leaks == [("serve (app.py:3)", 20 * MIB, 1)] * found
+
+
+def test_native_function_beneath_a_python_line(memscope, tmp_path):
+    compile_c(tmp_path / "libnative.so", "-shared", "-fPIC", SOURCE / "t/long/leaks/native.c")
+    text = """
+        import ctypes, time
+        encode = ctypes.CDLL("./libnative.so").encode_text
+        for call in range(20480):
+            encode(b"a" * 1023)
+            if call % 200 == 0:
+                time.sleep(0.01)
+    """
+    run = memscope("--", "python3", write_script(tmp_path, text))
+    (found,) = [finding for finding in growing(run) if finding["pool"] == "HEAP"]
+    assert found["lead"].endswith("job.py:5)")
+    assert found["details"]["native"] == "encode_text in libnative.so"
+    assert found["bytes"] == pytest.approx(20 * MIB, rel=0.2)
+    assert "estimated" in found["message"]
+
+
+@pytest.mark.parametrize(("job_seconds", "found"), [(10, False), (0, True)])
+def test_short_helper_is_not_the_job(judge, job_seconds, found):
+    work = Workload("HEAP", device="cpu")
+    train(work, 8)
+    helper = {"pid": 42, "parent_pid": 41}
+    for _ in range(100):
+        work.drop(work.new(KIB, "parse", time=work.time + 10 * MILLISECOND, **helper), **helper)
+        work.new(MIB, "tree", **helper)
+    work.process_end(id=1, **helper)
+    work.process_end(id=1, time=work.time + job_seconds * 1000 * MILLISECOND)
+    run = judge(work)
+    assert [function_of(f) for f in growing(run)] == ["tree"] * found
+    assert ("short helper" in run.stderr) != found
+
+
+@pytest.mark.parametrize("heap", [True, False])
+def test_no_all_clear_unless_the_heap_was_watched(judge, heap):
+    work = Workload()
+    work.resident(size=500 * MIB)
+    train(work, 8)
+    if heap:
+        work.new(KIB, "config", pool="HEAP", device="cpu")
+    row = growth_rows(judge(work))[0]
+    assert (row["tone"] == "good", "heap was not watched" in row["text"]) == (heap, not heap)
+
+
+def test_no_all_clear_for_a_launcher_alone(judge):
+    work = Workload("HEAP", device="cpu")
+    evaluate(work, 100, lambda _: None)
+    work.new(900 * MIB, "model", pid=42, pool="HAL", device="npu:0")
+    assert "too short" in growth_rows(judge(work))[0]["text"]
+
+
+@pytest.mark.parametrize("in_module", [True, False])
+def test_snapshot_of_one_forward_pass(judge, in_module):
+    work = Workload()
+    work.notice(name="no_times", text="The file has no times.")
+    stack = [MODULE_CALL] * in_module + ["run model.py:5"]
+    evaluate(work, 40, lambda _: work.new(MIB, stack=stack))
+    work.process_end(id=4)
+    messages = [finding["message"] for finding in judge(work).summary["findings"]]
+    assert messages == ["PTA blocks at run (model.py:5) leak: 40 MiB in 40 blocks."] * (
+        not in_module
+    )
