@@ -138,7 +138,7 @@ void ms_probe_free_begin(ms_probe_pool *pool, uint64_t address, uint64_t span)
         record->address = address;
         record->pool = pool_key;
         record->span = span;
-        /* The outcome carries the time; the clock is the dearest part of a record. */
+        /* The outcome carries the time; the clock is the slowest part of a record. */
         writer_publish(writer, &record->header, MS_RECORD_FREE_BEGIN, sizeof *record);
     }
     writer_leave(writer);

@@ -26,7 +26,7 @@ struct membership {
     _Atomic uint32_t wants;
     _Atomic uint32_t depths; /* of stacks now: native << 16 | Python */
     uint32_t pid;            /* in a child of fork(), known before it joins */
-    uint32_t doorbell_pid;
+    uint32_t collector_pid;
 
     _Alignas(64) _Atomic uint32_t owned_count;
     _Atomic uint32_t borrowed_count;
@@ -60,7 +60,7 @@ struct ms_writer {
     struct ms_ring *ring;
     uint32_t mask;
     uint32_t head;
-    uint32_t limit; /* up to here there is room, and no cause to ring the doorbell */
+    uint32_t limit; /* up to here there is room, and no need to wake the collector */
     uint32_t epoch;
     uint64_t ticks;
     void *scratch;

@@ -160,8 +160,8 @@ static bool map_shared_memory(const int fds[2], const struct ms_layout *layout)
     return runtime->session && runtime->region && runtime->writers;
 }
 
-/* The collector has welcomed this process, and would take its silence for a complete trace. */
-static bool withdraw(struct ms_request *request)
+/* The collector has accepted this process, and would take its silence for a complete trace. */
+static bool report_no_room(struct ms_request *request)
 {
     unmap(ms_runtime.region, ms_runtime.region_size);
     ms_runtime.region = NULL;
@@ -210,19 +210,19 @@ static bool say_hello(struct membership *member)
     }
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
     if (!rights)
-        return withdraw(&hello);
+        return report_no_room(&hello);
     memcpy(fds, CMSG_DATA(rights), sizeof fds);
     if (rights->cmsg_len != CMSG_LEN(sizeof fds)) {
         /* The program had room for one more descriptor at most. */
         if (rights->cmsg_len == CMSG_LEN(sizeof fds[0]))
             syscall(SYS_close, fds[0]);
-        return withdraw(&hello);
+        return report_no_room(&hello);
     }
     member->pid = hello.pid;
-    member->doorbell_pid = reply.doorbell_pid;
+    member->collector_pid = reply.collector_pid;
     ms_runtime.settings = reply.settings;
     ms_runtime.use_counter = reply.use_counter;
-    return map_shared_memory(fds, &reply.layout) || withdraw(&hello);
+    return map_shared_memory(fds, &reply.layout) || report_no_room(&hello);
 }
 
 static void forget_parent(void)

@@ -8,10 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define NAP_NS 20000000
-#define NAPS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
+#define WAIT_NS 20000000
+#define WAITS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
 #define AWAITED_CALLS 4 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
-#define NAPS_IN_A_HURRY 25
+#define MAX_WAITS_FOR_READ 25
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000
 #define NEVER_DIES UINT32_MAX
@@ -123,21 +123,21 @@ struct ms_writer *ms_writer_find(void)
     return writer;
 }
 
-static void ring_doorbell(const struct membership *member)
+static void wake_collector(const struct membership *member)
 {
-    if (member->doorbell_pid && atomic_load(&ms_runtime.session->asleep))
-        syscall(SYS_kill, member->doorbell_pid, MS_DOORBELL);
+    if (member->collector_pid && atomic_load(&ms_runtime.session->asleep))
+        syscall(SYS_kill, member->collector_pid, MS_WAKEUP_SIGNAL);
 }
 
-static void nap(struct membership *member, struct ms_writer *writer, uint32_t tail)
+static void wait_for_reader(struct membership *member, struct ms_writer *writer, uint32_t tail)
 {
-    /* The program may have scribbled over what tells the collector of this ring. */
+    /* The program may have overwritten what tells the collector of this ring. */
     atomic_store(&writer->ring->head, writer->head);
     raise_count(&ms_runtime.region->owned_count, atomic_load(&member->owned_count));
     raise_count(&ms_runtime.region->borrowed_count, atomic_load(&member->borrowed_count));
     atomic_store(&writer->ring->waiting, 1);
-    syscall(SYS_futex, &writer->ring->tail, FUTEX_WAIT, tail, &(struct timespec){.tv_nsec = NAP_NS},
-            NULL, 0);
+    syscall(SYS_futex, &writer->ring->tail, FUTEX_WAIT, tail,
+            &(struct timespec){.tv_nsec = WAIT_NS}, NULL, 0);
 }
 
 static bool wait_for_room(struct membership *member, struct ms_writer *writer, uint32_t size)
@@ -145,14 +145,14 @@ static bool wait_for_room(struct membership *member, struct ms_writer *writer, u
     const struct ms_session *session = ms_runtime.session;
     uint32_t capacity = writer->mask + 1;
     uint32_t heartbeat = 0;
-    for (uint32_t naps = 0; naps < NAPS_WITHOUT_HEARTBEAT; naps++) {
+    for (uint32_t waits = 0; waits < WAITS_WITHOUT_HEARTBEAT; waits++) {
         if (atomic_load(&session->closed) || !atomic_load(&member->epoch) ||
             atomic_load(&ms_runtime.region->ended) == MS_REGION_ENDED)
             return false;
         uint32_t tail = atomic_load_explicit(&writer->ring->tail, memory_order_acquire);
         uint32_t used = writer->head - tail;
         if (used >= capacity / 8)
-            ring_doorbell(member);
+            wake_collector(member);
         if (used <= capacity - size) {
             uint32_t room = capacity - used;
             uint32_t stride = capacity / 8 + size;
@@ -160,11 +160,11 @@ static bool wait_for_room(struct membership *member, struct ms_writer *writer, u
             return true;
         }
         errno = 0;
-        nap(member, writer, tail);
-        naps -= errno == EINTR;
+        wait_for_reader(member, writer, tail);
+        waits -= errno == EINTR;
         if (heartbeat != atomic_load(&session->heartbeat)) {
             heartbeat = atomic_load(&session->heartbeat);
-            naps = 0;
+            waits = 0;
         }
     }
     atomic_store(&ms_runtime.region->gave_up, 1);
@@ -186,11 +186,11 @@ void ms_writer_hurry(struct ms_writer *writer)
     static _Atomic uint32_t calls;
     int saved_errno = errno;
     struct membership *member = membership();
-    uint32_t naps = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? NAPS_IN_A_HURRY : 0;
-    ring_doorbell(member);
-    for (uint32_t tail; naps-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
-        nap(member, writer, tail);
-        ring_doorbell(member);
+    uint32_t waits = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? MAX_WAITS_FOR_READ : 0;
+    wake_collector(member);
+    for (uint32_t tail; waits-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
+        wait_for_reader(member, writer, tail);
+        wake_collector(member);
     }
     errno = saved_errno;
 }

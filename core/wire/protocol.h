@@ -27,7 +27,7 @@
 #define MS_MAX_REQUEST 16384
 
 /* Wakes the collector with no descriptor. Should the pid be reused, the default is to ignore it. */
-#define MS_DOORBELL SIGURG
+#define MS_WAKEUP_SIGNAL SIGURG
 
 /* The name is abstract: it leaves no file behind. */
 static inline socklen_t ms_socket_address(struct sockaddr_un *address, const char *name)
@@ -78,8 +78,8 @@ struct ms_request {
 
 struct ms_reply {
     uint32_t agreed;
-    uint32_t use_counter;  /* else ticks are nanoseconds of CLOCK_MONOTONIC */
-    uint32_t doorbell_pid; /* 0 if the process cannot signal the collector */
+    uint32_t use_counter;   /* else ticks are nanoseconds of CLOCK_MONOTONIC */
+    uint32_t collector_pid; /* 0 if the process cannot signal the collector */
     struct ms_layout layout;
     struct ms_settings settings;
     /* A control reply's text follows. */
@@ -91,7 +91,7 @@ struct ms_reply {
 struct ms_session {
     _Atomic uint32_t heartbeat; /* stands still only if supervisor and collector both do */
     _Atomic uint32_t closed;    /* nobody reads the rings any more */
-    _Atomic uint32_t asleep;    /* the collector wants the doorbell */
+    _Atomic uint32_t asleep;    /* the collector needs the wakeup signal */
 };
 
 /* ---- Records ---- */

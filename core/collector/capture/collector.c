@@ -24,7 +24,7 @@
 #define END_CHECK_INTERVAL (25 * MS_NS_PER_MS)
 #define LOG_NAME "memscope.log"
 
-enum { SUPERVISOR, DOORBELL, LISTENER, FIRST_CONNECTION };
+enum { SUPERVISOR, WAKEUP, LISTENER, FIRST_CONNECTION };
 
 struct loop {
     struct ms_collector *collector;
@@ -72,9 +72,9 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
     if (timeout_ms)
         atomic_store(&session->asleep, 0);
 
-    struct signalfd_siginfo ring;
-    if (loop->polled[DOORBELL].revents && read(loop->polled[DOORBELL].fd, &ring, sizeof ring) < 0)
-        loop->polled[DOORBELL].revents = 0;
+    struct signalfd_siginfo info;
+    if (loop->polled[WAKEUP].revents && read(loop->polled[WAKEUP].fd, &info, sizeof info) < 0)
+        loop->polled[WAKEUP].revents = 0;
     if (loop->polled[SUPERVISOR].revents)
         read_update(loop);
     for (int count = 0; loop->polled[LISTENER].revents && count < ACCEPTS_PER_ROUND; count++) {
@@ -205,12 +205,12 @@ static void end_capture(void *context)
     ms_untraced_finish(collector);
 }
 
-static int open_doorbell(void)
+static int open_wakeup_fd(void)
 {
-    sigset_t doorbell;
-    sigemptyset(&doorbell);
-    sigaddset(&doorbell, MS_DOORBELL);
-    return signalfd(-1, &doorbell, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigset_t wakeup;
+    sigemptyset(&wakeup);
+    sigaddset(&wakeup, MS_WAKEUP_SIGNAL);
+    return signalfd(-1, &wakeup, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static void announce_readiness(const struct ms_host *host, int supervisor)
@@ -226,7 +226,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
 {
     struct loop loop = {.collector = collector};
     watch(&loop, setup->supervisor);
-    watch(&loop, open_doorbell());
+    watch(&loop, open_wakeup_fd());
     watch(&loop, setup->listener);
     announce_readiness(collector->host, setup->supervisor);
     read_update(&loop);

@@ -91,7 +91,7 @@ static void accept_process(struct ms_collector *collector, int connection,
         ms_peer_check_probes(peer, collector->probes);
     struct ms_reply reply = {.agreed = true,
                              .use_counter = peer->scale == &collector->clock.counter,
-                             .doorbell_pid = peer->shares_pids ? (uint32_t)getpid() : 0,
+                             .collector_pid = peer->shares_pids ? (uint32_t)getpid() : 0,
                              .layout = layout,
                              .settings = *ms_process_settings(peer->process)};
 
