@@ -39,6 +39,15 @@ def test_memscope_returns_and_the_outputs_follow_the_ranks(memscope, tmp_path, s
     eventually(lambda: "HEAP" in (run.folder / "memscope.log").read_text())
 
 
+def test_a_rank_that_is_still_starting_when_its_script_fails(memscope, tmp_path):
+    rank = ["sh", "-c", f"sleep 0.1; exec nohup {CONFINED} rank go"]
+    script = f"import subprocess as s; s.Popen({rank}, stdout=-3, stderr=-3); exit(1)"
+    program = ["env", "--default-signal", sys.executable, "-c", script]
+    assert "the capture goes on" in memscope(*tallied(tmp_path), *program, status=1).stderr
+    (tmp_path / "go").touch()
+    assert tallies(outputs(tmp_path)) == [(7, 7)]
+
+
 @pytest.mark.unsanitized
 def test_a_plugin_that_hangs_in_the_background_is_still_dropped(memscope, tmp_path):
     pipeline = tallied(tmp_path, [{FAULTY: {"fault": "hang", "after": 3}}])

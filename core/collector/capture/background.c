@@ -154,6 +154,7 @@ static void refresh(struct ms_collector *collector)
         if (now - activity->sample_time >= SAMPLE_INTERVAL)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
+        activity->stat.in_background = stat.in_background;
         activity->has_child = false;
         ms_map_put(&alive, (uint64_t)activity->pid, activity);
     }
@@ -221,8 +222,9 @@ static enum ms_background_state judge(const struct ms_background *background,
     /* The workers that a crashed program leaves must not delay the report of the crash. */
     const struct ms_proc_stat *stat = &activity->stat;
     bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
+    bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP;
     if (background->program_failed && (!stat->in_background || forked_worker))
-        return MS_BACKGROUND_IDLE;
+        return may_yet_run_nohup ? MS_BACKGROUND_UNKNOWN : MS_BACKGROUND_IDLE;
     uint64_t limit = idle_limit(background, activity, now);
     if (now - activity->work_time >= limit)
         return MS_BACKGROUND_IDLE;
