@@ -5,6 +5,7 @@ pythonpackagedir = $(pythonstartdir)/memscope
 dist_pythonstart_DATA = python/_memscope_finder.py python/sitecustomize.py
 dist_pythonpackage_DATA = \
 	python/memscope/__init__.py \
+	python/memscope/_allocators.py \
 	python/memscope/_attach.py \
 	python/memscope/_capture.py \
 	python/memscope/_context.py \
@@ -16,6 +17,7 @@ dist_pythonpackage_DATA = \
 	python/memscope/_snapshot.py \
 	python/memscope/_steps.py \
 	python/memscope/_tensors.py \
+	python/memscope/_vtable.py \
 	python/memscope/describe.py \
 	python/memscope/py.typed \
 	python/memscope/watcher.py

@@ -18,13 +18,14 @@ def attach() -> None:
         _probe.c.ms_probe_notice(b"python", b"steps, labels and operators need PyTorch 2")
     if not hasattr(torch, "compile"):  # too old, or still being imported
         return
-    from . import _labels, _operators, _ranks, _steps
+    from . import _allocators, _labels, _operators, _ranks, _steps
 
     if not attached:
         attached = True
         _labels.install()
         _ranks.install()
         _steps.install()
+    _allocators.install()
     _operators.follow_if_wanted()
 
 
@@ -33,4 +34,4 @@ def step_ends() -> None:
         from . import _labels, _operators
 
         _labels.label_modules()
-        _operators.describe_strangers()
+        _operators.describe_late_operators()

@@ -151,7 +151,7 @@ def follow_if_wanted() -> None:
 
 
 @feature
-def describe_strangers() -> None:
+def describe_late_operators() -> None:
     """An operator that was defined late counts as reading its arguments until this is called."""
-    if _probe.c.ms_torch_met_stranger():
+    if _probe.c.ms_torch_has_undescribed():
         _describe_new()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The C functions that memscope has preloaded, and the rule that our faults stay ours."""
+"""The C functions that memscope has preloaded, and a guard that keeps our errors from the job."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ WANT_MEMORY, WANT_OPS, WANT_OP_ACCESS, WANT_COSTLY_OPS = 1, 2, 8, 32
 STEP_GUESSED, STEP_CALLED = 1, 2
 STEP_NEXT, STEP_FIRST = 2, 3
 DEVICE_TYPES = {"cpu": 1, "npu": 2, "cuda": 3}
+_CONVERTERS = {"npu": "ascend_named_device", "cuda": "cuda_named_device"}
 
 # The result, then the arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -35,9 +36,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_watch_remove": (None, c_uint64),
     "ms_watch_wanted": (c_bool,),
     "ms_torch_describe": (None, c_char_p, c_char_p, c_char_p, c_char_p, c_bool),
-    "ms_torch_met_stranger": (c_bool,),
+    "ms_torch_has_undescribed": (c_bool,),
     "ms_torch_measure": (None, c_void_p, c_void_p, c_void_p),
     "ms_torch_observe": (c_bool,),
+    "ms_torch_track": (None, c_void_p, c_void_p, c_bool, c_bool),
+    "ms_torch_report_failure": (None, c_uint32, *[c_uint64] * 5),
+    "ms_torch_report_settings": (None, c_char_p),
+    "ascend_named_device": (c_uint32, c_uint32),
+    "cuda_named_device": (c_uint32, c_uint32),
 }
 
 # Calls through `c` keep the GIL, so that they do not change how the program's threads take turns.
@@ -78,7 +84,9 @@ def encode(text: object) -> bytes:
 
 
 def device_code(kind: str, index: int | None) -> int:
-    return DEVICE_TYPES[kind] << 16 | (index or 0)
+    """The device as all sources number it. `index` is the program's own number."""
+    convert = getattr(c, _CONVERTERS[kind], None) if kind in _CONVERTERS else None
+    return int(convert(index or 0)) if convert else DEVICE_TYPES[kind] << 16 | (index or 0)
 
 
 def request(verb: str, **fields: str) -> tuple[bool, str]:

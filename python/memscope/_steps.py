@@ -67,7 +67,7 @@ def _after_step(optimizer: Optimizer, args: tuple[object, ...], kwargs: dict[str
         _probe.c.ms_annotate_scope_end()
     if _opens_iteration(optimizer):
         _probe.c.ms_probe_step(_probe.STEP_GUESSED, _probe.STEP_NEXT)
-        _operators.describe_strangers()
+        _operators.describe_late_operators()
 
 
 @feature

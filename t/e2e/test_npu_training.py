@@ -9,6 +9,7 @@ import pytest
 from harness import run_memscope
 from npu import run_on_npu
 from pythons import SCRIPTS, line_of, write_script
+from recorded import HEADER, block
 
 TRAIN = SCRIPTS / "npu_train.py"
 
@@ -72,3 +73,25 @@ def test_two_threads_and_a_nested_backward_each_keep_their_own_line(memscope, tm
     assert stacks[3].count((line_of(script, "# first"),)) == 40  # forward and backward
     assert set(stacks[5][1:]) == {(line_of(script, "# second"),)}
     assert stacks[7] == [(line_of(script, "# hook"), line_of(script, "# third"))]
+
+
+def test_without_python_frames_a_node_or_an_operator_leads(memscope):
+    run = run_on_npu(memscope, TRAIN, "npu", options=("--call-stack", "c"))
+    (leak,) = run.findings("leak", pool="PTA")
+    assert "AddmmBackward0" in leak["message"]
+    peak = run.stderr[run.stderr.index("Peak") : run.stderr.index("All ")]
+    assert "at::_ops::" in peak and not re.search(r"caching_|report_|empty|\?\?", peak)
+
+
+def test_no_frame_of_msmemscope_leads_in_its_dump(memscope, tmp_path):
+    tracer = (
+        "/site-packages/torch/_ops.py(7): __call__\n/x/aten_collection.py(9): __torch_dispatch__"
+    )
+    hooks = "/x/libascend_mstx_hook.so(Hook+0x1) [0x1]\n/x/libms_tools_ext.so(mstxMem+0x1) [0x2]"
+    node = "/lib64/libtorch_cpu.so(torch::autograd::generated::MmBackward0::apply(x)+0x1) [0x3]"
+    stacks = f'"{tracer}\n/x/train.py(3): step",', f'"{tracer}","{hooks}\n{node}"'
+    blocks = (block(i, "MALLOC", i << 20, 4096, stacks=s) for i, s in enumerate(stacks, 1))
+    (tmp_path / "dump.csv").write_text(HEADER + "".join(blocks))
+    digest = memscope("replay", "dump.csv").stderr
+    assert "step (train.py:3)" in digest and "MmBackward0" in digest
+    assert not re.search("aten_collection|_ops.py|mstx|Hook", digest)

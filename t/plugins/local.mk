@@ -20,3 +20,7 @@ t_plugins_tally_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 check_PROGRAMS += t/plugins/slow_disk.so
 t_plugins_slow_disk_so_SOURCES = t/plugins/slow_disk.c
 t_plugins_slow_disk_so_LDFLAGS = -shared
+
+check_PROGRAMS += t/plugins/events.so
+t_plugins_events_so_SOURCES = t/plugins/events.c
+t_plugins_events_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)

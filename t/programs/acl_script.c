@@ -314,5 +314,6 @@ int main(int argc, char **argv)
     run_from(bare);
     if (join(NULL))
         die("a child failed");
-    return !bare && (aclrtResetDevice(script_device) || aclFinalize());
+    /* With no reset, which would free the blocks that a test expects to be live. */
+    return !bare && aclFinalize();
 }

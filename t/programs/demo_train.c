@@ -110,6 +110,5 @@ int main(void)
     caching_empty();
     check(aclrtFreeHost(staging), "aclrtFreeHost");
     check(aclrtDestroyStream(stream), "aclrtDestroyStream");
-    check(aclrtResetDevice(0), "aclrtResetDevice");
     return aclFinalize();
 }

@@ -77,6 +77,20 @@ t_sim_lib64_libtorch_npu_so_CFLAGS = $(SIM_CFLAGS)
 t_sim_lib64_libtorch_npu_so_LDFLAGS = $(SIM_LINK_FLAGS)
 t_sim_lib64_libtorch_npu_so_LDADD = $(SIM_ACL) $(SIM_MSTX)
 
+check_PROGRAMS += t/sim/lib64/libmindspore_pool.so
+t_sim_lib64_libmindspore_pool_so_SOURCES = t/sim/mindspore/pool.cpp t/sim/mindspore/pool.h
+t_sim_lib64_libmindspore_pool_so_CPPFLAGS = $(SIM_CPPFLAGS)
+t_sim_lib64_libmindspore_pool_so_CXXFLAGS = $(AM_CXXFLAGS) -std=gnu++17
+t_sim_lib64_libmindspore_pool_so_LDFLAGS = $(SIM_LINK_FLAGS)
+t_sim_lib64_libmindspore_pool_so_LDADD = $(SIM_ACL)
+
+check_PROGRAMS += t/programs/mindspore_job
+t_programs_mindspore_job_SOURCES = t/programs/mindspore_job.cpp
+t_programs_mindspore_job_CPPFLAGS = $(SIM_CPPFLAGS)
+t_programs_mindspore_job_CXXFLAGS = $(AM_CXXFLAGS) -std=gnu++17
+t_programs_mindspore_job_LDFLAGS = $(SIM_PROGRAM_FLAGS)
+t_programs_mindspore_job_LDADD = t/sim/lib64/libmindspore_pool.so $(SIM_MSTX) $(SIM_ACL)
+
 # The layout of CANN 8.5 to 9.1, where one call crosses several hooked layers.
 check_PROGRAMS += t/sim/cann85/libprofapi.so
 t_sim_cann85_libprofapi_so_SOURCES = t/sim/profapi/profapi.c

@@ -174,7 +174,7 @@ static void free_span(struct ms_ledger *ledger, struct ms_space *space, const ms
 static void free_unmatched(struct ms_ledger *ledger, ms_event *event)
 {
     /* A forked child counts only its own blocks, not those that it inherited. */
-    if (event->process->forked)
+    if (ms_unmapped_free(event) || event->process->forked)
         return;
     /* A free need not name its device; the allocator's oldest pool then takes the count. */
     for (ms_pool *pool = event->process->pools; pool && !event->device; pool = pool->next)
@@ -194,6 +194,8 @@ void ms_ledger_free(struct ms_ledger *ledger, ms_event *event)
         return;
     }
     struct ms_slot *slot = ms_space_seek(space, event->address);
+    if (ms_unlikely(event->flags & MS_EVENT_RECLAIMED) && slot->index)
+        ms_segment_unmap(ms_store_at(&ledger->store, slot->index), event);
     if (ms_likely(slot->index))
         free_slot(ledger, space, slot, event);
     else
@@ -209,6 +211,7 @@ void ms_ledger_move(struct ms_ledger *ledger, ms_event *event)
     struct ms_slot *slot = ms_space_seek(space, event->address);
     if (!slot->index)
         return;
+    ms_segment_unmap(ms_store_at(&ledger->store, slot->index), event);
     ms_block *block = ms_space_remove(space, slot);
     block->address = event->new_address;
     ms_space_insert(space, ms_space_seek(space, block->address), block);
@@ -219,6 +222,8 @@ void ms_ledger_move(struct ms_ledger *ledger, ms_event *event)
     event->device = event->pool->device;
     if (!is_excluded(event->pool))
         ms_bus_deliver(&ledger->bus, event);
+    if (event->allocator->level == MS_LEVEL_SYSTEM)
+        ms_segment_remap(block->address, block->size, event);
 }
 
 bool ms_ledger_attach_pool(ms_event *event)
@@ -229,7 +234,7 @@ bool ms_ledger_attach_pool(ms_event *event)
 
 bool ms_ledger_attach_block(struct ms_ledger *ledger, ms_event *event)
 {
-    if (!event->block)
+    if (!event->block && !(event->flags & MS_EVENT_QUEUED))
         event->block = ms_block_find(ledger->core, event->process, event->address, MS_ANY_LEVEL);
     if (!event->block)
         return true;

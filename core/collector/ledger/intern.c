@@ -107,6 +107,7 @@ const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *given)
             return known;
     ms_frame *added = ms_alloc(1, sizeof *added);
     *added = *frame;
+    added->relevance = ms_frame_relevance(added);
     added->index = (uint32_t)frames->count + 1;
     ms_map_put(frames, key, added);
     return added;

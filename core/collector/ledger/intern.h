@@ -36,4 +36,7 @@ const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const
 
 void ms_interned_free(struct ms_interned *interned);
 
+/* How well the frame would name a finding. It is never 0. */
+uint32_t ms_frame_relevance(const ms_frame *frame);
+
 #endif

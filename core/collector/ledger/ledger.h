@@ -87,6 +87,7 @@ struct ms_pool_state {
     ms_map segment_pools;             /* by block id: the pool whose segment that block is */
     struct ms_peak_lines *peak_lines; /* made on demand */
     uint64_t first_detailed_block;    /* the id of its first block that had details, or 0 */
+    struct ms_space *unmapped;        /* NULL until a block has lost its memory */
     uint32_t size_site_count;
     bool excluded; /* on a device that was not chosen: tracked, and shown to nobody */
 };
@@ -182,6 +183,16 @@ void ms_segments_find(struct ms_pool_state *pool, const ms_event *event);
 /* Before and after the MS_FREE of a segment is delivered. */
 void ms_segment_release(ms_pool *pool, const ms_block *segment);
 void ms_segment_forget(const ms_block *segment);
+
+/* ---- unmapped.c ---- */
+
+/* Before a system block is moved or reclaimed: a pool's blocks in it count as freed. */
+void ms_segment_unmap(const ms_block *segment, const ms_event *cause);
+/* After a system block has moved to this range: the blocks that were there return. */
+void ms_segment_remap(uint64_t address, uint64_t size, const ms_event *cause);
+/* Whether a free that matches no live block is that of an unmapped one, which is then forgotten. */
+bool ms_unmapped_free(const ms_event *event);
+void ms_unmapped_drop(struct ms_pool_state *pool);
 
 /* ---- devices.c ---- */
 

@@ -4,6 +4,7 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/devices.c \
 	core/collector/ledger/intern.c \
 	core/collector/ledger/intern.h \
+	core/collector/ledger/lead.c \
 	core/collector/ledger/ledger.h \
 	core/collector/ledger/lines.c \
 	core/collector/ledger/lines.h \
@@ -16,4 +17,5 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/segments.c \
 	core/collector/ledger/sites.c \
 	core/collector/ledger/table.c \
-	core/collector/ledger/table.h
+	core/collector/ledger/table.h \
+	core/collector/ledger/unmapped.c

@@ -51,6 +51,9 @@ struct ms_pool_state *ms_pool_add(const ms_event *event)
 
 void ms_pool_set_reserve(ms_pool *pool, uint64_t bytes)
 {
+    /* The pool does not know that it has lost memory, so its own figure is too high. */
+    if (ms_pool_state(pool)->unmapped)
+        bytes = pool->segment_bytes;
     pool->reserved_bytes = bytes;
     if (bytes > pool->peak_reserved_bytes)
         pool->peak_reserved_bytes = bytes;
@@ -61,6 +64,7 @@ void ms_pools_drop_blocks(struct ms_process_state *process)
 {
     for (struct ms_pool_state *pool = process->pools; pool; pool = pool->next) {
         pool->family = NULL;
+        ms_unmapped_drop(pool);
         ms_map_free(&pool->sites, NULL);
         ms_map_free(&pool->segment_pools, NULL);
     }

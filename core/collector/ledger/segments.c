@@ -9,13 +9,20 @@ ms_pool *ms_segment_pool_find(const ms_block *block)
     return ms_map_get(&ms_pool_state(block->site->pool)->segment_pools, block->id);
 }
 
+static void update_footprint(struct ms_pool_state *pool)
+{
+    if (pool->unmapped)
+        ms_pool_set_reserve(&pool->public, pool->public.segment_bytes);
+    ms_device_update(pool);
+}
+
 static void add_segment(struct ms_pool_state *pool, ms_block *segment, const ms_event *cause)
 {
     ms_map_put(&ms_pool_state(segment->site->pool)->segment_pools, segment->id, pool);
     segment->site->pool->segment_blocks++;
     pool->public.has_segments = true;
     pool->public.segment_bytes += segment->size;
-    ms_device_update(pool);
+    update_footprint(pool);
     uint16_t flags = MS_EVENT_DERIVED | (cause->flags & MS_EVENT_RESTATED) |
                      (segment->site->hidden ? MS_EVENT_HIDDEN : 0);
     ms_bus_deliver(&pool->ledger->bus, &(ms_event){.kind = MS_SEGMENT,
@@ -51,7 +58,7 @@ void ms_segment_release(ms_pool *pool, const ms_block *segment)
 {
     struct ms_ledger *ledger = ms_pool_state(pool)->ledger;
     pool->segment_bytes -= segment->size;
-    ms_device_update(ms_pool_state(pool));
+    update_footprint(ms_pool_state(pool));
     memset(ledger->segment_spans, 0, sizeof ledger->segment_spans);
 }
 

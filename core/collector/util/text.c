@@ -167,20 +167,3 @@ char *ms_frame_text(const ms_frame *frame)
                          frame->offset);
     return ms_format("%s", function);
 }
-
-static int lead_merit(const ms_frame *frame)
-{
-    bool own = !(frame->flags & MS_FRAME_LIBRARY);
-    if (frame->flags & MS_FRAME_PYTHON)
-        return own ? 4 : 3;
-    return own ? 1 + (frame->file != NULL) : 0;
-}
-
-const ms_frame *ms_stack_lead(const ms_stack *stack)
-{
-    const ms_frame *lead = NULL;
-    for (; stack; stack = stack->caller)
-        if (!lead || lead_merit(stack->frame) > lead_merit(lead))
-            lead = stack->frame;
-    return lead;
-}

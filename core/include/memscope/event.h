@@ -37,7 +37,8 @@ typedef struct ms_frame {
     uint64_t offset;         /* in the module; 0 where a file is known */
     uint32_t line;
     uint32_t flags;
-    uint32_t index; /* from 1 */
+    uint32_t index;     /* from 1 */
+    uint32_t relevance; /* set by the host, for ms_stack_lead() */
 } ms_frame;
 
 /* An interned call stack, innermost frame first. Stacks share their callers. */

@@ -59,6 +59,7 @@ typedef enum ms_kind {
     MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
     MS_RANK = 35,          /* id: the process's rank, learned after it began */
     MS_SEGMENT = 36,       /* block, pool: the first block of that pool is about to lie in it */
+    MS_FREE_COMPLETED = 37, /* allocator, device, address: ends the wait of MS_EVENT_PENDING */
     MS_KIND_COUNT
 } ms_kind;
 
@@ -79,9 +80,15 @@ enum ms_event_flag {
     MS_EVENT_KERNEL = 1 << 8, /* MS_ACCESS, MS_CONTENT: of a kernel, not of an operator */
     /* MS_FLUSH: the program is waiting in stop, so finish the writing before you return. */
     MS_EVENT_AWAITED = 1 << 9,
+    /* MS_FREE: another stream still uses the bytes, so the pool cannot yet hand them out again. */
+    MS_EVENT_PENDING = 1 << 10,
+    /* MS_FREE: not by the program; a reset or an unmap took the memory. MS_ALLOC: it is back. */
+    MS_EVENT_RECLAIMED = 1 << 11,
     /* MS_ALLOC, MS_POOL_SIZE: the pool is sampled. Where a block is only a sample, `size` is the
      * bytes that it stands for, `requested_size` is its own, and it has the label MS_ESTIMATED. */
     MS_EVENT_SAMPLED = 1 << 12,
+    /* MS_ACCESS: asked for earlier, so its address may be another block's now. It has no block. */
+    MS_EVENT_QUEUED = 1 << 13,
 };
 
 #define MS_ESTIMATED "estimated"
@@ -94,6 +101,16 @@ enum ms_event_flag {
 #define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
 #define MS_OOM_KILLED "OOM_KILLED"       /* by the kernel; id and category as in MS_RESIDENT */
 #define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
+#define MS_DEVICE_RESET "DEVICE_RESET"   /* device: its blocks are about to be reclaimed */
+#define MS_ALLOC_CONF "ALLOC_CONF"       /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
+
+/* Keys of the labels of an MS_OOM. Numbers are decimal. */
+#define MS_FINAL "final"                   /* the pool has given up, and will not retry */
+#define MS_LIMIT_BYTES "limit_bytes"       /* the pool's own limit, such as a memory fraction */
+#define MS_DRIVER_BYTES "driver_bytes"     /* the request with its padding */
+#define MS_UNMAPPED_BYTES "unmapped_bytes" /* live blocks that were made for this same request */
+/* The key of a block's label: the id of the graph's or MemPool's pool that it lies in. */
+#define MS_PRIVATE_POOL "private_pool"
 
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,

@@ -15,7 +15,6 @@ enum { KIND_HOST = 2, KIND_HOST_AGENT = 4, KIND_RESERVE = 5, KIND_HOST_UVA = 6, 
 
 ms_probe_pool device_pool = {.name = POOL_DEVICE, .family = POOL_FAMILY};
 ms_probe_pool host_pool = {.name = POOL_HOST, .family = POOL_FAMILY};
-__thread struct refusal refused;
 
 static ms_device latest = ASCEND_NPU(0);
 
@@ -69,7 +68,7 @@ ASCEND_EXPORT(halMemAlloc, (void **out, uint64_t size, uint64_t flag))
         return HAL_NOT_SUPPORTED;
     int result = real(out, size, flag);
     ms_device device = device_of(flag);
-    refused = (struct refusal){result == HAL_OUT_OF_MEMORY ? device : 0, size};
+    note_answer(result, device, FLAG_MODULE(flag), size);
     if (result == 0) /* A reservation holds no memory, but its free should still find it. */
         ms_probe_alloc(device == MS_CPU ? &host_pool : &device_pool, device, (uintptr_t)*out,
                        FLAG_KIND(flag) == KIND_RESERVE ? 0 : size, labels_of(flag));
@@ -86,5 +85,36 @@ ASCEND_EXPORT(halMemFree, (void *address))
     ms_probe_free_begin(&device_pool, (uintptr_t)address, 0);
     int result = real(address);
     ms_probe_free_end((uintptr_t)address, result == 0);
+    return result;
+}
+
+/* ---- A reset, which takes back all of the device's memory with no halMemFree() ---- */
+
+enum { CLOSE_HOST_AND_DEVICE = 0 }; /* the other ways of closing keep the memory for a restore */
+
+int drvDeviceClose(uint32_t device);
+int drvMemDeviceClose(uint32_t device);
+
+/* What the runtime would have done, had this hook not made the driver look newer than it is. */
+static int close_older_driver(uint32_t device)
+{
+    typeof(drvDeviceClose) *close_tasks = ASCEND_REAL(drvDeviceClose, IN_DRIVER);
+    typeof(drvMemDeviceClose) *close_memory = ASCEND_REAL(drvMemDeviceClose, IN_DRIVER);
+    if (!close_tasks || !close_memory)
+        return HAL_NOT_SUPPORTED;
+    return close_tasks(device) ?: close_memory(device);
+}
+
+ASCEND_EXPORT(halDeviceClose, (uint32_t device, const uint32_t *how))
+{
+    typeof(halDeviceClose) *real = ASCEND_REAL(halDeviceClose, IN_DRIVER);
+    bool releases = !how || *how == CLOSE_HOST_AND_DEVICE;
+    int result = real       ? real(device, how)
+                 : releases ? close_older_driver(device)
+                            : HAL_NOT_SUPPORTED;
+    if (result == 0 && releases) {
+        struct acl_message message = {ACL_RESET, ASCEND_NPU(device)};
+        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+    }
     return result;
 }

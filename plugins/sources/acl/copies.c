@@ -3,7 +3,7 @@
 #include "probe.h"
 
 /* A descriptor lies on the device, so the collector's half remembers what was put in it. */
-static void tell(int result, struct acl_message message)
+static void send_message(int result, struct acl_message message)
 {
     if (result == 0)
         ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
@@ -12,7 +12,8 @@ static void tell(int result, struct acl_message message)
 static void described_copy(int result, uint64_t descriptor)
 {
     if (ascend_wants_accesses())
-        tell(result, (struct acl_message){ACL_COPY, ascend_current_device(), .handle = descriptor,
+        send_message(result,
+                     (struct acl_message){ACL_COPY, ascend_current_device(), .handle = descriptor,
                                           .flags = ascend_access_level()});
 }
 
@@ -49,7 +50,7 @@ ACCESS(aclrtMemcpyBatchAsyncV2, (BATCH, void *stream), (BATCH_ARGUMENTS, stream)
 ACL_HOOK(aclrtSetMemcpyDesc,
          (uint64_t descriptor, int kind, uint64_t from, uint64_t to, size_t size, void *config),
          (descriptor, kind, from, to, size, config), ,
-         tell(result, (struct acl_message){ACL_DESCRIBE, .handle = descriptor, .address = to,
+         send_message(result, (struct acl_message){ACL_DESCRIBE, .handle = descriptor, .address = to,
                                            .source = from, .size = size}))
 ACL_HOOK(aclrtMemcpyAsyncWithDesc, (uint64_t descriptor, int kind, void *stream),
          (descriptor, kind, stream), , described_copy(result, descriptor))

@@ -15,20 +15,24 @@ struct properties {
 
 int halMemGetAddressRange(uint64_t address, uint64_t *base, size_t *size);
 
-static uint64_t draw_ticket(void)
+__thread uint64_t unmapped_bytes;
+
+static uint64_t next_sequence(void)
 {
-    static uint64_t tickets;
-    return __atomic_add_fetch(&tickets, 1, __ATOMIC_SEQ_CST);
+    static uint64_t count;
+    return __atomic_add_fetch(&count, 1, __ATOMIC_SEQ_CST);
 }
 
 static void acquired(struct acl_message message)
 {
-    message.ticket = draw_ticket();
+    unmapped_bytes = message.change == ACL_CREATE ? unmapped_bytes + message.size : 0;
+    message.sequence = next_sequence();
     ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), true);
 }
 
 static void released(struct acl_message message)
 {
+    unmapped_bytes = 0;
     ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
 }
 
@@ -47,10 +51,10 @@ static void released(struct acl_message message)
     ASCEND_EXPORT(name, (uint64_t field))                                                          \
     {                                                                                              \
         typeof(name) *real = ASCEND_REAL(name, IN_DRIVER);                                         \
-        uint64_t ticket = draw_ticket();                                                           \
+        uint64_t sequence = next_sequence();                                                       \
         int result = real ? real(field) : HAL_NOT_SUPPORTED;                                       \
         if (result == 0)                                                                           \
-            released((struct acl_message){kind, .field = (field), .ticket = ticket});              \
+            released((struct acl_message){kind, .field = (field), .sequence = sequence});          \
         return result;                                                                             \
     }
 
@@ -69,8 +73,8 @@ ASCEND_EXPORT(halMemCreate,
     if (result == 0)
         acquired((struct acl_message){ACL_CREATE, device_of(properties), properties->module,
                                       properties->page_type, .handle = *out, .size = size});
-    else if (result == HAL_OUT_OF_MEMORY)
-        refused = (struct refusal){device_of(properties), size};
+    if (result == 0 || result == HAL_OUT_OF_MEMORY)
+        note_answer(result, device_of(properties), properties->module, size);
     return result;
 }
 
@@ -134,8 +138,7 @@ ASCEND_EXPORT(halShmemOpenHandleV2,
                 : halShmemOpenHandleByDevId(device, name, out);
 }
 
-/* ---- Host ranges. Pinning alone may never reach the driver, so all three layers are hooked. ----
- */
+/* ---- Host ranges. Pinning alone may not reach the driver, so all layers are hooked. ---- */
 
 static void registered(int result, const void *host, uint64_t size)
 {

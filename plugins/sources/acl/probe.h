@@ -10,13 +10,19 @@ extern ms_probe_pool device_pool, host_pool;
 
 #define HAL_OUT_OF_MEMORY 6
 
-/* The thread's last request to the driver, if that had no room; else `device` is 0. */
-struct refusal {
-    ms_device device;
-    uint64_t size;
-};
+/* Bytes of physical memory that the thread has created since it last mapped or released any. */
+extern __thread uint64_t unmapped_bytes __attribute__((tls_model("initial-exec")));
 
-extern __thread struct refusal refused __attribute__((tls_model("initial-exec")));
+/* For each answer of the driver to a request for memory. */
+void note_refusal(ms_device device, uint32_t module, uint64_t size);
+
+static inline void note_answer(int result, ms_device device, uint32_t module, uint64_t size)
+{
+    if (result == HAL_OUT_OF_MEMORY)
+        note_refusal(device, module, size);
+    else if (ascend_thread.refusal.device == device)
+        ascend_thread.refusal.report = NULL;
+}
 
 /* For the few driver calls that name no device: the one that the process last took memory on. */
 ms_device latest_device(void);

@@ -13,6 +13,9 @@
 #define POOL_HOST "HOST_PINNED"
 #define POOL_STREAM "STREAM_POOL"
 
+#define POOL_IMPORTED "IMPORTED"
+#define POOL_ALIAS "ALIAS"
+
 /* The calls that depend on earlier ones, each sent once it has succeeded. */
 enum acl_change {
     ACL_CREATE,     /* handle, size, device, module, page_type */
@@ -27,6 +30,7 @@ enum acl_change {
     ACL_UNREGISTER, /* address */
     ACL_DESCRIBE,   /* handle (a copy descriptor), address (the target), source, size */
     ACL_COPY,       /* handle, device, flags */
+    ACL_RESET,      /* device */
 };
 
 struct acl_message {
@@ -40,10 +44,10 @@ struct acl_message {
     uint64_t source;
     uint64_t flags; /* of the events */
     /*
-     * Rises in the process. An acquisition draws it after the call and a release before, so a
+     * Rises in the process. An acquisition takes it after the call and a release before, so a
      * release that arrives after its handle or address was used again has the lower one.
      */
-    uint64_t ticket;
+    uint64_t sequence;
 };
 
 #endif

@@ -6,10 +6,14 @@
 #include "probe.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #define SAMPLE_ABOVE_BYTES (1 << 20)
 #define SAMPLE_PERIOD_MS 250
+#define LABELS_SIZE 64
 
 enum { MEMORY_DDR = 1, MEMORY_HBM = 2 }; /* the driver's numbers, one above those of ACL */
 
@@ -73,17 +77,50 @@ static void sample_if_due(ms_device device)
     sample(device);
 }
 
-static void out_of_memory(ms_probe_pool *pool, ms_key call, uint64_t size)
+/* ---- Failed requests ---- */
+
+static void send_failure(ms_probe_pool *pool, ms_device device, const char *call, uint64_t size,
+                         const char *labels)
 {
-    ms_device device = refused.device       ? refused.device
+    const char *layer = strstr(call, "Impl");
+    ascend_thread.refusal.report = NULL;
+    ascend_thread.failures++;
+    sample(device);
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_OOM,
+        .pool = device == MS_CPU ? &host_pool : pool,
+        .device = device,
+        .size = size,
+        .name = ms_probe_name(call, layer ? (size_t)(layer - call) : strlen(call)),
+        .labels = *labels ? ms_probe_name(labels, strlen(labels)) : 0});
+}
+
+/* The call was no request for memory, but the runtime needed some to serve it. */
+static void runtime_out_of_memory(const char *call)
+{
+    const struct ascend_refusal *refusal = &ascend_thread.refusal;
+    char labels[LABELS_SIZE];
+    snprintf(labels, sizeof(labels), "module=%s", module_name(refusal->module));
+    send_failure(&device_pool, refusal->device, call, refusal->size, labels);
+}
+
+void note_refusal(ms_device device, uint32_t module, uint64_t size)
+{
+    ascend_thread.refusal = (struct ascend_refusal){runtime_out_of_memory, device, module, size};
+}
+
+static void out_of_memory(ms_probe_pool *pool, const char *call, uint64_t size)
+{
+    const struct ascend_refusal *refusal = &ascend_thread.refusal;
+    ms_device device = refusal->report      ? refusal->device
                        : pool == &host_pool ? MS_CPU
                                             : ascend_current_device();
-    sample(device);
-    ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
-                                    .pool = device == MS_CPU ? &host_pool : pool,
-                                    .device = device,
-                                    .size = size,
-                                    .name = call});
+    char labels[LABELS_SIZE] = "";
+    if (unmapped_bytes && strstr(call, "Physical"))
+        snprintf(labels, sizeof(labels), MS_UNMAPPED_BYTES "=%" PRIu64, unmapped_bytes);
+    else if (refusal->report && refusal->size > size)
+        snprintf(labels, sizeof(labels), MS_DRIVER_BYTES "=%" PRIu64, refusal->size);
+    send_failure(pool, device, call, size, labels);
 }
 
 static void granted(const ms_probe_pool *pool, uint64_t size)
@@ -93,8 +130,8 @@ static void granted(const ms_probe_pool *pool, uint64_t size)
 }
 
 #define REQUEST(hook, name, pool, parameters, arguments)                                           \
-    hook(name, parameters, arguments, refused.device = 0,                                          \
-         if (result == ACL_OUT_OF_MEMORY) out_of_memory(&(pool), ASCEND_KEY(#name), size);         \
+    hook(name, parameters, arguments, ,                                                            \
+         if (result == ACL_OUT_OF_MEMORY) out_of_memory(&(pool), #name, size);                     \
          else if (result == 0) granted(&(pool), size))
 
 #define BY_POLICY(name)                                                                            \
@@ -145,7 +182,7 @@ REQUEST(RT_HOOK, rtsMemMallocPhysical, device_pool,
 
 /* ---- Stream-ordered pools, which the device serves with no call to the driver ---- */
 
-static void pooled(int result, ms_key call, void *const *out, uint64_t size)
+static void pooled(int result, const char *call, void *const *out, uint64_t size)
 {
     if (result == 0 && size)
         ms_probe_alloc(&stream_pool, ascend_current_device(), (uintptr_t)*out, size, 0);
@@ -156,7 +193,7 @@ static void pooled(int result, ms_key call, void *const *out, uint64_t size)
 /* clang-format off */
 #define STREAM_POOL(hook, take, give)                                                              \
     hook(take, (void **out, size_t size, void *pool, void *stream), (out, size, pool, stream),     \
-         refused.device = 0, pooled(result, ASCEND_KEY(#take), out, size))                         \
+         , pooled(result, #take, out, size))                                                       \
     hook(give, (void *address, void *stream), (address, stream),                                   \
          ms_probe_free_begin(&stream_pool, (uintptr_t)address, 0),                                 \
          ms_probe_free_end((uintptr_t)address, result == 0))
@@ -166,27 +203,44 @@ STREAM_POOL(RT_HOOK, rtMemPoolMallocAsync, rtMemPoolFreeAsync)
 
 /* ---- Lifetime ---- */
 
-static void milestone(bool reached, ms_key name)
+static void system_event(bool reached, ms_key name)
 {
     if (reached)
         ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = name});
 }
 
-/* The runtime needs memory of its own, which a device that others have filled cannot give. */
-static void device_opened(int result, int32_t user)
-{
-    if (result == 0)
-        sample_if_due(ascend_opened_device(user));
-    else if (refused.device) /* the result says only that the set-up failed */
-        out_of_memory(&device_pool, ASCEND_KEY("aclrtSetDevice"), refused.size);
-}
-
 /* clang-format off */
-ACL_HOOK(aclInit, (const char *config), (config), , milestone(result == 0, ASCEND_KEY("ACL_INIT")))
-ACL_HOOK(aclFinalize, (void), (), , milestone(result == 0, ASCEND_KEY("ACL_FINI")))
+ACL_HOOK(aclInit, (const char *config), (config), , system_event(result == 0, ASCEND_KEY("ACL_INIT")))
+ACL_HOOK(aclFinalize, (void), (), , system_event(result == 0, ASCEND_KEY("ACL_FINI")))
 ACL_HOOK(aclFinalizeReference, (uint64_t *left), (left), ,
-         milestone(result == 0 && left && *left == 0, ASCEND_KEY("ACL_FINI")))
-ACL_HOOK(aclrtSetDevice, (int32_t user), (user), refused.device = 0, device_opened(result, user))
+         system_event(result == 0 && left && *left == 0, ASCEND_KEY("ACL_FINI")))
+ACL_HOOK(aclrtSetDevice, (int32_t user), (user), ,
+         if (result == 0) sample_if_due(ascend_opened_device(user)))
 ACL_HOOK(aclrtGetMemInfo, (int kind, size_t *available, size_t *total), (kind, available, total), ,
          if (result == 0) sample(ascend_current_device()))
+/* clang-format on */
+
+/* ---- Objects for which the runtime takes device memory. Wrapping them is enough. ---- */
+
+#define TAKES_MEMORY(hook, name, parameters, arguments) hook(name, parameters, arguments, , )
+
+/* clang-format off */
+TAKES_MEMORY(ACL_HOOK, aclrtCreateContext, (void **out, int32_t user), (out, user))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateStream, (void **out), (out))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateStreamV2, (void **out, const void *config), (out, config))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateStreamWithConfig, (void **out, uint32_t priority, uint32_t flag),
+             (out, priority, flag))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateEvent, (void **out), (out))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateEventWithFlag, (void **out, uint32_t flag), (out, flag))
+TAKES_MEMORY(ACL_HOOK, aclrtCreateEventExWithFlag, (void **out, uint32_t flag), (out, flag))
+TAKES_MEMORY(ACL_HOOK, aclrtBinaryLoad, (void *binary, void **out), (binary, out))
+TAKES_MEMORY(ACL_HOOK, aclrtBinaryLoadFromFile, (const char *path, void *options, void **out),
+             (path, options, out))
+TAKES_MEMORY(ACL_HOOK, aclrtBinaryLoadFromData,
+             (const void *data, size_t size, const void *options, void **out),
+             (data, size, options, out))
+TAKES_MEMORY(ACL_HOOK, aclrtBinaryGetFunction, (void *binary, const char *name, void **out),
+             (binary, name, out))
+TAKES_MEMORY(ACL_HOOK, aclrtBinaryGetFunctionByEntry, (void *binary, uint64_t entry, void **out),
+             (binary, entry, out))
 /* clang-format on */

@@ -10,8 +10,7 @@
 
 #define ASCEND_MAX_DEVICES 64
 
-/* ---- Devices. All output uses the driver's logical numbers, which every process agrees on. ----
- */
+/* ---- Devices. All output uses the driver's numbers, on which all processes agree. ---- */
 
 #define ASCEND_NPU(logical) MS_DEVICE(MS_DEVICE_NPU, logical)
 
@@ -21,15 +20,27 @@ MS_API ms_device ascend_opened_device(uint32_t user);
 MS_API ms_device ascend_named_device(uint32_t user);
 /* The thread's device, or 0. It asks the runtime, so it is not for hooks beneath the runtime. */
 MS_API ms_device ascend_current_device(void);
+/* CUDA's numbers are positions in a list too. One that lists UUIDs keeps the program's. */
+MS_API ms_device cuda_named_device(uint32_t user);
 /* For a stream that is known to be valid. NULL is the default stream, and needs a context. */
 MS_API uint32_t ascend_stream_number(void *stream);
 
 /* ---- Calls that cross several layers ---- */
 
+/* A request for which the driver had no room. The runtime may yet succeed in another way. */
+struct ascend_refusal {
+    void (*report)(const char *call); /* NULL if there is none; clears the refusal */
+    ms_device device;
+    uint32_t module;
+    uint64_t size;
+};
+
 struct ascend_thread {
     uint32_t depth;       /* hooked calls in progress; only the outermost reports */
     const char *kernel;   /* the name that the launch call in progress was given, or NULL */
     bool launch_reported; /* see ascend_claim_launch() */
+    struct ascend_refusal refusal; /* during the outermost call */
+    uint64_t failures;             /* calls that have failed for lack of memory */
 };
 
 MS_API __thread struct ascend_thread ascend_thread __attribute__((tls_model("initial-exec")));
@@ -69,7 +80,14 @@ struct ascend_call {
     ms_key category;
 };
 
-enum { ASCEND_HOST_TO_HOST, ASCEND_HOST_TO_DEVICE, ASCEND_DEVICE_TO_HOST, ASCEND_ANY_DIRECTION };
+/* ACL and the runtime agree on the first four. With any other, the addresses decide. */
+enum {
+    ASCEND_HOST_TO_HOST,
+    ASCEND_HOST_TO_DEVICE,
+    ASCEND_DEVICE_TO_HOST,
+    ASCEND_DEVICE_TO_DEVICE,
+    ASCEND_ANY_DIRECTION,
+};
 
 static inline bool ascend_wants_accesses(void)
 {

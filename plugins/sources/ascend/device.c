@@ -19,19 +19,38 @@ static ms_device known_device(uint32_t user)
     return user < ASCEND_MAX_DEVICES ? __atomic_load_n(&opened[user], __ATOMIC_RELAXED) : 0;
 }
 
-/* As the runtime does, this keeps the items before the first bad one. */
-static ms_device listed_device(uint32_t user)
+/* As both runtimes do, this keeps the items before the first bad one. */
+static uint32_t listed_number(const char *variable, uint32_t user)
 {
-    const char *item = getenv("ASCEND_RT_VISIBLE_DEVICES");
+    const char *item = getenv(variable);
     for (uint32_t position = 0; item; position++) {
         size_t digits = strspn(item, "0123456789");
         if (digits == 0 || digits > 9 || (item[digits] && item[digits] != ','))
             break;
         if (position == user)
-            return ASCEND_NPU(strtoul(item, NULL, 10));
+            return (uint32_t)strtoul(item, NULL, 10);
         item = item[digits] ? item + digits + 1 : NULL;
     }
-    return ASCEND_NPU(user);
+    return user;
+}
+
+static ms_device listed_device(uint32_t user)
+{
+    return ASCEND_NPU(listed_number("ASCEND_RT_VISIBLE_DEVICES", user));
+}
+
+/* CUDA has read the variable by the time that a tensor lies on a device, and never does again. */
+ms_device cuda_named_device(uint32_t user)
+{
+    static ms_device known[ASCEND_MAX_DEVICES];
+    if (user >= ASCEND_MAX_DEVICES)
+        return MS_DEVICE(MS_DEVICE_CUDA, user);
+    ms_device device = __atomic_load_n(&known[user], __ATOMIC_RELAXED);
+    if (!device) {
+        device = MS_DEVICE(MS_DEVICE_CUDA, listed_number("CUDA_VISIBLE_DEVICES", user));
+        __atomic_store_n(&known[user], device, __ATOMIC_RELAXED);
+    }
+    return device;
 }
 
 ms_device ascend_named_device(uint32_t user)
@@ -40,7 +59,7 @@ ms_device ascend_named_device(uint32_t user)
     return device ? device : listed_device(user);
 }
 
-/* The runtime knows best: the program may have changed the variable since it was read. */
+/* The runtime is asked, as the program may have changed the variable since it was read. */
 ms_device ascend_opened_device(uint32_t user)
 {
     ms_device device = known_device(user);

@@ -71,7 +71,8 @@ static inline void *ascend_resolve(void **kept, const char *symbol, const char *
 
 /*
  * Defines a hook of a call that other hooks may lie above or beneath. The outermost runs `before`
- * and `after`, which sees `result`. `missing` is the answer when the vendor lacks the call.
+ * and `after`, which sees `result`. `missing` is the answer when the vendor lacks the call. Any
+ * call can fail because the runtime needed memory, and its result need not say so.
  */
 #define ASCEND_WRAP(name, parameters, arguments, before, after, missing, ...)                      \
     ASCEND_EXPORT(name, parameters)                                                                \
@@ -81,11 +82,14 @@ static inline void *ascend_resolve(void **kept, const char *symbol, const char *
             return missing;                                                                        \
         if (ascend_thread.depth)                                                                   \
             return real arguments;                                                                 \
+        ascend_thread.refusal.report = NULL;                                                       \
         before;                                                                                    \
         ascend_thread.depth++;                                                                     \
         int result = real arguments;                                                               \
         ascend_thread.depth--;                                                                     \
         after;                                                                                     \
+        if (result != 0 && ascend_thread.refusal.report)                                           \
+            ascend_thread.refusal.report(#name);                                                   \
         return result;                                                                             \
     }
 

@@ -5,6 +5,8 @@ plugin_PROGRAMS += lib/memscope/libmemscope-ascend.so
 lib_memscope_libmemscope_ascend_so_SOURCES = \
 	plugins/sources/ascend/access.c \
 	plugins/sources/ascend/ascend.h \
+	plugins/sources/ascend/caching.c \
+	plugins/sources/ascend/caching.h \
 	plugins/sources/ascend/device.c \
 	plugins/sources/ascend/hook.h \
 	plugins/sources/ascend/shared.c

@@ -26,7 +26,7 @@ struct frame {
 
 static __thread struct frame *innermost __attribute__((tls_model("initial-exec")));
 
-/* ---- Giving way to a tool that dumps tensors ---- */
+/* ---- Deferring to a tool that dumps tensors ---- */
 
 #define SAVE_BEFORE "_ZN3atb5Probe18IsSaveTensorBeforeEv"
 
@@ -37,12 +37,12 @@ static const void *library_of(const void *function)
 }
 
 /* Such a tool defines atb::Probe too, and is preloaded either before this probe or after it. */
-static bool has_rival(void)
+static bool has_other_dump_tool(void)
 {
     const void *atb = library_of(MS_PROBE_SEARCH("_ZNK3atb6Runner12IsSaveTensorEv", in_atb));
     const void *next = library_of(MS_PROBE_SEARCH(SAVE_BEFORE, in_atb));
     const void *first = library_of(dlsym(RTLD_DEFAULT, SAVE_BEFORE));
-    return first != library_of(has_rival) || (atb && next && next != atb);
+    return first != library_of(has_other_dump_tool) || (atb && next && next != atb);
 }
 
 enum role { UNDECIDED, TRACING, FORWARDING };
@@ -50,7 +50,7 @@ enum role { UNDECIDED, TRACING, FORWARDING };
 static __attribute__((noinline)) enum role decide_role(enum role *role)
 {
     ms_probe_mute();
-    bool rival = has_rival();
+    bool rival = has_other_dump_tool();
     ms_probe_unmute();
     enum role decided = ms_probe_may_want() && !rival ? TRACING : FORWARDING;
     if (__atomic_exchange_n(role, decided, __ATOMIC_RELAXED) != UNDECIDED)
@@ -128,7 +128,7 @@ static void on_kernel(void *stream, const void *launch_param, const char *path)
         atb_kernel_begin(&frame->kernel, stream, launch_param, path, length);
 }
 
-/* ATB builds several strings for each yes, so it gets none that leads to no event. */
+/* ATB builds several strings for each true answer, so it is given only if an event follows. */
 static bool wants_callback(void)
 {
     const struct frame *frame = innermost;

@@ -136,7 +136,8 @@ static bool are_plausible(const struct atb_tensors *tensors)
     return true;
 }
 
-/* The program may hold garbage there, so a pointer is followed only if all around it is sound. */
+/* The program may hold garbage there, so a pointer is followed only if the fields around it are
+ * valid. */
 static bool view_atb_vector(const struct atb_vector *vector, struct atb_tensors *view)
 {
     uintptr_t heap = (uintptr_t)vector->heap;
@@ -149,7 +150,7 @@ static bool view_atb_vector(const struct atb_vector *vector, struct atb_tensors 
     return are_plausible(view);
 }
 
-static struct atb_arguments give_up(bool *unknown)
+static struct atb_arguments drop_untimed(bool *unknown)
 {
     static bool told;
     __atomic_store_n(unknown, true, __ATOMIC_RELAXED);
@@ -184,7 +185,7 @@ struct atb_arguments atb_operator_arguments(const void *variant_pack)
         pack->intermediates_size > MAX_BYTES ||
         !view_atb_vector(&pack->inputs, &arguments.inputs) ||
         !view_atb_vector(&pack->outputs, &arguments.outputs))
-        return give_up(&unknown);
+        return drop_untimed(&unknown);
     find_workspace(pack, &arguments);
     return arguments;
 }
@@ -206,7 +207,7 @@ struct atb_arguments atb_kernel_arguments(const void *launch_param)
     mki_accessor *get_inputs = ATB_REAL(mki_accessor, "_ZNK3Mki11LaunchParam12GetInTensorsEv");
     mki_accessor *get_outputs = ATB_REAL(mki_accessor, "_ZNK3Mki11LaunchParam13GetOutTensorsEv");
     if (!get_inputs || !get_outputs)
-        return give_up(&unknown);
+        return drop_untimed(&unknown);
 
     /* The two vectors are neighbours, so their distance gives the size of a tensor. */
     const char *inputs = get_inputs(launch_param), *outputs = get_outputs(launch_param);
@@ -218,5 +219,5 @@ struct atb_arguments atb_kernel_arguments(const void *launch_param)
             view_mki_vector(outputs, layout, &arguments.outputs))
             return arguments;
     }
-    return give_up(&unknown);
+    return drop_untimed(&unknown);
 }

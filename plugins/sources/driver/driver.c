@@ -10,15 +10,15 @@
 #define WINDOW_CHANGES 16
 
 struct device {
-    struct books *books;
+    struct process_state *kept;
     struct join *join; /* NULL if its log is not read */
 };
 
 /* What is kept for a process. */
-struct books {
+struct process_state {
     ms_instance *self;
     ms_process *process;
-    const ms_message *message; /* the one in hand */
+    const ms_message *message; /* the one being handled */
     struct device devices[DRIVER_MAX_DEVICES];
     bool expanded;
     uint64_t untimed;
@@ -28,33 +28,33 @@ struct books {
 };
 
 struct driver {
-    ms_map books; /* by the index of the process */
-    ms_map names; /* by the runtime's id, which is a hash of the text in every process */
+    ms_map processes; /* by the index of the process */
+    ms_map names;     /* by the runtime's id, which is a hash of the text in every process */
     uint64_t launches;
 };
 
-static void note_window(struct books *books, bool open, uint64_t time)
+static void note_window(struct process_state *kept, bool open, uint64_t time)
 {
-    if (open != books->window_change_count % 2)
-        books->window_changes[books->window_change_count++ % WINDOW_CHANGES] = time;
+    if (open != kept->window_change_count % 2)
+        kept->window_changes[kept->window_change_count++ % WINDOW_CHANGES] = time;
 }
 
-static bool window_was_open(const struct books *books, uint64_t time)
+static bool window_was_open(const struct process_state *kept, uint64_t time)
 {
-    size_t count = books->window_change_count;
-    while (count && books->window_change_count - count < WINDOW_CHANGES &&
-           books->window_changes[(count - 1) % WINDOW_CHANGES] > time)
+    size_t count = kept->window_change_count;
+    while (count && kept->window_change_count - count < WINDOW_CHANGES &&
+           kept->window_changes[(count - 1) % WINDOW_CHANGES] > time)
         count--;
     return count % 2;
 }
 
 static ms_event event_of(const struct device *device, const struct task *task, ms_kind kind)
 {
-    const struct books *books = device->books;
+    const struct process_state *kept = device->kept;
     return (ms_event){.kind = kind,
-                      .device = MS_DEVICE(MS_DEVICE_NPU, device - books->devices),
-                      .time = books->message->time,
-                      .process = books->process,
+                      .device = MS_DEVICE(MS_DEVICE_NPU, device - kept->devices),
+                      .time = kept->message->time,
+                      .process = kept->process,
                       .task = task->number,
                       .stream = task->stream,
                       .id = task->id,
@@ -65,12 +65,12 @@ static void on_run(void *context, const struct task *task, uint64_t start, uint6
 {
     const struct device *device = context;
     /* A graph is reported once, so each of its runs is judged by its own time. */
-    if (task->in_graph ? !window_was_open(device->books, start) : !task->wanted)
+    if (task->in_graph ? !window_was_open(device->kept, start) : !task->wanted)
         return;
     ms_event event = event_of(device, task, MS_DEVICE_TASK);
     event.start = start;
     event.duration = end - start;
-    ms_publish(device->books->self, &event);
+    ms_publish(device->kept->self, &event);
 }
 
 static const ms_name *kernel_name(ms_instance *self, const struct driver *driver,
@@ -81,42 +81,42 @@ static const ms_name *kernel_name(ms_instance *self, const struct driver *driver
     return name || !type ? name : ms_intern(self, type);
 }
 
-static void on_host_record(struct driver *driver, struct books *books, uint64_t flags,
+static void on_host_record(struct driver *driver, struct process_state *kept, uint64_t flags,
                            const struct host_record *record)
 {
     if (record->type == RECORD_EXPANDED)
-        books->expanded = (record->device & 0xff) == 1;
+        kept->expanded = (record->device & 0xff) == 1;
     if (record->type != RECORD_TASK || record->device >= DRIVER_MAX_DEVICES)
         return;
-    struct device *device = &books->devices[record->device];
-    struct task task = {.name = kernel_name(books->self, driver, record),
-                        .time = books->message->time,
+    struct device *device = &kept->devices[record->device];
+    struct task task = {.name = kernel_name(kept->self, driver, record),
+                        .time = kept->message->time,
                         .stream = record->stream,
                         .number = record->task,
                         .in_graph = flags & DRIVER_IN_GRAPH,
                         .wanted = flags & DRIVER_WANTED};
-    note_window(books, task.wanted, task.time);
+    note_window(kept, task.wanted, task.time);
     task.id = task.name ? ++driver->launches : 0;
     if (device->join)
         join_submit(device->join, &task);
     if (task.name && task.wanted) {
         ms_event launch = event_of(device, &task, MS_LAUNCH);
-        launch.thread = books->message->thread;
-        ms_publish(books->self, &launch);
+        launch.thread = kept->message->thread;
+        ms_publish(kept->self, &launch);
     }
 }
 
 static void close_device(struct device *device)
 {
     if (device->join)
-        device->books->untimed += join_free(device->join);
+        device->kept->untimed += join_free(device->join);
     device->join = NULL;
 }
 
 static void on_device_message(struct device *device, const struct driver_message *head, size_t size)
 {
     struct join *join = device->join;
-    uint64_t time = device->books->message->time;
+    uint64_t time = device->kept->message->time;
     if (head->type == DRIVER_OPEN && head->value && head->extra < LOG_FORMAT_COUNT) {
         close_device(device);
         device->join = join_new((enum log_format)head->extra, head->value, on_run, device);
@@ -125,23 +125,24 @@ static void on_device_message(struct device *device, const struct driver_message
     } else if (join && head->type == DRIVER_CLOCK) {
         clock_add_reading(&join->clock, time, head->value, head->extra == 0);
     } else if (join && head->type == DRIVER_LOG) {
-        join->decoder.expanded = device->books->expanded;
+        join->decoder.expanded = device->kept->expanded;
         join_feed(join, head + 1, size);
     }
 }
 
-static struct books *books_of(ms_instance *self, struct driver *driver, ms_process *process)
+static struct process_state *process_of(ms_instance *self, struct driver *driver,
+                                        ms_process *process)
 {
-    struct books *books = ms_map_get(&driver->books, process->index);
-    if (books)
-        return books;
-    books = ms_alloc(1, sizeof *books);
-    books->self = self;
-    books->process = process;
+    struct process_state *kept = ms_map_get(&driver->processes, process->index);
+    if (kept)
+        return kept;
+    kept = ms_alloc(1, sizeof *kept);
+    kept->self = self;
+    kept->process = process;
     for (size_t i = 0; i < DRIVER_MAX_DEVICES; i++)
-        books->devices[i].books = books;
-    ms_map_put(&driver->books, process->index, books);
-    return books;
+        kept->devices[i].kept = kept;
+    ms_map_put(&driver->processes, process->index, kept);
+    return kept;
 }
 
 static void receive(ms_instance *self, void *state, const ms_message *message)
@@ -151,45 +152,45 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
     if (message->size < sizeof *head || head->device >= DRIVER_MAX_DEVICES)
         return;
     size_t size = message->size - sizeof *head;
-    struct books *books = books_of(self, driver, message->thread->process);
-    books->message = message;
+    struct process_state *kept = process_of(self, driver, message->thread->process);
+    kept->message = message;
     if (head->type == DRIVER_NAME) {
         const ms_name *name = ms_name_of_key(self, head->extra);
         if (name && name->length)
             ms_map_put(&driver->names, head->value, name);
     } else if (head->type != DRIVER_HOST_RECORD) {
-        on_device_message(&books->devices[head->device], head, size);
+        on_device_message(&kept->devices[head->device], head, size);
     } else if (size >= sizeof(struct host_record)) {
-        on_host_record(driver, books, head->value, (const struct host_record *)(head + 1));
+        on_host_record(driver, kept, head->value, (const struct host_record *)(head + 1));
     }
 }
 
-static void close_books(void *item)
+static void finish_process(void *item)
 {
-    struct books *books = item;
+    struct process_state *kept = item;
     for (size_t i = 0; i < DRIVER_MAX_DEVICES; i++)
-        close_device(&books->devices[i]);
+        close_device(&kept->devices[i]);
 }
 
-static void free_books(void *books)
+static void free_process(void *kept)
 {
-    close_books(books);
-    free(books);
+    finish_process(kept);
+    free(kept);
 }
 
 static void on_process_end(ms_instance *self, void *state, const ms_event *event)
 {
     struct driver *driver = state;
-    struct books *books = ms_map_remove(&driver->books, event->process->index);
-    if (!books)
+    struct process_state *kept = ms_map_remove(&driver->processes, event->process->index);
+    if (!kept)
         return;
-    close_books(books);
-    if (books->untimed)
+    finish_process(kept);
+    if (kept->untimed)
         ms_notice(self, event->process, "driver",
                   "%" PRIu64 " kernel launch%s no device times: the process ended first, or the "
                   "driver dropped the records",
-                  books->untimed, books->untimed == 1 ? " has" : "es have");
-    free(books);
+                  kept->untimed, kept->untimed == 1 ? " has" : "es have");
+    free(kept);
 }
 
 static void open_driver(ms_instance *self, void *state)
@@ -202,7 +203,7 @@ static void close_driver(ms_instance *self, void *state)
 {
     (void)self;
     struct driver *driver = state;
-    ms_map_free(&driver->books, free_books);
+    ms_map_free(&driver->processes, free_process);
     ms_map_free(&driver->names, NULL);
 }
 

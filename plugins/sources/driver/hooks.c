@@ -134,7 +134,7 @@ static void close_device(uint32_t device)
 }
 
 /* Two profilers in one process take each other's records, and the other was asked for by name. */
-static void stand_down(const char *cause)
+static void disable_source(const char *cause)
 {
     if (swap(&stood_down, true))
         return;
@@ -172,7 +172,7 @@ static void watch_process(void)
     pthread_atfork(NULL, NULL, forget_devices);
 }
 
-static const char *obstacle(void)
+static const char *reason_to_disable(void)
 {
     if (!(ms_probe_may_want() & MS_WANT_KERNELS))
         return "they need `launch` in --events and `kernel` in --level";
@@ -193,18 +193,18 @@ static void open_device(uint32_t device)
         return;
     ms_probe_attached("driver");
     /* The channel comes first: if it is taken, nothing of its owner's has been touched. */
-    const char *cause = obstacle();
+    const char *cause = reason_to_disable();
     if (!cause && channel_open(device) == CHANNEL_TAKEN)
         cause = "another profiler holds the driver's channel";
     if (cause) {
         swap(&is_open[device], false);
-        stand_down(cause);
+        disable_source(cause);
         return;
     }
     set_callbacks(true);
     swap(&ascend_has_task_records, true);
     if (!send_command(COMMAND_START, device))
-        stand_down("the runtime refused to report its tasks");
+        disable_source("the runtime refused to report its tasks");
     pthread_once(&watched, watch_process);
 }
 
@@ -240,11 +240,11 @@ ASCEND_EXPORT(aclrtSetDeviceImpl, (int32_t user))
     return result;
 }
 
-static void give_way(void)
+static void defer_to_dump_tool(void)
 {
     int saved_errno = errno;
     ms_probe_mute();
-    stand_down("the program has started a profiler of its own");
+    disable_source("the program has started a profiler of its own");
     ms_probe_unmute();
     errno = saved_errno;
 }
@@ -252,7 +252,7 @@ static void give_way(void)
 /* Beneath aclprofInit(), by which torch_npu's profiler and others begin. */
 ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
 {
-    give_way();
+    defer_to_dump_tool();
     typeof(ProfAclInit) *real = ASCEND_REAL(ProfAclInit, IN_PROFAPI);
     return real ? real(type, path, length) : ACL_NOT_SUPPORTED;
 }
@@ -260,7 +260,7 @@ ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
 /* Only tools call this, and each callback has one slot. */
 int MsprofRegisterProfileCallback(int32_t type, void *callback, uint32_t size)
 {
-    give_way();
+    defer_to_dump_tool();
     typeof(MsprofRegisterProfileCallback) *real =
         ASCEND_REAL(MsprofRegisterProfileCallback, IN_PROFAPI);
     return real ? real(type, callback, size) : ACL_NOT_SUPPORTED;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Ids come back: a stream's wrap, and a new stream takes those of a dead one. An id is used again
+ * Ids repeat: a stream's ids wrap, and a new stream reuses those of an old one. An id is used again
  * only after its task has run, so a start belongs to the last task submitted under that id before
- * it. Any earlier one has lost its entries, and cannot lend its name to the wrong run.
+ * it. Any earlier one has lost its entries, and must not give its name to the wrong run.
  */
 #include "join.h"
 

@@ -34,7 +34,7 @@ struct join {
     ms_map newest; /* of the waiting tasks with each key */
     TAILQ_HEAD(, waiting) by_age;
     size_t waiting;
-    uint64_t untimed; /* wanted kernels that were given up */
+    uint64_t untimed; /* wanted kernels that never got their times */
     run_handler *handler;
     void *context;
 };

@@ -5,6 +5,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#define DISPATCH_MODE_FILE "/aten_collection.py("
+
 static bool is_installed(const ms_name *path)
 {
     return path &&
@@ -104,17 +106,49 @@ static const ms_frame *frame_of(struct dump *dump, struct cell text, uint32_t la
     return known;
 }
 
+static bool holds(struct cell text, const char *part)
+{
+    return memmem(text.text, text.length, part, strlen(part));
+}
+
+static bool holds_any(struct cell text, const char *const *parts)
+{
+    while (*parts && !holds(text, *parts))
+        parts++;
+    return *parts;
+}
+
+/* msMemScope's own frames are left out as memscope's are, with those of its dispatch mode. */
+static bool is_tracer_frame(struct cell line, bool in_dispatch_mode)
+{
+    static const char *const tracer[] = {DISPATCH_MODE_FILE,
+                                         "/python/msmemscope/",
+                                         "-packages/msmemscope/",
+                                         "/python/msleaks/",
+                                         "libascend_leaks.so",
+                                         "libleaks_ascend_hal_hook.so",
+                                         "libascend_mstx_hook.so",
+                                         "libascend_kernel_hook.so",
+                                         "libatb_abi_0_hook.so",
+                                         "libatb_abi_1_hook.so",
+                                         NULL};
+    static const char *const dispatch[] = {"/torch/_ops.py(", "/torch/_compile.py(",
+                                           "/torch/_dynamo/eval_frame.py(", NULL};
+    return holds_any(line, tracer) || (in_dispatch_mode && holds_any(line, dispatch));
+}
+
 /* The cell has a frame on each line, innermost first. */
 static const ms_stack *push_lines(struct dump *dump, const ms_stack *stack, struct cell text,
                                   uint32_t language)
 {
+    bool in_dispatch_mode = text.length && holds(text, DISPATCH_MODE_FILE);
     for (const char *end = cell_end(text);
          end > text.text && (!stack || stack->depth < MAX_STACK_DEPTH);) {
         const char *start = end;
         while (start > text.text && start[-1] != '\n' && start[-1] != '\r')
             start--;
         struct cell line = cell_trim(cell_between(start, end));
-        if (!cell_absent(line) && !cell_is(line, "NA"))
+        if (!cell_absent(line) && !cell_is(line, "NA") && !is_tracer_frame(line, in_dispatch_mode))
             stack = ms_stack_push(dump->self, stack, frame_of(dump, line, language));
         end = start - (start > text.text);
     }

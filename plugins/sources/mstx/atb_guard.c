@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Cures a use after free that ATB commits only when a tool accepts its heap. An operator's pack
+ * Prevents a use after free that ATB has only when a tool accepts its heap. An operator's pack
  * keeps pointing to the MstxMemRegister of an earlier call, and a call with no workspace uses it.
  */
 #include "../ascend/atb.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The books of one mstx domain in one process. */
+/* The state of one mstx domain in one process. */
 #ifndef MS_MSTX_DOMAIN_H
 #define MS_MSTX_DOMAIN_H
 
@@ -18,18 +18,18 @@ struct context {
 };
 
 /* How a sender's calls are to be read. */
-struct dialect {
-    size_t books_size;
-    void (*apply)(const struct context *context, void *books);
-    void (*forget)(void *books);
+struct convention {
+    size_t state_size;
+    void (*apply)(const struct context *context, void *state);
+    void (*forget)(void *state);
 };
 
-extern const struct dialect plain_dialect, workspace_dialect;
+extern const struct convention plain_convention, workspace_convention;
 
 struct domain {
     const ms_allocator *allocator;
-    const struct dialect *dialect;
-    void *books;
+    const struct convention *convention;
+    void *state;
 };
 
 /* Publishes an event of the domain's pool, as from the thread that sent the message. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The mstx source: names its probe to the program, and hands each message to its domain. */
 #include "domain.h"
+#include "frameworks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,12 @@
 /* torch_npu and MindSpore report their pools only when a file of this name is preloaded. */
 #define PROBE "libascend_kernel_hook.so"
 #define TOOL_VARIABLE "MSTX_INJECTION_PATH"
+#define SMALLEST_SEGMENT (2 << 20)
+
+struct process {
+    ms_map domains; /* by the index of the name */
+    bool runs_torch_npu;
+};
 
 void domain_publish(const struct context *context, ms_kind kind, ms_device device, uint64_t address,
                     uint64_t size)
@@ -23,7 +30,7 @@ void domain_publish(const struct context *context, ms_kind kind, ms_device devic
                                           .stack = kind == MS_ALLOC ? message->stack : NULL});
 }
 
-/* A custom domain must not pour its blocks into a pool of another source. */
+/* A custom domain must not add its blocks to a pool of another source. */
 static const ms_allocator *custom_allocator(ms_instance *self, const char *name)
 {
     static const char *const taken[] = {
@@ -42,45 +49,58 @@ static const ms_allocator *custom_allocator(ms_instance *self, const char *name)
 static struct domain *new_domain(ms_instance *self, const char *name)
 {
     struct domain *domain = ms_alloc(1, sizeof(*domain));
-    domain->dialect = &plain_dialect;
+    domain->convention = &plain_convention;
     if (strcmp(name, WORKSPACE_DOMAIN) == 0) {
-        domain->dialect = &workspace_dialect;
-        domain->allocator = ms_allocator_get(self, "PTA_WORKSPACE", NULL, MS_LEVEL_POOL);
+        domain->convention = &workspace_convention;
+        domain->allocator = ms_allocator_get(self, WORKSPACE_POOL, NULL, MS_LEVEL_POOL);
     } else if (strcmp(name, ATB_DOMAIN) == 0) {
         domain->allocator = ms_allocator_get(self, "ATB", NULL, MS_LEVEL_NESTED);
     } else {
         domain->allocator = custom_allocator(self, name);
     }
-    domain->books = ms_alloc(1, domain->dialect->books_size);
+    domain->state = ms_alloc(1, domain->convention->state_size);
     return domain;
 }
 
 static void receive(ms_instance *self, void *state, const ms_message *message)
 {
     const struct mstx_message *call = message->data;
-    const ms_name *name =
-        message->size == sizeof(*call) ? ms_name_of_key(self, call->domain) : NULL;
+    if (message->size != sizeof(*call))
+        return;
+    if (call->change == MSTX_DEVICE_FULL || call->change == MSTX_LIMIT_REACHED)
+        return publish_mindspore_failure(self, message);
+    const ms_name *name = ms_name_of_key(self, call->domain);
     if (!name)
         return;
-    ms_map *domains = MS_TABLE_AT(state, message->thread->process->index, ms_map);
+    ms_map *domains = &MS_TABLE_AT(state, message->thread->process->index, struct process)->domains;
     struct domain *domain = ms_map_get(domains, name->index);
     if (!domain)
         ms_map_put(domains, name->index, domain = new_domain(self, name->text));
-    domain->dialect->apply(&(struct context){self, domain, message, call}, domain->books);
+    domain->convention->apply(&(struct context){self, domain, message, call}, domain->state);
 }
 
 static void forget_domain(void *item)
 {
     struct domain *domain = item;
-    domain->dialect->forget(domain->books);
-    free(domain->books);
+    domain->convention->forget(domain->state);
+    free(domain->state);
     free(domain);
 }
 
 static void forget_process(ms_instance *self, void *state, const ms_event *event)
 {
-    (void)self;
-    ms_map_free(MS_TABLE_AT(state, event->process->index, ms_map), forget_domain);
+    struct process *process = MS_TABLE_AT(state, event->process->index, struct process);
+    if (process->runs_torch_npu)
+        explain_missing_pool(self, event->process);
+    ms_map_free(&process->domains, forget_domain);
+}
+
+static void look_for_torch_npu(ms_instance *self, void *state, const ms_event *event)
+{
+    if (event->allocator->level != MS_LEVEL_SYSTEM || event->size < SMALLEST_SEGMENT)
+        return;
+    struct process *process = MS_TABLE_AT(state, event->process->index, struct process);
+    process->runs_torch_npu = process->runs_torch_npu || is_torch_npu_segment(self, event->block);
 }
 
 /* mstx serves one tool, so one that the user has named keeps its place. */
@@ -98,6 +118,7 @@ static void name_tool(ms_instance *self)
     char *probe = ms_format("%.*s%s", (int)(basename(plugin) - plugin), plugin, PROBE);
     ms_program_setenv(self, TOOL_VARIABLE, probe);
     free(probe);
+    ms_subscribe(self, MS_KIND(MS_ALLOC), look_for_torch_npu);
 }
 
 static void start(ms_instance *self, void *state)

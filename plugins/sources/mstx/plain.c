@@ -29,7 +29,7 @@ struct heap {
     LIST_HEAD(, region) regions;
 };
 
-struct books {
+struct state {
     ms_map heaps;    /* by handle */
     ms_map handles;  /* by value */
     ms_map regions;  /* by address */
@@ -42,126 +42,126 @@ static bool is_atb(const struct context *context)
     return context->domain->allocator->level == MS_LEVEL_NESTED;
 }
 
-static void change_reserved(const struct context *context, struct books *books, ms_device device,
+static void change_reserved(const struct context *context, struct state *state, ms_device device,
                             uint64_t change)
 {
-    uintptr_t total = (uintptr_t)ms_map_remove(&books->reserved, device) + change;
+    uintptr_t total = (uintptr_t)ms_map_remove(&state->reserved, device) + change;
     if (total)
-        ms_map_put(&books->reserved, device, (void *)total);
+        ms_map_put(&state->reserved, device, (void *)total);
     if (change)
         domain_publish(context, MS_POOL_SIZE, device, 0, total);
 }
 
-static void end_region(const struct context *context, struct books *books, struct region *region)
+static void end_region(const struct context *context, struct state *state, struct region *region)
 {
     domain_publish(context, MS_FREE, 0, region->address, 0);
     for (struct handle *handle = LIST_FIRST(&region->handles), *next; handle; handle = next) {
         next = LIST_NEXT(handle, link);
-        free(ms_map_remove(&books->handles, handle->value));
+        free(ms_map_remove(&state->handles, handle->value));
     }
     LIST_REMOVE(region, link);
-    free(ms_map_remove(&books->regions, region->address));
+    free(ms_map_remove(&state->regions, region->address));
 }
 
-static void end_overlapping(const struct context *context, struct books *books, struct heap *heap,
+static void end_overlapping(const struct context *context, struct state *state, struct heap *heap,
                             uint64_t first, uint64_t size)
 {
     for (struct region *region = LIST_FIRST(&heap->regions), *next; region; region = next) {
         next = LIST_NEXT(region, link);
         if (region->address - first < size || first - region->address < region->size)
-            end_region(context, books, region);
+            end_region(context, state, region);
     }
 }
 
-static void end_heap(const struct context *context, struct books *books, struct heap *heap)
+static void end_heap(const struct context *context, struct state *state, struct heap *heap)
 {
-    end_overlapping(context, books, heap, 0, UINT64_MAX);
-    change_reserved(context, books, heap->device, -heap->size);
+    end_overlapping(context, state, heap, 0, UINT64_MAX);
+    change_reserved(context, state, heap->device, -heap->size);
 }
 
-static struct region *add_region(const struct context *context, struct books *books)
+static struct region *add_region(const struct context *context, struct state *state)
 {
     const struct mstx_message *call = context->call;
-    struct region *region = ms_map_get(&books->regions, call->address);
+    struct region *region = ms_map_get(&state->regions, call->address);
     if (region && region->size == call->size)
         return region;
     if (region)
-        end_region(context, books, region);
-    struct heap *heap = ms_map_get(&books->heaps, call->heap);
+        end_region(context, state, region);
+    struct heap *heap = ms_map_get(&state->heaps, call->heap);
     if (heap && is_atb(context)) /* what ATB left behind has made way for this */
-        end_overlapping(context, books, heap, call->address, call->size);
+        end_overlapping(context, state, heap, call->address, call->size);
     region = ms_alloc(1, sizeof(*region));
     *region = (struct region){call->address, call->size};
-    heap = heap ? heap : &books->no_heap;
+    heap = heap ? heap : &state->no_heap;
     LIST_INSERT_HEAD(&heap->regions, region, link);
-    ms_map_put(&books->regions, call->address, region);
+    ms_map_put(&state->regions, call->address, region);
     domain_publish(context, MS_ALLOC, call->device, call->address, call->size);
     return region;
 }
 
-static void begin_handle(const struct context *context, struct books *books)
+static void begin_handle(const struct context *context, struct state *state)
 {
-    if (ms_map_get(&books->handles, context->call->handle))
+    if (ms_map_get(&state->handles, context->call->handle))
         return;
     struct handle *handle = ms_alloc(1, sizeof(*handle));
-    *handle = (struct handle){context->call->handle, add_region(context, books)};
+    *handle = (struct handle){context->call->handle, add_region(context, state)};
     LIST_INSERT_HEAD(&handle->region->handles, handle, link);
-    ms_map_put(&books->handles, handle->value, handle);
+    ms_map_put(&state->handles, handle->value, handle);
 }
 
-static void end_handle(const struct context *context, struct books *books)
+static void end_handle(const struct context *context, struct state *state)
 {
-    struct handle *handle = ms_map_remove(&books->handles, context->call->handle);
+    struct handle *handle = ms_map_remove(&state->handles, context->call->handle);
     if (!handle)
         return;
     LIST_REMOVE(handle, link);
     if (LIST_EMPTY(&handle->region->handles))
-        end_region(context, books, handle->region);
+        end_region(context, state, handle->region);
     free(handle);
 }
 
-static void begin_heap(const struct context *context, struct books *books)
+static void begin_heap(const struct context *context, struct state *state)
 {
     const struct mstx_message *call = context->call;
-    if (ms_map_get(&books->heaps, call->handle))
+    if (ms_map_get(&state->heaps, call->handle))
         return;
     struct heap *heap = ms_alloc(1, sizeof(*heap));
     *heap = (struct heap){call->device, call->size};
-    ms_map_put(&books->heaps, call->handle, heap);
-    change_reserved(context, books, call->device, call->size);
+    ms_map_put(&state->heaps, call->handle, heap);
+    change_reserved(context, state, call->device, call->size);
 }
 
-static void apply(const struct context *context, void *state)
+static void apply(const struct context *context, void *opaque)
 {
-    struct books *books = state;
+    struct state *state = opaque;
     const struct mstx_message *call = context->call;
     if (call->change == MSTX_HEAP) {
-        begin_heap(context, books);
+        begin_heap(context, state);
     } else if (call->change == MSTX_HEAP_END) {
-        struct heap *heap = ms_map_remove(&books->heaps, call->handle);
+        struct heap *heap = ms_map_remove(&state->heaps, call->handle);
         if (heap)
-            end_heap(context, books, heap);
+            end_heap(context, state, heap);
         free(heap);
     } else if (call->change == MSTX_REGION) {
-        begin_handle(context, books);
+        begin_handle(context, state);
     } else if (call->change == MSTX_REGION_END) {
-        end_handle(context, books);
+        end_handle(context, state);
     } else if (call->change == MSTX_REGION_END_AT) {
-        struct region *region = ms_map_get(&books->regions, call->address);
+        struct region *region = ms_map_get(&state->regions, call->address);
         if (region)
-            end_region(context, books, region);
+            end_region(context, state, region);
         else /* for the host to count as unmatched */
             domain_publish(context, MS_FREE, 0, call->address, 0);
     }
 }
 
-static void forget(void *state)
+static void forget(void *opaque)
 {
-    struct books *books = state;
-    ms_map_free(&books->heaps, free);
-    ms_map_free(&books->handles, free);
-    ms_map_free(&books->regions, free);
-    ms_map_free(&books->reserved, NULL);
+    struct state *state = opaque;
+    ms_map_free(&state->heaps, free);
+    ms_map_free(&state->handles, free);
+    ms_map_free(&state->regions, free);
+    ms_map_free(&state->reserved, NULL);
 }
 
-const struct dialect plain_dialect = {sizeof(struct books), apply, forget};
+const struct convention plain_convention = {sizeof(struct state), apply, forget};

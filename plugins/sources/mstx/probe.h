@@ -3,7 +3,10 @@
 #ifndef MS_MSTX_PROBE_H
 #define MS_MSTX_PROBE_H
 
-#include <memscope/probe.h>
+#include "../ascend/caching.h"
+
+extern struct caching_pool mindspore_pool;
+extern ms_device mindspore_device; /* 0 until that pool has reported a block */
 
 struct range {
     uint32_t device;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the mstx probe sends to its other half, for the domains that need books to be kept. */
+/* What the mstx probe sends to its other half, for what needs state in the collector. */
 #ifndef MS_MSTX_PROTOCOL_H
 #define MS_MSTX_PROTOCOL_H
 
@@ -7,6 +7,8 @@
 
 #define WORKSPACE_DOMAIN "ptaWorkspace"
 #define ATB_DOMAIN "atb"
+#define WORKSPACE_POOL "PTA_WORKSPACE"
+#define MINDSPORE_POOL "MINDSPORE"
 
 enum mstx_change {
     MSTX_HEAP,          /* handle, device, address, size */
@@ -14,6 +16,9 @@ enum mstx_change {
     MSTX_REGION,        /* handle, heap, device, address, size */
     MSTX_REGION_END,    /* handle */
     MSTX_REGION_END_AT, /* address */
+    /* MindSpore's pool has given up a request. */
+    MSTX_DEVICE_FULL,   /* device, size */
+    MSTX_LIMIT_REACHED, /* device, size: without a refusal by the driver */
 };
 
 struct mstx_message {

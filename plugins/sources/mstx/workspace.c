@@ -15,78 +15,78 @@ struct buffer {
     uint32_t users;
 };
 
-struct books {
+struct state {
     struct buffer *buffers;
     size_t count;
     size_t capacity;
 };
 
-static struct buffer *buffer_at(struct books *books, uint64_t address)
+static struct buffer *buffer_at(struct state *state, uint64_t address)
 {
-    for (size_t i = 0; i < books->count; i++)
-        if (books->buffers[i].address == address)
-            return &books->buffers[i];
+    for (size_t i = 0; i < state->count; i++)
+        if (state->buffers[i].address == address)
+            return &state->buffers[i];
     return NULL;
 }
 
-static struct buffer *add_buffer(struct books *books, const struct mstx_message *call,
+static struct buffer *add_buffer(struct state *state, const struct mstx_message *call,
                                  uint64_t size)
 {
-    books->buffers =
-        ms_grow(books->buffers, &books->capacity, books->count + 1, sizeof(struct buffer));
-    books->buffers[books->count] = (struct buffer){call->address, size, call->device};
-    return &books->buffers[books->count++];
+    state->buffers =
+        ms_grow(state->buffers, &state->capacity, state->count + 1, sizeof(struct buffer));
+    state->buffers[state->count] = (struct buffer){call->address, size, call->device};
+    return &state->buffers[state->count++];
 }
 
-static void set_total(const struct context *context, struct books *books)
+static void set_total(const struct context *context, struct state *state)
 {
     const struct mstx_message *call = context->call;
-    struct buffer *dropped = buffer_at(books, call->address);
+    struct buffer *dropped = buffer_at(state, call->address);
     if (dropped && dropped->users)
         domain_publish(context, MS_FREE, 0, dropped->address, 0);
     if (dropped)
-        *dropped = books->buffers[--books->count];
+        *dropped = state->buffers[--state->count];
     uint64_t others = 0;
-    for (size_t i = 0; i < books->count; i++)
-        others += books->buffers[i].device == call->device ? books->buffers[i].size : 0;
+    for (size_t i = 0; i < state->count; i++)
+        others += state->buffers[i].device == call->device ? state->buffers[i].size : 0;
     if (call->size > others)
-        add_buffer(books, call, call->size - others);
+        add_buffer(state, call, call->size - others);
     domain_publish(context, MS_POOL_SIZE, call->device, 0, call->size);
 }
 
-static void hand_out(const struct context *context, struct books *books)
+static void begin_use(const struct context *context, struct state *state)
 {
-    struct buffer *buffer = buffer_at(books, context->call->address);
+    struct buffer *buffer = buffer_at(state, context->call->address);
     if (!buffer)
-        buffer = add_buffer(books, context->call, context->call->size);
+        buffer = add_buffer(state, context->call, context->call->size);
     if (buffer->users++ == 0)
         domain_publish(context, MS_ALLOC, buffer->device, buffer->address, buffer->size);
 }
 
-static void take_back(const struct context *context, struct books *books)
+static void end_use(const struct context *context, struct state *state)
 {
-    struct buffer *named = buffer_at(books, context->call->address), *buffer = named;
-    for (size_t i = 0; named && !buffer->users && i < books->count; i++)
-        if (books->buffers[i].device == named->device)
-            buffer = &books->buffers[i];
+    struct buffer *named = buffer_at(state, context->call->address), *buffer = named;
+    for (size_t i = 0; named && !buffer->users && i < state->count; i++)
+        if (state->buffers[i].device == named->device)
+            buffer = &state->buffers[i];
     if (buffer && buffer->users && --buffer->users == 0)
         domain_publish(context, MS_FREE, 0, buffer->address, 0);
 }
 
-static void apply(const struct context *context, void *books)
+static void apply(const struct context *context, void *state)
 {
     if (context->call->change == MSTX_HEAP)
-        set_total(context, books);
+        set_total(context, state);
     else if (context->call->change == MSTX_REGION)
-        hand_out(context, books);
+        begin_use(context, state);
     else if (context->call->change == MSTX_REGION_END_AT)
-        take_back(context, books);
+        end_use(context, state);
 }
 
-static void forget(void *state)
+static void forget(void *opaque)
 {
-    struct books *books = state;
-    free(books->buffers);
+    struct state *state = opaque;
+    free(state->buffers);
 }
 
-const struct dialect workspace_dialect = {sizeof(struct books), apply, forget};
+const struct convention workspace_convention = {sizeof(struct state), apply, forget};

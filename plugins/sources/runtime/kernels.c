@@ -64,7 +64,7 @@ static typeof(rtsFuncGetName) *name_getter(void)
     return ASCEND_QUERY(rtsFuncGetName, aclrtGetFunctionName);
 }
 
-/* Handles come back with other names after an unload, so the runtime is asked each time. */
+/* Handles are reused with other names after an unload, so the runtime is asked each time. */
 ms_key function_name(const void *function)
 {
     ms_key key = stub_name(function);

@@ -64,7 +64,7 @@ static void report(ms_key name, void *handle)
                                     .name = name});
 }
 
-/* A kernel that has no name to be had goes by that of the call. */
+/* A kernel that has no name gets the name of the call. */
 #define LAUNCH_ON(on, given, hook, call, name, parameters, arguments)                              \
     hook(                                                                                          \
         call, parameters, arguments, begin_launch(given), ascend_thread.kernel = NULL;             \

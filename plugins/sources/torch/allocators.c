@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Pool TORCH: what PyTorch's CPU, shared-memory and CUDA allocators hand out and refuse. */
+#include "devices.h"
 #include "libtorch.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -16,16 +17,10 @@ void report_usage(void *data, int64_t change, size_t allocated, size_t reserved,
 void report_failure(int64_t size, size_t allocated, size_t reserved, struct torch_device device)
     INTERPOSE(REPORT_FAILURE);
 
-static ms_probe_pool pool = {.name = "TORCH", .level = MS_LEVEL_SYSTEM};
+struct caching_pool torch_pool = {{.name = "TORCH", .level = MS_LEVEL_SYSTEM}};
 
 /* The CPU block that is on its way to free_cpu(), and that a running torch.profiler is told of. */
 static THREAD_LOCAL void *leaving;
-
-static void send_failure(ms_device device, uint64_t size, ms_key call)
-{
-    ms_probe_emit(&(ms_probe_event){
-        .kind = MS_OOM, .pool = &pool, .device = device, .size = size, .name = call});
-}
 
 struct request {
     size_t size;
@@ -37,9 +32,13 @@ static inline void end_request(const struct request *request)
 {
     ms_probe_unmute();
     if (request->data)
-        ms_probe_alloc(&pool, MS_CPU, (uintptr_t)request->data, request->size, 0);
+        ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)request->data, request->size, 0);
     else if (request->size)
-        send_failure(MS_CPU, request->size, LITERAL_KEY("c10::alloc_cpu"));
+        ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
+                                        .pool = &torch_pool.pool,
+                                        .device = MS_CPU,
+                                        .size = request->size,
+                                        .name = ASCEND_KEY("c10::alloc_cpu")});
 }
 
 void *alloc_cpu(size_t size)
@@ -53,7 +52,7 @@ void *alloc_cpu(size_t size)
 void free_cpu(void *data)
 {
     if (data)
-        ms_probe_free(&pool, (uintptr_t)data);
+        ms_probe_free(&torch_pool.pool, (uintptr_t)data);
     ms_probe_mute();
     TORCH_FUNCTION(free_cpu, FREE_CPU)(data);
     ms_probe_unmute();
@@ -66,17 +65,6 @@ void forget_cpu(void *reporter, void *data)
     leaving = NULL;
 }
 
-/* The caching allocator holds the device's lock while it reports. */
-static void send_reserved(struct torch_device device, size_t reserved)
-{
-    static size_t last[UINT8_MAX + 1];
-    if (last[(uint8_t)device.index] == reserved)
-        return;
-    last[(uint8_t)device.index] = reserved;
-    ms_probe_emit(&(ms_probe_event){
-        .kind = MS_POOL_SIZE, .pool = &pool, .device = torch_device_of(device), .size = reserved});
-}
-
 /* Tensors in shared memory, such as a DataLoader's batches, do not pass through alloc_cpu(). */
 static bool is_shared_memory(const void *data, int64_t change, size_t reserved)
 {
@@ -87,23 +75,21 @@ static bool is_shared_memory(const void *data, int64_t change, size_t reserved)
 void report_usage(void *data, int64_t change, size_t allocated, size_t reserved,
                   struct torch_device device)
 {
-    bool cuda = device.type == TORCH_CUDA;
-    if (cuda)
-        send_reserved(device, reserved);
-    if (data && (cuda || (device.type == TORCH_CPU && is_shared_memory(data, change, reserved)))) {
+    if (device.type == TORCH_CUDA)
+        caching_set_reserved(&torch_pool, torch_device_of(device), reserved);
+    if (data && (device.type == TORCH_CUDA ||
+                 (device.type == TORCH_CPU && is_shared_memory(data, change, reserved)))) {
         if (change > 0)
-            ms_probe_alloc(&pool, torch_device_of(device), (uintptr_t)data, (uint64_t)change, 0);
+            caching_alloc(&torch_pool, torch_device_of(device), (uintptr_t)data, (uint64_t)change);
         else if (change < 0)
-            ms_probe_free(&pool, (uintptr_t)data);
+            caching_release(&torch_pool, (uintptr_t)data);
     }
     TORCH_FUNCTION(report_usage, REPORT_USAGE)(data, change, allocated, reserved, device);
 }
 
 void report_failure(int64_t size, size_t allocated, size_t reserved, struct torch_device device)
 {
-    if (device.type == TORCH_CUDA) {
-        send_reserved(device, reserved);
-        send_failure(torch_device_of(device), (uint64_t)size, LITERAL_KEY("CUDACachingAllocator"));
-    }
+    if (device.type == TORCH_CUDA && !ms_torch_observes_cuda)
+        ms_torch_report_failure(torch_device_of(device), (uint64_t)size, 0, reserved, 0, 0);
     TORCH_FUNCTION(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
 }

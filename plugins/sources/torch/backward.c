@@ -103,7 +103,7 @@ void run_node(void *engine, graph_pointer graph, const void *node, void *inputs,
 static void mark_phase(ms_kind edge)
 {
     ms_probe_emit(&(ms_probe_event){
-        .kind = edge, .category = LITERAL_KEY("phase"), .name = LITERAL_KEY("backward")});
+        .kind = edge, .category = ASCEND_KEY("phase"), .name = ASCEND_KEY("backward")});
 }
 
 static void leave_loop(const void *const *graph)

@@ -3,7 +3,7 @@
 #ifndef MS_TORCH_LIBTORCH_H
 #define MS_TORCH_LIBTORCH_H
 
-#include <memscope/probe.h>
+#include "../ascend/ascend.h"
 
 #include <stdatomic.h>
 
@@ -27,9 +27,9 @@ static inline ms_device torch_device_of(struct torch_device device)
     case TORCH_CPU:
         return MS_CPU;
     case TORCH_CUDA:
-        return MS_DEVICE(MS_DEVICE_CUDA, device.index);
+        return cuda_named_device((uint8_t)device.index);
     case TORCH_PRIVATE_USE:
-        return MS_DEVICE(MS_DEVICE_NPU, device.index);
+        return ascend_named_device((uint8_t)device.index);
     default:
         return 0;
     }
@@ -44,15 +44,6 @@ void *torch_resolve(void **cache, const char *symbol);
         static void *cache;                                                                        \
         void *found = __atomic_load_n(&cache, __ATOMIC_RELAXED);                                   \
         (__typeof__(like) *)(found ? found : torch_resolve(&cache, symbol));                       \
-    })
-
-/* The key of a string literal, sent once. */
-#define LITERAL_KEY(text)                                                                          \
-    ({                                                                                             \
-        static _Atomic ms_key key;                                                                 \
-        if (!key)                                                                                  \
-            key = ms_probe_name(text, sizeof(text) - 1);                                           \
-        atomic_load(&key);                                                                         \
     })
 
 #endif

@@ -7,6 +7,8 @@ lib_memscope_torch_probe_so_SOURCES = \
 	plugins/common/sources/npu_copy.h \
 	plugins/sources/torch/allocators.c \
 	plugins/sources/torch/backward.c \
+	plugins/sources/torch/devices.c \
+	plugins/sources/torch/devices.h \
 	plugins/sources/torch/libtorch.c \
 	plugins/sources/torch/libtorch.h \
 	plugins/sources/torch/observer.c \
@@ -19,4 +21,4 @@ lib_memscope_torch_probe_so_SOURCES = \
 # PyTorch's exceptions pass through the hooks.
 lib_memscope_torch_probe_so_CFLAGS = $(AM_CFLAGS) -fexceptions
 lib_memscope_torch_probe_so_LDFLAGS = $(PROBE_LINK_FLAGS)
-lib_memscope_torch_probe_so_LDADD = $(PROBE_RUNTIME) -ldl
+lib_memscope_torch_probe_so_LDADD = $(ASCEND_RUNTIME) $(PROBE_RUNTIME) -ldl

@@ -10,8 +10,8 @@ struct call {
     ms_probe_event event;
     const struct torch_schema *schema;
     uint32_t wants;
-    uint16_t access; /* what is being done to the tensors now visited */
-    bool hollow;     /* an argument has no memory of its own */
+    uint16_t access;   /* what is being done to the tensors now visited */
+    bool lacks_memory; /* an argument has no memory of its own */
     bool watched;
     ms_watch_operator watch;
 };
@@ -43,7 +43,7 @@ static bool copy_from_device(const ms_watch_operator *op, ms_watch_range from, v
 static void survey(const struct torch_tensor *tensor, void *context)
 {
     struct call *call = context;
-    call->hollow |= !tensor->extent.address;
+    call->lacks_memory |= !tensor->extent.address;
     if (MS_DEVICE_TYPE(call->event.device) <= MS_DEVICE_CPU)
         call->event.device = tensor->extent.device;
 }
@@ -106,14 +106,14 @@ bool torch_operator_begin(struct torch_schema *schema, struct torch_values argum
         return false;
 
     call->schema = schema;
-    call->hollow = false;
+    call->lacks_memory = false;
     call->event = (ms_probe_event){
-        .kind = MS_OP_BEGIN, .name = key_of(schema), .category = LITERAL_KEY("ATEN")};
+        .kind = MS_OP_BEGIN, .name = key_of(schema), .category = ASCEND_KEY("ATEN")};
     arguments = own_values(arguments, schema->arguments);
     for (size_t i = 0; i < arguments.count; i++)
         torch_each_tensor(&arguments.items[i], survey, call);
     /* A wrapper such as DTensor leaves the work to operators on the tensors inside it. */
-    if (call->hollow)
+    if (call->lacks_memory)
         return false;
 
     if (call->wants)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static struct torch_schema *_Atomic buckets[8192];
-static atomic_bool met_stranger;
+static atomic_bool has_undescribed;
 
 static uint64_t hash_text(uint64_t hash, const char *text)
 {
@@ -60,7 +60,7 @@ struct torch_schema *torch_schema_get(const char *name, const char *overload)
     for (struct torch_schema *it = buckets[hash % MS_COUNT(buckets)]; it; it = it->next)
         if (it->hash == hash)
             return it;
-    met_stranger = true;
+    has_undescribed = true;
     return add(name, overload, NULL, NULL, false);
 }
 
@@ -70,7 +70,7 @@ void ms_torch_describe(const char *name, const char *overload, const char *argum
     add(name, overload, arguments, results, composite);
 }
 
-bool ms_torch_met_stranger(void)
+bool ms_torch_has_undescribed(void)
 {
-    return atomic_exchange(&met_stranger, false);
+    return atomic_exchange(&has_undescribed, false);
 }

@@ -29,6 +29,6 @@ struct torch_schema *torch_schema_get(const char *name, const char *overload);
 /* For the Python package: describes an operator, and tells whether any has run undescribed. */
 MS_API void ms_torch_describe(const char *name, const char *overload, const char *arguments,
                               const char *results, bool composite);
-MS_API bool ms_torch_met_stranger(void);
+MS_API bool ms_torch_has_undescribed(void);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const copy_kinds[] = {"h2h", "h2d", "d2h", "d2d", NULL};
+static const char *const copy_kinds[] = {"h2h", "h2d", "d2h", "d2d", "default", NULL};
 static void *binary;
 static uint64_t arguments[16];
 

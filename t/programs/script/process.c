@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -21,6 +22,11 @@ static int print(char **words)
 static int pause_for(char **words)
 {
     return usleep(number(words[0], 0) * 1000);
+}
+
+static int name_thread(char **words)
+{
+    return prctl(PR_SET_NAME, words[0]);
 }
 
 static int set_variable(char **words)
@@ -75,6 +81,7 @@ static int replace(char **words)
 const struct command process_commands[] = {
     {"print", 1, print},
     {"sleep", 1, pause_for},
+    {"thread_name", 1, name_thread},
     {"setenv", 2, set_variable},
     {"errno", 0, set_or_print_errno},
     {"capture", 1, capture},

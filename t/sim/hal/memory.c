@@ -15,6 +15,7 @@ struct block {
     bool huge;
     struct block *next_in_bucket;
     struct block *next_free;
+    struct block *older;
 };
 
 struct arena {
@@ -23,6 +24,7 @@ struct arena {
 };
 
 static struct block *buckets[1 << BUCKET_BITS];
+static struct block *all_blocks;
 static struct block *free_lists[LARGEST_CLASS + 1];
 static struct arena records, contents;
 
@@ -61,7 +63,8 @@ static struct block *take_block(uint64_t size)
     if (!block)
         return NULL;
     struct block **bucket = bucket_of(address);
-    *block = (struct block){.address = address, .size_class = size_class};
+    *block = (struct block){.address = address, .size_class = size_class, .older = all_blocks};
+    all_blocks = block;
     block->next_in_bucket = *bucket;
     return *bucket = block;
 }
@@ -112,11 +115,21 @@ int halMemFreeInner(void *address)
 int halDeviceClose(uint32_t device, const void *how)
 {
     hal_lock();
-    for (size_t i = 0; i < 1 << BUCKET_BITS; i++)
-        for (struct block *block = buckets[i]; block; block = block->next_in_bucket)
-            if (block->size && block->device == device)
-                give_block(block);
+    for (struct block *block = all_blocks; block; block = block->older)
+        if (block->size && block->device == device)
+            give_block(block);
     physicals_close(device);
+    return hal_unlock(HAL_OK);
+}
+
+int drvMemGetAttribute(const void *address, uint32_t *type)
+{
+    enum { PINNED = 0x8, ON_DEVICE = 0x10, USER_MALLOC = 0x80 };
+    hal_lock();
+    *type = is_reserved(address) ? ON_DEVICE : USER_MALLOC;
+    for (const struct block *block = all_blocks; block; block = block->older)
+        if ((uintptr_t)address - (uintptr_t)block->address < block->size)
+            *type = block->device == ON_HOST ? PINNED : ON_DEVICE;
     return hal_unlock(HAL_OK);
 }
 

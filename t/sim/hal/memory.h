@@ -20,6 +20,7 @@ void pages_return(void *pages, size_t size);
 int capacity_charge(uint32_t device, uint64_t size, bool huge);
 void capacity_refund(uint32_t device, uint64_t size, bool huge);
 
+bool is_reserved(const void *address);
 void physicals_close(uint32_t device);
 
 #endif

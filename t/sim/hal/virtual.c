@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Physical blocks, address ranges and what is shared with other processes. Only the books are
- * kept: two mappings of one block do not show the same bytes.
+ * Physical blocks, address ranges and what is shared with other processes. Only sizes are
+ * counted: two mappings of one block do not show the same bytes.
  */
 #include "memory.h"
 
@@ -75,6 +75,14 @@ static int drop_reference(struct hal_physical *physical)
     if (--physical->references == 0)
         capacity_refund(physical->device, physical->size, false);
     return HAL_OK;
+}
+
+bool is_reserved(const void *address)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        if ((uintptr_t)address - (uintptr_t)reservations[i].address < reservations[i].size)
+            return reservations[i].address;
+    return false;
 }
 
 void physicals_close(uint32_t device)

@@ -3,6 +3,9 @@
 #include <sim/hal.h>
 #include <sim/profiling.h>
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { ON_COMPACT = 4, ON_NAME = 12, CALLBACK_TYPES = 17 };
@@ -99,4 +102,58 @@ void sim_report_task(const struct sim_task *task, bool in_graph)
         report(false, 808,
                (uint64_t[]){task->device | (uint64_t)task->stream << 32,
                             id | (uint64_t)task->type << 32, name});
+}
+
+/* ---- mstx. With ASCEND_SIM_MSPROF set, it is the profiler too, and prints what it is sent. ----
+ */
+
+static void mark_in(const char *domain, const char *text, void *stream)
+{
+    printf("mark %s %s\n", domain, text);
+}
+
+static uint64_t begin_range_in(const char *domain, const char *text, void *stream)
+{
+    static uint64_t last = 100;
+    printf("range %s %s\n", domain, text);
+    return ++last;
+}
+
+static void end_range_in(const char *domain, uint64_t id)
+{
+    printf("end %s %" PRIu64 "\n", domain, id);
+}
+
+static void mark(const char *text, void *stream)
+{
+    mark_in("default", text, stream);
+}
+
+static uint64_t begin_range(const char *text, void *stream)
+{
+    return begin_range_in("default", text, stream);
+}
+
+static void end_range(uint64_t id)
+{
+    end_range_in("default", id);
+}
+
+typedef void (*slot)(void);
+
+__attribute__((visibility("default"))) int InitInjectionMstx(int (*get)(int, slot ***, unsigned *));
+int InitInjectionMstx(int (*get)(int, slot ***, unsigned *))
+{
+    slot **core, **domains;
+    unsigned size;
+    if (!getenv("ASCEND_SIM_MSPROF") || get(1, &core, &size) || get(2, &domains, &size))
+        return 0;
+    *core[1] = (slot)mark;
+    *core[2] = (slot)begin_range;
+    *core[3] = (slot)end_range;
+    *domains[1] = (slot)strdup;
+    *domains[3] = (slot)mark_in;
+    *domains[4] = (slot)begin_range_in;
+    *domains[5] = (slot)end_range_in;
+    return 0;
 }

@@ -303,11 +303,10 @@ void record_stream(const c10::OperatorHandle &, c10::Stack *stack)
 
 } // namespace
 
-std::atomic<NPUAllocator *> c10_npu::NPUCachingAllocator::allocator{&device_memory};
-
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library)
 {
     at::RegisterPrivateUse1HooksInterface(new Hooks);
+    allocator = &device_memory;
     c10::SetAllocator(NPU, &device_memory);
     c10::SetCPUAllocator(&kernel_memory, 1);
     library.fallback(torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());

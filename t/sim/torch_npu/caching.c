@@ -14,6 +14,10 @@
 
 struct caching_stats stats[SIM_MAX_DEVICES];
 
+/* torch_npu exports this pointer to its allocator, which t/sim/pytorch sets. */
+__attribute__((visibility("default"))) void *
+    allocator_object __asm__("_ZN7c10_npu19NPUCachingAllocator9allocatorE");
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool *pools;
 static bool configured, expandable;

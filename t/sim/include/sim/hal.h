@@ -48,6 +48,8 @@ int drvGetDevNum(uint32_t *count);
 int halDeviceClose(uint32_t device, const void *how);
 int halMemGetInfo(uint32_t device, unsigned type, struct hal_memory_info *info);
 
+/* Only the first word of the answer is filled in: the kind of memory. */
+int drvMemGetAttribute(const void *address, uint32_t *type);
 int halMemAlloc(void **address, uint64_t size, uint64_t flag);
 int halMemFree(void *address);
 /* In no header of the vendor's, but msMemScope forwards to them. */

@@ -67,7 +67,7 @@ void caching_set_fraction(double fraction);
 void caching_set_tracker(caching_tracker *tracker);
 void caching_set_observer(caching_observer *observer);
 
-/* One buffer for each stream, grown on demand. A free is booked against the latest request. */
+/* One buffer for each stream, grown on demand. A free is counted against the latest request. */
 void *workspace_malloc(size_t size, void *stream);
 void workspace_free(void);
 

@@ -20,3 +20,5 @@ torch.utils.generate_methods_for_privateuse1_backend()
 def _npu_shutdown() -> None:
     # PyTorch aborts if autograd's thread still needs the GIL when the interpreter finalizes.
     time.sleep(0.1)
+    if npu.is_initialized():
+        _C.native.aclrtResetDevice(npu.current_device())

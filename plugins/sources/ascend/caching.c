@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "caching.h"
+
+struct caching_pool caching_pta = {{.name = "PTA", .level = MS_LEVEL_POOL}};
+__thread struct caching_trace caching_trace;
+
+void caching_set_reserved(struct caching_pool *pool, ms_device device, uint64_t total)
+{
+    uint64_t *sent = caching_reserved(pool, device);
+    if (__atomic_load_n(sent, __ATOMIC_RELAXED) == total)
+        return;
+    __atomic_store_n(sent, total, __ATOMIC_RELAXED);
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_POOL_SIZE, .pool = &pool->pool, .device = device, .size = total});
+}
+
+void caching_alloc(struct caching_pool *pool, ms_device device, uint64_t address, uint64_t size)
+{
+    if (caching_trace.allocated != address)
+        return ms_probe_alloc(&pool->pool, device, address, size, 0);
+    caching_trace.allocated = 0;
+    ms_probe_emit(&(ms_probe_event){.kind = MS_ALLOC,
+                                    .pool = &pool->pool,
+                                    .device = device,
+                                    .address = address,
+                                    .size = size,
+                                    .value = caching_trace.requested_size,
+                                    .stream = caching_trace.stream,
+                                    .labels = caching_trace.labels});
+}
+
+void caching_release(struct caching_pool *pool, uint64_t address)
+{
+    if (caching_trace.pending != address)
+        return ms_probe_free(&pool->pool, address);
+    caching_trace.pending = 0;
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_FREE, .flags = MS_EVENT_PENDING, .pool = &pool->pool, .address = address});
+}

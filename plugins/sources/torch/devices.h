@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the Python package sets up for the caching allocators of torch_npu and CUDA. */
+#ifndef MS_TORCH_DEVICES_H
+#define MS_TORCH_DEVICES_H
+
+#include "../ascend/caching.h"
+
+/* Pool TORCH. Its reserved bytes are those of the CUDA devices. */
+extern struct caching_pool torch_pool;
+
+/* The OOM observer has the device's totals and the limit, so once attached it alone reports. */
+MS_API bool ms_torch_observes_cuda;
+
+/*
+ * Attaches a trace tracker. `attach` is the virtual method attachAllocatorTraceTracker of
+ * `allocator`, and `has_pool_id` says whether a TraceEntry has the id of a private pool.
+ */
+MS_API void ms_torch_track(void *allocator, void (*attach)(void *allocator, void *tracker),
+                           bool is_npu, bool has_pool_id);
+
+/* The allocator has given up a request. `limit` is 0 if it has none. */
+MS_API void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit,
+                                    uint64_t reserved, uint64_t total, uint64_t available);
+
+MS_API void ms_torch_report_settings(const char *text);
+
+#endif

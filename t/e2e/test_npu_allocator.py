@@ -1,0 +1,106 @@
+"""What memscope learns from torch_npu's allocator: failures, streams, pools and settings."""
+
+import functools
+import json
+import shutil
+
+import pytest
+from ascend import MIB
+from events import PENDING, events, with_events
+from harness import run_memscope
+from npu import PACKAGES, npu_environment, run_on_npu
+from pythons import SCRIPTS, line_of, write_script
+
+JOB = SCRIPTS / "npu_allocator.py"
+ENVIRONMENT = {"ASCEND_SIM_CAPACITY": "1G", "ASCEND_RT_VISIBLE_DEVICES": "2,5"}
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("allocator")
+    options = *with_events(folder), "--events=alloc,free,launch,access"
+    run = run_on_npu(functools.partial(run_memscope, folder), JOB, options=options, env=ENVIRONMENT)
+    run.facts = json.loads(run.stdout)
+    return run
+
+
+def block_of(run, requested):
+    (block,) = events(run, "alloc", pool="PTA", value=requested)
+    return block
+
+
+def test_blocks_have_their_requested_size_stream_and_private_pool(job):
+    plain, side, captured = (block_of(job, size) for size in (1001, 1002, 1003))
+    assert (plain.size, plain.stream) == (1536, 0)
+    assert side.stream == job.facts["stream"] != 0
+    assert [block.labels.get("private_pool") for block in (plain, side, captured)] == [
+        *(None, None, "0-1")
+    ]
+
+
+def test_a_block_that_another_stream_uses_is_pending_until_that_finishes(job):
+    address = block_of(job, 1004).address
+    seen = events(job, "free", "free_completed", pool="PTA")
+    (freed,) = (event for event in seen if event.flags & PENDING)
+    (completed,) = (event for event in seen if event.kind == "free_completed")
+    assert freed.address == completed.address == address
+    assert seen[seen.index(completed) - 1].address == block_of(job, 1005).address
+
+
+def test_the_pools_reserve_falls_as_soon_as_the_cache_is_emptied(job):
+    seen = events(job, "pool_size", "alloc", pool="PTA")
+    assert seen[seen.index(block_of(job, 1006)) - 2].size == job.facts["emptied"]
+
+
+def test_a_failure_under_expandable_segments_has_the_size_of_the_request(job):
+    *pieces, final = events(job, "oom")[:3]
+    assert (final.pool, final.size, final.labels) == ("PTA", 800 * MIB, {"final": "1"})
+    for piece in pieces:
+        assert (piece.pool, piece.size) == ("HAL", 20 * MIB)
+    assert pieces[-1].labels == {"unmapped_bytes": str(job.facts["free"] // (20 * MIB) * 20 * MIB)}
+    seen = events(job, "oom", "device_memory")
+    assert seen[seen.index(final) - 1].value == job.facts["free"]
+    stacks = [r["Call Stack(Python)"] for r in job.rows if r["Event"] == "OOM_DETAIL"]
+    number = line_of(JOB, "# too much").partition(":")[2]
+    assert f"{JOB.name}({number}" in stacks[2] and "_allocators.py" not in stacks[2]
+
+
+def test_a_memory_fraction_is_a_failure_with_its_limit(job):
+    (refused,) = events(job, "oom")[3:]
+    assert (refused.pool, refused.size) == ("PTA", 300 * MIB)
+    assert refused.labels == {"final": "1", "limit_bytes": str(768 * MIB)}
+
+
+def test_the_settings_are_reported_at_the_start_and_at_each_change(job):
+    settings = [event.text for event in events(job, "system", name="ALLOC_CONF")]
+    assert settings == ["max_split_size_mb:512", "expandable_segments:True"]
+
+
+def test_all_sources_agree_on_the_device_number(job):
+    assert {row["Device Id"] for row in job.rows} - {"cpu", "N/A"} == {"5"}
+    assert {"ACCESS", "SNAPSHOT", "MALLOC"} <= {
+        r["Event"] for r in job.rows if r["Device Id"] == "5"
+    }
+
+
+def test_the_reset_at_exit_leaves_no_unmatched_free(job):
+    assert events(job, "system", name="DEVICE_RESET", device="npu:5")
+    pool = job.pool("PTA")
+    assert (pool["live_bytes"], pool["unmatched_frees"]) == (0, 0)
+
+
+def test_a_replay_has_the_same_events(job, memscope, tmp_path):
+    again = memscope("replay", *with_events(tmp_path), job.file("*.pb*"))
+    kinds = "alloc", "free", "free_completed", "oom", "system"
+    assert events(again, *kinds, device="npu:5") == events(job, *kinds, device="npu:5")
+
+
+def test_headers_that_do_not_fit_the_library_are_not_trusted(memscope, tmp_path):
+    npu_environment()
+    package = shutil.copytree(PACKAGES / "torch_npu", tmp_path / "torch_npu")
+    (header,) = package.rglob("NPUCachingAllocator.h")
+    header.write_text(header.read_text().replace("virtual void *raw_alloc", "void *raw_alloc"))
+    script = write_script(tmp_path, "import torch, torch_npu; torch.empty(250, device='npu')")
+    run = run_on_npu(memscope, script, options=with_events(tmp_path))
+    assert [(e.size, e.value) for e in events(run, "alloc", pool="PTA")] == [(1536, 0)]
+    assert "the allocator of torch_npu has a new layout" in run.stderr
