@@ -90,7 +90,7 @@ def test_sleep_mode_takes_the_memory_from_under_live_blocks(run_script, memscope
     (device,) = (item for item in run.summary["devices"] if item["device"] == "npu:0")
     assert device["peak_bytes"] == 900 * MIB
     (kept,) = run.findings("unfreed", pool="weights")
-    assert "site_4" in kept["message"]
+    assert any(frame.startswith("site_4") for frame in kept["stack"])
     assert figures(memscope("replay", run.file("*.pb*"))) == figures(run)
 
 
