@@ -45,7 +45,7 @@ def test_a_rank_that_is_still_starting_when_its_script_fails(memscope, tmp_path)
     program = ["env", "--default-signal", sys.executable, "-c", script]
     assert "the capture goes on" in memscope(*tallied(tmp_path), *program, status=1).stderr
     (tmp_path / "go").touch()
-    assert tallies(outputs(tmp_path)) == [(7, 7)]
+    assert tallies(outputs(tmp_path))[-1] == (7, 7)  # Python may use the marked size too
 
 
 @pytest.mark.unsanitized
