@@ -28,7 +28,8 @@ def notices(run):
 
 def figures(run, name="TORCH", **fields):
     pool = run.pool(name, **fields)
-    reserved = run.pool("SEGMENTS", **fields)["live_bytes"]
+    reserved = pool["reserved_bytes"]
+    assert reserved == run.pool("SEGMENTS", **fields)["live_bytes"]
     assert not pool["unmatched_frees"]
     return [pool["live_bytes"], pool["peak_bytes"], reserved, pool["peak_reserved_bytes"]]
 
@@ -221,6 +222,16 @@ def test_settings_pools_and_metadata_are_passed_on(replay):
     assert "private_pool:1.0" in attributes and "user:cache" in attributes
     recording = subprocess.check_output(["zstd", "-dc", run.file("trace.pb.zst")])
     assert b"roundup_power2_divisions:4,max_split_size_mb:128" in recording
+
+
+def test_cached_segments_are_the_pools_also_in_a_recording(memscope, replay):
+    job = small_job()
+    job.devices[0].start_recording()
+    job.devices[0].free(job.devices[0].alloc(512))
+    first = replay(job.snapshot())
+    for run in (first, memscope("replay", first.folder)):
+        owners = {finding["details"].get("owner") for finding in run.summary["findings"]}
+        assert owners - {None} == {"TORCH", "TORCH@cached"}
 
 
 def test_the_device_type_can_be_given(replay):

@@ -7,7 +7,7 @@ import random
 import pytest
 from harness import BUILD
 from scripted import Script
-from snapshots import MIB
+from snapshots import MIB, Job, dump
 
 DEMO = BUILD / "t/programs/demo_train"
 VIEWER_OPCODES = set(
@@ -103,6 +103,22 @@ def test_a_live_run_is_written_and_read_back(memscope, conf):
     ]
     # The run's folder holds the same events twice, and gives them once.
     assert len(memscope("replay", live.folder).pools("PTA")) == 1
+
+
+@pytest.mark.parametrize("npu", [False, True])
+def test_a_snapshot_comes_out_as_it_went_in(memscope, tmp_path, npu):
+    job = Job(npu, devices=3)
+    for device in job.devices[::2]:
+        device.churn(random.Random(1), 100)
+        device.start_recording()
+        device.churn(random.Random(device.number), 1200)
+        device.record("oom", size=64 * MIB, device_free=3 * MIB)
+    run = memscope("replay", "--format", "snapshot", dump(tmp_path / "in.pickle", job.snapshot()))
+    written = load(run.file("snapshot*"))
+    keys = ("action", "addr", "size", "stream", "device_free")
+    for device in job.devices:
+        trace = Undo(written, device.number).trace
+        assert [[*map(e.get, keys)] for e in trace] == [[*map(e.get, keys)] for e in device.trace]
 
 
 def test_a_window_starts_late_and_ends_early(memscope, tmp_path):

@@ -45,6 +45,7 @@ static json_t *pool_json(const ms_pool *pool)
         {"live_blocks", pool->live_blocks},
         {"live_bytes", pool->live_bytes},
         {"peak_step", pool->peak_step},
+        {"reserved_bytes", pool->reserved_bytes},
         {"peak_reserved_bytes", pool->peak_reserved_bytes},
         {"level", pool->allocator->level},
     };

@@ -94,6 +94,9 @@ enum ms_event_flag {
 #define MS_ESTIMATED "estimated"
 #define MS_CONTAINER "CONTAINER" /* a memory limit is that of a cgroup, not of the machine */
 
+/* An MS_POOL_SIZE may also have address, value (a length) and stream: the system blocks in that
+ * range have become the pool's segments, whether or not a block will lie in them. */
+
 /* Names of MS_SYSTEM events that analyzers act on. */
 #define MS_PYTHON_SHUTDOWN                                                                         \
     "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
