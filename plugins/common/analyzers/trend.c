@@ -92,7 +92,8 @@ static bool declines_less(const struct gain *gains, size_t count, uint64_t horiz
         total += (double)gains[i].weight;
     }
     /* A weight in bytes is that of one buffer. */
-    if (by_work && span * MIN_FREES_PART < (gains[1].weight == gains[1].bytes ? (double)count : total))
+    if (by_work &&
+        span * MIN_FREES_PART < (gains[1].weight == gains[1].bytes ? (double)count : total))
         return false;
     double centre = 0;
     double scatter = 0;
@@ -106,7 +107,7 @@ static bool declines_less(const struct gain *gains, size_t count, uint64_t horiz
     }
     /* A pause at the end counts as far as it is longer than the mean gap. */
     uint64_t periods = gains[count - 1].period - gains->period;
-    uint64_t pause = excess(horizon, gains[count - 1].period + periods / (count - 1));
+    uint64_t pause = excess(horizon, gains[count - 1].period + periods / most(count - 1, 1));
     centre *= (double)periods / (double)(periods + pause);
     double room = 12 * (centre - 0.5) + percent / 100;
     return room > 0 && room * room > 12 * scatter * MARGIN_PERCENT * MARGIN_PERCENT / 1e4;
