@@ -26,7 +26,7 @@ def growing(run):
 
 def growth_rows(run):
     (answer,) = [a for a in run.summary["report"]["answers"] if a["topic"] == "growth"]
-    return [entry for entry in answer["entries"] if not entry.get("sparkline")]
+    return answer["entries"]
 
 
 def train(work, steps, size=10 * MIB):
@@ -308,3 +308,28 @@ def test_snapshot_of_one_forward_pass(judge, in_module):
     assert messages == ["PTA blocks at run (model.py:5) leak: 40 MiB in 40 blocks."] * (
         not in_module
     )
+
+
+def test_digest_goes_by_size_and_leaves_out_crumbs(judge):
+    work = Workload()
+    for step in work.steps(30):
+        work.new(8, "crumb")
+        work.new(MIB, "keep")
+        for _ in range(50 - step):
+            work.new(MIB, "cache")
+    run = judge(work)
+    assert [(f["kind"], function_of(f)) for f in growing(run)] == [
+        ("leak", "keep"),
+        ("leak", "crumb"),
+        ("growth", "cache"),
+    ]
+    rows = [(row["lead"].split()[0], row.get("more")) for row in growth_rows(run)]
+    assert rows == [("cache", None), ("keep", 1)]
+
+
+@pytest.mark.parametrize(("size", "rows"), [(8, 1), (5 * MIB, 2)])
+def test_small_blocks_that_are_left_take_no_row(judge, size, rows):
+    work = Workload()
+    work.new(size, "table")
+    train(work, 8)
+    assert len(growth_rows(judge(work))) == rows

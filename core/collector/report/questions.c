@@ -9,7 +9,9 @@
 #define MAX_FINDINGS 5 /* in one answer */
 #define MAX_ENDINGS 3
 #define SPARKLINE_WIDTH 24
-#define SMALLEST_FIX 100 /* as a fraction of the peak */
+#define SMALLEST_FIX 100    /* as a fraction of the peak */
+#define SMALLEST_GROWTH 100 /* of the largest */
+#define SMALLEST_HOLDING 10 /* of the peak, for blocks that are only left at the end */
 
 static const ms_finding *finding_of(const struct ms_builder *builder, size_t group)
 {
@@ -84,31 +86,57 @@ static bool is_fix(const ms_finding *finding)
     return finding->severity > MS_INFO && finding->peak_saving_bytes;
 }
 
+typedef MS_ARRAY(const struct ms_group *) group_list;
+
+static int most_bytes_first(const void *left, const void *right)
+{
+    const struct ms_group *a = *(const struct ms_group *const *)left;
+    const struct ms_group *b = *(const struct ms_group *const *)right;
+    return MS_ORDER(b->worst->finding->bytes, a->worst->finding->bytes) ?: MS_ORDER(a, b);
+}
+
+/* Growth goes by its size. Returns the fewest bytes that are worth a row. */
+static uint64_t rank_growth(const struct ms_builder *builder, group_list *groups, bool minor)
+{
+    MS_ARRAY_SORT(*groups, most_bytes_first);
+    if (minor)
+        return builder->main_pool ? builder->main_pool->peak_bytes / SMALLEST_HOLDING : 0;
+    return groups->count ? groups->items[0]->worst->finding->bytes / SMALLEST_GROWTH : 0;
+}
+
 /* A NULL topic stands for the findings that answer no question. Returns how many there are. */
 static size_t add_findings(const struct ms_builder *builder, json_t *entries, const char *topic,
                            bool minor)
 {
-    size_t count = 0;
-    size_t limit = minor ? 1 : MAX_FINDINGS;
-    json_t *last = NULL;
+    group_list groups = {0};
     for (size_t at = 0; at < builder->group_count; at++) {
         const struct ms_placed *placed = builder->groups[at].worst;
+        if (topic ? placed->topic && placed->minor == minor && !strcmp(placed->topic, topic)
+                  : !placed->topic && !is_fix(placed->finding) &&
+                        !(placed->result->intended && placed->finding->severity == MS_INFO))
+            *MS_ARRAY_PUSH(groups) = &builder->groups[at];
+    }
+    bool is_growth = topic && !strcmp(topic, MS_TOPIC_GROWTH);
+    uint64_t smallest = is_growth ? rank_growth(builder, &groups, minor) : 0;
+    size_t shown = 0;
+    json_t *last = NULL;
+    for (; shown < groups.count && shown < (minor ? 1 : MAX_FINDINGS); shown++) {
+        const struct ms_placed *placed = groups.items[shown]->worst;
         const ms_finding *finding = placed->finding;
-        bool wanted = topic
-                          ? placed->topic && placed->minor == minor && !strcmp(placed->topic, topic)
-                          : !placed->topic && !is_fix(finding) &&
-                                !(placed->result->intended && finding->severity == MS_INFO);
-        if (!wanted || ++count > limit)
-            continue;
-        last = add_about_group(builder, entries, at, finding->message);
+        if (finding->bytes < smallest)
+            break;
+        last = add_about_group(builder, entries, (size_t)(groups.items[shown] - builder->groups),
+                               finding->message);
         if (finding->remedy && !is_fix(finding) && !has_entry(entries, finding->remedy))
             ms_entry_add(entries, "info", ms_format("%s", finding->remedy));
-        if (count == 1 && !minor)
+        /* A sparkline of growth would only repeat that it rises. */
+        if (!shown && !minor && !is_growth)
             add_first_series(entries, placed->result);
     }
-    if (count > limit)
-        json_object_set_new(last, "more", ms_json_count(count - limit));
-    return count;
+    if (last && shown < groups.count)
+        json_object_set_new(last, "more", ms_json_count(groups.count - shown));
+    free(groups.items);
+    return groups.count;
 }
 
 static const ms_question *question_of(const ms_instance *instance, const char *topic)
@@ -258,7 +286,7 @@ static json_t *add_fix(const struct ms_builder *builder, json_t *entries,
 
 void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
 {
-    MS_ARRAY(const struct ms_group *) fixes = {0};
+    group_list fixes = {0};
     for (size_t at = 0; at < builder->group_count; at++) {
         const ms_finding *finding = finding_of(builder, at);
         uint64_t peak = finding->pool ? finding->pool->peak_bytes : 0;

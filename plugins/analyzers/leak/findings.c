@@ -210,7 +210,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
                                .remedy = remedy,
                                .peak_saving_bytes = row->saving,
                                .charts = &chart,
-                               .chart_count = 0},
+                               .chart_count = 1},
                   &details, &growth->held, row->place);
     free(native);
     free(message);
