@@ -74,6 +74,12 @@ def test_a_leak_outlasts_the_reset_that_ends_the_program(run_script):
     assert "site_3" in leak["message"]
 
 
+def test_the_runtimes_own_blocks_are_not_the_users_unfreed(run_script):
+    run = run_script("stream s; at 2 malloc a 1M", ASCEND_SIM_RUNTIME_BYTES=20 * MIB)
+    (unfreed,) = run.findings("unfreed", pool="HAL")
+    assert unfreed["bytes"] == MIB
+
+
 SLEEP = "unmap v; release h; unmap v+300M; release i"
 WAKE = "create h 300M; map v h; create i 300M; map v+300M i"
 

@@ -14,13 +14,13 @@ static const char *const kinds[MS_KIND_COUNT] = {
 static void write_event(ms_instance *self, void *state, const ms_event *event)
 {
     FILE *file = *(FILE **)state;
-    const ms_allocator *allocator = event->pool ? event->pool->allocator : event->allocator;
     (void)self;
     if (!kinds[event->kind])
         return;
     fprintf(file, "%s\t%s\t%s\t%s\t%s\t", kinds[event->kind],
-            allocator ? allocator->name->text : "", ms_device_text(event->device).text,
-            event->name ? event->name->text : "", event->text ? event->text : "");
+            event->pool ? event->pool->allocator->name->text : "",
+            ms_device_text(event->device).text, event->name ? event->name->text : "",
+            event->text ? event->text : "");
     fprintf(file, "%u\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, event->flags,
             event->address, event->size, event->value, event->stream);
     for (const ms_label *label = event->labels; label; label = label->next)

@@ -83,6 +83,8 @@ static bool apply(struct ms_host *host, ms_event *event)
     case MS_OOM:
         event->process->failed_requests++;
         return !event->allocator || ms_ledger_attach_pool(event);
+    case MS_FREE_COMPLETED:
+        return event->allocator && ms_ledger_attach_pool(event);
     case MS_POOL_SIZE:
         if (!ms_ledger_attach_pool(event))
             return false;

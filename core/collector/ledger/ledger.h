@@ -191,7 +191,7 @@ void ms_segment_unmap(const ms_block *segment, const ms_event *cause);
 /* After a system block has moved to this range: the blocks that were there return. */
 void ms_segment_remap(uint64_t address, uint64_t size, const ms_event *cause);
 /* Whether a free that matches no live block is that of an unmapped one, which is then forgotten. */
-bool ms_unmapped_free(const ms_event *event);
+bool ms_unmapped_free(ms_event *event);
 void ms_unmapped_drop(struct ms_pool_state *pool);
 
 /* ---- devices.c ---- */

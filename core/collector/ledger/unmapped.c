@@ -102,12 +102,20 @@ void ms_segment_remap(uint64_t address, uint64_t size, const ms_event *cause)
     }
 }
 
-bool ms_unmapped_free(const ms_event *event)
+bool ms_unmapped_free(ms_event *event)
 {
-    for (struct ms_pool_state *pool = ms_state_of(event->process)->pools; pool; pool = pool->next)
-        if (pool->public.allocator == event->allocator && forget_block(pool, event->address))
-            return true;
-    return false;
+    struct ms_pool_state *pool = ms_state_of(event->process)->pools;
+    while (pool &&
+           (pool->public.allocator != event->allocator || !forget_block(pool, event->address)))
+        pool = pool->next;
+    if (!pool)
+        return false;
+    /* Sinks have shown the block's end already, but a replay needs this event too. */
+    event->flags |= MS_EVENT_HIDDEN;
+    event->pool = &pool->public;
+    event->device = pool->public.device;
+    ms_deliver_counted(pool->ledger, event);
+    return true;
 }
 
 void ms_unmapped_drop(struct ms_pool_state *pool)
