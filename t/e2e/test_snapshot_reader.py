@@ -254,6 +254,7 @@ def test_a_folder_of_ranks_and_compare(memscope, tmp_path):
         rows = [row for row in csv.DictReader(table) if row["pool"] == "TORCH"]
     (site,) = [row for row in rows if row["by"] == "site" and row["peak_change"] != "0"]
     assert (site["name"], int(site["peak_change"])) == ("embed (job.py:12)", 40 * MIB)
+    assert "SEGMENTS" not in run.stdout.partition("by site")[2]
 
 
 def test_a_pipe_and_long_text_are_read(memscope, tmp_path):

@@ -156,11 +156,12 @@ static char *stack_text(const ms_stack *stack)
     return ms_checked(text);
 }
 
-/* One line of the user's often has many sites under it, which their innermost frames tell apart. */
+/* One line of the user's often has many sites under it, which the library calls tell apart. */
 static char *site_name(const ms_site *site)
 {
     char *name = ms_line_text(site->pool, site->stack), *inner = ms_frame_text(site->stack->frame);
-    if (ms_stack_lead(site->stack) != site->stack->frame)
+    if (site->stack->frame->flags & MS_FRAME_PYTHON &&
+        ms_stack_lead(site->stack) != site->stack->frame)
         ms_append(&name, " in ", "%s", inner);
     free(inner);
     return name;
@@ -168,7 +169,10 @@ static char *site_name(const ms_site *site)
 
 static void add_site(struct collector *collector, const ms_site *site)
 {
-    struct ms_holder holder = {MS_BY_SITE, .order = site->index};
+    const ms_pool *pool = site->pool;
+    struct ms_holder holder = {MS_BY_SITE, .order = site->index,
+                               .holds_segments = pool->segment_blocks &&
+                                                 pool->segment_blocks == pool->live_blocks};
     if (site->stack) {
         struct stack_keys keys = keys_of(site->stack);
         holder.key = keys.exact;
@@ -179,8 +183,7 @@ static void add_site(struct collector *collector, const ms_site *site)
         holder.name = keep(collector, ms_site_text(site));
         holder.key = hash(holder.name, site->size);
     }
-    add_holder(collector, site->pool, site->pool->device, holder, ms_site_peak_bytes(site),
-               site->live_bytes);
+    add_holder(collector, pool, pool->device, holder, ms_site_peak_bytes(site), site->live_bytes);
 }
 
 static void add_pool(struct collector *collector, const ms_pool *pool)

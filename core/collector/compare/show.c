@@ -94,7 +94,7 @@ static void show_section(const struct ms_holders *holders, enum ms_section secti
     size_t seen = 0, changed = 0;
     for (const struct ms_holder *at = holders->items; at < holders->items + holders->count; at++) {
         const struct ms_held_bytes *base = &at->on[MS_BASE], *other = &at->on[MS_OTHER];
-        if (at->section != section)
+        if (at->section != section || at->holds_segments)
             continue;
         if (!seen++)
             fprintf(screen, "\n%11s %11s %11s  %11s %11s %11s  by %s\n", "peak", "base", "other",

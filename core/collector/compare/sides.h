@@ -21,9 +21,10 @@ struct ms_holder {
     const char *pool;
     const char *name;
     const char *stack;
-    uint64_t key;       /* what makes two holders the same */
-    uint64_t loose_key; /* of a site: the same without line numbers */
-    uint64_t order;     /* of first appearance */
+    uint64_t key;        /* what makes two holders the same */
+    uint64_t loose_key;  /* of a site: the same without line numbers */
+    uint64_t order;      /* of first appearance */
+    bool holds_segments; /* a site of a pool that only backs another, whose sites say more */
     ms_device device[MS_SIDES];
     struct ms_held_bytes on[MS_SIDES];
 };

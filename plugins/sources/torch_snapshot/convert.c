@@ -8,6 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#define MAX_KEYS 256 /* looked at in a dictionary that many others may share */
 #define NS_PER_US 1000
 #define MAX_TIME_US (INT64_MAX / NS_PER_US)
 
@@ -76,7 +77,7 @@ union fields fields_of(struct loader *loader, value dict)
 {
     union fields fields = {.by_number = {0}};
     struct items items = items_of(&loader->values, dict, VALUE_DICT);
-    for (size_t i = 0; i + 1 < items.count; i += 2)
+    for (size_t i = 0; i + 1 < items.count && i / 2 < MAX_KEYS; i += 2)
         fields.by_number[meaning_of(loader, items.at[i])->key] = items.at[i + 1];
     return fields;
 }

@@ -40,13 +40,6 @@ static const ms_name *get_name(struct walk *walk, value dict, const char *key)
     return name_of(&walk->loader.values, get(walk, dict, key));
 }
 
-static void spend(struct walk *walk, size_t count)
-{
-    if (count > walk->items_left)
-        values_fail(&walk->loader.values, "repeats its lists until it has more items than bytes");
-    walk->items_left -= count;
-}
-
 /* No items after a fault. An empty list was converted to the empty stack. */
 static struct items list_of(struct walk *walk, value list, const char *key)
 {
@@ -54,7 +47,9 @@ static struct items list_of(struct walk *walk, value list, const char *key)
     struct items items = items_of(values, list, VALUE_LIST);
     if (list && !items.count && list != value_at(VALUE_STACK, 0))
         values_fail(values, "is damaged: \"%s\" is not a list of its usual items", key);
-    spend(walk, items.count);
+    if (items.count > walk->items_left)
+        values_fail(values, "repeats its lists until it has more items than bytes");
+    walk->items_left -= items.count;
     return values->fault ? (struct items){0} : items;
 }
 
@@ -81,7 +76,6 @@ static void read_segment(struct walk *walk, value dict)
 {
     struct loader *loader = &walk->loader;
     struct snapshot *snapshot = loader->snapshot;
-    spend(walk, items_of(&loader->values, dict, VALUE_DICT).count / 2);
     union fields fields = fields_of(loader, dict);
     uint64_t size = number_field(loader, fields.total_size, "total_size", MAX_SIZE);
     uint64_t address = number_field(loader, fields.address, "address", MAX_ADDRESS);

@@ -147,9 +147,7 @@ static void publish_failure(struct snapshot *snapshot, struct device *device,
                             const struct entry *entry)
 {
     if (entry->device_free != UINT64_MAX) {
-        uint64_t held = device->segments.bytes;
-        for (size_t i = 0; i < device->workspaces.count; i++)
-            held += device->workspaces.items[i].size;
+        uint64_t held = device->segments.bytes + device->workspace_bytes;
         snapshot_publish(snapshot, &(ms_event){.kind = MS_DEVICE_MEMORY,
                                                .device = device->id,
                                                .size = held + entry->device_free,

@@ -89,6 +89,7 @@ struct device {
     block_list last_blocks;  /* live at the dump, by address */
     block_list first_blocks; /* live before the trace, by address */
     block_list workspaces;
+    uint64_t workspace_bytes;
     /* The data of these ranges is a struct entry. */
     struct ranges last_segments;
     struct ranges unmap_edges; /* a byte at each address where an unmap begins or ends */

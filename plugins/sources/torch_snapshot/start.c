@@ -36,6 +36,7 @@ static void separate_workspaces(const struct snapshot *snapshot, struct device *
         const struct entry *first = trace_entry(snapshot, device, 0);
         *MS_ARRAY_PUSH(device->workspaces) =
             (struct block){first->address, first->size, 0, first->stack, first->context};
+        device->workspace_bytes += first->size;
         do
             device->trace++;
         while (--device->trace_length &&
