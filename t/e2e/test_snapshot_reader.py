@@ -219,7 +219,7 @@ def test_settings_pools_and_metadata_are_passed_on(replay):
     attributes = next(
         row["Attr"] for row in run.rows if row["Event"] == "MALLOC" and row["Event Type"] == "TORCH"
     )
-    assert "private_pool:1.0" in attributes and "user:cache" in attributes
+    assert "private_pool:1-0" in attributes and "user:cache" in attributes
     recording = subprocess.check_output(["zstd", "-dc", run.file("trace.pb.zst")])
     assert b"roundup_power2_divisions:4,max_split_size_mb:128" in recording
 

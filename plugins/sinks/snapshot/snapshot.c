@@ -130,7 +130,7 @@ static void on_progress(ms_instance *self, void *state, const ms_event *event)
     if (event->kind != MS_SYSTEM && !(event->flags & MS_EVENT_HIDDEN))
         *MS_ARRAY_PUSH(history->steps) =
             (struct step_edge){event->time, (uint32_t)event->id, event->kind == MS_STEP_BEGIN};
-    else if (event->text && event->name == ms_intern(self, "ALLOC_CONF"))
+    else if (event->text && event->name == ms_intern(self, MS_ALLOC_CONF))
         history->settings = ms_intern(self, event->text);
 }
 

@@ -126,8 +126,8 @@ uint32_t context_index(struct loader *loader, const union fields *fields)
     const ms_label *labels = with_label(loader, NULL, "user", name_of(values, key.user));
     labels = with_label(loader, labels, "compile_context", name_of(values, key.region));
     if (key.pool[0] || key.pool[1]) {
-        char *id = ms_format("%" PRIu64 ".%" PRIu64, key.pool[0], key.pool[1]);
-        labels = with_label(loader, labels, "private_pool", ms_intern(snapshot->self, id));
+        char *id = ms_format("%" PRIu64 "-%" PRIu64, key.pool[0], key.pool[1]);
+        labels = with_label(loader, labels, MS_PRIVATE_POOL, ms_intern(snapshot->self, id));
         snapshot->has_private_pools = true;
         free(id);
     }

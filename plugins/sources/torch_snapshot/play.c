@@ -157,7 +157,7 @@ static void publish_failure(struct snapshot *snapshot, struct device *device,
     ms_event event = event_of(snapshot, device, MS_OOM, entry->stack, entry->context);
     event.size = event.requested_size = entry->size;
     event.labels =
-        ms_label_with(self, event.labels, ms_intern(self, "final"), ms_intern(self, "1"));
+        ms_label_with(self, event.labels, ms_intern(self, MS_FINAL), ms_intern(self, "1"));
     snapshot_publish(snapshot, &event);
 }
 
@@ -287,7 +287,7 @@ static void begin(struct snapshot *snapshot)
     if (snapshot->settings)
         snapshot_publish(snapshot, &(ms_event){.kind = MS_SYSTEM,
                                                .text = snapshot->settings,
-                                               .name = ms_intern(self, "ALLOC_CONF")});
+                                               .name = ms_intern(self, MS_ALLOC_CONF)});
     for (size_t number = 0; number < snapshot->devices.count; number++) {
         struct device *device = &snapshot->devices.items[number];
         device->id = MS_DEVICE(snapshot->device_type, number);
