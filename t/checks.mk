@@ -49,11 +49,15 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-aarch64 check-fuzz check-leaks check-soak check-packages check-fresh-root
+check-long: check-aarch64 check-fit check-fuzz check-leaks check-soak check-packages check-fresh-root
 
 .PHONY: check-leaks
 check-leaks: programs
 	LEAK_LONG=1 $(LONG_PYTEST)/test_leaks.py $(srcdir)/t/e2e/test_leak_rates.py
+
+.PHONY: check-fit
+check-fit: programs
+	$(LONG_PYTEST)/test_fit_models.py
 
 .PHONY: check-soak
 check-soak: programs

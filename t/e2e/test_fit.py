@@ -4,13 +4,13 @@ import pytest
 from snapshots import MIB, Job, dump
 
 
-def train(batch=2, length=64, steps=2, file="model.py", width=1024, npu=False):
+def train(batch=2, length=64, steps=2, file="model.py", width=1024, npu=False, line=99):
     """The optimizer makes the peak of a small run, and attention that of a large one."""
     job = Job(npu=npu)
     (device,) = job.devices
 
     def alloc(size, function):
-        return device.alloc(size, f"{function} {file}:{len(function)}", f"train {file}:99")
+        return device.alloc(size, f"{function} {file}:{len(function)}", f"train {file}:{line}")
 
     for _ in range(4):
         alloc(width * width * 4, "weights")
@@ -95,6 +95,25 @@ def test_a_run_that_lacks_some_requests_is_aligned(fit):
     assert answer(run)["peak_bytes"] == requested_peak(train(32))
     assert answer(run)["unaligned_requests"] == 12
     assert "12 of 46 requests could not be aligned" in run.stdout
+
+
+def test_an_edit_that_moves_lines_leaves_it_the_same_program(fit):
+    run = fit({2: train(2), 3: train(3, line=104)}, "--capacity=8GiB", "--predict=48")
+    assert answer(run)["peak_bytes"] == requested_peak(train(48))
+
+
+def test_blocks_from_before_the_traces_are_paired_by_size(fit):
+    def job(batch, order):
+        job = Job()
+        (device,) = job.devices
+        for size in [4 * MIB, 4 * MIB, 6 * MIB, batch * MIB][::order]:
+            device.alloc(size)
+        device.start_recording()
+        device.alloc(batch * 3 * MIB, "step model.py:1")
+        return job
+
+    run = fit({2: job(2, 1), 4: job(4, -1)}, "--capacity=8GiB", "--predict=100")
+    assert answer(run)["peak_bytes"] == (14 + 4 * 100) * MIB
 
 
 def test_the_fullest_rank_decides(memscope, tmp_path):

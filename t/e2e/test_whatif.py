@@ -6,6 +6,7 @@ import random
 import pytest
 from harness import SOURCE
 from npu import run_on_npu
+from scripted import Script
 from snapshots import MIB, Job, dump
 
 CASES = SOURCE / "t/cases"
@@ -146,6 +147,25 @@ def test_no_setting_is_offered_for_a_full_device(memscope, tmp_path):
     assert "No allocator setting would let" in run.stderr and "ALLOC_CONF" not in run.stderr
 
 
+def test_a_failure_whose_cause_is_before_the_trace_is_not_promised_away(memscope, tmp_path):
+    job = Job()
+    (device,) = job.devices
+    fillers = []
+    for _ in range(8):
+        device.free(device.alloc(100 * MIB, "load job.py:1"))
+        device.alloc(12 * MIB - 8, "keep job.py:2")
+        fillers.append(device.alloc(88 * MIB, "fill job.py:3"))
+    for handle in fillers:
+        device.free(handle)
+    device.start_recording()
+    device.alloc(30 * MIB, "step job.py:4")
+    device.record("oom", size=200 * MIB, device_free=0)
+    found = predictions(memscope("whatif", dump(tmp_path / "s.pickle", job.snapshot())))
+    assert (found["default"]["fits"], found["default"]["certain"]) == (0, 1)
+    assert (found[EXPANDABLE]["fits"], found[EXPANDABLE]["certain"]) == (1, 0)
+    assert "fits" not in found["max_split_size_mb:512"]
+
+
 def test_a_large_cache_gets_the_answer_unasked_and_a_small_one_none(memscope, tmp_path):
     run = memscope("replay", dump(tmp_path / "s.pickle", growing_batches().snapshot()))
     assert "would reserve 180 MiB in place of 736 MiB" in run.stderr
@@ -224,3 +244,35 @@ def test_the_advice_after_a_live_oom_cures_it(memscope):
     again = predictions(memscope("whatif", cured.folder))
     assert again[EXPANDABLE]["checked_peak_bytes"] == int(cured.stdout)
     assert (again[EXPANDABLE]["fits"], again["default"]["fits"]) == (1, 0)
+
+
+def live_prediction(memscope, tmp_path, script):
+    run = script.run(memscope, tmp_path, analyzers=[{"allocator": {"alloc_conf": ["default"]}}])
+    return predictions(run)["default"]
+
+
+def test_a_block_is_not_used_again_across_streams_pools_or_a_waiting_free(memscope, tmp_path):
+    script = Script()
+    waiting, private = {"flags": ["pending"]}, {"labels": {"private_pool": "1-0"}}
+    requests = ({}, waiting), ({"stream": 7}, {}), ({"stream": 7, **private}, {}), ({}, waiting)
+    for number, (alloc, free) in enumerate(requests, 1):
+        script.pool_size(size=number * 30 * MIB, pool="PTA")
+        script.alloc(number << 30, 30 * MIB, pool="PTA", **alloc)
+        script.free(number << 30, pool="PTA", **free)
+    script.free_completed(4 << 30, pool="PTA", level=1, device="npu:0")
+    script.alloc(4 << 30, 30 * MIB, pool="PTA")
+    found = live_prediction(memscope, tmp_path, script)
+    assert (found["checked_peak_bytes"], found["misplaced_blocks"]) == (120 * MIB, 0)
+    # Only the second block's segment can be given up.
+    assert found["min_capacity_bytes"] == 90 * MIB
+
+
+def test_a_pool_that_hit_its_own_cap_is_judged_by_the_cap(memscope, tmp_path):
+    script = Script()
+    script.pool_size(size=60 * MIB, pool="PTA")
+    script.alloc(1 << 30, 60 * MIB, pool="PTA")
+    script.device_memory(size=1000 * MIB, free_bytes=900 * MIB)
+    script.oom(size=60 * MIB, pool="PTA", labels={"final": "1", "limit_bytes": str(100 * MIB)})
+    found = live_prediction(memscope, tmp_path, script)
+    assert (found["fits"], found["outside_pool_bytes"]) == (0, 40 * MIB)
+    assert (found["capacity_bytes"], found["min_capacity_bytes"]) == (140 * MIB, 160 * MIB)

@@ -79,3 +79,11 @@ t_unit_util_SOURCES = t/unit/util.c t/unit/pipeline.h
 t_unit_util_CPPFLAGS = $(UNIT_CPPFLAGS)
 t_unit_util_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_util_LDADD = $(UNIT_LIBS)
+
+UNIT_TESTS += t/unit/allocator_model t/unit/growth
+t_unit_allocator_model_SOURCES = t/unit/allocator_model.c t/unit/unit.h
+t_unit_allocator_model_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins
+t_unit_allocator_model_LDADD = $(ALLOCATOR_LIBRARY) $(UNIT_LIBS)
+t_unit_growth_SOURCES = t/unit/growth.c t/unit/unit.h
+t_unit_growth_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins
+t_unit_growth_LDADD = $(ALLOCATOR_LIBRARY) $(UNIT_LIBS)

@@ -9,8 +9,9 @@
 
 /* For `fit`: where an ENTRY_ALLOC came from. */
 struct origin {
-    uint32_t code;       /* a hash of its stack and operator, equal in all runs */
-    const ms_name *line; /* as ms_site_text() names it */
+    uint32_t code;        /* a hash of its stack and operator, equal in all runs */
+    uint32_t edited_code; /* the same without line numbers, which an edit of the program moves */
+    const ms_name *line;  /* as ms_site_text() names it */
 };
 
 struct pool_log {
@@ -32,7 +33,7 @@ struct pool_log {
     uint64_t room_denied; /* with this much, the last failure would not have happened */
     struct study *study;  /* the latest, or NULL */
 
-    /* The rest serves collect.c. */
+    /* The rest serves collect.c and pressure.c. */
     bool unsettled; /* the next request has more to do than add its entry */
     uint64_t last_reserved;
     uint64_t last_stream;

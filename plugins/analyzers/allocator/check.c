@@ -20,12 +20,20 @@ static const struct allocator_version {
     enum vendor vendor;
     uint64_t padding;
     enum tie_rule ties;
+    bool unaligned;
 } versions[] = {
     {VENDOR_NPU, NPU_PADDING, TIES_BY_ADDRESS},
-    {VENDOR_NPU, 0, TIES_BY_ADDRESS}, /* Ascend 950 and later */
+    {VENDOR_NPU, 0, TIES_BY_ADDRESS},                              /* Ascend 950 and later */
+    {VENDOR_NPU, NPU_PADDING, TIES_BY_ADDRESS, .unaligned = true}, /* torch_npu before 6.0.rc3 */
+    {VENDOR_NPU, 0, TIES_BY_ADDRESS, .unaligned = true},
     {VENDOR_CUDA, 0, TIES_BY_ADDRESS},
     {VENDOR_CUDA, 0, TIES_TO_OLDEST}, /* PyTorch since May 2026 */
 };
+
+const char *recorded_setting(const struct pool_log *log)
+{
+    return !log->setting ? NULL : log->setting->length ? log->setting->text : sensible_settings[0];
+}
 
 static uint64_t peak_error(const struct check *check)
 {
@@ -33,8 +41,15 @@ static uint64_t peak_error(const struct check *check)
     return most(peak, check->real_peak) - least(peak, check->real_peak);
 }
 
+static bool is_near(const struct check *check)
+{
+    return (double)peak_error(check) <= MAX_PEAK_ERROR * (double)check->real_peak;
+}
+
 static bool is_better(const struct check *a, const struct check *b)
 {
+    if (is_near(a) != is_near(b))
+        return is_near(a);
     if (!a->outcome.misplaced != !b->outcome.misplaced)
         return !a->outcome.misplaced;
     if (is_mostly_misplaced(a) != is_mostly_misplaced(b))
@@ -49,25 +64,29 @@ static void try_rules(const struct pool_log *log, const char *setting,
 {
     struct check check = *best;
     check.setting = setting;
+    check.inferred = setting != recorded_setting(log);
     check.rules = (struct model_rules){.padding = version->padding,
                                        .ties = version->ties,
+                                       .unaligned = version->unaligned,
                                        .room = NO_LIMIT,
                                        .device_bytes = log->device_bytes};
     char *error = setting_parse(&check.rules.setting, version->vendor, setting);
     bool other_vendor = version->vendor == VENDOR_NPU && vendor_of(log) != VENDOR_NPU;
     free(error);
-    if (error || other_vendor || (version->padding && !check.sizes_known))
+    if (error || other_vendor || (version->padding && !check.sizes_known) ||
+        (version->unaligned && !check.rules.setting.expandable))
         return;
-    /* A guess at an unusual setting is believed only if it explains every address. */
-    bool must_be_exact =
-        best->setting && (!best->outcome.misplaced ||
-                          (check.inferred && !setting_is_confirmed(&check.rules.setting)));
-    struct simulation simulation = {check.rules, SIMULATE_CHECK, .max_misplaced = must_be_exact};
+    /* A guess at an unusual setting, or against the recorded one, must explain everything. */
+    bool unusual = check.inferred && (log->setting || !setting_is_confirmed(&check.rules.setting));
+    bool must_be_exact = unusual || (best->setting && !best->outcome.misplaced && is_near(best));
+    struct simulation simulation = {check.rules, SIMULATE_CHECK, .max_misplaced = must_be_exact,
+                                    .counts_rests = !check.sizes_known};
     /* The recorded releases stand in for the cap and for garbage collection. */
     simulation.rules.setting.fraction = 1;
     check.outcome = simulate(&log->history, &simulation);
     check.exact = !check.outcome.misplaced && !peak_error(&check);
-    if (check.outcome.passed && (!best->setting || is_better(&check, best)))
+    if (check.outcome.passed && (check.exact || !unusual) &&
+        (!best->setting || is_better(&check, best)))
         *best = check;
 }
 
@@ -89,11 +108,14 @@ static char *find_refusal(const struct pool_log *log, const struct check *check)
     if (!check->outcome.tested)
         return ms_format("the input has the pool's state but none of its requests; record the "
                          "allocator's history");
-    if ((double)peak_error(check) > MAX_PEAK_ERROR * (double)check->real_peak)
+    if (!is_near(check))
         return ms_format("the model does not match the recording: it reserves %s where the pool "
                          "reserved %s",
                          ms_bytes_text(check->outcome.peak_reserved).text,
                          ms_bytes_text(check->real_peak).text);
+    if (check->inferred && is_mostly_misplaced(check))
+        return ms_format("the input does not name its setting, and the model gives most blocks "
+                         "another address under each one; it may lack streams, or its start");
     return NULL;
 }
 
@@ -118,13 +140,13 @@ static enum tie_rule likely_ties(const struct pool_log *log, const struct check 
 
 struct check check_log(ms_instance *self, const struct pool_log *log)
 {
-    struct check best = {.inferred = !log->setting,
-                         .vendor = vendor_of(log),
+    struct check best = {.vendor = vendor_of(log),
                          .real_peak = log->peak_reserved,
                          .sizes_known = has_true_sizes(log)};
     if (log->setting)
-        try_setting(self, log, log->setting->length ? log->setting->text : "default", &best);
-    for (size_t i = 0; !log->setting && i < SENSIBLE_SETTINGS; i++)
+        try_setting(self, log, recorded_setting(log), &best);
+    /* A program can also change its setting unseen. */
+    for (size_t i = 0; i < SENSIBLE_SETTINGS; i++)
         try_setting(self, log, sensible_settings[i], &best);
     best.likely_ties = likely_ties(log, &best);
     best.refusal = find_refusal(log, &best);

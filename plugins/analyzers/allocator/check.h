@@ -28,6 +28,9 @@ static inline bool is_mostly_misplaced(const struct check *check)
     return check->outcome.misplaced > check->outcome.tested / 2;
 }
 
+/* As the input names it, or NULL. */
+const char *recorded_setting(const struct pool_log *log);
+
 struct check check_log(ms_instance *self, const struct pool_log *log);
 
 /* The checked rules with another setting. Returns NULL, or why it is rejected; free() that. */

@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Turns the events of PyTorch's pools into histories. Nothing is modelled while the job runs. */
-#include "allocator.h"
+#include "collect.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define MAX_REQUEST (UINT64_C(1) << 48) /* a larger one is damage, and would overflow the sums */
-#define LARGEST_ROUNDING (20 * MIB)     /* by which a segment exceeds its request */
-#define LOOK_BACK 65536                 /* entries that one request can be the cause of */
 
 static bool is_followed(const struct allocator *allocator, const ms_pool *pool)
 {
@@ -15,12 +11,13 @@ static bool is_followed(const struct allocator *allocator, const ms_pool *pool)
     if (strcmp(name, "PTA") != 0 && strcmp(name, "TORCH") != 0)
         return false;
     /* Tensors on the host have no caching allocator, but `fit` can predict their sum. */
-    return MS_DEVICE_TYPE(pool->device) == MS_DEVICE_CPU ? allocator->sizes.count
-                                                         : pool->allocator->level == MS_LEVEL_POOL;
+    return MS_DEVICE_TYPE(pool->device) != MS_DEVICE_CPU || allocator->sizes.count;
 }
 
-static struct pool_log *log_add(struct allocator *allocator, const ms_pool *pool)
+void *log_start(struct allocator *allocator, const ms_pool *pool)
 {
+    if (!is_followed(allocator, pool))
+        return allocator;
     struct process_state *process = process_state(allocator, pool->process);
     struct pool_log *log = *MS_ARRAY_PUSH(process->logs) = ms_alloc(1, sizeof *log);
     *log = (struct pool_log){.history.limit = (size_t)allocator->history,
@@ -32,23 +29,6 @@ static struct pool_log *log_add(struct allocator *allocator, const ms_pool *pool
     return log;
 }
 
-static inline struct pool_log *log_of(struct allocator *allocator, const ms_pool *pool)
-{
-    void **log = MS_TABLE_AT(&allocator->logs, pool->index, void *);
-    if (__builtin_expect(!*log, 0))
-        *log = is_followed(allocator, pool) ? (void *)log_add(allocator, pool) : allocator;
-    return *log == allocator ? NULL : *log;
-}
-
-static inline void add(const struct allocator *allocator, struct pool_log *log, struct entry entry)
-{
-    struct history *history = &log->history;
-    if (__builtin_expect(history->entries.count >= history->limit, 0))
-        history_thin(history, (size_t)allocator->history / 4);
-    *MS_ARRAY_PUSH(history->entries) = entry;
-    log->since_request++;
-}
-
 static inline uint32_t take_slot(struct allocator *allocator, struct pool_log *log,
                                  const ms_block *block)
 {
@@ -58,8 +38,7 @@ static inline uint32_t take_slot(struct allocator *allocator, struct pool_log *l
     return slot;
 }
 
-static void find_arena(const struct allocator *allocator, struct pool_log *log,
-                       const ms_event *event)
+void find_arena(const struct allocator *allocator, struct pool_log *log, const ms_event *event)
 {
     const ms_name *private_pool = ms_label_find(event->labels, allocator->private_pool_key);
     uint64_t key = event->stream ^ (private_pool ? (uint64_t)private_pool->index << 48 : 0);
@@ -72,119 +51,13 @@ static void find_arena(const struct allocator *allocator, struct pool_log *log,
     log->last_arena_flags = private_pool ? ENTRY_PRIVATE : 0;
 }
 
-static uint64_t reserved_now(const ms_pool *pool)
-{
-    return pool->reserved_bytes ?: pool->segment_bytes;
-}
-
-static void note_reserved(struct pool_log *log)
-{
-    if (reserved_now(log->pool) <= log->peak_reserved)
-        return;
-    log->peak_reserved = reserved_now(log->pool);
-    log->history.peak_position = log->history.entries.count;
-}
-
-/* Snapshots name no host, so two of them need not share the device that they both name. */
-static bool shares_device(const ms_pool *pool)
-{
-    return pool->process->host->length;
-}
-
-static uint64_t outside_now(const ms_pool *pool)
-{
-    const ms_device_totals *totals = pool->device_totals;
-    uint64_t used = shares_device(pool) ? totals->untraced_bytes + totals->used_bytes
-                                        : ms_device_footprint(pool->process, pool->device);
-    return excess(used, most(reserved_now(pool), ms_pool_footprint(pool)));
-}
-
-/* After a failure, the figures of that moment are the ones that count. */
-static void note_device(struct pool_log *log)
-{
-    if (!log->failures)
-        log->outside = most(log->outside, outside_now(log->pool));
-    if (shares_device(log->pool))
-        log->device_bytes = log->pool->device_totals->total_bytes;
-}
-
-/* Walks the entries since the last request, newest first. */
-#define EACH_RECENT(entry, log)                                                                    \
-    for (struct entry *entry = (log)->history.entries.items + (log)->history.entries.count,        \
-                      *first = entry - least(least((log)->since_request, LOOK_BACK),               \
-                                             (log)->history.entries.count);                        \
-         entry != first && (entry--, true);)
-
-/* A request explains the segments, releases and refusals just before it. */
-static void settle(struct pool_log *log, const ms_event *event)
-{
-    uint64_t obtained = 0;
-    bool caused = event->stack && event->stack == log->release_stack;
-    EACH_RECENT(entry, log)
-    {
-        if (entry->kind == ENTRY_SEGMENT) {
-            obtained += entry->size;
-        } else if (entry->kind == ENTRY_RELEASE && caused && obtained) {
-            entry->flags |= ENTRY_FORCED;
-            log->had_pressure = true;
-        } else if (entry->kind == ENTRY_FAILURE && !entry->slot && obtained >= entry->size) {
-            entry->kind = ENTRY_VOID;
-            log->request_unknown &= --log->failures != 0;
-        }
-    }
-    log->unsettled = log->retrying = false;
-    log->release_stack = NULL;
-    if (event->flags & MS_EVENT_RESTATED) {
-        log->started_late = true;
-    } else {
-        note_reserved(log);
-        note_device(log);
-    }
-}
-
-static uint32_t mix(uint32_t code, uint32_t value)
-{
-    code = (code ^ value) * UINT32_C(0x9e3779b1);
-    return code ^ code >> 15;
-}
-
-/* Folders are left out, so that copies of a program count as the same. */
-static uint32_t stack_code(ms_instance *self, const ms_stack *stack)
-{
-    uint32_t code = 0;
-    for (; stack; stack = stack->caller) {
-        const ms_frame *frame = stack->frame;
-        const ms_name *file = frame->file ?: frame->module;
-        code = mix(code, file ? ms_intern(self, basename(file->text))->index : 0);
-        code = mix(code, frame->function ? frame->function->index : (uint32_t)frame->offset);
-        code = mix(code, frame->line);
-    }
-    return code;
-}
-
-static void note_origin(ms_instance *self, struct allocator *allocator, struct pool_log *log,
-                        const ms_event *event)
-{
-    const ms_site *site = event->block->site;
-    struct origin *origin = MS_TABLE_AT(&allocator->lines, site->index, struct origin);
-    if (!origin->line) {
-        char *text = site->stack || site->context ? ms_site_text(site) : NULL;
-        *origin = (struct origin){stack_code(self, site->stack),
-                                  ms_intern(self, text ? text : "with no stack")};
-        free(text);
-    }
-    const ms_name *operation = event->thread ? event->thread->operation : NULL;
-    *MS_ARRAY_PUSH(log->origins) = (struct origin){
-        operation ? mix(origin->code, operation->index) : origin->code, origin->line};
-}
-
 static void add_segment(struct allocator *allocator, struct pool_log *log, const ms_block *segment)
 {
     bool old = segment->id <= process_state(allocator, log->pool->process)->last_restated_block;
-    add(allocator, log,
-        (struct entry){segment->address, least(segment->size, MAX_REQUEST),
-                       .slot = take_slot(allocator, log, segment), .kind = ENTRY_SEGMENT,
-                       .flags = old ? ENTRY_AT_START : 0});
+    log_add(allocator, log,
+            (struct entry){segment->address, least(segment->size, MAX_REQUEST),
+                           .slot = take_slot(allocator, log, segment), .kind = ENTRY_SEGMENT,
+                           .flags = old ? ENTRY_AT_START : 0});
     log->started_late |= old;
     log->unsettled = true;
 }
@@ -198,9 +71,10 @@ static void note_old_block(struct allocator *allocator, const ms_block *block)
     if (!log)
         return;
     size_t count = log->history.entries.count;
-    struct entry *last = count ? &log->history.entries.items[count - 1] : NULL;
-    if (last && last->kind == ENTRY_SEGMENT && last->address == block->address)
-        last->flags |= ENTRY_AT_START;
+    struct entry *entries = log->history.entries.items;
+    if (count && entries[count - 1].kind == ENTRY_SEGMENT &&
+        entries[count - 1].address == block->address)
+        entries[count - 1].flags |= ENTRY_AT_START;
     else
         add_segment(allocator, log, block);
     log->started_late = true;
@@ -234,24 +108,24 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     if (event->stream != log->last_stream || event->labels != log->last_labels)
         find_arena(allocator, log, event);
     if (__builtin_expect(log->unsettled, 0))
-        settle(log, event);
+        pressure_settle(log, event);
     uint64_t size = least(event->size, MAX_REQUEST);
     log->has_requested |= event->requested_size != 0;
     log->has_unrounded |= size % BLOCK_GRAIN != 0;
     log->requests++;
-    add(allocator, log,
-        (struct entry){event->address, size, least(event->requested_size ?: size, MAX_REQUEST),
-                       take_slot(allocator, log, event->block), log->last_arena, ENTRY_ALLOC,
-                       log->last_arena_flags |
-                           (event->flags & MS_EVENT_RESTATED ? ENTRY_GIVEN : 0)});
+    log_add(allocator, log,
+            (struct entry){event->address, size, least(event->requested_size ?: size, MAX_REQUEST),
+                           take_slot(allocator, log, event->block), log->last_arena, ENTRY_ALLOC,
+                           log->last_arena_flags |
+                               (event->flags & MS_EVENT_RESTATED ? ENTRY_GIVEN : 0)});
     log->since_request = 0;
     if (allocator->sizes.count && !log->history.thinned)
-        note_origin(self, allocator, log, event);
+        origin_add(self, allocator, log, event);
 }
 
 static void add_free(struct allocator *allocator, struct pool_log *log, uint32_t slot)
 {
-    add(allocator, log, (struct entry){.slot = slot, .kind = ENTRY_FREE});
+    log_add(allocator, log, (struct entry){.slot = slot, .kind = ENTRY_FREE});
     *MS_ARRAY_PUSH(log->spare_slots) = slot;
 }
 
@@ -260,7 +134,7 @@ static void add_release(struct allocator *allocator, struct pool_log *log, struc
 {
     release.kind = ENTRY_RELEASE;
     release.flags = log->retrying ? ENTRY_FORCED : 0;
-    add(allocator, log, release);
+    log_add(allocator, log, release);
     log->release_stack = event->stack;
     log->unsettled = true;
 }
@@ -282,6 +156,8 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
                     (struct entry){block->address, least(block->size, MAX_REQUEST), .slot = slot},
                     event);
         *MS_ARRAY_PUSH(log->spare_slots) = slot;
+    } else if (event->flags & MS_EVENT_PENDING) {
+        ms_map_put(&log->pending, block->address, (void *)((uintptr_t)slot + 1));
     } else {
         add_free(allocator, log, slot);
     }
@@ -295,99 +171,35 @@ static void on_pool_size(struct allocator *allocator, struct pool_log *log, cons
     note_reserved(log);
 }
 
-/*
- * A refusal by the driver is a failure until a retry overcomes it. The pool's own report, marked
- * by slot 1, is final. Each replaces those that the same request caused before.
- */
-static void add_failure(struct allocator *allocator, struct pool_log *log, const ms_event *event)
-{
-    bool final = event->pool == log->pool;
-    EACH_RECENT(entry, log)
-    {
-        if (entry->kind == ENTRY_RELEASE) {
-            entry->flags |= ENTRY_FORCED;
-        } else if (entry->kind == ENTRY_FAILURE) {
-            log->failures -= !entry->slot;
-            entry->kind = entry->slot ? ENTRY_FAILURE : ENTRY_VOID;
-            break;
-        }
-    }
-    if (final)
-        find_arena(allocator, log, event);
-    /* Where only the segment's size is told, that of a small request stands for the largest one. */
-    uint64_t size = final && event->requested_size ? event->requested_size
-                    : event->size == SMALL_SEGMENT ? SMALL_LIMIT
-                                                   : least(event->size, MAX_REQUEST);
-    add(allocator, log,
-        (struct entry){.size = least(size, MAX_REQUEST),
-                       .requested = reserved_now(log->pool),
-                       .slot = final,
-                       .arena = log->last_arena,
-                       .kind = ENTRY_FAILURE,
-                       .flags = log->last_arena_flags});
-    log->failures++;
-    log->had_pressure = true;
-    log->room_denied = reserved_now(log->pool) + least(size, MAX_REQUEST) + LARGEST_ROUNDING;
-    log->retrying = !final && !log->retrying;
-    log->request_unknown =
-        !size || (!final && event->name && !strcmp(event->name->text, "aclrtMallocPhysical"));
-    log->outside = outside_now(log->pool);
-    note_device(log);
-    log->unsettled = true;
-}
-
-static bool may_be_segment(ms_instance *self, const ms_event *refusal)
-{
-    return (!refusal->pool || refusal->pool->allocator->level == MS_LEVEL_SYSTEM) &&
-           refusal->size % SMALL_SEGMENT == 0 &&
-           !ms_label_find(refusal->labels, ms_intern(self, "module"));
-}
-
-static void on_failure(ms_instance *self, void *state, const ms_event *event)
-{
-    struct process_state *process = process_state(state, event->process);
-    const ms_name *limit = ms_label_find(event->labels, ms_intern(self, "limit_bytes"));
-    if (event->pool)
-        log_of(state, event->pool);
-    for (size_t i = 0; i < process->logs.count; i++) {
-        struct pool_log *log = process->logs.items[i];
-        if (log->device != event->device ||
-            (event->pool != log->pool && !may_be_segment(self, event)))
-            continue;
-        add_failure(state, log, event);
-        log->pool_limit = limit ? strtoull(limit->text, NULL, 10) : 0;
-    }
-}
-
-static void on_device_memory(ms_instance *self, void *state, const ms_event *event)
-{
-    (void)self;
-    struct process_state *process = process_state(state, event->process);
-    for (size_t i = 0; i < process->logs.count; i++) {
-        struct pool_log *log = process->logs.items[i];
-        if (log->device != event->device)
-            continue;
-        log->device_bytes = event->size;
-        note_device(log);
-    }
-}
-
 static void on_pool_event(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct pool_log *log = event->pool ? log_of(state, event->pool) : NULL;
     if (!log)
         return;
-    if (event->kind == MS_SEGMENT) {
+    if (event->kind == MS_SEGMENT)
         add_segment(state, log, event->block);
-    } else {
+    else
         on_pool_size(state, log, event);
+}
+
+static void on_free_completed(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    struct process_state *process = process_state(state, event->process);
+    for (size_t i = 0; i < process->logs.count; i++) {
+        struct pool_log *log = process->logs.items[i];
+        uintptr_t slot = log->device == event->device
+                             ? (uintptr_t)ms_map_remove(&log->pending, event->address)
+                             : 0;
+        if (slot)
+            add_free(state, log, (uint32_t)slot - 1);
     }
 }
 
 static void on_system(ms_instance *self, void *state, const ms_event *event)
 {
-    if (!event->name || strcmp(event->name->text, "ALLOC_CONF") != 0)
+    if (!event->name || strcmp(event->name->text, MS_ALLOC_CONF) != 0)
         return;
     struct process_state *process = process_state(state, event->process);
     process->setting = ms_intern(self, event->text ? event->text : "");
@@ -402,14 +214,14 @@ static void on_process_begin(ms_instance *self, void *state, const ms_event *eve
 
 void collect_open(ms_instance *self, struct allocator *allocator)
 {
-    allocator->private_pool_key = ms_intern(self, "private_pool");
+    allocator->private_pool_key = ms_intern(self, MS_PRIVATE_POOL);
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, MS_KIND(MS_SEGMENT) | MS_KIND(MS_POOL_SIZE), on_pool_event);
+    ms_subscribe(self, MS_KIND(MS_FREE_COMPLETED), on_free_completed);
     ms_subscribe(self, MS_KIND(MS_PROCESS_BEGIN), on_process_begin);
-    ms_subscribe(self, MS_KIND(MS_OOM), on_failure);
-    ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
     ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
+    pressure_open(self);
 }
 
 void collect_forget(struct allocator *allocator, const ms_process *process,

@@ -21,6 +21,7 @@ enum entry_flag {
     ENTRY_AT_START = 1 << 1, /* a segment from before the first request */
     ENTRY_FORCED = 1 << 2,   /* a release for want of room, and not by empty_cache() */
     ENTRY_PRIVATE = 1 << 3,  /* its arena belongs to a private pool */
+    ENTRY_FINAL = 1 << 4,    /* a failure that the pool itself reported */
 };
 
 struct entry {

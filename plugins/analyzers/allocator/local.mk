@@ -17,13 +17,15 @@ lib_memscope_allocator_so_SOURCES = \
 	plugins/analyzers/allocator/allocator.c plugins/analyzers/allocator/allocator.h \
 	plugins/analyzers/allocator/answer.c \
 	plugins/analyzers/allocator/check.c plugins/analyzers/allocator/check.h \
-	plugins/analyzers/allocator/collect.c \
+	plugins/analyzers/allocator/collect.c plugins/analyzers/allocator/collect.h \
 	plugins/analyzers/allocator/fit/fit.h \
 	plugins/analyzers/allocator/fit/forecast.c \
+	plugins/analyzers/allocator/fit/origins.c \
 	plugins/analyzers/allocator/fit/report.c \
 	plugins/analyzers/allocator/fit/runs.c \
 	plugins/analyzers/allocator/fit/scaling.c \
 	plugins/analyzers/allocator/predict.c plugins/analyzers/allocator/predict.h \
+	plugins/analyzers/allocator/pressure.c \
 	plugins/analyzers/allocator/simulate.c plugins/analyzers/allocator/simulate.h \
 	plugins/analyzers/allocator/table.c \
 	plugins/analyzers/allocator/words.c

@@ -58,13 +58,14 @@ static void measure_margins(ms_instance *self, struct study *study)
     study->margin_above = excess(real, peaks.high) + doubt;
 }
 
-/* In a plain segment a block can be larger than its request, which can cost another page. */
+/* In a plain segment a block can be larger than its request, and so need another page. */
 static uint64_t margin_below(const struct study *study, const struct setting *setting)
 {
     const struct setting *recorded = &study->check.rules.setting;
     bool overstated =
         !study->check.sizes_known && !recorded->expandable && !setting_same(setting, recorded);
-    return study->margin_below + (overstated ? setting->large_page : 0);
+    return study->margin_below +
+           (overstated ? study->check.outcome.hidden_rests + setting->large_page : 0);
 }
 
 static void find_room(struct study *study, uint64_t given_capacity)
@@ -144,6 +145,11 @@ static void predict(ms_instance *self, const struct study *study, struct predict
         prediction->fits = judge_fit(self, study, prediction, passes);
     prediction->peak.high = least(prediction->peak.high, room);
 
+    /* If the recorded setting passes too, passing proves little. Expandable segments age best. */
+    bool newly_expandable = rules.setting.expandable && !study->check.rules.setting.expandable;
+    if (study->models_failure && !study->fails_afresh && prediction->fits >= FITS_LIKELY &&
+        study->room < log->room_denied)
+        prediction->fits = newly_expandable ? FITS_LIKELY : FITS_UNKNOWN;
     /* What happened outweighs the model. */
     if (prediction->recorded && study->models_failure && study->room <= study->recorded_room)
         prediction->fits = FITS_NO;
@@ -206,20 +212,6 @@ static void add_prediction(ms_instance *self, struct study *study, char *setting
     *MS_ARRAY_PUSH(study->predictions) = prediction;
 }
 
-/* Keys of the recorded setting that are about something else stay as they are. */
-static void add_sensible(ms_instance *self, struct study *study)
-{
-    char *others = setting_other_pairs(study->check.rules.setting.vendor, study->check.setting);
-    add_prediction(self, study, ms_format("%s", study->check.setting), true);
-    for (size_t i = 0; i < SENSIBLE_SETTINGS; i++) {
-        char *setting = i || !others ? ms_format("%s", sensible_settings[i]) : NULL;
-        if (others)
-            ms_append(&setting, ",", "%s", others);
-        add_prediction(self, study, setting, false);
-    }
-    free(others);
-}
-
 /* Passing counts most, then confirmed rules, then fewer retries, then a clearly lower peak. */
 static bool is_better(const struct study *study, const struct prediction *a,
                       const struct prediction *b)
@@ -246,6 +238,25 @@ static void choose_best(struct study *study)
     study->best = best->recorded ? NULL : best;
 }
 
+/* Keys of the recorded setting that are about something else stay as they are. */
+static void add_sensible(ms_instance *self, struct study *study, bool all)
+{
+    char *others = setting_other_pairs(study->check.rules.setting.vendor, study->check.setting);
+    add_prediction(self, study, ms_format("%s", study->check.setting), true);
+    for (size_t i = 0; i < SENSIBLE_SETTINGS; i++) {
+        char *setting = i || !others ? ms_format("%s", sensible_settings[i]) : NULL;
+        if (others)
+            ms_append(&setting, ",", "%s", others);
+        add_prediction(self, study, setting, false);
+        choose_best(study);
+        /* The settings that follow could not be preferred to this one. */
+        if (!all && study->best && study->best->rules.setting.expandable &&
+            (study->best->fits == FITS_YES || !study->models_failure))
+            break;
+    }
+    free(others);
+}
+
 struct study *study_make(ms_instance *self, const struct allocator *allocator,
                          const struct pool_log *log)
 {
@@ -253,16 +264,18 @@ struct study *study_make(ms_instance *self, const struct allocator *allocator,
     *study = (struct study){log, check_log(self, log), log->requests, log->failures};
     if (study->check.refusal)
         return study;
-    study->models_failure =
-        log->failures && !log->request_unknown && !study->check.outcome.failures_missed;
+    study->models_failure = study->check.outcome.failures && !log->request_unknown &&
+                            !study->check.outcome.failures_missed;
     find_room(study, allocator->capacity);
     measure_margins(self, study);
+    struct model_rules recorded = study->check.rules;
+    recorded.ties = study->check.likely_ties;
+    study->fails_afresh =
+        study->models_failure && !run(self, study, recorded, study->recorded_room, NULL).passed;
     for (size_t i = 0; i < allocator->settings.count; i++)
         add_prediction(self, study, ms_format("%s", allocator->settings.items[i]), true);
-    if (!allocator->settings.count) {
-        add_sensible(self, study);
-        choose_best(study);
-    }
+    if (!allocator->settings.count)
+        add_sensible(self, study, is_asked(allocator));
     /* The search is most of the work, so an answer that nobody asked for does it only once. */
     for (size_t i = 0; i < study->predictions.count; i++) {
         struct prediction *prediction = &study->predictions.items[i];

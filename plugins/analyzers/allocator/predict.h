@@ -33,6 +33,7 @@ struct study {
     uint64_t requests; /* of the log, when the study was made */
     uint64_t failures;
     bool models_failure; /* the recorded failures are among the requests */
+    bool fails_afresh;   /* they happen from an empty pool too, so their cause is in the history */
     uint64_t capacity;   /* of the device; 0 if unknown */
     uint64_t room; /* for the pool: the capacity less the rest, or what it is known to have had */
     uint64_t recorded_room;

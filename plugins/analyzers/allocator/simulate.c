@@ -11,8 +11,11 @@ struct player {
     struct live_block {
         struct model_block *block;
         uint64_t size;
+        bool may_hide_rest;
     } * slots;
     uint64_t used;
+    uint64_t hidden_rests;
+    ms_map split_sizes; /* of blocks that were cut from larger ones, and so true requests */
     /* Given segments, by address. Each stays idle until a block shows which list it is of. */
     MS_ARRAY(const struct entry *) unused;
     bool cache_emptied; /* and nothing has happened since */
@@ -58,6 +61,17 @@ static const struct entry *take_unused(struct player *player, const struct entry
     return segment;
 }
 
+/* A large block that was not split may be up to SMALL_LIMIT larger than its request. */
+static void count_rest(struct player *player, struct live_block *live)
+{
+    const struct model_block *after = live->block->after;
+    if (after && after->state == BLOCK_FREE)
+        ms_map_put(&player->split_sizes, live->size, player);
+    live->may_hide_rest = !ms_map_get(&player->split_sizes, live->size);
+    player->hidden_rests += live->may_hide_rest ? SMALL_LIMIT : 0;
+    player->outcome.hidden_rests = most(player->outcome.hidden_rests, player->hidden_rests);
+}
+
 static bool play_alloc(struct player *player, const struct entry *entry)
 {
     struct model *model = &player->model;
@@ -77,6 +91,8 @@ static bool play_alloc(struct player *player, const struct entry *entry)
     if (!block)
         return false;
     player->slots[entry->slot] = (struct live_block){block, size};
+    if (player->simulation->counts_rests && size > SMALL_LIMIT)
+        count_rest(player, &player->slots[entry->slot]);
     player->used += size;
     player->outcome.peak_used = most(player->outcome.peak_used, player->used);
     return !checking || block->address == entry->address ||
@@ -95,6 +111,7 @@ static bool play_failure(struct player *player, const struct entry *entry)
         model->rules.room = entry->requested;
     struct model_block *block = model_alloc(model, requested, arena_of(entry), 0);
     model->rules.room = room;
+    player->outcome.failures++;
     if (block) {
         player->outcome.peak_used =
             most(player->outcome.peak_used, player->used + model_round(&model->rules, requested));
@@ -125,6 +142,7 @@ static bool play(struct player *player, const struct entry *entry)
         return play_alloc(player, entry);
     case ENTRY_FREE:
         player->cache_emptied = false;
+        player->hidden_rests -= player->slots[entry->slot].may_hide_rest ? SMALL_LIMIT : 0;
         player->used -= player->slots[entry->slot].size;
         model_free(&player->model, player->slots[entry->slot].block);
         break;
@@ -164,6 +182,7 @@ struct outcome simulate(const struct history *history, const struct simulation *
     }
     player.outcome.retries = player.model.retries;
     model_close(&player.model);
+    ms_map_free(&player.split_sizes, NULL);
     free(player.slots);
     free(player.unused.items);
     return player.outcome;

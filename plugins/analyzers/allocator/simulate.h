@@ -20,7 +20,8 @@ struct simulation {
     struct model_rules rules;
     enum simulation_mode mode;
     uint64_t max_misplaced; /* a check gives up after so many wrong addresses; 0 for never */
-    uint64_t *curve;        /* if set, gets the most reserved in each of CURVE_POINTS stretches */
+    bool counts_rests;
+    uint64_t *curve; /* if set, gets the most reserved in each of CURVE_POINTS stretches */
 };
 
 struct outcome {
@@ -30,7 +31,9 @@ struct outcome {
     uint64_t retries;
     uint64_t tested; /* requests whose address a check compared */
     uint64_t misplaced;
-    uint64_t failures_missed; /* recorded failures that the model would have served */
+    uint64_t hidden_rests; /* the most that blocks of unknown requests can have held beyond those */
+    uint64_t failures;     /* recorded ones that it came to */
+    uint64_t failures_missed; /* those that the model would have served */
 };
 
 struct outcome simulate(const struct history *history, const struct simulation *simulation);

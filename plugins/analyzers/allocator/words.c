@@ -77,7 +77,7 @@ static const struct prediction *least_demanding(const struct study *study)
 static char *nothing_fits_text(const struct study *study)
 {
     const struct prediction *closest = least_demanding(study);
-    bool sure = true;
+    bool sure = true, limited = study->log->pool_limit && study->room == study->recorded_room;
     for (size_t i = 0; i < study->predictions.count; i++)
         sure &= study->predictions.items[i].fits == FITS_NO;
     char *text = ms_format("No allocator setting %s %s on %s", sure ? "would" : "is likely to",
@@ -93,7 +93,8 @@ static char *nothing_fits_text(const struct study *study)
     ms_append(&text, ": ", "with %s it needs %s", setting_name(closest), capacity);
     free(capacity);
     if (study->capacity)
-        ms_append(&text, ", ", "and there is %s", BYTES(study->capacity));
+        ms_append(&text, ", ", "and %s %s", limited ? "the pool's own limit leaves" : "there is",
+                  BYTES(study->capacity));
     ms_append(&text, "", ".");
     return text;
 }
@@ -146,8 +147,13 @@ char *limits_text(const struct study *study)
                   "here may still fail later.");
     else if (log->failures)
         ms_append(&text, "\n", "A request failed, but %s, so it is left out.",
-                  log->request_unknown ? "its size is unknown"
-                                       : "the model's pool would have served it");
+                  log->request_unknown            ? "its size is unknown"
+                  : study->check.outcome.failures ? "the model's pool would have served it"
+                                                  : "too long ago");
+    if (study->models_failure && !study->fails_afresh)
+        ms_append(&text, "\n",
+                  "From an empty pool the recorded setting passes too, so the failure stems from "
+                  "requests that are missing here.");
     if (log->started_late)
         ms_append(&text, "\n",
                   "The recording starts with memory in use. The ranges allow for what "

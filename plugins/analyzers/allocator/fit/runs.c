@@ -93,7 +93,7 @@ static char *choose_rules(ms_instance *self, const struct allocator *allocator, 
     bool on_npu = vendor_of(log) == VENDOR_NPU;
     fit->check = check_log(self, log);
     if (fit->check.refusal) {
-        fit->check.setting = log->setting && log->setting->length ? log->setting->text : "default";
+        fit->check.setting = recorded_setting(log) ?: "default";
         fit->check.rules =
             (struct model_rules){.setting.vendor = vendor_of(log),
                                  .padding = on_npu && has_true_sizes(log) ? NPU_PADDING : 0};

@@ -5,14 +5,17 @@
 #include <memscope/align.h>
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #define MIN_ALIGNED 0.6     /* of the shorter run's requests, for runs of one program */
+#define MIN_EXACT 0.9       /* the same if its lines have moved; only exact growth counts then */
 #define MAX_IMPLAUSIBLE 0.1 /* of the aligned requests */
 
 /* The requests of a run. */
 struct requests {
     uint32_t *codes;
+    uint32_t *edited_codes;
     struct sample *samples;
     size_t count;
     size_t given; /* the first so many are from before the recording, in no useful order */
@@ -23,6 +26,7 @@ struct pairing {
     const struct requests *small;
     size_t *partners; /* for each large request, a position in the small run + 1, or 0 */
     size_t aligned;
+    size_t exact; /* of those, the ones that grow by a power of N */
     size_t implausible;
 };
 
@@ -30,6 +34,7 @@ static struct requests requests_of(const struct run *run)
 {
     const struct pool_log *log = run->log;
     struct requests requests = {ms_alloc(log->origins.count + 1, sizeof(uint32_t)),
+                                ms_alloc(log->origins.count + 1, sizeof(uint32_t)),
                                 ms_alloc(log->origins.count + 1, sizeof(struct sample))};
     bool rounded = MS_DEVICE_TYPE(log->device) != MS_DEVICE_CPU && !has_true_sizes(log);
     for (size_t i = 0; i < log->history.entries.count; i++) {
@@ -39,6 +44,7 @@ static struct requests requests_of(const struct run *run)
         uint64_t slack = BLOCK_GRAIN + NPU_PADDING + (entry->size > SMALL_LIMIT ? SMALL_LIMIT : 0);
         requests.given += entry->flags & ENTRY_GIVEN && requests.given == requests.count;
         requests.codes[requests.count] = log->origins.items[requests.count].code;
+        requests.edited_codes[requests.count] = log->origins.items[requests.count].edited_code;
         requests.samples[requests.count++] =
             (struct sample){run->n, most(entry->requested, 1), rounded ? slack : 0};
     }
@@ -86,6 +92,11 @@ static void align_gap(struct pairing *pairing, size_t large, size_t large_end, s
     free(lines);
 }
 
+static uint64_t key_of(uint32_t code, uint64_t size)
+{
+    return size * UINT64_C(0x9e3779b97f4a7c15) + code;
+}
+
 /* A request with no partner takes that of one from the same place and of the same size. */
 static void share_partners(struct pairing *pairing)
 {
@@ -93,7 +104,7 @@ static void share_partners(struct pairing *pairing)
     ms_map known = {0};
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < large->count; i++) {
-            uint64_t key = large->samples[i].size * UINT64_C(0x9e3779b97f4a7c15) + large->codes[i];
+            uint64_t key = key_of(large->codes[i], large->samples[i].size);
             if (pairing->partners[i])
                 ms_map_put(&known, key, (void *)pairing->partners[i]);
             else if (pass)
@@ -103,6 +114,39 @@ static void share_partners(struct pairing *pairing)
     ms_map_free(&known, NULL);
 }
 
+/*
+ * Blocks from before the recording have no order, so their sizes pair them, each once. Equal sizes
+ * go first, since most of these blocks are weights.
+ */
+static void pair_given(struct pairing *pairing)
+{
+    const struct requests *large = pairing->large, *small = pairing->small;
+    ms_map unpaired = {0}; /* a position + 1, from which `next` leads to the other equal ones */
+    size_t *next = ms_alloc(small->given + 1, sizeof *next);
+    for (size_t i = 0; i < small->given; i++) {
+        uint64_t key = key_of(small->codes[i], small->samples[i].size);
+        next[i] = (size_t)ms_map_get(&unpaired, key);
+        ms_map_put(&unpaired, key, (void *)(i + 1));
+    }
+    double scale = 1;
+    for (int power = 0; power <= MAX_POWER; power++) {
+        for (size_t i = 0; i < large->given; i++) {
+            uint64_t size = (uint64_t)llround((double)large->samples[i].size * scale);
+            uint64_t key = key_of(large->codes[i], size);
+            size_t partner = pairing->partners[i] ? 0 : (size_t)ms_map_remove(&unpaired, key);
+            if (!partner)
+                continue;
+            pairing->partners[i] = partner;
+            pairing->aligned++;
+            if (next[partner - 1])
+                ms_map_put(&unpaired, key, (void *)next[partner - 1]);
+        }
+        scale *= (double)small->samples->n / (double)large->samples->n;
+    }
+    ms_map_free(&unpaired, NULL);
+    free(next);
+}
+
 static struct pairing pair_up(const struct requests *large, const struct requests *small)
 {
     struct pairing pairing = {large, small, ms_alloc(large->count + 1, sizeof(size_t))};
@@ -110,13 +154,15 @@ static struct pairing pair_up(const struct requests *large, const struct request
     uint8_t *lines = ms_align(large->codes, large->count, small->codes, small->count,
                               &(ms_pair_filter){scales_by_a_power, &pairing}, &count);
     for (size_t i = 0, x = 0, y = 0; i < count; i++) {
-        if (lines[i] == MS_IN_BOTH) {
+        if (lines[i] == MS_IN_BOTH && x >= large->given) {
             pairing.partners[x] = y + 1;
             pairing.aligned++;
         }
         x += lines[i] != MS_IN_OTHER;
         y += lines[i] != MS_IN_BASE;
     }
+    pair_given(&pairing);
+    pairing.exact = pairing.aligned;
     share_partners(&pairing);
     for (size_t i = 0, x = 0, y = 0, gap_x = 0, gap_y = 0; i <= count; i++) {
         if (i == count || lines[i] == MS_IN_BOTH) {
@@ -130,6 +176,24 @@ static struct pairing pair_up(const struct requests *large, const struct request
     share_partners(&pairing);
     free(lines);
     return pairing;
+}
+
+/* People often edit the program between two runs, if only to change N. */
+static struct pairing pair_up_runs(const struct requests *large, const struct requests *small)
+{
+    struct pairing pairing = pair_up(large, small);
+    double shorter = (double)least(large->count, small->count);
+    if ((double)pairing.aligned >= MIN_EXACT * shorter)
+        return pairing;
+    struct requests edited_large = *large, edited_small = *small;
+    edited_large.codes = large->edited_codes;
+    edited_small.codes = small->edited_codes;
+    struct pairing edited = pair_up(&edited_large, &edited_small);
+    bool better = (double)edited.exact >= MIN_EXACT * shorter;
+    free(better ? pairing.partners : edited.partners);
+    edited.large = large;
+    edited.small = small;
+    return better ? edited : pairing;
 }
 
 static char *find_refusal(const struct pairing *pairing, const struct run *large,
@@ -167,7 +231,7 @@ void scaling_find(ms_instance *self, struct scaling *scaling)
     for (size_t run = 1; run < scaling->run_count; run++) {
         ms_progress(self, "aligning the runs", run, scaling->run_count);
         requests[run] = requests_of(&scaling->runs[run]);
-        pairings[run] = pair_up(requests, &requests[run]);
+        pairings[run] = pair_up_runs(requests, &requests[run]);
         if (!scaling->refusal)
             scaling->refusal = find_refusal(&pairings[run], scaling->runs, &scaling->runs[run]);
     }
@@ -190,6 +254,7 @@ void scaling_find(ms_instance *self, struct scaling *scaling)
     scaling->outside = outside_growth(scaling);
     for (size_t run = 0; run < scaling->run_count; run++) {
         free(requests[run].codes);
+        free(requests[run].edited_codes);
         free(requests[run].samples);
         free(pairings[run].partners);
     }

@@ -21,6 +21,7 @@ enum tie_rule {
 struct model_rules {
     struct setting setting;
     uint64_t padding;      /* added to each request */
+    bool unaligned;        /* the allocator is too old for the setting's alignment */
     uint32_t ties;         /* a tie_rule */
     uint64_t room;         /* the most that the driver gives the pool, or NO_LIMIT */
     uint64_t device_bytes; /* 0 if unknown */

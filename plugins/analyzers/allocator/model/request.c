@@ -98,8 +98,8 @@ struct model_block *model_alloc(struct model *model, uint64_t requested, struct 
     if (!block && !(block = take_new(model, list, size, address)))
         return NULL;
     uint64_t start = block->address, end = start + block->size;
-    if (setting->expandable && setting->alignment && size >= LARGE_GRAIN &&
-        round_up(start, setting->alignment) + size <= end)
+    if (setting->expandable && setting->alignment && !model->rules.unaligned &&
+        size >= LARGE_GRAIN && round_up(start, setting->alignment) + size <= end)
         start = round_up(start, setting->alignment);
     uint64_t rest = end - start - size;
     bool split = list->small || setting->expandable
