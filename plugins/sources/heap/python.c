@@ -114,11 +114,12 @@ static void hook_objects(void)
 static void change_reserved(int64_t change)
 {
     static _Atomic int64_t reserved;
+    int64_t total = atomic_fetch_add(&reserved, change) + change;
     ms_probe_emit(&(ms_probe_event){.kind = MS_POOL_SIZE,
                                     .flags = MS_EVENT_SAMPLED,
                                     .device = MS_CPU,
                                     .pool = &pool,
-                                    .size = (uint64_t)(reserved += change)});
+                                    .size = (uint64_t)total});
 }
 
 static void *arena_alloc(void *context, size_t size)
