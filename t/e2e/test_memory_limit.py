@@ -33,6 +33,18 @@ def in_mock_container(tmp_path, script):
     return Run(done, tmp_path / "memscope-out")
 
 
+@pytest.mark.unsanitized
+def test_the_limit_of_the_container_is_forecast(tmp_path):
+    run = in_mock_container(tmp_path, '"$0" shared & "$0" small_leak; wait')
+    for finding in (*run.findings("leak"), *run.findings("growth")):
+        details = finding["details"]
+        assert details["seconds_until_full"] * details["bytes_per_second"] == pytest.approx(
+            768 * MIB, rel=0.1
+        )
+        assert "the container's limit of 1 GiB is reached in about" in finding["message"]
+    assert len(run.findings("leak")) == len(run.findings("growth")) == 1
+
+
 @pytest.mark.parametrize("kills", [0, 1])
 def test_a_kill_is_the_kernels_only_if_it_counted_one(tmp_path, kills):
     # Without the probes, the shell that kills is no part of the job.

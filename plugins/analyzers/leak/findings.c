@@ -8,13 +8,6 @@
 #include <string.h>
 
 #define UNNAMED_SCOPE "(anonymous namespace)::"
-#define REAL_STEP 0.001 /* seconds; the time of a quicker step says nothing of a real job */
-
-/* When the device is full. */
-struct forecast {
-    double units; /* steps or seconds from now; negative if unknown */
-    double seconds_per_unit;
-};
 
 static ms_short_text rate_text(double rate)
 {
@@ -22,59 +15,6 @@ static ms_short_text rate_text(double rate)
     if (rate < 10)
         snprintf(text.text, sizeof text.text, "%.2g B", rate);
     return text;
-}
-
-/* A forecast is good for two digits. */
-static double roughly(double value)
-{
-    double unit = 1;
-    while (value >= 100 * unit)
-        unit *= 10;
-    return (double)(uint64_t)(value / unit + 0.5) * unit;
-}
-
-/* The device is full when the pool's peak has used up its cache and the device's free memory. */
-static struct forecast forecast_of(struct leak *leak, const row_list *rows, const struct growth *of)
-{
-    const ms_pool *pool = of->pool;
-    const ms_device_totals *device = pool->device_totals;
-    if (!of->is_leak || !device->total_bytes)
-        return (struct forecast){-1};
-    double rate = 0;
-    for (size_t at = 0; at < rows->count; at++) {
-        const struct growth *other = &rows->items[at].total;
-        rate += other->is_leak && other->pool == pool && other->per_step == of->per_step
-                    ? other->rate
-                    : 0;
-    }
-    const struct process_state *process = process_state(leak, pool->process);
-    double step = (double)excess(process->steps.boundary_time, process->first_step_time) / 1e9 /
-                  (double)(excess(process->steps.completed, process->first_step) + 1);
-    uint64_t others = excess(device->used_bytes, ms_pool_footprint(pool));
-    uint64_t room = excess(device->total_bytes, device->untraced_bytes + others + pool->peak_bytes);
-    return (struct forecast){rate > 0 ? (double)room / rate : -1, !of->per_step           ? 1
-                                                                  : process->has_no_times ? 0
-                                                                                          : step};
-}
-
-static void append_forecast(char **text, const struct growth *growth, struct forecast forecast)
-{
-    if (forecast.units < 0 || growth->pool->process->failed_requests)
-        return;
-    double seconds = forecast.units * forecast.seconds_per_unit;
-    const char *unit = seconds < 120      ? "s"
-                       : seconds < 7200   ? "min"
-                       : seconds < 172800 ? "h"
-                                          : "days";
-    double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
-    ms_append(text, "; ", "%s is full in about", ms_device_text(growth->pool->device).text);
-    if (!growth->per_step)
-        ms_append(text, " ", "%.0f %s", seconds / divisor, unit);
-    else if (seconds < 1 || forecast.seconds_per_unit < REAL_STEP)
-        ms_append(text, " ", "%.0f steps", roughly(forecast.units));
-    else
-        ms_append(text, " ", "%.0f steps (%.0f %s)", roughly(forecast.units), seconds / divisor,
-                  unit);
 }
 
 /* The number of samples says nothing of the number of blocks. */
@@ -133,7 +73,7 @@ static char *message_of(const struct row *row, const char *native, struct foreca
     else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
              growth->held.site)
         ms_append(&text, "; ", "a longer run would show if that levels off");
-    append_forecast(&text, growth, forecast);
+    append_forecast(&text, forecast);
     ms_append(&text, "", ".");
     return text;
 }
@@ -192,10 +132,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
     if (growth->after_step)
         detail_integer(&details, "after_step", growth->after_step);
     detail_integer(&details, "freed", growth->freed);
-    if (forecast.units >= 0 && forecast.seconds_per_unit > 0)
-        detail_real(&details, "seconds_until_full", forecast.units * forecast.seconds_per_unit);
-    if (forecast.units >= 0 && growth->per_step)
-        detail_integer(&details, "steps_until_full", (uint64_t)forecast.units);
+    add_forecast_details(&details, forecast);
     if (native)
         detail_text(&details, "native", native);
     if (row->parts)

@@ -37,6 +37,8 @@ static void close_leak(ms_instance *self, void *state)
 static const ms_question questions[] = {
     {MS_TOPIC_GROWTH, (const char *const[]){"leak", "growth", NULL}, "Nothing grows steadily",
      .minor_kinds = (const char *const[]){"bounded", "unfreed", NULL}},
+    {"resident", (const char *const[]){"resident", NULL}, .label = "Host",
+     .text = "What is resident on the host?"},
     {0},
 };
 
@@ -58,6 +60,7 @@ static const ms_option options[] = {
 
 MS_PLUGIN(.name = "leak", .help = "finds the sites whose memory keeps growing", .role = MS_ANALYZER,
           .state_size = sizeof(struct leak), .options = options,
-          .findings = (const char *const[]){"leak", "growth", "bounded", "unfreed", NULL},
+          .findings = (const char *const[]){"leak", "growth", "bounded", "unfreed", "resident",
+                                            NULL},
           .open = open_leak, .close = close_leak, .report = leak_report, .forget = leak_forget,
           .questions = questions);

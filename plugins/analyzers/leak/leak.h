@@ -2,6 +2,7 @@
 #ifndef MS_LEAK_H
 #define MS_LEAK_H
 
+#include "resident.h"
 #include "timeline.h"
 #include "verdict.h"
 
@@ -77,11 +78,7 @@ struct process_state {
     bool is_helper;
     struct outcome outcome; /* of its latest report */
 
-    struct history *unexplained; /* resident bytes beyond the traced ones, by millisecond */
-    uint64_t start;              /* of that history */
-    uint64_t last_sample;
-    const ms_pool *newest_pool;
-    bool sampled_steps;
+    struct resident_history resident;
 
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
@@ -163,6 +160,21 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count);
 void growth_add(struct growth *total, const struct growth *part);
 void rows_free(row_list *rows);
 
+/* forecast.c */
+struct forecast {
+    const ms_process *process;
+    ms_device device;
+    double units; /* steps or seconds from now; negative if unknown */
+    double seconds_per_unit;
+    bool in_steps;
+};
+
+struct forecast forecast_of(struct leak *leak, const row_list *rows, const struct growth *of);
+/* `rate` is in bytes a second. */
+struct forecast forecast_on_host(struct leak *leak, const ms_process *process, double rate);
+void append_forecast(char **text, struct forecast forecast);
+void add_forecast_details(struct details *details, struct forecast forecast);
+
 /* findings.c */
 void report_rows(struct leak *leak, const ms_process *process, const row_list *rows);
 void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *verdicts);
@@ -171,9 +183,10 @@ void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *ve
 void leak_report(ms_instance *self, void *state, ms_process *process);
 void leak_forget(ms_instance *self, void *state, ms_process *process);
 
-/* resident.c */
+/* resident_report.c */
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event);
-void leak_report_resident(ms_instance *self, struct leak *leak, const ms_process *process);
+/* Returns whether a part of the process's resident memory grows. */
+bool report_resident(struct leak *leak, ms_process *process);
 
 /* marks.c */
 void leak_on_mark(ms_instance *self, void *state, const ms_event *event);

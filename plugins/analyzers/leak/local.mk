@@ -2,6 +2,7 @@ plugin_PROGRAMS += lib/memscope/leak.so
 lib_memscope_leak_so_SOURCES = \
 	plugins/analyzers/leak/cohorts.c \
 	plugins/analyzers/leak/findings.c \
+	plugins/analyzers/leak/forecast.c \
 	plugins/analyzers/leak/frames.c \
 	plugins/analyzers/leak/leak.c \
 	plugins/analyzers/leak/leak.h \
@@ -10,6 +11,8 @@ lib_memscope_leak_so_SOURCES = \
 	plugins/analyzers/leak/phases.c \
 	plugins/analyzers/leak/report.c \
 	plugins/analyzers/leak/resident.c \
+	plugins/analyzers/leak/resident.h \
+	plugins/analyzers/leak/resident_report.c \
 	plugins/analyzers/leak/retention.c \
 	plugins/analyzers/leak/rows.c \
 	plugins/analyzers/leak/timeline.c \

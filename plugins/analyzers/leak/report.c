@@ -74,6 +74,9 @@ static void report_process(struct leak *leak, ms_process *process)
     if (!state->is_helper)
         report_rows(leak, process, &rows);
     state->outcome = (struct outcome){.found = rows.count && !state->is_helper};
+    uint64_t run_time = excess(process->end_time, ms_processes(leak->self)->begin_time);
+    if (!state->is_helper || process->end_time - process->begin_time > run_time / HELPER_PART)
+        state->outcome.found |= report_resident(leak, process);
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         state->outcome.saw_heap |= is_heap(pool);
     if (!all.too_short || rows.count)
@@ -89,7 +92,6 @@ static void report_process(struct leak *leak, ms_process *process)
     if (all.suppressed_bytes)
         ms_notice(leak->self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
                   ms_bytes_text(all.suppressed_bytes).text);
-    leak_report_resident(leak->self, leak, process);
     rows_free(&rows);
     verdicts_free(&all);
 }

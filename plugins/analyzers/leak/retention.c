@@ -302,6 +302,7 @@ static void on_system(ms_instance *self, void *context, const ms_event *event)
             freeze(context, pool);
     process->was_reset = !shuts_down;
     process->ended = process->shut_down = shuts_down;
+    process->resident.end_time = shuts_down ? event->time : 0;
 }
 
 void retention_open(struct leak *leak)
@@ -337,6 +338,6 @@ void retention_forget(struct leak *leak, const ms_process *traced)
     timeline_free(&process->steps);
     timeline_free(&process->slices);
     free(process->phase_sites.items);
-    free(process->unexplained);
+    free(process->resident.samples.items);
     *process = (struct process_state){0};
 }
