@@ -68,6 +68,13 @@ def test_a_replay_knows_that_the_pool_was_sampled(memscope, output):
     assert (pool["sampled"], pool["peak_bytes"]) == (True, live.pool("HEAP")["peak_bytes"])
 
 
+def test_compare_shows_no_change_that_sampling_explains(memscope):
+    base, same = (memscope("--", SAMPLED, "known_sizes").folder for _ in range(2))
+    other = memscope("--", SAMPLED, "all_freed").folder
+    assert "keep_small" not in memscope("compare", base, same).stdout
+    assert "keep_small" in memscope("compare", base, other).stdout
+
+
 def test_the_heap_pipeline_is_exact(memscope):
     pool = memscope("-c", "heap", "--", ALLOCATING, "load", 1000, 0).pool("HEAP")
     assert not pool.get("sampled")

@@ -16,6 +16,7 @@ struct collector {
     int side;
     ms_table trackers;     /* by process */
     ms_table call_numbers; /* by name */
+    ms_table sample_sizes; /* by site: the smallest of its samples, or 0 */
     bool has_pool;
 };
 
@@ -104,11 +105,22 @@ static void on_process(ms_instance *self, void *state, const ms_event *event)
     tracker->sequence = sequence;
 }
 
+static uint64_t *sample_size_of(struct collector *collector, const ms_site *site)
+{
+    return MS_TABLE_AT(&collector->sample_sizes, site->index, uint64_t);
+}
+
 static void on_call(ms_instance *self, void *state, const ms_event *event)
 {
-    (void)self;
     struct collector *collector = state;
     struct ms_call_tracker *tracker = tracker_of(collector, event->process);
+    if (event->kind == MS_ALLOC && event->pool->sampled &&
+        ms_label_find(event->labels, ms_intern(self, MS_ESTIMATED))) {
+        uint64_t *known = sample_size_of(collector, event->block->site);
+        *known = *known && *known < event->size ? *known : event->size;
+    }
+    if (event->pool && ms_pool_is_approximate(event->pool))
+        return;
     if (tracker->sequence && is_chosen_device(collector, event->device))
         ms_calls_track(tracker, event,
                        event->kind > MS_FREE ? call_number(collector, event->name) : 0);
@@ -170,9 +182,9 @@ static char *site_name(const ms_site *site)
 static void add_site(struct collector *collector, const ms_site *site)
 {
     const ms_pool *pool = site->pool;
-    struct ms_holder holder = {MS_BY_SITE, .order = site->index,
-                               .holds_segments = pool->segment_blocks &&
-                                                 pool->segment_blocks == pool->live_blocks};
+    struct ms_holder holder = {
+        MS_BY_SITE, .order = site->index, .sample_size = *sample_size_of(collector, site),
+        .holds_segments = pool->segment_blocks && pool->segment_blocks == pool->live_blocks};
     if (site->stack) {
         struct stack_keys keys = keys_of(site->stack);
         holder.key = keys.exact;
@@ -189,11 +201,13 @@ static void add_site(struct collector *collector, const ms_site *site)
 static void add_pool(struct collector *collector, const ms_pool *pool)
 {
     collector->has_pool = true;
-    add_holder(collector, pool, pool->device, (struct ms_holder){MS_BY_POOL}, pool->peak_bytes,
-               pool->live_bytes);
-    for (const ms_site *site = pool->sites; site; site = site->next)
+    struct ms_holder holder = {MS_BY_POOL};
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        holder.sample_size = holder.sample_size ?: *sample_size_of(collector, site);
         if (site->live_bytes || ms_site_peak_bytes(site))
             add_site(collector, site);
+    }
+    add_holder(collector, pool, pool->device, holder, pool->peak_bytes, pool->live_bytes);
 }
 
 static void on_finding(ms_instance *self, void *state, const ms_event *event)
@@ -311,5 +325,6 @@ bool ms_side_collect(struct ms_comparison *comparison, int side, const struct ms
     ms_pipeline_free(&pipeline);
     ms_table_free(&collector.trackers);
     ms_table_free(&collector.call_numbers);
+    ms_table_free(&collector.sample_sizes);
     return collector.has_pool && (status == 0 || comparison->sides[side].incomplete);
 }

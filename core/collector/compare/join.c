@@ -45,6 +45,7 @@ static void merge_into(struct ms_holder *into, struct ms_holder *from)
         into->name = from->name;
         into->stack = from->stack;
     }
+    into->sample_size = into->sample_size ?: from->sample_size;
     for (int side = 0; side < MS_SIDES; side++) {
         if (!from->on[side].present)
             continue;
@@ -132,6 +133,21 @@ static void join_moved_sites(struct ms_holders *holders)
     drop_empty(holders);
 }
 
+/* The variance of a count of samples is at most that count. */
+static bool exceeds_sampling_error(uint64_t base, uint64_t other, uint64_t sample_size)
+{
+    const double standard_errors = 4;
+    double change = (double)ms_distance(base, other) / standard_errors;
+    return change * change > ((double)base + (double)other) * (double)sample_size;
+}
+
+bool ms_holder_differs(const struct ms_holder *holder)
+{
+    const struct ms_held_bytes *base = &holder->on[MS_BASE], *other = &holder->on[MS_OTHER];
+    return exceeds_sampling_error(base->peak, other->peak, holder->sample_size) ||
+           exceeds_sampling_error(base->live, other->live, holder->sample_size);
+}
+
 static uint64_t largest_change(const struct ms_holder *holder)
 {
     uint64_t peak = ms_distance(holder->on[MS_BASE].peak, holder->on[MS_OTHER].peak);
@@ -142,7 +158,7 @@ static uint64_t largest_change(const struct ms_holder *holder)
 static int by_change(const void *left, const void *right)
 {
     const struct ms_holder *a = left, *b = right;
-    return MS_ORDER(a->section, b->section) ?: MS_ORDER(largest_change(b), largest_change(a)) ?: MS_ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak) ?: MS_ORDER(a->device[side_of(a)], b->device[side_of(b)]) ?: MS_ORDER(a->key, b->key);
+    return MS_ORDER(a->section, b->section) ?: MS_ORDER(ms_holder_differs(b), ms_holder_differs(a)) ?: MS_ORDER(largest_change(b), largest_change(a)) ?: MS_ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak) ?: MS_ORDER(a->device[side_of(a)], b->device[side_of(b)]) ?: MS_ORDER(a->key, b->key);
 }
 
 void ms_holders_join(struct ms_holders *holders)

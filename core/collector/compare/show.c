@@ -99,7 +99,7 @@ static void show_section(const struct ms_holders *holders, enum ms_section secti
         if (!seen++)
             fprintf(screen, "\n%11s %11s %11s  %11s %11s %11s  by %s\n", "peak", "base", "other",
                     "live at end", "base", "other", section_names[section]);
-        bool differs = base->peak != other->peak || base->live != other->live;
+        bool differs = ms_holder_differs(at);
         changed += differs;
         if (section == MS_BY_POOL ? seen > ROWS_SHOWN : !differs || changed > ROWS_SHOWN)
             continue;

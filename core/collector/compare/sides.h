@@ -21,10 +21,11 @@ struct ms_holder {
     const char *pool;
     const char *name;
     const char *stack;
-    uint64_t key;        /* what makes two holders the same */
-    uint64_t loose_key;  /* of a site: the same without line numbers */
-    uint64_t order;      /* of first appearance */
-    bool holds_segments; /* a site of a pool that only backs another, whose sites say more */
+    uint64_t key;         /* what makes two holders the same */
+    uint64_t loose_key;   /* of a site: the same without line numbers */
+    uint64_t order;       /* of first appearance */
+    bool holds_segments;  /* a site of a pool that only backs another, whose sites say more */
+    uint64_t sample_size; /* what a sample stands for, if the figures are estimates; else 0 */
     ms_device device[MS_SIDES];
     struct ms_held_bytes on[MS_SIDES];
 };
@@ -109,6 +110,9 @@ void ms_calls_stop(struct ms_call_tracker *tracker);
 
 /* Leaves one holder for each thing, by section and then largest change first. */
 void ms_holders_join(struct ms_holders *holders);
+
+/* Whether a figure differs, and by more than sampling explains. */
+bool ms_holder_differs(const struct ms_holder *holder);
 
 static inline int64_t ms_change(uint64_t base, uint64_t other)
 {
