@@ -15,6 +15,7 @@ analyzers:
   - decompose
   - inefficiency
   - oom
+  - cache
   - allocator
 
 sinks:

@@ -1,5 +1,6 @@
 # One line for each plugin, in alphabetical order.
 include plugins/analyzers/allocator/local.mk
+include plugins/analyzers/cache/local.mk
 include plugins/analyzers/decompose/local.mk
 include plugins/analyzers/inefficiency/local.mk
 include plugins/analyzers/leak/local.mk

@@ -12,7 +12,7 @@ from harness import INCLUDE, SOURCE, compile_c
 from jobs import texts
 from workload import KIB, MIB, Workload
 
-ANALYZERS = ["leak", "decompose", "oom", "inefficiency", "allocator"]
+ANALYZERS = ["leak", "decompose", "oom", "inefficiency", "allocator", "cache"]
 SHARED = ("-shared", "-fPIC")
 
 

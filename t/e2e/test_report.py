@@ -47,7 +47,9 @@ def width(line):
 def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
     run = memscope("--", BUILD / "t/programs/demo_train")
     lines = run.stderr.splitlines()
-    assert [line[:10].strip() for line in lines if line[0] != " "] == LABELS
+    assert [line[:10].strip() for line in lines if line[0] != " "] == [
+        label for label in LABELS if label != "Ranks"
+    ]
     assert re.search(r"Growth .*keep_metrics \(demo_train.c:\d+\) leak 3.0 MiB a step", run.stderr)
     assert lines[-1].endswith(f"{run.folder.name}/report.html")
     assert "\033" not in run.stderr
@@ -58,7 +60,7 @@ def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
 def test_a_failure_comes_first_with_its_shortfall_and_a_remedy(memscope):
     run = memscope("replay", CASES / "oom-fragmented.csv")
     assert re.match("Failure .*256 MiB.*196 MiB short.*fragmented", run.stderr.splitlines()[1])
-    assert "expandable segments" in texts(run, "failure")[1]
+    assert "free the pinning ones sooner" in texts(run, "failure")[1]
 
 
 def test_an_ending_for_another_reason_is_told(memscope):
@@ -93,7 +95,7 @@ def test_ranks_are_listed_in_runs_and_workers_share_theirs(memscope, tmp_path):
 def test_the_rank_that_differs_is_named_with_its_site(memscope, tmp_path):
     run = training(4, odd_rank=2).run(memscope, tmp_path, ANALYZERS)
     assert texts(run, "ranks") == [
-        "In PTA, rank 2 peaks 40 MiB above the median of 142 MiB: "
+        "In PTA, rank 2 ends step 12 at 40 MiB above the median of 112 MiB: "
         "it holds 40 MiB more at cache (data.py:5)."
     ]
     (ranks,) = run.summary["report"]["ranks"]

@@ -50,6 +50,7 @@ void ms_devices_release(struct ms_process_state *process)
         struct ms_device_use *use = process->devices;
         process->devices = use->next;
         use->totals->used_bytes -= use->bytes;
+        use->totals->processes -= use->bytes != 0;
         free(use);
     }
 }

@@ -8,6 +8,7 @@
 
 #include "bus/bus.h"
 #include "ledger/intern.h"
+#include "ledger/step_ends.h"
 #include "ledger/table.h"
 #include "wire/settings.h"
 
@@ -88,6 +89,7 @@ struct ms_pool_state {
     struct ms_peak_lines *peak_lines; /* made on demand */
     uint64_t first_detailed_block;    /* the id of its first block that had details, or 0 */
     struct ms_space *unmapped;        /* NULL until a block has lost its memory */
+    struct ms_step_ends step_ends;
     uint32_t size_site_count;
     bool excluded; /* on a device that was not chosen: tracked, and shown to nobody */
 };
@@ -216,9 +218,11 @@ static inline void ms_device_update(struct ms_pool_state *pool)
     uint64_t bytes = system > pooled ? system : pooled;
     ms_device_totals *totals = use->totals;
     totals->used_bytes += bytes - use->bytes;
+    totals->processes += (uint32_t)(bytes != 0) - (use->bytes != 0);
     use->bytes = bytes;
     if (totals->used_bytes > totals->peak_bytes) {
         totals->peak_bytes = totals->used_bytes;
+        totals->processes_at_peak = totals->processes;
         totals->peak_time = pool->ledger->now;
     }
 }

@@ -44,25 +44,33 @@ static int largest_first(const void *left, const void *right)
     return MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->site->index, b->site->index);
 }
 
-struct ms_peak_lines *ms_peak_lines_under(const ms_pool *pool, struct ms_wrapper wrapper)
+/* `positions` are by key, from 1. */
+static void add_site(struct ms_peak_lines *peak, ms_map *positions, const ms_site *site,
+                     uint64_t bytes)
+{
+    struct ms_line line = line_of_site(site, peak->wrapper);
+    uintptr_t position = (uintptr_t)ms_map_get(positions, line.key);
+    if (!position) {
+        *MS_ARRAY_PUSH(peak->lines) = line;
+        ms_map_put(positions, line.key, (void *)(position = peak->lines.count));
+    }
+    peak->lines.items[position - 1].bytes += bytes;
+}
+
+struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_end *end,
+                                     struct ms_wrapper wrapper)
 {
     struct ms_peak_lines *peak = ms_alloc(1, sizeof *peak);
     *peak = (struct ms_peak_lines){.wrapper = wrapper, .peak_serial = pool->peak_serial};
-    ms_map positions = {0}; /* by key, from 1 */
+    ms_map positions = {0};
     size_t visited = 0;
-    for (const ms_site *site = pool->sites; site; site = site->next) {
+    for (size_t at = 0; end && at < end->sites.count; at++)
+        add_site(peak, &positions, end->sites.items[at].site, end->sites.items[at].bytes);
+    for (const ms_site *site = pool->sites; site && !end; site = site->next) {
         if (++visited % SITES_PER_BEAT == 0)
             ms_progress(ms_pool_state(pool)->ledger->core, "summing up peaks", 0, 0);
-        uint64_t bytes = ms_site_peak_bytes(site);
-        if (!bytes)
-            continue;
-        struct ms_line line = line_of_site(site, wrapper);
-        uintptr_t position = (uintptr_t)ms_map_get(&positions, line.key);
-        if (!position) {
-            *MS_ARRAY_PUSH(peak->lines) = line;
-            ms_map_put(&positions, line.key, (void *)(position = peak->lines.count));
-        }
-        peak->lines.items[position - 1].bytes += bytes;
+        if (ms_site_peak_bytes(site))
+            add_site(peak, &positions, site, ms_site_peak_bytes(site));
     }
     ms_map_free(&positions, NULL);
     MS_ARRAY_SORT(peak->lines, largest_first);
@@ -98,12 +106,12 @@ const struct ms_peak_lines *ms_peak_lines(const ms_pool *pool)
     if (*known && (*known)->peak_serial == pool->peak_serial)
         return *known;
     ms_peak_lines_free(*known);
-    struct ms_peak_lines *plain = *known = ms_peak_lines_under(pool, (struct ms_wrapper){0});
+    struct ms_peak_lines *plain = *known = ms_lines_under(pool, NULL, (struct ms_wrapper){0});
     struct ms_wrapper wrapper = find_wrapper(pool, plain->lines.items);
     if (!wrapper.frame)
         return plain;
     /* Paths that differ only within libraries are one line to the user. */
-    struct ms_peak_lines *split = ms_peak_lines_under(pool, wrapper);
+    struct ms_peak_lines *split = ms_lines_under(pool, NULL, wrapper);
     *known = split->lines.count > plain->lines.count ? split : plain;
     ms_peak_lines_free(*known == split ? plain : split);
     return *known;

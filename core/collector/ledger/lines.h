@@ -3,7 +3,7 @@
 #ifndef MS_LEDGER_LINES_H
 #define MS_LEDGER_LINES_H
 
-#include <memscope/plugin.h>
+#include "ledger/step_ends.h"
 
 /* All the sites that a user would call by one name. */
 struct ms_line {
@@ -28,8 +28,12 @@ struct ms_peak_lines {
 
 /* They belong to the pool, and last until its next peak. */
 const struct ms_peak_lines *ms_peak_lines(const ms_pool *pool);
-/* The same under another pool's wrapper, so that the two can be compared. The caller frees them. */
-struct ms_peak_lines *ms_peak_lines_under(const ms_pool *pool, struct ms_wrapper wrapper);
+/*
+ * The same under another pool's wrapper, so that the two can be compared: at the end of a step, or
+ * with NULL at the peak. The caller frees them.
+ */
+struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_end *end,
+                                     struct ms_wrapper wrapper);
 void ms_peak_lines_free(struct ms_peak_lines *peak);
 /* Of the line with this key, or 0. */
 uint64_t ms_peak_lines_bytes(const struct ms_peak_lines *peak, uint64_t key);

@@ -16,6 +16,8 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/restate.c \
 	core/collector/ledger/segments.c \
 	core/collector/ledger/sites.c \
+	core/collector/ledger/step_ends.c \
+	core/collector/ledger/step_ends.h \
 	core/collector/ledger/table.c \
 	core/collector/ledger/table.h \
 	core/collector/ledger/unmapped.c

@@ -18,6 +18,11 @@ static bool is_named(const ms_pool *pool, const char *name)
     return strcmp(pool->allocator->name->text, name) == 0;
 }
 
+bool ms_pool_holds_tensors(const ms_pool *pool)
+{
+    return is_named(pool, "PTA") || is_named(pool, "TORCH") || is_named(pool, "MINDSPORE");
+}
+
 bool ms_pool_is_address_space(const ms_pool *pool)
 {
     if (!is_named(pool, "MMAP"))

@@ -50,6 +50,8 @@ void ms_process_step(ms_event *event)
     struct ms_process_state *state = ms_state_of(event->process);
     uint32_t step = (uint32_t)event->id;
     state->in_step = event->kind == MS_STEP_BEGIN;
+    if (!state->in_step)
+        ms_step_ends_add(event->process, step);
     if (state->in_step) {
         state->public.step = step;
         state->step_hidden = event->flags & MS_EVENT_HIDDEN || !window_is_open(state);
@@ -162,6 +164,7 @@ void ms_ledger_close(struct ms_ledger *ledger)
             struct ms_pool_state *pool = state->pools;
             state->pools = pool->next;
             ms_peak_lines_free(pool->peak_lines);
+            ms_step_ends_free(&pool->step_ends);
             free(pool);
         }
         ms_map_free(&state->threads, free_thread);

@@ -53,7 +53,7 @@ static bool samples_heap(const ms_pool *main_pool)
 }
 
 /* Beside a sampled heap, the rest is not untraced. The parts of resident memory tell of it. */
-static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only)
+static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only, bool shared)
 {
     const json_t *rows = json_object_get(sheet, "owners");
     uint64_t whole = ms_count_at(sheet, "bytes");
@@ -77,9 +77,9 @@ static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only)
         ms_append(&list, ", ", "others %s", MS_BYTES(rest));
     if (listed > 1)
         ms_entry_add(entries, "info",
-                     ms_format("All %s of %s%s: %s.", MS_BYTES(whole),
-                               tensors_only ? "tensors on " : "", ms_text_at(sheet, "device"),
-                               list));
+                     ms_format("%s %s of %s%s: %s.", shared ? "This process's" : "All",
+                               MS_BYTES(whole), tensors_only ? "tensors on " : "",
+                               ms_text_at(sheet, "device"), list));
     free(list);
 }
 
@@ -127,7 +127,9 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
                         ms_json_text(ms_who_text(builder, &process, 1)));
     add_sites(entries, part(builder, "peaks", 0));
     if (!ms_pool_is_approximate(pool))
-        add_owners(entries, part(builder, "owners", 0), samples_heap(pool));
+        add_owners(entries, part(builder, "owners", 0), samples_heap(pool),
+                   pool->device != MS_CPU && pool->device_totals->processes_at_peak > 1);
+    ms_add_shared_device(builder, entries);
     add_other_pools(builder, entries);
 }
 

@@ -95,6 +95,14 @@ bool ms_pools_alike(const ms_pool *a, const ms_pool *b);
 json_t *ms_peaks_json(const struct ms_builder *builder);
 json_t *ms_owners_json(const struct ms_builder *builder);
 
+/* ---- sharing.c ---- */
+
+/* Whether the process works on another accelerator, and another process on this one. */
+bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *process,
+                       ms_device device);
+void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries);
+void ms_add_shared_device(const struct ms_builder *builder, json_t *entries);
+
 /* ---- ranks.c ---- */
 
 json_t *ms_ranks_json(struct ms_builder *builder);

@@ -9,6 +9,7 @@ core_libcore_a_SOURCES += \
 	core/collector/report/questions.c \
 	core/collector/report/ranks.c \
 	core/collector/report/report.h \
+	core/collector/report/sharing.c \
 	core/collector/report/summary.c \
 	core/collector/report/unseen.c \
 	core/collector/report/words.c

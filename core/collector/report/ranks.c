@@ -1,20 +1,29 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Sets the peaks of the ranks side by side, and finds the rank and the line that differ. */
+/* Sets the ranks side by side, and finds the rank and the line that differ. */
 #include "report/builder.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define MAX_COLUMNS 4
 #define MAX_ROWS 1024
-#define TOLERANCE 50 /* peaks within this fraction of the median are alike */
+#define TOLERANCE 50 /* ranks within this fraction of the median are alike */
+#define SAMPLED_TOLERANCE 5
+
+struct member {
+    const ms_pool *pool;
+    const struct ms_step_end *end; /* NULL where peaks are compared */
+    uint64_t bytes;
+};
 
 struct comparison {
-    struct ms_wrapper wrapper; /* that of the highest peak, for all */
-    const ms_pool **pools;     /* one for each rank, the highest peak first */
-    size_t count;
+    struct ms_wrapper wrapper;       /* that of the highest peak, for all */
+    MS_ARRAY(struct member) members; /* one for each rank, the most bytes first */
     bool by_rank;
-    const ms_pool *median;
-    const ms_pool *odd; /* or NULL */
+    uint32_t step;       /* at whose end they are compared; 0 for their peaks */
+    uint32_t equal_step; /* at whose end they were found alike, or 0 */
+    const struct member *median;
+    const struct member *odd; /* or NULL */
     struct ms_line columns[MAX_COLUMNS];
     size_t column_count;
 };
@@ -23,35 +32,67 @@ struct comparison {
 static void gather(const struct ms_builder *builder, const ms_pool *like, struct comparison *c)
 {
     ms_map ranks = {0};
-    c->count = 0;
+    c->members.count = 0;
     for (size_t at = 0; at < builder->pool_count; at++) {
         const ms_pool *pool = builder->pools[at];
         int32_t rank = pool->process->rank;
-        if (!ms_pools_alike(pool, like) ||
+        bool foreign =
+            pool->device != MS_CPU && ms_is_foreign_use(builder, pool->process, pool->device);
+        if (!ms_pools_alike(pool, like) || foreign ||
             (c->by_rank && (rank < 0 || ms_map_get(&ranks, (uint64_t)rank))))
             continue;
         ms_map_put(&ranks, (uint64_t)rank, pool);
-        c->pools[c->count++] = pool;
+        *MS_ARRAY_PUSH(c->members) = (struct member){pool};
     }
     ms_map_free(&ranks, NULL);
 }
 
-static const ms_pool *furthest_from_median(const struct comparison *c)
+/* The last step whose end is known of all members, or 0. */
+static uint32_t common_step(const struct comparison *c)
 {
-    const ms_pool *lowest = c->pools[c->count - 1];
-    uint64_t above = c->pools[0]->peak_bytes - c->median->peak_bytes;
-    uint64_t below = c->median->peak_bytes - lowest->peak_bytes;
-    if ((above > below ? above : below) <= c->median->peak_bytes / TOLERANCE)
-        return NULL;
-    return above >= below ? c->pools[0] : lowest;
+    uint32_t step = UINT32_MAX;
+    for (size_t at = 0; at < c->members.count; at++) {
+        const struct ms_step_end *end = ms_step_end_of(c->members.items[at].pool, 0);
+        step = !end ? 0 : end->step < step ? end->step : step;
+    }
+    for (size_t at = 0; at < c->members.count && step; at++)
+        step = ms_step_end_of(c->members.items[at].pool, step) ? step : 0;
+    return step;
+}
+
+static int most_bytes_first(const void *left, const void *right)
+{
+    const struct member *a = left;
+    const struct member *b = right;
+    return MS_ORDER(b->bytes, a->bytes) ?: ms_pools_highest_first(&a->pool, &b->pool);
+}
+
+static void find_odd_member(struct comparison *c, uint32_t step)
+{
+    c->step = step;
+    for (size_t at = 0; at < c->members.count; at++) {
+        struct member *member = &c->members.items[at];
+        member->end = step ? ms_step_end_of(member->pool, step) : NULL;
+        member->bytes = member->end ? member->end->bytes : member->pool->peak_bytes;
+    }
+    MS_ARRAY_SORT(c->members, most_bytes_first);
+    const struct member *highest = c->members.items, *lowest = highest + c->members.count - 1;
+    c->median = highest + c->members.count / 2;
+    uint64_t above = highest->bytes - c->median->bytes;
+    uint64_t below = c->median->bytes - lowest->bytes;
+    uint64_t tolerance =
+        c->median->bytes / (highest->pool->sampled ? SAMPLED_TOLERANCE : TOLERANCE);
+    c->odd = (above > below ? above : below) <= tolerance ? NULL
+             : above >= below                             ? highest
+                                                          : lowest;
 }
 
 /* The line at which `high` holds the most beyond `low`; its bytes are that excess. */
-static struct ms_line widest_gap(const struct comparison *c, const ms_pool *high,
-                                 const ms_pool *low)
+static struct ms_line widest_gap(const struct comparison *c, const struct member *high,
+                                 const struct member *low)
 {
-    struct ms_peak_lines *lower = ms_peak_lines_under(low, c->wrapper);
-    struct ms_peak_lines *higher = ms_peak_lines_under(high, c->wrapper);
+    struct ms_peak_lines *lower = ms_lines_under(low->pool, low->end, c->wrapper);
+    struct ms_peak_lines *higher = ms_lines_under(high->pool, high->end, c->wrapper);
     ms_map held = {0};
     for (size_t at = 0; at < lower->lines.count; at++)
         ms_map_put(&held, lower->lines.items[at].key, &lower->lines.items[at]);
@@ -71,10 +112,10 @@ static struct ms_line widest_gap(const struct comparison *c, const ms_pool *high
 
 static void choose_columns(struct comparison *c)
 {
-    const struct ms_peak_lines *peak = ms_peak_lines(c->pools[0]);
+    const struct ms_peak_lines *peak = ms_peak_lines(c->members.items->pool);
     c->wrapper = peak->wrapper;
     if (c->odd) {
-        bool above = c->odd == c->pools[0];
+        bool above = c->odd == c->members.items;
         c->columns[c->column_count++] =
             widest_gap(c, above ? c->odd : c->median, above ? c->median : c->odd);
     }
@@ -90,16 +131,18 @@ static json_t *name_json(const struct comparison *c, const ms_pool *pool)
                       : json_sprintf("%s of %s", ms_device_text(pool->device).text, process.text);
 }
 
-static json_t *row_json(const struct comparison *c, const ms_pool *pool)
+static json_t *row_json(const struct comparison *c, const struct member *member)
 {
-    struct ms_peak_lines *peak = ms_peak_lines_under(pool, c->wrapper);
+    const ms_pool *pool = member->pool;
+    struct ms_peak_lines *lines = ms_lines_under(pool, member->end, c->wrapper);
     json_t *cells = json_array();
     for (size_t at = 0; at < c->column_count; at++)
-        json_array_append_new(cells, ms_json_count(ms_peak_lines_bytes(peak, c->columns[at].key)));
-    ms_peak_lines_free(peak);
+        json_array_append_new(cells, ms_json_count(ms_peak_lines_bytes(lines, c->columns[at].key)));
+    ms_peak_lines_free(lines);
     return ms_json_with(ms_about_pool(pool),
-                        json_pack("{so so so so so}", "name", name_json(c, pool), "steps",
-                                  ms_json_count(pool->process->steps), "peak_bytes",
+                        json_pack("{so so so so so so}", "name", name_json(c, pool), "steps",
+                                  ms_json_count(pool->process->steps), "bytes",
+                                  ms_json_count(member->bytes), "peak_bytes",
                                   ms_json_count(pool->peak_bytes), "live_bytes",
                                   ms_json_count(pool->live_bytes), "site_bytes", cells));
 }
@@ -108,55 +151,73 @@ static json_t *odd_json(const struct comparison *c)
 {
     if (!c->odd)
         return json_null();
-    return json_pack("{so sb so so so}", "name", name_json(c, c->odd), "has_stack",
-                     c->columns[0].lead != NULL, "peak_bytes", ms_json_count(c->odd->peak_bytes),
-                     "site", ms_json_text(ms_line_name(&c->columns[0])), "site_bytes",
+    return json_pack("{so sb so so so so}", "name", name_json(c, c->odd->pool), "has_stack",
+                     c->columns[0].lead != NULL, "bytes", ms_json_count(c->odd->bytes),
+                     "peak_bytes", ms_json_count(c->odd->pool->peak_bytes), "site",
+                     ms_json_text(ms_line_name(&c->columns[0])), "site_bytes",
                      ms_json_count(c->columns[0].bytes));
 }
 
+/* A peak depends on how threads and collectives happened to overlap. The end of a step does not. */
 static json_t *comparison_json(struct comparison *c)
 {
-    c->median = c->pools[c->count / 2];
-    c->odd = furthest_from_median(c);
+    find_odd_member(c, common_step(c));
+    if (c->step && !c->odd) {
+        c->equal_step = c->step;
+        find_odd_member(c, 0);
+    }
     choose_columns(c);
     json_t *sites = json_array();
     for (size_t at = 0; at < c->column_count; at++)
         json_array_append_new(sites, ms_json_text(ms_line_name(&c->columns[at])));
     json_t *rows = json_array();
-    for (size_t at = 0; at < c->count; at++) {
-        if (at < MAX_ROWS || c->pools[at] == c->odd)
-            json_array_append_new(rows, row_json(c, c->pools[at]));
-    }
-    return json_pack("{ss ss so so so so so}", "pool", c->median->allocator->name->text, "unit",
-                     c->by_rank ? "rank" : "device", "count", ms_json_count(c->count),
-                     "median_bytes", ms_json_count(c->median->peak_bytes), "differs", odd_json(c),
-                     "sites", sites, "rows", rows);
+    for (size_t at = 0; at < c->members.count; at++)
+        if (at < MAX_ROWS || &c->members.items[at] == c->odd)
+            json_array_append_new(rows, row_json(c, &c->members.items[at]));
+    return json_pack("{ss ss so so so so so so so}", "pool", c->median->pool->allocator->name->text,
+                     "unit", c->by_rank ? "rank" : "device", "count",
+                     ms_json_count(c->members.count), "step", ms_json_count(c->step), "equal_step",
+                     ms_json_count(c->equal_step), "median_bytes", ms_json_count(c->median->bytes),
+                     "differs", odd_json(c), "sites", sites, "rows", rows);
 }
 
 static void compare(struct ms_builder *builder, const ms_pool *like, json_t *list)
 {
-    struct comparison c = {.pools = ms_alloc(builder->pool_count, sizeof(void *)), .by_rank = true};
+    struct comparison c = {.by_rank = true};
     gather(builder, like, &c);
     /* A dump names no ranks, and one process may drive several devices. */
-    if (c.count < 2 && MS_DEVICE_TYPE(like->device) > MS_DEVICE_CPU) {
+    if (c.members.count < 2 && MS_DEVICE_TYPE(like->device) > MS_DEVICE_CPU) {
         c.by_rank = false;
         gather(builder, like, &c);
     }
-    if (c.count >= 2)
+    if (c.members.count >= 2)
         json_array_append_new(list, comparison_json(&c));
-    builder->odd_pool = builder->odd_pool ?: c.odd;
-    free(c.pools);
+    if (c.odd && !builder->odd_pool)
+        builder->odd_pool = c.odd->pool;
+    free(c.members.items);
+}
+
+/* Ranks differ in their tensors sooner than in the driver's blocks or the heap around those. */
+static const ms_pool *tensor_pool(const struct ms_builder *builder, const ms_pool *main)
+{
+    for (size_t at = 0; at < builder->pool_count; at++) {
+        const ms_pool *pool = builder->pools[at];
+        if (MS_DEVICE_TYPE(pool->device) == MS_DEVICE_TYPE(main->device) &&
+            ms_pool_holds_tensors(pool))
+            return pool;
+    }
+    return main;
 }
 
 json_t *ms_ranks_json(struct ms_builder *builder)
 {
     json_t *list = json_array();
-    const ms_pool *main = builder->main_pool;
-    if (!main)
+    if (!builder->main_pool)
         return list;
-    compare(builder, main, list);
+    const ms_pool *first = tensor_pool(builder, builder->main_pool);
     const ms_pool *host = ms_main_pool(builder->core, NULL, MS_CPU);
-    if (host && MS_DEVICE_TYPE(main->device) != MS_DEVICE_CPU)
+    compare(builder, first, list);
+    if (host && !ms_pools_alike(host, first))
         compare(builder, host, list);
     return list;
 }
@@ -165,32 +226,56 @@ static void add_difference(json_t *entries, const json_t *comparison)
 {
     const json_t *odd = json_object_get(comparison, "differs");
     uint64_t median = ms_count_at(comparison, "median_bytes");
-    uint64_t peak = ms_count_at(odd, "peak_bytes");
+    uint64_t bytes = ms_count_at(odd, "bytes");
+    uint64_t step = ms_count_at(comparison, "step");
+    uint64_t equal_step = ms_count_at(comparison, "equal_step");
     const char *site = ms_text_at(odd, "site");
-    char *text = ms_format(
-        "In %s, %s peaks %s %s the median of %s: it holds %s %s %s %s.",
-        ms_text_at(comparison, "pool"), ms_text_at(odd, "name"),
-        MS_BYTES(peak > median ? peak - median : median - peak), peak > median ? "above" : "below",
-        MS_BYTES(median), MS_BYTES(ms_count_at(odd, "site_bytes")), peak > median ? "more" : "less",
-        json_is_true(json_object_get(odd, "has_stack")) ? "at" : "in", site);
-    json_object_set_new(ms_entry_add(entries, "advice", text), "lead", json_string(site));
+    char *verb = step ? ms_format("ends step %" PRIu64 " at", step) : ms_format("peaks");
+    char *text =
+        ms_format("In %s, %s %s %s %s the median of %s: it holds %s %s %s %s.",
+                  ms_text_at(comparison, "pool"), ms_text_at(odd, "name"), verb,
+                  MS_BYTES(bytes > median ? bytes - median : median - bytes),
+                  bytes > median ? "above" : "below", MS_BYTES(median),
+                  MS_BYTES(ms_count_at(odd, "site_bytes")), bytes > median ? "more" : "less",
+                  json_is_true(json_object_get(odd, "has_stack")) ? "at" : "in", site);
+    if (equal_step)
+        ms_append(&text, " ", "That passes: all hold the same at the end of step %" PRIu64 ".",
+                  equal_step);
+    json_object_set_new(ms_entry_add(entries, equal_step ? "info" : "advice", text), "lead",
+                        json_string(site));
+    free(verb);
+}
+
+/* Then the ranks differ, however little that shows so far. */
+static bool only_some_ranks_leak(const struct ms_builder *builder)
+{
+    for (const struct ms_group *group = builder->groups;
+         group < builder->groups + builder->group_count; group++)
+        if (ms_answers_topic(group->worst, MS_TOPIC_GROWTH) &&
+            group->worst->finding->severity == MS_PROBLEM &&
+            group->processes.count < builder->rank_count)
+            return true;
+    return false;
 }
 
 void ms_answer_ranks(struct ms_builder *builder, json_t *entries)
 {
     const json_t *all = json_object_get(builder->report, "ranks");
     const json_t *comparison;
+    ms_add_foreign_uses(builder, entries);
     for (size_t at = 0; (comparison = json_array_get(all, at)); at++)
         if (json_is_object(json_object_get(comparison, "differs")))
             add_difference(entries, comparison);
-    if (json_array_size(entries) || !builder->traced)
+    if (json_array_size(entries) || !builder->traced || !(comparison = json_array_get(all, 0)))
         return;
-    if ((comparison = json_array_get(all, 0)))
+    if (only_some_ranks_leak(builder))
+        ms_entry_add(
+            entries, "advice",
+            ms_format("The ranks hold about the same so far, but only some of them leak."));
+    else
         ms_entry_add(entries, "good",
                      ms_format("None of the %s %ss differs: %s peaks at about %s in each.",
                                ms_count_text(ms_count_at(comparison, "count")).text,
                                ms_text_at(comparison, "unit"), ms_text_at(comparison, "pool"),
                                MS_BYTES(ms_count_at(comparison, "median_bytes"))));
-    else
-        ms_entry_add(entries, "unknown", ms_format("There is no second rank to compare with."));
 }

@@ -101,6 +101,8 @@ typedef struct ms_device_totals {
     uint64_t peak_time;
     uint64_t untraced_bytes; /* in use at the last report of its size, beyond `used_bytes` */
     ms_device device;
+    uint32_t processes; /* that hold memory on it */
+    uint32_t processes_at_peak;
 } ms_device_totals;
 
 /* The blocks of one allocator on one device in one process. Figures include the current event. */

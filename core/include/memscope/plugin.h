@@ -295,6 +295,9 @@ static inline ms_pool *ms_segment_pool(const ms_block *block)
     return block->site->pool->segment_blocks ? ms_segment_pool_find(block) : NULL;
 }
 
+/* Whether it is the pool of a framework's tensors, on any device. */
+MS_API bool ms_pool_holds_tensors(const ms_pool *pool);
+
 /* The stream that the block was allocated on; 0 for the default one, or if it is unknown. */
 MS_API uint64_t ms_block_stream(const ms_block *block);
 

@@ -33,7 +33,7 @@ static void start_pool(struct decompose *d, struct pool_usage *in_pool, const ms
     *in_pool = (struct pool_usage){.pool = pool, .usage = usage, .next = usage->pools};
     in_pool->pooled = pool->allocator->level == MS_LEVEL_POOL;
     in_pool->labels = MS_DEVICE_TYPE(pool->device) == MS_DEVICE_NPU;
-    in_pool->holds_tensors = pool_holds_tensors(pool);
+    in_pool->holds_tensors = ms_pool_holds_tensors(pool);
     in_pool->cache = (struct account){.in_pool = in_pool};
     usage->pools = in_pool;
 }

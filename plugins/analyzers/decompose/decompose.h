@@ -95,7 +95,6 @@ struct decompose {
 };
 
 /* forward.c */
-bool pool_holds_tensors(const ms_pool *pool);
 bool in_forward_pass(struct decompose *d, const ms_site *site);
 
 /* owner.c */

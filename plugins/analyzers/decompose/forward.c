@@ -10,12 +10,6 @@
 
 enum verdict { UNKNOWN, INSIDE, OUTSIDE };
 
-bool pool_holds_tensors(const ms_pool *pool)
-{
-    const char *name = pool->allocator->name->text;
-    return !strcmp(name, "TORCH") || !strcmp(name, "PTA");
-}
-
 static bool calls_module(const ms_frame *frame)
 {
     return frame->function && frame->file && !fnmatch("*_call_impl", frame->function->text, 0) &&

@@ -18,7 +18,7 @@ struct table {
     ms_instance *self;
     const ms_process *process;
     const struct device_usage *usage;
-    ARRAY(struct row) rows;
+    MS_ARRAY(struct row) rows;
     uint64_t peak_bytes;
 };
 
@@ -27,7 +27,7 @@ static void add_row(struct table *table, const ms_name *owner, const struct acco
     uint64_t serial = table->usage->peak_serial;
     struct amount live = account->live;
     bool is_cache = account == &account->in_pool->cache;
-    *ARRAY_PUSH(table->rows) =
+    *MS_ARRAY_PUSH(table->rows) =
         (struct row){owner,
                      account->in_pool->pool,
                      {ms_peak_share_get(&account->peak_bytes, serial, live.bytes),
@@ -77,7 +77,7 @@ static void gather(struct table *table, const struct device_usage *usage)
     struct row untraced = {ms_intern(table->self, "untraced"),
                            .peak.bytes = sampled_since ? usage->untraced_at_peak : usage->untraced,
                            .end.bytes = usage->untraced};
-    *ARRAY_PUSH(table->rows) = untraced;
+    *MS_ARRAY_PUSH(table->rows) = untraced;
 }
 
 static void add_to_row(struct row *into, const struct row *row)
@@ -100,13 +100,13 @@ static int largest_first(const void *left, const void *right)
     const struct row *a = left;
     const struct row *b = right;
     if (a->peak.bytes != b->peak.bytes)
-        return ORDER(b->peak.bytes, a->peak.bytes);
-    return a->end.bytes != b->end.bytes ? ORDER(b->end.bytes, a->end.bytes) : by_owner(a, b);
+        return MS_ORDER(b->peak.bytes, a->peak.bytes);
+    return a->end.bytes != b->end.bytes ? MS_ORDER(b->end.bytes, a->end.bytes) : by_owner(a, b);
 }
 
 static void merge_equal_owners(struct table *table)
 {
-    ARRAY_SORT(table->rows, by_owner);
+    MS_ARRAY_SORT(table->rows, by_owner);
     struct row *rows = table->rows.items;
     size_t count = 0;
     for (size_t i = 0; i < table->rows.count; i++) {
@@ -163,7 +163,7 @@ void report_owners(ms_instance *self, const struct decompose *decompose, const m
     struct table table = {self, process, usage};
     gather(&table, usage);
     merge_equal_owners(&table);
-    ARRAY_SORT(table.rows, largest_first);
+    MS_ARRAY_SORT(table.rows, largest_first);
     struct row rest = {ms_intern(self, "other")};
     for (size_t i = 0; i < table.rows.count; i++) {
         if (i < (size_t)decompose->top)

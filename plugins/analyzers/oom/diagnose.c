@@ -1,143 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Weighs the causes of a failure, and puts the one that wins into words. */
+/* Turns a failure into its finding. */
 #include "oom.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define BYTES(count) (ms_bytes_text(count).text)
-
-enum cause { FRAGMENTATION, LEAK, OUTSIDE_POOL, EXHAUSTED };
-
-static const struct {
-    const char *name;
-    const char *remedy;
-} causes[] = {
-    [FRAGMENTATION] = {"fragmentation",
-                       "Try expandable segments, or allocate long-lived blocks first."},
-    [LEAK] = {"leak", "Release what that line keeps; a smaller batch only delays the failure."},
-    [OUTSIDE_POOL] = {"outside_pool",
-                      "Shrink or move that holder, or leave it room by capping the pool."},
-    [EXHAUSTED] = {"exhausted",
-                   "Shrink what holds the peak: a smaller batch, recomputation or sharding."},
+static const char *const cause_names[] = {
+    [FRAGMENTATION] = "fragmentation", [CACHED] = "cached", [LEAK] = "leak",
+    [OUTSIDE_POOL] = "outside_pool",   [LIMIT] = "limit",   [EXHAUSTED] = "exhausted",
 };
-
-struct evidence {
-    const struct request *request;
-    const struct moment *moment;
-    block_list blocks;
-    struct layout layout;
-    uint64_t device_total; /* these two are 0 if unknown */
-    uint64_t device_free;
-    uint64_t pool_free;
-    uint64_t shortfall;
-    share_list holders;
-    share_list pins;
-    share_list outsiders;
-    uint64_t outside_bytes;
-};
-
-static struct evidence gather(ms_instance *self, const struct failing_process *known,
-                              const struct failure *failure)
-{
-    const struct request *request = &failure->request;
-    const ms_device_totals *device = &failure->moment.device;
-    struct evidence e = {request, &failure->moment, blocks_at(known, failure)};
-    if (e.moment->pool)
-        e.layout = layout_of(self, failure, &e.blocks);
-    e.pool_free = e.moment->pool_reserved - e.moment->pool_bytes;
-    e.pins = layout_pins(&e.layout);
-    e.holders = holders_by_site(&e.blocks);
-    e.outsiders = holders_outside(self, failure, &e.blocks);
-    for (size_t i = 0; i < e.outsiders.count; i++)
-        e.outside_bytes += e.outsiders.items[i].bytes;
-    e.device_total = device->total_bytes;
-    e.device_free = excess(device->total_bytes, device->used_bytes + device->untraced_bytes);
-    /* The device has just refused the request, so a figure that would cover it is out of date. */
-    if (request->size && e.device_free >= request->size)
-        e.device_total = e.device_free = 0;
-    uint64_t hole = e.layout.largest_hole < request->size ? e.layout.largest_hole : 0;
-    e.shortfall = excess(request->size, most(e.device_free, hole));
-    return e;
-}
-
-/*
- * Whether the request would have fitted without `bytes`. Where the free memory of the device is
- * unknown, so is the true shortfall, and a large enough share of what is held is taken to cover it.
- */
-static bool would_cover(const struct evidence *e, uint64_t bytes, uint64_t large_share)
-{
-    if (!bytes || (e->device_total && e->request->size > e->device_total))
-        return false;
-    bool exact = e->device_total && e->request->size;
-    return (e->shortfall && bytes >= e->shortfall) || (!exact && bytes >= large_share);
-}
-
-static char *explain_fragmentation(const struct evidence *e)
-{
-    char *pin = e->pins.count ? ms_site_text(e->pins.items->site) : NULL;
-    char *text =
-        ms_format("%s is fragmented, with %s free but %s %s in one piece%s%s%s",
-                  e->moment->pool->allocator->name->text, BYTES(e->pool_free),
-                  e->layout.estimated ? "only about" : "only", BYTES(e->layout.largest_hole),
-                  pin ? "; blocks " : "", pin ? pin : "", pin ? " pin its segments" : "");
-    free(pin);
-    return text;
-}
-
-static char *explain_leak(const struct evidence *e)
-{
-    const struct leaks *leaks = &e->moment->leaks;
-    return ms_format("blocks %s have leaked %s, at %s a %s", leaks->site->text,
-                     BYTES(leaks->largest_bytes), BYTES((uint64_t)(leaks->rate + 0.5)),
-                     leaks->stepped ? "step" : "second");
-}
-
-static char *explain_outsiders(const struct evidence *e)
-{
-    return ms_format("%s of the device is held outside the program's pool, %s of it by %s",
-                     BYTES(e->outside_bytes),
-                     e->outsiders.count == 1 ? "all" : BYTES(e->outsiders.items->bytes),
-                     e->outsiders.items->name);
-}
-
-static char *explain_holders(const struct evidence *e)
-{
-    if (!e->holders.count)
-        return ms_format("no traced block is live");
-    char *place = ms_site_text(e->holders.items->site);
-    char *text = ms_format("%s is taken, the largest part (%s) by blocks %s",
-                           BYTES(e->moment->footprint), BYTES(e->holders.items->bytes), place);
-    free(place);
-    if (!e->shortfall || e->pool_free < e->shortfall)
-        return text;
-    char *longer = ms_format("%s, while %s caches %s unused", text,
-                             e->moment->pool->allocator->name->text, BYTES(e->pool_free));
-    free(text);
-    return longer;
-}
-
-/* Returns the explanation. Where several causes would do, the one with the most bytes wins. */
-static char *find_cause(const struct evidence *e, enum cause *cause)
-{
-    uint64_t size = e->request->size;
-    uint64_t held =
-        most(e->device_total, e->moment->device.used_bytes + e->moment->device.untraced_bytes);
-    bool leaks = would_cover(e, e->moment->leaks.bytes, e->moment->footprint / 4);
-    bool fragmented = size && e->pool_free >= size && e->layout.largest_hole < size;
-    bool crowded =
-        size && e->outside_bytes >= held / 4 && would_cover(e, e->outside_bytes, held / 2);
-    if (fragmented && !(leaks && e->moment->leaks.bytes > e->pool_free)) {
-        *cause = FRAGMENTATION;
-        return explain_fragmentation(e);
-    }
-    if (leaks && !(crowded && e->outside_bytes > e->moment->leaks.bytes)) {
-        *cause = LEAK;
-        return explain_leak(e);
-    }
-    *cause = crowded ? OUTSIDE_POOL : EXHAUSTED;
-    return crowded ? explain_outsiders(e) : explain_holders(e);
-}
 
 static char *describe_failure(const struct evidence *e)
 {
@@ -147,9 +18,13 @@ static char *describe_failure(const struct evidence *e)
     char *text;
     if (request->size) {
         char *line = request->stack ? ms_line_text(e->moment->pool, request->stack) : NULL;
-        text = ms_format("A request%s%s for %s failed on %s%s, %s%s short", line ? " at " : "",
-                         line ?: "", BYTES(request->size), ms_device_text(request->device).text,
-                         step, e->device_total ? "" : "up to ", BYTES(e->shortfall));
+        text = ms_format("A request%s%s for %s%s failed on %s%s, %s%s short", line ? " at " : "",
+                         line ?: "", request->is_piece ? "at least " : "", BYTES(request->size),
+                         ms_device_text(request->device).text, step,
+                         !e->exact           ? "up to "
+                         : request->is_piece ? "at least "
+                                             : "",
+                         BYTES(e->shortfall));
         free(line);
     } else if (request->thread || request->pool) {
         text = ms_format("A request failed on %s%s", ms_device_text(request->device).text, step);
@@ -181,13 +56,19 @@ static void add_figures(struct details *details, const struct evidence *e)
     const struct request *request = e->request;
     const struct leaks *leaks = &e->moment->leaks;
     detail_integer(details, "request_bytes", least(request->size, INT64_MAX));
-    detail_integer(details, "largest_free_bytes",
-                   e->layout.segments.count || e->pool_free ? e->layout.largest_hole
-                                                            : e->device_free);
+    detail_integer(details, "largest_free_bytes", e->largest_free);
     detail_integer(details, "shortfall_bytes", least(e->shortfall, INT64_MAX));
     detail_integer(details, "step", request->step);
     detail_integer(details, "allocated_bytes", e->moment->pool_bytes);
     detail_integer(details, "reserved_bytes", e->moment->pool_reserved);
+    if (request->driver_bytes)
+        detail_integer(details, "driver_bytes", request->driver_bytes);
+    if (request->is_piece)
+        detail_integer(details, "request_is_lower_bound", 1);
+    if (request->limit_bytes)
+        detail_integer(details, "limit_bytes", request->limit_bytes);
+    if (e->left_over_bytes)
+        detail_integer(details, "left_over_bytes", e->left_over_bytes);
     if (e->device_total) {
         detail_integer(details, "device_total_bytes", e->device_total);
         detail_integer(details, "device_free_bytes", e->device_free);
@@ -217,6 +98,7 @@ static void add_lists(struct details *details, struct evidence *e, size_t top)
     add_list(details, "top_holders", shares_json(&e->holders, top));
     add_list(details, "outside_holders", shares_json(&e->outsiders, top));
     add_list(details, "pinning_sites", shares_json(&e->pins, top));
+    add_list(details, "cache_sites", shares_json(&e->cache_makers, top));
     add_list(details, "largest_blocks", ranked_blocks_json(&e->blocks, top, true));
     add_list(details, "newest_blocks", ranked_blocks_json(&e->blocks, top, false));
     add_list(details, "segments", layout_json(&e->layout));
@@ -233,33 +115,42 @@ static char *segments_title(const struct layout *layout)
     return title;
 }
 
-/* A kill has no stack of its own, so it shows where the memory went. */
-static const ms_stack *stack_of(const struct evidence *e)
+/* The line to change. A kill has no stack of its own, so it shows where the memory went. */
+static const ms_stack *stack_of(const struct evidence *e, enum cause cause)
 {
-    if (e->request->size || e->request->stack || !e->holders.count)
-        return e->request->stack;
-    const struct leaks *leaks = &e->moment->leaks;
-    return leaks->bytes >= e->moment->footprint / 4 ? leaks->stack : e->holders.items->stack;
+    if (cause == LEAK && e->moment->leaks.stack)
+        return e->moment->leaks.stack;
+    bool has_own = e->request->size || e->request->stack || !e->holders.count;
+    return has_own ? e->request->stack : e->holders.items->stack;
+}
+
+/* A leak comes first, as the request that failed is then only the last of many. */
+static char *message_of(const struct evidence *e, const struct diagnosis *diagnosis)
+{
+    char *failure = describe_failure(e);
+    char *message = diagnosis->cause == LEAK ? ms_format("%s. %s.", diagnosis->reason, failure)
+                                             : ms_format("%s: %s.", failure, diagnosis->reason);
+    free(failure);
+    return message;
 }
 
 void report_failure(ms_instance *self, const struct failing_process *known,
                     const struct failure *failure, size_t top)
 {
-    struct evidence e = gather(self, known, failure);
+    struct evidence e = evidence_of(self, known, failure);
     const struct request *request = e.request;
     bool killed = !request->size && !request->thread && !request->pool;
     bool intended = killed && request->process->killer_pid;
     /* Advice on the traced blocks cannot help where they are a small part of the process. */
     bool explained = !killed || request->device != MS_CPU ||
                      e.moment->footprint >= request->process->resident_bytes / 4;
-    enum cause cause;
-    char *message = describe_failure(&e);
-    char *reason = find_cause(&e, &cause);
-    ms_append(&message, ": ", "%s.", reason);
+    struct diagnosis diagnosis = find_cause(self, &e);
+    enum cause cause = diagnosis.cause;
+    char *message = message_of(&e, &diagnosis);
     char *title = segments_title(&e.layout);
     const ms_chart charts[] = {
         {"request_bytes", MS_CHART_FIGURE, "requested"},
-        {"shortfall_bytes", MS_CHART_FIGURE, e.device_total ? "short" : "short, at most"},
+        {"shortfall_bytes", MS_CHART_FIGURE, e.exact ? "short" : "short, at most"},
         {"largest_free_bytes", MS_CHART_FIGURE, "largest free piece"},
         {"allocated_bytes", MS_CHART_FIGURE, "allocated in the pool"},
         {"reserved_bytes", MS_CHART_FIGURE, "reserved by the pool"},
@@ -267,14 +158,19 @@ void report_failure(ms_instance *self, const struct failing_process *known,
         {"segments", MS_CHART_SEGMENTS, title},
         {cause == FRAGMENTATION ? "pinning_sites" : NULL, MS_CHART_TREE,
          "Free bytes that each line pins", "pinned_bytes"},
+        {cause == CACHED ? "cache_sites" : NULL, MS_CHART_TREE, "Free segments that each line made",
+         "pinned_bytes"},
         {"top_holders", MS_CHART_TREE, "Largest holders at that moment"},
         {"outside_holders", MS_CHART_TREE, "Held outside the pool"},
     };
     struct details details = {0};
-    detail_text(&details, "cause", causes[cause].name);
+    detail_text(&details, "cause", cause_names[cause]);
     detail_integer(&details, "failures", failure->count);
     if (intended)
         detail_integer(&details, "intended", 1);
+    char *asked_at = request->stack ? ms_line_text(e.moment->pool, request->stack) : NULL;
+    if (asked_at)
+        detail_text(&details, "request_line", asked_at);
     add_figures(&details, &e);
     size_t first_list = details.count;
     add_lists(&details, &e, top);
@@ -287,22 +183,20 @@ void report_failure(ms_instance *self, const struct failing_process *known,
                              .device = request->device,
                              .blocks = request->size != 0,
                              .bytes = request->size,
-                             .stack = stack_of(&e),
+                             .stack = stack_of(&e, cause),
                              .time = request->time,
-                             .subject = causes[cause].name,
-                             .remedy = explained && !intended ? causes[cause].remedy : NULL,
+                             .subject = cause_names[cause],
+                             .remedy = explained && !intended ? diagnosis.remedy : NULL,
                              .charts = charts,
                              .chart_count = intended ? 0 : MS_COUNT(charts)},
                 &details);
     for (size_t i = first_list; i < details.count; i++)
         free((char *)details.items[i].text);
+    free(asked_at);
     free(title);
     free(message);
-    free(reason);
-    free(e.holders.items);
-    free(e.pins.items);
-    free(e.outsiders.items);
-    free(e.blocks.items);
-    layout_free(&e.layout);
+    free(diagnosis.reason);
+    free(diagnosis.remedy);
+    evidence_free(&e);
     ms_progress(self, "diagnosing a failed request", 0, 0);
 }

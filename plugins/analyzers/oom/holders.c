@@ -13,8 +13,8 @@ static int largest_first(const void *left, const void *right)
     const struct share *a = left;
     const struct share *b = right;
     if (a->bytes != b->bytes)
-        return ORDER(b->bytes, a->bytes);
-    return a->site ? ORDER(a->site->index, b->site->index) : strcmp(a->name, b->name);
+        return MS_ORDER(b->bytes, a->bytes);
+    return a->site ? MS_ORDER(a->site->index, b->site->index) : strcmp(a->name, b->name);
 }
 
 struct share *share_add(ms_map *shares, uint64_t key, struct share like, const ms_block *block)
@@ -34,7 +34,7 @@ share_list shares_listed(ms_map *shares)
     share_list list = {0};
     size_t cursor = 0;
     for (const struct share *share; (share = ms_map_next(shares, &cursor));)
-        *ARRAY_PUSH(list) = *share;
+        *MS_ARRAY_PUSH(list) = *share;
     ms_map_free(shares, free);
     return list;
 }
@@ -49,7 +49,7 @@ share_list holders_by_site(const block_list *blocks)
                       block);
     }
     share_list list = shares_listed(&shares);
-    ARRAY_SORT(list, largest_first);
+    MS_ARRAY_SORT(list, largest_first);
     return list;
 }
 
@@ -83,14 +83,14 @@ share_list holders_outside(ms_instance *self, const struct failure *failure,
     share_list list = other_modules(self, failure, blocks);
     for (size_t i = 0; i < moment->neighbours.count; i++) {
         char *name = ms_format("process %" PRIu32, moment->neighbours.items[i].pid);
-        *ARRAY_PUSH(list) = (struct share){.name = ms_intern(self, name)->text,
-                                           .bytes = moment->neighbours.items[i].bytes};
+        *MS_ARRAY_PUSH(list) = (struct share){.name = ms_intern(self, name)->text,
+                                              .bytes = moment->neighbours.items[i].bytes};
         free(name);
     }
     if (moment->device.untraced_bytes)
-        *ARRAY_PUSH(list) = (struct share){.name = "other processes or the driver",
-                                           .bytes = moment->device.untraced_bytes};
-    ARRAY_SORT(list, largest_first);
+        *MS_ARRAY_PUSH(list) = (struct share){.name = "other processes or the driver",
+                                              .bytes = moment->device.untraced_bytes};
+    MS_ARRAY_SORT(list, largest_first);
     return list;
 }
 

@@ -19,14 +19,14 @@ static struct span span_of(const ms_block *block)
 
 static int block_by_address(const void *left, const void *right)
 {
-    return ORDER((*(const ms_block *const *)left)->address,
-                 (*(const ms_block *const *)right)->address);
+    return MS_ORDER((*(const ms_block *const *)left)->address,
+                    (*(const ms_block *const *)right)->address);
 }
 
 static int segment_by_address(const void *left, const void *right)
 {
-    return ORDER(((const struct segment *)left)->span.address,
-                 ((const struct segment *)right)->span.address);
+    return MS_ORDER(((const struct segment *)left)->span.address,
+                    ((const struct segment *)right)->span.address);
 }
 
 /* Neighbours are one segment if they are mapped pieces, or if a block lies across their seam. */
@@ -61,7 +61,7 @@ static void guess_segments(struct layout *layout, uint64_t cached, uint64_t requ
         if (last && excess(block.address, end_of(last->span)) <= widest)
             last->span.size = most(last->span.size, end_of(block) - last->span.address);
         else
-            *(last = ARRAY_PUSH(layout->segments)) = (struct segment){block};
+            *(last = MS_ARRAY_PUSH(layout->segments)) = (struct segment){block};
     }
     layout->estimated = true;
 }
@@ -90,6 +90,7 @@ static void find_holes(struct layout *layout)
         segment->block_count = next - segment->first_block;
         add_hole(segment, excess(end_of(segment->span), reached));
         layout->largest_hole = most(layout->largest_hole, segment->largest_hole);
+        layout->wholly_free += segment->block_count ? 0 : segment->free_bytes;
     }
 }
 
@@ -102,20 +103,20 @@ struct layout layout_of(ms_instance *self, const struct failure *failure, const 
     for (size_t i = 0; i < blocks->count; i++) {
         const ms_block *block = &blocks->items[i].block;
         if (block->site->pool == layout.pool)
-            *ARRAY_PUSH(layout.blocks) = block;
+            *MS_ARRAY_PUSH(layout.blocks) = block;
         if (blocks->items[i].segment_of != layout.pool)
             continue;
         traced += block->size;
-        *ARRAY_PUSH(layout.segments) = (struct segment){
-            span_of(block), .mapped = ms_label_find(block->labels, alloc_type) == create};
+        *MS_ARRAY_PUSH(layout.segments) = (struct segment){
+            span_of(block), block, .mapped = ms_label_find(block->labels, alloc_type) == create};
     }
     if (traced < moment->pool_bytes)
         layout.segments.count = 0;
     if (!layout.segments.count && layout.reserved == moment->pool_bytes)
         return layout;
 
-    ARRAY_SORT(layout.blocks, block_by_address);
-    ARRAY_SORT(layout.segments, segment_by_address);
+    MS_ARRAY_SORT(layout.blocks, block_by_address);
+    MS_ARRAY_SORT(layout.segments, segment_by_address);
     if (layout.segments.count)
         join_pieces(&layout);
     else
@@ -128,8 +129,8 @@ static int most_pinned_first(const void *left, const void *right)
 {
     const struct share *a = left;
     const struct share *b = right;
-    return a->pinned_bytes != b->pinned_bytes ? ORDER(b->pinned_bytes, a->pinned_bytes)
-                                              : ORDER(a->site->index, b->site->index);
+    return a->pinned_bytes != b->pinned_bytes ? MS_ORDER(b->pinned_bytes, a->pinned_bytes)
+                                              : MS_ORDER(a->site->index, b->site->index);
 }
 
 /* The blocks of a segment answer for its free bytes in equal parts. */
@@ -150,8 +151,25 @@ share_list layout_pins(const struct layout *layout)
         if (layout->segments.items[i].free_bytes || layout->estimated)
             add_pins(&sites, layout, &layout->segments.items[i]);
     share_list pins = shares_listed(&sites);
-    ARRAY_SORT(pins, most_pinned_first);
+    MS_ARRAY_SORT(pins, most_pinned_first);
     return pins;
+}
+
+share_list layout_makers(const struct layout *layout, bool only_wholly_free)
+{
+    ms_map sites = {0};
+    for (size_t i = 0; i < layout->segments.count; i++) {
+        const struct segment *segment = &layout->segments.items[i];
+        const ms_block *piece = segment->first_piece;
+        if (piece && piece->stack && segment->free_bytes &&
+            !(only_wholly_free && segment->block_count))
+            share_add(&sites, (uintptr_t)ms_stack_lead(piece->stack),
+                      (struct share){piece->site, piece->stack}, piece)
+                ->pinned_bytes += segment->free_bytes;
+    }
+    share_list makers = shares_listed(&sites);
+    MS_ARRAY_SORT(makers, most_pinned_first);
+    return makers;
 }
 
 static json_t *used_spans(const struct layout *layout, const struct segment *segment)
@@ -181,13 +199,13 @@ static int most_free_first(const void *left, const void *right)
 {
     const struct segment *a = left;
     const struct segment *b = right;
-    return a->free_bytes != b->free_bytes ? ORDER(b->free_bytes, a->free_bytes)
+    return a->free_bytes != b->free_bytes ? MS_ORDER(b->free_bytes, a->free_bytes)
                                           : segment_by_address(a, b);
 }
 
 json_t *layout_json(struct layout *layout)
 {
-    ARRAY_SORT(layout->segments, most_free_first);
+    MS_ARRAY_SORT(layout->segments, most_free_first);
     json_t *list = json_array();
     for (size_t i = 0; i < least(layout->segments.count, MAX_SEGMENTS); i++) {
         const struct segment *segment = &layout->segments.items[i];

@@ -1,6 +1,8 @@
 plugin_PROGRAMS += lib/memscope/oom.so
 lib_memscope_oom_so_SOURCES = \
+	plugins/analyzers/oom/causes.c \
 	plugins/analyzers/oom/diagnose.c \
+	plugins/analyzers/oom/evidence.c \
 	plugins/analyzers/oom/holders.c \
 	plugins/analyzers/oom/layout.c \
 	plugins/analyzers/oom/moment.c \

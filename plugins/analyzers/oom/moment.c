@@ -46,8 +46,11 @@ static void take_leak(const ms_finding *finding, void *context)
     struct leak_search *search = context;
     struct leaks *leaks = &search->leaks;
     const ms_detail *site = ms_detail_find(finding, "site");
-    if (strcmp(finding->kind, "leak") != 0 || !is_on_device(finding->pool, search->device) ||
-        !site || number_of(ms_detail_find(finding, "freed")) != 0)
+    bool in_phase = strcmp(finding->kind, "growth") == 0 && finding->stack && finding->pool &&
+                    !finding->pool->segment_blocks;
+    if ((!in_phase && strcmp(finding->kind, "leak") != 0) ||
+        !is_on_device(finding->pool, search->device) || !site ||
+        number_of(ms_detail_find(finding, "freed")) != 0)
         return;
     leaks->bytes += finding->bytes;
     const ms_detail *per_step = ms_detail_find(finding, "bytes_per_step");
@@ -57,7 +60,8 @@ static void take_leak(const ms_finding *finding, void *context)
                                 ms_intern(search->self, site->text),
                                 finding->stack,
                                 number_of(per_step ?: ms_detail_find(finding, "bytes_per_second")),
-                                per_step != NULL};
+                                per_step != NULL,
+                                in_phase};
 }
 
 static struct leaks leaks_now(ms_instance *self, struct failing_process *known,
@@ -88,6 +92,11 @@ static const ms_pool *failing_pool(ms_instance *self, const struct request *requ
 {
     if (request->pool && request->pool->reserved_bytes)
         return request->pool;
+    /* A cache that could have served the request matters, however small its pool's peak. */
+    for (const ms_pool *pool = request->process->pools; pool; pool = pool->next)
+        if (pool->device == request->device && pool->has_segments && request->size &&
+            ms_pool_footprint(pool) - pool->live_bytes >= request->size)
+            return pool;
     const ms_pool *main =
         request->device ? ms_main_pool(self, request->process, request->device) : NULL;
     return main && main->allocator->level == MS_LEVEL_POOL ? main : request->pool ?: main;
@@ -115,7 +124,7 @@ struct moment moment_now(ms_instance *self, struct failing_process *known,
          other && moment.device.used_bytes > moment.footprint; other = other->next) {
         uint64_t bytes = ms_device_footprint(other, request->device);
         if (bytes && other != process && other->host == process->host)
-            *ARRAY_PUSH(moment.neighbours) = (struct neighbour){other->pid, bytes};
+            *MS_ARRAY_PUSH(moment.neighbours) = (struct neighbour){other->pid, bytes};
     }
     return moment;
 }
@@ -141,7 +150,7 @@ void history_add_block(struct failing_process *known, const ms_event *event)
     past.block.address = event->address; /* a block that moves already has its new one */
     if (!is_needed(known, &past))
         return;
-    *ARRAY_PUSH(known->history) = past;
+    *MS_ARRAY_PUSH(known->history) = past;
     if (known->history.count < known->history_limit)
         return;
     size_t kept = 0;
@@ -162,7 +171,7 @@ static void take_live_block(ms_block *block, void *context)
 {
     struct census *census = context;
     if (block->id <= census->failure->moment.last_block && !ms_map_get(&census->changed, block->id))
-        *ARRAY_PUSH(census->blocks) = (struct past_block){*block, ms_segment_pool(block)};
+        *MS_ARRAY_PUSH(census->blocks) = (struct past_block){*block, ms_segment_pool(block)};
 }
 
 block_list blocks_at(const struct failing_process *known, const struct failure *failure)
@@ -172,7 +181,7 @@ block_list blocks_at(const struct failing_process *known, const struct failure *
         const struct past_block *past = &known->history.items[i];
         if (was_live_at(past, failure) && !ms_map_get(&census.changed, past->block.id)) {
             ms_map_put(&census.changed, past->block.id, past);
-            *ARRAY_PUSH(census.blocks) = *past;
+            *MS_ARRAY_PUSH(census.blocks) = *past;
         }
     }
     for (const ms_pool *pool = failure->request.process->pools; pool; pool = pool->next)

@@ -59,10 +59,27 @@ static struct failure *unconfirmed_of(struct failing_process *known, const ms_th
 
 static bool is_retry(const struct request *request, const ms_event *event)
 {
+    /* A request may begin and end in pieces that are already mapped. */
+    if (request->is_piece)
+        return event->size + 2 * (request->size - request->unmapped_bytes) >= request->size &&
+               event->size >= request->size / 2;
     uint64_t slack = least(request->size / 8, ROUNDING);
     if (event->pool->allocator->level == MS_LEVEL_POOL && event->pool != request->pool)
         slack = least(request->size - request->size / 2, ROUNDING); /* it asked for a segment */
     return event->size + slack >= request->size && event->size <= request->size + ROUNDING;
+}
+
+/* After a piece has failed, a new piece proves nothing: only a block of the pool does. */
+static bool may_be_retry(const struct failure *failure, const ms_event *event)
+{
+    const struct request *request = &failure->request;
+    if (request->device != event->device ||
+        event->pool->sampled != (request->pool && request->pool->sampled))
+        return false;
+    if (event->pool->allocator->level == MS_LEVEL_POOL)
+        return true;
+    bool for_pool = request->is_piece && failure->moment.pool != request->pool;
+    return !for_pool && (!request->pool || request->pool == event->pool);
 }
 
 /* The next allocation of some size tells: the request once more, or the program moving on. */
@@ -75,11 +92,9 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
         moment->last_block = least(moment->last_block, event->block->id - 1);
     }
     struct failure *failure = unconfirmed_of(known, event->thread);
-    const struct request *request = failure ? &failure->request : NULL;
-    if (!request || request->device != event->device ||
-        (request->pool && request->pool != event->pool &&
-         event->pool->allocator->level != MS_LEVEL_POOL))
+    if (!failure || !may_be_retry(failure, event))
         return;
+    const struct request *request = &failure->request;
     if (is_retry(request, event))
         remove_failure(state, known, failure);
     else if (event->size >= request->size / SMALL_PART ||
@@ -98,31 +113,65 @@ static void on_change(ms_instance *self, void *state, const ms_event *event)
     }
 }
 
-static void add_failure(ms_instance *self, struct oom *oom, struct request request)
+static uint64_t label_number(ms_instance *self, const ms_event *event, const char *key)
 {
-    struct failing_process *known = failures_of(oom, request.process);
-    struct failure failure = {request, moment_now(self, known, &request), .count = 1};
-    *ARRAY_PUSH(known->failures) = failure;
+    const ms_name *value = ms_label_find(event->labels, ms_intern(self, key));
+    return value ? strtoull(value->text, NULL, 10) : 0;
+}
+
+static struct request request_of(ms_instance *self, const ms_event *event)
+{
+    struct request request = {event->process, event->thread, event->pool,          event->device,
+                              event->size,    event->time,   event->process->step, event->stack,
+                              event->labels,  event->name};
+    request.driver_bytes = label_number(self, event, MS_DRIVER_BYTES);
+    request.unmapped_bytes = label_number(self, event, MS_UNMAPPED_BYTES);
+    request.limit_bytes = label_number(self, event, MS_LIMIT_BYTES);
+    request.final = label_number(self, event, MS_FINAL);
+    request.size += request.unmapped_bytes;
+    request.is_piece = request.unmapped_bytes;
+    return request;
+}
+
+/* If the thread has failed before in this step, the blocks of that attempt may still be held. */
+static uint64_t earlier_last_block(const struct failing_process *known,
+                                   const struct request *request)
+{
+    uint64_t last_block = 0;
+    for (size_t i = 0; i < known->failures.count; i++) {
+        const struct failure *earlier = &known->failures.items[i];
+        if (earlier->request.thread == request->thread && earlier->request.step == request->step &&
+            earlier->request.device == request->device)
+            last_block = earlier->moment.last_block;
+    }
+    return last_block;
+}
+
+static void on_oom(ms_instance *self, void *state, const ms_event *event)
+{
+    struct oom *oom = state;
+    struct failing_process *known = failures_of(oom, event->process);
+    struct request request = request_of(self, event);
+    struct failure *earlier = unconfirmed_of(known, event->thread);
+    /* Of a request and its retry, the state after the pool has given up its cache counts. */
+    if (earlier && earlier->request.device == request.device &&
+        (earlier->request.size == request.size || request.final ||
+         (earlier->request.call == request.call && earlier->request.stack == request.stack &&
+          (earlier->request.is_piece || request.is_piece))))
+        remove_failure(oom, known, earlier);
+    else if (earlier)
+        confirm(oom, known, earlier);
+
+    struct failure failure = {request, moment_now(self, known, &request), 1,
+                              earlier_last_block(known, &request)};
+    *MS_ARRAY_PUSH(known->failures) = failure;
     /* A job in which nothing fails pays nothing. */
     if (!oom->failure_count++) {
         ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
         ms_subscribe(self, MS_KIND(MS_FREE) | MS_KIND(MS_MOVE), on_change);
     }
-}
-
-static void on_oom(ms_instance *self, void *state, const ms_event *event)
-{
-    struct failing_process *known = failures_of(state, event->process);
-    struct failure *earlier = unconfirmed_of(known, event->thread);
-    /* Of a request and its retry, the state after the pool has given up its cache counts. */
-    if (earlier && earlier->request.device == event->device && earlier->request.size == event->size)
-        remove_failure(state, known, earlier);
-    else if (earlier)
-        confirm(state, known, earlier);
-    add_failure(self, state,
-                (struct request){event->process, event->thread, event->pool, event->device,
-                                 event->size, event->time, event->process->step, event->stack,
-                                 event->labels, event->name});
+    if (request.final)
+        confirm(oom, known, &known->failures.items[known->failures.count - 1]);
 }
 
 /* A pool may ask for the device's free bytes just after the failure. */

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#define BYTES(count) (ms_bytes_text(count).text)
 #define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
 
 /* A request that failed, or with no size, the last state of a process that was killed. */
@@ -20,6 +21,11 @@ struct request {
     const ms_stack *stack;
     const ms_label *labels;
     const ms_name *call;
+    uint64_t driver_bytes;   /* what the driver was asked for, if that was more */
+    uint64_t unmapped_bytes; /* of pieces that were already made for it, and are part of `size` */
+    uint64_t limit_bytes;    /* the pool's own cap, or 0 */
+    bool is_piece;           /* of an expandable segment, so `size` is only a lower bound */
+    bool final;              /* the framework has given up, and raises its error */
 };
 
 /* What the leak analyzer found on the device. */
@@ -30,6 +36,7 @@ struct leaks {
     const ms_stack *stack;
     double rate;
     bool stepped;
+    bool in_phase; /* it grows within one phase of the job, and is no leak beyond that */
 };
 
 /* The figures at a failure. Its blocks are put together only for a report. */
@@ -42,7 +49,7 @@ struct moment {
     uint64_t pool_reserved;
     uint64_t footprint;
     ms_device_totals device;
-    ARRAY(struct neighbour {
+    MS_ARRAY(struct neighbour {
         uint32_t pid;
         uint64_t bytes;
     })
@@ -54,8 +61,9 @@ struct failure {
     struct request request;
     struct moment moment;
     uint64_t count;
-    unsigned small_allocations; /* since */
-    bool confirmed;             /* else a retry may yet succeed */
+    uint64_t earlier_last_block; /* the newest block at the thread's last failure in this step */
+    unsigned small_allocations;  /* since */
+    bool confirmed;              /* else a retry may yet succeed */
 };
 
 /* A block as it was at a failure. */
@@ -65,10 +73,10 @@ struct past_block {
     uint64_t number;           /* rises with the time at which it was freed or moved */
 };
 
-typedef ARRAY(struct past_block) block_list;
+typedef MS_ARRAY(struct past_block) block_list;
 
 struct failing_process {
-    ARRAY(struct failure) failures;
+    MS_ARRAY(struct failure) failures;
     block_list history; /* blocks that were live at one of those, and have changed since */
     uint64_t history_end;
     size_t history_limit; /* at this size it is cleared of what no failure needs */
@@ -94,6 +102,7 @@ struct span {
 
 struct segment {
     struct span span;
+    const ms_block *first_piece;
     size_t first_block;
     size_t block_count;
     uint64_t free_bytes;
@@ -104,11 +113,12 @@ struct segment {
 /* Where a pool's blocks lie in its segments. */
 struct layout {
     const ms_pool *pool;
-    ARRAY(const ms_block *) blocks; /* by address */
-    ARRAY(struct segment) segments;
+    MS_ARRAY(const ms_block *) blocks; /* by address */
+    MS_ARRAY(struct segment) segments;
     uint64_t reserved;
     uint64_t largest_hole;
-    bool estimated; /* the segments were not traced, and are guessed from the blocks */
+    uint64_t wholly_free; /* the bytes of segments that hold no block */
+    bool estimated;       /* the segments were not traced, and are guessed from the blocks */
 };
 
 /* The bytes that are put down to a site or a name. */
@@ -121,7 +131,56 @@ struct share {
     uint64_t pinned_bytes;
 };
 
-typedef ARRAY(struct share) share_list;
+typedef MS_ARRAY(struct share) share_list;
+
+enum cause { FRAGMENTATION, CACHED, LEAK, OUTSIDE_POOL, LIMIT, EXHAUSTED };
+
+/* All that is known of a failure. */
+struct evidence {
+    const struct request *request;
+    const struct moment *moment;
+    block_list blocks;
+    struct layout layout;
+    uint64_t footprint;
+    uint64_t device_total; /* these two are 0 if unknown */
+    uint64_t device_free;
+    uint64_t pool_free;
+    uint64_t largest_free; /* the most that one request could have had */
+    uint64_t shortfall;
+    bool exact;    /* else the shortfall is an upper bound */
+    bool at_limit; /* the pool's cap refused it, not the device */
+    share_list holders;
+    share_list pins;
+    share_list cache_makers; /* the sites that made segments, by the free bytes in those */
+    share_list outsiders;
+    uint64_t outside_bytes;
+    uint64_t batch_bytes;     /* of activations, and of the request if it is one */
+    uint64_t left_over_bytes; /* of an attempt that failed just before */
+};
+
+struct diagnosis {
+    enum cause cause;
+    char *reason;
+    char *remedy;
+};
+
+/* evidence.c */
+struct evidence evidence_of(ms_instance *self, const struct failing_process *known,
+                            const struct failure *failure);
+void evidence_free(struct evidence *e);
+
+/* Whether the request would fit if the pool gave back its wholly free segments. */
+static inline bool frees_would_serve(const struct evidence *e)
+{
+    uint64_t room =
+        e->at_limit ? excess(e->request->limit_bytes, e->moment->pool_reserved) : e->device_free;
+    return e->request->size && e->layout.wholly_free &&
+           e->layout.wholly_free + room >= e->request->size;
+}
+
+/* causes.c */
+/* The caller frees its texts. */
+struct diagnosis find_cause(ms_instance *self, const struct evidence *e);
 
 /* moment.c */
 uint64_t changes_of(const ms_process *process);
@@ -137,6 +196,8 @@ block_list blocks_at(const struct failing_process *known, const struct failure *
 struct layout layout_of(ms_instance *self, const struct failure *failure, const block_list *blocks);
 /* The sites whose blocks keep free bytes from going back to the device, the worst first. */
 share_list layout_pins(const struct layout *layout);
+/* The sites that made its segments, the most free bytes first. */
+share_list layout_makers(const struct layout *layout, bool only_wholly_free);
 json_t *layout_json(struct layout *layout);
 void layout_free(struct layout *layout);
 

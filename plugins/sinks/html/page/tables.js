@@ -43,13 +43,13 @@ function showOwners(peak) {
 
 function rankRow(comparison, row, highest, choose) {
   const odd = row.name === comparison.differs?.name;
-  const gap = row.peak_bytes - comparison.median_bytes;
+  const gap = row.bytes - comparison.median_bytes;
   const number = (text, name = "") => el("td", { class: `number ${name}` }, text);
   const peak = report.peaks.find((each) => samePool(each, row));
   return el("tr", { class: odd ? "odd" : null },
     el("th", { scope: "row" }, peak ? link(row.name, () => choose(peak)) : row.name),
-    number(bytesText(row.peak_bytes)),
-    el("td", {}, meter(row.peak_bytes, highest)),
+    number(bytesText(row.bytes)),
+    el("td", {}, meter(row.bytes, highest)),
     number(gap ? `${gap > 0 ? "+" : "−"}${bytesText(Math.abs(gap))}` : "–", odd ? "differs" : "quiet"),
     row.site_bytes.map((bytes, column) => number(bytes ? bytesText(bytes) : "–", odd && !column ? "differs" : "")),
     number(bytesText(row.live_bytes)),
@@ -61,12 +61,13 @@ function comparisonView(comparison, choose) {
   const isOdd = (row) => row.name === comparison.differs?.name;
   const rows = [...comparison.rows].sort((a, b) => isOdd(b) - isOdd(a));
   return [
-    el("h3", {}, `${comparison.pool}: the peak of each ${comparison.unit}, and what its largest lines hold then`),
+    el("h3", {}, `${comparison.pool}: each ${comparison.unit} at `,
+      comparison.step ? `the end of step ${comparison.step}` : "its peak", ", and what its largest lines hold then"),
     el("div", { class: "scroll" }, el("table", {},
       el("thead", {}, el("tr", {},
-        head(comparison.unit, ""), head("peak"), el("td"), head("from median"),
+        head(comparison.unit, ""), head(comparison.step ? "holds" : "peak"), el("td"), head("from median"),
         comparison.sites.map((site) => head(el("span", { title: site }, site), "number site")), head("at the end"), head("steps"))),
-      el("tbody", {}, rows.map((row) => rankRow(comparison, row, comparison.rows[0].peak_bytes, choose))))),
+      el("tbody", {}, rows.map((row) => rankRow(comparison, row, comparison.rows[0].bytes, choose))))),
   ];
 }
 

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Devices that several processes use, and processes on a device that is not theirs. */
+#include "report/builder.h"
+
+#include <stdlib.h>
+
+#define WORKING_PART                                                                               \
+    2 /* a process works on all devices where it has over this part of its most                    \
+       */
+
+static bool is_accelerator(ms_device device)
+{
+    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU;
+}
+
+/* The highest peak among the process's pools on the device: of all, or of its tensors alone. */
+static uint64_t peak_on(const ms_process *process, ms_device device, bool tensors)
+{
+    uint64_t peak = 0;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        if (is_accelerator(pool->device) && (!device || pool->device == device) &&
+            pool->allocator->level <= MS_LEVEL_POOL && (!tensors || ms_pool_holds_tensors(pool)))
+            peak = pool->peak_bytes > peak ? pool->peak_bytes : peak;
+    return peak;
+}
+
+static bool works_on(const ms_process *process, ms_device device)
+{
+    bool tensors = peak_on(process, 0, true);
+    return peak_on(process, device, tensors) > peak_on(process, 0, tensors) / WORKING_PART;
+}
+
+bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *process,
+                       ms_device device)
+{
+    if (!is_accelerator(device) || works_on(process, device))
+        return false;
+    for (const ms_process *other = ms_processes(builder->core); other; other = other->next)
+        if (other->host == process->host && works_on(other, device) &&
+            other->begin_time <= (process->end_time ?: UINT64_MAX) &&
+            process->begin_time <= (other->end_time ?: UINT64_MAX))
+            return true;
+    return false;
+}
+
+static void add_foreign_use(const struct ms_builder *builder, json_t *entries,
+                            const ms_device_totals *device, ms_map *told)
+{
+    MS_ARRAY(const ms_process *) others = {0};
+    uint64_t most = 0;
+    uint64_t least = UINT64_MAX;
+    const ms_process *largest = NULL;
+    for (const ms_process *process = ms_processes(builder->core); process;
+         process = process->next) {
+        uint64_t bytes = peak_on(process, device->device, false);
+        if (!bytes || !ms_is_foreign_use(builder, process, device->device))
+            continue;
+        *MS_ARRAY_PUSH(others) = process;
+        largest = bytes > most ? process : largest;
+        most = bytes > most ? bytes : most;
+        least = bytes < least ? bytes : least;
+    }
+    ms_map_put(told, device->device, device);
+    if (!largest)
+        return;
+    const struct ms_peak_lines *peak =
+        ms_peak_lines(ms_main_pool(builder->core, largest, device->device));
+    char *line =
+        peak->lines.count && peak->lines.items->lead ? ms_line_name(peak->lines.items) : NULL;
+    char *who = ms_who_text(builder, others.items, others.count);
+    char *text = ms_format("On %s, %s %s %s%s, though that is not %s device%s%s.",
+                           ms_device_text(device->device).text, who ?: "a process",
+                           others.count > 1 ? "each hold" : "holds", least < most ? "up to " : "",
+                           MS_BYTES(most), others.count > 1 ? "their" : "its",
+                           line ? ": most of it from " : "", line ?: "");
+    json_object_set_new(ms_entry_add(entries, "advice", text), "lead", ms_json_text(line));
+    free(who);
+    free(others.items);
+}
+
+/* The devices of one number on all hosts make one entry. */
+void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries)
+{
+    ms_map told = {0};
+    for (const ms_device_totals *device = builder->core->ledger->devices; device;
+         device = device->next)
+        if (is_accelerator(device->device) && !ms_map_get(&told, device->device))
+            add_foreign_use(builder, entries, device, &told);
+    ms_map_free(&told, NULL);
+}
+
+void ms_add_shared_device(const struct ms_builder *builder, json_t *entries)
+{
+    const ms_device_totals *fullest = NULL;
+    for (const ms_device_totals *device = builder->core->ledger->devices; device;
+         device = device->next)
+        if (is_accelerator(device->device) && device->processes_at_peak > 1 &&
+            (!fullest || device->peak_bytes > fullest->peak_bytes))
+            fullest = device;
+    if (fullest)
+        ms_entry_add(entries, "info",
+                     ms_format("%s carries up to %s for %u processes together.",
+                               ms_device_text(fullest->device).text, MS_BYTES(fullest->peak_bytes),
+                               fullest->processes_at_peak));
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Weighs the causes of a failure, and gives the advice that fits the one that wins. */
+#include "oom.h"
+
+#include <stdlib.h>
+
+enum {
+    LARGE_PART = 4,         /* of what is held: enough to be named as the cause */
+    STEPLESS_LEAK_PART = 8, /* without steps, a smaller leak is the cause only if it is old */
+    OLD_LEAK_SECONDS = 600, /* longer than a server takes to load and to capture its graphs */
+};
+
+/*
+ * Whether the request would have fitted without `bytes`. Where the free memory of the device is
+ * unknown, so is the true shortfall, and a large enough share of what is held is taken to cover it.
+ */
+static bool would_cover(const struct evidence *e, uint64_t bytes, uint64_t large_share)
+{
+    if (!bytes || (e->device_total && e->request->size > e->device_total))
+        return false;
+    return (e->shortfall && bytes >= e->shortfall) || (!e->exact && bytes >= large_share);
+}
+
+static bool leak_is_cause(const struct evidence *e)
+{
+    const struct leaks *leaks = &e->moment->leaks;
+    bool may_be_start_up = !leaks->stepped && leaks->bytes < e->footprint / STEPLESS_LEAK_PART &&
+                           (double)leaks->largest_bytes < leaks->rate * OLD_LEAK_SECONDS;
+    return !may_be_start_up && would_cover(e, leaks->bytes, e->footprint / LARGE_PART);
+}
+
+/* "; BEFORE blocks at f (a.c:3) AFTER" for the first share, or nothing. The caller frees it. */
+static char *clause_about(const share_list *shares, const char *before, const char *after)
+{
+    char *place = shares->count ? ms_site_text(shares->items->site) : NULL;
+    char *text = place ? ms_format("%s%s%s", before, place, after) : ms_format("%s", "");
+    free(place);
+    return text;
+}
+
+static const char *pool_name(const struct evidence *e)
+{
+    return e->moment->pool ? e->moment->pool->allocator->name->text : "the pool";
+}
+
+static struct diagnosis explain_fragmentation(const struct evidence *e)
+{
+    char *pins = clause_about(&e->pins, "; blocks ", " pin its segments");
+    char *reason =
+        ms_format("%s is fragmented, with %s free but %s %s in one piece%s", pool_name(e),
+                  BYTES(e->pool_free), e->layout.estimated ? "only about" : "only",
+                  BYTES(e->layout.largest_hole), pins);
+    free(pins);
+    return (struct diagnosis){
+        FRAGMENTATION, reason,
+        ms_format("Allocate long-lived blocks first, or free the pinning ones sooner.")};
+}
+
+/* A pool serves a request only from segments of the same stream and of the same graph. */
+static struct diagnosis explain_unusable_holes(const struct evidence *e)
+{
+    char *makers = clause_about(&e->cache_makers, ", most of it in segments made ", "");
+    char *reason = ms_format("%s caches %s that this request cannot use%s", pool_name(e),
+                             BYTES(e->pool_free), makers);
+    free(makers);
+    return (struct diagnosis){
+        FRAGMENTATION, reason,
+        ms_format("Such bytes belong to another stream or to a graph's pool, or wait for a stream. "
+                  "Allocate on one stream, or keep long-lived blocks out of those segments.")};
+}
+
+static struct diagnosis explain_cache(const struct evidence *e)
+{
+    char *makers = clause_about(&e->cache_makers, ", most of them made ", "");
+    char *reason = ms_format("%s keeps %s in wholly free segments%s", pool_name(e),
+                             BYTES(e->layout.wholly_free), makers);
+    free(makers);
+    return (struct diagnosis){
+        CACHED, reason,
+        ms_format("Empty the pool's cache before this request, as with empty_cache().")};
+}
+
+static struct diagnosis explain_leak(const struct evidence *e)
+{
+    const struct leaks *leaks = &e->moment->leaks;
+    return (struct diagnosis){
+        LEAK,
+        ms_format("Blocks %s have %s %s, at %s a %s", leaks->site->text,
+                  leaks->in_phase ? "grown to" : "leaked", BYTES(leaks->largest_bytes),
+                  BYTES((uint64_t)(leaks->rate + 0.5)), leaks->stepped ? "step" : "second"),
+        ms_format(
+            "Release what that line keeps. Making other things smaller only delays the failure.")};
+}
+
+static struct diagnosis explain_outsiders(const struct evidence *e)
+{
+    return (struct diagnosis){
+        OUTSIDE_POOL,
+        ms_format("%s of the device is held outside the program's pool, %s of it by %s",
+                  BYTES(e->outside_bytes),
+                  e->outsiders.count == 1 ? "all" : BYTES(e->outsiders.items->bytes),
+                  e->outsiders.items->name),
+        ms_format("Shrink or move that holder.")};
+}
+
+static struct diagnosis explain_limit(const struct evidence *e)
+{
+    return (struct diagnosis){
+        LIMIT,
+        ms_format("%s holds %s and has a limit of %s%s", pool_name(e),
+                  BYTES(e->moment->pool_reserved), BYTES(e->request->limit_bytes),
+                  e->device_free >= e->request->size ? ", though the device has room" : ""),
+        ms_format("Raise the pool's limit, such as its memory fraction, by %s.",
+                  BYTES(e->shortfall))};
+}
+
+static struct diagnosis explain_left_over(const struct evidence *e)
+{
+    return (struct diagnosis){
+        EXHAUSTED,
+        ms_format("%s of an attempt that failed just before is still held",
+                  BYTES(e->left_over_bytes)),
+        ms_format("An exception's traceback keeps the variables of the failed call. Retry after "
+                  "the `except` block, not inside it.")};
+}
+
+static char *remedy_for_exhaustion(ms_instance *self, const struct evidence *e)
+{
+    const ms_name *module = ms_label_find(e->request->labels, ms_intern(self, "module"));
+    if (module == ms_intern(self, "RUNTIME"))
+        return ms_format("The runtime itself needed this memory. Leave it room: cap the pool, or "
+                         "make streams and load kernels earlier.");
+    if (e->batch_bytes > e->shortfall && e->batch_bytes >= e->footprint / LARGE_PART)
+        return ms_format("Activations need %s: use a smaller batch, or recompute them.",
+                         BYTES(e->batch_bytes));
+    if (e->request->size > e->footprint && e->exact)
+        return ms_format("Make this request smaller by at least %s.", BYTES(e->shortfall));
+    return ms_format("Shrink or free the largest holders%s.",
+                     e->request->size ? ", or make this request smaller" : "");
+}
+
+static struct diagnosis explain_exhaustion(ms_instance *self, const struct evidence *e)
+{
+    char *reason = ms_format("%s is taken", BYTES(e->footprint));
+    if (!e->holders.count) {
+        free(reason);
+        reason = ms_format("no traced block is live");
+    } else if (e->exact && e->request->size > e->footprint &&
+               e->footprint < e->device_total / LARGE_PART) {
+        free(reason);
+        reason = ms_format("the request alone is too large for the %s that are free",
+                           BYTES(e->largest_free));
+    } else {
+        char *place = ms_site_text(e->holders.items->site);
+        ms_append(&reason, ", ", "the largest part (%s) by blocks %s",
+                  BYTES(e->holders.items->bytes), place);
+        free(place);
+    }
+    if (e->shortfall && e->pool_free >= e->shortfall)
+        ms_append(&reason, ", ", "while %s caches %s unused", pool_name(e), BYTES(e->pool_free));
+    return (struct diagnosis){EXHAUSTED, reason, remedy_for_exhaustion(self, e)};
+}
+
+/* Where several causes would do, the one with the most bytes wins. */
+struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
+{
+    const struct moment *moment = e->moment;
+    uint64_t size = e->request->size;
+    uint64_t held =
+        most(e->device_total, moment->device.used_bytes + moment->device.untraced_bytes);
+    uint64_t leaked = leak_is_cause(e) ? moment->leaks.bytes : 0;
+    bool crowded = size && !e->at_limit && e->request->device != MS_CPU &&
+                   e->outside_bytes >= held / LARGE_PART &&
+                   would_cover(e, e->outside_bytes, held / 2);
+    if (leaked <= e->pool_free && frees_would_serve(e))
+        return explain_cache(e);
+    /* The pieces of a request say too little of its size to tell whether the holes would do. */
+    if (leaked <= e->pool_free && size && e->pool_free >= size &&
+        (!e->request->is_piece || e->pool_free >= e->footprint / LARGE_PART))
+        return e->layout.largest_hole < size ? explain_fragmentation(e) : explain_unusable_holes(e);
+    if (e->left_over_bytes > leaked &&
+        would_cover(e, e->left_over_bytes, e->footprint / LARGE_PART))
+        return explain_left_over(e);
+    if (leaked && !(crowded && e->outside_bytes > leaked))
+        return explain_leak(e);
+    if (crowded)
+        return explain_outsiders(e);
+    bool limit_is_all =
+        e->at_limit && (!e->device_total || e->request->limit_bytes < e->device_total);
+    return limit_is_all ? explain_limit(e) : explain_exhaustion(self, e);
+}

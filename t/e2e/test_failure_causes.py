@@ -1,0 +1,271 @@
+"""The size, shortfall, cause and advice of a failed request, as pools and frameworks report it."""
+
+import pytest
+from jobs import texts
+from npu import run_on_npu
+from pythons import write_script
+from workload import MIB, Workload, function_of
+
+GIB = 1024 * MIB
+PIECE = {"module": "APP", "alloc_type": "create"}
+ASKING = ["logits train.py:40", "main train.py:1"]
+
+
+@pytest.fixture
+def analyze(memscope, tmp_path):
+    return lambda work: work.run(memscope, tmp_path, ["leak", "decompose", "oom", "cache"])
+
+
+def segment(work, size, site=None, **fields):
+    return work.new(size, site, pool="HAL", labels={"module": "APP"}, **fields)
+
+
+def tensor(work, size, site, **fields):
+    return work.new(size, site, at=segment(work, size, site), **fields)
+
+
+def refuse(work, size, free, total=GIB, **fields):
+    work.device_memory(size=total, free_bytes=free)
+    work.oom(size=size, **{"stack": ASKING, "name": "aclrtMalloc", **fields})
+
+
+def figures(oom, *names):
+    return [oom["details"][name] for name in ("cause", *names)]
+
+
+def expandable_job():
+    """600 MiB are live on a device of 1 GiB, and a request runs out after 21 more pieces."""
+    work = Workload()
+    base = 1 << 40
+    for piece in range(30):
+        work.new(20 * MIB, "weights", at=base + piece * 20 * MIB, pool="HAL", labels=PIECE)
+    work.new(600 * MIB, "weights", at=base)
+    for _ in range(2):
+        pieces = [work.new(20 * MIB, "logits", pool="HAL", labels=PIECE) for _ in range(21)]
+        labels = {"unmapped_bytes": str(420 * MIB)}
+        refuse(work, 20 * MIB, 4 * MIB, name="aclrtMallocPhysical", labels=labels)
+        work.drop(*pieces)
+    return work
+
+
+def test_pieces_give_a_lower_bound_and_are_no_outside_holder(analyze):
+    (oom,) = analyze(expandable_job()).findings("oom")
+    assert figures(oom, "request_bytes", "largest_free_bytes", "shortfall_bytes") == [
+        "exhausted",
+        440 * MIB,
+        424 * MIB,
+        16 * MIB,
+    ]
+    assert "for at least 440 MiB failed on npu:0, at least 16 MiB short" in oom["message"]
+    assert oom["details"]["outside_holders"] == [] and oom["details"]["failures"] == 1
+
+
+def test_the_frameworks_own_report_gives_the_true_size(analyze):
+    work = expandable_job()
+    refuse(work, 800 * MIB, 424 * MIB, pool="PTA", labels={"final": "1"})
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "request_bytes", "shortfall_bytes") == ["exhausted", 800 * MIB, 376 * MIB]
+
+
+@pytest.mark.parametrize(("size", "failures"), [(200 * MIB, 1), (440 * MIB, 0)])
+def test_only_a_pool_block_of_that_size_is_a_successful_retry(analyze, size, failures):
+    work = expandable_job()
+    work.new(size, "logits", at=work.new(20 * MIB, "logits", pool="HAL", labels=PIECE))
+    assert len(analyze(work).findings("oom")) == failures
+
+
+def test_a_memory_fraction_is_the_cause(analyze):
+    work = Workload()
+    tensor(work, 600 * MIB, "weights")
+    labels = {"final": "1", "limit_bytes": str(700 * MIB)}
+    refuse(work, 200 * MIB, 424 * MIB, pool="PTA", labels=labels)
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "shortfall_bytes") == ["limit", 100 * MIB]
+    assert oom["remedy"].endswith("by 100 MiB.")
+
+
+def test_asking_for_exactly_the_free_bytes(analyze):
+    labels = {"driver_bytes": str(GIB - 20 * MIB + 44)}
+    work = Workload("HAL")
+    work.new(20 * MIB, "set_device", labels={"module": "RUNTIME"})
+    refuse(work, GIB - 20 * MIB, GIB - 20 * MIB, labels=labels)
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "shortfall_bytes") == ["exhausted", 44]
+    assert oom["remedy"] == "Make this request smaller by at least 44 B."
+    assert "set_device" not in oom["message"]
+
+
+def test_the_runtimes_own_request_gets_no_advice_on_batches(analyze):
+    work = Workload()
+    with work.scope("phase", "forward"):
+        tensor(work, 1020 * MIB, "activations")
+    refuse(work, 8 * MIB, 4 * MIB, name="aclrtCreateStream", labels={"module": "RUNTIME"})
+    assert "The runtime itself" in analyze(work).findings("oom")[0]["remedy"]
+
+
+@pytest.mark.parametrize("phase", ["forward", "optimizer"])
+def test_a_smaller_batch_is_advised_only_for_activations(analyze, phase):
+    work = Workload()
+    tensor(work, 300 * MIB, "weights")
+    with work.scope("phase", phase):
+        tensor(work, 700 * MIB, "state")
+        refuse(work, 100 * MIB, 24 * MIB)
+    assert ("smaller batch" in analyze(work).stderr) == (phase == "forward")
+
+
+def test_a_leak_leads_the_finding(analyze):
+    work = Workload()
+    for _ in work.steps(10):
+        tensor(work, 100 * MIB, "keep")
+    refuse(work, 50 * MIB, 24 * MIB)
+    run = analyze(work)
+    (oom,) = run.findings("oom")
+    assert (function_of(oom), oom["details"]["request_line"]) == ("keep", "logits (train.py:40)")
+    assert texts(run, "failure")[0].startswith("Blocks at keep (train.py:7) have leaked 1000 MiB")
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_retry_inside_the_except_block(analyze, released):
+    work = Workload()
+    tensor(work, (600 if released else 300) * MIB, "weights")
+    first = [tensor(work, 120 * MIB, "logits") for _ in range(3 if released else 5)]
+    refuse(work, 130 * MIB, 64 * MIB, stack=["logits train.py:7", "main train.py:1"])
+    if released:
+        work.drop(*first)
+        work.drop(*first, pool="HAL")
+    for _ in range(14 if released else 4):
+        tensor(work, 30 * MIB, "logits")
+    refuse(work, 30 * MIB, 4 * MIB, stack=["logits train.py:7", "main train.py:2"])
+    run = analyze(work)
+    assert ("traceback" in texts(run, "failure")[1]) != released
+    assert run.findings("oom")[-1]["details"].get("left_over_bytes") == (
+        None if released else 600 * MIB
+    )
+
+
+def stranding_job(cycles):
+    work = Workload()
+    for cycle in range(cycles):
+        work.drop(tensor(work, (40 + 2 * cycle) * MIB, "reload"))
+    return work
+
+
+def test_wholly_free_segments_would_have_served(analyze):
+    work = stranding_job(10)
+    work.new(500 * MIB, "wake_up", pool="HAL")
+    refuse(work, 160 * MIB, 34 * MIB, name="aclrtMallocPhysical")
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "shortfall_bytes") == ["cached", 102 * MIB]
+    assert "490 MiB in wholly free segments, most of them made at reload" in oom["message"]
+
+
+@pytest.mark.parametrize(("cycles", "grows"), [(4, False), (10, True)])
+def test_a_growing_cache_is_found_without_steps(analyze, cycles, grows):
+    run = analyze(stranding_job(cycles))
+    (cached,) = run.findings("cached")
+    unused = sum(40 + 2 * cycle for cycle in range(cycles - 1)) * MIB
+    assert (function_of(cached), cached["bytes"]) == ("reload", unused)
+    assert cached["details"]["reason"] == "wholly_free"
+    assert [function_of(found) for found in run.findings("growth")] == ["reload"] * grows
+
+
+REASONS = {
+    "pinned": ({}, {}),
+    "other_stream": ({"stream": 7}, {}),
+    "private_pool": ({"labels": {"private_pool": "0,1"}}, {}),
+    "waiting": ({}, {"flags": ["pending"]}),
+}
+
+
+@pytest.mark.parametrize("reason", REASONS)
+def test_cached_bytes_get_their_line_and_reason(analyze, reason):
+    at_alloc, at_free = REASONS[reason]
+    work = Workload()
+    for _ in range(4):
+        start = segment(work, 200 * MIB, "wrap_model")
+        whole = work.new(180 * MIB, "wrap_model", at=start, **at_alloc)
+        work.new(20 * MIB, "shard", at=start + 180 * MIB, **at_alloc)
+        work.drop(whole, **at_free)
+    tensor(work, 200 * MIB, "activations")
+    refuse(work, 90 * MIB, 24 * MIB)
+    run = analyze(work)
+    (cached,) = run.findings("cached")
+    assert (function_of(cached), cached["bytes"]) == ("wrap_model", 720 * MIB)
+    assert cached["details"]["reason"] == reason
+    assert (
+        "720 MiB that this request cannot use, most of it in segments made at wrap_model"
+        in (run.findings("oom")[0]["message"])
+    )
+    assert "smaller batch" not in run.stderr
+
+
+def test_a_completed_free_waits_no_longer(analyze):
+    work = Workload()
+    first = tensor(work, 200 * MIB, "copy")
+    work.drop(first, flags=["pending"])
+    work.free_completed(first, pool="PTA", level=1, device="npu:0")
+    tensor(work, 300 * MIB, "activations")
+    assert [found["details"]["reason"] for found in analyze(work).findings("cached")] == [
+        "wholly_free"
+    ]
+
+
+def test_ranks_on_a_device_that_is_not_theirs(analyze):
+    work = Workload()
+    for rank in range(4):
+        work.defaults.update(pid=100 + rank, rank=rank, device="npu:0")
+        segment(work, 302 * MIB, "init_process_group")
+        work.defaults.update(device=f"npu:{rank}")
+        tensor(work, 1500 * MIB, "train")
+    run = analyze(work)
+    assert texts(run, "ranks") == [
+        "On npu:0, ranks 1-3 each hold 302 MiB, though that is not their device: "
+        "most of it from init_process_group (train.py:7)."
+    ]
+    assert "npu:0 carries up to 2.6 GiB for 4 processes together." in texts(run, "peak")
+
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_ranks_are_compared_at_the_end_of_the_same_step(analyze, leaks):
+    work = Workload("TORCH", device="cpu", level=0)
+    for rank in range(2):
+        work.defaults.update(pid=100 + rank, rank=rank)
+        work.step_count = 0
+        work.new(64 * MIB, "weights")
+        work.new(900 * MIB, "imports", pool="HEAP")
+        for step in work.steps(12 + rank):
+            work.drop(work.new(16 * MIB * (1 + (rank and step == 5)), "bucket"))
+            if leaks and rank:
+                work.new(MIB // 4, "keep")
+    text = texts(analyze(work), "ranks")[0]
+    if leaks:
+        assert text == (
+            "In TORCH, rank 1 ends step 12 at 3 MiB above the median of 64 MiB: "
+            "it holds 3 MiB more at keep (train.py:7)."
+        )
+    else:
+        assert text.endswith("all hold the same at the end of step 12.")
+
+
+ASKS_FOR_800_MIB = """
+import sys, torch, torch_npu
+weights = [torch.empty(50 << 20, dtype=torch.uint8, device="npu") for _ in range(12)]
+if sys.argv[1] == "limit":
+    torch.npu.set_per_process_memory_fraction(0.7)
+try:
+    torch.empty(800 << 20, dtype=torch.uint8, device="npu")
+except RuntimeError:
+    torch.empty(50 << 20, dtype=torch.uint8, device="npu")
+"""
+
+
+@pytest.mark.parametrize("cause", ["exhausted", "limit"])
+def test_pytorch_with_expandable_segments(memscope, tmp_path, cause):
+    script = write_script(tmp_path, ASKS_FOR_800_MIB)
+    env = {"ASCEND_SIM_CAPACITY": "1G", "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True"}
+    (oom,) = run_on_npu(memscope, script, cause, env=env).findings("oom")
+    details = oom["details"]
+    assert (details["cause"], details["failures"], details["outside_holders"]) == (cause, 1, [])
+    assert 800 * MIB <= details["request_bytes"] <= 802 * MIB
+    room = details.get("limit_bytes", GIB) - details["reserved_bytes"]
+    assert details["shortfall_bytes"] == details["request_bytes"] - room
