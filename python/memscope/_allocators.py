@@ -16,6 +16,7 @@ import torch
 from . import _probe
 
 _TRACK = "attachAllocatorTraceTracker"
+_OBSERVE_REJECTIONS = "attachOomRejectionObserver"
 # What the probe reads of a TraceEntry. Newer releases follow it with `mempool_`.
 _ENTRY_FIELDS = ["action_", "device_", "addr_", "context_", "stream_", "size_"]
 _BASE_HEADERS = ("c10/core/Allocator.h", "c10/core/CachingDeviceAllocator.h")
@@ -87,6 +88,9 @@ def _track(backend: Backend) -> None:
         return
     has_pool_id = fields[len(_ENTRY_FIELDS) :][:1] == ["mempool_"]
     _probe.c.ms_torch_track(allocator, method, backend is NPU, has_pool_id)
+    if _OBSERVE_REJECTIONS in slots:
+        method = _vtable.find_method(allocator, slots, _OBSERVE_REJECTIONS)
+        _probe.c.ms_torch_observe_rejections(allocator, method, backend is NPU)
 
 
 def _on_failure(backend: Backend, device: int, size: int, limit: int, available: int) -> None:

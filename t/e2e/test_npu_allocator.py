@@ -8,8 +8,8 @@ import pytest
 from ascend import MIB
 from events import PENDING, events, with_events
 from harness import run_memscope
-from npu import PACKAGES, npu_environment, run_on_npu
-from pythons import SCRIPTS, line_of, write_script
+from npu import PACKAGES, TORCH, npu_environment, run_on_npu
+from pythons import SCRIPTS, line_of, torch_python, write_script
 
 JOB = SCRIPTS / "npu_allocator.py"
 ENVIRONMENT = {"ASCEND_SIM_CAPACITY": "1G", "ASCEND_RT_VISIBLE_DEVICES": "2,5"}
@@ -27,6 +27,12 @@ def job(tmp_path_factory):
 def block_of(run, requested):
     (block,) = events(run, "alloc", pool="PTA", value=requested)
     return block
+
+
+def assert_failed_at(run, position, marker):
+    stacks = [row["Call Stack(Python)"] for row in run.rows if row["Event"] == "OOM_DETAIL"]
+    assert line_of(JOB, marker).replace(":", "(") in stacks[position]
+    assert "_allocators.py" not in stacks[position]
 
 
 def test_blocks_have_their_requested_size_stream_and_private_pool(job):
@@ -60,13 +66,17 @@ def test_a_failure_under_expandable_segments_has_the_size_of_the_request(job):
     assert pieces[-1].labels == {"unmapped_bytes": str(job.facts["free"] // (20 * MIB) * 20 * MIB)}
     seen = events(job, "oom", "device_memory")
     assert seen[seen.index(final) - 1].value == job.facts["free"]
-    stacks = [r["Call Stack(Python)"] for r in job.rows if r["Event"] == "OOM_DETAIL"]
-    number = line_of(JOB, "# too much").partition(":")[2]
-    assert f"{JOB.name}({number}" in stacks[2] and "_allocators.py" not in stacks[2]
+    assert_failed_at(job, 2, "# too much")
+
+
+def test_an_early_rejection_has_the_stack_of_the_request(job):
+    rejected = events(job, "oom")[3]
+    assert (rejected.pool, rejected.size, rejected.labels) == ("PTA", 900 * MIB, {"final": "1"})
+    assert_failed_at(job, 3, "# rejected")
 
 
 def test_a_memory_fraction_is_a_failure_with_its_limit(job):
-    (refused,) = events(job, "oom")[3:]
+    (refused,) = events(job, "oom")[4:]
     assert (refused.pool, refused.size) == ("PTA", 300 * MIB)
     assert refused.labels == {"final": "1", "limit_bytes": str(768 * MIB)}
 
@@ -87,6 +97,24 @@ def test_the_reset_at_exit_leaves_no_unmatched_free(job):
     assert events(job, "system", name="DEVICE_RESET", device="npu:5")
     pool = job.pool("PTA")
     assert (pool["live_bytes"], pool["unmatched_frees"]) == (0, 0)
+
+
+def test_cuda_devices_have_the_numbers_of_their_list(memscope, tmp_path):
+    """With no GPU, the call that the caching allocator makes is made by hand."""
+    script = write_script(
+        tmp_path,
+        """
+        import ctypes, sys
+        ctypes.CDLL(sys.argv[1])
+        usage = ctypes.CDLL(None)._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
+        usage.argtypes = [ctypes.c_int64] * 5
+        usage(0x10000, 512, 512, 2 << 20, 1 | 1 << 8)
+        """,
+    )
+    command = "--", torch_python(), script, TORCH / "lib/libc10.so"
+    for devices, expected in ("6,3", "cuda:3"), ("GPU-1f,GPU-2e", "cuda:1"):
+        run = memscope(*command, env={"CUDA_VISIBLE_DEVICES": devices})
+        assert run.pool("TORCH")["device"] == expected
 
 
 def test_a_replay_has_the_same_events(job, memscope, tmp_path):

@@ -95,3 +95,21 @@ def test_no_frame_of_msmemscope_leads_in_its_dump(memscope, tmp_path):
     digest = memscope("replay", "dump.csv").stderr
     assert "step (train.py:3)" in digest and "MmBackward0" in digest
     assert not re.search("aten_collection|_ops.py|mstx|Hook", digest)
+
+
+def test_a_leak_without_steps_outlasts_the_reset_at_exit(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import time, torch, torch_npu
+        model, cache = torch.nn.Linear(256, 256).to("npu"), []
+        with torch.inference_mode():
+            for _ in range(400):
+                cache.append(model(torch.randn(64, 256, device="npu")))  # the leak
+                time.sleep(0.005)
+        """,
+    )
+    run = run_on_npu(memscope, script)
+    (leak,) = run.findings("leak", pool="PTA") + run.findings("growth", pool="PTA")
+    assert line_of(script, "# the leak") in leak["message"]
+    assert not run.findings("unfreed", device="npu:0")

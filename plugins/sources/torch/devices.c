@@ -3,6 +3,8 @@
 
 #include "libtorch.h"
 
+#include <memscope/caller.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +12,27 @@
 #define LABELS_SIZE 64
 
 bool ms_torch_observes_cuda;
+
+/* ---- A std::function of libstdc++, which holds a small callable in itself ---- */
+
+enum { CLONE = 2 }; /* an operation of its manager; the others need nothing done here */
+
+struct callable {
+    bool is_npu;
+    bool has_pool_id;
+    ms_key stack;
+};
+
+struct function {
+    struct callable callable;
+    bool (*manage)(struct callable *to, const struct callable *from, int operation);
+    void (*invoke)(void); /* is given the callable, and then the address of each argument */
+};
+
+static ms_device device_of(const struct callable *callable, uint8_t index)
+{
+    return callable->is_npu ? ascend_named_device(index) : cuda_named_device(index);
+}
 
 /* ---- The allocator's trace. The allocator holds its lock while it calls. ---- */
 
@@ -36,21 +59,8 @@ struct trace_entry {
     uint64_t pool_id[2];
 };
 
-struct tracked {
-    struct caching_pool *pool;
-    bool has_pool_id;
-};
-
-/* A std::function of libstdc++, whose callable is a struct tracked. */
-struct tracker {
-    struct tracked callable;
-    bool (*manage)(struct tracked *to, const struct tracked *from, int operation);
-    void (*invoke)(const struct tracked *callable, const struct trace_entry *entry);
-};
-
-static bool manage_tracker(struct tracked *to, const struct tracked *from, int operation)
+static bool manage_tracker(struct callable *to, const struct callable *from, int operation)
 {
-    enum { CLONE = 2 };
     if (operation == CLONE)
         *to = *from;
     return false;
@@ -74,12 +84,12 @@ static ms_key private_pool_label(const uint64_t id[2])
 }
 
 /* The allocator's reports would show a change of its segments only with the next block. */
-static void on_rare_entry(struct caching_pool *pool, const struct trace_entry *entry)
+static void on_rare_entry(const struct callable *tracker, const struct trace_entry *entry)
 {
+    struct caching_pool *pool = tracker->is_npu ? &caching_pta : &torch_pool;
     if (!caching_has_reported(pool))
         return;
-    uint8_t type = pool == &torch_pool ? TORCH_CUDA : TORCH_PRIVATE_USE;
-    ms_device device = torch_device_of((struct torch_device){(int8_t)type, (int8_t)entry->device});
+    ms_device device = device_of(tracker, entry->device);
     uint64_t reserved = *caching_reserved(pool, device);
     if (entry->action == FREE_COMPLETED)
         ms_probe_emit(&(ms_probe_event){.kind = MS_FREE_COMPLETED,
@@ -93,55 +103,86 @@ static void on_rare_entry(struct caching_pool *pool, const struct trace_entry *e
         caching_set_reserved(pool, device, reserved - entry->size);
 }
 
-static void on_entry(const struct tracked *tracked, const struct trace_entry *entry)
+static void on_entry(const struct callable *tracker, const struct trace_entry *entry)
 {
     if (entry->action == ALLOC || entry->action == OUT_OF_MEMORY)
         caching_trace = (struct caching_trace){
             .allocated = entry->action == ALLOC ? entry->address : 0,
             .requested_size = entry->size,
             .stream = entry->stream,
-            .labels = tracked->has_pool_id ? private_pool_label(entry->pool_id) : 0};
+            .labels = tracker->has_pool_id ? private_pool_label(entry->pool_id) : 0};
     else if (entry->action == FREE_REQUESTED)
         caching_trace.pending = entry->address;
     else if (entry->action == FREE_COMPLETED && caching_trace.pending == entry->address)
         caching_trace.pending = 0;
     else
-        on_rare_entry(tracked->pool, entry);
+        on_rare_entry(tracker, entry);
 }
 
-void ms_torch_track(void *allocator, void (*attach)(void *allocator, void *tracker), bool is_npu,
-                    bool has_pool_id)
+void ms_torch_track(void *allocator, attach_method *attach, bool is_npu, bool has_pool_id)
 {
-    struct tracked tracked = {is_npu ? &caching_pta : &torch_pool, has_pool_id};
-    attach(allocator, &(struct tracker){tracked, manage_tracker, on_entry});
+    attach(allocator,
+           &(struct function){{is_npu, has_pool_id}, manage_tracker, (void (*)(void))on_entry});
 }
 
 /* ---- Failures and settings ---- */
 
-void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit, uint64_t reserved,
-                             uint64_t total, uint64_t available)
+static struct caching_pool *pool_on(ms_device device)
 {
-    /* Stands in for PTA where torch_npu does not report that pool. */
+    if (MS_DEVICE_TYPE(device) != MS_DEVICE_NPU)
+        return &torch_pool;
+    return caching_has_reported(&caching_pta) ? &caching_pta : NULL;
+}
+
+static void send_failure(ms_device device, uint64_t size, uint64_t limit)
+{
+    /* For a torch_npu that does not report its pool. */
     static ms_probe_pool driver_pool = {.name = "HAL"};
-    bool is_npu = MS_DEVICE_TYPE(device) == MS_DEVICE_NPU;
-    struct caching_pool *pool = is_npu ? &caching_pta : &torch_pool;
-    bool is_traced = !is_npu || caching_has_reported(pool);
-    if (is_traced)
-        caching_set_reserved(pool, device, reserved);
-    if (total)
-        ms_probe_emit(&(ms_probe_event){
-            .kind = MS_DEVICE_MEMORY, .device = device, .size = total, .value = available});
+    struct caching_pool *pool = pool_on(device);
     char labels[LABELS_SIZE] = MS_FINAL "=1";
     if (limit)
         snprintf(labels, sizeof(labels), MS_FINAL "=1\n" MS_LIMIT_BYTES "=%" PRIu64, limit);
     ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
-                                    .pool = is_traced ? &pool->pool : &driver_pool,
+                                    .pool = pool ? &pool->pool : &driver_pool,
                                     .device = device,
                                     .size = size,
                                     .stream = caching_trace.stream,
-                                    .name = is_npu ? ASCEND_KEY("NPUCachingAllocator")
-                                                   : ASCEND_KEY("CUDACachingAllocator"),
+                                    .name = pool == &torch_pool ? ASCEND_KEY("CUDACachingAllocator")
+                                                                : ASCEND_KEY("NPUCachingAllocator"),
                                     .labels = ms_probe_name(labels, strlen(labels))});
+}
+
+void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit, uint64_t reserved,
+                             uint64_t total, uint64_t available)
+{
+    if (pool_on(device))
+        caching_set_reserved(pool_on(device), device, reserved);
+    if (total)
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_DEVICE_MEMORY, .device = device, .size = total, .value = available});
+    send_failure(device, size, limit);
+}
+
+/* The rejected thread copies the observer, and a new thread calls the copy. */
+static bool manage_rejection_observer(struct callable *to, const struct callable *from,
+                                      int operation)
+{
+    if (operation == CLONE)
+        *to = (struct callable){from->is_npu, .stack = ms_probe_stack()};
+    return false;
+}
+
+static void on_rejection(const struct callable *observer, const int64_t *device, const size_t *size)
+{
+    ms_probe_caller before = ms_probe_set_caller((ms_probe_caller){observer->stack});
+    send_failure(device_of(observer, (uint8_t)*device), *size, 0);
+    ms_probe_set_caller(before);
+}
+
+void ms_torch_observe_rejections(void *allocator, attach_method *attach, bool is_npu)
+{
+    attach(allocator,
+           &(struct function){{is_npu}, manage_rejection_observer, (void (*)(void))on_rejection});
 }
 
 void ms_torch_report_settings(const char *text)

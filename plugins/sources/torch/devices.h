@@ -11,12 +11,13 @@ extern struct caching_pool torch_pool;
 /* The OOM observer has the device's totals and the limit, so once attached it alone reports. */
 MS_API bool ms_torch_observes_cuda;
 
-/*
- * Attaches a trace tracker. `attach` is the virtual method attachAllocatorTraceTracker of
- * `allocator`, and `has_pool_id` says whether a TraceEntry has the id of a private pool.
- */
-MS_API void ms_torch_track(void *allocator, void (*attach)(void *allocator, void *tracker),
-                           bool is_npu, bool has_pool_id);
+/* A virtual method of the allocator that takes a std::function. */
+typedef void attach_method(void *allocator, void *function);
+
+/* By attachAllocatorTraceTracker. `has_pool_id`: a TraceEntry has the id of a private pool. */
+MS_API void ms_torch_track(void *allocator, attach_method *attach, bool is_npu, bool has_pool_id);
+/* By attachOomRejectionObserver: throw_on_npumalloc_oom skips the ordinary observers. */
+MS_API void ms_torch_observe_rejections(void *allocator, attach_method *attach, bool is_npu);
 
 /* The allocator has given up a request. `limit` is 0 if it has none. */
 MS_API void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit,

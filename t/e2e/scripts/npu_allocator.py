@@ -1,5 +1,6 @@
 """Takes each path through the caching allocator once. Sizes from 1001 on mark single blocks."""
 
+import contextlib
 import json
 import os
 
@@ -43,6 +44,10 @@ try:
     torch.empty(800 * MIB - PADDING, dtype=torch.uint8, device="npu:1")  # too much
 except torch.OutOfMemoryError:
     facts["free"] = torch.npu.mem_get_info()[0]
+
+os.environ["PYTORCH_NPU_ALLOC_CONF"] = "throw_on_npumalloc_oom:True"
+with contextlib.suppress(torch.OutOfMemoryError):
+    torch.empty(900 * MIB, dtype=torch.uint8, device="npu:1")  # rejected
 
 torch.npu.set_per_process_memory_fraction(0.75)
 try:

@@ -13,6 +13,8 @@
 #include <torch/library.h>
 #include <torch_npu/csrc/core/npu/NPUCachingAllocator.h>
 
+#include <thread>
+
 using namespace c10_npu::NPUCachingAllocator;
 
 namespace
@@ -110,11 +112,29 @@ void call_trackers(const caching_trace *trace)
         tracker(entry);
 }
 
+std::vector<OomRejectionObserver> rejection_observers;
+
+/* torch_npu detaches the thread; here it is awaited, so that a test knows the order. */
+bool is_rejected(size_t size)
+{
+    const char *settings = getenv("PYTORCH_NPU_ALLOC_CONF");
+    if (!settings || !strstr(settings, "throw_on_npumalloc_oom:True"))
+        return false;
+    size_t available, total, reserved = caching_stats(current_device).reserved;
+    if (aclrtGetMemInfo(ACL_HBM_MEM, &available, &total) || reserved + size <= total)
+        return false;
+    std::thread([=, observers = rejection_observers, device = current_device] {
+        for (const auto &observer : observers)
+            observer(device, size, reserved, total);
+    }).join();
+    return true;
+}
+
 struct NpuCachingAllocator : NPUAllocator {
     void *raw_alloc(size_t size) override
     {
         open_device();
-        void *address = caching_malloc(size);
+        void *address = is_rejected(size) ? nullptr : caching_malloc(size);
         TORCH_CHECK_WITH(OutOfMemoryError, address, "NPU out of memory. Tried to allocate ", size,
                          " bytes");
         return address;
@@ -132,6 +152,10 @@ struct NpuCachingAllocator : NPUAllocator {
     {
         trackers.push_back(std::move(tracker));
         caching_set_tracker(call_trackers);
+    }
+    void attachOomRejectionObserver(OomRejectionObserver observer) override
+    {
+        rejection_observers.push_back(std::move(observer));
     }
     bool initialized() override
     {
@@ -191,10 +215,19 @@ void copy_shape(const at::Tensor &to, const at::Tensor &from)
                                                         from.storage_offset());
 }
 
-at::Tensor view_of(const at::Tensor &model, c10::Storage storage, c10::DispatchKey key)
+at::Tensor tensor_like(const at::Tensor &model, c10::Storage storage, c10::DispatchKey key)
 {
     auto view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage),
                                                          c10::DispatchKeySet(key), model.dtype());
+    copy_shape(view, model);
+    return view;
+}
+
+/* It has the argument's dispatch keys, which matters in inference mode. */
+at::Tensor view_of_argument(const at::Tensor &model, const at::Tensor &argument)
+{
+    auto view = at::detail::make_tensor<c10::TensorImpl>(
+        c10::TensorImpl::VIEW, c10::Storage(argument.storage()), argument.key_set(), model.dtype());
     copy_shape(view, model);
     return view;
 }
@@ -212,7 +245,7 @@ struct Call {
         const c10::Storage &storage = tensor.storage();
         c10::Storage alias(c10::Storage::use_byte_size_t(), storage.nbytes(),
                            c10::DataPtr(storage.mutable_data(), c10::kCPU), &kernel_memory, true);
-        arguments.emplace_back(tensor, view_of(tensor, alias, c10::DispatchKey::CPU));
+        arguments.emplace_back(tensor, tensor_like(tensor, alias, c10::DispatchKey::CPU));
         return arguments.back().second;
     }
 
@@ -244,13 +277,13 @@ struct Call {
             return result;
         for (const auto &[tensor, alias] : arguments)
             if (result.storage().is_alias_of(alias.storage()))
-                return view_of(result, tensor.storage(), c10::DispatchKey::PrivateUse1);
+                return view_of_argument(result, tensor);
         if (result.storage().data() && result.storage().data_ptr().get_deleter() != caching_free)
             return result; /* a CPU argument, such as the target of a copy */
-        return view_of(result,
-                       c10::Storage(c10::Storage::use_byte_size_t(), result.storage().nbytes(),
-                                    take_data(result.storage()), &device_memory, true),
-                       c10::DispatchKey::PrivateUse1);
+        return tensor_like(result,
+                           c10::Storage(c10::Storage::use_byte_size_t(), result.storage().nbytes(),
+                                        take_data(result.storage()), &device_memory, true),
+                           c10::DispatchKey::PrivateUse1);
     }
 };
 

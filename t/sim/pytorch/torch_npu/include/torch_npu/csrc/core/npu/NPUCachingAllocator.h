@@ -21,6 +21,7 @@ struct TraceEntry {
     c10::MempoolId_t mempool_;
 };
 
+using OomRejectionObserver = std::function<void(int64_t, size_t, size_t, size_t)>;
 using AllocatorTraceTracker = std::function<void(const TraceEntry &)>;
 
 class NPUAllocator : public c10::DeviceAllocator
@@ -31,6 +32,7 @@ class NPUAllocator : public c10::DeviceAllocator
     void resetAccumulatedStats(c10::DeviceIndex) override
     {
     }
+    virtual void attachOomRejectionObserver(OomRejectionObserver observer) = 0;
     virtual void attachAllocatorTraceTracker(AllocatorTraceTracker tracker) = 0;
     virtual std::string name()
     {
