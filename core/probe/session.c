@@ -320,7 +320,7 @@ bool ms_probe_request(const char *request, char *reply, size_t reply_size)
         size = (long)(sizeof answer + strnlen(cause, room));
         if (room)
             memcpy(reply, cause, strnlen(cause, room));
-    } else {
+    } else if (answer.has_settings) {
         ms_runtime.settings = answer.settings;
         ms_window_update();
     }

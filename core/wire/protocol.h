@@ -22,7 +22,7 @@
 #include <sys/un.h>
 #include <time.h>
 
-#define MS_PROTOCOL 0x6d730002u
+#define MS_PROTOCOL 0x6d730003u
 #define MS_SOCKET_VARIABLE "MEMSCOPE_SOCKET"
 #define MS_MAX_REQUEST 16384
 
@@ -64,6 +64,9 @@ static inline uint64_t ms_counter_read(void)
 
 enum ms_request_type { MS_REQUEST_HELLO, MS_REQUEST_CONTROL, MS_REQUEST_NO_ROOM };
 
+/* A control request that any process of the job's user may make. It gives the summary's path. */
+#define MS_REPORT_REQUEST "report"
+
 struct ms_request {
     uint32_t protocol;
     uint32_t type;
@@ -80,6 +83,7 @@ struct ms_reply {
     uint32_t agreed;
     uint32_t use_counter;   /* else ticks are nanoseconds of CLOCK_MONOTONIC */
     uint32_t collector_pid; /* 0 if the process cannot signal the collector */
+    uint32_t has_settings;  /* in a control reply; a late one has none */
     struct ms_layout layout;
     struct ms_settings settings;
     /* A control reply's text follows. */

@@ -5,7 +5,7 @@ Outside memscope the capture calls do nothing, after one notice.
 """
 
 from . import _attach, describe, watcher
-from ._capture import RecordFunction, config, start, step, stop
+from ._capture import RecordFunction, config, report, start, step, stop
 from ._offline import Finding, check_inefficient, check_leaks
 from ._snapshot import TakeSnapshot, take_snapshot
 
@@ -17,6 +17,7 @@ __all__ = [
     "check_leaks",
     "config",
     "describe",
+    "report",
     "start",
     "step",
     "stop",

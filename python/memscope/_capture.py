@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Union
+from typing import Any, Union
 
 from . import _attach, _probe
 from ._context import Context
@@ -84,6 +84,29 @@ def step() -> None:
     if _probe.ready():
         _attach.step_ends()
         _probe.c.ms_probe_step(_probe.STEP_CALLED, _probe.STEP_NEXT)
+
+
+def report() -> dict[str, Any]:
+    """The summary of the whole job as it stands. It also refreshes summary.json and the page.
+
+    Only the calling thread waits. Outside memscope the result is empty. If no report can be made,
+    it is empty too, and a warning gives the cause.
+    """
+    import json
+    import warnings
+
+    if not _probe.ready():
+        return {}
+    agreed, answer = _probe.request("report")
+    if agreed:
+        try:
+            with open(answer, encoding="utf-8") as file:
+                summary: dict[str, Any] = json.load(file)
+            return summary
+        except OSError as error:
+            answer = str(error)
+    warnings.warn(f"memscope has no report: {answer}", stacklevel=2)
+    return {}
 
 
 class RecordFunction(Context):

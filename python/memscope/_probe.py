@@ -97,7 +97,7 @@ def request(verb: str, **fields: str) -> tuple[bool, str]:
     reply = ctypes.create_string_buffer(4096)
     waiting.ms_probe_request.restype = c_bool
     agreed = waiting.ms_probe_request(b"\n".join(lines), reply, c_size_t(len(reply)))
-    return agreed, reply.value.decode(errors="replace")
+    return agreed, reply.value.decode(errors="surrogateescape")
 
 
 def traced() -> bool:

@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness", "installed")
 import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
 from installed import Install  # noqa: E402
+from running import Job  # noqa: E402
 
 
 def pytest_configure(config):
@@ -33,6 +34,21 @@ def acl_script(memscope, tmp_path):
         return ascend.trace(memscope, tmp_path, *options, "--", ascend.SCRIPT, commands, **keywords)
 
     return run
+
+
+@pytest.fixture
+def start(tmp_path):
+    """start(OPTION...) starts a job that runs on; see running.py."""
+    jobs = []
+
+    def start_job(*options, **keywords):
+        jobs.append(Job(tmp_path, *options, **keywords))
+        return jobs[-1]
+
+    yield start_job
+    for job in jobs:
+        job.process.kill()
+        job.process.wait()
 
 
 @pytest.fixture(scope="session")

@@ -42,8 +42,8 @@ def eventually(condition):
 
 
 def outputs(folder):
-    """Waits until the summary is whole."""
-    eventually(lambda: b"\n}" in read(folder / "memscope-out/latest/summary.json"))
+    """Waits for the last summary."""
+    eventually(lambda: b'"running": false' in read(folder / "memscope-out/latest/summary.json"))
     return Run(SimpleNamespace(returncode=None, stdout="", stderr=""), folder / "memscope-out")
 
 

@@ -24,3 +24,7 @@ t_plugins_slow_disk_so_LDFLAGS = -shared
 check_PROGRAMS += t/plugins/events.so
 t_plugins_events_so_SOURCES = t/plugins/events.c
 t_plugins_events_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+check_PROGRAMS += t/plugins/refreshing.so
+t_plugins_refreshing_so_SOURCES = t/plugins/refreshing.c
+t_plugins_refreshing_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)

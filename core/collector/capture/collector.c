@@ -183,6 +183,7 @@ static void follow_program(void *context)
         ms_peers_after_round(loop->collector, false);
         serve_requests(loop);
         do_periodic_work(loop);
+        ms_refresh_tend(loop->collector->refresh);
         if (loop->program.type == MS_PROGRAM_ENDED)
             follow_background(loop);
         timeout_ms = records >= BUSY_ROUND        ? 0
@@ -238,8 +239,10 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
         ms_host_point_latest(collector->host);
         ms_host_read(collector->host);
         ms_untraced_expect(collector, collector->program, setup->program, false);
+        collector->refresh = ms_refresh_new(collector);
         while (!ms_host_guard(collector->host, follow_program, &loop))
             continue;
+        ms_refresh_free(collector->refresh);
         ms_host_vitals(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled_count; at++)

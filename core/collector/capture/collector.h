@@ -6,6 +6,7 @@
 #include "capture/background.h"
 #include "capture/clock.h"
 #include "capture/limit.h"
+#include "capture/refresh.h"
 #include "capture/untraced.h"
 #include "host/host.h"
 #include "symbols/symbols.h"
@@ -94,6 +95,7 @@ struct ms_collector {
     struct ms_limit *memory_limits;
     struct ms_untraced_set untraced;
     struct ms_background background;
+    struct ms_refresh *refresh;
 
     ms_map allocators; /* by the keys of the probes */
     ms_map labels;
@@ -175,6 +177,9 @@ void ms_peers_after_round(struct ms_collector *collector, bool all);
 int ms_request_accept(struct ms_collector *collector, int listener);
 /* Answers the request that waits on the connection. */
 void ms_request_serve(struct ms_collector *collector, int connection);
+/* With `settings`, the process takes them as its own. They and `text` may be NULL. */
+void ms_request_reply(int connection, const struct ms_settings *settings, bool agreed,
+                      const char *text);
 
 /* ---- shared.c ---- */
 

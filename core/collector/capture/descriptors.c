@@ -3,7 +3,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void ms_descriptors_reserve(void)
@@ -16,21 +18,54 @@ void ms_descriptors_reserve(void)
         close(fd);
 }
 
-void ms_descriptors_close_inherited(void)
+static void close_chosen(bool (*is_chosen)(int fd, const void *context), const void *context)
 {
     DIR *listing = opendir("/proc/self/fd");
-    if (listing) {
-        for (const struct dirent *entry; (entry = readdir(listing));) {
-            int fd = (int)strtol(entry->d_name, NULL, 10);
-            /* All that memscope opens itself is closed on exec, and nothing inherited can be. */
-            if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
-                close(fd);
-        }
-        closedir(listing);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && is_chosen(fd, context))
+            close(fd);
     }
+    closedir(listing);
+}
+
+/* All that memscope opens itself is closed on exec, and nothing inherited can be. */
+static bool is_inherited(int fd, const void *context)
+{
+    (void)context;
+    return fcntl(fd, F_GETFD) == 0;
+}
+
+void ms_descriptors_close_inherited(void)
+{
+    close_chosen(is_inherited, NULL);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     close(STDIN_FILENO);
     ms_descriptors_reserve();
+}
+
+struct kept {
+    const int *fds;
+    size_t count;
+};
+
+static bool is_other_channel(int fd, const void *context)
+{
+    const struct kept *kept = context;
+    for (size_t at = 0; at < kept->count; at++)
+        if (kept->fds[at] == fd)
+            return false;
+    /* fstat() would make NFS write out its cache. */
+    struct statx file;
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &file) == 0 &&
+           (S_ISSOCK(file.stx_mode) || S_ISFIFO(file.stx_mode));
+}
+
+void ms_descriptors_close_channels(const int *kept, size_t count)
+{
+    close_chosen(is_other_channel, &(struct kept){kept, count});
 }
 
 void ms_descriptors_redirect_output(int fd)

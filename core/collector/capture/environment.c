@@ -119,3 +119,9 @@ uint32_t ms_seconds_from_environment(const char *name, uint32_t fallback)
     unsigned long seconds = strtoul(getenv(name) ?: "", NULL, 10);
     return seconds && seconds < MAX_SECONDS ? (uint32_t)seconds : fallback;
 }
+
+uint32_t ms_patience_seconds(void)
+{
+    enum { DEFAULT_SECONDS = 10 };
+    return ms_seconds_from_environment("MEMSCOPE_PATIENCE", DEFAULT_SECONDS);
+}

@@ -17,6 +17,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/merge.c \
 	core/collector/capture/peers.c \
 	core/collector/capture/procfs.c \
+	core/collector/capture/refresh.c \
+	core/collector/capture/refresh.h \
 	core/collector/capture/replay.c \
 	core/collector/capture/requests.c \
 	core/collector/capture/run.h \

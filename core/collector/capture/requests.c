@@ -112,20 +112,27 @@ static void accept_process(struct ms_collector *collector, int connection,
     close(fds[1]);
 }
 
+void ms_request_reply(int connection, const struct ms_settings *settings, bool agreed,
+                      const char *text)
+{
+    struct ms_reply reply = {.agreed = agreed, .has_settings = settings != NULL};
+    if (settings)
+        reply.settings = *settings;
+    struct iovec parts[] = {{&reply, sizeof reply},
+                            {(char *)text, text ? strnlen(text, MS_MAX_REQUEST) : 0}};
+    sendmsg(connection, &(struct msghdr){.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)},
+            MSG_NOSIGNAL);
+}
+
 static void control(struct ms_collector *collector, int connection, const char *request)
 {
     struct ms_peer *peer = ms_peer_find(collector, caller_of(connection).pid);
     if (!peer)
         return;
     char *text = NULL;
-    struct ms_reply reply = {.agreed =
-                                 ms_control_handle(collector->host, peer->process, request, &text)};
+    bool agreed = ms_control_handle(collector->host, peer->process, request, &text);
     ms_process_apply_settings(peer->process);
-    reply.settings = *ms_process_settings(peer->process);
-    struct iovec parts[] = {{&reply, sizeof reply},
-                            {text, text ? strnlen(text, MS_MAX_REQUEST) : 0}};
-    sendmsg(connection, &(struct msghdr){.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)},
-            MSG_NOSIGNAL);
+    ms_request_reply(connection, ms_process_settings(peer->process), agreed, text);
     free(text);
 }
 
@@ -146,6 +153,8 @@ static void answer(void *context)
         accept_process(request->collector, request->connection, header);
     else if (header->type == MS_REQUEST_NO_ROOM)
         report_no_room(request->collector, joining_pid(request->connection, header));
+    else if (strcmp(request->message.text, MS_REPORT_REQUEST) == 0)
+        ms_refresh_request(request->collector->refresh, request->connection);
     else
         control(request->collector, request->connection, request->message.text);
 }

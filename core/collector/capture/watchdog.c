@@ -9,13 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TIMEOUT_SECONDS 10
 #define CORE_TIMEOUT_FACTOR 6 /* the core may be in one long read of debug information */
 
 struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_vitals *vitals,
                                   struct ms_session *session)
 {
-    uint32_t seconds = ms_seconds_from_environment("MEMSCOPE_PATIENCE", TIMEOUT_SECONDS);
+    uint32_t seconds = ms_patience_seconds();
     return (struct ms_watchdog){vitals, session, collector,
                                 .timeout_ticks = seconds * 1000 / MS_WATCHDOG_TICK_MS};
 }

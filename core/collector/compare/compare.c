@@ -58,7 +58,7 @@ static int by_rank(const void *left, const void *right)
     return MS_ORDER(a->rank, b->rank) ?: MS_ORDER(a->pid, b->pid);
 }
 
-static FILE *create(const struct ms_folder *folder, const char *name)
+static FILE *create(struct ms_folder *folder, const char *name)
 {
     int fd = ms_folder_create_file(folder, name, NULL);
     return fd < 0 ? NULL : ms_checked(fdopen(fd, "w"));

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "host/folder.h"
 
-#include <memscope/util.h>
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +15,7 @@
 #include <unistd.h>
 
 #define MAX_SAME_NAMES 1000
+#define DRAFT_NAME ".%s.part"
 #define RESERVED_SHARES 2
 #define MAX_SHARE_BYTES (4 << 20)
 #define SHARES_IN_FREE_SPACE 8 /* on a small disk, most of the space stays the job's */
@@ -85,7 +84,53 @@ bool ms_folder_point_latest(const struct ms_folder *folder)
     return pointed;
 }
 
-int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path)
+static int create_new(const struct ms_folder *folder, const char *name)
+{
+    return openat(folder->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+static int create_draft(const struct ms_folder *folder, const char *name)
+{
+    for (size_t at = 0; at < folder->names.count; at++)
+        if (strcmp(folder->names.items[at], name) == 0) {
+            errno = EEXIST;
+            return -1;
+        }
+    char *draft = ms_format(DRAFT_NAME, name);
+    unlinkat(folder->fd, draft, 0); /* a report that was killed has left it */
+    int fd = create_new(folder, draft);
+    int cause = errno;
+    free(draft);
+    errno = cause;
+    return fd;
+}
+
+void ms_folder_begin_drafts(struct ms_folder *folder)
+{
+    folder->drafting = true;
+    folder->first_draft = folder->names.count;
+}
+
+bool ms_folder_end_drafts(struct ms_folder *folder, bool keep)
+{
+    int cause = errno;
+    bool renamed = true;
+    for (size_t at = folder->first_draft; at < folder->names.count; at++) {
+        char *draft = ms_format(DRAFT_NAME, folder->names.items[at]);
+        if (keep && renameat(folder->fd, draft, folder->fd, folder->names.items[at]) != 0) {
+            cause = errno;
+            renamed = false;
+        }
+        if (!keep || !renamed)
+            unlinkat(folder->fd, draft, 0);
+        free(draft);
+    }
+    folder->drafting = false;
+    errno = cause;
+    return renamed;
+}
+
+int ms_folder_create_file(struct ms_folder *folder, const char *name, char **path)
 {
     int stem = (int)strcspn(name, ".");
     int fd = -1;
@@ -93,11 +138,14 @@ int ms_folder_create_file(const struct ms_folder *folder, const char *name, char
     for (unsigned number = 1; fd < 0 && cause == EEXIST && number < MAX_SAME_NAMES; number++) {
         char *unique = number == 1 ? ms_format("%s", name)
                                    : ms_format("%.*s%u%s", stem, name, number, name + stem);
-        fd = openat(folder->fd, unique, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        fd = folder->drafting ? create_draft(folder, unique) : create_new(folder, unique);
         cause = errno;
         if (fd >= 0 && path)
             *path = ms_format("%s/%s", folder->path, unique);
-        free(unique);
+        if (fd >= 0)
+            *MS_ARRAY_PUSH(folder->names) = unique;
+        else
+            free(unique);
     }
     errno = cause;
     return fd;
@@ -149,4 +197,7 @@ void ms_folder_free(struct ms_folder *folder)
     free(folder->name);
     free(folder->path);
     free(folder->origin);
+    for (size_t at = 0; at < folder->names.count; at++)
+        free(folder->names.items[at]);
+    free(folder->names.items);
 }

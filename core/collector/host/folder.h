@@ -5,8 +5,7 @@
 
 #include "host/vitals.h"
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <memscope/util.h>
 
 struct ms_folder {
     char *parent;
@@ -20,6 +19,9 @@ struct ms_folder {
     int reserve_fd;
     unsigned reserved_shares;
     uint64_t share_bytes;
+    MS_ARRAY(char *) names; /* of the files that this process has made */
+    size_t first_draft;     /* among those */
+    bool drafting;
 };
 
 /*
@@ -29,7 +31,14 @@ struct ms_folder {
 bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed);
 bool ms_folder_point_latest(const struct ms_folder *folder);
 /* As ms_output_create(). */
-int ms_folder_create_file(const struct ms_folder *folder, const char *name, char **path);
+int ms_folder_create_file(struct ms_folder *folder, const char *name, char **path);
+
+/*
+ * Between these two, a new file has a temporary name. At the end it replaces the file that an
+ * earlier report left, or is deleted. That leaves errno alone, unless it returns false.
+ */
+void ms_folder_begin_drafts(struct ms_folder *folder);
+bool ms_folder_end_drafts(struct ms_folder *folder, bool keep);
 
 /* Holds space for the last two files of a run, as the job may fill the disk before then. */
 void ms_folder_reserve(struct ms_folder *folder);

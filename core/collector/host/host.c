@@ -27,7 +27,7 @@ static void run_callback(void *context)
     ms_backlog_clear(&callback->instance->host->backlog);
 }
 
-static bool call(ms_instance *instance, void (*function)(ms_instance *, void *))
+bool ms_host_call(ms_instance *instance, void (*function)(ms_instance *, void *))
 {
     return !function || instance->crashed ||
            ms_host_guard(instance->host, run_callback, &(struct callback){instance, function});
@@ -71,7 +71,7 @@ static ms_instance *open_stage(struct ms_host *host, const struct ms_stage *stag
         .sizes = *sizes,
     };
     add_instance(host, instance);
-    call(instance, plugin->open);
+    ms_host_call(instance, plugin->open);
     return instance;
 }
 
@@ -141,7 +141,7 @@ void ms_host_read(struct ms_host *host)
 {
     for (ms_instance *instance = host->core.next; instance; instance = instance->next) {
         if (is_source(instance) && !instance->failed &&
-            !call(instance, instance->stage->plugin->read)) {
+            !ms_host_call(instance, instance->stage->plugin->read)) {
             instance->crashed = true; /* its state was left in mid-read */
             ms_publish(&host->core, &(ms_event){.kind = MS_LOSS, .text = "reading was cut short"});
         }
@@ -170,19 +170,26 @@ void ms_host_finish(struct ms_host *host)
         continue;
     for (ms_instance *instance = host->core.next; instance; instance = instance->next)
         if (!instance->failed)
-            call(instance, instance->stage->plugin->finish);
+            ms_host_call(instance, instance->stage->plugin->finish);
 }
 
-void ms_host_close_plugins(struct ms_host *host)
+static void close_plugins(struct ms_host *host, bool with_last_refresh)
 {
     for (ms_instance *instance = host->core.next; instance; instance = instance->next) {
         ms_unsubscribe(instance, MS_ALL_KINDS, NULL);
         if (instance->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE)
             ms_folder_release(&host->folder, 1);
-        call(instance, instance->stage->plugin->close);
+        if (with_last_refresh)
+            ms_host_refresh_sink(instance);
+        ms_host_call(instance, instance->stage->plugin->close);
     }
     ms_folder_release(&host->folder, 0);
     ms_progress_clear();
+}
+
+void ms_host_close_plugins(struct ms_host *host)
+{
+    close_plugins(host, true);
 }
 
 int ms_host_free(struct ms_host *host)
@@ -211,7 +218,7 @@ int ms_host_free(struct ms_host *host)
 void ms_host_abandon(struct ms_host *host)
 {
     host->results.finished = true;
-    ms_host_close_plugins(host);
+    close_plugins(host, false);
     ms_folder_remove(&host->folder);
     ms_host_free(host);
 }
@@ -244,21 +251,6 @@ struct ms_backlog *ms_host_backlog(struct ms_host *host)
 ms_list ms_host_environment(const struct ms_host *host)
 {
     return (ms_list){(const char *const *)host->environment.items, host->environment.count};
-}
-
-int ms_output_create(ms_instance *self, const char *name, char **path)
-{
-    /* The time that a slow disk takes is not the plugin's. */
-    uint32_t caller = atomic_exchange(&self->host->vitals->calling, 0);
-    int fd = ms_folder_create_file(&self->host->folder, name, path);
-    ms_vitals_beat(self->host->vitals);
-    atomic_store(&self->host->vitals->calling, caller);
-    if (fd < 0)
-        ms_fail(self, "cannot create %s/%s: %s", self->host->folder.path, name, strerror(errno));
-    else if (self->stage && self->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE &&
-             !self->host->folder.page)
-        self->host->folder.page = ms_intern(self, name)->text;
-    return fd;
 }
 
 void ms_program_setenv(ms_instance *self, const char *name, const char *value)

@@ -54,6 +54,10 @@ const struct ms_results *ms_host_final_results(const struct ms_host *host);
 /* Those, and what the analyzers find now in the running processes. The caller frees them. */
 struct ms_results ms_host_current_results(struct ms_host *host);
 
+/* In a forked copy of the collector: cuts it off from the supervisor and from the subscribers. */
+void ms_host_freeze(struct ms_host *host);
+void ms_host_refresh_sinks(struct ms_host *host);
+
 /* ---- Events ---- */
 
 /* As ms_process_begin(), with settings other than the pipeline's. */

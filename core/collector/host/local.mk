@@ -11,6 +11,7 @@ core_libcore_a_SOURCES += \
 	core/collector/host/host.c \
 	core/collector/host/host.h \
 	core/collector/host/intake.c \
+	core/collector/host/output.c \
 	core/collector/host/progress.c \
 	core/collector/host/readers.c \
 	core/collector/host/reporting.c \

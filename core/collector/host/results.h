@@ -30,6 +30,7 @@ struct ms_results {
     bool incomplete;
     bool failed;   /* a plugin or the core could not do its work */
     bool finished; /* every plugin has had its last chance to report */
+    bool frozen;   /* the job runs on, but no further event comes to this copy of the state */
 };
 
 void ms_results_free(struct ms_results *results);

@@ -26,6 +26,12 @@ struct ms_host {
 
 /* Tells the supervisor whose code runs. */
 void ms_host_enter(const ms_instance *instance);
+/* `function` may be NULL. Returns false if it crashed or hung. */
+bool ms_host_call(ms_instance *instance, void (*function)(ms_instance *self, void *state));
+
+/* ---- output.c ---- */
+
+void ms_host_refresh_sink(ms_instance *sink);
 
 /* ---- intake.c ---- */
 

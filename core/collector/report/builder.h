@@ -125,8 +125,10 @@ void ms_answer_unseen(struct ms_builder *builder, json_t *entries);
 /* Adds the notices of a topic, unless an earlier answer has them. Returns how many. */
 size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *topic);
 
-/* ---- summary.c and digest.c ---- */
+/* ---- summary.c, write.c and digest.c ---- */
 
+/* It lasts until the next call, or the next ms_summary(). */
+const json_t *ms_summary_document(struct ms_host *host);
 /* Writes summary.json and prints the digest. */
 void ms_report_write(struct ms_host *host);
 void ms_digest_print(const json_t *report, const char *folder, const char *page);

@@ -1,4 +1,5 @@
 core_libcore_a_SOURCES += \
+	core/collector/report/announce.c \
 	core/collector/report/answers.c \
 	core/collector/report/builder.h \
 	core/collector/report/call_tree.c \
@@ -12,4 +13,5 @@ core_libcore_a_SOURCES += \
 	core/collector/report/sharing.c \
 	core/collector/report/summary.c \
 	core/collector/report/unseen.c \
-	core/collector/report/words.c
+	core/collector/report/words.c \
+	core/collector/report/write.c

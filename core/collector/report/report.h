@@ -5,11 +5,33 @@
 
 #include "host/host.h"
 
+#define MS_SUMMARY_NAME "summary.json"
+
 /* Ends the run, applies fail_on, writes the reports and frees the host. Returns 0 or an ms_status.
  */
 int ms_run_finish(struct ms_host *host);
 
 /* For a run whose collector is gone: a summary.json that is marked incomplete, and says why. */
 void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause);
+
+/* After ms_host_freeze(): replaces summary.json, and the files of the sinks that can refresh. */
+ms_refusal ms_report_refresh(struct ms_host *host);
+
+struct ms_sightings {
+    struct ms_sighting {
+        uint64_t key;
+        uint64_t time; /* of the first of the successive reports that had the finding */
+    } items[8];
+    size_t count;
+};
+
+/* What one report of a running job passes to the next. It starts zeroed. */
+struct ms_announced {
+    struct ms_sightings unconfirmed;
+    struct ms_sightings printed;
+};
+
+/* Prints each urgent finding that the report before had too, unless it was printed then. */
+void ms_report_announce(struct ms_host *host, struct ms_announced *announced);
 
 #endif

@@ -1,14 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Builds and writes summary.json. */
+/* Builds the document of summary.json. */
 #include "report/builder.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define JSON_STYLE (JSON_INDENT(1) | JSON_REAL_PRECISION(12))
 #define BRIEF_FINDING_BYTES (1 << 20)
 
 /* Many findings share a stack, and many stacks a frame. */
@@ -114,6 +110,8 @@ static json_t *finding_json(struct stack_texts *texts, const struct ms_placed *p
         "severity", ms_severity_text(finding->severity), "message", finding->message, "topic",
         placed->topic, "subject", finding->subject, "remedy", finding->remedy, "peak_saving_bytes",
         finding->peak_saving_bytes ? ms_json_count(finding->peak_saving_bytes) : NULL);
+    if (finding->urgent && !placed->result->intended)
+        json_object_set_new(object, "urgent", json_true());
     return ms_json_with(
         ms_json_with(object, ms_about_process(finding->process)),
         json_pack("{ss? ss? so so sO? so sO so so*}", "device",
@@ -225,7 +223,7 @@ static void free_cache(void *state)
     free(cache);
 }
 
-/* Once the plugins have finished, only a further finding or notice calls for a new one. */
+/* Once no more events can come, only a further finding or notice calls for a new one. */
 static struct cache *summary_of(struct ms_host *host)
 {
     ms_instance *core = ms_host_core(host);
@@ -236,9 +234,14 @@ static struct cache *summary_of(struct ms_host *host)
         json_t *summary = build(host);
         json_decref(cache->summary);
         cache->summary = summary;
-        cache->edition = final->finished ? final->edition + 1 : 0;
+        cache->edition = final->finished || final->frozen ? final->edition + 1 : 0;
     }
     return cache;
+}
+
+const json_t *ms_summary_document(struct ms_host *host)
+{
+    return summary_of(host)->summary;
 }
 
 static const char *lend_text(struct cache *cache, const json_t *document)
@@ -275,58 +278,4 @@ const char *ms_summary_brief(ms_instance *self)
     const char *text = lend_text(cache, brief);
     json_decref(brief);
     return text;
-}
-
-struct output {
-    FILE *file;
-    ms_instance *core;
-};
-
-static int put_json(const char *bytes, size_t size, void *context)
-{
-    const struct output *output = context;
-    if (*bytes == '{')
-        ms_progress(output->core, "writing summary.json", 0, 0);
-    return fwrite_unlocked(bytes, 1, size, output->file) == size ? 0 : -1;
-}
-
-void ms_report_write(struct ms_host *host)
-{
-    const struct ms_folder *folder = ms_host_folder(host);
-    if (!folder->path)
-        return;
-    const json_t *summary = summary_of(host)->summary;
-    int fd = ms_output_create(ms_host_core(host), "summary.json", NULL);
-    if (fd >= 0) {
-        struct output output = {ms_checked(fdopen(fd, "w")), ms_host_core(host)};
-        bool written = json_dump_callback(summary, put_json, &output, JSON_STYLE) == 0 &&
-                       fputc('\n', output.file) != EOF;
-        if (fclose(output.file) != 0 || !written)
-            ms_fail(ms_host_core(host), "cannot write summary.json: %s", strerror(errno));
-    }
-    ms_progress_clear();
-    /* A reader of standard error may take its time. */
-    atomic_store(&ms_host_vitals(host)->done, true);
-    if (!ms_host_pipeline(host)->quiet)
-        ms_digest_print(json_object_get(summary, "report"), folder->path, folder->page);
-}
-
-void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
-{
-    char *path = ms_format("%.*s/summary.json", (int)sizeof vitals->folder, vitals->folder);
-    char *message = ms_utf8_copy(cause, strlen(cause));
-    json_t *notice =
-        json_pack("{ss ss si sn}", "topic", "loss", "message", message, "count", 1, "pid");
-    json_t *summary = json_pack("{s{so si sb} s[] s[] s[] s[o]}", "capture", "events",
-                                ms_json_count(atomic_load(&vitals->events)), "lost", 0, "complete",
-                                false, "processes", "pools", "findings", "notices", notice);
-    /* The collector may have died halfway through its own. */
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0 || json_dumpfd(summary, fd, JSON_STYLE) != 0)
-        ms_error("cannot write %s: %s", path, strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    json_decref(summary);
-    free(message);
-    free(path);
 }

@@ -263,6 +263,7 @@ typedef struct ms_finding {
     uint64_t peak_saving_bytes; /* what that change takes off the pool's peak, or 0 */
     const ms_chart *charts;     /* for ms_report(); they reach sinks through ms_summary() */
     size_t chart_count;
+    bool urgent; /* the job will fail unless the user acts, so it is announced while the job runs */
 } ms_finding;
 
 /* ms_kind lists the fields of each kind. The event, text and tensor last for the callback. */

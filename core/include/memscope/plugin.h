@@ -155,6 +155,13 @@ typedef struct ms_plugin {
     const ms_question *questions; /* ends with a NULL topic; may be NULL */
     /* An analyzer for ms_ask(). If the pipeline lacks it, it runs with no output of its own. */
     const char *needs;
+    /*
+     * A sink writes its files as they stand. Here ms_output_create() gives a file that replaces the
+     * last one of its name, once this returns. While a job runs, this and `report` are called in a
+     * forked copy of the collector, which has none of your threads, sockets and pipes, and whose
+     * changes are lost. The last call is in the collector itself, just before `close`.
+     */
+    void (*refresh)(ms_instance *self, void *state);
 } ms_plugin;
 
 /* The structs that a plugin fills, as large as they were in the headers that it was built with. */

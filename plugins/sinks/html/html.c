@@ -56,16 +56,21 @@ static void open_html(ms_instance *self, void *state)
     series_subscribe(self);
 }
 
-/* The file is made only now, so a run that is cut short leaves no empty page. */
-static void close_html(ms_instance *self, void *state)
+static void refresh_html(ms_instance *self, void *state)
 {
     spool page;
     if (spool_open(&page, self, "report.html"))
         write_page(self, state, &page.text);
     spool_close(&page);
+}
+
+static void close_html(ms_instance *self, void *state)
+{
+    (void)self;
     series_free(state);
 }
 
 MS_PLUGIN(.name = "html", .help = "the answers and their charts in one offline page, report.html",
           .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_MAKES_PAGE,
-          .state_size = sizeof(struct series), .open = open_html, .close = close_html);
+          .state_size = sizeof(struct series), .open = open_html, .close = close_html,
+          .refresh = refresh_html);

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The files of a run: those that grow, and those that are replaced as a whole. */
+#include "host/state.h"
+
+#include <errno.h>
+#include <string.h>
+
+int ms_output_create(ms_instance *self, const char *name, char **path)
+{
+    /* The time that a slow disk takes is not the plugin's. */
+    uint32_t caller = atomic_exchange(&self->host->vitals->calling, 0);
+    int fd = ms_folder_create_file(&self->host->folder, name, path);
+    ms_vitals_beat(self->host->vitals);
+    atomic_store(&self->host->vitals->calling, caller);
+    if (fd < 0)
+        ms_fail(self, "cannot create %s/%s: %s", self->host->folder.path, name, strerror(errno));
+    else if (self->stage && self->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE &&
+             !self->host->folder.page)
+        self->host->folder.page = ms_intern(self, name)->text;
+    return fd;
+}
+
+void ms_host_refresh_sink(ms_instance *sink)
+{
+    struct ms_folder *folder = &sink->host->folder;
+    if (!sink->stage->plugin->refresh || sink->failed || !folder->path)
+        return;
+    ms_folder_begin_drafts(folder);
+    ms_host_call(sink, sink->stage->plugin->refresh);
+    if (!ms_folder_end_drafts(folder, !sink->failed))
+        ms_fail(sink, "cannot replace its file in %s: %s", folder->path, strerror(errno));
+}
+
+void ms_host_freeze(struct ms_host *host)
+{
+    host->own_vitals = *host->vitals;
+    host->vitals = &host->own_vitals;
+    host->ledger.bus.calling = &host->own_vitals.calling;
+    /* The subscribers' files and threads are the collector's. */
+    for (ms_instance *instance = &host->core; instance; instance = instance->next)
+        ms_unsubscribe(instance, MS_ALL_KINDS, NULL);
+    for (ms_process *process = host->ledger.first_process; process; process = process->next)
+        if (!ms_state_of(process)->end_announced)
+            process->ending = MS_ENDING_RUNNING;
+    host->results.frozen = true;
+}
+
+void ms_host_refresh_sinks(struct ms_host *host)
+{
+    for (ms_instance *instance = host->core.next; instance; instance = instance->next)
+        ms_host_refresh_sink(instance);
+}
