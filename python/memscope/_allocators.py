@@ -116,9 +116,9 @@ def _observe(backend: Backend) -> None:
 
 
 def _follow_setter(extension: Any, name: str) -> None:
-    setter = getattr(extension, name, None)
-    if setter is None:
+    if not hasattr(extension, name):
         return
+    setter = getattr(extension, name)
 
     @functools.wraps(setter)
     def noting(settings: str) -> Any:
@@ -145,7 +145,7 @@ def _on_start(backend: Backend) -> None:
 def install() -> None:
     """Attaching would initialise the device, so it waits until the program does that."""
     for backend in (NPU, CUDA):
-        module = getattr(torch, backend.kind, None)
+        module: Any = getattr(torch, backend.kind, None)
         present = torch.version.cuda if backend is CUDA else backend.package in sys.modules
         if present and hasattr(module, "_lazy_call") and backend.kind not in _installed:
             if not _installed:

@@ -90,7 +90,8 @@ def test_a_failed_request_is_one_event_after_a_sample(acl_script, layout, reques
     assert result == OUT_OF_MEMORY
     seen = rows(run, "OOM_DETAIL", "SAMPLE")
     (failure,) = (row for row in seen if row.event == "OOM_DETAIL")
-    assert failure.attr == {"func": call, "req_size": str(1 << 40), "pool": "HAL"}
+    padding = {"driver_bytes": str((1 << 40) + 32)} if call == "aclrtMalloc" else {}
+    assert failure.attr == {"func": call, "req_size": str(1 << 40), "pool": "HAL", **padding}
     assert "site_2" in failure.stack
     sample = seen[seen.index(failure) - 1]
     assert (sample.type, int(sample.attr["total"])) == ("DEVICE_MEMORY", total)
@@ -101,7 +102,8 @@ def test_a_failed_request_is_one_event_after_a_sample(acl_script, layout, reques
 def test_a_device_too_full_to_open_is_a_failed_request(acl_script):
     sizes = {"ASCEND_SIM_CAPACITY": "8M", "ASCEND_SIM_RUNTIME_BYTES": 20 * MIB}
     (failure,) = rows(acl_script("bare; init; try device 3", env=sizes), "OOM_DETAIL")
-    assert failure.attr == {"func": "aclrtSetDevice", "req_size": str(20 * MIB), "pool": "HAL"}
+    request = {"func": "aclrtSetDevice", "req_size": str(20 * MIB)}
+    assert failure.attr == {**request, "pool": "HAL", "module": "RUNTIME"}
     assert failure.device == "3"
 
 

@@ -123,6 +123,11 @@ def test_a_replay_has_the_same_events(job, memscope, tmp_path):
     assert events(again, *kinds, device="npu:5") == events(job, *kinds, device="npu:5")
 
 
+def test_a_dump_keeps_the_labels_of_failures(job, memscope, tmp_path):
+    again = memscope("replay", *with_events(tmp_path), job.file("memscope_dump_*.csv"))
+    assert [e.labels for e in events(again, "oom")] == [e.labels for e in events(job, "oom")]
+
+
 def test_headers_that_do_not_fit_the_library_are_not_trusted(memscope, tmp_path):
     npu_environment()
     package = shutil.copytree(PACKAGES / "torch_npu", tmp_path / "torch_npu")

@@ -62,7 +62,8 @@ static char *named_oom(dump *d, char *at, const ms_event *event)
 static char *oom_attributes(dump *d, char *at, const ms_event *event)
 {
     at = attr_number(d, attr_name(d, at, "func", event->name), "req_size", event->size);
-    return attr_name(d, at, "pool", event->allocator ? event->allocator->name : NULL);
+    at = attr_name(d, at, "pool", event->allocator ? event->allocator->name : NULL);
+    return attr_labels(d, at, event->labels);
 }
 
 static char *size_attributes(dump *d, char *at, const ms_event *event)

@@ -240,6 +240,13 @@ static void snapshot_attribute(struct draft *draft, struct cell key, struct cell
     free(text);
 }
 
+static bool is_failure_label(struct cell key)
+{
+    return cell_is(key, MS_FINAL) || cell_is(key, MS_LIMIT_BYTES) ||
+           cell_is(key, MS_DRIVER_BYTES) || cell_is(key, MS_UNMAPPED_BYTES) ||
+           cell_is(key, "module");
+}
+
 void draft_attributes(struct draft *draft)
 {
     uint16_t kind = draft->row.kind;
@@ -253,6 +260,8 @@ void draft_attributes(struct draft *draft)
             continue;
         else if ((kind == MS_ALLOC || kind == MS_FREE || kind == MS_LABEL) &&
                  !cell_is(key, "sampled"))
+            block_attribute(draft, key, value);
+        else if (kind == MS_OOM && is_failure_label(key))
             block_attribute(draft, key, value);
         else if (kind == MS_PROCESS_BEGIN)
             process_attribute(draft, key, value);
