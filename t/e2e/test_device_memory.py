@@ -50,7 +50,9 @@ def test_a_request_for_exactly_the_free_bytes_fails_by_its_padding(run_script):
 
 def test_pieces_that_were_mapped_are_no_part_of_a_later_request(run_script):
     commands = "reserve v 1G; create a 500M; map v a; create b 200M; create c 200M"
-    (failure,) = events(run_script(f"{commands}; try create d 200M"), "oom")
+    run = run_script(f"{commands}; try create d 200M; release b; release c")
+    assert "CANN@APP 500 MiB, CANN@APP@failed_request 400 MiB" in run.stderr
+    (failure,) = events(run, "oom")
     assert (failure.size, failure.labels) == (200 * MIB, {"unmapped_bytes": str(400 * MIB)})
 
 

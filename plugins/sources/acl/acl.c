@@ -14,6 +14,7 @@
 struct physical {
     const ms_allocator *allocator; /* NULL if imported, or once it has gone */
     ms_device device;
+    uint32_t creator; /* the id of that thread */
     uint32_t handles;
     uint32_t mappings;
     uint64_t handle;
@@ -100,6 +101,7 @@ static struct physical *add_physical(const struct context *context, ms_device de
         end_physical(context, physical);
     physical = ms_alloc(1, sizeof(*physical));
     *physical = (struct physical){.device = device,
+                                  .creator = context->message->thread->tid,
                                   .handles = 1,
                                   .handle = call->handle,
                                   .address = call->handle,
@@ -127,6 +129,17 @@ static void create(const struct context *context)
     publish(context, (ms_event){MS_ALLOC, .device = call->device, .allocator = physical->allocator,
                                 .address = call->handle, .size = call->size,
                                 .labels = with(self, labels, "alloc_type", "create")});
+}
+
+/* These pieces fill the device for a moment, and would otherwise look like another holder's. */
+static void label_refused_pieces(const struct context *context)
+{
+    const ms_label *labels = with(context->self, NULL, "user", "failed_request");
+    size_t cursor = 0;
+    for (const struct physical *item; (item = ms_map_next(&context->process->physicals, &cursor));)
+        if (item->creator == context->message->thread->tid &&
+            item->sequence >= context->call->sequence)
+            publish(context, (ms_event){MS_LABEL, .address = item->address, .labels = labels});
 }
 
 static void retain(const struct context *context)
@@ -350,6 +363,8 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
         return describe(&context);
     case ACL_COPY:
         return copy(&context);
+    case ACL_REFUSED:
+        return label_refused_pieces(&context);
     case ACL_RESET:
         return reset(&context);
     default:

@@ -15,7 +15,7 @@ struct properties {
 
 int halMemGetAddressRange(uint64_t address, uint64_t *base, size_t *size);
 
-__thread uint64_t unmapped_bytes;
+__thread struct unmapped unmapped;
 
 static uint64_t next_sequence(void)
 {
@@ -25,14 +25,16 @@ static uint64_t next_sequence(void)
 
 static void acquired(struct acl_message message)
 {
-    unmapped_bytes = message.change == ACL_CREATE ? unmapped_bytes + message.size : 0;
     message.sequence = next_sequence();
+    if (!unmapped.bytes)
+        unmapped.first_sequence = message.sequence;
+    unmapped.bytes = message.change == ACL_CREATE ? unmapped.bytes + message.size : 0;
     ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), true);
 }
 
 static void released(struct acl_message message)
 {
-    unmapped_bytes = 0;
+    unmapped.bytes = 0;
     ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
 }
 

@@ -10,8 +10,13 @@ extern ms_probe_pool device_pool, host_pool;
 
 #define HAL_OUT_OF_MEMORY 6
 
-/* Bytes of physical memory that the thread has created since it last mapped or released any. */
-extern __thread uint64_t unmapped_bytes __attribute__((tls_model("initial-exec")));
+/* The physical memory that the thread has created since it last mapped or released any. */
+struct unmapped {
+    uint64_t bytes;
+    uint64_t first_sequence;
+};
+
+extern __thread struct unmapped unmapped __attribute__((tls_model("initial-exec")));
 
 /* For each answer of the driver to a request for memory. */
 void note_refusal(ms_device device, uint32_t module, uint64_t size);

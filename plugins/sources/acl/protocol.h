@@ -30,6 +30,7 @@ enum acl_change {
     ACL_UNREGISTER, /* address */
     ACL_DESCRIBE,   /* handle (a copy descriptor), address (the target), source, size */
     ACL_COPY,       /* handle, device, flags */
+    ACL_REFUSED,    /* sequence: that of the first piece which the failed request had created */
     ACL_RESET,      /* device */
 };
 

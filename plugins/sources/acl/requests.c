@@ -116,10 +116,13 @@ static void out_of_memory(ms_probe_pool *pool, const char *call, uint64_t size)
                        : pool == &host_pool ? MS_CPU
                                             : ascend_current_device();
     char labels[LABELS_SIZE] = "";
-    if (unmapped_bytes && strstr(call, "Physical"))
-        snprintf(labels, sizeof(labels), MS_UNMAPPED_BYTES "=%" PRIu64, unmapped_bytes);
-    else if (refusal->report && refusal->size > size)
+    if (unmapped.bytes && strstr(call, "Physical")) {
+        struct acl_message message = {ACL_REFUSED, .sequence = unmapped.first_sequence};
+        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+        snprintf(labels, sizeof(labels), MS_UNMAPPED_BYTES "=%" PRIu64, unmapped.bytes);
+    } else if (refusal->report && refusal->size > size) {
         snprintf(labels, sizeof(labels), MS_DRIVER_BYTES "=%" PRIu64, refusal->size);
+    }
     send_failure(pool, device, call, size, labels);
 }
 

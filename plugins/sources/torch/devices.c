@@ -187,6 +187,7 @@ void ms_torch_observe_rejections(void *allocator, attach_method *attach, bool is
 
 void ms_torch_report_settings(const char *text)
 {
+    ms_probe_attached("torch");
     ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM,
                                     .name = ASCEND_KEY(MS_ALLOC_CONF),
                                     .text = text,
