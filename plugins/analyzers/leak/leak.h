@@ -50,7 +50,6 @@ struct leak {
 
 struct pool_state {
     struct peaks peaks;
-    const ms_site *last_freed;
     struct verdicts
         phases; /* of the last ended phase that set a peak; kept[0] is their part of it */
     uint64_t phase_peak;
@@ -70,6 +69,7 @@ struct process_state {
     uint64_t earlier_failures;
     MS_ARRAY(const ms_site *) phase_sites;
     uint64_t phase_allocations;
+    const ms_site *last_freed;
     uint64_t scopes;   /* forward, backward and optimizer scopes begun before the first step */
     bool was_reset;    /* a device, and nothing has been allocated on it since */
     bool has_no_times; /* its reader made them up */

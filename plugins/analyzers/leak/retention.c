@@ -112,16 +112,16 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
 
 /* Blocks that have one holder are freed by turns, and those of two holders one lot after the other.
  */
-static void vote(struct leak *leak, const ms_site *freed)
+static inline void vote(struct process_state *process, struct site_state *site,
+                        const ms_site *freed)
 {
-    const ms_site **last = &pool_state(leak, freed->pool)->last_freed;
-    struct site_state *site = site_state(&leak->sites, freed);
-    if (*last == freed)
+    const ms_site *last = process->last_freed;
+    if (last == freed)
         return;
+    process->last_freed = freed;
     if (!site->votes)
-        site->freed_after = *last;
-    site->votes += site->freed_after == *last ? 1 : -1;
-    *last = freed;
+        site->freed_after = last;
+    site->votes += site->freed_after == last ? site->votes < UINT8_MAX : -1;
 }
 
 /* Returns whether the block was an old one. */
@@ -160,7 +160,7 @@ static void on_free(ms_instance *self, void *context, const ms_event *event)
     }
     /* A reset frees blocks in an order of its own. */
     if (old && !process->was_reset)
-        vote(leak, block->site);
+        vote(process, site, block->site);
 }
 
 static void clear_record(struct site_record *record)
@@ -293,7 +293,7 @@ static void on_system(ms_instance *self, void *context, const ms_event *event)
 {
     struct process_state *process = process_state(context, event->process);
     bool shuts_down = event->name == ms_intern(self, MS_PYTHON_SHUTDOWN);
-    if (process->shut_down || (!shuts_down && event->name != ms_intern(self, "DEVICE_RESET")))
+    if (process->shut_down || (!shuts_down && event->name != ms_intern(self, MS_DEVICE_RESET)))
         return;
     process->ended = true;
     count_last_pause(context, process, event);

@@ -108,7 +108,8 @@ static void join_freed_by_turns(struct leak *leak, part_list *parts)
         const struct part *other = site && site->votes >= MIN_FREE_VOTES
                                        ? ms_map_get(&by_site, (uintptr_t)site->freed_after)
                                        : NULL;
-        if (other && other->growth->per_step == growth->per_step)
+        if (other && other->growth->per_step == growth->per_step &&
+            other->growth->pool == growth->pool)
             join(parts, at, (size_t)(other - parts->items));
     }
     ms_map_free(&by_site, NULL);

@@ -49,11 +49,10 @@ void timeline_release(struct sites *sites, struct timeline *timeline, const ms_b
         &sites->release_hints[cohort_hash(block->site, period) % MS_COUNT(sites->release_hints)];
     struct release *same =
         *hint < timeline->releases.count ? &timeline->releases.items[*hint] : NULL;
-    if (!same || same->site != block->site || same->deferred ||
-        timeline_period(timeline, same->id, same->at) != period) {
+    if (!same || same->site != block->site || same->deferred || same->period != period) {
         *hint = (uint32_t)timeline->releases.count;
         same = MS_ARRAY_PUSH(timeline->releases);
-        *same = (struct release){block->site, block->stack,
+        *same = (struct release){block->site, block->stack, .period = (uint32_t)period,
                                  .estimated = ms_label_find(block->labels, sites->estimated_key)};
     }
     same->id = most(same->id, block->id);
@@ -78,7 +77,8 @@ static void learn_lifetimes(struct sites *sites, struct timeline *timeline)
             timeline->releases.items[kept++] = release;
             continue;
         }
-        uint64_t born = timeline_period(timeline, release.id, release.at);
+        uint64_t born =
+            release.deferred ? timeline_period(timeline, release.id, release.at) : release.period;
         uint64_t lifetime = excess(timeline->completed + !release.deferred, born);
         record->lifetime = most(record->lifetime, lifetime << timeline->shift);
     }

@@ -24,12 +24,12 @@ struct site_state {
     struct site_record records[2]; /* by `stepped` of the timeline */
     /* The site whose blocks are freed just before its own, by majority since it last allocated. */
     const ms_site *freed_after;
-    uint32_t votes;
     uint32_t last_step; /* the period in which it last allocated; 0 if it never has */
+    uint8_t votes;
     bool in_phase;
     bool importing; /* it runs while Python imports a library */
-    bool has_segments;
-    bool grows; /* by a frozen verdict */
+    bool has_segments : 1;
+    bool grows : 1; /* by a frozen verdict */
 };
 
 /* Blocks of one site and period that have just been freed, perhaps only for the exit. */
@@ -40,6 +40,7 @@ struct release {
     uint64_t at; /* the step or time of their birth */
     uint64_t bytes;
     uint32_t blocks;
+    uint32_t period; /* until it is deferred: slices may be merged then */
     bool deferred;
     bool estimated;
 };
