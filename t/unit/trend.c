@@ -87,7 +87,8 @@ static void three_epochs_are_enough(void)
 {
     const char *validations = "..........4.........4.........4";
     ASSERT_RULE(judge(validations, (struct series){0}, steps(30)), "epochs");
-    ASSERT_RULE(judge(validations, (struct series){.lifetime = 1}, steps(30)), "few_gains");
+    ASSERT_RULE(judge(validations, (struct series){.lifetime = 1}, steps(30)), "epochs");
+    ASSERT_RULE(judge(validations, (struct series){.lifetime = 10}, steps(30)), "few_gains");
     ASSERT_RULE(gains("..........4.........4..........4.."), "epochs");
     ASSERT_RULE(gains("..........4.........4............4"), "few_gains");
 }

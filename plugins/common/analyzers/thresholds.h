@@ -85,6 +85,7 @@ enum threshold {
 
     /* What makes one finding */
     MIN_ESTIMATE_BYTES    = 2 << 20, /* for a line; less is a handful of samples */
+    MIN_SCATTERED_BYTES   = 8 << 20, /* for all lines that have less */
     GROUP_LIFE_PART       = 4,   /* of the run: a site whose blocks live longer is judged alone */
     MIN_FREE_VOTES        = 3,   /* sites whose blocks were freed by turns so often have one holder */
     LEAKING_PART          = 4,   /* of its bytes must leak for a finding to be a leak */

@@ -224,12 +224,13 @@ static struct trend judge_survivors(const struct series *series, struct window w
     if (trend.rule != RULE_FEW_GAINS || count < 2 || !window.stepped ||
         window.min_gains > MIN_STEP_GAINS)
         return trend;
-    count += !series->lifetime && gains + count < series->gains + series->count &&
-             gains[count].period == window.last + 1;
     struct gain epochs[MIN_GAINS + 1];
     memcpy(epochs + 1, gains, count * sizeof *gains);
+    const struct gain *newest = &series->gains[series->count - 1];
+    if (newest->period > window.last)
+        epochs[++count] = *newest;
     const struct gain *first =
-        count >= MIN_STEP_GAINS && gains_by_epoch(gains, count, &window) ? gains : NULL;
+        count >= MIN_STEP_GAINS && gains_by_epoch(epochs + 1, count, &window) ? epochs + 1 : NULL;
     for (const struct gain *early = series->gains; !first && early < gains; early++) {
         epochs[0] = *early;
         if (gains_by_epoch(epochs, count + 1, &window))
