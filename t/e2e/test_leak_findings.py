@@ -246,6 +246,27 @@ def test_samples_of_one_line_are_judged_together(judge, samples, found):
     assert leaks == [("serve (app.py:3)", 20 * MIB, 1)] * found
 
 
+def test_samples_of_many_lines_add_up(judge):
+    dice = random.Random(0)
+    work = Workload("HEAP", device="cpu")
+    for _ in work.steps(320):
+        work.new(64 * KIB, f"handler{dice.randrange(100)}", **SAMPLE)
+    (leak,) = growing(judge(work))
+    assert leak["bytes"] == 20 * MIB and "many other lines" in leak["message"]
+
+
+def test_named_tuples_belong_to_the_line_that_makes_them(memscope, tmp_path):
+    text = """
+        import collections, time
+        Point, points = collections.namedtuple("Point", "a b c d e f g h"), []
+        for _ in range(100):
+            points += [Point(*range(8)) for _ in range(1000)]
+            time.sleep(0.005)
+    """
+    run = memscope("--", "python3", write_script(tmp_path, text))
+    assert [finding["lead"].split()[-1] for finding in growing(run)] == ["(job.py:5)"]
+
+
 def test_native_function_beneath_a_python_line(memscope, tmp_path):
     compile_c(tmp_path / "libnative.so", "-shared", "-fPIC", SOURCE / "t/long/leaks/native.c")
     text = """

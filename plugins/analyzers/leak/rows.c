@@ -12,6 +12,7 @@
 struct part {
     const struct growth *growth;
     char *place;
+    char *line;
     size_t leader; /* the position of an earlier part of its row, or its own */
     bool in_forward;
     bool in_graph;
@@ -36,10 +37,29 @@ static char *place_of(const struct growth *growth)
 {
     if (!growth->held.site)
         return ms_format("that a pool keeps as its cache");
-    if (!growth->largest_size)
-        return ms_site_text(growth->held.site);
+    if (!growth->largest_size) {
+        char *place = ms_site_text(growth->held.site);
+        if (growth->scattered)
+            ms_append(&place, " ", "and at many other lines");
+        return place;
+    }
     return ms_format("of sizes %s to %s", ms_bytes_text(growth->smallest_size).text,
                      ms_bytes_text(growth->largest_size).text);
+}
+
+/* A comprehension or a lambda has a frame of its own, but lies on the line of its caller. */
+static char *line_of(const struct growth *growth)
+{
+    const ms_stack *stack = growth->held.site ? growth->held.site->stack : NULL;
+    const ms_frame *lead = ms_stack_lead(stack);
+    if (!lead || growth->scattered)
+        return place_of(growth);
+    while (stack->frame != lead)
+        stack = stack->caller;
+    while (stack->caller && stack->frame->function && stack->frame->function->text[0] == '<' &&
+           stack->caller->frame->file == lead->file && stack->caller->frame->line == lead->line)
+        stack = stack->caller;
+    return ms_line_text(growth->pool, stack);
 }
 
 /* Parts that compare equal are of one line, and their bytes may be added. */
@@ -50,7 +70,7 @@ static int by_line(const struct part *a, const struct part *b)
     bool x_adds = x->held.site && x->held.site->stack && x->pool->allocator->level <= MS_LEVEL_POOL;
     bool y_adds = y->held.site && y->held.site->stack && y->pool->allocator->level <= MS_LEVEL_POOL;
     return MS_ORDER(x->pool->device, y->pool->device) ?: MS_ORDER(x->per_step, y->per_step) ?:
-        MS_ORDER(x_adds ? 0 : x->pool->index + 1, y_adds ? 0 : y->pool->index + 1) ?: strcmp(a->place, b->place);
+        MS_ORDER(x_adds ? 0 : x->pool->index + 1, y_adds ? 0 : y->pool->index + 1) ?: strcmp(a->line, b->line);
 }
 
 static int by_line_and_pool(const void *left, const void *right)
@@ -58,6 +78,12 @@ static int by_line_and_pool(const void *left, const void *right)
     const struct part *a = left;
     const struct part *b = right;
     return by_line(a, b) ?: MS_ORDER(a->growth->pool->index, b->growth->pool->index) ?: MS_ORDER(a->growth, b->growth);
+}
+
+static void part_free(struct part *part)
+{
+    free(part->place);
+    free(part->line);
 }
 
 /* Gives each line a leader, and drops the estimates that are too small to trust. */
@@ -73,9 +99,9 @@ static void join_lines(part_list *parts)
         for (size_t leader = count, at = first; at < end; at++) {
             struct part part = parts->items[at];
             if (part.growth->held.estimated && estimated < MIN_ESTIMATE_BYTES)
-                free(part.place);
+                part_free(&part);
             else
-                parts->items[count++] = (struct part){part.growth, part.place, leader};
+                parts->items[count++] = (struct part){part.growth, part.place, part.line, leader};
         }
     }
     parts->count = count;
@@ -262,7 +288,8 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count)
     for (size_t at = 0; at < count; at++)
         if (!is_explained(&growths[at], growths, count) &&
             !is_growth_suppressed(leak, &growths[at]))
-            *MS_ARRAY_PUSH(parts) = (struct part){&growths[at], place_of(&growths[at])};
+            *MS_ARRAY_PUSH(parts) =
+                (struct part){&growths[at], place_of(&growths[at]), line_of(&growths[at])};
     join_lines(&parts);
     join_freed_by_turns(leak, &parts);
     join_graphs(&parts);
@@ -276,7 +303,7 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count)
         *MS_ARRAY_PUSH(rows) = row_of(leak, parts.items + first, end - first);
     }
     for (size_t at = 0; at < parts.count; at++)
-        free(parts.items[at].place);
+        part_free(&parts.items[at]);
     free(parts.items);
     MS_ARRAY_SORT(rows, largest_first);
     return rows;

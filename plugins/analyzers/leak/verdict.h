@@ -46,7 +46,8 @@ struct growth {
     uint64_t first_gain;  /* a period */
     uint64_t gains;       /* how many periods have left blocks */
     bool per_step;
-    bool set_peak; /* the growth in that phase did */
+    bool set_peak;  /* the growth in that phase did */
+    bool scattered; /* over many lines, of which its site has the most */
     bool is_leak;
     bool freed;               /* in the end */
     uint64_t kept[MAX_PEAKS]; /* what a fix would have freed at each of the pool's peaks */

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Which blocks of a judged site belong to its growth, and what they held over time. */
+#include "evidence.h"
+
+/* Nobody frees what a library imports, or a model's weights, so those get no verdict. */
+void add_holding(struct judge *judge, const struct evidence *e, enum trend_rule rule,
+                 struct extent extent, uint64_t more_blocks)
+{
+    struct holding held = holding_of(e, extent, false);
+    held.rule = rule;
+    if (!e->site || site_state(&judge->leak->sites, e->site)->importing)
+        return;
+    EACH_COHORT(c, e, extent)
+    {
+        held.blocks -= c->expected ? c->blocks : 0;
+        held.bytes -= c->expected ? c->bytes : 0;
+    }
+    held.blocks += more_blocks;
+    held.bytes += more_blocks * e->site->size;
+    if (is_suppressed(judge->leak, held.stack))
+        judge->verdicts.suppressed_bytes += held.bytes;
+    else if (held.blocks)
+        *MS_ARRAY_PUSH(judge->verdicts.holdings) = held;
+}
+
+/*
+ * The periods whose blocks make up a leak. Those from before its start, and those too young to be
+ * told from the site's turnover, count as part of it unless they are far more than it explains.
+ */
+static struct extent extent_of(const struct judge *judge, const struct series *series,
+                               const struct trend *trend, const ms_site *site)
+{
+    /* Without a stack, what was there before the first step is likely to be something else. */
+    struct extent all = {(site && !site->stack) || judge->timeline->start_time, UINT64_MAX};
+    if (trend->by_history)
+        return all;
+    uint64_t young = window_horizon(&judge->window, series->lifetime) + 1;
+    double old_bytes = 0, bytes = 0, young_bytes = 0, blocks = 0, gains = 0;
+    for (const struct gain *gain = series->gains; gain < series->gains + series->count; gain++) {
+        bool proven = gain->period >= trend->first && gain->period < young;
+        if (gain->period >= all.first)
+            *(proven                 ? &bytes
+              : gain->period < young ? &old_bytes
+                                     : &young_bytes) += (double)gain->bytes;
+        blocks += proven ? (double)gain->weight : 0;
+        gains += proven;
+    }
+    double rate = bytes / (double)(young - trend->first);
+    double spare = SPARE_BLOCKS / blocks > SPARE_GAINS / gains ? SPARE_BLOCKS * bytes / blocks
+                                                               : SPARE_GAINS * bytes / gains;
+    /* A server's first pauses count for little, so its first slices may hold several bursts. */
+    double bursts = judge->window.stepped || judge->pool->sampled ? 0 : bytes;
+    if (old_bytes > OLD_BLOCKS_FACTOR * rate * (double)trend->first + spare + bursts)
+        all.first = trend->first;
+    if (young_bytes > YOUNG_BLOCKS_FACTOR * rate * (double)(series->lifetime + 1) + spare +
+                          (series->lifetime ? 0 : bursts / LAST_BURST_PART))
+        all.end = young;
+    return all;
+}
+
+/* Blocks from before a leak's start that only share its size: more than its rate explains. */
+static uint64_t count_unrelated(const struct judge *judge, const struct evidence *e, uint64_t first)
+{
+    if (!judge->window.stepped || !e->site || !e->site->size || e->grouped || e->trend.by_history)
+        return 0;
+    double explained = e->trend.rate * (double)(e->trend.first - first) / (double)e->site->size;
+    return excess(holding_of(e, (struct extent){first, e->trend.first}, false).blocks,
+                  (uint64_t)(explained + 0.99));
+}
+
+static size_t curve_point(const struct judge *judge, uint64_t period)
+{
+    return least(excess(period * CURVE_POINTS, 1) / most(judge->window.last, 1), CURVE_POINTS - 1);
+}
+
+static void draw_history(const struct judge *judge, const struct history *history,
+                         struct growth *part)
+{
+    for (const struct level *level = history->levels; level < history->levels + history->count;
+         level++)
+        for (size_t at = curve_point(judge, level->period >> judge->timeline->shift);
+             at < CURVE_POINTS; at++)
+            part->curve[at] = level->bytes;
+    /* One step's gain is needed with any fix. */
+    uint64_t at_peak =
+        excess(ms_site_peak_bytes(part->held.site), part->per_step ? (uint64_t)part->rate : 0);
+    kept_from(part->kept, &judge->peaks, judge->timeline->start_time ?: history->levels->at,
+              part->per_step, at_peak);
+}
+
+/* With any fix, the iteration in which a peak falls needs its own blocks, if all have some. */
+static void draw_cohorts(const struct judge *judge, const struct evidence *e, struct extent extent,
+                         struct growth *part)
+{
+    const struct peak *peaks = judge->peaks.items;
+    size_t last = judge->peaks.count - 1;
+    bool is_seldom = e->count < (judge->window.last - e->cohorts->period) / SELDOM_STEPS;
+    uint64_t earlier = judge->timeline->start_time ?: e->cohorts->at;
+    EACH_COHORT(c, e, extent)
+    {
+        part->curve[curve_point(judge, c->period)] += c->bytes;
+        for (size_t at = last + 1; at-- && (part->per_step ? c->at < peaks[at].step + is_seldom
+                                                           : earlier < peaks[at].time);)
+            part->kept[at] += c->bytes;
+        earlier = c->at;
+    }
+    for (size_t at = 1; at < CURVE_POINTS; at++)
+        part->curve[at] += part->curve[at - 1];
+    if (e->site)
+        part->kept[last] = excess(
+            least(part->kept[last], ms_site_peak_bytes(e->site)),
+            part->per_step || part->held.estimated ? 0 : part->held.bytes / part->held.blocks);
+}
+
+/* One site's part of a growth. Its other blocks get verdicts of their own. */
+static struct growth part_of(struct judge *judge, const struct evidence *e, struct extent extent,
+                             struct growth part)
+{
+    struct holding live = holding_of(e, extent, false);
+    struct holding held = holding_of(e, extent, true);
+    const struct history *history = e->grouped ? NULL : history_of(judge, e->site);
+    /* Clearing up may take several slices, and only the last of them leaves cohorts. */
+    bool by_history = history && (e->trend.by_history || (!part.per_step && !live.blocks &&
+                                                          history->peak_bytes > held.bytes));
+    if (by_history) {
+        held.blocks = history->peak_blocks;
+        held.bytes = history->peak_bytes;
+        held.estimated |= judge->pool->sampled;
+    }
+    part.freed = live.bytes < held.bytes - held.bytes / 2;
+    part.held = part.freed ? held : live;
+    if (by_history)
+        draw_history(judge, history, &part);
+    else if (part.held.blocks)
+        draw_cohorts(judge, e, extent, &part);
+    uint64_t unrelated = count_unrelated(judge, e, extent.first);
+    part.held.blocks -= unrelated;
+    part.held.bytes -= unrelated ? unrelated * e->site->size : 0;
+    add_holding(judge, e, RULE_FEW_GAINS, (struct extent){0, extent.first}, unrelated);
+    add_holding(judge, e, RULE_TURNOVER, (struct extent){extent.end, UINT64_MAX}, 0);
+    return part;
+}
+
+/* Names the native function that made the most bytes, if it made a good part of them. */
+static void find_native(const struct evidence *sites, size_t count, struct extent extent,
+                        struct growth *total)
+{
+    ms_map bytes = {0}; /* by the function's name, or else the library's */
+    uintptr_t highest = total->held.bytes / NATIVE_PART;
+    for (const struct evidence *e = sites; e < sites + count; e++)
+        EACH_COHORT(c, e, extent)
+        {
+            const ms_frame *frame = native_frame(c->stack);
+            uint64_t key = frame ? (frame->function ?: frame->module)->index : 0;
+            uintptr_t sum = (uintptr_t)ms_map_get(&bytes, key) + c->bytes;
+            if (!frame || !sum)
+                continue;
+            ms_map_put(&bytes, key, (void *)sum);
+            if (sum > highest) {
+                highest = sum;
+                total->native = frame;
+                total->held.stack = c->stack;
+            }
+        }
+    ms_map_free(&bytes, NULL);
+}
+
+void add_growth(struct judge *judge, const struct evidence *sites, size_t count, struct trend trend)
+{
+    const struct timeline *timeline = judge->timeline;
+    struct series series = series_of(judge, sites, count);
+    struct extent extent = extent_of(judge, &series, &trend, sites->site);
+    bool has_times = !process_state(judge->leak, judge->pool->process)->has_no_times;
+    struct growth empty = {.pool = judge->pool,
+                           .per_step = timeline->stepped,
+                           .freed = true,
+                           .rate = timeline->stepped ? trend.rate
+                                   : has_times       ? trend.rate * 1e9
+                                                     : 0,
+                           .since_step = timeline->stepped ? trend.since : 0,
+                           .curve_end = timeline->stepped ? timeline->completed : timeline->clock};
+    struct growth total = empty;
+    uint64_t largest = 0;
+    for (const struct evidence *e = sites; e < sites + count; e++) {
+        struct growth part = part_of(judge, e, extent, empty);
+        if (e == sites || part.held.bytes > largest) {
+            largest = part.held.bytes;
+            total.held.site = part.held.site;
+            total.held.stack = part.held.stack;
+            total.freed = part.freed;
+        }
+        growth_add(&total, &part);
+    }
+    /* An estimate takes in the leak's share of the blocks that are too young to tell from garbage.
+     */
+    if (total.held.estimated && extent.end <= judge->window.last) {
+        uint64_t young = total.held.bytes / most(extent.end - extent.first, 1) *
+                         (judge->window.last + 1 - extent.end);
+        total.held.bytes += young;
+        total.kept[judge->peaks.count - 1] += total.kept[judge->peaks.count - 1] ? young : 0;
+    }
+    total.rate = empty.rate;
+    total.first_gain = trend.first;
+    total.gains = trend.by_history ? 0 : series.count;
+    total.held.rule = trend.rule;
+    total.is_leak = sites->site && trend_is_leak(trend) && (timeline->stepped || !total.freed);
+    if (count > 1 && !sites->site->stack) {
+        total.smallest_size = sites->group;
+        total.largest_size = sites[count - 1].group;
+    }
+    if (judge->pool->device == MS_CPU && judge->pool->allocator->level == MS_LEVEL_SYSTEM &&
+        judge->pool->allocator->name != ms_intern(judge->leak->self, "TORCH"))
+        find_native(sites, count, extent, &total);
+    *MS_ARRAY_PUSH(judge->verdicts.growths) = total;
+}
