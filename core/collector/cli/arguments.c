@@ -21,7 +21,7 @@ const char ms_usage[] =
     "  --set PLUGIN.OPTION=V   set a plugin's option\n"
     "  --plugin-dir DIR        look for plugins here first\n"
     "  --fail-on KINDS         exit with 23 on such findings: leak,oom,peak=8GiB\n"
-    "  --call-stack STACKS     c[:DEPTH], python[:DEPTH], or none (both, 64 deep)\n"
+    "  --call-stack STACKS     c[:DEPTH], python[:DEPTH], or none (c:64,python:256)\n"
     "  --events EVENTS         alloc, free, launch, access, or none (the first three)\n"
     "  --level LEVELS          op, kernel: which launches and accesses (op)\n"
     "  --device DEVICES        npu[:N], cuda[:N], cpu (all)\n"

@@ -7,7 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_DEPTH = 64 };
+enum {
+    DEFAULT_DEPTH = 64,
+    DEFAULT_PYTHON_DEPTH = 256, /* the user's line lies more than 64 frames above a compiler's */
+};
 
 const char *const ms_event_names[] = {"alloc", "free", "launch", "access", NULL};
 const char *const ms_level_names[] = {"op", "kernel", NULL};
@@ -23,7 +26,7 @@ struct ms_settings ms_settings_default(void)
 {
     return (struct ms_settings){
         .native_depth = DEFAULT_DEPTH,
-        .python_depth = DEFAULT_DEPTH,
+        .python_depth = DEFAULT_PYTHON_DEPTH,
         .events = MS_EVENTS_ALLOC | MS_EVENTS_FREE | MS_EVENTS_LAUNCH,
         .levels = MS_LEVELS_OP,
     };

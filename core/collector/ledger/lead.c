@@ -62,6 +62,15 @@ static enum relevance native_library_relevance(const ms_frame *frame)
     return matches(name, operators) ? OPERATOR : LIBRARY_FUNCTION;
 }
 
+/* The methods of named tuples and data classes, and traced graphs, have no file to edit. */
+static bool is_generated(const ms_frame *frame)
+{
+    static const char *const methods[] = {"__*__", "<lambda>", NULL};
+    return !fnmatch("<eval_with_key>*", frame->file->text, 0) ||
+           (!strcmp(frame->file->text, "<string>") && frame->function &&
+            matches(frame->function->text, methods));
+}
+
 uint32_t ms_frame_relevance(const ms_frame *frame)
 {
     if (frame->module && matches(basename(frame->module->text), allocator_libraries))
@@ -69,8 +78,8 @@ uint32_t ms_frame_relevance(const ms_frame *frame)
     bool own = !(frame->flags & MS_FRAME_LIBRARY);
     if (!(frame->flags & MS_FRAME_PYTHON))
         return !own ? native_library_relevance(frame) : frame->file ? OWN_LINE : OWN_FUNCTION;
-    if (own)
-        return frame->file ? OWN_PYTHON : LIBRARY_PYTHON; /* a dump gives a node no flag */
+    if (own) /* a dump gives a node no flag */
+        return frame->file && !is_generated(frame) ? OWN_PYTHON : LIBRARY_PYTHON;
     return frame->file && matches(frame->file->text, hook_files) ? ALLOCATOR_OR_HOOK
                                                                  : LIBRARY_PYTHON;
 }
