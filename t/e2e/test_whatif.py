@@ -276,3 +276,20 @@ def test_a_pool_that_hit_its_own_cap_is_judged_by_the_cap(memscope, tmp_path):
     found = live_prediction(memscope, tmp_path, script)
     assert (found["fits"], found["outside_pool_bytes"]) == (0, 40 * MIB)
     assert (found["capacity_bytes"], found["min_capacity_bytes"]) == (140 * MIB, 160 * MIB)
+
+
+def test_a_pool_with_very_many_holes_is_modelled_quickly(memscope, tmp_path):
+    count, base = 120_000, 1 << 40
+    per_segment = 2 * MIB // 512
+    trace = []
+    for number in range(count):
+        if number % per_segment == 0:
+            trace.append({"action": "segment_alloc", "addr": base + number * 512, "size": 2 * MIB})
+        trace.append({"action": "alloc", "addr": base + number * 512, "size": 500})
+    for action in "free_completed", "alloc":
+        trace += [{"action": action, "addr": base + n * 512, "size": 500} for n in range(0, count, 2)]
+    trace += [{"action": "free_completed", "addr": base + n * 512, "size": 500} for n in range(count)]
+    trace += [{**e, "action": "segment_free"} for e in trace if e["action"] == "segment_alloc"]
+    file = dump(tmp_path / "s.pickle", {"segments": [], "device_traces": [trace]})
+    found = predictions(memscope("whatif", file, timeout=60))["default"]
+    assert found["checked_peak_bytes"] == found["min_capacity_bytes"] == 60 * MIB

@@ -224,9 +224,14 @@ static void settings_are_rejected_as_the_allocators_do(void)
 static uint64_t cached_bytes(const struct model *model)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; i < model->list_count; i++)
-        for (size_t j = 0; model->lists[i] && j < model->lists[i]->free.count; j++)
-            sum += model->lists[i]->free.items[j].block->size;
+    for (size_t i = 0; i < model->list_count; i++) {
+        const struct model_block *block = model->lists[i] ? model->lists[i]->free.first : NULL;
+        /* A block that is out of order, or that a search does not find, is not counted. */
+        for (; block; block = block->next)
+            if ((!block->next || block->size <= block->next->size) &&
+                set_search(&model->lists[i]->free, block->size)->size == block->size)
+                sum += block->size;
+    }
     return sum;
 }
 

@@ -59,7 +59,7 @@ static bool is_better(const struct check *a, const struct check *b)
     return a->outcome.misplaced < b->outcome.misplaced;
 }
 
-static void try_rules(const struct pool_log *log, const char *setting,
+static void try_rules(ms_instance *self, const struct pool_log *log, const char *setting,
                       const struct allocator_version *version, struct check *best)
 {
     struct check check = *best;
@@ -83,7 +83,7 @@ static void try_rules(const struct pool_log *log, const char *setting,
                                     .counts_rests = !check.sizes_known};
     /* The recorded releases stand in for the cap and for garbage collection. */
     simulation.rules.setting.fraction = 1;
-    check.outcome = simulate(&log->history, &simulation);
+    check.outcome = simulate(self, &log->history, &simulation);
     check.exact = !check.outcome.misplaced && !peak_error(&check);
     if (check.outcome.passed && (check.exact || !unusual) &&
         (!best->setting || is_better(&check, best)))
@@ -93,10 +93,8 @@ static void try_rules(const struct pool_log *log, const char *setting,
 static void try_setting(ms_instance *self, const struct pool_log *log, const char *setting,
                         struct check *best)
 {
-    for (size_t i = 0; i < MS_COUNT(versions) && !best->exact; i++) {
-        ms_progress(self, "checking the allocator model", 0, 0);
-        try_rules(log, setting, &versions[i], best);
-    }
+    for (size_t i = 0; i < MS_COUNT(versions) && !best->exact; i++)
+        try_rules(self, log, setting, &versions[i], best);
 }
 
 static char *find_refusal(const struct pool_log *log, const struct check *check)

@@ -10,6 +10,7 @@ plugins_analyzers_allocator_liballocator_a_SOURCES = \
 	plugins/analyzers/allocator/model/release.c \
 	plugins/analyzers/allocator/model/request.c \
 	plugins/analyzers/allocator/model/restore.c \
+	plugins/analyzers/allocator/model/set.c plugins/analyzers/allocator/model/set.h \
 	plugins/analyzers/allocator/model/setting.c plugins/analyzers/allocator/model/setting.h
 
 plugin_PROGRAMS += lib/memscope/allocator.so

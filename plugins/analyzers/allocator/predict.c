@@ -12,10 +12,9 @@
 static struct outcome run(ms_instance *self, const struct study *study, struct model_rules rules,
                           uint64_t room, uint64_t *curve)
 {
-    ms_progress(self, "trying allocator settings", 0, 0);
     rules.room = room;
     enum simulation_mode mode = study->models_failure ? SIMULATE_AFRESH : SIMULATE_SERVED;
-    return simulate(&study->log->history, &(struct simulation){rules, mode, .curve = curve});
+    return simulate(self, &study->log->history, &(struct simulation){rules, mode, .curve = curve});
 }
 
 /* Within an expandable segment, the order of addresses is known. */
@@ -43,13 +42,12 @@ static void measure_margins(ms_instance *self, struct study *study)
     uint64_t real = check->real_peak;
     for (uint32_t ties = TIES_TO_OLDEST; ties <= last_tie_rule(study, &check->rules.setting);
          ties++) {
-        ms_progress(self, "checking the allocator model", 0, 0);
         simulation.rules.ties = ties;
         simulation.rules.room = study->log->had_pressure ? real : NO_LIMIT;
-        struct outcome outcome = simulate(&study->log->history, &simulation);
+        struct outcome outcome = simulate(self, &study->log->history, &simulation);
         if (!outcome.passed) {
             simulation.rules.room = NO_LIMIT;
-            outcome = simulate(&study->log->history, &simulation);
+            outcome = simulate(self, &study->log->history, &simulation);
         }
         widen(&peaks, outcome.peak_reserved);
     }

@@ -163,7 +163,8 @@ static bool play(struct player *player, const struct entry *entry)
     return true;
 }
 
-struct outcome simulate(const struct history *history, const struct simulation *simulation)
+struct outcome simulate(ms_instance *self, const struct history *history,
+                        const struct simulation *simulation)
 {
     struct player player = {{simulation->rules}, simulation, {.passed = true}};
     player.slots = ms_alloc(history->slot_count + 1, sizeof *player.slots);
@@ -172,6 +173,7 @@ struct outcome simulate(const struct history *history, const struct simulation *
         if (history->entries.items[i].flags & ENTRY_AT_START)
             add_unused(&player, &history->entries.items[i]);
     for (size_t point = 0, i = 0; point < CURVE_POINTS && player.outcome.passed; point++) {
+        ms_progress(self, "modelling the allocator", 0, 0);
         player.model.peak_reserved = player.model.reserved;
         for (size_t end = count * (point + 1) / CURVE_POINTS; i < end && player.outcome.passed; i++)
             player.outcome.passed = play(&player, &history->entries.items[i]);
@@ -192,15 +194,14 @@ uint64_t least_room(ms_instance *self, const struct history *history, struct sim
                     uint64_t *retries)
 {
     simulation.rules.room = NO_LIMIT;
-    struct outcome unlimited = simulate(history, &simulation);
+    struct outcome unlimited = simulate(self, history, &simulation);
     uint64_t failing = excess(unlimited.peak_used, 1) / SMALL_SEGMENT;
     uint64_t passing = (unlimited.peak_reserved + SMALL_SEGMENT - 1) / SMALL_SEGMENT;
     *retries = 0;
     while (failing + 1 < passing) {
         uint64_t middle = (failing + passing) / 2;
-        ms_progress(self, "searching for the smallest device", 0, 0);
         simulation.rules.room = middle * SMALL_SEGMENT;
-        struct outcome outcome = simulate(history, &simulation);
+        struct outcome outcome = simulate(self, history, &simulation);
         *(outcome.passed ? &passing : &failing) = middle;
         *retries = outcome.passed ? outcome.retries : *retries;
     }

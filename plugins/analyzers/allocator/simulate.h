@@ -36,7 +36,8 @@ struct outcome {
     uint64_t failures_missed; /* those that the model would have served */
 };
 
-struct outcome simulate(const struct history *history, const struct simulation *simulation);
+struct outcome simulate(ms_instance *self, const struct history *history,
+                        const struct simulation *simulation);
 
 /* The least room, in whole small segments, with which the history passes, and its retries. */
 uint64_t least_room(ms_instance *self, const struct history *history, struct simulation simulation,

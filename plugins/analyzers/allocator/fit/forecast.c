@@ -39,10 +39,11 @@ static uint64_t outside_at(const struct fit *fit, uint64_t n)
                                                    : largest->log->outside;
 }
 
-static struct outcome run_scaled(const struct fit *fit, struct model_rules rules, uint64_t room)
+static struct outcome run_scaled(ms_instance *self, const struct fit *fit, struct model_rules rules,
+                                 uint64_t room)
 {
     rules.room = room;
-    return simulate(&fit->scaled, &(struct simulation){rules, SIMULATE_SERVED});
+    return simulate(self, &fit->scaled, &(struct simulation){rules, SIMULATE_SERVED});
 }
 
 static bool fits_at(ms_instance *self, struct fit *fit, struct model_rules rules, uint64_t n)
@@ -50,7 +51,7 @@ static bool fits_at(ms_instance *self, struct fit *fit, struct model_rules rules
     ms_progress(self, "searching for the largest size", 0, 0);
     uint64_t room = excess(fit->capacity, outside_at(fit, n));
     return scale_to(fit, n).bytes <= room &&
-           (!fit->modelled || run_scaled(fit, rules, room).passed);
+           (!fit->modelled || run_scaled(self, fit, rules, room).passed);
 }
 
 static uint64_t largest_n(ms_instance *self, struct fit *fit, struct model_rules rules)
@@ -120,8 +121,8 @@ static struct forecast forecast_at(ms_instance *self, struct fit *fit, uint64_t 
         struct model_rules unlimited = fit->rules;
         unlimited.device_bytes = 0;
         forecast.outcome = forecast.fits
-                               ? run_scaled(fit, fit->rules, fit->capacity - forecast.outside)
-                               : run_scaled(fit, unlimited, NO_LIMIT);
+                               ? run_scaled(self, fit, fit->rules, fit->capacity - forecast.outside)
+                               : run_scaled(self, fit, unlimited, NO_LIMIT);
     }
     return forecast;
 }

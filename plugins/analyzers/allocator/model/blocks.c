@@ -47,81 +47,20 @@ struct free_list *list_of(struct model *model, struct arena arena, bool small)
     return model->lists[index];
 }
 
-size_t list_search(const struct free_list *list, uint64_t size)
-{
-    size_t low = 0, high = list->free.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (list->free.items[middle].key < size)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool goes_before(struct block_entry a, struct block_entry b)
-{
-    if (a.key != b.key)
-        return a.key < b.key;
-    if (a.block->tie_rank != b.block->tie_rank)
-        return a.block->tie_rank < b.block->tie_rank;
-    return a.block->address < b.block->address;
-}
-
-static struct block_entry entry_of(struct model_block *block)
-{
-    return (struct block_entry){block->state == BLOCK_FREE ? block->size : 0, block};
-}
-
 static struct block_set *set_of(const struct model_block *block)
 {
     return block->state == BLOCK_FREE ? &block->list->free : &block->list->unmapped;
 }
 
-static size_t position_of(const struct block_set *set, struct block_entry entry)
-{
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (goes_before(set->items[middle], entry))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static void enlist(struct model *model, struct model_block *block)
 {
-    struct block_set *set = set_of(block);
-    size_t position = position_of(set, entry_of(block));
-    (void)MS_ARRAY_PUSH(*set);
-    memmove(&set->items[position + 1], &set->items[position],
-            (set->count - 1 - position) * sizeof *set->items);
-    set->items[position] = entry_of(block);
+    set_insert(set_of(block), block);
     block->freed_at = model->large_searches;
-}
-
-static void remove_at(struct block_set *set, size_t position)
-{
-    memmove(&set->items[position], &set->items[position + 1],
-            (--set->count - position) * sizeof *set->items);
-}
-
-void block_hold_free_at(struct free_list *list, size_t position)
-{
-    remove_at(&list->free, position);
 }
 
 void block_hold(struct model_block *block)
 {
-    struct block_set *set = set_of(block);
-    size_t position = position_of(set, entry_of(block));
-    /* Once a replay has strayed from the recording, two segments can have one address. */
-    while (set->items[position].block != block)
-        position++;
-    remove_at(set, position);
+    set_remove(set_of(block), block);
 }
 
 static void link_neighbours(struct model_block *block)
@@ -215,13 +154,8 @@ void reserve(struct model *model, uint64_t bytes)
 
 void model_close(struct model *model)
 {
-    for (size_t i = 0; i < model->list_count; i++) {
-        if (!model->lists[i])
-            continue;
-        free(model->lists[i]->free.items);
-        free(model->lists[i]->unmapped.items);
+    for (size_t i = 0; i < model->list_count; i++)
         free(model->lists[i]);
-    }
     free(model->lists);
     for (struct block_batch *batch = model->batches, *next; batch; batch = next) {
         next = batch->next;

@@ -4,22 +4,13 @@
 #define MS_ALLOCATOR_BLOCKS_H
 
 #include "../../../common/analyzers/analysis.h"
-#include "model.h"
-
-/* Sorted by key, and equal keys by the tie rule. */
-struct block_set {
-    struct block_entry {
-        uint64_t key;
-        struct model_block *block;
-    } * items;
-    size_t count;
-    size_t capacity;
-};
+#include "set.h"
 
 /* The unused blocks of one arena and size class. */
 struct free_list {
-    struct block_set free;     /* the key is the size */
-    struct block_set unmapped; /* the key is 0 */
+    struct block_set free;
+    struct block_set unmapped;
+    struct model_block *last_put; /* by model_put_block(), while it is used */
     bool small;
     bool private_pool;
 };
@@ -40,12 +31,9 @@ static inline bool is_whole_segment(const struct model_block *block)
 }
 
 struct free_list *list_of(struct model *model, struct arena arena, bool small);
-/* The position of the first free block of at least `size`, or their count. */
-size_t list_search(const struct free_list *list, uint64_t size);
 
 /* A block is "held" while it is in no list. Takes a free or unmapped one out of its list. */
 void block_hold(struct model_block *block);
-void block_hold_free_at(struct free_list *list, size_t position);
 /* Gives a held block a state other than used, merges it with its like, and lists the result. */
 struct model_block *block_settle(struct model *model, struct model_block *block,
                                  enum block_state state);

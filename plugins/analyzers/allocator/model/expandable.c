@@ -41,8 +41,8 @@ static bool has_space_from(const struct model_block *block, uint64_t size)
 /* The lowest gap that will do, or the free block just before it. */
 static struct model_block *find_space(const struct free_list *list, uint64_t size)
 {
-    for (size_t i = 0; i < list->unmapped.count; i++) {
-        struct model_block *start = list->unmapped.items[i].block;
+    for (struct model_block *gap = list->unmapped.first; gap; gap = gap->next) {
+        struct model_block *start = gap;
         if (start->before && start->before->state == BLOCK_FREE)
             start = start->before;
         if (has_space_from(start, size))

@@ -45,6 +45,9 @@ struct model_block {
     struct model_block *after; /* the neighbours in its segment */
     struct free_list *list;
     enum block_state state;
+    /* Its place in a block_set, unless it is used. */
+    uint32_t priority;
+    struct model_block *parent, *children[2], *previous, *next;
 };
 
 struct model {

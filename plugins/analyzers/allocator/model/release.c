@@ -26,14 +26,12 @@ void model_empty_cache(struct model *model)
         struct free_list *list = model->lists[i];
         if (!list || list->private_pool)
             continue;
-        /* A release changes the list, so walk a copy. */
-        size_t count = list->free.count;
-        struct model_block **blocks = ms_alloc(count + 1, sizeof(struct model_block *));
-        for (size_t j = 0; j < count; j++)
-            blocks[j] = list->free.items[j].block;
-        while (count)
-            release_block(model, blocks[--count]);
-        free(blocks);
+        /* What a release leaves of a block is smaller, so it is listed behind the walk. */
+        struct model_block *block = set_search(&list->free, SMALL_SEGMENT);
+        for (struct model_block *next; block; block = next) {
+            next = block->next;
+            release_block(model, block);
+        }
     }
 }
 
@@ -43,9 +41,10 @@ bool release_oversize(struct model *model, struct free_list *list, uint64_t size
     if (limit == NO_LIMIT || model->rules.setting.expandable)
         return false;
     /* The smallest block that is enough alone, or else the largest ones. */
-    size_t position = least(list_search(list, wanted) + 1, list->free.count);
-    while (position && released < wanted && list->free.items[position - 1].key >= limit) {
-        struct model_block *block = list->free.items[--position].block;
+    struct model_block *block = set_search(&list->free, wanted) ?: list->free.last;
+    for (struct model_block *previous; block && released < wanted && block->size >= limit;
+         block = previous) {
+        previous = block->previous;
         released += is_whole_segment(block) ? block->size : 0;
         release_block(model, block);
     }
@@ -58,9 +57,9 @@ void collect_garbage(struct model *model, uint64_t allowed)
     MS_ARRAY(struct model_block *) unused = {0};
     for (size_t i = 0; model->reserved > goal && i < model->list_count; i++) {
         const struct free_list *list = model->lists[i];
-        for (size_t j = 0; list && !list->small && !list->private_pool && j < list->free.count;
-             j++) {
-            struct model_block *block = list->free.items[j].block;
+        if (!list || list->small || list->private_pool)
+            continue;
+        for (struct model_block *block = list->free.first; block; block = block->next) {
             if (!is_whole_segment(block))
                 continue;
             *MS_ARRAY_PUSH(unused) = block;

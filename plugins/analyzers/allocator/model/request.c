@@ -34,20 +34,17 @@ static uint64_t size_with_gap(const struct model_block *block)
 static struct model_block *take_cached(struct model *model, struct free_list *list, uint64_t size)
 {
     const struct setting *setting = &model->rules.setting;
-    const struct block_entry *entries = list->free.items;
-    size_t best = list_search(list, size);
+    struct model_block *block = set_search(&list->free, size);
     model->large_searches += !list->small;
-    if (best == list->free.count)
+    if (!block)
         return NULL;
     /* A block that could grow is used last. */
-    while (setting->expandable && best + 1 < list->free.count &&
-           size_with_gap(entries[best + 1].block) < size_with_gap(entries[best].block))
-        best++;
-    struct model_block *block = entries[best].block;
+    while (setting->expandable && block->next && size_with_gap(block->next) < size_with_gap(block))
+        block = block->next;
     if (block->size >=
         (size < setting->max_split ? setting->max_split : size + setting->max_unsplit))
         return NULL;
-    block_hold_free_at(list, best);
+    block_hold(block);
     return block;
 }
 
@@ -112,5 +109,7 @@ struct model_block *model_alloc(struct model *model, uint64_t requested, struct 
 
 void model_free(struct model *model, struct model_block *block)
 {
+    if (block == block->list->last_put)
+        block->list->last_put = NULL;
     block_settle(model, block, BLOCK_FREE);
 }

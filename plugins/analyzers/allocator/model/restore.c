@@ -2,23 +2,37 @@
 /* Copies segments and blocks into the model where a recording has them. */
 #include "blocks.h"
 
+static bool holds(const struct model_block *block, uint64_t address, uint64_t size)
+{
+    return address >= block->address && size <= block->size &&
+           address - block->address <= block->size - size;
+}
+
 static struct model_block *holder_of(const struct block_set *set, uint64_t address, uint64_t size)
 {
     /* Large blocks first, since most of the addresses are in those. */
-    for (size_t i = set->count; i-- > 0;) {
-        struct model_block *block = set->items[i].block;
-        if (address >= block->address && size <= block->size &&
-            address - block->address <= block->size - size)
-            return block;
-    }
-    return NULL;
+    struct model_block *block = set->last;
+    while (block && !holds(block, address, size))
+        block = block->previous;
+    return block;
+}
+
+/* Blocks mostly come in order of address, so the one put last is a neighbour. */
+static struct model_block *free_holder_of(const struct free_list *list, uint64_t address,
+                                          uint64_t size)
+{
+    const struct model_block *last = list->last_put;
+    struct model_block *near = !last ? NULL : address < last->address ? last->before : last->after;
+    if (near && near->state == BLOCK_FREE && holds(near, address, size))
+        return near;
+    return holder_of(&list->free, address, size);
 }
 
 /* The pages that were put in first need not be the lowest of their range. Returns the new gap. */
 static struct model_block *extend_down(struct model *model, struct free_list *list,
                                        uint64_t address, uint64_t size)
 {
-    struct model_block *first = list->unmapped.count ? list->unmapped.items->block : NULL;
+    struct model_block *first = list->unmapped.first;
     while (first && first->before)
         first = first->before;
     if (!first || first->address < address + size ||
@@ -52,7 +66,7 @@ struct model_block *model_put_block(struct model *model, struct arena arena, uin
                                     uint64_t size)
 {
     struct free_list *list = list_of(model, arena, size <= SMALL_LIMIT);
-    struct model_block *block = holder_of(&list->free, address, size);
+    struct model_block *block = free_holder_of(list, address, size);
     if (!block)
         return NULL;
     /* A recording may lack the unsplit rest of a block. At the end of a segment it is certain. */
@@ -62,7 +76,7 @@ struct model_block *model_put_block(struct model *model, struct arena arena, uin
     block_hold(block);
     block_trim(model, block, address, size);
     block->state = BLOCK_USED;
-    return block;
+    return list->last_put = block;
 }
 
 void model_change_idle(struct model *model, int64_t bytes)
