@@ -55,7 +55,8 @@ def requested_peak(job):
 def test_two_runs_give_a_batch_sixteen_times_as_large(fit):
     run = fit({n: train(n, npu=True) for n in (2, 3)}, "--capacity=8GiB", "--predict=48")
     real = train(48, npu=True)
-    assert answer(run)["peak_bytes"] == requested_peak(real)
+    assert answer(run)["peak_requested_bytes"] == requested_peak(real)
+    assert answer(run)["peak_bytes"] == real.devices[0].peak
     assert answer(run)["peak_reserved_bytes"] == real.devices[0].peak_reserved
     assert (answer(run)["unaligned_requests"], answer(run)["uncertain_bytes"]) == (0, 0)
     assert [line["name"].split()[1] for line in answer(run)["lines"]] == [
@@ -67,7 +68,7 @@ def test_two_runs_give_a_batch_sixteen_times_as_large(fit):
 
 def test_three_runs_give_a_length_that_grows_with_the_square(fit):
     run = fit({n: train(length=n) for n in (96, 32, 64)}, "--capacity=8GiB", "--predict=768")
-    assert answer(run)["peak_bytes"] == requested_peak(train(length=768))
+    assert answer(run)["peak_requested_bytes"] == requested_peak(train(length=768))
     assert "attention (model.py:9), with the square of N" in run.stdout
 
 
@@ -92,14 +93,14 @@ def test_a_device_too_small_for_any_batch(fit):
 
 def test_a_run_that_lacks_some_requests_is_aligned(fit):
     run = fit({1: train(1, steps=1), 2: train(2, steps=3)}, "--capacity=8GiB", "--predict=32")
-    assert answer(run)["peak_bytes"] == requested_peak(train(32))
+    assert answer(run)["peak_requested_bytes"] == requested_peak(train(32))
     assert answer(run)["unaligned_requests"] == 12
     assert "12 of 46 requests could not be aligned" in run.stdout
 
 
 def test_an_edit_that_moves_lines_leaves_it_the_same_program(fit):
     run = fit({2: train(2), 3: train(3, line=104)}, "--capacity=8GiB", "--predict=48")
-    assert answer(run)["peak_bytes"] == requested_peak(train(48))
+    assert answer(run)["peak_requested_bytes"] == requested_peak(train(48))
 
 
 def test_blocks_from_before_the_traces_are_paired_by_size(fit):
@@ -113,7 +114,7 @@ def test_blocks_from_before_the_traces_are_paired_by_size(fit):
         return job
 
     run = fit({2: job(2, 1), 4: job(4, -1)}, "--capacity=8GiB", "--predict=100")
-    assert answer(run)["peak_bytes"] == (14 + 4 * 100) * MIB
+    assert answer(run)["peak_requested_bytes"] == (14 + 4 * 100) * MIB
 
 
 def test_the_fullest_rank_decides(memscope, tmp_path):
@@ -122,7 +123,7 @@ def test_the_fullest_rank_decides(memscope, tmp_path):
         for rank, length in enumerate((64, 256)):
             dump(tmp_path / f"{n}/rank{rank}.pickle", train(n, length).snapshot())
     run = memscope("fit", "--capacity=8GiB", "--predict=16", "2=2", "3=3")
-    assert answer(run)["peak_bytes"] == requested_peak(train(16, 256))
+    assert answer(run)["peak_requested_bytes"] == requested_peak(train(16, 256))
     assert "of rank 1, the fullest of 2" in run.stdout
 
 
@@ -137,6 +138,17 @@ def test_the_fullest_rank_decides(memscope, tmp_path):
 def test_runs_that_do_not_belong_together_are_refused(fit, larger, cause):
     run = fit({2: train(2), 3: train(**larger)}, "--capacity=8GiB", status=125)
     assert cause in run.stderr and "largest" not in run.stdout
+
+
+def test_two_models_under_one_training_loop_are_refused(fit):
+    def job(batch, model):
+        job = train(batch)
+        for line in range(8):
+            job.devices[0].alloc(batch * MIB, f"forward {model}.py:{line}")
+        return job
+
+    run = fit({2: job(2, "bert"), 3: job(3, "gpt")}, "--capacity=8GiB", status=125)
+    assert "share only 43% of their stacks" in run.stderr
 
 
 def test_a_run_that_failed_is_refused(fit):

@@ -111,7 +111,7 @@ static char *find_refusal(const struct pool_log *log, const struct check *check)
                          "reserved %s",
                          ms_bytes_text(check->outcome.peak_reserved).text,
                          ms_bytes_text(check->real_peak).text);
-    if (check->inferred && is_mostly_misplaced(check))
+    if (check->inferred && is_mostly_misplaced(check) && peak_error(check))
         return ms_format("the input does not name its setting, and the model gives most blocks "
                          "another address under each one; it may lack streams, or its start");
     return NULL;

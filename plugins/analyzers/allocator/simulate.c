@@ -14,6 +14,7 @@ struct player {
         bool may_hide_rest;
     } * slots;
     uint64_t used;
+    uint64_t allocated;
     uint64_t hidden_rests;
     ms_map split_sizes; /* of blocks that were cut from larger ones, and so true requests */
     /* Given segments, by address. Each stays idle until a block shows which list it is of. */
@@ -93,6 +94,8 @@ static bool play_alloc(struct player *player, const struct entry *entry)
     player->slots[entry->slot] = (struct live_block){block, size};
     if (player->simulation->counts_rests && size > SMALL_LIMIT)
         count_rest(player, &player->slots[entry->slot]);
+    player->allocated += block->size;
+    player->outcome.peak_allocated = most(player->outcome.peak_allocated, player->allocated);
     player->used += size;
     player->outcome.peak_used = most(player->outcome.peak_used, player->used);
     return !checking || block->address == entry->address ||
@@ -143,6 +146,7 @@ static bool play(struct player *player, const struct entry *entry)
     case ENTRY_FREE:
         player->cache_emptied = false;
         player->hidden_rests -= player->slots[entry->slot].may_hide_rest ? SMALL_LIMIT : 0;
+        player->allocated -= player->slots[entry->slot].block->size;
         player->used -= player->slots[entry->slot].size;
         model_free(&player->model, player->slots[entry->slot].block);
         break;

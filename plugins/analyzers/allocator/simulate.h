@@ -28,6 +28,7 @@ struct outcome {
     bool passed; /* else it stopped at a request that failed, or gave up */
     uint64_t peak_reserved;
     uint64_t peak_used; /* the sum of the rounded requests, which no setting of room can go below */
+    uint64_t peak_allocated; /* of the blocks, with their unsplit rests */
     uint64_t retries;
     uint64_t tested; /* requests whose address a check compared */
     uint64_t misplaced;

@@ -60,7 +60,9 @@ static struct block *best_fit(const struct pool *pool, size_t size)
 {
     struct block *best = NULL;
     for (struct block *block = pool->blocks; block; block = block->next)
-        if (block->state == FREE && block->size >= size && (!best || block->size <= best->size))
+        if (block->state == FREE && block->size >= size &&
+            (!best || block->size < best->size ||
+             (block->size == best->size && block->address < best->address)))
             best = block;
     return best;
 }

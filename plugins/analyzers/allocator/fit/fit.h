@@ -36,7 +36,8 @@ struct line_growth {
 /* The run at one N. */
 struct forecast {
     uint64_t n;
-    uint64_t peak_used;
+    uint64_t peak_used;                      /* the sum of the requests */
+    uint64_t peak_bytes;                     /* as the pool would count it */
     uint64_t by_quality[GROWTH_GUESSED + 1]; /* the parts of that peak */
     MS_ARRAY(struct line_growth) lines;      /* those that grow, fastest first */
     uint64_t outside;

@@ -124,6 +124,8 @@ static struct forecast forecast_at(ms_instance *self, struct fit *fit, uint64_t 
                                ? run_scaled(self, fit, fit->rules, fit->capacity - forecast.outside)
                                : run_scaled(self, fit, unlimited, NO_LIMIT);
     }
+    bool counts_blocks = fit->modelled && !fit->scaling.runs->log->has_unrounded;
+    forecast.peak_bytes = counts_blocks ? forecast.outcome.peak_allocated : peak.bytes;
     return forecast;
 }
 

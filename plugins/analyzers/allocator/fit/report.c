@@ -12,7 +12,7 @@
 
 static char *peak_text(const struct fit *fit, const struct forecast *forecast)
 {
-    char *text = ms_format("tensors peak at %s", BYTES(forecast->peak_used));
+    char *text = ms_format("tensors peak at %s", BYTES(forecast->peak_bytes));
     if (fit->modelled)
         ms_append(&text, forecast->outside ? ", " : " and ", "the pool reserves %s",
                   BYTES(forecast->outcome.peak_reserved));
@@ -134,7 +134,8 @@ static void add_figures(struct details *details, const struct fit *fit,
     detail_integer(details, "capacity_bytes", fit->capacity);
     detail_integer(details, "n", forecast->n);
     detail_integer(details, "fits", forecast->fits);
-    detail_integer(details, "peak_bytes", forecast->peak_used);
+    detail_integer(details, "peak_bytes", forecast->peak_bytes);
+    detail_integer(details, "peak_requested_bytes", forecast->peak_used);
     detail_integer(details, "unaligned_requests", fit->scaling.unaligned);
     detail_integer(details, "uncertain_bytes",
                    forecast->peak_used - forecast->by_quality[GROWTH_EXACT]);
@@ -167,7 +168,7 @@ void fit_publish(ms_instance *self, const struct fit *fit, size_t pool_count, bo
                 (ms_finding){.kind = "fit",
                              .message = join_lines(message),
                              .device = fit->scaling.runs->log->device,
-                             .bytes = forecast->peak_used,
+                             .bytes = forecast->peak_bytes,
                              .remedy = remedy,
                              .charts = &chart,
                              .chart_count = 1},

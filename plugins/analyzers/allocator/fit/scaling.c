@@ -8,9 +8,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define MIN_ALIGNED 0.6     /* of the shorter run's requests, for runs of one program */
-#define MIN_EXACT 0.9       /* the same if its lines have moved; only exact growth counts then */
-#define MAX_IMPLAUSIBLE 0.1 /* of the aligned requests */
+#define MIN_ALIGNED 0.6       /* of the shorter run's requests, for runs of one program */
+#define MIN_SHARED_PLACES 0.7 /* of the different places that one of two such runs allocates at */
+#define MIN_EXACT 0.9         /* the same if its lines have moved; only exact growth counts then */
+#define MAX_IMPLAUSIBLE 0.1   /* of the aligned requests */
 
 /* The requests of a run. */
 struct requests {
@@ -28,6 +29,7 @@ struct pairing {
     size_t aligned;
     size_t exact; /* of those, the ones that grow by a power of N */
     size_t implausible;
+    double shared_places; /* of the run in which that share is higher */
 };
 
 static struct requests requests_of(const struct run *run)
@@ -147,6 +149,23 @@ static void pair_given(struct pairing *pairing)
     free(next);
 }
 
+/* Two models have much of backward and the optimizer in common, but few of their stacks. */
+static double shared_places(const struct requests *large, const struct requests *small)
+{
+    ms_map in_large = {0}, in_small = {0};
+    size_t shared = 0;
+    for (size_t i = 0; i < large->count; i++)
+        ms_map_put(&in_large, large->codes[i], large);
+    for (size_t i = 0; i < small->count; i++) {
+        shared += !ms_map_get(&in_small, small->codes[i]) && ms_map_get(&in_large, small->codes[i]);
+        ms_map_put(&in_small, small->codes[i], small);
+    }
+    double share = (double)shared / (double)most(least(in_large.count, in_small.count), 1);
+    ms_map_free(&in_large, NULL);
+    ms_map_free(&in_small, NULL);
+    return share;
+}
+
 static struct pairing pair_up(const struct requests *large, const struct requests *small)
 {
     struct pairing pairing = {large, small, ms_alloc(large->count + 1, sizeof(size_t))};
@@ -162,6 +181,7 @@ static struct pairing pair_up(const struct requests *large, const struct request
         y += lines[i] != MS_IN_BASE;
     }
     pair_given(&pairing);
+    pairing.shared_places = shared_places(large, small);
     pairing.exact = pairing.aligned;
     share_partners(&pairing);
     for (size_t i = 0, x = 0, y = 0, gap_x = 0, gap_y = 0; i <= count; i++) {
@@ -183,7 +203,8 @@ static struct pairing pair_up_runs(const struct requests *large, const struct re
 {
     struct pairing pairing = pair_up(large, small);
     double shorter = (double)least(large->count, small->count);
-    if ((double)pairing.aligned >= MIN_EXACT * shorter)
+    if ((double)pairing.aligned >= MIN_EXACT * shorter &&
+        pairing.shared_places >= MIN_SHARED_PLACES)
         return pairing;
     struct requests edited_large = *large, edited_small = *small;
     edited_large.codes = large->edited_codes;
@@ -204,6 +225,10 @@ static char *find_refusal(const struct pairing *pairing, const struct run *large
         return ms_format(
             "%s and %s are not runs of one program: only %zu of %zu requests correspond",
             small->path, large->path, pairing->aligned, shorter);
+    if (pairing->shared_places < MIN_SHARED_PLACES)
+        return ms_format(
+            "%s and %s are not runs of one program: they share only %.0f%% of their stacks",
+            small->path, large->path, 100 * pairing->shared_places);
     if ((double)pairing->implausible > MAX_IMPLAUSIBLE * (double)pairing->aligned)
         return ms_format("%s and %s differ in more than N: from %" PRIu64 " to %" PRIu64
                          ", %zu of %zu blocks shrink, or grow faster than N cubed",
