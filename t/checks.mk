@@ -49,7 +49,7 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-aarch64 check-fit check-fuzz check-leaks check-soak check-packages check-fresh-root
+check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-soak check-packages check-fresh-root
 
 .PHONY: check-leaks
 check-leaks: programs
@@ -58,6 +58,10 @@ check-leaks: programs
 .PHONY: check-fit
 check-fit: programs
 	$(LONG_PYTEST)/test_fit_models.py
+
+.PHONY: check-flat
+check-flat: programs
+	$(LONG_PYTEST)/test_flat.py
 
 .PHONY: check-soak
 check-soak: programs

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define USER_KEY "user="
+#define USER "user"
 
 enum { MAX_LABEL = 1024 };
 
@@ -41,24 +41,34 @@ void ms_annotate_blocks(const uint64_t *addresses, size_t count, const char *lab
     }
 }
 
+/* The user's own names go as text, not as keys, so that the collector can limit their number. */
+
 void ms_annotate_label(const void *address, const char *text)
 {
-    char line[MAX_LABEL] = USER_KEY;
-    /* A line break would start another label. */
-    for (char *to = line + strlen(USER_KEY); text && *text && to < line + MAX_LABEL - 1; text++)
-        *to++ = (char)(*text == '\n' ? ' ' : *text);
-    ms_annotate_blocks(&(uint64_t){(uintptr_t)address}, 1, line);
+    char line[MAX_LABEL];
+    size_t length = 0;
+    for (; text && text[length] && length < sizeof line; length++)
+        line[length] = (char)(text[length] == '\n' ? ' ' : text[length]);
+    if (address)
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_LABEL, .address = (uintptr_t)address, .text = line, .text_length = length});
 }
 
 void ms_annotate_scope_begin(const char *category, const char *name)
 {
-    ms_probe_emit(&(ms_probe_event){
-        .kind = MS_SCOPE_BEGIN, .category = key_of(category), .name = key_of(name)});
+    ms_probe_event event = {.kind = MS_SCOPE_BEGIN, .category = key_of(category)};
+    if (name && category && strcmp(category, USER) == 0) {
+        event.text = name;
+        event.text_length = strlen(name);
+    } else {
+        event.name = key_of(name);
+    }
+    ms_probe_emit(&event);
 }
 
 static void begin_user_scope(const char *name)
 {
-    ms_annotate_scope_begin("user", name);
+    ms_annotate_scope_begin(USER, name);
 }
 
 void ms_annotate_scope_end(void)

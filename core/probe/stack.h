@@ -18,6 +18,9 @@ extern __thread ms_probe_caller ms_stack_caller
 /* Publishes bytes that reach ms_symbols_define(), before any later record of any thread. */
 void ms_writer_define(struct ms_writer *writer, const void *data, size_t size);
 
+/* How deep a stack may be that the collector does not know yet: native << 16 | Python, or 0. */
+uint32_t ms_writer_new_stack_depths(void);
+
 /*
  * Walks the calling thread's stack, defines what the collector has not yet been told, and returns
  * the key for ms_symbols_stack(), or 0. `scratch` is MS_STACK_SCRATCH bytes that stay with the

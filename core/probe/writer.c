@@ -216,3 +216,8 @@ void ms_writer_define(struct ms_writer *writer, const void *data, size_t size)
     if (size <= MS_MAX_DEFINITION)
         ms_writer_bytes(writer, MS_RECORD_DEFINE, 0, 0, data, size);
 }
+
+uint32_t ms_writer_new_stack_depths(void)
+{
+    return atomic_load_explicit(&ms_runtime.region->new_stack_depths, memory_order_relaxed);
+}

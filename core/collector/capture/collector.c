@@ -269,6 +269,7 @@ void ms_collector_free(struct ms_collector *collector)
     ms_symbols_free(collector->symbols);
     ms_map_free(&collector->allocators, NULL);
     ms_map_free(&collector->labels, NULL);
+    ms_limited_names_free(&collector->names);
     ms_map_free(&collector->sources, NULL);
     free(collector->peers);
     ms_limits_free(collector->memory_limits);

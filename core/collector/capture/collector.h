@@ -4,6 +4,7 @@
 #define MS_CAPTURE_COLLECTOR_H
 
 #include "capture/background.h"
+#include "capture/bounds.h"
 #include "capture/clock.h"
 #include "capture/limit.h"
 #include "capture/refresh.h"
@@ -23,6 +24,7 @@ struct ms_reader {
     uint32_t last_head;  /* as read for the round before */
     uint32_t prefetched; /* stacks have been prefetched up to here */
     uint32_t released;   /* the tail that the writer has been shown */
+    uint32_t late_tid;   /* of the writer, if `thread` stands for several */
 };
 
 /* A release that has begun, and whose outcome is not yet known. */
@@ -62,6 +64,9 @@ struct ms_peer {
     struct ms_heap_entry *ready; /* readers with a record to deliver: a heap by sequence number */
     struct ms_reader *readers;
 
+    uint64_t most_blocks; /* that were live after a round */
+    size_t stack_limits_reported;
+
     uint64_t start_time; /* from /proc, to tell a reused pid */
     uint32_t lost;       /* as far as it has been reported */
     bool shares_pids;    /* it is not in another pid namespace */
@@ -93,6 +98,7 @@ struct ms_collector {
     size_t peer_heap_capacity;
 
     struct ms_limit *memory_limits;
+    struct ms_limited_names names;
     struct ms_untraced_set untraced;
     struct ms_background background;
     struct ms_refresh *refresh;

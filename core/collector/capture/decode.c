@@ -162,6 +162,18 @@ static inline bool decode_outcome(struct ms_peer *peer, const ms_thread *thread,
     return true;
 }
 
+/* The user's scopes and labels come as text, because a job may make up new ones without end. */
+static void name_owner(struct ms_collector *collector, ms_event *event)
+{
+    ms_instance *core = collector->core;
+    const ms_name *owner = ms_limit_owner(core, &collector->names, event->text);
+    if (event->kind == MS_SCOPE_BEGIN)
+        event->name = owner;
+    else
+        event->labels = ms_label_with(core, NULL, ms_intern(core, "user"), owner);
+    event->text = NULL;
+}
+
 static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_event_record *record)
 {
     struct ms_collector *collector = peer->collector;
@@ -195,6 +207,9 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
         .tensor = record->rank == UINT32_MAX ? NULL : &tensor,
         .stream = record->stream,
     };
+    if (event.text && ((event.kind == MS_SCOPE_BEGIN && !event.name) ||
+                       (event.kind == MS_LABEL && !event.labels)))
+        name_owner(collector, &event);
     if (event.kind == MS_ALLOC && event.allocator)
         confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
     ms_publish(collector->core, &event);
@@ -256,14 +271,15 @@ static bool decode_message(struct ms_peer *peer, ms_thread *thread,
     return true;
 }
 
-static ms_thread *name_thread(struct ms_peer *peer, const struct ms_bytes_record *record)
+static ms_thread *name_thread(struct ms_peer *peer, struct ms_bytes_record *record)
 {
     ms_instance *core = peer->collector->core;
-    const char *text = (const char *)record->bytes;
+    char *text = (char *)record->bytes;
     bool masked =
         record->key == peer->process->pid && !ms_process_settings(peer->process)->full_command_line;
-    const ms_name *name =
-        ms_intern_bytes(core, text, masked ? ms_title_length(text) : strlen(text));
+    if (masked)
+        text[ms_title_length(text)] = '\0';
+    const ms_name *name = ms_limit_thread_name(core, &peer->collector->names, text);
     ms_thread *thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
     if (thread->name != name)
         ms_publish(core, &(ms_event){.kind = MS_THREAD_NAME,
@@ -316,10 +332,14 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
                        ms_intern_bytes(core, text, record->length));
         return true;
     case MS_RECORD_THREAD:
-        reader->thread = name_thread(peer, record);
+        reader->late_tid = 0;
+        reader->thread = ms_is_late_thread(peer, (uint32_t)record->key)
+                             ? ms_late_thread(peer, reader, (uint32_t)record->key)
+                             : name_thread(peer, record);
         return true;
     case MS_RECORD_RENAMED:
-        name_thread(peer, record);
+        if (!ms_is_late_thread(peer, (uint32_t)record->key))
+            name_thread(peer, record);
         return true;
     case MS_RECORD_DEFINE:
         ms_vitals_beat(ms_host_vitals(core->host));

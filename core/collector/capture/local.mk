@@ -1,6 +1,8 @@
 core_libcore_a_SOURCES += \
 	core/collector/capture/background.c \
 	core/collector/capture/background.h \
+	core/collector/capture/bounds.c \
+	core/collector/capture/bounds.h \
 	core/collector/capture/clock.c \
 	core/collector/capture/clock.h \
 	core/collector/capture/collector.c \

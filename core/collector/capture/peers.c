@@ -102,7 +102,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
     uname(&machine);
     char *command = ms_proc_command(pid, !settings.full_command_line);
     ms_process facts = {.host = ms_intern(core, machine.nodename),
-                        .command = ms_intern(core, command),
+                        .command = ms_limit_command(core, &collector->names, command),
                         .pid = (uint32_t)pid,
                         .parent_pid = (uint32_t)stat.parent,
                         .rank = hello->rank,
@@ -221,6 +221,7 @@ void ms_peers_after_round(struct ms_collector *collector, bool all)
         struct ms_peer *peer = collector->peers[at];
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_peer() takes its peer off the list */
         report_losses(peer);
+        ms_limit_stacks(peer);
         if (all && !peer->dead) {
             peer->ending = MS_ENDING_RUNNING;
             ms_notice(collector->core, peer->process, "outlived",

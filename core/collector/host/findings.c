@@ -95,6 +95,11 @@ void ms_report(ms_instance *self, const ms_finding *finding)
     struct ms_result *result = copy_finding(self, &MS_STRUCT_FROM(self, finding, finding));
     *MS_ARRAY_PUSH(results->findings) = result;
     results->edition++;
+    const ms_process *process = host->draft ? NULL : result->finding.process;
+    if (process)
+        ms_state_of(process)->finding_count++;
+    if (process && result->finding.pool && result->finding.pool->process != process)
+        ms_process_keep(result->finding.pool->process);
     ms_publish(&host->core, &(ms_event){.kind = MS_FINDING,
                                         .flags = MS_EVENT_DERIVED,
                                         .process = (ms_process *)result->finding.process,
@@ -158,19 +163,22 @@ void ms_fail(ms_instance *self, const char *format, ...)
     ms_unsubscribe(self, MS_ALL_KINDS, NULL);
 }
 
+void ms_result_free(struct ms_result *result)
+{
+    for (size_t detail = 0; detail < result->finding.detail_count; detail++)
+        free((char *)result->finding.details[detail].text);
+    for (size_t chart = 0; chart < result->chart_count; chart++)
+        free((char *)result->charts[chart].title);
+    free((char *)result->finding.message);
+    free((char *)result->finding.subject);
+    free((char *)result->finding.remedy);
+    free(result);
+}
+
 void ms_results_free(struct ms_results *results)
 {
-    for (size_t at = results->borrowed; at < results->findings.count; at++) {
-        struct ms_result *result = results->findings.items[at];
-        for (size_t detail = 0; detail < result->finding.detail_count; detail++)
-            free((char *)result->finding.details[detail].text);
-        for (size_t chart = 0; chart < result->chart_count; chart++)
-            free((char *)result->charts[chart].title);
-        free((char *)result->finding.message);
-        free((char *)result->finding.subject);
-        free((char *)result->finding.remedy);
-        free(result);
-    }
+    for (size_t at = results->borrowed; at < results->findings.count; at++)
+        ms_result_free(results->findings.items[at]);
     free(results->findings.items);
     free(results->notices.items);
 }

@@ -209,6 +209,7 @@ int ms_host_free(struct ms_host *host)
     if (host->core.free_state)
         host->core.free_state(host->core.state);
     ms_results_free(&host->results);
+    ms_map_free(&host->folding.highest, NULL);
     ms_ledger_close(&host->ledger);
     ms_folder_free(&host->folder);
     free(host);

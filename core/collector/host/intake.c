@@ -121,8 +121,7 @@ static bool apply(struct ms_host *host, ms_event *event)
         return true;
     case MS_SCOPE_BEGIN:
     case MS_SCOPE_END:
-        ms_scope_change(event);
-        return true;
+        return ms_scope_change(&host->ledger, event);
     case MS_CAPTURE_START:
     case MS_CAPTURE_STOP:
         ms_process_settings(event->process)->stopped = event->kind == MS_CAPTURE_STOP;
@@ -168,6 +167,8 @@ static void take_other(struct ms_host *host, ms_event *event)
         ms_process_end(event);
         ms_report_finally(host, event->process);
         ms_process_release(event->process);
+        if (event->process->folded)
+            ms_fold(host, event->process);
         return;
     default:
         if (is_dropped(event) || !apply(host, event))

@@ -7,6 +7,7 @@ core_libcore_a_SOURCES += \
 	core/collector/host/folder.c \
 	core/collector/host/folder.h \
 	core/collector/host/folder_move.c \
+	core/collector/host/folding.c \
 	core/collector/host/guard.c \
 	core/collector/host/host.c \
 	core/collector/host/host.h \

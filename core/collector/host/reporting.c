@@ -20,7 +20,9 @@ static void run_callback(void *context)
 /* It may interrupt a dispatch, which a crash here must leave as it was. Its findings are queued. */
 static void call(struct callback callback)
 {
-    if (!callback.function || callback.instance->failed)
+    /* A plugin that has failed is still closed, so it must let go of a folded process too. */
+    bool is_folded = callback.process && callback.process->folded;
+    if (!callback.function || (is_folded ? callback.instance->crashed : callback.instance->failed))
         return;
     struct ms_host *host = callback.instance->host;
     struct ms_bus *bus = &host->ledger.bus;
@@ -46,12 +48,17 @@ static void report_all(struct ms_host *host, ms_process *process)
 
 void ms_report_finally(struct ms_host *host, ms_process *process)
 {
-    if (!process || !ms_state_of(process)->reported) {
+    /* A plugin's crash may have cut the first attempt short. */
+    if (!process || !ms_state_of(process)->reported)
         report_all(host, process);
-        for (ms_instance *at = host->core.next; process && at; at = at->next)
-            call((struct callback){at, at->stage->plugin->forget, process});
-    }
     *(process ? &ms_state_of(process)->reported : &host->results.finished) = true;
+    ms_bus_drain(&host->ledger.bus);
+    if (!process || ms_state_of(process)->forgotten)
+        return;
+    process->folded = ms_should_fold(host, process);
+    for (ms_instance *at = host->core.next; at; at = at->next)
+        call((struct callback){at, at->stage->plugin->forget, process});
+    ms_state_of(process)->forgotten = true;
     ms_bus_drain(&host->ledger.bus);
 }
 

@@ -5,6 +5,18 @@
 
 #include "host/host.h"
 
+enum ms_process_class { MS_SMALL_PROCESS, MS_LARGE_PROCESS };
+
+struct ms_kept_count {
+    uint64_t processes;
+    uint64_t sites;
+};
+
+struct ms_folding {
+    ms_map highest; /* the most of each measure that an ended process had, plus 1 */
+    struct ms_kept_count kept[MS_LARGE_PROCESS + 1];
+};
+
 struct ms_host {
     struct ms_ledger ledger;
     struct ms_vitals *vitals;
@@ -19,6 +31,7 @@ struct ms_host {
     struct ms_results *draft; /* where findings and notices go while they are not final */
     bool asking;              /* the draft is for ms_ask(), so a muted analyzer answers too */
     struct ms_vitals own_vitals;
+    struct ms_folding folding;
     struct ms_backlog backlog;
 };
 
@@ -52,8 +65,16 @@ void ms_intake_queued(void *host, ms_event *event);
 /* Takes each plugin's last report on the process, or with NULL on the run. */
 void ms_report_finally(struct ms_host *host, ms_process *process);
 
+/* ---- folding.c ---- */
+
+/* Once for each process, after its last report. */
+bool ms_should_fold(struct ms_host *host, const ms_process *process);
+/* After the plugins have forgotten it and the ledger has released it. */
+void ms_fold(struct ms_host *host, ms_process *process);
+
 /* ---- findings.c ---- */
 
+void ms_result_free(struct ms_result *result);
 void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
                    const char *text, const ms_process *process);
 

@@ -2,6 +2,10 @@
 /* The operators, kernels and scopes open on each thread. Subscribers see them well nested. */
 #include "ledger/ledger.h"
 
+#include <stdlib.h>
+
+#define MAX_SCOPE_DEPTH 64
+
 static void find_operation(struct ms_thread_state *thread)
 {
     thread->public.operation = NULL;
@@ -64,12 +68,38 @@ void ms_call_end(struct ms_ledger *ledger, ms_event *event)
     }
 }
 
-void ms_scope_change(ms_event *event)
+/* The deepest scope stands for all that lie inside it, so that none is blamed for the others. */
+static void name_deepest_scope(struct ms_ledger *ledger, ms_event *event)
+{
+    event->name = ms_intern(ledger->core, "other");
+    if (ms_state_of(event->process)->had_deepest_scope)
+        return;
+    ms_state_of(event->process)->had_deepest_scope = true;
+    char *text = ms_format("%d scopes were open on one thread, so the deeper ones are shown as "
+                           "`other`; check that each scope is ended",
+                           MAX_SCOPE_DEPTH);
+    ms_bus_enqueue(&ledger->bus, &(ms_event){.kind = MS_NOTICE,
+                                             .flags = MS_EVENT_DERIVED,
+                                             .process = event->process,
+                                             .name = ms_intern(ledger->core, "limit"),
+                                             .text = text});
+    free(text);
+}
+
+bool ms_scope_change(struct ms_ledger *ledger, ms_event *event)
 {
     struct ms_thread_state *thread = (struct ms_thread_state *)event->thread;
-    if (event->kind == MS_SCOPE_END) {
-        thread->scopes.count -= thread->scopes.count > 0;
-        return;
+    bool begins = event->kind == MS_SCOPE_BEGIN;
+    if (begins ? thread->scopes.count == MAX_SCOPE_DEPTH : thread->excess_scopes > 0) {
+        thread->excess_scopes = begins ? thread->excess_scopes + 1 : thread->excess_scopes - 1;
+        return false;
     }
+    if (!begins) {
+        thread->scopes.count -= thread->scopes.count > 0;
+        return true;
+    }
+    if (thread->scopes.count == MAX_SCOPE_DEPTH - 1)
+        name_deepest_scope(ledger, event);
     *MS_ARRAY_PUSH(thread->scopes) = (struct ms_open_scope){event->name, event->category};
+    return true;
 }

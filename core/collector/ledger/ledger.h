@@ -7,6 +7,7 @@
 #define MS_LEDGER_LEDGER_H
 
 #include "bus/bus.h"
+#include "ledger/fold.h"
 #include "ledger/intern.h"
 #include "ledger/step_ends.h"
 #include "ledger/table.h"
@@ -34,7 +35,9 @@ struct ms_ledger {
     ms_device_totals *devices;
     struct {
         uint32_t processes, threads, pools, sites;
-    } counts;
+    } counts; /* of indexes */
+    uint32_t next_process_serial;
+    struct ms_folds folds;
     struct ms_segment_span segment_spans[256];
 };
 
@@ -58,6 +61,7 @@ struct ms_thread_state {
     ms_thread public;
     MS_ARRAY(struct ms_open_call) calls; /* operators and kernels, outermost first */
     MS_ARRAY(struct ms_open_scope) scopes;
+    uint64_t excess_scopes; /* open inside the deepest of those */
 };
 
 struct ms_family {
@@ -105,10 +109,14 @@ struct ms_process_state {
     ms_map threads;
     ms_map hidden_ranges;
     uint64_t peak_resident_bytes;
+    uint64_t finding_count; /* of final ones */
     bool in_step;
     bool step_hidden;
+    bool had_deepest_scope;
     bool end_announced;
     bool reported; /* its findings are final */
+    bool forgotten;
+    bool kept; /* it must not be folded */
     bool ended;
     struct ms_settings settings;
 };
@@ -240,6 +248,8 @@ void ms_process_note_kill(const ms_event *event);
 /* Delivers the MS_PROCESS_END. Its blocks stay until ms_process_release(). */
 void ms_process_end(ms_event *event);
 void ms_process_release(ms_process *process);
+/* Its pools and threads. */
+void ms_process_free_parts(ms_process *process);
 void ms_ledger_close(struct ms_ledger *ledger);
 
 /* ---- calls.c: what is open on a thread ---- */
@@ -247,6 +257,7 @@ void ms_ledger_close(struct ms_ledger *ledger);
 void ms_call_begin(struct ms_ledger *ledger, ms_event *event, bool dropped);
 void ms_call_end(struct ms_ledger *ledger, ms_event *event);
 void ms_calls_close(struct ms_ledger *ledger, struct ms_thread_state *thread, size_t keep);
-void ms_scope_change(ms_event *event);
+/* False if the scope lies too deep to be delivered. */
+bool ms_scope_change(struct ms_ledger *ledger, ms_event *event);
 
 #endif

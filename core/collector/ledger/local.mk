@@ -2,6 +2,8 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/blocks.c \
 	core/collector/ledger/calls.c \
 	core/collector/ledger/devices.c \
+	core/collector/ledger/fold.c \
+	core/collector/ledger/fold.h \
 	core/collector/ledger/intern.c \
 	core/collector/ledger/intern.h \
 	core/collector/ledger/lead.c \

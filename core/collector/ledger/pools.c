@@ -29,7 +29,8 @@ struct ms_pool_state *ms_pool_add(const ms_event *event)
     pool->public = (ms_pool){.allocator = event->allocator,
                              .process = event->process,
                              .device = event->device,
-                             .index = process->ledger->counts.pools++,
+                             .index = ms_index_take(&process->ledger->folds, MS_PER_POOL,
+                                                    &process->ledger->counts.pools),
                              .sampled = event->flags & MS_EVENT_SAMPLED};
     pool->ledger = process->ledger;
     pool->family = ms_family_find(event->process, event->allocator)

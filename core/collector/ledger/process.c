@@ -75,7 +75,9 @@ ms_process *ms_process_add(struct ms_ledger *ledger, const ms_process *facts,
         .parent_pid = facts->parent_pid,
         .rank = facts->rank,
         .forked = facts->forked,
-        .index = ledger->counts.processes++,
+        .index = ms_index_take(&ledger->folds, MS_PER_PROCESS, &ledger->counts.processes),
+        .serial = ledger->next_process_serial++,
+        .position = ledger->last_process ? ledger->last_process->position + 1 : 0,
     };
     state->ledger = ledger;
     state->settings = *settings;
@@ -96,8 +98,9 @@ ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
     struct ms_thread_state *thread = ms_map_get(threads, tid);
     if (!thread) {
         thread = ms_alloc(1, sizeof *thread);
-        thread->public =
-            (ms_thread){.process = process, .tid = tid, .index = self->ledger->counts.threads++};
+        uint32_t index =
+            ms_index_take(&self->ledger->folds, MS_PER_THREAD, &self->ledger->counts.threads);
+        thread->public = (ms_thread){.process = process, .tid = tid, .index = index};
         ms_map_put(threads, tid, thread);
     }
     return &thread->public;
@@ -154,26 +157,34 @@ static void free_thread(void *item)
     free(thread);
 }
 
+void ms_process_free_parts(ms_process *process)
+{
+    struct ms_process_state *state = ms_state_of(process);
+    while (state->pools) {
+        struct ms_pool_state *pool = state->pools;
+        state->pools = pool->next;
+        ms_peak_lines_free(pool->peak_lines);
+        ms_step_ends_free(&pool->step_ends);
+        free(pool);
+    }
+    ms_map_free(&state->threads, free_thread);
+    process->pools = NULL;
+}
+
 void ms_ledger_close(struct ms_ledger *ledger)
 {
     while (ledger->first_process) {
         struct ms_process_state *state = ms_state_of(ledger->first_process);
         ledger->first_process = state->public.next;
         ms_process_release(&state->public);
-        while (state->pools) {
-            struct ms_pool_state *pool = state->pools;
-            state->pools = pool->next;
-            ms_peak_lines_free(pool->peak_lines);
-            ms_step_ends_free(&pool->step_ends);
-            free(pool);
-        }
-        ms_map_free(&state->threads, free_thread);
+        ms_process_free_parts(&state->public);
         free(state);
     }
     for (ms_device_totals *next; ledger->devices; ledger->devices = next) {
         next = ledger->devices->next;
         free(ledger->devices);
     }
+    ms_folds_free(&ledger->folds);
     ms_bus_free(&ledger->bus);
     ms_table_free(&ledger->sites);
     ms_table_free(&ledger->block_details);

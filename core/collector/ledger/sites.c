@@ -10,10 +10,11 @@ enum { HIDDEN_SITE = 2, OTHER_SIZES_SITE = 4 };
 static ms_site *new_site(struct ms_pool_state *pool, ms_site facts)
 {
     struct ms_ledger *ledger = pool->ledger;
-    ms_site *site = MS_TABLE_AT(&ledger->sites, ledger->counts.sites, ms_site);
+    uint32_t index = ms_index_take(&ledger->folds, MS_PER_SITE, &ledger->counts.sites);
+    ms_site *site = MS_TABLE_AT(&ledger->sites, index, ms_site);
     *site = facts;
     site->pool = &pool->public;
-    site->index = ledger->counts.sites++;
+    site->index = index;
     site->peak_serial = pool->public.peak_serial;
     site->next = pool->public.sites;
     pool->public.sites = site;
@@ -55,8 +56,9 @@ static ms_site *site_with_stack(struct ms_pool_state *pool, const ms_stack *whol
 {
     const ms_stack *stack = ms_stack_of_site(&pool->ledger->interned, whole);
     struct ms_stack_node *node = (struct ms_stack_node *)stack;
-    if (!node->site)
-        node->site = new_site(pool, (ms_site){.stack = stack});
+    if (!node->site) /* it is new, or its first site was folded */
+        node->site =
+            ms_map_get(&pool->sites, (uintptr_t)stack) ?: new_site(pool, (ms_site){.stack = stack});
     ms_site *site = node->site->pool == &pool->public
                         ? node->site
                         : SITE_AT(pool, (uintptr_t)stack, .stack = stack);

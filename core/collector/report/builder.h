@@ -103,6 +103,19 @@ bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *proce
 void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries);
 void ms_add_shared_device(const struct ms_builder *builder, json_t *entries);
 
+/* ---- folded.c ---- */
+
+struct ms_folded_sum {
+    uint64_t processes;
+    uint64_t allocating;
+    uint64_t unmatched_frees;
+    const struct ms_folded_program *commonest; /* NULL if none was folded */
+};
+
+struct ms_folded_sum ms_folded_sum(const struct ms_folds *folds);
+json_t *ms_folded_json(const struct ms_folds *folds);
+void ms_answer_folded(const struct ms_builder *builder, json_t *entries);
+
 /* ---- ranks.c ---- */
 
 json_t *ms_ranks_json(struct ms_builder *builder);

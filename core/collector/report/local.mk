@@ -5,6 +5,7 @@ core_libcore_a_SOURCES += \
 	core/collector/report/call_tree.c \
 	core/collector/report/digest.c \
 	core/collector/report/finish.c \
+	core/collector/report/folded.c \
 	core/collector/report/groups.c \
 	core/collector/report/peaks.c \
 	core/collector/report/questions.c \

@@ -15,6 +15,7 @@
 void ms_pools_survey(struct ms_builder *builder)
 {
     builder->pools = ms_alloc(builder->core->ledger->counts.pools, sizeof(void *));
+    builder->process_count = ms_folded_sum(&builder->core->ledger->folds).allocating;
     ms_map ranks = {0};
     for (const ms_process *process = ms_processes(builder->core); process;
          process = process->next) {
@@ -140,7 +141,7 @@ static void open_sheet(ms_map *sheets, json_t *list, const ms_pool *pool)
     uint64_t key = device_key(pool->process, pool->device);
     if (sheets->count == MAX_DEVICES || ms_map_get(sheets, key))
         return;
-    json_t *sheet = json_pack("{sI ss si s[]}", "process", (json_int_t)pool->process->index,
+    json_t *sheet = json_pack("{sI ss si s[]}", "process", (json_int_t)pool->process->position,
                               "device", ms_device_text(pool->device).text, "bytes", 0, "owners");
     json_array_append_new(list, sheet);
     ms_map_put(sheets, key, sheet);

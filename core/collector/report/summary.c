@@ -198,6 +198,7 @@ static json_t *build(struct ms_host *host)
         !results->incomplete, "running", !results->finished, "processes", processes, "devices",
         devices_json(ledger->devices), "pools", pools, "findings", findings_json(&builder),
         "notices", notices_json(results), "report", report_json(&builder));
+    json_object_set_new(summary, "folded", ms_folded_json(&ledger->folds));
     for (size_t at = 0; at < builder.group_count; at++)
         free(builder.groups[at].processes.items);
     free(builder.groups);

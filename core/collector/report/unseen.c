@@ -68,7 +68,7 @@ static void add_missing_stacks(const struct ms_builder *builder, json_t *entries
 
 static void add_unmatched_frees(const struct ms_builder *builder, json_t *entries)
 {
-    uint64_t count = 0;
+    uint64_t count = ms_folded_sum(&builder->core->ledger->folds).unmatched_frees;
     for (const ms_process *process = ms_processes(builder->core); process; process = process->next)
         for (const ms_pool *pool = process->pools; pool && !process->forked; pool = pool->next)
             count += pool->unmatched_frees;
@@ -102,6 +102,7 @@ void ms_answer_unseen(struct ms_builder *builder, json_t *entries)
     else if (results->incomplete)
         ms_entry_add(entries, "problem", ms_format("The capture is incomplete."));
     add_notices(builder, entries);
+    ms_answer_folded(builder, entries);
     add_missing_stacks(builder, entries);
     add_unmatched_frees(builder, entries);
     add_idle_sources(builder->core, entries);

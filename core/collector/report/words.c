@@ -42,7 +42,7 @@ json_t *ms_about_process(const ms_process *process)
         return json_pack("{sn}", "pid");
     return json_pack("{sI ss so sI}", "pid", (json_int_t)process->pid, "host", process->host->text,
                      "rank", process->rank < 0 ? json_null() : json_integer(process->rank),
-                     "process", (json_int_t)process->index);
+                     "process", (json_int_t)process->position);
 }
 
 json_t *ms_about_pool(const ms_pool *pool)

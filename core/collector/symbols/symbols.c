@@ -245,6 +245,11 @@ const ms_stack *ms_symbols_stack(struct ms_symbols_view *view, uint64_t key)
     return ms_map_get(&view->stacks, key);
 }
 
+size_t ms_symbols_stack_count(const struct ms_symbols_view *view)
+{
+    return view->stacks.count;
+}
+
 bool ms_symbols_are_many(const struct ms_symbols_view *view)
 {
     return view->stacks.count > 16384;

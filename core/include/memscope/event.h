@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Events, and what they point to. The host owns all of it and plugins only read it. Everything
- * lasts until the plugin is closed, unless its comment says otherwise. Each `index` is small and
- * dense, to be used with an ms_table. Later releases add fields at the end only. MS_PLUGIN() tells
- * the host the sizes that a plugin was built with, so fields that it does not know read as zero.
+ * lasts until the plugin is closed, unless its comment says otherwise or the plugin allows folding.
+ * Each `index` is small and dense, to be used with an ms_table. Later releases add fields at the
+ * end only. MS_PLUGIN() tells the host the sizes that a plugin was built with, so fields that it
+ * does not know read as zero.
  */
 #ifndef MEMSCOPE_EVENT_H
 #define MEMSCOPE_EVENT_H
@@ -81,6 +82,9 @@ typedef struct ms_process {
     uint64_t memory_room_bytes;  /* what all processes under that limit may still take */
     bool limited_by_container;   /* else the limit is the machine's memory */
     bool oom_killed;             /* by the kernel's OOM killer */
+    uint32_t serial;             /* rises from 0 and is never used again, unlike `index` */
+    uint32_t position; /* in ms_processes() and in summary.json; it falls as others are folded */
+    bool folded;       /* set before `forget`; see MS_PLUGIN_ALLOWS_FOLDING */
 } ms_process;
 
 typedef struct ms_thread {

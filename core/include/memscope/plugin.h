@@ -54,6 +54,13 @@ enum ms_plugin_flag {
     MS_PLUGIN_WANTS_KERNELS = 1 << 1,
     /* A sink whose file is the one for people to open, so the digest ends with its path. */
     MS_PLUGIN_MAKES_PAGE = 1 << 2,
+    /*
+     * After `forget` of a process that is `folded`, the plugin uses nothing of it: no thread, pool,
+     * site or finding. They are freed, and their indexes are used again. The source that publishes
+     * the MS_PROCESS_END may read `folded` when that call returns. If any plugin of a run lacks
+     * this flag, all processes last until `close`.
+     */
+    MS_PLUGIN_ALLOWS_FOLDING = 1 << 3,
 };
 
 /* What a probe sent with ms_probe_send(). It comes from the program: check it before use. */
@@ -257,8 +264,16 @@ MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint
 
 /* ---- The state of the run ---- */
 
-/* The first of all processes so far, ended ones too. */
+/* The first of all processes so far, ended ones too, unless they were folded. */
 MS_API ms_process *ms_processes(ms_instance *self);
+
+/* Before its `forget`: the process will not be folded, so it lasts until `close`. */
+MS_API void ms_process_keep(const ms_process *process);
+
+typedef enum ms_table_key { MS_PER_PROCESS, MS_PER_THREAD, MS_PER_POOL, MS_PER_SITE } ms_table_key;
+
+/* The host zeroes an entry before its index is used again. The table stays put until `close`. */
+MS_API void ms_table_bind(ms_instance *self, ms_table *table, ms_table_key key, size_t entry_size);
 
 /*
  * The innermost live block that holds the address and lies in a pool below `level`, or NULL.

@@ -145,8 +145,8 @@ static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter 
     return (uint32_t)(put_python(word, python, placed, python->count) - scratch->words);
 }
 
-static __attribute__((noinline)) void
-define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, uint64_t key)
+static void define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter,
+                         uint64_t key)
 {
     if (scratch->session != MS_LOAD_RELAXED(session)) {
         scratch->session = MS_LOAD_RELAXED(session);
@@ -171,6 +171,43 @@ define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, 
     ms_writer_define(scratch->out.writer, definition,
                      sizeof *definition + definition->added * sizeof *definition->words);
     ms_sent_add(versioned_key(scratch, key));
+}
+
+static ms_key key_of(const struct scratch *scratch, uint64_t hash)
+{
+    if (ms_stack_caller.stack)
+        hash = ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task);
+    return (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
+}
+
+/* Keeps the innermost frames, and returns the key of those. */
+static ms_key shorten(struct scratch *scratch, uint32_t native_depth, uint32_t python_depth)
+{
+    struct ms_walk *native = &scratch->native;
+    struct ms_python_walk *python = &scratch->python;
+    native->count = native->count < native_depth ? native->count : native_depth;
+    python->count = python->count < python_depth ? python->count : python_depth;
+    uint64_t hash = native_depth;
+    for (uint32_t i = 0; i < native->count; i++)
+        hash = ms_mix(hash, native->frames[i].pc);
+    for (uint32_t i = 0; i < python->count; i++)
+        hash = ms_mix(hash, python->frames[i].code + python->frames[i].offset);
+    return key_of(scratch, hash);
+}
+
+/* Returns the key of what the collector now knows: the stack, or past its limit a part of it. */
+static __attribute__((noinline)) ms_key
+add_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, ms_key key)
+{
+    uint32_t depths = ms_writer_new_stack_depths();
+    uint32_t native_depth = depths >> 16, python_depth = depths & 0xffff;
+    if (depths && (scratch->native.count > native_depth || scratch->python.count > python_depth)) {
+        key = shorten(scratch, native_depth, python_depth);
+        if (ms_sent_has(versioned_key(scratch, key)))
+            return key;
+    }
+    define_stack(scratch, interpreter, key);
+    return key;
 }
 
 static void report_warning(void)
@@ -221,15 +258,11 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
                               hash);
     else if (python_depth && !interpreter)
         report_warning();
-    if (ms_stack_caller.stack)
-        hash = ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task);
-    else if (!native->count && !scratch->python.count)
+    if (!ms_stack_caller.stack && !native->count && !scratch->python.count)
         return 0;
 
-    ms_key key = (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
-    if (!ms_sent_has(versioned_key(scratch, key)))
-        define_stack(scratch, interpreter, key);
-    return key;
+    ms_key key = key_of(scratch, hash);
+    return ms_sent_has(versioned_key(scratch, key)) ? key : add_stack(scratch, interpreter, key);
 }
 
 void ms_stack_reset(void)

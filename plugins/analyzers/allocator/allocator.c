@@ -116,6 +116,7 @@ static const ms_question questions[] = {
 
 MS_PLUGIN(.name = "allocator",
           .help = "predicts PyTorch's pool under another setting or batch size",
-          .role = MS_ANALYZER, .state_size = sizeof(struct allocator), .options = options,
-          .findings = kinds, .open = open_allocator, .finish = finish, .close = close_allocator,
-          .report = report, .forget = forget, .questions = questions);
+          .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct allocator), .options = options, .findings = kinds,
+          .open = open_allocator, .finish = finish, .close = close_allocator, .report = report,
+          .forget = forget, .questions = questions);

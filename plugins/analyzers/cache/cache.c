@@ -214,7 +214,8 @@ static const ms_question questions[] = {
 
 MS_PLUGIN(.name = "cache",
           .help = "names the lines that made the segments which a pool keeps unused",
-          .role = MS_ANALYZER, .state_size = sizeof(struct cache), .options = options,
+          .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct cache), .options = options,
           .findings = (const char *const[]){"cached", "growth", NULL}, .open = open_cache,
           .close = close_cache, .report = cache_report, .forget = forget_process,
           .questions = questions);

@@ -65,11 +65,17 @@ static struct scope *scope_inside(struct decompose *d, struct scope *outer, cons
     return scope;
 }
 
+static uint64_t account_key(const struct account *account)
+{
+    return (uint64_t)account->in_pool->pool->index << 32 |
+           (account->labels ? account->labels->index : 0);
+}
+
 /* The account with the in_pool, scope, labels, container and accessed of `like`. */
 static struct account *account_like(const struct account *like)
 {
     struct pool_usage *in_pool = like->in_pool;
-    uint64_t key = (uint64_t)in_pool->pool->index << 32 | (like->labels ? like->labels->index : 0);
+    uint64_t key = account_key(like);
     struct account *first = ms_map_get(&like->scope->accounts, key);
     for (struct account *account = first; account; account = account->variant)
         if (account->container == like->container && account->accessed == like->accessed)
@@ -357,6 +363,19 @@ static void report_process(ms_instance *self, void *state, ms_process *process)
         report_owners(self, state, process, usage);
 }
 
+static void forget_process(ms_instance *self, void *state, ms_process *process)
+{
+    (void)self;
+    struct device_usage **first = devices_of(state, process);
+    for (struct device_usage *usage; (usage = *first); free(usage)) {
+        *first = usage->next;
+        for (struct account *account; (account = usage->accounts); free(account)) {
+            usage->accounts = account->next;
+            ms_map_remove(&account->scope->accounts, account_key(account));
+        }
+    }
+}
+
 static void open_decompose(ms_instance *self, void *state)
 {
     struct decompose *d = state;
@@ -364,6 +383,9 @@ static void open_decompose(ms_instance *self, void *state)
     d->aten = ms_intern(self, "ATEN");
     d->phase = ms_intern(self, "phase");
     d->forward = ms_intern(self, "forward");
+    ms_table_bind(self, &d->pools, MS_PER_POOL, sizeof(struct pool_usage));
+    ms_table_bind(self, &d->scopes, MS_PER_THREAD, sizeof(struct scope *));
+    ms_table_bind(self, &d->sites, MS_PER_SITE, sizeof(uint8_t));
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);
@@ -384,22 +406,14 @@ static void empty_scope(struct scope *scope)
 static void close_decompose(ms_instance *self, void *state)
 {
     struct decompose *d = state;
+    for (ms_process *process = ms_processes(self); process; process = process->next)
+        forget_process(self, d, process);
     for (struct scope *next, *scope = d->no_scope.next; scope; scope = next) {
         next = scope->next;
         empty_scope(scope);
         free(scope);
     }
     empty_scope(&d->no_scope);
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        for (struct device_usage *next, *usage = *devices_of(d, process); usage; usage = next) {
-            next = usage->next;
-            for (struct account *following, *account = usage->accounts; account;
-                 account = following) {
-                following = account->next;
-                free(account);
-            }
-            free(usage);
-        }
     ms_table_free(&d->accounts);
     ms_table_free(&d->pools);
     ms_table_free(&d->devices);
@@ -416,7 +430,8 @@ static const ms_option options[] = {
 static const char *const kinds[] = {"owner", NULL};
 
 MS_PLUGIN(.name = "decompose", .help = "shows who holds the bytes, at the peak and at the end",
-          .role = MS_ANALYZER, .state_size = sizeof(struct decompose), .options = options,
-          .findings = kinds, .open = open_decompose, .close = close_decompose,
-          .report = report_process,
+          .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct decompose), .options = options, .findings = kinds,
+          .open = open_decompose, .close = close_decompose, .report = report_process,
+          .forget = forget_process,
           .questions = (const ms_question[]){{MS_TOPIC_OWNERS, kinds}, {0}});

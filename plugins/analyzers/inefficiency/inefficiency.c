@@ -157,6 +157,9 @@ static void open_inefficiency(ms_instance *self, void *context)
         for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
             state->wanted |= (unsigned)!strcmp(state->patterns.items[i], pattern_names[pattern])
                              << pattern;
+    ms_table_bind(self, &state->pools, MS_PER_POOL, sizeof(struct pool_state));
+    ms_table_bind(self, &state->processes, MS_PER_PROCESS, sizeof(struct process_state));
+    ms_table_bind(self, &state->sites, MS_PER_SITE, sizeof(uint8_t));
     accesses_open(state);
 }
 
@@ -184,7 +187,8 @@ static const ms_option options[] = {
 
 MS_PLUGIN(.name = "inefficiency",
           .help = "finds blocks that live longer than needed, and what a fix takes off the peak",
-          .role = MS_ANALYZER, .state_size = sizeof(struct inefficiency), .options = options,
-          .findings = pattern_names, .open = open_inefficiency, .close = close_inefficiency,
-          .report = report, .forget = forget,
+          .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct inefficiency), .options = options, .findings = pattern_names,
+          .open = open_inefficiency, .close = close_inefficiency, .report = report,
+          .forget = forget,
           .questions = (const ms_question[]){{MS_TOPIC_FIXES, pattern_names}, {0}});

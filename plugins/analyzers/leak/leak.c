@@ -15,6 +15,7 @@ static void open_leak(ms_instance *self, void *state)
         return;
     }
     leak->self = self;
+    ms_table_bind(self, &leak->sites.states, MS_PER_SITE, sizeof(struct site_state));
     retention_open(leak);
     ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);
     if (leak->marks.count)
@@ -59,7 +60,7 @@ static const ms_option options[] = {
 };
 
 MS_PLUGIN(.name = "leak", .help = "finds the sites whose memory keeps growing", .role = MS_ANALYZER,
-          .state_size = sizeof(struct leak), .options = options,
+          .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(struct leak), .options = options,
           .findings = (const char *const[]){"leak", "growth", "bounded", "unfreed", "resident",
                                             NULL},
           .open = open_leak, .close = close_leak, .report = leak_report, .forget = leak_forget,

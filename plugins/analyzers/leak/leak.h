@@ -44,6 +44,7 @@ struct leak {
     ms_table pools;
     ms_table processes;
     MS_ARRAY(struct helper) helpers; /* that grew, and have ended */
+    size_t folded_helpers;           /* the same, and too short to matter */
     struct outcome ended;            /* of the processes that have been forgotten */
     bool checked_marks;
 };

@@ -24,7 +24,7 @@ static const ms_process *running_parent(ms_instance *self, const ms_process *chi
 {
     const ms_process *parent = ms_processes(self);
     while (parent && (parent->pid != child->parent_pid || parent->host != child->host ||
-                      parent->end_time || parent->index >= child->index))
+                      parent->end_time || parent->serial >= child->serial))
         parent = parent->next;
     return parent;
 }
@@ -103,6 +103,11 @@ static struct outcome combined(struct outcome a, struct outcome b)
                             a.saw_heap || b.saw_heap};
 }
 
+static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
+{
+    return helper->end_time - helper->begin_time > run_time / HELPER_PART;
+}
+
 /* Returns whether one of them ran for long enough to be part of the job. */
 static bool report_helpers(struct leak *leak)
 {
@@ -114,10 +119,10 @@ static bool report_helpers(struct leak *leak)
         end = most(end,
                    process->end_time ?: most(state->steps.boundary_time, state->slices.last_time));
     }
-    size_t left_out = 0;
+    size_t left_out = leak->folded_helpers;
     for (size_t at = 0; at < leak->helpers.count; at++) {
         const struct helper *helper = &leak->helpers.items[at];
-        if (helper->process->end_time - helper->process->begin_time > (end - begin) / HELPER_PART)
+        if (is_part_of_job(helper->process, end - begin))
             report_rows(leak, helper->process, &helper->rows);
         else
             left_out++;
@@ -127,7 +132,7 @@ static bool report_helpers(struct leak *leak)
                   "Heap growth in %zu short helper process%s is left out. To judge one, run it "
                   "under memscope alone.",
                   left_out, left_out == 1 ? "" : "es");
-    return left_out < leak->helpers.count;
+    return left_out < leak->folded_helpers + leak->helpers.count;
 }
 
 /* A notice with the analyzer's name as its topic takes the place of the all-clear. */
@@ -158,18 +163,24 @@ static void report_run(struct leak *leak)
 
 void leak_report(ms_instance *self, void *state, ms_process *process)
 {
-    (void)self;
-    if (process)
-        report_process(state, process);
-    else
+    if (!process) {
         report_run(state);
+        return;
+    }
+    report_process(state, process);
+    /* The run only gets longer, so a helper that is short now will never be reported. */
+    if (process_state(state, process)->is_helper && process->end_time &&
+        is_part_of_job(process, process->end_time - ms_processes(self)->begin_time))
+        ms_process_keep(process);
 }
 
 void leak_forget(ms_instance *self, void *state, ms_process *process)
 {
     (void)self;
     struct leak *leak = state;
-    if (process_state(leak, process)->is_helper) {
+    if (process_state(leak, process)->is_helper && process->folded) {
+        leak->folded_helpers++;
+    } else if (process_state(leak, process)->is_helper) {
         struct verdicts all = {0};
         *MS_ARRAY_PUSH(leak->helpers) =
             (struct helper){process, judge_process(leak, process, &all, false)};

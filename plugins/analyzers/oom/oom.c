@@ -269,8 +269,9 @@ static const ms_option options[] = {
 static const char *const kinds[] = {"oom", NULL};
 
 MS_PLUGIN(.name = "oom", .help = "explains why a request for memory failed", .role = MS_ANALYZER,
-          .state_size = sizeof(struct oom), .options = options, .findings = kinds, .open = open_oom,
-          .close = close_oom, .report = report_process, .forget = forget_process,
+          .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(struct oom), .options = options,
+          .findings = kinds, .open = open_oom, .close = close_oom, .report = report_process,
+          .forget = forget_process,
           .questions =
               (const ms_question[]){{MS_TOPIC_FAILURE, kinds, "No request for memory failed"}, {0}},
           .needs = "leak");

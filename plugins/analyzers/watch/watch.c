@@ -55,7 +55,7 @@ static struct watched *watched_of(ms_instance *self, struct watch *watch, const 
 static bool is_first_report(ms_instance *self, struct watch *watch, const ms_event *event)
 {
     char *text =
-        ms_format("%" PRIu32 " %s %s", event->process->index, event->name->text, event->text);
+        ms_format("%" PRIu32 " %s %s", event->process->serial, event->name->text, event->text);
     const ms_name *key = ms_intern(self, text);
     free(text);
     bool first = !ms_map_get(&watch->reported, key->index);
@@ -150,12 +150,18 @@ static void finish(ms_instance *self, void *state)
         ms_notice(self, NULL, "watch", "nothing was watched: no operator called %s ran", awaited);
 }
 
+static void forget_process(ms_instance *self, void *state, ms_process *process)
+{
+    (void)self;
+    ms_map_free(MS_TABLE_AT(&((struct watch *)state)->by_process, process->index, ms_map), free);
+}
+
 static void close_watch(ms_instance *self, void *state)
 {
     struct watch *watch = state;
     watch_files_close(self, &watch->files);
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
-        ms_map_free(MS_TABLE_AT(&watch->by_process, process->index, ms_map), free);
+    for (ms_process *process = ms_processes(self); process; process = process->next)
+        forget_process(self, watch, process);
     ms_table_free(&watch->by_process);
     ms_map_free(&watch->reported, NULL);
 }
@@ -175,6 +181,7 @@ static const ms_option options[] = {
 static const char *const findings[] = {"changed", NULL};
 
 MS_PLUGIN(.name = "watch", .help = "finds the operator that changes memory it should leave alone",
-          .role = MS_ANALYZER, .state_size = sizeof(struct watch), .options = options,
-          .findings = findings, .open = open_watch, .receive = receive, .finish = finish,
-          .close = close_watch);
+          .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct watch), .options = options, .findings = findings,
+          .open = open_watch, .receive = receive, .finish = finish, .close = close_watch,
+          .forget = forget_process);

@@ -40,7 +40,7 @@ typedef struct dump {
     const ms_name *host;  /* of the first process; rows from any other host give its name */
     ms_table allocations; /* by block: its MALLOC row, in a database */
     ms_table moves;       /* by block: where it was allocated */
-    ms_map first_pools;   /* by allocator and device */
+    ms_map first_pools;   /* by allocator and device: the serial of its process, plus 1 */
     text_cache names;
     text_cache labels;
     text_cache frames;

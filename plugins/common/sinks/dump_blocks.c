@@ -39,10 +39,11 @@ static uint64_t first_address(dump *d, const ms_block *block)
 static bool shares_addresses(dump *d, const ms_pool *pool)
 {
     uint64_t key = (uint64_t)pool->allocator->index << 32 | pool->device;
-    const ms_pool *first = ms_map_get(&d->first_pools, key);
+    const void *own = (const void *)(pool->process->serial + (uintptr_t)1);
+    const void *first = ms_map_get(&d->first_pools, key);
     if (!first)
-        ms_map_put(&d->first_pools, key, pool);
-    return first && first != pool;
+        ms_map_put(&d->first_pools, key, own);
+    return first && first != own;
 }
 
 /* Timestamp to Ptr, which is the same on all rows of one block. */
@@ -54,7 +55,7 @@ ALWAYS_INLINE char *row_place(dump *d, char *at, const ms_event *event)
     at = row_origin(d, at, event, pool ? pool->device : event->device);
     at = put_address(at, event->block ? first_address(d, event->block) : event->address);
     if (d->database && pool && shares_addresses(d, pool))
-        at = put_decimal(put_text(at, "#"), pool->process->index);
+        at = put_decimal(put_text(at, "#"), pool->process->serial);
     return cell_end(d, at);
 }
 

@@ -67,6 +67,9 @@ static void open_timeline(ms_instance *self, void *state)
     timeline *t = state;
     if (!spool_open(&t->out, self, "timeline.json"))
         return;
+    ms_table_bind(self, &t->processes, MS_PER_PROCESS, sizeof(process_state));
+    ms_table_bind(self, &t->threads, MS_PER_THREAD, sizeof(thread_state));
+    bind_counters(t, self);
     uint64_t kinds = 0;
     for (size_t kind = 0; kind < MS_COUNT(handlers); kind++)
         kinds |= handlers[kind] ? MS_KIND(kind) : 0;
@@ -111,5 +114,5 @@ static const ms_option options[] = {
 
 MS_PLUGIN(.name = "chrome_json",
           .help = "a timeline for Perfetto, chrome://tracing and MindStudio Insight",
-          .role = MS_SINK, .state_size = sizeof(timeline), .options = options,
-          .open = open_timeline, .close = close_timeline);
+          .role = MS_SINK, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(timeline),
+          .options = options, .open = open_timeline, .close = close_timeline);

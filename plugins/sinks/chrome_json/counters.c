@@ -122,6 +122,11 @@ void on_memory_sample(timeline *t, const ms_event *event)
     count(t, c, event->time, event->size > unused ? event->size - unused : 0);
 }
 
+void bind_counters(timeline *t, ms_instance *self)
+{
+    ms_table_bind(self, &t->pools, MS_PER_POOL, sizeof(pool_counters));
+}
+
 void flush_counters(timeline *t)
 {
     for (; t->pending; t->pending = t->pending->next) {

@@ -16,7 +16,7 @@ typedef struct launch {
 /* Ids belong to a process. The multiplier keeps those of different processes far apart. */
 static uint64_t launch_key(const ms_event *event)
 {
-    return event->id + event->process->index * UINT64_C(0x9e3779b97f4a7c15);
+    return event->id + event->process->serial * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static void remember_launch(timeline *t, launch made)

@@ -138,6 +138,7 @@ void end_streams(process_state *process);
 
 void on_pool_change(timeline *t, const ms_event *event);
 void on_memory_sample(timeline *t, const ms_event *event);
+void bind_counters(timeline *t, ms_instance *self);
 void flush_counters(timeline *t);
 
 /* ---- markers.c ---- */

@@ -74,8 +74,8 @@ static void name_layer(timeline *t, const layer *l)
 
 static void count_process(timeline *t, const ms_process *process)
 {
-    if (!t->first_process)
-        t->first_process = process;
+    if (!t->first_process && process)
+        ms_process_keep(t->first_process = process);
     if (!process || process == t->first_process || t->many_processes)
         return;
     t->many_processes = true;

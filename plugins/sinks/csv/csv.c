@@ -51,4 +51,5 @@ static void close_csv(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "csv", .help = "every event in msMemScope's twelve columns, and findings.csv",
-          .role = MS_SINK, .state_size = sizeof(csv), .open = open_csv, .close = close_csv);
+          .role = MS_SINK, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(csv),
+          .open = open_csv, .close = close_csv);

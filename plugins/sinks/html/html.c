@@ -50,12 +50,6 @@ static void write_page(ms_instance *self, struct series *series, buffer *out)
     free(points);
 }
 
-static void open_html(ms_instance *self, void *state)
-{
-    (void)state;
-    series_subscribe(self);
-}
-
 static void refresh_html(ms_instance *self, void *state)
 {
     spool page;
@@ -71,6 +65,7 @@ static void close_html(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "html", .help = "the answers and their charts in one offline page, report.html",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_MAKES_PAGE,
-          .state_size = sizeof(struct series), .open = open_html, .close = close_html,
-          .refresh = refresh_html);
+          .role = MS_SINK,
+          .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_MAKES_PAGE | MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct series), .open = series_open, .close = close_html,
+          .forget = series_forget, .refresh = refresh_html);

@@ -181,8 +181,34 @@ static void on_process_end(ms_instance *self, void *state, const ms_event *event
         drop_low_tracks(series);
 }
 
-void series_subscribe(ms_instance *self)
+#define REMOVE_PROCESS(list, field, removed)                                                       \
+    do {                                                                                           \
+        size_t count = 0;                                                                          \
+        for (size_t i = 0; i < (list).count; i++)                                                  \
+            if ((list).items[i]->field != (removed))                                               \
+                (list).items[count++] = (list).items[i];                                           \
+        (list).count = count;                                                                      \
+    } while (0)
+
+void series_forget(ms_instance *self, void *state, ms_process *process)
 {
+    (void)self;
+    struct series *series = state;
+    if (!process->folded)
+        return;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        free(MS_TABLE_AT(&series->by_pool, pool->index, struct track)->points.items);
+    free(MS_TABLE_AT(&series->by_process, process->index, struct steps)->kept.items);
+    REMOVE_PROCESS(series->tracks, pool->process, process);
+    REMOVE_PROCESS(series->stepped, process, process);
+    REMOVE_PROCESS(series->failures, process, process);
+}
+
+void series_open(ms_instance *self, void *state)
+{
+    struct series *series = state;
+    ms_table_bind(self, &series->by_pool, MS_PER_POOL, sizeof(struct track));
+    ms_table_bind(self, &series->by_process, MS_PER_PROCESS, sizeof(struct steps));
     ms_subscribe(self, MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE), on_block);
     ms_subscribe(self, MS_KIND(MS_POOL_SIZE), on_pool_size);
     ms_subscribe(self, MS_KIND(MS_STEP_BEGIN), on_step);
@@ -232,7 +258,7 @@ static void put_track(struct writer *w, struct track *track, size_t limit)
     const ms_pool *pool = track->pool;
     *ARRAY_PUSH(track->points) = track->open;
     thin_points(track, limit);
-    put_count(w, "{\"process\":", pool->process->index);
+    put_count(w, "{\"process\":", pool->process->position);
     put_string(w, "\"device\":", ms_device_text(pool->device).text);
     put_string(w, "\"pool\":", pool->allocator->name->text);
     put_time(w, "\"peak_time\":", pool->peak_time);
@@ -256,7 +282,7 @@ static void put_track(struct writer *w, struct track *track, size_t limit)
 static void put_steps(struct writer *w, struct steps *steps, size_t limit)
 {
     thin_steps(steps, limit);
-    put_count(w, "{\"process\":", steps->process->index);
+    put_count(w, "{\"process\":", steps->process->position);
     put_count(w, "\"stride\":", steps->skip_mask + 1);
     put(w, "\"starts\":[");
     for (size_t i = 0; i < steps->kept.count; i++) {
@@ -272,7 +298,7 @@ static void put_steps(struct writer *w, struct steps *steps, size_t limit)
 
 static void put_failure(struct writer *w, const ms_finding *finding)
 {
-    put_count(w, "{\"process\":", finding->process->index);
+    put_count(w, "{\"process\":", finding->process->position);
     put_string(w, "\"device\":", ms_device_text(finding->device).text);
     put_time(w, "\"time\":", finding->time);
     put_count(w, "\"bytes\":", finding->bytes);

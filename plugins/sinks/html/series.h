@@ -15,7 +15,8 @@ struct series {
 };
 
 /* The plugin's state is a struct series. */
-void series_subscribe(ms_instance *self);
+void series_open(ms_instance *self, void *state);
+void series_forget(ms_instance *self, void *state, ms_process *process);
 /* Once, at the end. The caller frees the text. */
 char *series_json(struct series *series);
 void series_free(struct series *series);

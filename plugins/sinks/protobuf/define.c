@@ -97,7 +97,7 @@ uint32_t define_process(struct definitions *all, const ms_process *process)
         return 0;
     if (!KNOWN(all->processes, process)) {
         Memscope__Process message = MEMSCOPE__PROCESS__INIT;
-        message.id = process->index + 1;
+        message.id = process->serial + 1;
         message.host = (char *)(process->host ? process->host->text : "");
         message.command = (char *)(process->command ? process->command->text : "");
         message.pid = process->pid;
@@ -108,7 +108,7 @@ uint32_t define_process(struct definitions *all, const ms_process *process)
         add(all, BATCH_FIELD(processes), &message.base);
         assign(&all->processes, process->index);
     }
-    return process->index + 1;
+    return process->serial + 1;
 }
 
 void definitions_forget(struct definitions *all)

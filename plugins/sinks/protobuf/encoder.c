@@ -34,11 +34,16 @@ struct encoder *encoder_new(void)
     return encoder;
 }
 
+void encoder_forget_forms(struct encoder *encoder)
+{
+    encoder->generation++;
+}
+
 void encoder_begin_batch(struct encoder *encoder)
 {
     encoder->event_count = 0;
     encoder->capacity = encoder->most_events;
-    encoder->batch_number++;
+    encoder_forget_forms(encoder);
     encoder->form_count = 0;
     encoder->time = 0;
     encoder->first_id = encoder->next_id;
@@ -72,8 +77,7 @@ static __attribute__((noinline)) struct form *define_form(struct encoder *encode
                                                           const ms_event *event, struct form *form,
                                                           const void *who, uint64_t what)
 {
-    *form =
-        (struct form){who, event->allocator, what, encoder->batch_number, encoder->form_count++};
+    *form = (struct form){who, event->allocator, what, encoder->generation, encoder->form_count++};
     Memscope__Form message = MEMSCOPE__FORM__INIT;
     message.kind = (Memscope__Kind)event->kind;
     message.flags = event->flags;
@@ -95,7 +99,7 @@ INLINE struct form *form_of(struct encoder *encoder, const ms_event *event, uint
     uint64_t hash = ((uintptr_t)who + ((uintptr_t)event->allocator << 8) + what) * GOLDEN;
     for (size_t at = hash >> (64 - FORM_BITS);; at = (at + 1) % MS_COUNT(encoder->forms)) {
         struct form *form = &encoder->forms[at];
-        if (__builtin_expect(form->batch_number != encoder->batch_number, 0))
+        if (__builtin_expect(form->generation != encoder->generation, 0))
             return define_form(encoder, event, form, who, what);
         if (__builtin_expect(
                 form->who == who && form->allocator == event->allocator && form->what == what, 1))

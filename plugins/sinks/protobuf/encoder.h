@@ -11,8 +11,8 @@
 struct form {
     const void *who; /* the thread, or else the process */
     const ms_allocator *allocator;
-    uint64_t what;         /* kind, flags, columns and device */
-    uint32_t batch_number; /* the slot is empty unless this is the encoder's */
+    uint64_t what;       /* kind, flags, columns and device */
+    uint32_t generation; /* the slot is empty unless this is the encoder's */
     uint32_t number;
     uint64_t address;
     uint64_t value;
@@ -30,8 +30,8 @@ struct encoder {
     uint32_t most_events; /* of a batch */
     uint32_t most_bytes;  /* of its texts, tensors and definitions */
     uint32_t event_count;
-    uint32_t capacity; /* the count at which this batch is full */
-    uint32_t batch_number;
+    uint32_t capacity;   /* the count at which this batch is full */
+    uint32_t generation; /* of forms */
     uint32_t form_count;
     uint32_t text_field;
     uint64_t time;
@@ -49,6 +49,8 @@ struct encoder *encoder_new(void);
 void encoder_limit(struct encoder *encoder, uint64_t batch_bytes);
 /* The batch must have room. Returns whether it has more. */
 bool encoder_put(struct encoder *encoder, const ms_event *event);
+/* Forms are found by the address of a thread or process, so call this when one is freed. */
+void encoder_forget_forms(struct encoder *encoder);
 /* Call this when the batch has been emptied. */
 void encoder_begin_batch(struct encoder *encoder);
 /* Makes a batch that has no events yet independent of those before it. */

@@ -216,12 +216,21 @@ static void keep_lasting(ms_instance *self, void *state, const ms_event *event)
     on_event(self, state, event);
 }
 
-static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+static void forget_process(ms_instance *self, void *state, ms_process *process)
 {
+    (void)self;
     struct recorder *recorder = state;
     for (size_t at = 0; at < recorder->lasting.count; at++)
-        if (recorder->lasting.items[at].process == event->process)
+        if (recorder->lasting.items[at].process == process)
             recorder->lasting.items[at].process = NULL;
+    if (process->folded && recorder->encoder)
+        encoder_forget_forms(recorder->encoder);
+}
+
+/* This very event may start a new file, in which the process must not appear. */
+static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+{
+    forget_process(self, state, event->process);
     on_event(self, state, event);
 }
 
@@ -260,6 +269,8 @@ static void open_recording(ms_instance *self, void *state)
     if (!writer_open(&recorder->writer, self, (int)recorder->level))
         return;
     recorder->encoder = encoder_new();
+    ms_table_bind(self, &recorder->encoder->definitions.processes.numbers, MS_PER_PROCESS,
+                  sizeof(uint32_t));
     recorder->destination = TO_EMPTY_RECORDING;
     submit(recorder);
     spool_wait(&recorder->writer.out, SPOOL_TIMEOUT_MS);
@@ -325,6 +336,6 @@ static const ms_option options[] = {
 };
 
 MS_PLUGIN(.name = "protobuf", .help = "the lossless recording that replay and compare read",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct recorder),
-          .options = options, .open = open_recording, .finish = finish_recording,
-          .close = close_recording);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct recorder), .options = options, .open = open_recording,
+          .finish = finish_recording, .close = close_recording, .forget = forget_process);

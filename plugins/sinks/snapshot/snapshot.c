@@ -134,14 +134,29 @@ static void on_progress(ms_instance *self, void *state, const ms_event *event)
         history->settings = ms_intern(self, event->text);
 }
 
+/* The files are written last. */
+static void on_process_end(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    bool has_history = process_history_of(state, event->process)->steps.count;
+    for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
+        has_history |= history_of(state, pool)->journal.count > 0;
+    if (has_history)
+        ms_process_keep(event->process);
+}
+
 static void open_sink(ms_instance *self, void *state)
 {
-    if (!journal_file_open(&((struct sink *)state)->file, self))
+    struct sink *sink = state;
+    ms_table_bind(self, &sink->pools, MS_PER_POOL, sizeof(struct pool_history));
+    ms_table_bind(self, &sink->processes, MS_PER_PROCESS, sizeof(struct process_history));
+    if (!journal_file_open(&sink->file, self))
         return;
     ms_subscribe(self,
                  MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE) | MS_KIND(MS_MOVE) | MS_KIND(MS_SEGMENT),
                  on_block);
     ms_subscribe(self, MS_KIND(MS_OOM), on_failure);
+    ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
     ms_subscribe(self, MS_KIND(MS_STEP_BEGIN) | MS_KIND(MS_STEP_END) | MS_KIND(MS_SYSTEM),
                  on_progress);
 }
@@ -314,5 +329,6 @@ static const ms_option options[] = {
 MS_PLUGIN(.name = "snapshot",
           .help =
               "a PyTorch memory snapshot of each process, for memory_viz and MindStudio Insight",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(struct sink),
-          .options = options, .open = open_sink, .finish = write_all, .close = close_sink);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct sink), .options = options, .open = open_sink,
+          .finish = write_all, .close = close_sink);

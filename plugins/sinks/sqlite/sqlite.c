@@ -273,5 +273,5 @@ static void close_database(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "sqlite", .help = "the database that MindStudio Insight's memory view opens",
-          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN, .state_size = sizeof(database),
-          .open = open_database, .close = close_database);
+          .role = MS_SINK, .flags = MS_PLUGIN_SEES_HIDDEN | MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(database), .open = open_database, .close = close_database);

@@ -397,5 +397,5 @@ static void stop(ms_instance *self, void *state)
 
 MS_PLUGIN(.name = "acl",
           .help = "Ascend device and pinned memory, failed requests, copies and fills",
-          .role = MS_SOURCE, .state_size = sizeof(ms_table), .probe = "acl-probe.so", .open = start,
-          .receive = receive, .close = stop);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(ms_table),
+          .probe = "acl-probe.so", .open = start, .receive = receive, .close = stop);

@@ -3,4 +3,4 @@
 #include <memscope/plugin.h>
 
 MS_PLUGIN(.name = "atb", .help = "operators, kernels and tensors of Ascend Transformer Boost",
-          .role = MS_SOURCE, .probe = "atb-probe.so");
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .probe = "atb-probe.so");

@@ -209,6 +209,6 @@ static void close_driver(ms_instance *self, void *state)
 
 MS_PLUGIN(.name = "driver",
           .help = "the name of every Ascend kernel, and its start and end on the device",
-          .role = MS_SOURCE, .flags = MS_PLUGIN_WANTS_KERNELS, .state_size = sizeof(struct driver),
-          .probe = "driver-probe.so", .open = open_driver, .receive = receive,
-          .close = close_driver);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_WANTS_KERNELS | MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct driver), .probe = "driver-probe.so", .open = open_driver,
+          .receive = receive, .close = close_driver);

@@ -111,6 +111,7 @@ static void open_heap(ms_instance *self, void *state)
     ms_program_setenv(self, SAMPLE_VARIABLE, interval);
     free(interval);
     heap->mappings = ms_allocator_get(self, MMAP_POOL, NULL, MS_LEVEL_SYSTEM);
+    ms_table_bind(self, &heap->remaps_traced, MS_PER_THREAD, sizeof(bool));
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
@@ -133,6 +134,6 @@ static const ms_option options[] = {
 MS_PLUGIN(.name = "heap",
           .help = "the malloc family as pool HEAP, Python's small objects as pool PYTHON, and "
                   "anonymous mmap as pool MMAP",
-          .role = MS_SOURCE, .state_size = sizeof(struct heap), .options = options,
-          .probe = "heap-probe.so", .open = open_heap, .receive = follow_mapping,
-          .close = close_heap);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(struct heap),
+          .options = options, .probe = "heap-probe.so", .open = open_heap,
+          .receive = follow_mapping, .close = close_heap);

@@ -141,5 +141,5 @@ static void close_reader(ms_instance *self, void *state)
 }
 
 MS_PLUGIN(.name = "msmemscope", .help = "reads msMemScope's CSV and SQLite dumps",
-          .role = MS_SOURCE, .state_size = sizeof(struct reader), .close = close_reader,
-          .recognize = recognize, .open_file = open_dump, .play = play);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(struct reader),
+          .close = close_reader, .recognize = recognize, .open_file = open_dump, .play = play);

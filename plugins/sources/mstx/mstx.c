@@ -137,5 +137,5 @@ static void stop(ms_instance *self, void *state)
 
 MS_PLUGIN(.name = "mstx",
           .help = "mstx marks, ranges and steps, and the pools of torch_npu, MindSpore and ATB",
-          .role = MS_SOURCE, .state_size = sizeof(ms_table), .probe = PROBE, .open = start,
-          .receive = receive, .close = stop);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(ms_table),
+          .probe = PROBE, .open = start, .receive = receive, .close = stop);

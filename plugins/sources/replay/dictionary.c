@@ -76,6 +76,8 @@ static void add_process(struct dictionary *all, const Memscope__Process *message
 
 void dictionary_add(struct dictionary *all, const Memscope__Batch *batch)
 {
+    while (all->folded_ids.count)
+        free(ms_map_remove(&all->processes, all->folded_ids.items[--all->folded_ids.count]));
     if (batch->restart) {
         all->names.count = all->frames.count = all->stacks.count = 0;
         all->labels.count = all->allocators.count = 0;
@@ -103,5 +105,6 @@ void dictionary_free(struct dictionary *all)
     free(all->stacks.items);
     free(all->labels.items);
     free(all->allocators.items);
+    free(all->folded_ids.items);
     ms_map_free(&all->processes, free);
 }

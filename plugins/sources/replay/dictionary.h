@@ -15,14 +15,16 @@ struct entries {
 
 struct recorded_process {
     ms_process facts;
-    ms_process *process; /* NULL until its first event */
+    ms_process *process; /* NULL until its first event, and once it is folded */
+    bool folded;
 };
 
 struct dictionary {
     ms_instance *self;
     struct entries names, frames, stacks, labels, allocators;
     ms_map processes;
-    const char *fault; /* the first, after which nothing more is to be played */
+    MS_ARRAY(uint32_t) folded_ids; /* the forms of this batch may still point to them */
+    const char *fault;             /* the first, after which nothing more is to be played */
 };
 
 /* NULL for 0, and for a number that was never defined, which is a fault. */

@@ -15,7 +15,7 @@ struct form {
     ms_event event; /* what its events have in common */
     const Memscope__Form *message;
     struct recorded_process *process;
-    bool ready; /* the event has its process and thread */
+    uint64_t generation; /* if it is the recording's, the event has its process and thread */
     bool skipped;
     uint32_t columns;
     uint64_t address;
@@ -38,6 +38,7 @@ struct recording {
     uint64_t played_time;
     struct form *forms;
     size_t form_capacity;
+    uint64_t generation; /* from 1; rises when a process is folded */
     struct addresses allocated, freed;
     uint64_t unknown_events;
 };
@@ -132,14 +133,22 @@ static void make_ready(struct recording *recording, struct form *form)
 {
     ms_instance *self = recording->all.self;
     struct recorded_process *recorded = form->process;
-    if (recorded && !recorded->process)
+    if (recorded && !recorded->process && !recorded->folded)
         recorded->process = ms_process_begin(self, &recorded->facts);
-    if (recorded)
-        form->event.process = recorded->process;
-    if (recorded && form->message->thread && !recorded->process->end_time)
-        form->event.thread =
-            ms_thread_get(self, recorded->process, (uint32_t)(form->message->thread - 1));
-    form->ready = true;
+    ms_process *process = form->event.process = recorded ? recorded->process : NULL;
+    form->event.thread = process && form->message->thread && !process->end_time
+                             ? ms_thread_get(self, process, (uint32_t)(form->message->thread - 1))
+                             : NULL;
+    form->generation = recording->generation;
+}
+
+static void drop_if_folded(struct recording *recording, const struct form *end)
+{
+    if (!end->event.process || !end->event.process->folded)
+        return;
+    *end->process = (struct recorded_process){.folded = true};
+    *MS_ARRAY_PUSH(recording->all.folded_ids) = end->message->process;
+    recording->generation++;
 }
 
 static void play_event(struct recording *recording)
@@ -150,7 +159,7 @@ static void play_event(struct recording *recording)
         return;
     }
     struct form *form = &recording->forms[number];
-    if (!form->ready)
+    if (form->generation != recording->generation)
         make_ready(recording, form);
     ms_event event = form->event;
     event.time = recording->played_time = recording->time;
@@ -162,6 +171,8 @@ static void play_event(struct recording *recording)
         recording->unknown_events += event.kind != MS_PROCESS_BEGIN;
     else if (!recording->all.fault)
         ms_publish_soon(recording->all.self, &event);
+    if (event.kind == MS_PROCESS_END)
+        drop_if_folded(recording, form);
 }
 
 static struct form form_of(struct dictionary *all, const Memscope__Form *message)
@@ -276,7 +287,7 @@ static void *open_recording(ms_instance *self, void *state, int fd, const char *
 {
     (void)state;
     struct recording *recording = ms_alloc(1, sizeof *recording);
-    *recording = (struct recording){path, unpacker_open(fd), {self}};
+    *recording = (struct recording){path, unpacker_open(fd), {self}, .generation = 1};
     char *refusal = unpacker_check(recording->unpacker);
     if (refusal)
         ms_fail(self, "%s %s", path, refusal);
@@ -297,5 +308,5 @@ static int recognize(ms_instance *self, void *state, const ms_offered_file *file
 }
 
 MS_PLUGIN(.name = "replay", .help = "reads memscope's recordings", .role = MS_SOURCE,
-          .recognize = recognize, .open_file = open_recording, .play = play,
-          .close_file = close_recording);
+          .flags = MS_PLUGIN_ALLOWS_FOLDING, .recognize = recognize, .open_file = open_recording,
+          .play = play, .close_file = close_recording);

@@ -27,7 +27,7 @@ struct followed {
 };
 
 struct task {
-    uint32_t process_index;
+    uint32_t process_serial;
     bool succeeded;
     struct measurement measurement;
 };
@@ -40,7 +40,7 @@ struct round {
 
 struct resident {
     const ms_name *heap, *python, *mappings;
-    ms_map followed;     /* process index -> struct followed */
+    ms_map followed;     /* process serial -> struct followed */
     ms_table highest;    /* for each pool, its live bytes since the last measurement */
     struct round *round; /* NULL unless the thread has been started */
     pthread_t thread;
@@ -64,7 +64,7 @@ static void on_block(ms_instance *self, void *state, const ms_event *event)
     /* A sample is only as large as the bytes that it stands for. */
     if (event->kind == MS_ALLOC && event->pool->sampled && event->requested_size)
         return;
-    struct followed *followed = ms_map_get(&resident->followed, event->process->index);
+    struct followed *followed = ms_map_get(&resident->followed, event->process->serial);
     if (followed && event->kind == MS_ALLOC)
         ms_map_put(&followed->large, event->block->id, event->block);
     else if (followed)
@@ -130,7 +130,7 @@ static void begin_round(struct resident *resident, uint64_t time)
     for (const struct followed *followed; (followed = ms_map_next(&resident->followed, &cursor));)
         if (followed->process->resident_bytes >= MIN_RESIDENT || followed->measured)
             *MS_ARRAY_PUSH(round->tasks) = (struct task){
-                followed->process->index, .measurement = read_ledger(resident, followed)};
+                followed->process->serial, .measurement = read_ledger(resident, followed)};
 
     /* The collector's signals are for its own thread. */
     sigset_t all, before;
@@ -172,7 +172,7 @@ static void end_round(ms_instance *self, struct resident *resident, uint64_t tim
     struct round *round = resident->round;
     for (size_t at = 0; at < round->tasks.count; at++) {
         const struct task *task = &round->tasks.items[at];
-        struct followed *followed = ms_map_get(&resident->followed, task->process_index);
+        struct followed *followed = ms_map_get(&resident->followed, task->process_serial);
         if (followed && task->succeeded)
             publish(self, followed, &task->measurement, time - resident->round_began);
     }
@@ -199,7 +199,7 @@ static void on_process_begin(ms_instance *self, void *state, const ms_event *eve
     struct totals totals;
     if (event->process->forked && read_totals(event->process->pid, &totals))
         followed->inherited.anonymous = totals.anonymous;
-    ms_map_put(&((struct resident *)state)->followed, event->process->index, followed);
+    ms_map_put(&((struct resident *)state)->followed, event->process->serial, followed);
 }
 
 static void free_followed(void *followed)
@@ -212,7 +212,7 @@ static void free_followed(void *followed)
 static void on_process_end(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
-    free_followed(ms_map_remove(&((struct resident *)state)->followed, event->process->index));
+    free_followed(ms_map_remove(&((struct resident *)state)->followed, event->process->serial));
 }
 
 static void open_resident(ms_instance *self, void *state)
@@ -221,6 +221,7 @@ static void open_resident(ms_instance *self, void *state)
     resident->heap = ms_intern(self, "HEAP");
     resident->python = ms_intern(self, "PYTHON");
     resident->mappings = ms_intern(self, "MMAP");
+    ms_table_bind(self, &resident->highest, MS_PER_POOL, sizeof(uint64_t));
     ms_subscribe(self, MS_KIND(MS_PROCESS_BEGIN), on_process_begin);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
     ms_subscribe(self, MS_KIND(MS_ALLOC) | MS_KIND(MS_FREE), on_block);
@@ -247,5 +248,5 @@ static void close_resident(ms_instance *self, void *state)
 
 MS_PLUGIN(.name = "resident",
           .help = "divides the resident memory of each process into parts that add up",
-          .role = MS_SOURCE, .state_size = sizeof(struct resident), .open = open_resident,
-          .close = close_resident);
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING,
+          .state_size = sizeof(struct resident), .open = open_resident, .close = close_resident);

@@ -4,4 +4,4 @@
 
 MS_PLUGIN(.name = "runtime",
           .help = "Ascend kernel launches, and the runtime's own copies and fills",
-          .role = MS_SOURCE, .probe = "runtime-probe.so");
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .probe = "runtime-probe.so");

@@ -4,4 +4,4 @@
 
 MS_PLUGIN(.name = "torch",
           .help = "PyTorch's CPU and CUDA allocators, its operators, and the steps of optimizers",
-          .role = MS_SOURCE, .probe = "torch-probe.so");
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .probe = "torch-probe.so");

@@ -143,6 +143,6 @@ static const ms_option options[] = {
 };
 
 MS_PLUGIN(.name = "torch_snapshot", .help = "reads the memory snapshots of PyTorch and torch_npu",
-          .role = MS_SOURCE, .state_size = sizeof(struct reader), .options = options,
-          .recognize = recognize, .open_file = open_snapshot, .play = play,
+          .role = MS_SOURCE, .flags = MS_PLUGIN_ALLOWS_FOLDING, .state_size = sizeof(struct reader),
+          .options = options, .recognize = recognize, .open_file = open_snapshot, .play = play,
           .close_file = close_snapshot);

@@ -16,3 +16,6 @@ t_programs_host_allocating_LDADD = -ldl
 
 check_PROGRAMS += t/programs/host/churn
 t_programs_host_churn_SOURCES = t/programs/host/churn.c
+
+check_PROGRAMS += t/programs/host/endless
+t_programs_host_endless_SOURCES = t/programs/host/endless.c
