@@ -16,13 +16,16 @@
 #define LARGE_BLOCK (64 * 1024)           /* a smaller one is seldom left untouched */
 #define MIN_RESIDENT (UINT64_C(16) << 20) /* a smaller process is not measured */
 #define MIN_PERIOD 150000000              /* nanoseconds */
-#define IDLE_PER_BUSY 50                  /* so measuring takes at most 2% of a core */
+#define PERIOD_PER_COST 50                /* so measuring takes at most 2% of a core */
+/* A short process needs some measurements too, so its first ones may take 10%. */
+#define EARLY_PERIOD_PER_COST 10
+#define EARLY_MEASUREMENTS 16
 
 struct followed {
     ms_process *process;
     ms_map large; /* block id -> ms_block */
     struct inheritance inherited;
-    bool measured;
+    uint64_t measurements;
     struct resident_figures published;
 };
 
@@ -128,7 +131,7 @@ static void begin_round(struct resident *resident, uint64_t time)
     struct round *round = ms_alloc(1, sizeof *round);
     size_t cursor = 0;
     for (const struct followed *followed; (followed = ms_map_next(&resident->followed, &cursor));)
-        if (followed->process->resident_bytes >= MIN_RESIDENT || followed->measured)
+        if (followed->process->resident_bytes >= MIN_RESIDENT || followed->measurements)
             *MS_ARRAY_PUSH(round->tasks) = (struct task){
                 followed->process->serial, .measurement = read_ledger(resident, followed)};
 
@@ -148,9 +151,9 @@ static void begin_round(struct resident *resident, uint64_t time)
 static void publish(ms_instance *self, struct followed *followed, const struct measurement *m,
                     uint64_t age)
 {
-    if (!followed->measured && m->forked)
+    if (!followed->measurements && m->forked)
         followed->inherited.heaps = m->heaps.anonymous;
-    followed->measured = true;
+    followed->measurements++;
     struct resident_figures figures = divide(m, followed->inherited);
     if (memcmp(&figures, &followed->published, sizeof figures) == 0)
         return;
@@ -170,14 +173,17 @@ static void publish(ms_instance *self, struct followed *followed, const struct m
 static void end_round(ms_instance *self, struct resident *resident, uint64_t time)
 {
     struct round *round = resident->round;
+    uint64_t factor = PERIOD_PER_COST;
     for (size_t at = 0; at < round->tasks.count; at++) {
         const struct task *task = &round->tasks.items[at];
         struct followed *followed = ms_map_get(&resident->followed, task->process_serial);
-        if (followed && task->succeeded)
-            publish(self, followed, &task->measurement, time - resident->round_began);
+        if (!followed || !task->succeeded)
+            continue;
+        publish(self, followed, &task->measurement, time - resident->round_began);
+        if (followed->measurements < EARLY_MEASUREMENTS)
+            factor = EARLY_PERIOD_PER_COST;
     }
-    resident->next_round =
-        resident->round_began + most(MIN_PERIOD, IDLE_PER_BUSY * round->cpu_time);
+    resident->next_round = resident->round_began + most(MIN_PERIOD, factor * round->cpu_time);
     resident->round = NULL;
     free_round(round);
 }
