@@ -67,6 +67,15 @@ LEFT_OUT = {
         "test_uninstall_leaves_nothing",
         "test_python_loaded_as_a_plugin",
     ],
+    "/proc shows QEMU's memory": [
+        "test_each_part_grows_with_its_cause_and_remedy",
+        "test_the_table_adds_up",
+        "test_a_leak_of_blocks_is_not_reported_again",
+        "test_one_change_of_level_is_no_growth",
+        "test_a_replay_finds_the_same_parts",
+        "test_the_limit_of_the_container_is_forecast",
+        "test_a_kill_is_the_kernels_only_if_it_counted_one",
+    ],
     "LeakSanitizer needs ptrace": ["test_a_program_built_with_address_sanitizer_runs"],
     "starts its own emulator": ["test_walker_on_aarch64"],
 }

@@ -30,8 +30,8 @@ def scenarios(tmp_path_factory):
 
 def findings_of(run, scenario, kind):
     """Of the scenario's last process, which is its child if it forks."""
-    pid = [p["pid"] for p in run.summary["processes"] if f"/resident {scenario} " in p["command"]][-1]
-    return run.findings(kind, pid=pid)
+    pids = [p["pid"] for p in run.summary["processes"] if f"/resident {scenario} " in p["command"]]
+    return run.findings(kind, pid=pids[-1])
 
 
 @pytest.mark.parametrize("scenario", GROWING)
@@ -62,7 +62,7 @@ def test_one_change_of_level_is_no_growth(scenarios):
     assert not [f for f in findings_of(scenarios, "two_phases", "growth") if not f["pool"]]
 
 
-def test_a_replay_finds_the_same(scenarios, memscope):
+def test_a_replay_finds_the_same_parts(scenarios, memscope):
     def resident(run):
         return sorted(f["message"] for f in run.summary["findings"] if not f["pool"])
 
