@@ -36,6 +36,7 @@ def test_small_blocks_are_estimated_and_large_ones_are_exact(memscope, library):
         assert held_at(run, "HEAP", function) == pytest.approx(size * MIB, rel=0.22)
     assert held_at(run, "HEAP", "keep_large") == 128 * 100_000
     assert run.pool("HEAP")["sampled"] is True
+    assert "HEAP on cpu peaked at about" in run.stderr and "accesses" not in run.stderr
     assert run.summary["capture"]["events"] < 20_000  # of 3 million calls
     assert sum(pool["peak_bytes"] for pool in run.pools("MMAP")) < MIB  # not malloc's arenas
 

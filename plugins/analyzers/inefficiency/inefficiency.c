@@ -107,11 +107,21 @@ static void report_pool(struct inefficiency *state, const ms_pool *pool)
     flagged_free(&now);
 }
 
+/* A job with no tensors and no device needs no word about their accesses. */
+static bool traced_only_samples(ms_instance *self)
+{
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            if (!ms_pool_is_approximate(pool))
+                return false;
+    return true;
+}
+
 static bool traced_only_the_heap(ms_instance *self)
 {
     for (const ms_process *process = ms_processes(self); process; process = process->next)
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-            if (pool->allocator->name != ms_intern(self, "HEAP") &&
+            if (!pool->sampled && pool->allocator->name != ms_intern(self, "HEAP") &&
                 pool->allocator->name != ms_intern(self, "MMAP"))
                 return false;
     return true;
@@ -128,7 +138,7 @@ static void report(ms_instance *self, void *context, ms_process *process)
         ms_notice(self, NULL, "inefficiency",
                   "Blocks that plain or compiled kernels may have used were not judged: the "
                   "arguments of those are not decoded.");
-    } else if (!state->accessed && state->events_before_access) {
+    } else if (!state->accessed && state->events_before_access && !traced_only_samples(self)) {
         ms_notice(
             self, NULL, "inefficiency", "%s",
             traced_only_the_heap(self)
