@@ -79,11 +79,8 @@ static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths,
 {
     if (!depths || (unlikely(!writer->scratch) && !map_scratch(writer)))
         return 0;
-    uint32_t native = depths >> 16;
-    uint32_t python = depths & 0xffff;
-    if (pool && pool->native_depth && pool->native_depth < native && python)
-        native = pool->native_depth;
-    return ms_stack_capture(writer, writer->scratch, native, python, pool && pool->in_handlers);
+    return ms_stack_capture(writer, writer->scratch, depths >> 16, depths & 0xffff,
+                            pool && pool->in_handlers);
 }
 
 static inline uint32_t depths_now(void)

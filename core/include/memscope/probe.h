@@ -22,9 +22,8 @@ typedef struct ms_probe_pool {
     const char *name;
     const char *family;
     uint32_t level;
-    ms_key key;           /* the runtime's */
-    bool in_handlers;     /* signal handlers allocate from it, so a stack needs more care */
-    uint8_t native_depth; /* if not 0, the most native frames to take beside Python frames */
+    ms_key key;       /* the runtime's */
+    bool in_handlers; /* signal handlers allocate from it, so a stack needs more care */
 } ms_probe_pool;
 
 /* Call after the real allocation. `labels` is 0, or the key of `key=value` lines. */

@@ -35,8 +35,7 @@ IF_PYTHON void PyMem_SetAllocator(int domain, struct object_allocator *allocator
 IF_PYTHON void PyObject_GetArenaAllocator(struct arena_allocator *allocator);
 IF_PYTHON void PyObject_SetArenaAllocator(struct arena_allocator *allocator);
 
-/* A few native frames are enough to name the extension that makes an object. */
-static ms_probe_pool pool = {.name = "PYTHON", .native_depth = 12};
+static ms_probe_pool pool = {.name = "PYTHON"};
 static struct address_set reported;
 static struct sampler sampler = {&pool, &reported};
 static THREAD_LOCAL struct countdown countdown;
