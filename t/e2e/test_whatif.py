@@ -286,9 +286,9 @@ def test_a_pool_with_very_many_holes_is_modelled_quickly(memscope, tmp_path):
         if number % per_segment == 0:
             trace.append({"action": "segment_alloc", "addr": base + number * 512, "size": 2 * MIB})
         trace.append({"action": "alloc", "addr": base + number * 512, "size": 500})
-    for action in "free_completed", "alloc":
-        trace += [{"action": action, "addr": base + n * 512, "size": 500} for n in range(0, count, 2)]
-    trace += [{"action": "free_completed", "addr": base + n * 512, "size": 500} for n in range(count)]
+    for action, stride in ("free_completed", 2), ("alloc", 2), ("free_completed", 1):
+        addresses = range(base, base + count * 512, stride * 512)
+        trace += [{"action": action, "addr": address, "size": 500} for address in addresses]
     trace += [{**e, "action": "segment_free"} for e in trace if e["action"] == "segment_alloc"]
     file = dump(tmp_path / "s.pickle", {"segments": [], "device_traces": [trace]})
     found = predictions(memscope("whatif", file, timeout=60))["default"]

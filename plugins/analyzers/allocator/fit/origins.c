@@ -17,7 +17,7 @@ static struct origin origin_of(ms_instance *self, const ms_site *site)
     char *text = site->stack || site->context ? ms_site_text(site) : NULL;
     /* With a model from a library, one line of the user's would stand for everything. */
     const ms_frame *inner = site->stack ? site->stack->frame : NULL;
-    if (inner && inner->flags & MS_FRAME_PYTHON && inner != ms_stack_lead(site->stack)) {
+    if (site->stack && inner->flags & MS_FRAME_PYTHON && inner != ms_stack_lead(site->stack)) {
         char *frame = ms_frame_text(inner);
         ms_append(&text, ", ", "in %s", frame);
         free(frame);
