@@ -17,5 +17,6 @@ ANALYZER_LIBRARY = plugins/common/libanalyzers.a
 noinst_LIBRARIES += plugins/common/libanalyzers.a
 plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analyzers/analysis.h \
+	plugins/common/analyzers/history.c plugins/common/analyzers/history.h \
 	plugins/common/analyzers/thresholds.h \
 	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h

@@ -311,6 +311,15 @@ def test_no_all_clear_unless_the_heap_was_watched(judge, heap):
     assert (row["tone"] == "good", "heap was not watched" in row["text"]) == (heap, not heap)
 
 
+def test_serving_that_is_shorter_than_loading(judge):
+    work = Workload()
+    evaluate(work, 1000, lambda _: None)
+    evaluate(work, 100, lambda _: work.new(MIB, "session"))
+    assert [(f["details"]["rule"], f["bytes"]) for f in growing(judge(work))] == [
+        ("late", 100 * MIB)
+    ]
+
+
 def test_no_all_clear_for_a_launcher_alone(judge):
     work = Workload("HEAP", device="cpu")
     evaluate(work, 100, lambda _: None)

@@ -150,6 +150,20 @@ static void growth_must_cover_part_of_a_run_without_steps(void)
     ASSERT_RULE(sliced_gains("..................................111111"), "sporadic");
 }
 
+static void late_growth_needs_a_size(void)
+{
+    struct gain list[6];
+    for (uint64_t i = 0; i < MS_COUNT(list); i++)
+        list[i] = (struct gain){95 + i, i, 1, SMALL_GROWTH_BYTES};
+    struct window window = slices(100);
+    window.late_span = 5;
+    ASSERT_RULE(trend_of(&(struct series){list, 6}, window), "late");
+    ASSERT_RULE(trend_of(&(struct series){list + 1, 5}, window), "brief");
+    for (size_t i = 0; i < MS_COUNT(list); i++)
+        list[i].bytes = BLOCK;
+    ASSERT_RULE(trend_of(&(struct series){list, 6}, window), "brief");
+}
+
 static void slowing_gains_level_off(void)
 {
     ASSERT_RULE(gains("..zuqlhda8653211"), "slowed");
@@ -220,7 +234,8 @@ UNIT_MAIN("trend", UNIT(three_gains_at_one_interval_leak),
           UNIT(a_loop_that_slows_down_still_leaks), UNIT(odd_intervals_take_five_gains),
           UNIT(early_outliers_do_not_lower_the_rate), UNIT(a_pause_at_the_end_is_a_stop),
           UNIT(young_blocks_are_no_gains), UNIT(growth_must_cover_part_of_a_run_without_steps),
-          UNIT(slowing_gains_level_off), UNIT(uneven_growth_is_sporadic),
-          UNIT(garbage_must_outlive_its_last_collection), UNIT(a_backlog_rises_in_blocks),
-          UNIT(a_replaced_buffer_rises_in_bytes), UNIT(a_level_that_falls_back_is_no_leak),
-          UNIT(an_array_that_doubles_leaks), UNIT(a_long_history_keeps_its_rate))
+          UNIT(late_growth_needs_a_size), UNIT(slowing_gains_level_off),
+          UNIT(uneven_growth_is_sporadic), UNIT(garbage_must_outlive_its_last_collection),
+          UNIT(a_backlog_rises_in_blocks), UNIT(a_replaced_buffer_rises_in_bytes),
+          UNIT(a_level_that_falls_back_is_no_leak), UNIT(an_array_that_doubles_leaks),
+          UNIT(a_long_history_keeps_its_rate))

@@ -22,11 +22,10 @@ static uint64_t highest_peak(const ms_process *process)
 
 static const ms_process *running_parent(ms_instance *self, const ms_process *child)
 {
-    const ms_process *parent = ms_processes(self);
-    while (parent && (parent->pid != child->parent_pid || parent->host != child->host ||
-                      parent->end_time || parent->serial >= child->serial))
-        parent = parent->next;
-    return parent;
+    for (const ms_process *at = ms_processes(self); at && at != child; at = at->next)
+        if (at->pid == child->parent_pid && at->host == child->host && !at->end_time)
+            return at;
+    return NULL;
 }
 
 /* A program that the job ran to its end, such as a compiler. How short it was shows only later. */

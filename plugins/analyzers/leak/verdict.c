@@ -70,6 +70,8 @@ static void judge_alone(struct judge *judge, struct evidence *e)
 
 static void conclude(struct judge *judge, const struct evidence *e)
 {
+    if (e->trend.rule == RULE_LATE && e->site && !e->site->live_blocks)
+        return;
     if (trend_shape(e->trend) == TREND_RISING) {
         add_growth(judge, e, 1, e->trend);
         return;

@@ -32,6 +32,8 @@ static bool slice_window(const struct process_state *process, const ms_pool *poo
     bool starting = ran_out && (!has_loop || process->steps.stepped ||
                                 (process->scopes && process->scopes <= FIRST_STEP_SCOPES));
     if (!starting && timeline->clock >= SHORT_RUN_MS * UINT64_C(1000000)) {
+        window->late_span =
+            has_loop ? (SHORT_RUN_MS * UINT64_C(1000000) >> timeline->shift) + 1 : 0;
         /* A few bursts are too little to go on, however long the pauses between them. */
         size_t busy = 0;
         for (uint64_t slice = most(window->warmup, 1); slice < slices; slice++)

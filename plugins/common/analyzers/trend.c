@@ -6,16 +6,13 @@
  */
 #include "trend.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#define MAX_LEVELS 64
-
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",   "brief",         "released",       "noise",    "stopped",
-    "slowed",      "garbage",       "largest_so_far", "turnover", "slowing",
-    "sporadic",    "uncollected",   "fixed_interval", "epochs",   "repeated_gains",
-    "steady_tail", "rising_blocks", "rising_bytes",   "doubling",
+    "few_gains",      "brief",       "released",       "noise",          "stopped",
+    "slowed",         "garbage",     "largest_so_far", "turnover",       "slowing",
+    "sporadic",       "uncollected", "late",           "fixed_interval", "epochs",
+    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes",   "doubling",
 };
 
 /* ---- Gains ---- */
@@ -221,6 +218,13 @@ static struct trend judge_survivors(const struct series *series, struct window w
     for (; count && gains->period <= window.warmup; count--)
         gains++;
     struct trend trend = judge_gains(gains, count, &window);
+    /* A server may have loaded for longer than it has served. */
+    if (trend.rule == RULE_BRIEF && window.late_span &&
+        bytes_of(gains, count) >= SMALL_GROWTH_BYTES) {
+        window.min_span = most(window.late_span, series->lifetime);
+        trend = judge_gains(gains, count, &window);
+        trend.rule = trend_shape(trend) == TREND_RISING ? RULE_LATE : RULE_BRIEF;
+    }
     if (trend.rule != RULE_FEW_GAINS || count < 2 || !window.stepped ||
         window.min_gains > MIN_STEP_GAINS)
         return trend;
@@ -244,53 +248,6 @@ static struct trend judge_survivors(const struct series *series, struct window w
 }
 
 /* ---- Levels ---- */
-
-/* Appends a level, or merges it with the last of the same run. Returns the new count. */
-static size_t merge_level(struct level *levels, size_t count, struct level level, unsigned shift)
-{
-    if (!count || levels[count - 1].period >> shift != level.period >> shift)
-        levels[count++] = level;
-    else if (level.bytes < levels[count - 1].bytes)
-        levels[count - 1] = level;
-    return count;
-}
-
-static size_t thin(struct level *to, const struct level *from, size_t count, unsigned shift)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        kept = merge_level(to, kept, from[i], shift);
-    return kept;
-}
-
-static struct history *enlarged(struct history *old)
-{
-    size_t capacity = old ? old->capacity * 2U : 1;
-    struct history *history = ms_alloc(1, sizeof *history + capacity * sizeof(struct level));
-    if (old)
-        memcpy(history, old, sizeof *old + old->count * sizeof(struct level));
-    free(old);
-    history->capacity = (uint16_t)capacity;
-    return history;
-}
-
-void history_add(struct history **place, struct level level)
-{
-    struct history *history = *place;
-    if (level.bytes == (history ? history->latest : 0))
-        return;
-    if (!history || (history->count == history->capacity && history->count < MAX_LEVELS))
-        *place = history = enlarged(history);
-    while (history->count == MAX_LEVELS)
-        history->count =
-            (uint16_t)thin(history->levels, history->levels, history->count, ++history->shift);
-    history->count = (uint16_t)merge_level(history->levels, history->count, level, history->shift);
-    history->latest = level.bytes;
-    if (level.bytes > history->peak_bytes) {
-        history->peak_bytes = level.bytes;
-        history->peak_blocks = level.blocks;
-    }
-}
 
 /* How many levels come before the fall, if the history ends at less than half of its height. */
 static size_t count_before_fall(const struct level *levels, size_t count)
@@ -370,7 +327,7 @@ static struct trend judge_history(const struct history *history, struct window w
     window.horizon >>= coarser;
     window.min_span >>= coarser;
     struct level levels[MAX_LEVELS];
-    size_t all = thin(levels, history->levels, history->count, window.shift);
+    size_t all = history_thin(levels, history->levels, history->count, window.shift);
     size_t count = count_before_fall(levels, all);
     if (count < all) {
         uint64_t fall = levels[count].period >> window.shift;

@@ -4,6 +4,7 @@
 #define MS_COMMON_TREND_H
 
 #include "analysis.h"
+#include "history.h"
 #include "thresholds.h"
 
 /* What was added in one period and stayed. */
@@ -14,28 +15,6 @@ struct gain {
     uint64_t bytes;
     uint64_t work; /* frees so far, or 0: a clock that the load of the machine does not change */
 };
-
-struct level {
-    uint64_t period;
-    uint64_t at;
-    uint64_t bytes;
-    uint64_t blocks;
-    uint64_t work; /* as in a gain */
-};
-
-/* The changes of a level. When they are many, each run of periods keeps its lowest. */
-struct history {
-    uint64_t latest;
-    uint64_t peak_bytes;
-    uint64_t peak_blocks;
-    uint16_t count;
-    uint16_t capacity;
-    uint16_t shift; /* a run is 1 << shift periods */
-    struct level levels[];
-};
-
-/* Starts from NULL, and is released with free(). */
-void history_add(struct history **history, struct level level);
 
 /* What is known of some memory. Either its gains or its history may be missing. */
 struct series {
@@ -55,7 +34,8 @@ struct window {
     uint64_t min_span; /* from the first gain to the last */
     unsigned shift;    /* a period is 1 << shift of the history's periods */
     bool stepped;
-    bool ran_out; /* a request has failed, so growth needs no further proof */
+    bool ran_out;       /* a request has failed, so growth needs no further proof */
+    uint64_t late_span; /* so much is growth if it lasts until the end; 0 for never */
 };
 
 enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
@@ -76,6 +56,7 @@ enum trend_rule {
     RULE_SLOWING,
     RULE_SPORADIC,
     RULE_UNCOLLECTED,
+    RULE_LATE,
     /* TREND_RISING: a leak */
     RULE_FIXED_INTERVAL,
     RULE_EPOCHS,
