@@ -159,7 +159,10 @@ def test_program_ends_where_everything_is_freed_for_it(judge, event, stepped):
         del window[:-4]
     work.system(name=event, device="npu:0")
     work.drop(*held, *window)
-    found = {f["kind"]: (function_of(f), f["bytes"]) for f in judge(work).summary["findings"]}
+    run = judge(work)
+    assert run.findings("unfreed")[0]["details"]["intended"] == 1
+    assert run.findings("bounded")[0]["message"].endswith(": 4 MiB in 4 blocks at the end.")
+    found = {f["kind"]: (function_of(f), f["bytes"]) for f in run.summary["findings"]}
     assert found == {
         "leak": ("keep", 40 * KIB),
         "bounded": ("window", 4 * MIB),
@@ -318,6 +321,15 @@ def test_serving_that_is_shorter_than_loading(judge):
     assert [(f["details"]["rule"], f["bytes"]) for f in growing(judge(work))] == [
         ("late", 100 * MIB)
     ]
+
+
+@pytest.mark.parametrize(("cache", "kind"), [(900, "growth"), (9, "leak")])
+def test_start_up_work_in_the_last_free_bytes(judge, cache, kind):
+    work = Workload()
+    work.new(cache * MIB, "cache")
+    evaluate(work, 35, lambda _: work.new(2 * MIB, "capture"))
+    work.oom(size=2 * MIB, pool="PTA")
+    assert [finding["kind"] for finding in growing(judge(work))] == [kind]
 
 
 def test_no_all_clear_for_a_launcher_alone(judge):

@@ -33,8 +33,7 @@ bool ms_pool_is_address_space(const ms_pool *pool)
     return true;
 }
 
-/* Whether an installed module allocated while it was imported. */
-static bool is_import(const ms_stack *stack)
+bool ms_stack_is_import(const ms_stack *stack)
 {
     static const char importer[] = "<frozen importlib.";
     for (; stack && stack->frame->flags & MS_FRAME_LIBRARY; stack = stack->caller)
@@ -61,7 +60,7 @@ static uint64_t weight_of(const ms_pool *pool)
         return pool->peak_bytes + FRAMEWORK_LEAD;
     uint64_t weight = pool->peak_bytes;
     for (const ms_site *site = pool->sites; site; site = site->next)
-        if (ms_site_peak_bytes(site) && is_import(site->stack))
+        if (ms_site_peak_bytes(site) && ms_stack_is_import(site->stack))
             weight -= ms_site_peak_bytes(site);
     uint64_t room = is_named(pool, "MMAP") ? room_for_mappings(pool) : UINT64_MAX;
     return weight < room ? weight : room;

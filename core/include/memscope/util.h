@@ -104,6 +104,8 @@ MS_API char *ms_frame_text(const ms_frame *frame);
  * It is one of the stack's, and so the host's.
  */
 MS_API const ms_frame *ms_stack_lead(const ms_stack *stack);
+/* Whether it is that of an installed module while Python imports it. */
+MS_API bool ms_stack_is_import(const ms_stack *stack);
 
 /*
  * The line of a stack, as every output names it: its lead frame. If that is a wrapper that holds

@@ -204,6 +204,13 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
     total.gains = trend.by_history ? 0 : series.count;
     total.held.rule = trend.rule;
     total.is_leak = sites->site && trend_is_leak(trend) && (timeline->stepped || !total.freed);
+    /* A server that captures its graphs in the last free bytes has a wrong budget, and no leak. */
+    if (judge->window.ran_out && !timeline->stepped && !timeline->start_time &&
+        timeline->clock < STARTUP_SECONDS * UINT64_C(1000000000) &&
+        total.held.bytes < judge->pool->peak_bytes / STARTUP_PEAK_PART && total.is_leak) {
+        total.is_leak = false;
+        total.held.rule = RULE_STARTUP;
+    }
     if (count > 1 && !sites->site->stack) {
         total.smallest_size = sites->group;
         total.largest_size = sites[count - 1].group;

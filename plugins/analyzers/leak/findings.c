@@ -200,10 +200,16 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
                               bounded ? "have levelled off" : "were not freed");
     append_amount(&message, ": ", held);
     ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
+    struct details details = {0};
+    /* No Python program frees its globals itself. */
+    if (!bounded && pool_state(leak, pool)->is_frozen && held->stack &&
+        ms_stack_lead(held->stack)->flags & MS_FRAME_PYTHON &&
+        held->site->live_bytes < held->bytes / 2)
+        detail_integer(&details, "intended", 1);
     report_blocks(
         leak,
         (ms_finding){.kind = bounded ? "bounded" : "unfreed", .message = message, .pool = pool},
-        &(struct details){0}, held, place);
+        &details, held, place);
     free(message);
     free(place);
 }

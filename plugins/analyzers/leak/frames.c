@@ -24,28 +24,6 @@ bool is_suppressed(const struct leak *leak, const ms_stack *stack)
     return false;
 }
 
-/* A module of the user's may do all its work while it is imported, so only libraries count. */
-bool is_importing(const ms_stack *stack)
-{
-    static const char machinery[] = "<frozen importlib.";
-    for (; stack && stack->frame->flags & MS_FRAME_PYTHON; stack = stack->caller) {
-        const ms_name *file = stack->frame->file;
-        if (file && !strncmp(file->text, machinery, sizeof machinery - 1))
-            return true;
-        if (!(stack->frame->flags & MS_FRAME_LIBRARY))
-            return false;
-    }
-    return false;
-}
-
-bool is_in_forward_pass(const ms_stack *stack)
-{
-    while (stack && !(matches("*_call_impl", stack->frame->function, false) &&
-                      matches("module.py", stack->frame->file, true)))
-        stack = stack->caller;
-    return stack;
-}
-
 static bool is_allocator(const ms_frame *frame)
 {
     return matches("libc.so*", frame->module, true) || matches("libstdc++*", frame->module, true) ||

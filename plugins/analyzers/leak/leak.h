@@ -151,8 +151,6 @@ static inline bool is_growth_suppressed(const struct leak *leak, const struct gr
 {
     return growth->held.site && is_suppressed(leak, growth->held.stack);
 }
-bool is_in_forward_pass(const ms_stack *stack);
-bool is_importing(const ms_stack *stack);
 /* The innermost function of a library beneath the stack's Python frames, or NULL. */
 const ms_frame *native_frame(const ms_stack *stack);
 

@@ -86,7 +86,8 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     uint32_t step = (uint32_t)process->steps.completed + 1;
     bool is_new = false;
     if (site->last_step != step) {
-        site->importing = site->last_step ? site->importing : is_importing(block->site->stack);
+        site->importing =
+            site->last_step ? site->importing : ms_stack_is_import(block->site->stack);
         is_new = site->last_step + 1 != step;
         site->last_step = step;
     }

@@ -5,6 +5,8 @@
 
 #include <memscope/plugin.h>
 
+#include <fnmatch.h>
+
 #define ORDER MS_ORDER
 #define ARRAY MS_ARRAY
 #define ARRAY_PUSH MS_ARRAY_PUSH
@@ -29,6 +31,18 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+/* Whether it runs inside the call of a PyTorch module. */
+static inline bool is_in_forward_pass(const ms_stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const ms_frame *frame = stack->frame;
+        if (frame->function && frame->file && !fnmatch("*_call_impl", frame->function->text, 0) &&
+            !fnmatch("*module.py", frame->file->text, 0))
+            return true;
+    }
+    return false;
 }
 
 /* The details of one finding. Texts are borrowed. */

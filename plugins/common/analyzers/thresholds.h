@@ -73,6 +73,8 @@ enum threshold {
     SHORT_RUN_GAINS       = 20,
     SHORT_RUN_LIFE_PART   = 8,
     FIRST_STEP_SCOPES     = 3,   /* forward, backward and optimizer */
+    STARTUP_SECONDS       = 120, /* a failure so early may be that of start-up work */
+    STARTUP_PEAK_PART     = 4,   /* and is, if the growth holds less of the peak */
     SHORT_OOM_GAINS       = 32,
     SHORT_OOM_PERCENT     = 75,
 

@@ -9,10 +9,10 @@
 #include <string.h>
 
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",      "brief",       "released",       "noise",          "stopped",
-    "slowed",         "garbage",     "largest_so_far", "turnover",       "slowing",
-    "sporadic",       "uncollected", "late",           "fixed_interval", "epochs",
-    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes",   "doubling",
+    "few_gains",     "brief",          "released",       "noise",   "stopped",        "slowed",
+    "garbage",       "largest_so_far", "turnover",       "slowing", "sporadic",       "uncollected",
+    "late",          "startup",        "fixed_interval", "epochs",  "repeated_gains", "steady_tail",
+    "rising_blocks", "rising_bytes",   "doubling",
 };
 
 /* ---- Gains ---- */

@@ -57,6 +57,7 @@ enum trend_rule {
     RULE_SPORADIC,
     RULE_UNCOLLECTED,
     RULE_LATE,
+    RULE_STARTUP,
     /* TREND_RISING: a leak */
     RULE_FIXED_INTERVAL,
     RULE_EPOCHS,
