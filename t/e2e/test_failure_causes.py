@@ -84,6 +84,29 @@ def test_a_memory_fraction_is_the_cause(analyze):
     assert oom["remedy"].endswith("by 100 MiB.")
 
 
+def test_no_higher_limit_is_advised_where_the_device_is_short_too(analyze):
+    work = Workload()
+    tensor(work, 600 * MIB, "weights")
+    labels = {"final": "1", "limit_bytes": str(700 * MIB)}
+    refuse(work, 800 * MIB, 424 * MIB, pool="PTA", labels=labels)
+    assert "the device is 376 MiB short too" in analyze(work).findings("oom")[0]["remedy"]
+
+
+def test_a_huge_request_on_the_host_blames_no_small_block(analyze):
+    work = Workload("HEAP", device="cpu")
+    work.new(MIB, "innocent")
+    work.oom(size=100 * GIB, pool="HOST_PINNED", stack=ASKING)
+    (oom,) = analyze(work).findings("oom")
+    assert "innocent" not in oom["message"] and oom["remedy"] == "Make this request smaller."
+
+
+def test_the_programs_own_blocks_are_no_outside_holder_for_the_runtime(analyze):
+    work = Workload("HAL")
+    segment(work, 1020 * MIB, "buffers")
+    refuse(work, 8 * MIB, 4 * MIB, name="aclrtCreateStream", labels={"module": "RUNTIME"})
+    assert analyze(work).findings("oom")[0]["details"]["cause"] == "exhausted"
+
+
 def test_asking_for_exactly_the_free_bytes(analyze):
     labels = {"driver_bytes": str(GIB - 20 * MIB + 44)}
     work = Workload("HAL")

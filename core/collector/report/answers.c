@@ -93,7 +93,9 @@ static void add_other_pools(const struct ms_builder *builder, json_t *entries)
         size_t like = 0;
         while (like < count && !ms_pools_alike(listed[like], pool))
             like++;
-        if (like < count)
+        /* A pool of nothing but the main pool's segments would only repeat its reserve. */
+        if (like < count || (pool->segment_blocks && pool->segment_blocks == pool->live_blocks &&
+                             pool->peak_bytes == listed[0]->peak_reserved_bytes))
             continue;
         listed[count++] = pool;
         ms_append(&list, ", ", "%s %s%s", pool->allocator->name->text,

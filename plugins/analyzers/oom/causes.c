@@ -5,9 +5,10 @@
 #include <stdlib.h>
 
 enum {
-    LARGE_PART = 4,         /* of what is held: enough to be named as the cause */
-    STEPLESS_LEAK_PART = 8, /* without steps, a smaller leak is the cause only if it is old */
-    OLD_LEAK_SECONDS = 600, /* longer than a server takes to load and to capture its graphs */
+    HUGE_REQUEST_FACTOR = 64, /* times all that is held */
+    LARGE_PART = 4,           /* of what is held: enough to be named as the cause */
+    STEPLESS_LEAK_PART = 8,   /* without steps, a smaller leak is the cause only if it is old */
+    OLD_LEAK_SECONDS = 600,   /* longer than a server takes to load and to capture its graphs */
 };
 
 /*
@@ -105,13 +106,17 @@ static struct diagnosis explain_outsiders(const struct evidence *e)
 
 static struct diagnosis explain_limit(const struct evidence *e)
 {
+    bool device_is_short = e->device_total && e->device_free < e->request->size;
     return (struct diagnosis){
         LIMIT,
-        ms_format("%s holds %s and has a limit of %s%s", pool_name(e),
-                  BYTES(e->moment->pool_reserved), BYTES(e->request->limit_bytes),
-                  e->device_free >= e->request->size ? ", though the device has room" : ""),
-        ms_format("Raise the pool's limit, such as its memory fraction, by %s.",
-                  BYTES(e->shortfall))};
+        ms_format("%s holds %s and has a limit of %s", pool_name(e),
+                  BYTES(e->moment->pool_reserved), BYTES(e->request->limit_bytes)),
+        device_is_short
+            ? ms_format("A higher limit is not enough, as the device is %s short too. Shrink the "
+                        "largest holders or this request.",
+                        BYTES(e->request->size - e->device_free))
+            : ms_format("Raise the pool's limit, such as its memory fraction, by %s.",
+                        BYTES(e->shortfall))};
 }
 
 static struct diagnosis explain_left_over(const struct evidence *e)
@@ -122,6 +127,14 @@ static struct diagnosis explain_left_over(const struct evidence *e)
                   BYTES(e->left_over_bytes)),
         ms_format("An exception's traceback keeps the variables of the failed call. Retry after "
                   "the `except` block, not inside it.")};
+}
+
+/* Freeing what is held would then change little. */
+static bool request_is_too_large(const struct evidence *e)
+{
+    uint64_t size = e->request->size;
+    return e->exact ? size > e->footprint && e->footprint < e->device_total / LARGE_PART
+                    : size / HUGE_REQUEST_FACTOR > e->footprint;
 }
 
 static char *remedy_for_exhaustion(ms_instance *self, const struct evidence *e)
@@ -135,25 +148,24 @@ static char *remedy_for_exhaustion(ms_instance *self, const struct evidence *e)
                          BYTES(e->batch_bytes));
     if (e->request->size > e->footprint && e->exact)
         return ms_format("Make this request smaller by at least %s.", BYTES(e->shortfall));
+    if (request_is_too_large(e))
+        return ms_format("Make this request smaller.");
     return ms_format("Shrink or free the largest holders%s.",
                      e->request->size ? ", or make this request smaller" : "");
 }
 
 static struct diagnosis explain_exhaustion(ms_instance *self, const struct evidence *e)
 {
-    char *reason = ms_format("%s is taken", BYTES(e->footprint));
-    if (!e->holders.count) {
-        free(reason);
+    char *reason;
+    if (request_is_too_large(e)) {
+        reason =
+            ms_format("the request alone is too large, as only %s is taken", BYTES(e->footprint));
+    } else if (!e->holders.count) {
         reason = ms_format("no traced block is live");
-    } else if (e->exact && e->request->size > e->footprint &&
-               e->footprint < e->device_total / LARGE_PART) {
-        free(reason);
-        reason = ms_format("the request alone is too large for the %s that are free",
-                           BYTES(e->largest_free));
     } else {
         char *place = ms_site_text(e->holders.items->site);
-        ms_append(&reason, ", ", "the largest part (%s) by blocks %s",
-                  BYTES(e->holders.items->bytes), place);
+        reason = ms_format("%s is taken, the largest part (%s) by blocks %s", BYTES(e->footprint),
+                           BYTES(e->holders.items->bytes), place);
         free(place);
     }
     if (e->shortfall && e->pool_free >= e->shortfall)

@@ -68,7 +68,7 @@ static share_list other_modules(ms_instance *self, const struct failure *failure
         const ms_allocator *allocator = block->site->pool->allocator;
         const ms_name *module = ms_label_find(block->labels, key);
         if (blocks->items[i].segment_of || allocator->level != MS_LEVEL_SYSTEM ||
-            (own_module && (!module || module == own_module)))
+            (own_module && (!module || module == own_module || module == ms_intern(self, "APP"))))
             continue;
         module = module ?: allocator->name;
         share_add(&shares, module->index, (struct share){.name = module->text}, block);
