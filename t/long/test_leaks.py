@@ -33,7 +33,7 @@ ANSWERS = {
     "lightning_outputs": Answer(14),
     "cancelled_requests": Answer(66),  # resident
     "loader_copies": Answer(100, "growth", (("cause", "copy_on_write"),)),  # resident
-    "malloc_holes": Answer(164, "growth", (("cause", "allocator_free"),)),  # resident
+    "malloc_holes": Answer(0, "growth", (("cause", "allocator_free"),)),  # measures itself
     "committed_pages": Answer(200),
     "recompile": Answer(47),  # resident
     "workspace_queue": Answer(512, "bounded"),
@@ -74,20 +74,22 @@ def score():
 
 
 def run_job(folder, name, variant, number, status):
+    """Returns the run, and the folder in which the job ran."""
     kept = RECORDINGS and Path(RECORDINGS, f"{name}-{variant}-{number}")
     if kept and (kept / "memscope-out/latest/summary.json").exists():
-        return run_memscope(folder, "replay", kept / "memscope-out/latest")
+        return run_memscope(folder, "replay", kept / "memscope-out/latest"), kept
     folder = kept or folder
     folder.mkdir(parents=True, exist_ok=True)
     compile_c(folder / "libnative.so", "-shared", "-fPIC", JOBS / "native.c")
     command = [torch_python(), JOBS / f"{name}.py", variant]
     return run_memscope(
         folder, "--", *command, status=status, env={"OMP_NUM_THREADS": 1}, timeout=1200
-    )
+    ), folder
 
 
-def is_right(finding, name):
+def is_right(finding, name, folder):
     answer = ANSWERS[name]
+    size = answer.mib * MIB or int((folder / "grown").read_text())
     lines = enumerate((JOBS / f"{name}.py").read_text().splitlines(), 1)
     marked = [f"{name}.py:{number})" for number, line in lines if line.endswith("# here")]
     # Samples may be too few to show that growth does not slow down.
@@ -95,7 +97,7 @@ def is_right(finding, name):
     return (
         finding["kind"] in kinds
         and (not marked or (finding["lead"] or "").endswith(tuple(marked)))
-        and finding["bytes"] == pytest.approx(answer.mib * MIB, rel=TOLERANCE)
+        and finding["bytes"] == pytest.approx(size, rel=TOLERANCE)
         and all(value in finding["details"].get(key, "") for key, value in answer.details)
     )
 
@@ -108,8 +110,8 @@ def alarms(run):
 @pytest.mark.parametrize("number", range(RUNS))
 @pytest.mark.parametrize("name", ANSWERS)
 def test_fault_is_found_once(tmp_path, score, name, number):
-    run = run_job(tmp_path, name, "fault", number, ANSWERS[name].status)
-    right = [finding for finding in run.summary["findings"] if is_right(finding, name)]
+    run, folder = run_job(tmp_path, name, "fault", number, ANSWERS[name].status)
+    right = [finding for finding in run.summary["findings"] if is_right(finding, name, folder)]
     others = [finding["message"] for finding in alarms(run) if finding not in right]
     score["hits" if right else "misses"] += 1
     score["runs with a further row"] += bool(others)
@@ -119,6 +121,6 @@ def test_fault_is_found_once(tmp_path, score, name, number):
 @pytest.mark.parametrize("number", range(RUNS))
 @pytest.mark.parametrize("name", ANSWERS)
 def test_fix_is_clean(tmp_path, score, name, number):
-    run = run_job(tmp_path, name, "fix", number, 0)
+    run, _ = run_job(tmp_path, name, "fix", number, 0)
     score["false alarms" if alarms(run) else "clean"] += 1
     assert not alarms(run), run.stderr

@@ -28,17 +28,17 @@ static const char *const part_names[PART_COUNT] = {
 static const struct cause {
     const char *name;
     uint32_t added, subtracted;
-    /* Headers, rounding and sampling error grow with the blocks, so it must outgrow this share. */
+    /* Headers, holes and sampling error grow with the blocks, so it must outgrow this share. */
     double share_of_blocks;
     double share_of_total; /* allocators always keep some, so it must reach this share too */
     bool unbounded;        /* it can reach the memory limit */
     const char *subject;
     const char *remedy;
 } causes[] = {
-    {"allocator_free", FIGURE(PART_MALLOC_FREE), 0, 1, 0.1, true, "Freed memory that malloc keeps",
+    {"allocator_free", FIGURE(PART_MALLOC_FREE), 0, 2, 0.1, true, "Freed memory that malloc keeps",
      "This is no leak: call malloc_trim(0) after large requests, or set "
      "MALLOC_MMAP_THRESHOLD_=65536, and with many threads MALLOC_ARENA_MAX=2."},
-    {"allocator_free", FIGURE(PART_PYTHON_FREE), 0, 1, 0.1, true,
+    {"allocator_free", FIGURE(PART_PYTHON_FREE), 0, 2, 0.1, true,
      "Freed memory that Python keeps for small objects",
      "A few surviving objects hold each arena: do the work in smaller pieces or in a child "
      "process."},
