@@ -375,3 +375,16 @@ def test_small_blocks_that_are_left_take_no_row(judge, size, rows):
     work.new(size, "table")
     train(work, 8)
     assert len(growth_rows(judge(work))) == rows
+
+
+def test_holes_after_a_burst_that_was_measured_at_its_height(judge):
+    work = Workload("HEAP", device="cpu")
+    work.new(KIB, "config")
+    levels = [(0, 0)] * 12 + [(220, 0), (1, 219), (1, 219)]
+    for number, (live, free) in enumerate(levels):
+        parts = {"block": 20 + live, "traced": 20 + live, "malloc_free": free}
+        text = "".join(f"{part}_bytes={size * MIB}\n" for part, size in parts.items())
+        work.resident(size=(20 + live + free) * MIB, text=text, time=number * 400 * MILLISECOND)
+    work.process_end(id=1, time=work.time + 900 * MILLISECOND)
+    (growth,) = growing(judge(work))
+    assert (growth["details"]["cause"], growth["bytes"]) == ("allocator_free", 219 * MIB)

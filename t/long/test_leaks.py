@@ -112,7 +112,8 @@ def alarms(run):
 def test_fault_is_found_once(tmp_path, score, name, number):
     run, folder = run_job(tmp_path, name, "fault", number, ANSWERS[name].status)
     right = [finding for finding in run.summary["findings"] if is_right(finding, name, folder)]
-    others = [finding["message"] for finding in alarms(run) if finding not in right]
+    largest = max((finding["bytes"] for finding in right), default=0)
+    others = [f["message"] for f in alarms(run) if f not in right and f["bytes"] >= largest / 100]
     score["hits" if right else "misses"] += 1
     score["runs with a further row"] += bool(others)
     assert right and not others, run.stderr

@@ -170,6 +170,9 @@ static struct resident_growth growth_of(const struct resident_history *history,
     uint64_t idle = cause->added == FIGURE(PART_MALLOC_FREE)
                         ? resident_idle_growth(history, process, PART_MALLOC_FREE)
                         : 0;
+    /* A sample may have fallen inside the burst, whose blocks are gone by now. */
+    double left = (double)history->latest.gain[FIGURE_TRACED];
+    blocks = left < blocks ? left : blocks;
     bool is_large = idle >= MIN_IDLE_GROWTH && idle >= total / MIN_IDLE_PART &&
                     (double)idle >= cause->share_of_blocks * blocks;
     return (struct resident_growth){.bytes = is_large ? idle : 0};
