@@ -33,6 +33,7 @@ PKG_CHECK_MODULES([YAML], [yaml-0.1])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])  # json_object_update_new
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])  # XXH3 with stable values
 PKG_CHECK_MODULES([DW], [libdw >= 0.171 libelf zlib >= 1.2.9])  # dwarf_get_units, crc32_z
+PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4.0])  # ZSTD_compressStream2
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.31.0])  # PRAGMA trusted_schema
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3.2])  # proto3 with packed repeated fields
