@@ -83,6 +83,15 @@ static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths,
                             pool && pool->in_handlers);
 }
 
+/* For the events that the capture window applies to. */
+static inline struct ms_writer *writer_enter_window(void)
+{
+    struct ms_writer *writer = writer_enter();
+    if (likely(writer) && has_new_control())
+        ms_control_obey(writer);
+    return writer;
+}
+
 static inline uint32_t depths_now(void)
 {
     return atomic_load_explicit(&membership()->depths, memory_order_relaxed);
@@ -92,7 +101,7 @@ void ms_probe_alloc(ms_probe_pool *pool, ms_device device, uint64_t address, uin
                     ms_key labels)
 {
     ms_key pool_key = key_of(pool);
-    struct ms_writer *writer = writer_enter();
+    struct ms_writer *writer = writer_enter_window();
     if (unlikely(!writer))
         return;
     ms_key stack = capture_stack(writer, depths_now(), pool);
@@ -113,7 +122,7 @@ void ms_probe_free(ms_probe_pool *pool, uint64_t address)
 {
     notice_python_shutdown();
     ms_key pool_key = key_of(pool);
-    struct ms_writer *writer = writer_enter();
+    struct ms_writer *writer = writer_enter_window();
     if (unlikely(!writer))
         return;
     const uint32_t size = offsetof(struct ms_free_record, span);
@@ -130,7 +139,7 @@ void ms_probe_free_begin(ms_probe_pool *pool, uint64_t address, uint64_t span)
 {
     notice_python_shutdown();
     ms_key pool_key = key_of(pool);
-    struct ms_writer *writer = writer_enter();
+    struct ms_writer *writer = writer_enter_window();
     if (unlikely(!writer))
         return;
     struct ms_free_record *record = writer_reserve(writer, sizeof *record);
@@ -170,7 +179,7 @@ static ms_key stack_for(struct ms_writer *writer, uint16_t kind, const ms_probe_
 void ms_probe_emit(const ms_probe_event *event)
 {
     ms_key pool = event->pool ? key_of(event->pool) : 0;
-    struct ms_writer *writer = writer_enter();
+    struct ms_writer *writer = writer_enter_window();
     if (unlikely(!writer))
         return;
     ms_key stack = stack_for(writer, event->kind, event->pool);
@@ -213,7 +222,7 @@ void ms_probe_emit(const ms_probe_event *event)
 void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack)
 {
     static const ms_probe_pool any_caller = {.in_handlers = true};
-    struct ms_writer *writer = writer_enter();
+    struct ms_writer *writer = writer_enter_window();
     if (unlikely(!writer))
         return;
     ms_key stack = with_stack ? capture_stack(writer, depths_now(), &any_caller) : 0;

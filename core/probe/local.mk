@@ -4,6 +4,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/annotate.h \
 	core/probe/caller.c \
 	core/probe/children.c \
+	core/probe/control.c \
 	core/probe/deepbind.c \
 	core/probe/emit.c \
 	core/probe/exec.c \

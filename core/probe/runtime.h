@@ -134,6 +134,18 @@ static inline void notice_python_shutdown(void)
 
 void ms_window_update(void);
 
+/* ---- control.c ---- */
+
+void ms_control_obey(struct ms_writer *writer);
+void ms_control_enter_and_obey(void);
+
+/* Only once the process has joined. */
+static inline bool has_new_control(void)
+{
+    return unlikely(atomic_load_explicit(&ms_runtime.session->control, memory_order_relaxed) !=
+                    ms_runtime.settings.control);
+}
+
 /* ---- writer.c ---- */
 
 struct ms_writer *ms_writer_find(void);

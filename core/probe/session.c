@@ -9,9 +9,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The supervisor ends a stuck collector well before this, unless it is gone itself. */
-#define REPLY_SECONDS 90
-
 static struct membership not_yet_mapped;
 struct runtime ms_runtime = {.membership = &not_yet_mapped};
 __thread struct thread ms_this_thread;
@@ -44,7 +41,7 @@ static long connect_to_collector(void)
     long connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return -1;
-    struct timeval patience = {.tv_sec = REPLY_SECONDS};
+    struct timeval patience = {.tv_sec = MS_REPLY_SECONDS};
     syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     long failed;

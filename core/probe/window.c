@@ -31,12 +31,16 @@ void ms_window_update(void)
 uint32_t ms_probe_wants(void)
 {
     uint32_t wants = atomic_load_explicit(&membership()->wants, memory_order_relaxed);
-    return likely(wants) || !ms_session_join() ? wants : atomic_load(&membership()->wants);
+    if (likely(wants) ? !has_new_control() : !ms_session_join())
+        return wants;
+    if (has_new_control())
+        ms_control_enter_and_obey();
+    return atomic_load(&membership()->wants);
 }
 
 uint32_t ms_probe_may_want(void)
 {
-    return ms_session_join() ? wants_in_window(&ms_runtime.settings) : 0;
+    return ms_probe_wants() ? wants_in_window(&ms_runtime.settings) : 0;
 }
 
 static void end_step(struct membership *member)
@@ -89,7 +93,8 @@ void ms_probe_step(ms_step_origin origin, ms_step_edge edge)
 
 void ms_probe_capture(bool on)
 {
-    if (!ms_session_join() || ms_runtime.settings.stopped == !on)
+    /* This obeys a waiting control word first, as it is the older command. */
+    if (!ms_probe_wants() || ms_runtime.settings.stopped == !on)
         return;
     if (!on)
         ms_probe_emit(&(ms_probe_event){.kind = MS_CAPTURE_STOP});

@@ -24,7 +24,10 @@
 
 #define MS_PROTOCOL 0x6d730003u
 #define MS_SOCKET_VARIABLE "MEMSCOPE_SOCKET"
+#define MS_SOCKET_PREFIX "memscope-"
 #define MS_MAX_REQUEST 16384
+/* The supervisor ends a stuck collector well before this, unless it is gone itself. */
+#define MS_REPLY_SECONDS 90
 
 /* Wakes the collector with no descriptor. Should the pid be reused, the default is to ignore it. */
 #define MS_WAKEUP_SIGNAL SIGURG
@@ -64,8 +67,9 @@ static inline uint64_t ms_counter_read(void)
 
 enum ms_request_type { MS_REQUEST_HELLO, MS_REQUEST_CONTROL, MS_REQUEST_NO_ROOM };
 
-/* A control request that any process of the job's user may make. It gives the summary's path. */
-#define MS_REPORT_REQUEST "report"
+/* The control requests that any process of the job's user may make. */
+#define MS_REPORT_REQUEST "report"   /* gives the path of a new summary */
+#define MS_WINDOW_REQUEST "window\n" /* a control word follows, in decimal */
 
 struct ms_request {
     uint32_t protocol;
@@ -96,6 +100,7 @@ struct ms_session {
     _Atomic uint32_t heartbeat; /* stands still only if supervisor and collector both do */
     _Atomic uint32_t closed;    /* nobody reads the rings any more */
     _Atomic uint32_t asleep;    /* the collector needs the wakeup signal */
+    _Alignas(128) _Atomic uint32_t control; /* the latest control word; read at every event */
 };
 
 /* ---- Records ---- */
@@ -119,6 +124,7 @@ enum ms_record_type {
     MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
     MS_RECORD_RENAMED,     /* key: a tid; bytes: its new name */
     MS_RECORD_SANDBOXED,   /* a seccomp filter forbids joining; key: 0 if it ends tracing too */
+    MS_RECORD_CONTROL,     /* key: the control word that the process obeys from here on */
 };
 
 struct ms_record {

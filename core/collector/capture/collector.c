@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The collector's loop. */
 #include "capture/collector.h"
+#include "capture/contact.h"
 #include "capture/descriptors.h"
 #include "capture/environment.h"
 #include "report/report.h"
@@ -223,7 +224,8 @@ static void announce_readiness(const struct ms_host *host, int supervisor)
 }
 
 /* False if the program never started. */
-static bool run_capture(struct ms_collector *collector, const struct ms_collector_setup *setup)
+static bool run_capture(struct ms_collector *collector, const struct ms_collector_setup *setup,
+                        struct ms_contact contact)
 {
     struct loop loop = {.collector = collector};
     watch(&loop, setup->supervisor);
@@ -242,6 +244,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
         collector->refresh = ms_refresh_new(collector);
         while (!ms_host_guard(collector->host, follow_program, &loop))
             continue;
+        ms_contact_stop_answering(contact);
         ms_refresh_free(collector->refresh);
         ms_host_vitals(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
@@ -288,12 +291,14 @@ int ms_collect(const struct ms_collector_setup *setup)
     collector->session = setup->session;
     collector->session_fd = setup->session_fd;
 
-    bool started = run_capture(collector, setup);
+    struct ms_contact contact = ms_contact_publish(ms_host_folder(host), setup->socket_name);
+    bool started = run_capture(collector, setup, contact);
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);
-    if (started)
-        return ms_run_finish(host);
-    ms_host_abandon(host);
-    return MS_STATUS_FAILED;
+    int status = started ? ms_run_finish(host) : MS_STATUS_FAILED;
+    if (!started)
+        ms_host_abandon(host);
+    ms_contact_remove(contact);
+    return status;
 }

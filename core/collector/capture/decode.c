@@ -317,6 +317,25 @@ static bool decode_sandboxed(struct ms_peer *peer, bool stays_traced)
     return true;
 }
 
+/* Even a change of events alone shows as a stop, so analyzers know that they missed some. */
+static bool decode_control(struct ms_peer *peer, ms_thread *thread, uint32_t control)
+{
+    ms_instance *core = peer->collector->core;
+    struct ms_settings *settings = ms_process_settings(peer->process), changed = *settings;
+    if (!ms_settings_obey(&changed, control))
+        return true;
+    bool differs = changed.stopped != settings->stopped || changed.events != settings->events ||
+                   changed.levels != settings->levels || changed.step_count != settings->step_count;
+    if (differs && !settings->stopped)
+        ms_publish(core, &(ms_event){.kind = MS_CAPTURE_STOP, .thread = thread});
+    ms_backlog_clear(peer->collector->backlog);
+    *settings = changed;
+    ms_process_apply_settings(peer->process);
+    if (differs && !changed.stopped)
+        ms_publish(core, &(ms_event){.kind = MS_CAPTURE_START, .thread = thread});
+    return true;
+}
+
 static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
                          struct ms_bytes_record *record)
 {
@@ -348,6 +367,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         return reader->thread && decode_message(peer, reader->thread, record);
     case MS_RECORD_SANDBOXED:
         return decode_sandboxed(peer, record->key);
+    case MS_RECORD_CONTROL:
+        return decode_control(peer, reader->thread, (uint32_t)record->key);
     case MS_RECORD_ATTACHED: {
         ms_instance *source = source_named(peer->collector, text);
         if (source)

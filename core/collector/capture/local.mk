@@ -9,6 +9,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/collector.h \
 	core/collector/capture/command.c \
 	core/collector/capture/command.h \
+	core/collector/capture/contact.c \
+	core/collector/capture/contact.h \
 	core/collector/capture/decode.c \
 	core/collector/capture/descriptors.c \
 	core/collector/capture/descriptors.h \

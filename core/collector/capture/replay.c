@@ -34,7 +34,7 @@ ms_refusal ms_use_readers(struct ms_pipeline *pipeline)
     return refusal;
 }
 
-int ms_run_replay(struct ms_pipeline *pipeline, ms_list inputs)
+struct ms_host *ms_replay_open(struct ms_pipeline *pipeline, ms_list inputs)
 {
     /* A file that grows past the limit is one sink's failure, not the end of the run. */
     signal(SIGXFSZ, SIG_IGN);
@@ -42,15 +42,27 @@ int ms_run_replay(struct ms_pipeline *pipeline, ms_list inputs)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    struct ms_host *host = ms_host_open(pipeline, inputs, false, NULL);
+    return ms_host_open(pipeline, inputs, false, NULL);
+}
+
+int ms_run_replay_until(struct ms_pipeline *pipeline, ms_list inputs, struct ms_moment *moment)
+{
+    struct ms_host *host = ms_replay_open(pipeline, inputs);
     if (!host)
         return MS_STATUS_FAILED;
-    ms_host_read_inputs(host);
-    if (ms_host_final_results(host)->failed && !ms_processes(ms_host_core(host))) {
+    if (!moment)
+        ms_host_read_inputs(host);
+    if (moment ? !ms_host_read_until(host, moment)
+               : ms_host_final_results(host)->failed && !ms_processes(ms_host_core(host))) {
         ms_host_abandon(host);
         return MS_STATUS_FAILED;
     }
     /* Only now, as `latest` may be what was read. */
     ms_host_point_latest(host);
     return ms_run_finish(host);
+}
+
+int ms_run_replay(struct ms_pipeline *pipeline, ms_list inputs)
+{
+    return ms_run_replay_until(pipeline, inputs, NULL);
 }

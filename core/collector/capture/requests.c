@@ -136,6 +136,15 @@ static void control(struct ms_collector *collector, int connection, const char *
     free(text);
 }
 
+/* Each process reads the word at its next event. */
+static void set_control_word(struct ms_collector *collector, int connection, const char *text)
+{
+    uint32_t serial = atomic_load(&collector->session->control) / MS_CONTROL_SERIAL + 1;
+    uint32_t command = (uint32_t)strtoul(text, NULL, 10) % MS_CONTROL_SERIAL;
+    atomic_store(&collector->session->control, serial * MS_CONTROL_SERIAL | command);
+    ms_request_reply(connection, NULL, true, NULL);
+}
+
 struct request {
     struct ms_collector *collector;
     int connection;
@@ -155,6 +164,9 @@ static void answer(void *context)
         report_no_room(request->collector, joining_pid(request->connection, header));
     else if (strcmp(request->message.text, MS_REPORT_REQUEST) == 0)
         ms_refresh_request(request->collector->refresh, request->connection);
+    else if (strncmp(request->message.text, MS_WINDOW_REQUEST, strlen(MS_WINDOW_REQUEST)) == 0)
+        set_control_word(request->collector, request->connection,
+                         request->message.text + strlen(MS_WINDOW_REQUEST));
     else
         control(request->collector, request->connection, request->message.text);
 }

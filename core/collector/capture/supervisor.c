@@ -43,7 +43,7 @@ static bool listen_for_probes(struct supervisor *self)
     uint64_t secret;
     if (getrandom(&secret, sizeof secret, 0) != sizeof secret)
         return false;
-    snprintf(self->socket_name, sizeof self->socket_name, "memscope-%016" PRIx64, secret);
+    snprintf(self->socket_name, sizeof self->socket_name, MS_SOCKET_PREFIX "%016" PRIx64, secret);
     struct sockaddr_un address;
     socklen_t size = ms_socket_address(&address, self->socket_name);
     int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

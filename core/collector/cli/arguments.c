@@ -10,22 +10,22 @@
 
 const char ms_usage[] =
     "Usage: memscope [OPTION...] -- PROGRAM [ARG...]  profile a program's memory\n"
-    "       memscope replay [OPTION...] FILE...       analyze recordings again\n"
+    "       memscope replay [--at MOMENT] [OPTION...] FILE...  analyze recordings\n"
     "       memscope compare [-o DIR] BASE OTHER      show how two runs differ\n"
     "       memscope whatif [--alloc-conf TEXT] FILE  try allocator settings\n"
     "       memscope fit --capacity SIZE [--predict N] N=FILE...  the largest batch\n"
+    "       memscope status [--watch] [RUN]           the digest of a running job\n"
+    "       memscope control RUN start|stop           open or close its window\n"
     "       memscope check [OPTION...]                validate and print a pipeline\n"
     "       memscope plugins [NAME]                   list plugins, or one's options\n"
     "  -c, --config PIPELINE   a YAML or INI file, or default, heap, full, ci\n"
     "  -o, --output DIR        where the run's folder goes (memscope-out)\n"
-    "  --set PLUGIN.OPTION=V   set a plugin's option\n"
-    "  --plugin-dir DIR        look for plugins here first\n"
+    "  --set PLUGIN.OPTION=V   set a plugin's option    --plugin-dir DIR  own plugins\n"
     "  --fail-on KINDS         exit with 23 on such findings: leak,oom,peak=8GiB\n"
     "  --call-stack STACKS     c[:DEPTH], python[:DEPTH], or none (c:64,python:256)\n"
     "  --events EVENTS         alloc, free, launch, access, or none (the first three)\n"
     "  --level LEVELS          op, kernel: which launches and accesses (op)\n"
-    "  --device DEVICES        npu[:N], cuda[:N], cpu (all)\n"
-    "  --steps STEPS           such as 2,5-8 (all)\n"
+    "  --device DEVICES        npu[:N], cuda[:N], cpu   --steps STEPS  such as 2,5-8\n"
     "  --collect-mode MODE     immediate, or deferred until the program calls start\n"
     "  --command-line FORM     masked, or full to store every argument (masked)\n"
     "  --analysis NAMES        leaks, decompose, inefficient, oom[:K], or none\n"
@@ -34,8 +34,8 @@ const char ms_usage[] =
     "  -q, --quiet             print errors only        -h, --help    -V, --version\n"
     "Status: the program's own if it failed, else 125 if memscope did, else 23 or 0.\n";
 
-static const char *const commands[] = {"replay", "compare", "whatif", "fit",
-                                       "check",  "plugins", "help",   NULL};
+static const char *const commands[] = {"replay",  "compare", "whatif",  "fit",  "status",
+                                       "control", "check",   "plugins", "help", NULL};
 
 enum { OPERAND = 1, LONG_ONLY = 256 };
 
@@ -62,6 +62,7 @@ static const struct option long_options[] = {
     {"alloc-conf", required_argument, NULL, FLAG(MS_FLAG_ALLOC_CONF, 0)},
     {"capacity", required_argument, NULL, FLAG(MS_FLAG_CAPACITY, 0)},
     {"predict", required_argument, NULL, FLAG(MS_FLAG_PREDICT, 0)},
+    {"at", required_argument, NULL, FLAG(MS_FLAG_AT, 0)},
     {"set", required_argument, NULL, FLAG(MS_FLAG_SET, 0)},
     {"fail-on", required_argument, NULL, FLAG(MS_FLAG_FAIL_ON, 0)},
     {"help", no_argument, NULL, 'h'},
@@ -147,6 +148,10 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
     if (command == MS_CHECK && count)
         return ms_format("check takes its pipeline from -c: memscope check -c %.200s",
                          arguments->operands.items[0]);
+    if (command == MS_STATUS && count > 1)
+        return ms_format("status takes one run at most");
+    if (command == MS_CONTROL && (count < 1 || count > 2))
+        return ms_format("control needs a run and an action: memscope control RUN start|stop");
     if (command == MS_PLUGINS && count > 1)
         return ms_format("plugins takes one name at most");
     for (int flag = 0; flag < MS_FLAG_COUNT; flag++) {
@@ -155,6 +160,11 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
                        (flag == MS_FLAG_OUTPUT && command == MS_COMPARE);
         if (value && !general && (command == MS_COMPARE || command == MS_PLUGINS))
             return ms_format("%s does not take %s", commands[command], value->origin);
+        if (value && ((command == MS_STATUS && flag != MS_FLAG_WATCH) ||
+                      (command == MS_CONTROL && flag != MS_FLAG_CAPTURE)))
+            return ms_format("%s does not take %s", commands[command], value->origin);
+        if (value && flag == MS_FLAG_AT && command != MS_REPLAY)
+            return ms_format("only replay takes %s", value->origin);
         if (value && flag == MS_FLAG_PREDICT && command != MS_FIT)
             return ms_format("only fit takes %s", value->origin);
         if (value && (flag == MS_FLAG_ALLOC_CONF || flag == MS_FLAG_CAPACITY) &&
@@ -166,6 +176,18 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
     return NULL;
 }
 
+/* After `status`, --watch takes no value. */
+static int next_option(const struct ms_arguments *arguments, int argc, char **argv, int *position)
+{
+    struct option options[MS_COUNT(long_options)];
+    for (size_t i = 0; i < MS_COUNT(options); i++) {
+        options[i] = long_options[i];
+        if (arguments->command == MS_STATUS && options[i].val == FLAG(MS_FLAG_WATCH, 0))
+            options[i].has_arg = no_argument;
+    }
+    return getopt_long(argc, argv, "-:c:o:qhV", options, position);
+}
+
 ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **argv)
 {
     *arguments = (struct ms_arguments){.command = MS_RUN};
@@ -175,7 +197,7 @@ ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **a
         ms_arena_keep(&arguments->arena, ms_alloc((size_t)argc + 1, sizeof *operands));
     size_t count = 0;
     int position = 0;
-    for (int code; (code = getopt_long(argc, argv, "-:c:o:qhV", long_options, &position)) != -1;) {
+    for (int code; (code = next_option(arguments, argc, argv, &position)) != -1;) {
         if (code == '?')
             return refuse_option(arguments, argv[optind - 1]);
         if (code == ':')

@@ -10,6 +10,8 @@ enum ms_command {
     MS_COMPARE,
     MS_WHATIF,
     MS_FIT,
+    MS_STATUS,
+    MS_CONTROL,
     MS_CHECK,
     MS_PLUGINS,
     MS_HELP,
@@ -30,6 +32,7 @@ enum ms_flag {
     MS_FLAG_ALLOC_CONF,
     MS_FLAG_CAPACITY,
     MS_FLAG_PREDICT,
+    MS_FLAG_AT,
     MS_FLAG_SET,
     MS_FLAG_FAIL_ON,
     MS_FLAG_COUNT
@@ -60,6 +63,9 @@ static inline bool ms_is_question(enum ms_command command)
 
 /* Applies the flags and operands that only `whatif` and `fit` have. */
 ms_refusal ms_arguments_question(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
+
+/* `replay --at`. It prints its own errors, and returns memscope's status. */
+int ms_replay_at(struct ms_arguments *arguments, struct ms_pipeline *pipeline, const char *moment);
 
 /* The description with the flags laid over it. Free the pipeline also after a refusal. */
 ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);

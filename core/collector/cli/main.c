@@ -3,6 +3,7 @@
 #include "capture/run.h"
 #include "cli/arguments.h"
 #include "cli/plugins.h"
+#include "cli/running.h"
 #include "compare/compare.h"
 
 #include <errno.h>
@@ -24,6 +25,11 @@ static int printed(void)
     return EXIT_SUCCESS;
 }
 
+static int printed_unless(ms_refusal refusal)
+{
+    return refusal ? refuse(refusal) : printed();
+}
+
 static int show_plugins(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
 {
     ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
@@ -31,7 +37,7 @@ static int show_plugins(struct ms_arguments *arguments, struct ms_pipeline *pipe
         refusal = ms_explain_plugin(pipeline, arguments->operands.items[0]);
     else if (!refusal)
         ms_list_plugins(pipeline);
-    return refusal ? refuse(refusal) : printed();
+    return printed_unless(refusal);
 }
 
 static int compare(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
@@ -50,6 +56,9 @@ static int use_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipe
         return refuse(refusal);
     if (arguments->command == MS_RUN)
         return ms_run_program(pipeline, (char *const *)arguments->operands.items);
+    const struct ms_node *moment = ms_arguments_last(arguments, MS_FLAG_AT);
+    if (moment)
+        return ms_replay_at(arguments, pipeline, moment->text);
     if (arguments->command == MS_REPLAY)
         return ms_run_replay(pipeline, arguments->operands);
     if (ms_is_question(arguments->command)) {
@@ -71,6 +80,10 @@ static int run_command(struct ms_arguments *arguments, struct ms_pipeline *pipel
     case MS_VERSION:
         printf("memscope %s (plugin ABI %d)\n", PACKAGE_VERSION, MS_ABI);
         return printed();
+    case MS_STATUS:
+        return printed_unless(ms_command_status(arguments));
+    case MS_CONTROL:
+        return printed_unless(ms_command_control(arguments));
     case MS_PLUGINS:
         return show_plugins(arguments, pipeline);
     case MS_COMPARE:

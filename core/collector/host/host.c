@@ -159,7 +159,9 @@ static void end_processes(void *context)
     struct ms_host *host = context;
     ms_bus_drain(&host->ledger.bus);
     for (ms_process *process = host->ledger.first_process; process; process = process->next)
-        ms_publish(&host->core, &(ms_event){.kind = MS_PROCESS_END, .process = process});
+        ms_publish(
+            &host->core,
+            &(ms_event){.kind = MS_PROCESS_END, .process = process, .id = host->last_ending});
     if (!host->results.finished)
         ms_report_finally(host, NULL);
 }

@@ -9,6 +9,7 @@
 #include "config/pipeline.h"
 #include "host/backlog.h"
 #include "host/folder.h"
+#include "host/moment.h"
 #include "host/results.h"
 #include "host/vitals.h"
 #include "ledger/ledger.h"
@@ -27,6 +28,8 @@ void ms_host_point_latest(struct ms_host *host);
 void ms_host_read(struct ms_host *host);
 /* In a replay: offers the inputs to the readers, and what they leave to the other sources. */
 void ms_host_read_inputs(struct ms_host *host);
+/* The same, up to the moment. False, after ms_fail(), if the inputs end before it. */
+bool ms_host_read_until(struct ms_host *host, struct ms_moment *moment);
 void ms_host_flush(struct ms_host *host);
 /* Ends the processes that still run, and takes the plugins' last reports. */
 void ms_host_finish(struct ms_host *host);

@@ -227,6 +227,9 @@ static void publish(ms_instance *self, ms_event *event)
         event->block = NULL, event->pool = NULL;
     if (!is_deliverable(event) || self->host->draft)
         return;
+    if (ms_unlikely(self->host->moment) && !(event->flags & MS_EVENT_DERIVED) && self->stage &&
+        !ms_moment_admits(self->host, event))
+        return;
 
     const char *text = event->text;
     size_t length = text ? strlen(text) : 0;
@@ -262,7 +265,7 @@ void ms_publish_soon(ms_instance *self, ms_event *event)
 {
     bool can_wait = !self->converts_events && event->kind <= MS_FREE && event->process &&
                     !event->text && !event->tensor && !event->block &&
-                    !self->host->ledger.bus.dispatching;
+                    !self->host->ledger.bus.dispatching && !self->host->moment;
     if (can_wait && is_deliverable(event))
         *ms_backlog_add(&self->host->backlog) = *event;
     else

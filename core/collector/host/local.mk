@@ -12,6 +12,8 @@ core_libcore_a_SOURCES += \
 	core/collector/host/host.c \
 	core/collector/host/host.h \
 	core/collector/host/intake.c \
+	core/collector/host/moment.c \
+	core/collector/host/moment.h \
 	core/collector/host/output.c \
 	core/collector/host/progress.c \
 	core/collector/host/readers.c \

@@ -82,6 +82,12 @@ static void merge(struct ms_input **heap, size_t count)
         uint64_t until = MS_END_OF_FILE;
         for (size_t child = 1; child <= 2 && child < count; child++)
             until = MIN(until, heap[child]->time);
+        /* One instant at a time, so that no process begins after the moment. */
+        if (first->reader->host->moment) {
+            until = first->time;
+            if (!ms_moment_admits_time(first->reader->host, until))
+                return;
+        }
         first->reader->host->input_position = first->operand;
         ms_host_enter(first->reader);
         first->time = first->reader->failed

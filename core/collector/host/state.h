@@ -25,6 +25,8 @@ struct ms_host {
     ms_list inputs;
     size_t input_position; /* of the one that a reader plays now */
     bool live;
+    ms_ending last_ending;    /* of the processes that the host itself ends */
+    struct ms_moment *moment; /* while the inputs are read up to it; else NULL */
     struct ms_folder folder;
     MS_ARRAY(char *) environment;
     struct ms_results results;
@@ -41,6 +43,12 @@ struct ms_host {
 void ms_host_enter(const ms_instance *instance);
 /* `function` may be NULL. Returns false if it crashed or hung. */
 bool ms_host_call(ms_instance *instance, void (*function)(ms_instance *self, void *state));
+
+/* ---- moment.c ---- */
+
+/* Whether what happens at `time` still belongs to the replay. Once false, it stays so. */
+bool ms_moment_admits_time(struct ms_host *host, uint64_t time);
+bool ms_moment_admits(struct ms_host *host, const ms_event *event);
 
 /* ---- output.c ---- */
 

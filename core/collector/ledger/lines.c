@@ -77,6 +77,19 @@ struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_e
     return peak;
 }
 
+struct ms_peak_lines *ms_live_lines(const ms_pool *pool)
+{
+    struct ms_peak_lines *live = ms_alloc(1, sizeof *live);
+    live->wrapper = ms_peak_lines(pool)->wrapper;
+    ms_map positions = {0};
+    for (const ms_site *site = pool->sites; site; site = site->next)
+        if (site->live_bytes)
+            add_site(live, &positions, site, site->live_bytes);
+    ms_map_free(&positions, NULL);
+    MS_ARRAY_SORT(live->lines, largest_first);
+    return live;
+}
+
 static uint32_t shared_frames(const ms_stack *a, const ms_stack *b)
 {
     uint32_t count = 0;

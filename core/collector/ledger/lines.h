@@ -34,6 +34,8 @@ const struct ms_peak_lines *ms_peak_lines(const ms_pool *pool);
  */
 struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_end *end,
                                      struct ms_wrapper wrapper);
+/* The same for what the pool holds now. */
+struct ms_peak_lines *ms_live_lines(const ms_pool *pool);
 void ms_peak_lines_free(struct ms_peak_lines *peak);
 /* Of the line with this key, or 0. */
 uint64_t ms_peak_lines_bytes(const struct ms_peak_lines *peak, uint64_t key);

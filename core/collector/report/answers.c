@@ -135,6 +135,27 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
     add_other_pools(builder, entries);
 }
 
+static void answer_live(const struct ms_builder *builder, json_t *entries)
+{
+    const ms_pool *pool = builder->live_pool;
+    const ms_process *process = pool->process;
+    char *text = ms_format("%s%s%s holds %s%s", pool->allocator->name->text,
+                           pool->device ? " on " : "", ms_device_text(pool->device).text,
+                           pool->sampled ? "about " : "", MS_BYTES(pool->live_bytes));
+    if (process->step)
+        ms_append(&text, " ", "in step %u", process->step);
+    if (pool->reserved_bytes > pool->live_bytes)
+        ms_append(&text, " ", "and reserves %s", MS_BYTES(pool->reserved_bytes));
+    bool at_peak = pool == builder->main_pool && pool->live_bytes == pool->peak_bytes;
+    ms_append(&text, "", at_peak ? ", as much as at its peak." : ".");
+    json_object_set_new(ms_entry_add(entries, "info", text), "who",
+                        ms_json_text(ms_who_text(builder, &process, 1)));
+    const json_t *live = json_object_get(builder->report, "live");
+    if (!at_peak || !json_equal(json_object_get(live, "sites"),
+                                json_object_get(part(builder, "peaks", 0), "sites")))
+        add_sites(entries, live);
+}
+
 static json_t *add_section(json_t *answers, const char *topic, const char *label,
                            const char *question)
 {
@@ -173,6 +194,8 @@ json_t *ms_answers_json(struct ms_builder *builder)
                        add_section(all, "untraced", "No data", "Why is there nothing to show?"));
     ms_answer_failure(builder, add_section(all, MS_TOPIC_FAILURE, "Failure", "Why did it fail?"));
     ms_answer_growth(builder, add_section(all, MS_TOPIC_GROWTH, "Growth", "What is growing?"));
+    if (builder->live_pool)
+        answer_live(builder, add_section(all, "live", "Live", "What is live at this moment?"));
     answer_peak(builder, add_section(all, "peak", "Peak", "What holds the peak?"));
     ms_answer_ranks(builder, add_section(all, "ranks", "Ranks", "Which rank differs?"));
     ms_answer_fixes(builder, add_section(all, MS_TOPIC_FIXES, "Fixes", "What lowers the peak?"));
@@ -193,6 +216,11 @@ json_t *ms_title_json(const struct ms_builder *builder)
         steps = process->steps > steps ? process->steps : steps;
     }
     char *facts = NULL;
+    if (ms_job_runs(&builder->results)) {
+        char *age = ms_age_text(builder->core);
+        facts = ms_format("running for %s", age);
+        free(age);
+    }
     if (builder->rank_count > 1)
         ms_append(&facts, ", ", "%s ranks", ms_count_text(builder->rank_count).text);
     if (builder->process_count > 1 && builder->process_count > builder->rank_count)

@@ -35,6 +35,7 @@ struct ms_builder {
     size_t pool_count;
     const ms_pool *main_pool; /* the one that the answers are about, or NULL */
     const ms_pool *odd_pool;  /* that of the rank that differs, or NULL */
+    const ms_pool *live_pool; /* the fullest of the main pool's kind, while the job runs; or NULL */
     size_t process_count;     /* that have such a pool */
     size_t rank_count;
     bool traced;         /* some block was allocated inside the capture window */
@@ -91,6 +92,8 @@ void ms_pools_survey(struct ms_builder *builder);
 const ms_pool *ms_reported_pool(const struct ms_builder *builder);
 /* Whether they are of one allocator and type of device. */
 bool ms_pools_alike(const ms_pool *a, const ms_pool *b);
+/* The largest lines, and the rest, of so many bytes. */
+json_t *ms_lines_json(const struct ms_peak_lines *all, uint64_t bytes);
 /* The main pool comes first. */
 json_t *ms_peaks_json(const struct ms_builder *builder);
 json_t *ms_owners_json(const struct ms_builder *builder);
@@ -116,6 +119,15 @@ struct ms_folded_sum ms_folded_sum(const struct ms_folds *folds);
 json_t *ms_folded_json(const struct ms_folds *folds);
 void ms_answer_folded(const struct ms_builder *builder, json_t *entries);
 
+/* ---- live.c ---- */
+
+/* Whether the job had not ended at the moment of the report, live or in a replay. */
+bool ms_job_runs(const struct ms_results *results);
+/* What the fullest pool holds, or NULL unless the job runs. Needs the main pool. */
+json_t *ms_live_json(struct ms_builder *builder);
+/* The time since the first process began. The caller frees it. */
+char *ms_age_text(ms_instance *core);
+
 /* ---- ranks.c ---- */
 
 json_t *ms_ranks_json(struct ms_builder *builder);
@@ -127,6 +139,8 @@ json_t *ms_answers_json(struct ms_builder *builder);
 json_t *ms_title_json(const struct ms_builder *builder);
 /* Appends a sentence to a list of entries, and returns the entry. Frees `text`. */
 json_t *ms_entry_add(json_t *entries, const char *tone, char *text);
+/* Bars for a list of [x, bytes], or NULL if there is nothing to draw. The caller frees them. */
+char *ms_sparkline(const json_t *points, uint64_t *highest);
 /* The findings that answer a plugin's question, or else what their absence means. */
 void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *topic);
 void ms_answer_failure(struct ms_builder *builder, json_t *entries);
@@ -144,6 +158,6 @@ size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *t
 const json_t *ms_summary_document(struct ms_host *host);
 /* Writes summary.json and prints the digest. */
 void ms_report_write(struct ms_host *host);
-void ms_digest_print(const json_t *report, const char *folder, const char *page);
+void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page);
 
 #endif

@@ -33,10 +33,10 @@ struct section {
     size_t shown;
 };
 
-static struct screen measure_screen(void)
+static struct screen measure_screen(FILE *to)
 {
     struct winsize size;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
+    if (ioctl(fileno(to), TIOCGWINSZ, &size) != 0)
         return (struct screen){NULL, LOG_COLUMNS, MIN_ROWS, 1, false};
     size_t columns = size.ws_col ? size.ws_col : 80;
     const char *refusal = getenv("NO_COLOR");
@@ -221,7 +221,8 @@ static bool next_has(const struct section *section, const char *key)
 static bool take_turn(const struct screen *screen, struct section *section, size_t *spare)
 {
     size_t before = section->shown;
-    while (extend(screen, section, spare) && next_has(section, "percent"))
+    while (extend(screen, section, spare) &&
+           (next_has(section, "percent") || next_has(section, "row")))
         continue;
     return section->shown > before;
 }
@@ -271,9 +272,9 @@ static void put_title(const struct screen *screen, const json_t *title)
     }
 }
 
-void ms_digest_print(const json_t *report, const char *folder, const char *page)
+void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page)
 {
-    struct screen screen = measure_screen();
+    struct screen screen = measure_screen(to);
     const json_t *answers = json_object_get(report, "answers");
     size_t count = json_array_size(answers);
     struct section *sections = ms_alloc(count, sizeof *sections);
@@ -294,7 +295,7 @@ void ms_digest_print(const json_t *report, const char *folder, const char *page)
     put_label(&screen, "Output", "info");
     fprintf(screen.file, "%s\n", output);
     fclose(screen.file);
-    fwrite(text, 1, length, stderr);
+    fwrite(text, 1, length, to);
     free(text);
     free(output);
     for (size_t at = 0; at < count; at++)

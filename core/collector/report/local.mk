@@ -7,11 +7,14 @@ core_libcore_a_SOURCES += \
 	core/collector/report/finish.c \
 	core/collector/report/folded.c \
 	core/collector/report/groups.c \
+	core/collector/report/live.c \
 	core/collector/report/peaks.c \
 	core/collector/report/questions.c \
 	core/collector/report/ranks.c \
 	core/collector/report/report.h \
 	core/collector/report/sharing.c \
+	core/collector/report/status.c \
+	core/collector/report/status.h \
 	core/collector/report/summary.c \
 	core/collector/report/unseen.c \
 	core/collector/report/words.c \

@@ -71,14 +71,13 @@ static json_t *program_json(const ms_process *process)
     return json_stringn(name, length - (size_t)(name - command));
 }
 
-static json_t *peak_json(const struct ms_builder *builder, const ms_pool *pool, bool with_calls)
+json_t *ms_lines_json(const struct ms_peak_lines *all, uint64_t bytes)
 {
-    const struct ms_peak_lines *peak = ms_peak_lines(pool);
     json_t *sites = json_array();
-    uint64_t other = pool->peak_bytes;
+    uint64_t other = bytes;
     uint64_t stackless = 0;
-    for (size_t at = 0; at < peak->lines.count; at++) {
-        const struct ms_line *line = &peak->lines.items[at];
+    for (size_t at = 0; at < all->lines.count; at++) {
+        const struct ms_line *line = &all->lines.items[at];
         stackless += line->lead || line->site->hidden ? 0 : line->bytes;
         if (at >= MAX_LINES)
             continue;
@@ -86,15 +85,21 @@ static json_t *peak_json(const struct ms_builder *builder, const ms_pool *pool, 
         json_array_append_new(sites, json_pack("{so so}", "site", ms_json_text(ms_line_name(line)),
                                                "bytes", ms_json_count(line->bytes)));
     }
-    return ms_json_with(
-        ms_json_with(ms_about_pool(pool),
-                     json_pack("{so}", "program", program_json(pool->process))),
-        json_pack("{so so so so so so so so*}", "bytes", ms_json_count(pool->peak_bytes), "step",
-                  ms_json_count(pool->peak_step), "reserved_bytes",
-                  ms_json_count(pool->peak_reserved_bytes), "stackless_bytes",
-                  ms_json_count(stackless), "other_bytes", ms_json_count(other), "other_sites",
-                  ms_json_count(peak->lines.count - json_array_size(sites)), "sites", sites,
-                  "calls", with_calls ? calls_json(builder, pool) : NULL));
+    return json_pack("{so so so so so}", "bytes", ms_json_count(bytes), "stackless_bytes",
+                     ms_json_count(stackless), "other_bytes", ms_json_count(other), "other_sites",
+                     ms_json_count(all->lines.count - json_array_size(sites)), "sites", sites);
+}
+
+static json_t *peak_json(const struct ms_builder *builder, const ms_pool *pool, bool with_calls)
+{
+    json_t *peak = ms_json_with(ms_about_pool(pool),
+                                json_pack("{so so so}", "program", program_json(pool->process),
+                                          "step", ms_json_count(pool->peak_step), "reserved_bytes",
+                                          ms_json_count(pool->peak_reserved_bytes)));
+    ms_json_with(peak, ms_lines_json(ms_peak_lines(pool), pool->peak_bytes));
+    if (with_calls)
+        json_object_set_new(peak, "calls", calls_json(builder, pool));
+    return peak;
 }
 
 struct choice {

@@ -38,8 +38,8 @@ static double point_bytes(const json_t *points, size_t at)
     return bytes > 0 && bytes < 0x1p63 ? bytes : 0;
 }
 
-/* Each character shows the highest of its points. The page draws the series itself. */
-static void add_sparkline(json_t *entries, const char *title, const json_t *points)
+/* Each character shows the highest of its points. */
+char *ms_sparkline(const json_t *points, uint64_t *highest_bytes)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     size_t count = json_array_size(points);
@@ -52,11 +52,22 @@ static void add_sparkline(json_t *entries, const char *title, const json_t *poin
         highest = bytes > highest ? bytes : highest;
     }
     if (count < 2 || highest == 0)
-        return;
+        return NULL;
     char *text = NULL;
     for (size_t at = 0; at < width; at++)
         ms_append(&text, "", "%s", bars[(size_t)(columns[at] / highest * (MS_COUNT(bars) - 0.5))]);
-    ms_append(&text, " ", "%s, up to %s", title, MS_BYTES((uint64_t)highest));
+    *highest_bytes = (uint64_t)highest;
+    return text;
+}
+
+/* The page draws the series itself. */
+static void add_sparkline(json_t *entries, const char *title, const json_t *points)
+{
+    uint64_t highest;
+    char *text = ms_sparkline(points, &highest);
+    if (!text)
+        return;
+    ms_append(&text, " ", "%s, up to %s", title, MS_BYTES(highest));
     json_object_set_new(ms_entry_add(entries, "info", text), "sparkline", json_true());
 }
 

@@ -172,6 +172,7 @@ static json_t *report_json(struct ms_builder *builder)
     builder->main_pool = ms_reported_pool(builder);
     json_object_set_new(report, "ranks", ms_ranks_json(builder));
     json_object_set_new(report, "peaks", ms_peaks_json(builder));
+    json_object_set_new(report, "live", ms_live_json(builder) ?: json_null());
     json_object_set_new(report, "owners", ms_owners_json(builder));
     json_object_set_new(report, "leaks", ms_leaks_json(builder));
     json_object_set_new(report, "title", ms_title_json(builder));
@@ -195,7 +196,7 @@ static json_t *build(struct ms_host *host)
     json_t *summary = json_pack(
         "{s{so so sb sb} so so so so so so}", "capture", "events",
         ms_json_count(ledger->event_count), "lost", ms_json_count(results->lost), "complete",
-        !results->incomplete, "running", !results->finished, "processes", processes, "devices",
+        !results->incomplete, "running", ms_job_runs(results), "processes", processes, "devices",
         devices_json(ledger->devices), "pools", pools, "findings", findings_json(&builder),
         "notices", notices_json(results), "report", report_json(&builder));
     json_object_set_new(summary, "folded", ms_folded_json(&ledger->folds));

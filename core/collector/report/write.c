@@ -55,7 +55,7 @@ void ms_report_write(struct ms_host *host)
     /* A reader of standard error may take its time. */
     atomic_store(&ms_host_vitals(host)->done, true);
     if (!ms_host_pipeline(host)->quiet)
-        ms_digest_print(json_object_get(summary, "report"), folder->path, folder->page);
+        ms_digest_print(stderr, json_object_get(summary, "report"), folder->path, folder->page);
 }
 
 ms_refusal ms_report_refresh(struct ms_host *host)

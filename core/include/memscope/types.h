@@ -91,6 +91,7 @@ enum ms_event_flag {
     MS_EVENT_QUEUED = 1 << 13,
 };
 
+#define MS_NOTICE_RUNNING "running" /* a topic: the job went on after the input's last event */
 #define MS_ESTIMATED "estimated"
 #define MS_CONTAINER "CONTAINER" /* a memory limit is that of a cgroup, not of the machine */
 

@@ -146,6 +146,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
                                .pool = growth->pool,
                                .remedy = remedy,
                                .peak_saving_bytes = row->saving,
+                               .urgent = !growth->freed && is_urgent(forecast),
                                .charts = &chart,
                                .chart_count = 1},
                   &details, &growth->held, row->place);

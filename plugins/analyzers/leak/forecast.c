@@ -3,6 +3,7 @@
 #include "leak.h"
 
 #define REAL_STEP 0.001 /* seconds; the time of a quicker step says nothing of a real job */
+#define URGENT_SECONDS (30 * 86400)
 
 /* A forecast is good for two digits. */
 static double roughly(double value)
@@ -83,6 +84,12 @@ void append_forecast(char **text, struct forecast forecast)
     else
         ms_append(text, " ", "%.0f steps (%.0f %s)", roughly(forecast.units), seconds / divisor,
                   unit);
+}
+
+bool is_urgent(struct forecast forecast)
+{
+    return forecast.units >= 0 && forecast.units * forecast.seconds_per_unit < URGENT_SECONDS &&
+           !forecast.process->end_time;
 }
 
 void add_forecast_details(struct details *details, struct forecast forecast)

@@ -172,6 +172,8 @@ struct forecast forecast_of(struct leak *leak, const row_list *rows, const struc
 /* `rate` is in bytes a second. */
 struct forecast forecast_on_host(struct leak *leak, const ms_process *process, double rate);
 void append_forecast(char **text, struct forecast forecast);
+/* Whether the job still runs, and will run out of memory while the user may still care. */
+bool is_urgent(struct forecast forecast);
 void add_forecast_details(struct details *details, struct forecast forecast);
 
 /* findings.c */

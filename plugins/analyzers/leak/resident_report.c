@@ -96,6 +96,7 @@ static void report_growth(struct leak *leak, const ms_process *process, const st
                              .device = MS_CPU,
                              .bytes = growth.bytes,
                              .subject = cause->subject,
+                             .urgent = growth.steady && is_urgent(forecast),
                              .remedy = remedy},
                 &details);
     free(message);

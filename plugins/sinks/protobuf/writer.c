@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -68,6 +69,7 @@ static void compress(struct writer *writer, const void *data, size_t size, ZSTD_
 
 static void write_header(struct writer *writer, int file, uint64_t *total)
 {
+    flock(file, LOCK_EX | LOCK_NB); /* tells a reader that the file is not cut, but still grows */
     struct bytes header = {0};
     put_string(&header, FIELD_MAGIC, RECORDING_MAGIC, strlen(RECORDING_MAGIC));
     put_number(&header, FIELD_FORMAT << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);

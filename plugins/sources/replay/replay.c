@@ -3,10 +3,12 @@
 #include "dictionary.h"
 #include "unpack.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 
 #define MAX_FORMS 65536
 #define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
@@ -41,6 +43,7 @@ struct recording {
     uint64_t generation; /* from 1; rises when a process is folded */
     struct addresses allocated, freed;
     uint64_t unknown_events;
+    bool grows; /* its job still ran when it was opened */
 };
 
 static uint64_t exhausted(struct recording *recording)
@@ -230,7 +233,10 @@ static void end(struct recording *recording, const char *fault, const char *deta
         ms_notice(self, NULL, "unknown_events",
                   "%s: %" PRIu64 " events are of kinds from a newer memscope, and were skipped",
                   recording->path, recording->unknown_events);
-    if (fault) {
+    if (fault == unpacker_cut && recording->grows) {
+        ms_notice(self, NULL, MS_NOTICE_RUNNING,
+                  "the job still runs; this is what it had recorded so far");
+    } else if (fault) {
         char *text =
             ms_format("%s, byte %" PRIu64 ": %s%s; all before that was replayed", recording->path,
                       unpacker_offset(recording->unpacker), fault, detail);
@@ -256,7 +262,7 @@ static uint64_t play(ms_instance *self, void *file, uint64_t until)
             const char *fault;
             const Memscope__Batch *batch = unpacker_next(recording->unpacker, &fault);
             if (!batch) {
-                end(recording, fault || recording->left.last ? fault : "the recording is cut", "");
+                end(recording, fault || recording->left.last ? fault : unpacker_cut, "");
                 return MS_END_OF_FILE;
             }
             begin_batch(recording, batch);
@@ -288,6 +294,8 @@ static void *open_recording(ms_instance *self, void *state, int fd, const char *
     (void)state;
     struct recording *recording = ms_alloc(1, sizeof *recording);
     *recording = (struct recording){path, unpacker_open(fd), {self}, .generation = 1};
+    recording->grows = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    flock(fd, LOCK_UN);
     char *refusal = unpacker_check(recording->unpacker);
     if (refusal)
         ms_fail(self, "%s %s", path, refusal);

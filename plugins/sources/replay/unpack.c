@@ -17,7 +17,7 @@
 #define CHUNK_BYTES (4 << 20)
 #define EVENTS_WORTH_A_THREAD 16384
 
-static const char cut[] = "the recording is cut";
+const char unpacker_cut[] = "the recording is cut";
 static const char garbled[] = "the recording is damaged: it is not a valid message";
 static const char too_large[] = "the recording is damaged: a batch is larger than the limit";
 
@@ -142,7 +142,7 @@ static bool take_varint(struct unpacker *unpacker, uint64_t *value)
     for (int shift = 0; shift < 64; shift += 7) {
         uint8_t byte;
         if (!take(unpacker, &byte, 1))
-            return shift || unpacker->in_frame ? fail(unpacker, cut) : false;
+            return shift || unpacker->in_frame ? fail(unpacker, unpacker_cut) : false;
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return true;
@@ -162,14 +162,14 @@ static bool take_field(struct unpacker *unpacker, uint64_t *tag, uint64_t *value
              (type != PROTOBUF_C_WIRE_TYPE_VARINT && type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
         return fail(unpacker, garbled);
     else if (!take_varint(unpacker, value))
-        return fail(unpacker, cut);
+        return fail(unpacker, unpacker_cut);
     if (type == PROTOBUF_C_WIRE_TYPE_VARINT)
         return true;
     if (*value > MAX_BATCH_BYTES)
         return fail(unpacker, too_large);
     unpacker->message = ms_grow(unpacker->message, &unpacker->message_capacity, *value + 1, 1);
     if (!take(unpacker, unpacker->message, *value))
-        return fail(unpacker, cut);
+        return fail(unpacker, unpacker_cut);
     /* Runs on to the frame's checksum, if that comes next, so that no damaged batch is played. */
     ZSTD_outBuffer no_room = {unpacker->message, 0, 0};
     while (unpacker->in_frame && decompress(unpacker, &no_room))
@@ -186,8 +186,9 @@ char *unpacker_check(struct unpacker *unpacker)
                  value == strlen(RECORDING_MAGIC) &&
                  !memcmp(unpacker->message, RECORDING_MAGIC, value);
     bool versioned = named && take_field(unpacker, &tag, &value) && tag == FIELD_FORMAT << 3;
-    bool cut_in_header = !unpacker->bytes_read || (unpacker->fault == cut && unpacker->in_frame &&
-                                                   unpacker->bytes_read < HEADER_BYTES);
+    bool cut_in_header =
+        !unpacker->bytes_read || (unpacker->fault == unpacker_cut && unpacker->in_frame &&
+                                  unpacker->bytes_read < HEADER_BYTES);
     if (!versioned && cut_in_header)
         return NULL;
     if (!versioned || !value)

@@ -9,6 +9,9 @@
 
 struct unpacker;
 
+/* The fault of a file that ends too early. */
+extern const char unpacker_cut[];
+
 struct unpacker *unpacker_open(int fd);
 /* Reads the header. Returns NULL, or what follows the file's name in a refusal; the caller frees.
  */

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a job holds at the moment of the report, if it has not ended by then. */
+#include "report/builder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool ms_job_runs(const struct ms_results *results)
+{
+    for (size_t at = 0; at < results->notices.count; at++)
+        if (strcmp(results->notices.items[at].topic->text, MS_NOTICE_RUNNING) == 0)
+            return true;
+    return !results->finished;
+}
+
+static const ms_pool *fullest_running_pool(const struct ms_builder *builder)
+{
+    const ms_pool *fullest = NULL;
+    for (size_t at = 0; builder->main_pool && at < builder->pool_count; at++) {
+        const ms_pool *pool = builder->pools[at];
+        bool runs = !pool->process->end_time || pool->process->ending == MS_ENDING_RUNNING;
+        if (runs && ms_pools_alike(pool, builder->main_pool) &&
+            (!fullest || pool->live_bytes > fullest->live_bytes))
+            fullest = pool;
+    }
+    return fullest;
+}
+
+json_t *ms_live_json(struct ms_builder *builder)
+{
+    const ms_pool *pool = builder->live_pool =
+        ms_job_runs(&builder->results) ? fullest_running_pool(builder) : NULL;
+    if (!pool)
+        return NULL;
+    struct ms_peak_lines *lines = ms_live_lines(pool);
+    json_t *live = ms_json_with(ms_about_pool(pool), ms_lines_json(lines, pool->live_bytes));
+    ms_peak_lines_free(lines);
+    return live;
+}
+
+char *ms_age_text(ms_instance *core)
+{
+    const ms_process *first = ms_processes(core);
+    uint64_t now = core->ledger->now;
+    double seconds = first && now > first->begin_time ? (double)(now - first->begin_time) / 1e9 : 0;
+    return seconds < 120    ? ms_format("%.3g s", seconds)
+           : seconds < 7200 ? ms_format("%.0f min", seconds / 60)
+                            : ms_format("%.1f h", seconds / 3600);
+}
