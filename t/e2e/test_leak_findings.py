@@ -216,6 +216,17 @@ def test_graph_is_one_row_at_its_forward_pass(judge, with_loss):
     assert found == [*graph, ("checkpoint", 4)]
 
 
+def test_nodes_of_a_graph_in_the_heap_are_one_row(judge):
+    dice = random.Random(0)
+    work = Workload("HEAP", device="cpu")
+    forward = [MODULE_CALL, "predict train.py:5"]
+    stacks = [["addmm ops.cc:1", f"layer /site-packages/nn.py:{n}", *forward] for n in (1, 2)]
+    stacks += [["mul ops.cc:2", "average train.py:8"], ["log train.py:9"]]
+    for _ in work.steps(400):
+        work.new(64 * KIB, stack=dice.choice(stacks), **SAMPLE)
+    assert [f["lead"].split()[0] for f in growing(judge(work))] == ["predict", "log"]
+
+
 def spiky_job(seed, leaks):
     dice = random.Random(seed)
     work = Workload()

@@ -146,11 +146,16 @@ static bool are_near(uint64_t a, uint64_t b, uint64_t scale)
     return most(a, b) - least(a, b) <= RHYTHM_ERROR + scale / RHYTHM_ERROR_PART;
 }
 
+/* Samples have no rhythm. The nodes of a graph begin together, and one library makes them. */
 static bool have_one_rhythm(const struct growth *a, const struct growth *b)
 {
-    return a->pool == b->pool && a->held.site && b->held.site && a->gains && b->gains &&
-           a->per_step == b->per_step && a->phase_start == b->phase_start &&
-           are_near(a->gains, b->gains, a->gains) &&
+    if (a->pool != b->pool || !a->held.site || !b->held.site || !a->gains || !b->gains ||
+        a->per_step != b->per_step || a->phase_start != b->phase_start)
+        return false;
+    if (a->pool->sampled)
+        return a->native && b->native && a->native->module == b->native->module &&
+               are_near(a->first_gain, b->first_gain, a->per_step ? a->curve_end : MAX_SLICES);
+    return are_near(a->gains, b->gains, a->gains) &&
            are_near(a->first_gain, b->first_gain, a->gains);
 }
 
@@ -162,11 +167,11 @@ static void join_graphs(part_list *parts)
 {
     for (struct part *part = parts->items; part < parts->items + parts->count; part++) {
         const struct growth *growth = part->growth;
-        part->in_forward = growth->held.site && !growth->pool->sampled &&
-                           is_in_forward_pass(growth->held.site->stack);
+        part->in_forward = growth->held.site && is_in_forward_pass(growth->held.site->stack);
         size_t sites = 0;
         for (size_t at = 0; part->in_forward && !part->in_graph && at < parts->count; at++)
-            sites += have_one_rhythm(growth, parts->items[at].growth);
+            if (have_one_rhythm(growth, parts->items[at].growth))
+                sites += parts->items[at].growth->held.sites;
         for (size_t at = 0; sites >= MIN_GRAPH_SITES && at < parts->count; at++)
             if (have_one_rhythm(growth, parts->items[at].growth)) {
                 parts->items[at].in_graph = true;
