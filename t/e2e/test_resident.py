@@ -2,6 +2,7 @@
 
 import pytest
 from harness import BUILD, run_memscope
+from workload import Workload
 
 RESIDENT = BUILD / "t/programs/host/resident"
 MIB = 2**20
@@ -67,3 +68,30 @@ def test_a_replay_finds_the_same_parts(scenarios, memscope):
         return sorted(f["message"] for f in run.summary["findings"] if not f["pool"])
 
     assert resident(memscope("replay", scenarios.file("trace.pb.zst"))) == resident(scenarios)
+
+
+def judge_samples(memscope, tmp_path, samples):
+    """Each sample is the text of its parts. They are half a second apart."""
+    work = Workload("HEAP", device="cpu")
+    for number, text in enumerate(samples):
+        work.resident(size=300 * MIB, text=text, time=(number + 1) * 500_000_000)
+    return work.run(memscope, tmp_path, ["leak"])
+
+
+def heap(live, free, reused=0):
+    figures = {"block": live, "traced": live, "malloc_free": free, "reused": reused}
+    return "".join(f"{key}_bytes={size * MIB}\n" for key, size in figures.items())
+
+
+@pytest.mark.parametrize(("reused", "expected"), [(5, [175 * MIB]), (180, [])])
+def test_what_a_burst_leaves_counts_unless_it_is_used_again(memscope, tmp_path, reused, expected):
+    # One sample falls into the burst itself.
+    samples = [heap(10, 0)] * 13 + [heap(200, 0)] + [heap(10, 180, reused)] * 3
+    run = judge_samples(memscope, tmp_path, samples)
+    assert [finding["bytes"] for finding in run.findings("growth")] == expected
+
+
+def test_damaged_parts_are_skipped(memscope, tmp_path):
+    damaged = ["=", "block_bytes", "block_bytes=x\n\nnew_part=7", "code_bytes=4096\nage=-1\n=\n"]
+    (table,) = judge_samples(memscope, tmp_path, damaged).findings("resident")
+    assert table["bytes"] == 4096
