@@ -155,5 +155,7 @@ def describe_late_operators() -> None:
     """An operator that was defined late counts as reading its arguments until this is called."""
     if not _observing:
         follow_if_wanted()  # `memscope control` may have asked for them
+        if _observing:
+            _probe.c.ms_torch_report_late_observer()
     if _probe.c.ms_torch_has_undescribed():
         _describe_new()

@@ -39,6 +39,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_torch_has_undescribed": (c_bool,),
     "ms_torch_measure": (None, c_void_p, c_void_p, c_void_p),
     "ms_torch_observe": (c_bool,),
+    "ms_torch_report_late_observer": (None,),
     "ms_torch_track": (None, c_void_p, c_void_p, c_bool, c_bool),
     "ms_torch_observe_rejections": (None, c_void_p, c_void_p, c_bool),
     "ms_torch_report_failure": (None, c_uint32, *[c_uint64] * 5),

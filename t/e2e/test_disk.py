@@ -219,3 +219,17 @@ def test_a_cut_recording_gives_no_all_clear(memscope, tmp_path):
     cut = memscope("replay", "cut.pb.zst", status=125)
     assert "Failure   Cannot tell: the capture is incomplete." in cut.stderr
     assert '"good"' not in json.dumps(cut.summary["report"])
+
+
+def test_on_a_full_disk_the_last_report_stays_until_the_final_one(memscope, small_disk):
+    job = Job(small_disk)
+    job.do("hold 1000")
+    assert "Warning" not in memscope("status", job.output).stdout
+    fill(small_disk)
+    digest = memscope("status", job.output).stdout
+    assert "There is no newer one" in digest and "No space left" in digest
+    job.do("hold 2000")
+    run = ended(job)
+    assert not run.summary["capture"]["running"] and run.pool("HEAP")["live_blocks"] > 3000
+    assert "running for" not in run.file("report.html").read_text()
+    assert not list(run.folder.glob(".*"))

@@ -27,7 +27,7 @@ def in_mock_container(tmp_path, script):
         f"mkdir -p {own} && echo {1024 * MIB} >{limit} && echo {256 * MIB} >{usage}"
         f" && echo oom_kill 0 >{kills}"
     )
-    job = [MEMSCOPE, "--", "sh", "-c", script, RESIDENT, kills]
+    job = [MEMSCOPE, "--", "sh", "-c", script, RESIDENT, kills, usage]
     command = [*isolated, f'{hide} && {fill} && "$@"', "sh", *job]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     return Run(done, tmp_path / "memscope-out")
@@ -54,3 +54,11 @@ def test_a_kill_is_the_kernels_only_if_it_counted_one(tmp_path, kills):
     said = "killed by the kernel's OOM killer, at the container's limit of 1 GiB"
     assert (said in run.stderr) == bool(kills)
     assert sum(bool(process.get("oom_killed")) for process in run.summary["processes"]) == kills
+
+
+def test_near_the_limit_no_copy_of_the_collector_is_made(tmp_path):
+    ask = f"env -u LD_PRELOAD {MEMSCOPE} status 2>&1"
+    script = f"echo {1024 * MIB - 4096} >$2; for _ in $(seq 100); do {ask} | grep near && break"
+    run = in_mock_container(tmp_path, f"{script}; sleep 0.3; done")
+    assert "too near its memory limit" in run.stdout
+    assert run.summary["capture"]["complete"] and not run.summary["capture"]["running"]

@@ -129,6 +129,20 @@ def test_control_switches_accesses_on_until_the_next_command(start, memscope):
     assert (len(npu_rows(run, "MALLOC")), len(npu_rows(run, "ACCESS"))) == (5, 3)
 
 
+def test_blocks_are_not_called_unused_while_accesses_are_off(start, memscope):
+    job = start()
+    for _ in range(2):
+        job.do("fill(), keep(MIB)")
+        memscope("control", job.folder, "start", *ACCESSES)
+        job.do("fill(), acl.aclrtFree(take(3 * MIB))")
+        memscope("control", job.folder, "start")
+    job.do("fill(), keep(MIB)")
+    run = job.end()
+    for result in (run, memscope("replay", run.folder)):
+        found = [f for f in result.summary["findings"] if f["analyzer"] == "inefficiency"]
+        assert [(finding["blocks"], finding["bytes"]) for finding in found] == [(2, 6 * MIB)]
+
+
 def test_a_process_that_starts_later_follows_the_last_command(start, memscope):
     script = f"{BUILD}/t/programs/acl_script"
     job = start("--format", "csv", program=["sh", "-c", f"read line; {script} 'malloc a 1M'"])
@@ -153,7 +167,9 @@ def test_control_reaches_the_operators_of_pytorch(start, memscope, tmp_path):
     job.do("relu"), job.do("tanh")
     memscope("control", job.folder, "start")
     job.do("sigmoid")
-    names = " ".join({row["Name"] for row in job.end().rows if row["Event"] == "ACCESS"})
+    run = job.end()
+    names = " ".join({row["Name"] for row in run.rows if row["Event"] == "ACCESS"})
+    assert not [f for f in run.summary["findings"] if "never accessed" in f["message"]]
     assert "tanh" in names and "sigmoid" not in names and "sin" not in names
 
 

@@ -328,6 +328,11 @@ static bool decode_control(struct ms_peer *peer, ms_thread *thread, uint32_t con
                    changed.levels != settings->levels || changed.step_count != settings->step_count;
     if (differs && !settings->stopped)
         ms_publish(core, &(ms_event){.kind = MS_CAPTURE_STOP, .thread = thread});
+    const char *milestone = changed.events & MS_EVENTS_ACCESS ? MS_ACCESSES_ON : MS_ACCESSES_OFF;
+    if ((changed.events ^ settings->events) & MS_EVENTS_ACCESS)
+        ms_publish(
+            core,
+            &(ms_event){.kind = MS_SYSTEM, .thread = thread, .name = ms_intern(core, milestone)});
     ms_backlog_clear(peer->collector->backlog);
     *settings = changed;
     ms_process_apply_settings(peer->process);

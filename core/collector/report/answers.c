@@ -147,7 +147,7 @@ static void answer_live(const struct ms_builder *builder, json_t *entries)
     if (pool->reserved_bytes > pool->live_bytes)
         ms_append(&text, " ", "and reserves %s", MS_BYTES(pool->reserved_bytes));
     bool at_peak = pool == builder->main_pool && pool->live_bytes == pool->peak_bytes;
-    ms_append(&text, "", at_peak ? ", as much as at its peak." : ".");
+    ms_append(&text, "", at_peak ? "; it is at its peak." : ".");
     json_object_set_new(ms_entry_add(entries, "info", text), "who",
                         ms_json_text(ms_who_text(builder, &process, 1)));
     const json_t *live = json_object_get(builder->report, "live");

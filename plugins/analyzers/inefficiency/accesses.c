@@ -168,8 +168,9 @@ static void set_paused(struct inefficiency *state, bool paused)
 static bool follow(struct inefficiency *state, const ms_event *event, struct moment *now)
 {
     struct pool_state *pool = POOL_STATE(state, event->pool);
-    if (event->flags & MS_EVENT_HIDDEN) {
-        PROCESS_STATE(state, event->process)->last_unseen = state->position;
+    struct process_state *process = PROCESS_STATE(state, event->process);
+    if (event->flags & MS_EVENT_HIDDEN || process->accesses_off) {
+        process->last_unseen = state->position;
         return false;
     }
     if (!state->accessed && ++state->events_before_access > MAX_EVENTS_WITHOUT_ACCESS)
@@ -322,10 +323,25 @@ static void on_window(ms_instance *self, void *context, const ms_event *event)
         PROCESS_STATE(state, event->process)->last_unseen = state->position += 2;
 }
 
+/* Before the first accesses were captured, every block looked unused. */
+static void switch_accesses(struct inefficiency *state, const ms_process *process, bool on)
+{
+    struct process_state *own = PROCESS_STATE(state, process);
+    for (const ms_pool *pool = process->pools; pool && on && !own->had_accesses; pool = pool->next)
+        flagged_free(&POOL_STATE(state, pool)->flagged);
+    own->had_accesses |= !on;
+    own->accesses_off = !on;
+    own->last_unseen = state->position += 2;
+}
+
 static void on_system(ms_instance *self, void *context, const ms_event *event)
 {
     if (event->name == ms_intern(self, MS_FIRST_KERNEL))
         PROCESS_STATE((struct inefficiency *)context, event->process)->launches_kernels = true;
+    else if (event->name == ms_intern(self, MS_ACCESSES_ON))
+        switch_accesses(context, event->process, true);
+    else if (event->name == ms_intern(self, MS_ACCESSES_OFF))
+        switch_accesses(context, event->process, false);
 }
 
 static bool is_unused_so_far(struct inefficiency *state, const ms_block *block)

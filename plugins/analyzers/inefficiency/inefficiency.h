@@ -56,6 +56,8 @@ struct process_state {
     uint64_t last_unseen;   /* the last position at which accesses may have gone unseen */
     uint64_t last_compiled; /* the last at which a compiled graph allocated */
     bool launches_kernels;
+    bool accesses_off;
+    bool had_accesses; /* before they were switched off */
 };
 
 struct inefficiency {

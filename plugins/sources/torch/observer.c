@@ -165,3 +165,9 @@ bool ms_torch_observe(void)
         remove_callback(sample.callback);
     return field.results;
 }
+
+void ms_torch_report_late_observer(void)
+{
+    if (ms_probe_may_want() & MS_WANT_OP_ACCESS)
+        ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = ASCEND_KEY(MS_ACCESSES_ON)});
+}

@@ -25,5 +25,7 @@ void torch_operator_end(struct torch_values results);
  */
 MS_API void ms_torch_measure(const struct torch_layout *layout, const void *a, const void *b);
 MS_API bool ms_torch_observe(void);
+/* After that, in a job that has already run operators with accesses switched on. */
+MS_API void ms_torch_report_late_observer(void);
 
 #endif
