@@ -75,6 +75,7 @@ LEFT_OUT = {
         "test_a_replay_finds_the_same_parts",
         "test_the_limit_of_the_container_is_forecast",
         "test_a_kill_is_the_kernels_only_if_it_counted_one",
+        "test_near_the_limit_no_copy_of_the_collector_is_made",
     ],
     "LeakSanitizer needs ptrace": ["test_a_program_built_with_address_sanitizer_runs"],
     "starts its own emulator": ["test_walker_on_aarch64"],
