@@ -59,6 +59,17 @@ def test_a_signal_to_each_pid_arrives_once_and_the_next_is_not_lost(job, order):
     assert job.stdout.read() == "got 1\ndone\n"
 
 
+@pytest.mark.parametrize("pattern", [b"waiting_for_signals", os.fsencode(MEMSCOPE)])
+def test_a_signal_to_each_matching_command_line_arrives_once(job, pattern):
+    """As from `pkill -f`. memscope's own command line contains the program's."""
+    for pid in [job.pid, *children_of(job.pid)]:
+        if pattern in read(f"/proc/{pid}/cmdline"):
+            os.kill(pid, signal.SIGHUP)
+    assert job.stdout.readline() == "got 1\n"
+    job.terminate()
+    assert job.stdout.read() == "done\n"
+
+
 def test_a_program_in_its_own_session_gets_each_signal_once(tmp_path):
     script = "import os, sys; os.setsid(); os.execv(sys.argv[1], sys.argv[1:])"
     command = [MEMSCOPE, "--", sys.executable, "-c", script, MISBEHAVING, "waiting_for_signals"]

@@ -31,16 +31,16 @@ struct log {
     size_t count;
 };
 
-/* Else `pkill memscope` would hit the witness, and look like a signal to the whole job. */
+/*
+ * Else `pkill memscope` would hit the witness, and look like a signal to the whole job. The
+ * program's words stay, as `pkill -f train.py` hits both memscope and the program.
+ */
 static void take_another_name(char *const argv[])
 {
     prctl(PR_SET_NAME, WITNESS_NAME);
-    while (argv[1])
-        argv++;
     char *start = program_invocation_name;
-    char *end = *argv + strlen(*argv);
-    if (start < end && end - start < sysconf(_SC_ARG_MAX))
-        strncpy(start, WITNESS_NAME, (size_t)(end - start));
+    if (start < argv[0] && argv[0] - start < sysconf(_SC_ARG_MAX))
+        strncpy(start, WITNESS_NAME, (size_t)(argv[0] - start - 1));
 }
 
 static void log_signals(struct log *log, int signals)
