@@ -17,8 +17,10 @@
 
 #if defined(__x86_64__)
 #define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
+#define READ_LINK SYS_readlink
 #else
 #define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
+#define READ_LINK SYS_readlinkat
 #endif
 
 #define MAX_FILTER_STEPS 20000
@@ -31,9 +33,9 @@ static const uint32_t calls_to_join[] = {
     SYS_socket, SYS_setsockopt, SYS_getsockopt, SYS_connect, SYS_sendmsg,       SYS_recvmsg,
     SYS_close,  SYS_geteuid,    SYS_openat,     SYS_read,    SYS_rt_sigprocmask};
 static const uint32_t calls_to_trace[] = {
-    SYS_getpid,    SYS_gettid,         SYS_tgkill,       SYS_kill,   SYS_futex,
-    SYS_nanosleep, SYS_prctl,          SYS_mmap,         SYS_munmap, SYS_madvise,
-    SYS_getcwd,    SYS_rt_sigprocmask, SYS_clock_gettime};
+    SYS_getpid,    SYS_gettid,         SYS_tgkill,        SYS_kill,   SYS_futex,
+    SYS_nanosleep, SYS_prctl,          SYS_mmap,          SYS_munmap, SYS_madvise,
+    SYS_getcwd,    SYS_rt_sigprocmask, SYS_clock_gettime, READ_LINK};
 
 /* This process's entry for the environment. It has no value until a filter is installed here. */
 static char entry[] = PREFIX "\0\0\0";

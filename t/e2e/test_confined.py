@@ -43,6 +43,11 @@ def test_a_child_that_forbids_what_tracing_needs_runs_on(memscope, tmp_path, sec
     assert "until it installed a seccomp filter" in notices(run, "untraced")[0]
 
 
+def test_a_child_that_may_not_read_a_link_runs_on(memscope, seccomp):
+    run = memscope("-c", "heap", "--", CONFINED, "sandboxed", "no_readlink", "prctl")
+    assert "until it installed a seccomp filter" in notices(run, "untraced")[0]
+
+
 @pytest.mark.parametrize("way", ["prctl", "syscall"])
 def test_a_harmless_filter_inside_the_job_changes_nothing(memscope, tmp_path, seccomp, way):
     twice = [CONFINED, "sandboxed", "container", way] * 2

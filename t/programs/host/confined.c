@@ -33,6 +33,11 @@ static const struct {
                        IF_CALL(SYS_getpid, KILL), RETURN(ALLOW))},
     {"no_open",
      FILTER(LOAD_CALL, IF_CALL(SYS_openat, KILL), IF_CALL(SYS_socket, KILL), RETURN(ALLOW))},
+#ifdef SYS_readlink
+    {"no_readlink", FILTER(LOAD_CALL, IF_CALL(SYS_readlink, KILL), RETURN(ALLOW))},
+#else
+    {"no_readlink", FILTER(LOAD_CALL, IF_CALL(SYS_readlinkat, KILL), RETURN(ALLOW))},
+#endif
     {"container", FILTER(LOAD_CALL, IF_CALL(SYS_reboot, KILL),
                          IF_CALL(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM), RETURN(ALLOW))},
 };
