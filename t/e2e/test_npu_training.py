@@ -113,3 +113,17 @@ def test_a_leak_without_steps_outlasts_the_reset_at_exit(memscope, tmp_path):
     (leak,) = run.findings("leak", pool="PTA") + run.findings("growth", pool="PTA")
     assert line_of(script, "# the leak") in leak["message"]
     assert not run.findings("unfreed", device="npu:0")
+
+
+def test_a_growing_cache_is_found_though_torch_npu_frees_it_at_exit(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import torch, torch_npu
+        for mib in range(12, 52, 4):
+            torch.empty(mib << 20, dtype=torch.uint8, device="npu")  # grows
+        """,
+    )
+    (growth,) = run_on_npu(memscope, script).findings("growth", pool="PTA")
+    assert line_of(script, "# grows") in growth["message"]
+    assert growth["bytes"] == sum(mib + 2 for mib in range(12, 48, 4)) << 20

@@ -40,7 +40,7 @@ struct cache_line {
     uint64_t bytes;
     uint64_t by_reason[REASON_COUNT];
     uint64_t stranded;
-    uint64_t free_now;
+    uint64_t wholly_free;
 };
 
 typedef MS_ARRAY(struct cache_line) line_list;
@@ -82,13 +82,16 @@ static line_list lines_of(ms_instance *self, const struct cached_pool *pool)
     ms_map positions = {0};
     for (const struct segment_group *group = pool->groups; group; group = group->next) {
         struct cache_line *line = line_of(self, &lines, &positions, group);
-        line->stranded += group->unused[WHOLLY_FREE] ? group->stranded : 0;
-        line->free_now += group->unused[WHOLLY_FREE];
         for (enum unused_kind kind = 0; kind < UNUSED_KINDS; kind++) {
             uint64_t bytes =
                 ms_peak_share_get(&group->at_peak[kind], pool->peak_serial, group->unused[kind]);
             line->by_reason[reason_of(pool, group, kind)] += bytes;
             line->bytes += bytes;
+            /* At the peak, not now: torch_npu gives all of its segments back as it exits. */
+            if (kind == WHOLLY_FREE && bytes) {
+                line->stranded += group->stranded;
+                line->wholly_free += bytes;
+            }
         }
     }
     ms_map_free(&positions, NULL);
@@ -111,7 +114,7 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
                                       "of the free segments "
                                       "that it had made before. They hold %s.",
                                       name, (unsigned long long)line->stranded, line->place->text,
-                                      ms_bytes_text(line->free_now).text)
+                                      ms_bytes_text(line->wholly_free).text)
                           : ms_format("%s keeps %s unused in segments made %s, %s%s.", name,
                                       ms_bytes_text(line->bytes).text, line->place->text,
                                       line->by_reason[main] < line->bytes ? "mostly " : "",
@@ -123,7 +126,7 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
             .severity = MS_ADVICE,
             .message = message,
             .pool = pool,
-            .bytes = grows ? line->free_now : line->bytes,
+            .bytes = grows ? line->wholly_free : line->bytes,
             .stack = line->stack,
             .subject = line->stack ? NULL : line->place->text,
             .remedy =
