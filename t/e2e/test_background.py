@@ -70,6 +70,18 @@ def test_a_gate_waits_for_the_ranks(tmp_path, stop):
     assert tallies(outputs(tmp_path)) == ([] if stop else [(7, 7), (7, 7)])
 
 
+def test_a_gate_fails_if_a_rank_fails_in_the_background(memscope):
+    ranks = f"for r in 0 1; do RANK=$r nohup sh -c '{LOAD}; sleep 1; exit $RANK' {QUIET} & done"
+    run = memscope("-c", "heap", *GATE, "--", "sh", "-c", ranks, status=125)
+    assert "could not check the job: rank 1 exited with status 1 in the background" in run.stderr
+    assert "The process exited with status 1. [rank 1]" in run.stderr
+
+
+def test_a_rank_in_the_background_may_run_a_command_that_fails(memscope):
+    rank = f"RANK=1 nohup sh -c '{LOAD}; sleep 1; /bin/false; true' {QUIET} &"
+    assert "exited" not in memscope("-c", "heap", *GATE, "--", "sh", "-c", rank).stderr
+
+
 def test_a_job_that_starts_after_a_pause_is_not_missed(memscope, tmp_path):
     run = memscope(*GATE, *tallied(tmp_path), "sh", "-c", f"(sleep 4; {LOAD}) {QUIET} &")
     assert tallies(run) == [(7, 7)]

@@ -491,6 +491,27 @@ def test_server_inside_an_implied_first_step(judge):
     assert list(rates(judge(work), "bytes_per_second")) == ["keep"]
 
 
+@pytest.mark.parametrize("stepped", [False, True])
+def test_a_leak_gate_does_not_pass_a_run_that_is_too_short(judge, stepped):
+    work = Workload()
+    for _ in work.steps(3) if stepped else range(3):
+        work.new(MIB, "keep")
+    run = judge(work, options=["-q", "--fail-on=leak"], status=125)
+    assert "fail_on could not check 'leak': The run is too short" in run.stderr
+    judge(work, options=["--fail-on=peak=1GiB"])
+
+
+def test_a_small_process_with_few_steps_does_not_fail_a_leak_gate(judge):
+    work = Workload()
+    for step in (1, 2):
+        work.step_begin(id=step, pid=42)
+        work.new(KIB, "smoke_test", pid=42)
+        work.step_end(id=step, pid=42)
+    for _ in work.steps(8):
+        work.drop(work.new(MIB, "job"))
+    assert "too short" in judge(work, options=["--fail-on=leak"]).stderr
+
+
 def test_short_helper_process_is_not_worth_a_notice(judge):
     work = Workload()
     work.new(KIB, "helper", pid=42)

@@ -106,6 +106,11 @@ bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *proce
 void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries);
 void ms_add_shared_device(const struct ms_builder *builder, json_t *entries);
 
+/* ---- finish.c ---- */
+
+/* Whether it is a rank, or has steps or tensors, and ended badly. `first` begins ms_processes(). */
+bool ms_worker_failed(const ms_process *process, const ms_process *first);
+
 /* ---- folded.c ---- */
 
 struct ms_folded_sum {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The end of a run: the last reports, fail_on, and the outputs. */
+#include "config/names.h"
 #include "report/builder.h"
 
 #include <stdlib.h>
@@ -68,7 +69,7 @@ static const char *first_notice(const struct ms_results *results, const char *to
 }
 
 /* A gate that has matched nothing passes only if it saw the job. */
-static void check_coverage(struct ms_host *host)
+static bool saw_job(struct ms_host *host)
 {
     const struct ms_results *results = ms_host_final_results(host);
     if (!results->incomplete && !traced_any_memory(host)) {
@@ -84,9 +85,86 @@ static void check_coverage(struct ms_host *host)
         ms_progress_clear();
         ms_error("fail_on could not check the job: %s", loss);
     }
+    return !results->incomplete;
 }
 
-static bool judge_gates(struct ms_host *host)
+/* A plugin's notice about the whole run, under its own name, says that it could judge nothing. */
+static const char *reason_not_judged(struct ms_host *host, const char *kind)
+{
+    const struct ms_results *results = ms_host_final_results(host);
+    for (const ms_instance *instance = ms_host_core(host)->next; instance;
+         instance = instance->next) {
+        const ms_plugin *plugin = instance->stage->plugin;
+        if (ms_name_position(plugin->findings, kind) < 0)
+            continue;
+        for (size_t at = 0; at < results->notices.count; at++) {
+            const struct ms_notice_count *notice = &results->notices.items[at];
+            if (!notice->process && strcmp(notice->topic->text, plugin->name) == 0)
+                return notice->text->text;
+        }
+    }
+    return NULL;
+}
+
+static bool judged_all_kinds(struct ms_host *host)
+{
+    ms_list kinds = ms_host_pipeline(host)->fail_on;
+    for (size_t at = 0; at < kinds.count; at++) {
+        const char *reason = reason_not_judged(host, kinds.items[at]);
+        if (reason) {
+            ms_progress_clear();
+            ms_error("fail_on could not check '%s': %s", kinds.items[at], reason);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Whatever a rank starts has its rank too, and may fail as it likes. */
+static bool is_worker(const ms_process *process, const ms_process *first)
+{
+    if (process->forked || process->steps)
+        return !process->forked;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        if (ms_pool_holds_tensors(pool) || MS_DEVICE_TYPE(pool->device) > MS_DEVICE_CPU)
+            return true;
+    bool own_rank = process->rank >= 0 && process->rank != first->rank;
+    for (const ms_process *parent = first; own_rank && parent != process; parent = parent->next)
+        own_rank = parent->pid != process->parent_pid || parent->rank != process->rank;
+    return own_rank;
+}
+
+bool ms_worker_failed(const ms_process *process, const ms_process *first)
+{
+    bool failed = process->ending == MS_ENDING_SIGNAL
+                      ? !process->killer_pid
+                      : process->ending == MS_ENDING_EXIT && process->status;
+    return failed && is_worker(process, first);
+}
+
+/* The launch script has exited by then, so no other status tells of such a failure. */
+static bool background_ranks_succeeded(struct ms_host *host)
+{
+    const ms_process *first = ms_processes(ms_host_core(host));
+    const ms_process *program = first;
+    for (const ms_process *process = first; process; process = process->next)
+        if (program->ending == MS_ENDING_EXEC && process->pid == program->pid)
+            program = process;
+    for (const ms_process *process = first; process; process = process->next) {
+        if (process->end_time <= program->end_time || !ms_worker_failed(process, first))
+            continue;
+        bool signalled = process->ending == MS_ENDING_SIGNAL;
+        ms_progress_clear();
+        ms_error("fail_on could not check the job: %s %s %d in the background",
+                 ms_process_text(process).text,
+                 signalled ? "was ended by signal" : "exited with status", process->status);
+        return false;
+    }
+    return true;
+}
+
+/* Returns 0 or an ms_status. */
+static int judge_gates(struct ms_host *host)
 {
     bool over_budget = false;
     for (const ms_process *process = ms_processes(ms_host_core(host)); process;
@@ -97,16 +175,19 @@ static bool judge_gates(struct ms_host *host)
     ms_list kinds = ms_host_pipeline(host)->fail_on;
     for (size_t at = 0; at < kinds.count; at++)
         fails |= judge_kind(host, kinds.items[at]);
-    if (!fails && ms_pipeline_has_gate(ms_host_pipeline(host)))
-        check_coverage(host);
-    return fails;
+    if (fails || !ms_pipeline_has_gate(ms_host_pipeline(host)))
+        return fails ? MS_STATUS_FINDING : 0;
+    bool checked = saw_job(host) &&
+                   (!ms_is_live(ms_host_core(host)) || background_ranks_succeeded(host)) &&
+                   judged_all_kinds(host);
+    return checked ? 0 : MS_STATUS_FAILED;
 }
 
 int ms_run_finish(struct ms_host *host)
 {
     ms_host_finish(host);
-    bool gated = judge_gates(host);
+    int gate_status = judge_gates(host);
     ms_host_close_plugins(host);
     ms_report_write(host);
-    return ms_host_free(host) ?: gated ? MS_STATUS_FINDING : 0;
+    return ms_host_free(host) ?: gate_status;
 }

@@ -224,9 +224,9 @@ static bool ended_badly(const ms_process *process, const ms_process *first)
     bool signalled = process->ending == MS_ENDING_SIGNAL;
     if (signalled && process->status == SIGKILL && !process->killer_pid)
         return true;
-    return (signalled || (process->ending == MS_ENDING_EXIT && process->status)) &&
-           (process->pid == first->pid ||
-            (process->rank >= 0 && !process->forked && process->steps));
+    if (process->pid != first->pid)
+        return ms_worker_failed(process, first);
+    return signalled || (process->ending == MS_ENDING_EXIT && process->status);
 }
 
 static void add_bad_endings(const struct ms_builder *builder, json_t *entries)

@@ -135,7 +135,8 @@ static void report(ms_instance *self, void *context, ms_process *process)
             if (POOL_STATE(state, pool)->accessed)
                 report_pool(state, pool);
     } else if (state->met_kernels) {
-        ms_notice(self, NULL, "inefficiency",
+        /* The other blocks were judged, so this is no notice about the whole run. */
+        ms_notice(self, ms_processes(self), "inefficiency",
                   "Blocks that plain or compiled kernels may have used were not judged: the "
                   "arguments of those are not decoded.");
     } else if (!state->accessed && state->events_before_access && !traced_only_samples(self)) {

@@ -27,7 +27,8 @@ struct helper {
 /* What a report of some processes came to. It decides on the all-clear. */
 struct outcome {
     uint64_t judged_peak;    /* the highest of a pool in a process that could be judged */
-    uint64_t too_short_peak; /* the same, in one without steps that was too short */
+    uint64_t too_short_peak; /* the same, in one that was too short */
+    bool too_few_steps;
     bool found;
     bool saw_heap;
 };

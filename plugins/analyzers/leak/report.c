@@ -78,15 +78,12 @@ static void report_process(struct leak *leak, ms_process *process)
         state->outcome.found |= report_resident(leak, process);
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         state->outcome.saw_heap |= is_heap(pool);
-    if (!all.too_short || rows.count)
+    if (!all.too_short || rows.count) {
         state->outcome.judged_peak = state->is_helper ? 0 : peak;
-    else if (!state->steps.stepped)
+    } else {
         state->outcome.too_short_peak = state->is_helper ? 0 : peak;
-    else
-        ms_notice(leak->self, process, "leak",
-                  "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
-                  " of warm-up.",
-                  MIN_STEP_GAINS, leak->warmup_steps);
+        state->outcome.too_few_steps = state->steps.stepped;
+    }
     state->is_helper &= rows.count > 0;
     if (all.suppressed_bytes)
         ms_notice(leak->self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
@@ -97,9 +94,9 @@ static void report_process(struct leak *leak, ms_process *process)
 
 static struct outcome combined(struct outcome a, struct outcome b)
 {
-    return (struct outcome){most(a.judged_peak, b.judged_peak),
-                            most(a.too_short_peak, b.too_short_peak), a.found || b.found,
-                            a.saw_heap || b.saw_heap};
+    return (struct outcome){
+        most(a.judged_peak, b.judged_peak), most(a.too_short_peak, b.too_short_peak),
+        a.too_few_steps || b.too_few_steps, a.found || b.found, a.saw_heap || b.saw_heap};
 }
 
 static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
@@ -134,7 +131,10 @@ static bool report_helpers(struct leak *leak)
     return left_out < leak->folded_helpers + leak->helpers.count;
 }
 
-/* A notice with the analyzer's name as its topic takes the place of the all-clear. */
+/*
+ * A notice with the analyzer's name as its topic takes the place of the all-clear. One without a
+ * process also keeps fail_on from passing.
+ */
 static void report_run(struct leak *leak)
 {
     ms_instance *self = leak->self;
@@ -145,12 +145,18 @@ static void report_run(struct leak *leak)
         resident = most(resident, process->resident_bytes);
     }
     run.found |= report_helpers(leak);
-    if (run.too_short_peak > run.judged_peak && !run.found && !leak->checked_marks)
+    bool too_short = run.too_short_peak > run.judged_peak && !run.found && !leak->checked_marks;
+    if (run.too_few_steps)
+        ms_notice(self, too_short ? NULL : ms_processes(self), "leak",
+                  "The run is too short to judge leaks: that takes %d captured steps after %" PRId64
+                  " of warm-up.",
+                  MIN_STEP_GAINS, leak->warmup_steps);
+    else if (too_short)
         ms_notice(self, NULL, "leak",
                   "The run is too short to judge leaks: run it for longer, or mark its steps.");
     else if (run.judged_peak && !run.found && !run.saw_heap &&
              (!resident || resident > SMALL_PROCESS_BYTES))
-        ms_notice(self, NULL, "leak",
+        ms_notice(self, ms_processes(self), "leak",
                   "No traced pool grows steadily, but the heap was not watched. To judge it too, "
                   "run the job with the default pipeline.");
     if (leak->marks.count && !leak->checked_marks)
