@@ -43,6 +43,7 @@ def test_watch_shows_each_rank_until_the_job_ends(start, tmp_path):
     steady = f"RANK=0 {script} 'malloc a 8M; repeat 999999; step; sleep 5; end'"
     leaking = f"RANK=1 {script} 'device 1; repeat 999999; step; malloc a 4K; sleep 5; end'"
     job = start(program=["sh", "-c", f"{steady} & a=$!; {leaking} & read line; kill $a $!; wait"])
+    eventually(lambda: live_bytes(job.summary()) > 8 * MIB)  # both have begun
     with subprocess.Popen(
         [MEMSCOPE, "status", "--watch"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
     ) as watch:
