@@ -173,11 +173,41 @@ def test_a_late_leak_fails_the_gate(memscope, tmp_path):
     assert len(run.findings("leak")) == 1
 
 
-def test_a_plugin_without_the_flag_keeps_every_process(memscope, tmp_path):
+# Children use different lines and pools. Every 20th sets a new peak, so it is kept.
+VARIED = f"""
+import mmap, os, random, memscope
+kept = []
+def first(size): kept.append(bytearray(size))
+def second(size): kept.append(bytes(size))
+def third(size): kept.append(mmap.mmap(-1, size))
+random.seed(1)
+for child in range({CHILDREN + 100}):
+    lines = random.sample([first, second, third], random.randint(1, 3))
+    if not os.fork():
+        for number, line in enumerate(lines if child % 20 else [third, second, first]):
+            with memscope.describe.describer(owner=line.__name__):
+                line(70000 * (number + 1) * (1 if child % 20 else 2 + child // 20))
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_folding_changes_nothing_for_the_processes_that_stay(memscope, tmp_path):
+    folded = memscope("--", sys.executable, "-c", VARIED)
+    # This plugin lacks the flag, so the replay folds nothing.
     plugin = compile_c(tmp_path / "old.so", "-shared", "-fPIC", SOURCE / "doc/examples/analyzer.c")
-    run = endless(memscope, "forks", CHILDREN, f"--analysis={plugin}")
-    assert (len(run.summary["processes"]), run.summary["folded"]) == (CHILDREN + 1, [])
-    assert len(run.findings("largest")) == CHILDREN + 1
+    whole = memscope("replay", f"--analysis=leak,decompose,{plugin}", folded.folder)
+    assert (len(whole.summary["processes"]), whole.summary["folded"]) == (CHILDREN + 101, [])
+    assert sum(program["processes"] for program in folded.summary["folded"]) > 100
+
+    pids = {process["pid"] for process in folded.summary["processes"]}
+
+    def of_kept(items):
+        return [{**item, "process": None} for item in items if item["pid"] in pids]
+
+    assert of_kept(folded.summary["pools"]) == of_kept(whole.summary["pools"])
+    for kind in ("owner", "unfreed"):
+        assert of_kept(folded.findings(kind)) == of_kept(whole.findings(kind)) != []
 
 
 def test_every_bundled_plugin_allows_folding():

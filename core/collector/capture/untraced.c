@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #define MAX_GENERATIONS 16
+#define MAX_UNANNOUNCED 4096
 #define SHELL_PEAK_BYTES (1 << 20)              /* a shell holds less than this */
 #define LAUNCHER_EXIT_TIME (250 * MS_NS_PER_MS) /* a launcher ends this soon after its job */
 
@@ -84,7 +85,9 @@ void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const
                                 bool sandboxed)
 {
     /* The child may join before its parent has announced it. */
-    if (!ms_map_remove(&collector->untraced.unannounced, (uint64_t)pid))
+    ms_map *unannounced = collector->untraced.unannounced;
+    if (!ms_map_remove(&unannounced[0], (uint64_t)pid) &&
+        !ms_map_remove(&unannounced[1], (uint64_t)pid))
         ms_untraced_expect(collector, pid, program, sandboxed);
 }
 
@@ -93,12 +96,23 @@ void ms_untraced_exec_failed(struct ms_collector *collector, pid_t pid)
     free_entry(ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid));
 }
 
+/* Children of system() and popen() are never announced, so the older half is dropped. */
+static void add_unannounced(struct ms_untraced_set *set, pid_t pid)
+{
+    if (set->unannounced[0].count == MAX_UNANNOUNCED) {
+        ms_map_free(&set->unannounced[1], NULL);
+        set->unannounced[1] = set->unannounced[0];
+        set->unannounced[0] = (ms_map){0};
+    }
+    ms_map_put(&set->unannounced[0], (uint64_t)pid, set);
+}
+
 void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent)
 {
     struct ms_untraced_set *set = &collector->untraced;
     struct ms_untraced *entry = ms_map_remove(&set->by_pid, (uint64_t)pid);
     if (!entry)
-        ms_map_put(&set->unannounced, (uint64_t)pid, collector);
+        add_unannounced(set, pid);
     free_entry(entry);
     /* A static launcher, such as `uv run`, passes the environment on to the job. */
     struct ms_proc_stat stat;
@@ -182,7 +196,8 @@ void ms_untraced_finish(struct ms_collector *collector)
         report(collector, entry, NULL);
     }
     ms_map_free(&set->by_pid, free_entry);
-    ms_map_free(&set->unannounced, NULL);
+    ms_map_free(&set->unannounced[0], NULL);
+    ms_map_free(&set->unannounced[1], NULL);
 
     const ms_name *job = untraced_job(collector);
     set->last = set->longest = NULL; /* this runs again after a plugin's crash */

@@ -22,7 +22,7 @@ struct ms_untraced {
 
 struct ms_untraced_set {
     ms_map by_pid;
-    ms_map unannounced; /* by pid: those that joined before their parent announced them */
+    ms_map unannounced[2]; /* by pid: those that joined before their parent announced them */
 
     /* Of those that have ended, and that no part of the traced job started: */
     const ms_name *longest; /* the message of the one that ran longest */
