@@ -13,7 +13,6 @@ NAMES = 4096
 PATTERNS = 1024
 THREADS = 4096
 DEPTH = 64
-STACKS = 200_000
 LAST_BLOCK = 1 << 20
 CHILDREN = 400
 
@@ -80,18 +79,17 @@ def last_stack(run):
 
 
 def test_new_stacks_are_cut_once_too_many_are_dead(memscope):
-    # A ring holds fewer than 20,000 of these, so the program has heard of the limit by its end.
-    run = endless(memscope, "stacks", STACKS + 40_000)
+    run = endless(memscope, "stacks", 800_000)
     (notice,) = limits(run)
     assert "innermost 12 native frames" in notice
     calls = [frame.split()[0] for frame in last_stack(run)]
     assert "main" not in calls
     assert calls.count("left") + calls.count("right") in range(5, 13)
-    assert run.pool("HEAP")["allocations"] == STACKS + 40_001
+    assert run.pool("HEAP")["allocations"] == 800_001
 
 
 def test_stacks_of_live_blocks_stay_whole(memscope):
-    run = endless(memscope, "sites", STACKS + 40_000)
+    run = endless(memscope, "sites", 400_000)
     assert not limits(run)
     assert any(frame.startswith("main ") for frame in last_stack(run))
 
@@ -118,6 +116,7 @@ def test_ended_processes_become_exact_totals(forks):
     assert allocations == 1 + sum(i % 3 + 1 for i in range(CHILDREN))
     assert (heap["peak_bytes"], heap["live_bytes"]) == (3 * 4096, heap["allocations"] * 4096)
     assert f"{CHILDREN + 1} processes" in forks.stderr
+    assert re.search(r"at least \d+ processes", json.dumps(forks.summary["report"]["groups"]))
     assert "Only totals are kept" in json.dumps(forks.summary["report"]["answers"])
 
 

@@ -8,11 +8,24 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMSCOPE
+from harness import BUILD, MEMSCOPE, run_memscope
+from pythons import torch_python
 
 ENDLESS = BUILD / "t/programs/host/endless"
 SLACK = 4 << 20
+SLACK_PART = 20  # the limit on stacks follows samples of the resident size, so it varies a little
 REPEAT = 'n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do "$@" >/dev/null; done'
+# Nearly each call takes its own path through 16 lines, and the last block makes the peak.
+PYTHON_STACKS = """
+import random, sys
+def descend(left):
+    return random.choice(lines)(left - 1) if left else bytearray(1000)
+lines = [eval("\\n" * number + "lambda left: descend(left)") for number in range(16)]
+for _ in range(int(sys.argv[1])):
+    descend(7)
+def load(): return bytearray(8 << 20)
+kept = load()
+"""
 
 
 def endless(mode):
@@ -35,7 +48,8 @@ JOBS = {
     "words": (200_000, endless("words")),
     "sizes": (200_000, endless("sizes")),
     "steps": (200_000, endless("steps")),
-    "stacks": (300_000, endless("stacks")),
+    "stacks": (500_000, endless("stacks")),
+    "frames": (500_000, lambda n: ["-c", "heap", "--", sys.executable, "-c", PYTHON_STACKS, n]),
 }
 
 
@@ -72,5 +86,22 @@ def test_ten_times_the_job_takes_the_same_memory(tmp_path, job):
     for how, (small, large) in results.items():
         print(f"{job} {how}: {small[0] >> 10} to {large[0] >> 10} KiB;", small[1], large[1])
     for small, large in results.values():
-        assert large[0] <= small[0] + SLACK
+        assert large[0] <= small[0] + max(SLACK, small[0] // SLACK_PART)
         assert large[1] <= small[1] * 1.1
+
+
+def limits(run):
+    return [n["message"] for n in run.summary["notices"] if n["topic"] == "limit"]
+
+
+def test_the_shortest_stacks_still_name_the_line(tmp_path):
+    run = run_memscope(tmp_path, *JOBS["frames"][1](600_000), timeout=None)
+    assert limits(run)[-1].endswith("3 native frames and 2 Python frames")
+    assert run.summary["report"]["peaks"][0]["sites"][0]["site"] == "load (<string>:8)"
+
+
+def test_pytorch_alone_meets_no_limit(tmp_path):
+    script = "import torch; torch.optim.AdamW(torch.nn.Linear(2, 2).parameters()).step()"
+    run = run_memscope(tmp_path, "-c", "heap", "--", torch_python(), "-c", script, timeout=None)
+    assert run.pool("HEAP")["allocations"] > 500_000
+    assert not limits(run)

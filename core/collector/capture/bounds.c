@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -97,28 +98,42 @@ void ms_limited_names_free(struct ms_limited_names *all)
 
 /* ---- Stacks ---- */
 
+/* A large program has many stacks: under -c heap, importing PyTorch leaves half a million. */
+#define MIN_DEAD_STACKS 200000
+#define MAX_DEAD_STACKS 2000000
+#define RESIDENT_BYTES_PER_STACK 256
+
 /* Python frames make the site, so they go last. Short stacks are few, and soon all known. */
 static const struct stack_limit {
-    uint64_t unused_stacks; /* more than the process has had live blocks */
+    uint64_t percent; /* of the dead stacks that are allowed */
     uint16_t native_depth;
     uint16_t python_depth;
 } stack_limits[] = {
-    {200000, 12, MS_MAX_FRAMES},
-    {250000, 6, 12},
-    {300000, 3, 2},
+    {100, 12, MS_MAX_FRAMES},
+    {125, 6, 12},
+    {150, 3, 2},
 };
 
-void ms_limit_stacks(struct ms_peer *peer)
+/* Each live block may need a stack of its own, so only the stacks beyond those count as dead. */
+static size_t stack_limits_passed(struct ms_peer *peer)
 {
     uint64_t blocks = 0;
     for (const ms_pool *pool = peer->process->pools; pool; pool = pool->next)
         blocks += pool->live_blocks;
-    peer->most_blocks = blocks > peer->most_blocks ? blocks : peer->most_blocks;
+    peer->most_blocks = MAX(peer->most_blocks, blocks);
+    uint64_t resident = ms_state_of(peer->process)->peak_resident_bytes;
+    uint64_t allowed = MIN(MIN_DEAD_STACKS + resident / RESIDENT_BYTES_PER_STACK, MAX_DEAD_STACKS);
     uint64_t stacks = ms_symbols_stack_count(peer->symbols);
     size_t passed = 0;
     while (passed < MS_COUNT(stack_limits) &&
-           stacks > peer->most_blocks + stack_limits[passed].unused_stacks)
+           stacks > peer->most_blocks + allowed * stack_limits[passed].percent / 100)
         passed++;
+    return passed;
+}
+
+void ms_limit_stacks(struct ms_peer *peer)
+{
+    size_t passed = stack_limits_passed(peer);
     if (!passed && !peer->stack_limits_reported)
         return;
     const struct stack_limit *limit = passed ? &stack_limits[passed - 1] : &(struct stack_limit){0};
@@ -128,13 +143,14 @@ void ms_limit_stacks(struct ms_peer *peer)
     if (passed <= peer->stack_limits_reported)
         return;
     peer->stack_limits_reported = passed;
+    char *python = limit->python_depth < MS_MAX_FRAMES
+                       ? ms_format(" and %d Python frames", limit->python_depth)
+                       : NULL;
     ms_notice(peer->collector->core, peer->process, "limit",
-              "'%s' used over %s more call stacks than it had live blocks, so its new stacks were "
-              "cut to their innermost %d native frames%s%s%s",
-              peer->process->command->text, ms_count_text(limit->unused_stacks).text,
-              limit->native_depth, passed > 1 ? " and " : "",
-              passed > 1 ? ms_count_text(limit->python_depth).text : "",
-              passed > 1 ? " Python frames" : "");
+              "'%s' used far more call stacks than it had live blocks, so its new stacks were cut "
+              "to their innermost %d native frames%s",
+              peer->process->command->text, limit->native_depth, python ?: "");
+    free(python);
 }
 
 /* ---- Threads ---- */

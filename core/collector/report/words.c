@@ -119,8 +119,10 @@ char *ms_who_text(const struct ms_builder *builder, const ms_process *const *pro
     bool ranked = true;
     for (size_t at = 0; at < count && ranked; at++)
         ranked = processes[at] && (ranks[at] = processes[at]->rank) >= 0;
+    bool has_folded = builder->core->ledger->folds.programs.count;
     char *text = ranked      ? ranks_text(ranks, count, builder->rank_count)
-                 : count > 1 ? ms_format("%s processes", ms_count_text(count).text)
+                 : count > 1 ? ms_format("%s%s processes", has_folded ? "at least " : "",
+                                         ms_count_text(count).text)
                              : ms_format("%s", ms_process_text(processes[0]).text);
     free(ranks);
     return text;
