@@ -136,7 +136,46 @@ static void a_label_replaces_its_key(void)
     ms_run_finish(bench.host);
 }
 
+static void allocate_at_line(ms_process *process, uint32_t line, uint64_t address)
+{
+    const ms_stack *site = call(NULL, line, MS_FRAME_PYTHON);
+    ms_publish(bench.core, &(ms_event){.kind = MS_ALLOC,
+                                       .process = process,
+                                       .allocator = allocator("P", MS_LEVEL_SYSTEM),
+                                       .address = address,
+                                       .size = 1,
+                                       .stack = call(site, 1, 0)});
+    const ms_block *block = ms_block_find(bench.core, process, address, MS_ANY_LEVEL);
+    CU_ASSERT(block->site->stack == site && block->site->pool->process == process);
+}
+
+/* A stack remembers a site, and a folded process's sites go to others. */
+static void a_reused_site_belongs_to_its_new_line_alone(void)
+{
+    enum { PROCESSES = 600, FIRST_FOLDED = 300, LINES = 3 };
+    bench_open(&bench);
+    for (uint32_t number = 0; number < PROCESSES; number++) {
+        /* The later lines are first used by a process that will be folded. */
+        uint32_t first_line = number < FIRST_FOLDED ? 1 : 10 + number / 10 * LINES;
+        ms_process *brief = ms_process_begin(bench.core, &(ms_process){.pid = 1000 + number});
+        for (uint32_t at = 0; at < LINES; at++)
+            allocate_at_line(brief, first_line + (at + number) % LINES, at + 1);
+        allocate_at_line(bench.process, first_line, number + 1);
+        allocate_at_line(brief, first_line, LINES + 1);
+        ms_publish(bench.core, &(ms_event){.kind = MS_PROCESS_END, .process = brief});
+        CU_ASSERT(brief->folded || number < FIRST_FOLDED);
+        if (number % 2)
+            allocate_at_line(bench.process, first_line, PROCESSES + number);
+    }
+    size_t sites = 0;
+    for (const ms_site *site = bench.process->pools->sites; site; site = site->next)
+        sites++;
+    CU_ASSERT_EQUAL(sites, 1 + (PROCESSES - FIRST_FOLDED) / 10);
+    ms_run_finish(bench.host);
+}
+
 UNIT_MAIN("blocks", UNIT(random_traffic_agrees_with_a_model),
           UNIT(an_address_finds_its_innermost_block),
           UNIT(spans_moves_reuse_and_strays_keep_the_totals),
-          UNIT(a_site_is_the_python_frames_where_there_are_any), UNIT(a_label_replaces_its_key))
+          UNIT(a_site_is_the_python_frames_where_there_are_any), UNIT(a_label_replaces_its_key),
+          UNIT(a_reused_site_belongs_to_its_new_line_alone))
