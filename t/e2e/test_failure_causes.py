@@ -248,6 +248,27 @@ def test_ranks_on_a_device_that_is_not_theirs(analyze):
     assert "npu:0 carries up to 2.6 GiB for 4 processes together." in texts(run, "peak")
 
 
+@pytest.mark.parametrize("mib", [200, 300, 900])
+def test_a_checkpoint_that_each_rank_loads_onto_device_0(analyze, mib):
+    work = Workload()
+    for rank in range(3):
+        work.defaults.update(pid=100 + rank, rank=rank, device="npu:0")
+        tensor(work, mib * MIB, "load")
+        work.defaults.update(device=f"npu:{rank}")
+        tensor(work, 300 * MIB, "model")
+    assert texts(analyze(work), "ranks")[0].startswith(f"On npu:0, ranks 1-2 each hold {mib} MiB")
+
+
+@pytest.mark.parametrize("devices", [[[0, 1], [0, 1]], [[0, 1], [1, 2]], [[0], [0]]])
+def test_ranks_that_share_devices_evenly_are_on_their_own(analyze, devices):
+    work = Workload()
+    for rank, numbers in enumerate(devices):
+        for number in numbers:
+            work.defaults.update(pid=100 + rank, rank=rank, device=f"npu:{number}")
+            tensor(work, 300 * MIB, "stage")
+    assert "though" not in " ".join(texts(analyze(work), "ranks"))
+
+
 @pytest.mark.parametrize("leaks", [True, False])
 def test_ranks_are_compared_at_the_end_of_the_same_step(analyze, leaks):
     work = Workload("TORCH", device="cpu", level=0)

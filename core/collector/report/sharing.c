@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-#define WORKING_PART                                                                               \
-    2 /* a process works on all devices where it has over this part of its most                    \
-       */
+/* As fractions of what a process holds on its fullest device. */
+#define WORKING_PART 2    /* it works on each device where it holds more */
+#define OWN_DEVICE_PART 8 /* a device that it has to itself counts from here on */
 
 static bool is_accelerator(ms_device device)
 {
@@ -30,15 +30,47 @@ static bool works_on(const ms_process *process, ms_device device)
     return peak_on(process, device, tensors) > peak_on(process, 0, tensors) / WORKING_PART;
 }
 
+static bool works_beside(const ms_process *other, const ms_process *process, ms_device device)
+{
+    return other != process && other->host == process->host && works_on(other, device) &&
+           other->begin_time <= (process->end_time ?: UINT64_MAX) &&
+           process->begin_time <= (other->end_time ?: UINT64_MAX);
+}
+
+/* Whether it keeps tensors on some device but `shared`, on which no other process works. */
+static bool has_own_device(const struct ms_builder *builder, const ms_process *process,
+                           ms_device shared)
+{
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
+        bool alone = is_accelerator(pool->device) && pool->device != shared &&
+                     ms_pool_holds_tensors(pool) &&
+                     pool->peak_bytes > peak_on(process, 0, true) / OWN_DEVICE_PART;
+        for (const ms_process *other = ms_processes(builder->core); other && alone;
+             other = other->next)
+            alone = !works_beside(other, process, pool->device);
+        if (alone)
+            return true;
+    }
+    return false;
+}
+
+/* A checkpoint that each rank loads onto device 0 is as large as what it keeps on its own. */
+static bool is_on_other_ranks_device(const struct ms_builder *builder, const ms_process *process,
+                                     const ms_process *other, ms_device device)
+{
+    return process->rank >= 0 && other->rank >= 0 && process->rank != other->rank &&
+           has_own_device(builder, process, device) && !has_own_device(builder, other, device);
+}
+
 bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *process,
                        ms_device device)
 {
-    if (!is_accelerator(device) || works_on(process, device))
+    if (!is_accelerator(device))
         return false;
+    bool works = works_on(process, device);
     for (const ms_process *other = ms_processes(builder->core); other; other = other->next)
-        if (other->host == process->host && works_on(other, device) &&
-            other->begin_time <= (process->end_time ?: UINT64_MAX) &&
-            process->begin_time <= (other->end_time ?: UINT64_MAX))
+        if (works_beside(other, process, device) &&
+            (!works || is_on_other_ranks_device(builder, process, other, device)))
             return true;
     return false;
 }
