@@ -201,3 +201,14 @@ def test_tensors_are_not_counted_in_the_heap_as_well(memscope):
     run = memscope("--", torch_python(), "-c", job)
     assert run.pool("TORCH")["peak_bytes"] >= 20_000 * 4096 + 128 * MIB
     assert held_at(run, "HEAP", "<string>:2") < 16 * MIB  # their descriptors
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("pipeline", [[], ["-c", "heap"]])
+def test_a_memory_error_is_a_failed_request(memscope, pipeline):
+    script = "def load(): return bytearray(1 << 50)\nload()"
+    run = memscope(*pipeline, "--", sys.executable, "-c", script, status=1)
+    (oom,) = run.findings("oom", pool="HEAP")
+    assert oom["bytes"] == (1 << 50) + 1
+    assert "load (<string>:1)" in oom["message"]
+    assert "No request for memory failed" not in run.stderr

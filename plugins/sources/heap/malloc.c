@@ -125,6 +125,19 @@ static inline bool is_unreported(const void *block)
                   !address_set_has(&reported, block));
 }
 
+/* No object can be as large as PTRDIFF_MAX, so such a request does not fail for want of memory. */
+static SLOW_PATH void refused(size_t size)
+{
+    if (!size || size >= PTRDIFF_MAX || errno != ENOMEM || !ms_probe_wants())
+        return;
+    ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
+                                    .flags = sampler.interval ? MS_EVENT_SAMPLED : 0,
+                                    .device = MS_CPU,
+                                    .pool = &heap,
+                                    .size = size});
+    errno = ENOMEM;
+}
+
 /* Follows ms_probe_mute() and the real call. */
 static inline void *allocated(void *block, size_t size)
 {
@@ -133,6 +146,8 @@ static inline void *allocated(void *block, size_t size)
         sampler_alloc(&sampler, &countdown, block, size);
     else if (outermost && block)
         ms_probe_alloc(&heap, MS_CPU, (uintptr_t)block, size, 0);
+    if (!likely(block) && outermost)
+        refused(size);
     return block;
 }
 
@@ -223,7 +238,7 @@ HOOK int posix_memalign(void **block, size_t alignment, size_t size)
         return ENOMEM;
     ms_probe_mute();
     int error = real.posix_memalign(block, alignment, size);
-    allocated(error ? NULL : *block, size);
+    allocated(error ? NULL : *block, error == EINVAL ? 0 : size);
     return error;
 }
 
