@@ -6,7 +6,8 @@ include t/aarch64/local.mk
 
 # AddressSanitizer's runtime must be the first library in a process, so no probe can have it.
 COLLECTOR_PLUGINS = $(filter-out %-probe.so lib/memscope/lib%,$(plugin_PROGRAMS))
-COLLECTOR_SIDE = $(bin_PROGRAMS) $(COLLECTOR_PLUGINS) $(UNIT_TESTS) $(FUZZ_TARGETS) fuzz/tap
+COLLECTOR_SIDE = $(bin_PROGRAMS) $(COLLECTOR_PLUGINS) $(UNIT_TESTS) $(FUZZ_TARGETS) fuzz/tap \
+	t/bench/encode
 $(COLLECTOR_SIDE): AM_CFLAGS += $(COLLECTOR_CFLAGS)
 
 .PHONY: collector
