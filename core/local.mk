@@ -4,6 +4,7 @@ pkginclude_HEADERS = \
 	core/include/memscope/caller.h \
 	core/include/memscope/csv.h \
 	core/include/memscope/event.h \
+	core/include/memscope/holders.h \
 	core/include/memscope/plugin.h \
 	core/include/memscope/probe.h \
 	core/include/memscope/types.h \
@@ -23,6 +24,7 @@ lib/pkgconfig/memscope.pc: core/memscope.pc.in Makefile
 
 noinst_HEADERS = \
 	core/wire/byte_reader.h \
+	core/wire/holders.h \
 	core/wire/layout.h \
 	core/wire/protocol.h \
 	core/wire/seccomp.h \

@@ -54,7 +54,8 @@ check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-soak
 
 .PHONY: check-leaks
 check-leaks: programs
-	LEAK_LONG=1 $(LONG_PYTEST)/test_leaks.py $(srcdir)/t/e2e/test_leak_rates.py
+	LEAK_LONG=1 $(LONG_PYTEST)/test_leaks.py $(srcdir)/t/long/test_leak_edits.py \
+		$(srcdir)/t/e2e/test_leak_rates.py
 
 .PHONY: check-fit
 check-fit: programs

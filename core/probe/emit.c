@@ -116,6 +116,8 @@ void ms_probe_alloc(ms_probe_pool *pool, ms_device device, uint64_t address, uin
         writer_commit(writer, &record->header, MS_RECORD_ALLOC, sizeof *record);
     }
     writer_leave(writer);
+    if (likely(record))
+        notice_question(pool, false);
 }
 
 void ms_probe_free(ms_probe_pool *pool, uint64_t address)
@@ -217,6 +219,8 @@ void ms_probe_emit(const ms_probe_event *event)
             ms_writer_hurry(writer); /* the job may be killed next, and memscope with it */
     }
     writer_leave(writer);
+    if (record && (event->kind == MS_ALLOC || event->kind == MS_OOM || event->kind == MS_STEP_END))
+        notice_question(event->pool, event->kind == MS_OOM);
 }
 
 void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack)

@@ -8,6 +8,14 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/deepbind.c \
 	core/probe/emit.c \
 	core/probe/exec.c \
+	core/probe/holders/address_list.c \
+	core/probe/holders/autograd.c \
+	core/probe/holders/cpython.c \
+	core/probe/holders/cpython.h \
+	core/probe/holders/path.c \
+	core/probe/holders/question.c \
+	core/probe/holders/search.c \
+	core/probe/holders/search.h \
 	core/probe/python_exit.c \
 	core/probe/python_path.c \
 	core/probe/resolve.c \
@@ -25,4 +33,4 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 lib_memscope_libmemscope_probe_so_CPPFLAGS = $(PROBE_CPPFLAGS) $(XXHASH_CFLAGS)
 lib_memscope_libmemscope_probe_so_LDFLAGS = $(PROBE_LINK_FLAGS) -Wl,-soname,libmemscope-probe.so \
 	-Wl,-Bsymbolic-functions
-lib_memscope_libmemscope_probe_so_LDADD = $(UNWIND_LIBS)
+lib_memscope_libmemscope_probe_so_LDADD = $(UNWIND_LIBS) -lpthread

@@ -117,6 +117,21 @@ void ms_seccomp_installed_harmless(void);
 size_t ms_seccomp_environment_length(char *const envp[]);
 char *const *ms_seccomp_environment(char *const envp[], char **copy, size_t length);
 
+/* Whether the job has installed a filter beyond those that memscope runs under. */
+bool ms_seccomp_has_more_filters(long outer_filters);
+
+/* ---- holders/question.c ---- */
+
+void ms_holders_notice(const ms_probe_pool *pool, bool at_failure);
+
+/* Call it after a record has been written, and outside the ring. `pool` may be NULL. */
+static inline void notice_question(const ms_probe_pool *pool, bool at_failure)
+{
+    if (unlikely(atomic_load_explicit(&ms_runtime.region->question.state, memory_order_relaxed) ==
+                 MS_QUESTION_ASKED))
+        ms_holders_notice(pool, at_failure);
+}
+
 /* ---- python_exit.c ---- */
 
 /* NULL unless this is a Python whose shutdown is yet to be reported. */

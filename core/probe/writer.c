@@ -10,7 +10,7 @@
 
 #define WAIT_NS 20000000
 #define WAITS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
-#define AWAITED_CALLS 4 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
+#define AWAITED_CALLS 8 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
 #define MAX_WAITS_FOR_READ 25
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000

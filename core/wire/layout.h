@@ -3,6 +3,8 @@
 #ifndef MS_WIRE_LAYOUT_H
 #define MS_WIRE_LAYOUT_H
 
+#include "wire/holders.h"
+
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -37,6 +39,7 @@ struct ms_region {
     _Atomic uint32_t ended;             /* MS_REGION_ENDED once the collector has unmapped it */
     /* From the collector: the most frames of a new stack, native << 16 | Python; 0 for all. */
     _Atomic uint32_t new_stack_depths;
+    _Alignas(128) struct ms_holder_question question;
     struct ms_ring rings[MS_RINGS];
     _Alignas(4096) unsigned char data[];
 };

@@ -124,6 +124,7 @@ enum ms_record_type {
     MS_RECORD_SPAWNED,     /* key: a pid; bytes: its program */
     MS_RECORD_RENAMED,     /* key: a tid; bytes: its new name */
     MS_RECORD_SANDBOXED,   /* a seccomp filter forbids joining; key: 0 if it ends tracing too */
+    MS_RECORD_HOLDER,      /* bytes: an ms_holder_answer */
     MS_RECORD_CONTROL,     /* key: the control word that the process obeys from here on */
 };
 

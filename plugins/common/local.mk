@@ -18,5 +18,6 @@ noinst_LIBRARIES += plugins/common/libanalyzers.a
 plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analyzers/analysis.h \
 	plugins/common/analyzers/history.c plugins/common/analyzers/history.h \
+	plugins/common/analyzers/holder.c plugins/common/analyzers/holder.h \
 	plugins/common/analyzers/thresholds.h \
 	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h

@@ -102,7 +102,8 @@ def _on_failure(backend: Backend, device: int, size: int, limit: int, available:
         total = module.mem_get_info(device)[1]
     code = _probe.device_code(backend.kind, device)
     own_limit = limit if limit < total else 0
-    _probe.c.ms_torch_report_failure(code, size, own_limit, reserved, total, available)
+    # Without the GIL, so that the search for holders can run before the stack unwinds.
+    _probe.waiting.ms_torch_report_failure(code, size, own_limit, reserved, total, available)
 
 
 def _observe(backend: Backend) -> None:

@@ -52,9 +52,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 c = ctypes.PyDLL(None)
 waiting = ctypes.CDLL(None)
 for _name, (_result, *_arguments) in _SIGNATURES.items():
-    if hasattr(c, _name):
-        getattr(c, _name).restype = _result
-        getattr(c, _name).argtypes = _arguments
+    for _library in (c, waiting) if hasattr(c, _name) else ():
+        getattr(_library, _name).restype = _result
+        getattr(_library, _name).argtypes = _arguments
 
 present = hasattr(c, "ms_annotate_start")
 _told = False

@@ -292,7 +292,9 @@ int ms_collect(const struct ms_collector_setup *setup)
     collector->session_fd = setup->session_fd;
 
     struct ms_contact contact = ms_contact_publish(ms_host_folder(host), setup->socket_name);
+    ms_holders_use(collector);
     bool started = run_capture(collector, setup, contact);
+    ms_holders_use(NULL);
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);

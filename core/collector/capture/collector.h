@@ -6,6 +6,7 @@
 #include "capture/background.h"
 #include "capture/bounds.h"
 #include "capture/clock.h"
+#include "capture/holders.h"
 #include "capture/limit.h"
 #include "capture/refresh.h"
 #include "capture/untraced.h"
@@ -51,6 +52,7 @@ struct ms_peer {
     const struct ms_scale *scale;
     struct ms_symbols_view *symbols;
     struct ms_limit *memory_limit;
+    struct ms_holder_searches searches;
     struct ms_pending_free *pending;
     size_t pending_count;
     size_t pending_capacity;

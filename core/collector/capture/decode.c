@@ -370,6 +370,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         return ms_symbols_define(peer->symbols, record->bytes, record->length);
     case MS_RECORD_MESSAGE:
         return reader->thread && decode_message(peer, reader->thread, record);
+    case MS_RECORD_HOLDER:
+        return ms_holders_receive(peer, record->key, record->bytes, record->length);
     case MS_RECORD_SANDBOXED:
         return decode_sandboxed(peer, record->key);
     case MS_RECORD_CONTROL:

@@ -16,6 +16,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/descriptors.h \
 	core/collector/capture/environment.c \
 	core/collector/capture/environment.h \
+	core/collector/capture/holders.c \
+	core/collector/capture/holders.h \
 	core/collector/capture/limit.c \
 	core/collector/capture/limit.h \
 	core/collector/capture/merge.c \
@@ -29,6 +31,7 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/shared.c \
 	core/collector/capture/signals.c \
 	core/collector/capture/signals.h \
+	core/collector/capture/stored_at.c \
 	core/collector/capture/supervisor.c \
 	core/collector/capture/untraced.c \
 	core/collector/capture/untraced.h \

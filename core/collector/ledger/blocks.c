@@ -236,6 +236,9 @@ bool ms_ledger_attach_block(struct ms_ledger *ledger, ms_event *event)
 {
     if (!event->block && !(event->flags & MS_EVENT_QUEUED))
         event->block = ms_block_find(ledger->core, event->process, event->address, MS_ANY_LEVEL);
+    /* A sampled block is found only by its allocator. */
+    if (!event->block && event->kind == MS_LABEL && event->allocator)
+        event->block = ms_block_in(event->process, event->allocator, event->address);
     if (!event->block)
         return true;
     event->pool = event->block->site->pool;

@@ -5,6 +5,8 @@
  * Any thread may call these at any time: before main, in a signal handler, after fork. They keep
  * errno, take no lock, never call malloc, and keep no pointer that they are given. With no
  * collector they do nothing. ms_probe_resolve() and ms_probe_request() state their own limits.
+ * One exception: in a Python process, an allocation, failure or step may start a thread for
+ * <memscope/holders.h>. That never happens for a pool that is `in_handlers`.
  */
 #ifndef MEMSCOPE_PROBE_H
 #define MEMSCOPE_PROBE_H

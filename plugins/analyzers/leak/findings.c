@@ -124,6 +124,15 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
                                            ms_bytes_text(row->saving).text)
                                : NULL;
     struct details details = {0};
+    const struct holder *holder = holder_of_row(leak, row);
+    if (holder) {
+        char *phrase = holder_phrase(leak->self, holder);
+        const char *advice = holder_advice(leak->self, holder);
+        ms_append(&message, " ", "They %s %s.%s%s", growth->freed ? "were" : "are", phrase,
+                  advice ? " " : "", advice ?: "");
+        holder_add_details(leak->self, holder, &details);
+        free(phrase);
+    }
     if (growth->rate > 0)
         detail_real(&details, growth->per_step ? "bytes_per_step" : "bytes_per_second",
                     growth->rate);

@@ -17,6 +17,7 @@ static void open_leak(ms_instance *self, void *state)
     leak->self = self;
     ms_table_bind(self, &leak->sites.states, MS_PER_SITE, sizeof(struct site_state));
     retention_open(leak);
+    holders_open(leak);
     ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);
     if (leak->marks.count)
         ms_subscribe(self, MS_KIND(MS_MARK), leak_on_mark);
@@ -25,8 +26,10 @@ static void open_leak(ms_instance *self, void *state)
 static void close_leak(ms_instance *self, void *state)
 {
     struct leak *leak = state;
-    for (const ms_process *process = ms_processes(self); process; process = process->next)
+    for (const ms_process *process = ms_processes(self); process; process = process->next) {
+        holders_forget(leak, process);
         retention_forget(leak, process);
+    }
     for (size_t at = 0; at < leak->helpers.count; at++)
         rows_free(&leak->helpers.items[at].rows);
     free(leak->helpers.items);
@@ -54,6 +57,8 @@ static const ms_option options[] = {
      "for three marks in a row"},
     {"start_index", MS_OPTION_INTEGER, offsetof(struct leak, start_index), "0",
      "which of the marks with A's text is A, counted from 0", 0, INT64_MAX},
+    {"holders", MS_OPTION_BOOL, offsetof(struct leak, holders), "true",
+     "pause a Python program briefly to find what holds a leak, or the memory at a failed request"},
     {"top", MS_OPTION_INTEGER, offsetof(struct leak, top), "20",
      "findings of each kind for a pool; one more sums up the rest", 1, 1000000},
     {0},

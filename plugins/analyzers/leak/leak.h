@@ -2,6 +2,7 @@
 #ifndef MS_LEAK_H
 #define MS_LEAK_H
 
+#include "../../common/analyzers/holder.h"
 #include "resident.h"
 #include "timeline.h"
 #include "verdict.h"
@@ -15,6 +16,7 @@ struct row {
     char *second_place; /* the next largest, if it is large */
     uint32_t other_places;
     uint64_t saving;
+    MS_ARRAY(const ms_site *) sites;
 };
 
 typedef MS_ARRAY(struct row) row_list;
@@ -39,6 +41,7 @@ struct leak {
     ms_list suppress;
     ms_list marks;
     int64_t start_index;
+    bool holders;
 
     ms_instance *self;
     struct sites sites;
@@ -57,6 +60,21 @@ struct pool_state {
     uint64_t phase_peak;
     struct verdicts frozen; /* from before the interpreter or a reset freed everything */
     bool is_frozen;
+};
+
+struct asked_site {
+    const ms_site *site;
+    uint64_t bytes; /* of its row then */
+    bool is_repeat; /* its holder was known */
+};
+
+/* The searches for holders in one process. */
+struct searches {
+    holder_list holders;
+    MS_ARRAY(struct asked_site) asked;
+    uint64_t lowest_bytes; /* live in all pools, since the process was last judged */
+    uint64_t due;
+    bool is_python;
 };
 
 struct process_state {
@@ -81,6 +99,7 @@ struct process_state {
     struct outcome outcome; /* of its latest report */
 
     struct resident_history resident;
+    struct searches searches;
 
     uint64_t marks_skipped;
     uint64_t mark_ids[2]; /* the newest block at marks A and B */
@@ -181,7 +200,15 @@ void add_forecast_details(struct details *details, struct forecast forecast);
 void report_rows(struct leak *leak, const ms_process *process, const row_list *rows);
 void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *verdicts);
 
+/* holders.c */
+void holders_open(struct leak *leak);
+void holders_forget(struct leak *leak, const ms_process *process);
+/* NULL if it is not known. */
+const struct holder *holder_of_row(struct leak *leak, const struct row *row);
+
 /* report.c */
+row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,
+                       bool reports_holdings);
 void leak_report(ms_instance *self, void *state, ms_process *process);
 void leak_forget(ms_instance *self, void *state, ms_process *process);
 

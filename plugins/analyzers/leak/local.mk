@@ -6,6 +6,7 @@ lib_memscope_leak_so_SOURCES = \
 	plugins/analyzers/leak/findings.c \
 	plugins/analyzers/leak/forecast.c \
 	plugins/analyzers/leak/frames.c \
+	plugins/analyzers/leak/holders.c \
 	plugins/analyzers/leak/leak.c \
 	plugins/analyzers/leak/leak.h \
 	plugins/analyzers/leak/marks.c \

@@ -41,8 +41,8 @@ static bool may_be_helper(ms_instance *self, const ms_process *process)
     return false;
 }
 
-static row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,
-                              bool reports_holdings)
+row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,
+                       bool reports_holdings)
 {
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
         if (!pool->allocations)
@@ -192,5 +192,6 @@ void leak_forget(ms_instance *self, void *state, ms_process *process)
         verdicts_free(&all);
     }
     leak->ended = combined(leak->ended, process_state(leak, process)->outcome);
+    holders_forget(leak, process);
     retention_forget(leak, process);
 }

@@ -254,6 +254,8 @@ static struct row row_of(struct leak *leak, const struct part *parts, size_t cou
     const struct growth *largest_leak = NULL;
     uint64_t leaked = 0;
     for (const struct part *part = parts; part < parts + count; part++) {
+        if (part->growth->held.site)
+            *MS_ARRAY_PUSH(row.sites) = part->growth->held.site;
         if (part != main)
             growth_add(&row.total, part->growth);
         leaked += part->growth->is_leak ? part->growth->held.bytes : 0;
@@ -321,6 +323,7 @@ void rows_free(row_list *rows)
         free(rows->items[at].second_place);
         free(rows->items[at].pools);
         free(rows->items[at].parts);
+        free(rows->items[at].sites.items);
     }
     free(rows->items);
 }

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Asks a running Python program what keeps some of its memory alive. The rules are plugin.h's. */
+#ifndef MEMSCOPE_HOLDERS_H
+#define MEMSCOPE_HOLDERS_H
+
+#include <memscope/plugin.h>
+
+#define MS_MAX_HOLDER_SITES 4
+
+/* Keys of the labels in an answer. */
+#define MS_HOLDER "holder"             /* the path to the memory, or MS_HOLDER_NATIVE */
+#define MS_HOLDER_NAME "holder_name"   /* the variable in that path to change, if there is one */
+#define MS_HOLDER_TYPE "holder_type"   /* the class of its object */
+#define MS_HOLDER_SCOPE "holder_scope" /* global, local, attribute, class, closure or default */
+#define MS_HOLDER_OWNER "holder_owner" /* its module, function or class */
+#define MS_HOLDER_VIA "holder_via"     /* any of graph, view, traceback and cycle, with spaces */
+#define MS_STORED_AT "stored_at"       /* `file:line`, if one line plainly stores into it */
+#define MS_HOLDER_NATIVE "<native>"
+
+/*
+ * Whether the process would take a question now. It takes none in a replay, if it is not Python,
+ * while it has one open, or if it has been paused for too many. A few are kept for failed requests.
+ */
+MS_API bool ms_may_find_holders(const ms_process *process, bool at_failure);
+
+/*
+ * Asks about the live blocks of up to MS_MAX_HOLDER_SITES sites of one process. The program looks
+ * after its next allocation, or if this is called for an MS_OOM, before that request returns. Each
+ * answer is an MS_LABEL on a block of its site, and is recorded. A site may get no answer.
+ */
+MS_API void ms_find_holders(const ms_site *const *sites, size_t count, bool at_failure);
+
+#endif

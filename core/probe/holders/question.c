@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Takes the collector's question and starts a thread for it. That thread waits for the GIL as any
+ * other would, so it sees the objects only where the cycle collector could. No thread of the
+ * program ever waits for it without a time limit.
+ */
+#include "probe/runtime.h"
+#include "search.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+IF_PYTHON int Py_IsInitialized(void);
+IF_PYTHON int Py_AddPendingCall(int (*function)(void *), void *argument);
+IF_PYTHON int PyGILState_Check(void);
+IF_PYTHON void *PyThreadState_New(uintptr_t interpreter);
+IF_PYTHON void PyThreadState_Clear(void *thread);
+IF_PYTHON void PyThreadState_DeleteCurrent(void);
+IF_PYTHON void PyEval_RestoreThread(void *thread);
+
+#define STACK_BYTES ((size_t)1 << 20)
+/* For the thread's stack and malloc arena, and for the search, with room left for the program. */
+#define ADDRESS_SPACE_BYTES ((size_t)384 << 20)
+#define START_WAIT_NS 100000000
+#define FAILURE_WAIT_NS (MAX_PAUSE_NS + START_WAIT_NS)
+
+enum { STARTING, STARTED, FINISHED };
+
+static _Atomic uint32_t progress;
+static struct ms_holder_question taken;
+
+static void set_progress(uint32_t reached)
+{
+    atomic_store(&progress, reached);
+    syscall(SYS_futex, &progress, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+}
+
+static void wait_while(uint32_t stage, long nanoseconds)
+{
+    syscall(SYS_futex, &progress, FUTEX_WAIT_PRIVATE, stage,
+            &(struct timespec){.tv_nsec = nanoseconds}, NULL, 0);
+}
+
+static void send_answer(size_t group, const struct ms_holder_answer *answer)
+{
+    struct ms_writer *writer = writer_enter();
+    if (writer) {
+        ms_writer_bytes(writer, MS_RECORD_HOLDER, group, 0, answer, answer ? sizeof *answer : 0);
+        writer_leave(writer);
+    }
+}
+
+/* The answers are sent before the program goes on, so they come before its next frees. */
+static void *answer_question(void *unused)
+{
+    ms_probe_mute();
+    syscall(SYS_prctl, PR_SET_NAME, "memscope", 0, 0, 0);
+    void *thread =
+        ms_interpreter->finalizing() ? NULL : PyThreadState_New(PyInterpreterState_Main());
+    set_progress(STARTED);
+    if (thread) {
+        PyEval_RestoreThread(thread);
+        struct search search;
+        struct ms_holder_answer answer;
+        bool is_complete = search_run(&search, &taken);
+        for (size_t group = 0; group < MS_HOLDER_GROUPS; group++)
+            if (describe_holder(&search, group, is_complete, &answer))
+                send_answer(group, &answer);
+        search_free(&search);
+        PyThreadState_Clear(thread);
+        PyThreadState_DeleteCurrent();
+    }
+    set_progress(FINISHED);
+    send_answer(0, NULL);
+    return unused;
+}
+
+static bool has_address_space(void)
+{
+    long room = syscall(SYS_mmap, NULL, ADDRESS_SPACE_BYTES, PROT_NONE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != -1 && !syscall(SYS_munmap, room, ADDRESS_SPACE_BYTES);
+}
+
+/* The thread takes none of the program's signals. */
+static bool start_thread(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    ms_probe_mute();
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = !pthread_create(&thread, &attributes, answer_question, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    ms_probe_unmute();
+    return started;
+}
+
+static bool change_state(uint32_t to)
+{
+    uint32_t asked = MS_QUESTION_ASKED;
+    return atomic_compare_exchange_strong(&ms_runtime.region->question.state, &asked, to);
+}
+
+static void take_question(bool at_failure)
+{
+    if (ms_is_vfork_child() || !change_state(MS_QUESTION_TAKEN))
+        return;
+    memcpy(taken.targets, ms_runtime.region->question.targets, sizeof taken.targets);
+    atomic_store(&progress, STARTING);
+    if (!has_address_space() || !start_thread()) {
+        send_answer(0, NULL);
+        return;
+    }
+    /* Python must not shut down before it knows of the thread. */
+    wait_while(STARTING, START_WAIT_NS);
+    if (at_failure && !PyGILState_Check())
+        wait_while(STARTED, FAILURE_WAIT_NS);
+}
+
+static atomic_bool is_pending;
+
+/* A filter of the job's own may forbid new threads. */
+static bool can_answer(void)
+{
+    return MS_LOAD(ms_interpreter) && ms_interpreter->permanent && PyThreadState_New &&
+           Py_IsInitialized() && !ms_interpreter->finalizing() &&
+           !ms_seccomp_has_more_filters(ms_runtime.region->question.outer_filters);
+}
+
+static int take_pending_question(void *unused)
+{
+    (void)unused;
+    atomic_store(&is_pending, false);
+    if (atomic_load(&membership()->epoch) && can_answer())
+        take_question(false);
+    return 0;
+}
+
+void ms_holders_notice(const ms_probe_pool *pool, bool at_failure)
+{
+    int saved_errno = errno;
+    if (!can_answer())
+        change_state(MS_QUESTION_REFUSED);
+    else if (!pool || !pool->in_handlers)
+        take_question(at_failure);
+    /* libc may call malloc with its locks held, so the interpreter starts the thread later. */
+    else if (!strcmp(pool->name, "HEAP") && !atomic_exchange(&is_pending, true) &&
+             Py_AddPendingCall(take_pending_question, NULL))
+        atomic_store(&is_pending, false);
+    errno = saved_errno;
+}

@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A breadth-first search in stages, from the likeliest roots to the least likely: the main script,
+ * the running functions, all modules, and last what no variable leads to.
+ */
+#include "search.h"
+
+#include <time.h>
+
+enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
+
+/* Where some objects point to the memory of their items. */
+enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520, MODULE_DICT = 16 };
+enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48 };
+
+static uint64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+bool search_is_over(struct search *search)
+{
+    if (++search->steps % STEPS_PER_CLOCK == 0 && now() > search->deadline)
+        search->stopped = true;
+    return search->stopped || search->found_count == search->target_count;
+}
+
+static struct target *unfound_target_at(const struct search *search, uintptr_t address)
+{
+    size_t low = 0;
+    for (size_t count = search->target_count; count > 1; count -= count / 2)
+        low += search->sorted[low + count / 2]->address <= address ? count / 2 : 0;
+    struct target *target = search->sorted[low];
+    return address - target->address < target->size && !target->holder ? target : NULL;
+}
+
+struct target *search_match(struct search *search, uintptr_t address, uint32_t holder, uint32_t via)
+{
+    struct target *target = unfound_target_at(search, address);
+    if (target) {
+        target->holder = holder;
+        target->via = via;
+        search->found_count++;
+    }
+    return target;
+}
+
+static int visit(py_object object, void *context)
+{
+    struct search *search = context;
+    if (!object)
+        return 0;
+    enum py_kind kind = py_kind_of(object);
+    if (kind != PY_OTHER || py_has_referents(object) || unfound_target_at(search, object))
+        list_add(search, &search->objects, (struct entry){object, search->current});
+    return search_is_over(search);
+}
+
+static void match_numpy(struct search *search, py_object array)
+{
+    struct target *target = search_match(search, word(array, NUMPY_DATA), search->current, 0);
+    search_match(search, word(array, NUMPY_SHAPE), search->current, 0);
+    uint64_t elements = 1;
+    for (int axis = 0; target && axis < *(const int *)(array + NUMPY_RANK); axis++)
+        elements *= word(word(array, NUMPY_SHAPE), (intptr_t)axis * 8);
+    if (target && word(array, NUMPY_BASE) && elements * VIEW_BYTES_PER_ELEMENT <= target->size)
+        target->via |= MS_VIA_VIEW;
+    visit(word(array, NUMPY_BASE), search);
+}
+
+/* The memory that an object owns beside its own, and what tp_traverse leaves out. */
+static void match_contents(struct search *search, py_object object)
+{
+    uint32_t entry = search->current;
+    py_object key;
+    switch (py_kind_of(object)) {
+    case PY_DICT:
+        search_match(search, word(object, DICT_KEYS), entry, 0);
+        for (ssize_t at = 0; !search_is_over(search) && PyDict_Next(object, &at, &key, NULL);)
+            search_match(search, key, entry, 0);
+        break;
+    case PY_LIST:
+    case PY_ARRAY:
+    case PY_BYTE_ARRAY:
+        search_match(search, word(object, ITEMS), entry, 0);
+        break;
+    case PY_SET:
+        search_match(search, word(object, SET_TABLE), entry, 0);
+        break;
+    case PY_DEQUE:
+        for (uintptr_t block = word(object, ITEMS); block && !search_is_over(search);
+             block = block == word(object, ITEMS + 8) ? 0 : word(block, DEQUE_NEXT_BLOCK))
+            search_match(search, block, entry, 0);
+        break;
+    case PY_NUMPY:
+        match_numpy(search, object);
+        break;
+    case PY_TENSOR:
+    case PY_STORAGE:
+        match_tensor(search, entry);
+        break;
+    default:
+        break;
+    }
+}
+
+static void expand(struct search *search, uint32_t number)
+{
+    struct entry entry = search->objects.entries[number];
+    search->current = number;
+    if (entry.root == ROOT_FRAME) {
+        struct py_frame frame = py_read_frame(entry.address);
+        for (size_t at = 0; at < frame.local_count; at++)
+            visit(frame.locals[at], search);
+        return;
+    }
+    search_match(search, entry.address, number, 0);
+    match_contents(search, entry.address);
+    if (py_has_referents(entry.address))
+        py_traverse(entry.address, visit, search);
+}
+
+/* Expands the entries from `first` on, and all that they lead to. Graphs come last. */
+static void explore(struct search *search, uint32_t first)
+{
+    struct address_list *objects = &search->objects;
+    for (uint32_t at = first; at <= objects->count && !search_is_over(search); at++)
+        expand(search, at);
+    while (search->graphs_done < objects->count && !search_is_over(search)) {
+        const struct entry *entry = &objects->entries[++search->graphs_done];
+        if (entry->root != ROOT_FRAME && py_kind_of(entry->address) == PY_TENSOR)
+            match_graph(search, search->graphs_done);
+    }
+}
+
+static void explore_globals(struct search *search, uint32_t first, uint32_t last)
+{
+    uint32_t first_new = search->objects.count + 1;
+    for (uint32_t at = first; at <= last && !search_is_over(search); at++)
+        expand(search, at);
+    explore(search, first_new);
+}
+
+static void add_root(struct search *search, uintptr_t address, enum root root)
+{
+    if (address)
+        list_add(search, &search->objects, (struct entry){address, .root = (uint8_t)root});
+}
+
+static void add_module(struct search *search, py_object module)
+{
+    if (module && py_kind_of(module) == PY_MODULE)
+        add_root(search, word(module, MODULE_DICT), ROOT_GLOBALS);
+}
+
+/* Callers come first, as they own what they pass on. */
+static void add_frames(struct search *search, enum root root)
+{
+    uintptr_t frames[MAX_FRAMES];
+    for (uintptr_t thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread;
+         thread = PyThreadState_Next(thread)) {
+        size_t count = 0;
+        for (uintptr_t frame = py_top_frame(thread); frame && count < MAX_FRAMES;
+             frame = py_read_frame(frame).caller)
+            frames[count++] = frame;
+        search->has_gaps |= count == MAX_FRAMES;
+        while (count--)
+            add_root(search,
+                     root == ROOT_FRAME ? frames[count] : py_read_frame(frames[count]).globals,
+                     root);
+    }
+}
+
+struct unreached {
+    struct search *search;
+    struct address_list list;
+};
+
+static int add_unreached(py_object object, void *context)
+{
+    struct unreached *unreached = context;
+    if (!list_find(&unreached->search->objects, object))
+        list_add(unreached->search, &unreached->list, (struct entry){object});
+    return search_is_over(unreached->search);
+}
+
+static int count_reference(py_object object, void *context)
+{
+    struct unreached *unreached = context;
+    uint32_t number = list_find(&unreached->list, object);
+    if (number)
+        unreached->list.entries[number].parent++;
+    return search_is_over(unreached->search);
+}
+
+/*
+ * As in the cycle collector: an object with more references than the others explain is held from
+ * outside, by native code or by an unfinished statement. What none of those leads to is garbage.
+ */
+static void explore_unreached(struct search *search)
+{
+    struct unreached unreached = {search};
+    search->stopped |= !py_each_tracked(add_unreached, &unreached) && !search_is_over(search);
+    const struct address_list *list = &unreached.list;
+    for (uint32_t at = 1; at <= list->count && !search_is_over(search); at++)
+        py_traverse(list->entries[at].address, count_reference, &unreached);
+    uint32_t first = search->objects.count + 1;
+    for (uint32_t at = 1; at <= list->count && !search_is_over(search); at++)
+        if (word(list->entries[at].address, 0) > list->entries[at].parent)
+            add_root(search, list->entries[at].address, ROOT_UNNAMED);
+    explore(search, first);
+    for (uint32_t at = 1; at <= list->count && !search_is_over(search); at++) {
+        first = search->objects.count + 1;
+        add_root(search, list->entries[at].address, ROOT_GARBAGE);
+        explore(search, first);
+    }
+    list_free(&unreached.list);
+}
+
+/* Some targets may be in use just now, or lie where the search cannot look. Half are enough. */
+static bool has_enough(const struct search *search)
+{
+    for (size_t group = 0; group < MS_HOLDER_GROUPS; group++) {
+        size_t asked = 0, found = 0;
+        for (size_t at = group * MS_GROUP_TARGETS; at < (group + 1) * MS_GROUP_TARGETS; at++) {
+            asked += search->targets[at].size != 0;
+            found += search->targets[at].holder != 0;
+        }
+        if (asked && found * 2 <= asked)
+            return false;
+    }
+    return true;
+}
+
+static void take_targets(struct search *search, const struct ms_holder_question *question)
+{
+    for (size_t at = 0; at < MS_COUNT(search->targets); at++) {
+        struct ms_target asked = question->targets[at / MS_GROUP_TARGETS][at % MS_GROUP_TARGETS];
+        if (!asked.size)
+            continue;
+        search->targets[at] = (struct target){asked.address, asked.size};
+        size_t place = search->target_count++;
+        for (; place && search->sorted[place - 1]->address > asked.address; place--)
+            search->sorted[place] = search->sorted[place - 1];
+        search->sorted[place] = &search->targets[at];
+    }
+}
+
+bool search_run(struct search *search, const struct ms_holder_question *question)
+{
+    *search = (struct search){.deadline = now() + MAX_PAUSE_NS};
+    take_targets(search, question);
+    py_forget_types();
+
+    /* All globals are entries from the start, so that no path crosses into another module. */
+    py_object modules = PyImport_GetModuleDict(), module;
+    add_module(search, py_dict_value(modules, "__main__"));
+    uint32_t last_of_main = search->objects.count;
+    for (ssize_t at = 0; PyDict_Next(modules, &at, NULL, &module);)
+        add_module(search, module);
+    add_frames(search, ROOT_GLOBALS);
+    uint32_t last_of_globals = search->objects.count;
+
+    explore_globals(search, 1, last_of_main);
+    if (!has_enough(search)) {
+        uint32_t first = search->objects.count + 1;
+        add_frames(search, ROOT_FRAME);
+        explore(search, first);
+    }
+    if (!has_enough(search))
+        explore_globals(search, last_of_main + 1, last_of_globals);
+    if (has_enough(search) || search->stopped)
+        return false;
+    explore_unreached(search);
+    return !search->stopped && !search->has_gaps;
+}
+
+void search_free(struct search *search)
+{
+    list_free(&search->objects);
+    autograd_free(search);
+}

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Asks a running program what holds its leaks, as the holders are often gone by its end. */
+#include "leak.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    MIN_ASKED_BYTES = 1 << 20,
+    PAUSE_FACTOR = 20,     /* so many times its cost passes before a process is judged again */
+    UNANSWERED_FACTOR = 2, /* a site is asked about again once it has grown so many times */
+    ANSWERED_FACTOR = 16,  /* and this, if its holder is known */
+    LARGE_SITE_PART = 8,   /* of its pool, for a site to be asked about at a failed request */
+};
+
+struct question {
+    const ms_site *sites[MS_MAX_HOLDER_SITES];
+    size_t count;
+};
+
+static void add_site(struct question *question, const ms_site *site)
+{
+    for (size_t at = 0; at < question->count; at++)
+        if (question->sites[at] == site)
+            return;
+    if (question->count < MS_MAX_HOLDER_SITES)
+        question->sites[question->count++] = site;
+}
+
+static uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+const struct holder *holder_of_row(struct leak *leak, const struct row *row)
+{
+    const holder_list *holders = &process_state(leak, row->total.pool->process)->searches.holders;
+    const struct holder *holder = holder_of_site(holders, row->total.held.site);
+    for (size_t at = 0; !holder && at < row->sites.count; at++)
+        holder = holder_of_site(holders, row->sites.items[at]);
+    return holder;
+}
+
+static bool is_in_python(const ms_site *site)
+{
+    return site->stack && site->stack->frame->flags & MS_FRAME_PYTHON;
+}
+
+/* A leak may have many small sites, so the largest stands for it. */
+static const ms_site *site_to_ask(const struct row *row)
+{
+    const ms_site *site = row->total.held.site;
+    for (size_t at = 0; site && at < row->sites.count; at++)
+        if (row->sites.items[at]->live_bytes > 2 * site->live_bytes)
+            site = row->sites.items[at];
+    return site && site->live_blocks && is_in_python(site) ? site : NULL;
+}
+
+static bool is_worth_asking(struct leak *leak, const struct row *row)
+{
+    const struct searches *searches = &process_state(leak, row->total.pool->process)->searches;
+    const struct growth *growth = &row->total;
+    if (growth->freed || growth->held.bytes < MIN_ASKED_BYTES ||
+        !(growth->is_leak || trend_is_leak((struct trend){growth->held.rule})))
+        return false;
+    uint64_t factor = holder_of_row(leak, row) ? ANSWERED_FACTOR : UNANSWERED_FACTOR;
+    for (size_t at = 0; at < searches->asked.count; at++)
+        for (size_t part = 0; part < row->sites.count; part++)
+            if (searches->asked.items[at].site == row->sites.items[part] &&
+                (growth->held.bytes < searches->asked.items[at].bytes * factor ||
+                 (factor == ANSWERED_FACTOR && searches->asked.items[at].is_repeat)))
+                return false;
+    return true;
+}
+
+static void add_leaks(struct leak *leak, const ms_process *process, struct question *question)
+{
+    struct searches *searches = &process_state(leak, process)->searches;
+    struct verdicts all = {0};
+    row_list rows = judge_process(leak, process, &all, false);
+    for (const struct row *row = rows.items; row < rows.items + rows.count; row++) {
+        const ms_site *site = site_to_ask(row);
+        if (!site || question->count == MS_MAX_HOLDER_SITES || !is_worth_asking(leak, row))
+            continue;
+        add_site(question, site);
+        *MS_ARRAY_PUSH(searches->asked) =
+            (struct asked_site){site, row->total.held.bytes, holder_of_row(leak, row)};
+    }
+    rows_free(&rows);
+    verdicts_free(&all);
+}
+
+/* They share the collector's time. */
+static uint64_t python_processes(struct leak *leak)
+{
+    uint64_t count = 0;
+    for (const ms_process *process = ms_processes(leak->self); process; process = process->next)
+        count += !process->end_time && process_state(leak, process)->searches.is_python;
+    return count;
+}
+
+static void consider(struct leak *leak, const ms_process *process)
+{
+    struct process_state *state = process_state(leak, process);
+    struct searches *searches = &state->searches;
+    uint64_t bytes = 0;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
+        bytes += pool->live_bytes;
+        searches->is_python |= pool->sites && is_in_python(pool->sites);
+    }
+    searches->lowest_bytes = least(searches->lowest_bytes, bytes);
+    if (!searches->is_python || state->shut_down ||
+        bytes < searches->lowest_bytes + MIN_ASKED_BYTES ||
+        clock_ns(CLOCK_MONOTONIC) < searches->due || !ms_may_find_holders(process, false))
+        return;
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct question question = {0};
+    add_leaks(leak, process, &question);
+    ms_find_holders(question.sites, question.count, false);
+    searches->lowest_bytes = bytes;
+    uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+    searches->due = clock_ns(CLOCK_MONOTONIC) + cost * PAUSE_FACTOR * python_processes(leak);
+}
+
+static void on_progress(ms_instance *self, void *state, const ms_event *event)
+{
+    if (event->process) {
+        consider(state, event->process);
+        return;
+    }
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
+        if (!process->end_time)
+            consider(state, process);
+}
+
+static const ms_site *largest_site_left(const ms_pool *pool, const struct question *question)
+{
+    const ms_site *largest = NULL;
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        bool is_left = site->stack && site->live_bytes > pool->live_bytes / LARGE_SITE_PART;
+        for (size_t at = 0; at < question->count; at++)
+            is_left &= question->sites[at] != site;
+        if (is_left && (!largest || site->live_bytes > largest->live_bytes))
+            largest = site;
+    }
+    return largest;
+}
+
+/* A pool that the driver refuses will empty its cache and try again, so it has not failed yet. */
+static void on_oom(ms_instance *self, void *state, const ms_event *event)
+{
+    const ms_pool *pool = ms_main_pool(self, event->process, event->device);
+    if (!pool || !ms_may_find_holders(event->process, true) ||
+        (pool->allocator->level == MS_LEVEL_POOL && pool != event->pool &&
+         !ms_label_find(event->labels, ms_intern(self, MS_FINAL))))
+        return;
+    struct question question = {0};
+    add_leaks(state, event->process, &question);
+    for (const ms_site *site;
+         question.count < MS_MAX_HOLDER_SITES && (site = largest_site_left(pool, &question));)
+        add_site(&question, site);
+    ms_find_holders(question.sites, question.count, true);
+}
+
+static void on_label(ms_instance *self, void *state, const ms_event *event)
+{
+    holders_add(self, &process_state(state, event->process)->searches.holders, event);
+}
+
+void holders_open(struct leak *leak)
+{
+    ms_subscribe(leak->self, MS_KIND(MS_LABEL), on_label);
+    if (!leak->holders || !ms_is_live(leak->self))
+        return;
+    ms_subscribe(leak->self, MS_KIND(MS_STEP_END) | MS_KIND(MS_RESIDENT) | MS_KIND(MS_FLUSH),
+                 on_progress);
+    ms_subscribe(leak->self, MS_KIND(MS_OOM), on_oom);
+}
+
+void holders_forget(struct leak *leak, const ms_process *process)
+{
+    struct searches *searches = &process_state(leak, process)->searches;
+    free(searches->holders.items);
+    free(searches->asked.items);
+}

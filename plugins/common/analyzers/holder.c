@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "holder.h"
+
+#include <string.h>
+
+void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
+{
+    if (event->block && ms_label_find(event->labels, ms_intern(self, MS_HOLDER)))
+        *MS_ARRAY_PUSH(*holders) = (struct holder){event->block->site, event->labels,
+                                                   event->block->site->live_bytes, event->time};
+}
+
+const struct holder *holder_of_site(const holder_list *holders, const ms_site *site)
+{
+    for (size_t at = holders->count; at--;)
+        if (holders->items[at].site == site)
+            return &holders->items[at];
+    return NULL;
+}
+
+/* "" if it is missing. */
+static const char *label(ms_instance *self, const struct holder *holder, const char *key)
+{
+    const ms_name *value = ms_label_find(holder->labels, ms_intern(self, key));
+    return value ? value->text : "";
+}
+
+static const char *noun_for(const char *type)
+{
+    if (!strcmp(type, "Tensor"))
+        return "tensor";
+    if (!strcmp(type, "cycle"))
+        return "itertools.cycle";
+    if (!strcmp(type, "ndarray"))
+        return "array";
+    return strcmp(type, "_lru_cache_wrapper") ? type : "lru_cache of";
+}
+
+static char *variable_phrase(ms_instance *self, const struct holder *holder)
+{
+    const char *name = label(self, holder, MS_HOLDER_NAME);
+    const char *noun = noun_for(label(self, holder, MS_HOLDER_TYPE));
+    const char *scope = label(self, holder, MS_HOLDER_SCOPE);
+    const char *owner = label(self, holder, MS_HOLDER_OWNER);
+    if (!strcmp(scope, "attribute"))
+        return ms_format("kept by the %s `self.%s` of %s", noun, name, owner);
+    if (!strcmp(scope, "class") || (!strcmp(scope, "global") && strcmp(owner, "__main__") != 0))
+        return ms_format("kept by the %s `%s%s%s`", noun, owner, *owner ? "." : "", name);
+    if (!strcmp(scope, "global"))
+        return ms_format("kept by the %s `%s`", noun, name);
+    return ms_format("kept by the %s `%s`%s %s", noun, name,
+                     !strcmp(scope, "closure")   ? " in the closure of"
+                     : !strcmp(scope, "default") ? ", a default argument of"
+                                                 : " in",
+                     owner);
+}
+
+char *holder_phrase(ms_instance *self, const struct holder *holder)
+{
+    const char *path = label(self, holder, MS_HOLDER), *via = label(self, holder, MS_HOLDER_VIA);
+    const char *line = label(self, holder, MS_STORED_AT);
+    if (holder_is_native(self, holder))
+        return ms_format("kept by native code, as no Python object points to them");
+    char *text = strstr(via, "cycle")
+                     ? ms_format("kept by reference cycles that wait for the garbage collector")
+                 : *label(self, holder, MS_HOLDER_NAME)
+                     ? variable_phrase(self, holder)
+                     : ms_format("kept by `%s`, which no variable names", path);
+    if (*line)
+        ms_append(&text, " ", "(stored at %s)", line);
+    if (strstr(via, "traceback"))
+        ms_append(&text, ", ", "through an exception's traceback");
+    else if (strstr(via, "graph"))
+        ms_append(&text, ", ", "through %s",
+                  strstr(path, "[*]") ? "the autograd graph of its items" : "its autograd graph");
+    else if (strstr(via, "view"))
+        ms_append(&text, ", ", "through small views that keep their whole base");
+    return text;
+}
+
+const char *holder_advice(ms_instance *self, const struct holder *holder)
+{
+    const char *via = label(self, holder, MS_HOLDER_VIA);
+    if (strstr(via, "cycle"))
+        return "Break the cycle, or call `gc.collect()`.";
+    if (strstr(via, "traceback"))
+        return *label(self, holder, MS_HOLDER) == '<'
+                   ? "Leave the `except` block before you retry."
+                   : "Keep the exception's text, not the exception.";
+    if (strstr(via, "graph"))
+        return "Store `.detach()` or `.item()`.";
+    if (strstr(via, "view"))
+        return "Store `.clone()` or `.copy()`.";
+    if (strstr(label(self, holder, MS_HOLDER_TYPE), "lru_cache"))
+        return "Give it a small `maxsize`.";
+    return NULL;
+}
+
+void holder_add_details(ms_instance *self, const struct holder *holder, struct details *details)
+{
+    static const char *const keys[] = {MS_HOLDER, MS_HOLDER_VIA, MS_STORED_AT};
+    for (size_t at = 0; at < MS_COUNT(keys); at++)
+        if (*label(self, holder, keys[at]))
+            detail_text(details, keys[at], label(self, holder, keys[at]));
+}
+
+bool holder_is_native(ms_instance *self, const struct holder *holder)
+{
+    return !strcmp(label(self, holder, MS_HOLDER), MS_HOLDER_NATIVE);
+}
+
+bool holder_is_left_over(ms_instance *self, const struct holder *holder)
+{
+    const char *via = label(self, holder, MS_HOLDER_VIA);
+    return strstr(via, "traceback") || strstr(via, "cycle");
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Keeps the answers of <memscope/holders.h>, and puts them into words. */
+#ifndef MS_COMMON_HOLDER_H
+#define MS_COMMON_HOLDER_H
+
+#include "analysis.h"
+
+#include <memscope/holders.h>
+
+struct holder {
+    const ms_site *site;
+    const ms_label *labels;
+    uint64_t bytes; /* that the site held then */
+    uint64_t time;
+};
+
+typedef MS_ARRAY(struct holder) holder_list;
+
+/* Adds an MS_LABEL event if it is an answer. */
+void holders_add(ms_instance *self, holder_list *holders, const ms_event *event);
+/* The latest answer for the site, or NULL. */
+const struct holder *holder_of_site(const holder_list *holders, const ms_site *site);
+
+bool holder_is_native(ms_instance *self, const struct holder *holder);
+/* Whether only a traceback or garbage keeps the memory, so that the program has no use for it. */
+bool holder_is_left_over(ms_instance *self, const struct holder *holder);
+
+/* "kept by the list `history` (stored at a.py:3)". The caller frees it. */
+char *holder_phrase(ms_instance *self, const struct holder *holder);
+/* A sentence that says what to change, or NULL if the phrase says enough. */
+const char *holder_advice(ms_instance *self, const struct holder *holder);
+void holder_add_details(ms_instance *self, const struct holder *holder, struct details *details);
+
+#endif

@@ -1,0 +1,322 @@
+"""A leak's finding names what keeps the memory, and the line that stores it there."""
+
+import ctypes
+import textwrap
+
+import pytest
+from harness import OPTIONAL, need
+from pythons import line_of, torch_python, write_script
+
+PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
+
+# The job leaks until the answers are in, however slow the machine is.
+PRELUDE = """
+import time
+import memscope
+
+def block():
+    return bytes(200_000)
+
+def leak_until_answered(count, *work, mark=memscope.step):
+    for turn in range(1, 401):
+        for function in work:
+            function()
+        mark()
+        time.sleep(0.01)
+        if turn % 25 == 0:
+            found = memscope.report()["findings"]
+            if sum("holder" in finding["details"] for finding in found) >= count:
+                return
+"""
+
+
+def job(folder, text):
+    return write_script(folder, PRELUDE + textwrap.dedent(text))
+
+
+def python_of(version):
+    python = OPTIONAL / version / "bin/python"
+    need(python.exists(), version)
+    return python
+
+
+def leaks(run):
+    found = run.findings("leak") + run.findings("growth")
+    return {f["details"]["holder"]: f for f in found if "holder" in f["details"]}
+
+
+def assert_holders(run, script, expected):
+    """`expected` gives for each path a phrase, and a marker on the line that stores, or None."""
+    found = leaks(run)
+    assert set(found) == set(expected), run.stderr
+    for path, (phrase, marker) in expected.items():
+        assert phrase in found[path]["message"]
+        assert found[path]["details"].get("stored_at") == (marker and line_of(script, marker)[:-1])
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_each_kind_of_variable_is_named(memscope, tmp_path, version):
+    script = job(
+        tmp_path,
+        """
+        import functools, itertools, queue
+
+        class Store:
+            def __init__(self):
+                self.name = "store"
+                self.history = []
+
+            def keep(self):
+                self.history.append(bytes(200_001))  # attribute
+
+        class Slotted:
+            __slots__ = ("rows",)
+
+        def make_closure():
+            seen = []
+            def remember():
+                seen.append(bytes(200_002))  # closure
+            return remember
+
+        def with_default(memo=[]):
+            memo.append(bytes(200_003))  # default
+
+        @functools.lru_cache(None)
+        def cached(number):  # cache
+            return bytes(200_004)
+
+        def send():
+            backlog.put(bytes(200_005))  # queue
+
+        def add_row():
+            slotted.rows += [bytes(200_006)]  # slot
+
+        def add_session():
+            sessions[f"user{next(numbers)}"] = {"state": bytes(200_007)}  # global
+
+        def main():
+            outputs = []
+            def work():
+                outputs.append(bytes(200_008))  # local
+            leak_until_answered(8, work, store.keep, remember, with_default, send, add_row,
+                                add_session, lambda: cached(next(numbers)))
+
+        numbers = itertools.count()
+        store, slotted, backlog, sessions = Store(), Slotted(), queue.Queue(), {}
+        slotted.rows = []
+        remember = make_closure()
+        main()
+        """,
+    )
+    run = memscope("--", python_of(version), script)
+    expected = {
+        "store.history[*]": ("the list `self.history` of Store", "# attribute"),
+        "remember.seen[*]": ("the list `seen` in the closure of remember", "# closure"),
+        "with_default.memo[*]": ("`memo`, a default argument of with_default", "# default"),
+        "cached[*][*]": ("the lru_cache of `cached`", "# cache"),
+        "backlog.queue[*]": ("the deque `backlog.queue`", "# queue"),
+        "slotted.rows[*]": ("the list `self.rows` of Slotted", "# slot"),
+        "sessions[*]": ("the dict `sessions`", "# global"),
+        "main().outputs[*]": ("the list `outputs` in main", "# local"),
+    }
+    assert_holders(run, script, expected)
+    assert_holders(memscope("replay", run.folder), script, expected)
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_tracebacks_cycles_coroutines_and_native_code(memscope, tmp_path, version):
+    script = job(
+        tmp_path,
+        """
+        import ctypes, gc
+
+        def fail():
+            batch = bytes(200_001)
+            raise ValueError
+
+        def catch():
+            try:
+                fail()
+            except ValueError as error:
+                errors.append(error)  # traceback
+
+        class Node:
+            pass
+
+        def make_cycle():
+            node = Node()
+            node.me, node.data = node, bytes(200_002)
+
+        def gather():
+            parts = []
+            while True:
+                parts.append(bytes(200_003))  # generator
+                yield
+
+        def forget_buffer():
+            malloc(200_004)
+
+        gc.disable()
+        errors, gatherer, malloc = [], gather(), ctypes.CDLL(None).malloc
+        leak_until_answered(4, catch, make_cycle, lambda: next(gatherer), forget_buffer)
+        """,
+    )
+    run = memscope("--", python_of(version), script)
+    expected = {
+        "errors[*]": ("through an exception's traceback", "# traceback"),
+        "<Node>": ("reference cycles that wait for the garbage collector", None),
+        "gatherer.gather().parts[*]": ("the list `parts` in gather", "# generator"),
+        "<native>": ("kept by native code", None),
+    }
+    assert_holders(run, script, expected)
+
+
+def test_graphs_and_views_of_tensors_and_arrays(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import numpy, torch
+
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                context.save_for_backward(x)
+                return x.sum()
+
+        class Surrogate:
+            def __init__(self):
+                self.history = []
+
+            def measure(self):
+                self.history.append((weight * torch.ones(50_000)).sum())  # graphs
+
+        def accumulate():
+            global total
+            total += (weight * torch.ones(50_001)).sum()  # sum
+
+        def apply_function():
+            results.append(Square.apply(weight + torch.ones(50_002)))  # function
+
+        def slice_tensor():
+            tokens.append(torch.ones(100, 500)[0])  # tensor view
+
+        def slice_array():
+            rows.append(numpy.ones((100, 500))[0])  # array view
+
+        weight = torch.ones(1, requires_grad=True)
+        model, total, results, tokens, rows = Surrogate(), 0, [], [], []
+        leak_until_answered(5, model.measure, accumulate, apply_function, slice_tensor, slice_array)
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    advice = "through the autograd graph of its items. Store `.detach()` or `.item()`."
+    expected = {
+        "model.history[*]": (advice, "# graphs"),
+        "total": ("through its autograd graph", "# sum"),
+        "results[*]": (advice, "# function"),
+        "tokens[*]": ("through small views", "# tensor view"),
+        "rows[*]": ("through small views", "# array view"),
+    }
+    assert_holders(run, script, expected)
+
+
+def test_a_job_with_no_steps_no_import_and_a_blocked_main_thread(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import threading, time
+
+        def serve():
+            for request in range(1500):
+                answers[request] = [str(request * part) for part in range(200)]  # here
+                time.sleep(0.001)
+
+        answers = {}
+        worker = threading.Thread(target=serve)
+        worker.start()
+        worker.join()
+        """,
+    )
+    run = memscope("--set", "heap.sample=4KiB", "--", python_of("python3.11"), script)
+    assert_holders(run, script, {"answers[*]": ("the dict `answers`", "# here")})
+
+
+def test_no_code_runs_nothing_is_kept_and_no_data_is_stored(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import os, sys, threading, weakref
+
+        calls = []
+
+        class Watched(dict):
+            def note(self, *arguments):
+                calls.append(arguments)
+            __repr__ = __iter__ = __len__ = __getattr__ = items = values = note
+            __class__ = __dict__ = property(note)
+
+        class Record:
+            pass
+
+        def add():
+            record = Record()
+            record.data = block()
+            references.append(weakref.ref(record))
+            rows = dict.setdefault(tables, os.environ["KEY"], [])
+            rows.append(record)
+
+        main = threading.get_ident()
+        sys.addaudithook(lambda *event: threading.get_ident() == main or calls.append(event))
+        tables, references = Watched(), []
+        leak_until_answered(1, add)
+        dict.clear(tables)
+        print(calls, any(reference() for reference in references))
+        """,
+    )
+    options = "--format", "csv", "--", python_of("python3.13"), script
+    run = memscope(*options, env={"KEY": "alice_private"})
+    assert run.stdout == "[] False\n"
+    assert set(leaks(run)) == {"tables[*][*]"}
+    assert "tables[*][*]" in str(run.rows)
+    assert "alice_private" not in str(run.rows) + str(run.summary) + run.stderr
+
+
+def test_a_line_is_not_guessed(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        def first(data):
+            kept.append(data)
+
+        def second(data):
+            kept.append(data)
+
+        kept = []
+        leak_until_answered(1, lambda: second(block()))
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    assert_holders(run, script, {"kept[*]": ("the list `kept`.", None)})
+
+
+WINDOW = """
+import collections, ctypes, time
+import memscope
+kept = collections.deque(maxlen={length})
+for _ in range(150):
+    kept.append(bytes(500_000))
+    memscope.step()
+    time.sleep(0.01)
+print(not ctypes.c_bool.in_dll(ctypes.CDLL(None), "__libc_single_threaded"))
+"""
+
+
+@pytest.mark.parametrize(
+    "length, option, is_searched",
+    [(None, "true", True), (2, "true", False), (None, "false", False)],
+)
+def test_only_a_leaking_job_is_searched(memscope, tmp_path, length, option, is_searched):
+    need(hasattr(ctypes.CDLL(None), "__libc_single_threaded"), "glibc 2.32")
+    script = write_script(tmp_path, WINDOW.format(length=length))
+    run = memscope("--set", f"leak.holders={option}", "--", python_of("python3.11"), script)
+    assert run.stdout == f"{is_searched}\n"

@@ -1,0 +1,43 @@
+"""A leak's finding names the line to edit, and that edit saves what the finding predicts."""
+
+import pytest
+from test_leaks import JOBS, TOLERANCE, alarms, run_job
+
+EXACT_TOLERANCE = 0.05
+
+# For each job: what the finding calls the holder, and text from the line that stores into it.
+EDITS = {
+    "hook_features": ("the list `features`", "features.append("),
+    "validation_graph": ("the tensor `total`", "total += "),
+    "loop_after_training": ("the tensor `total`", "total += "),
+    "numpy_predictions": ("the list `predictions`", "predictions.append("),
+    "cancelled_requests": ("the dict `states`", "states[number] = "),
+    "kept_sessions": ("the dict `sessions`", "sessions[request] = "),
+    "metric_graph": ("the list `self.history` of Surrogate", "self.history.append("),
+    "shared_batches": ("the list `truth`", "truth.append("),
+    "lightning_outputs": ("the list `self.outputs` of Model", "self.outputs.append("),
+    "loss_sum": ("the tensor `total`", "total += "),
+    "one_rank": ("the list `kept`", "kept.append("),
+}
+
+
+def peak_of(run, finding):
+    """The highest peak of each pool that the finding names, added up."""
+    names = finding["message"].partition(" blocks ")[0].split(" and ")
+    return sum(max(pool["peak_bytes"] for pool in run.pools(name)) for name in names)
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_the_named_edit_saves_what_was_predicted(tmp_path, name):
+    phrase, statement = EDITS[name]
+    faulty, _ = run_job(tmp_path, name, "fault", 0, 0)
+    finding = max(alarms(faulty), key=lambda found: found["bytes"])
+    assert f"kept by {phrase} (stored at {name}.py:" in faulty.stderr
+    line = int(finding["details"]["stored_at"].rpartition(":")[2])
+    assert statement in (JOBS / f"{name}.py").read_text().splitlines()[line - 1]
+
+    fixed, _ = run_job(tmp_path, name, "fix", 0, 0)
+    saved = peak_of(faulty, finding) - peak_of(fixed, finding)
+    print(f"{name}: predicted {finding['peak_saving_bytes']}, saved {saved}")
+    tolerance = TOLERANCE if finding["details"].get("estimated") else EXACT_TOLERANCE
+    assert saved == pytest.approx(finding["peak_saving_bytes"], rel=tolerance)
