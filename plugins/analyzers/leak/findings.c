@@ -212,7 +212,7 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
     ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
     struct details details = {0};
     /* No Python program frees its globals itself. */
-    if (!bounded && pool_state(leak, pool)->is_frozen && held->stack &&
+    if (!bounded && pool_state(leak, pool)->is_frozen && held->site && held->stack &&
         ms_stack_lead(held->stack)->flags & MS_FRAME_PYTHON &&
         held->site->live_bytes < held->bytes / 2)
         detail_integer(&details, "intended", 1);

@@ -52,9 +52,9 @@ static char *line_of(const struct growth *growth)
 {
     const ms_stack *stack = growth->held.site ? growth->held.site->stack : NULL;
     const ms_frame *lead = ms_stack_lead(stack);
-    if (!lead || growth->scattered)
+    if (!stack || growth->scattered)
         return place_of(growth);
-    while (stack->frame != lead)
+    while (stack->caller && stack->frame != lead)
         stack = stack->caller;
     while (stack->caller && stack->frame->function && stack->frame->function->text[0] == '<' &&
            stack->caller->frame->file == lead->file && stack->caller->frame->line == lead->line)
