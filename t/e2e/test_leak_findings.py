@@ -343,6 +343,15 @@ def test_start_up_work_in_the_last_free_bytes(judge, cache, kind):
     assert [finding["kind"] for finding in growing(judge(work))] == [kind]
 
 
+@pytest.mark.parametrize(("size", "tone"), [(KIB, "good"), (20 * KIB, "advice")])
+def test_few_results_that_are_freed_take_no_row(judge, size, tone):
+    work = Workload("HEAP", device="cpu")
+    results = [work.new(50 * MIB, "model")]
+    evaluate(work, 100, lambda _: results.append(work.new(size, "result")))
+    work.drop(*results)
+    assert [row["tone"] for row in growth_rows(judge(work))] == [tone]
+
+
 def test_no_all_clear_for_a_launcher_alone(judge):
     work = Workload("HEAP", device="cpu")
     evaluate(work, 100, lambda _: None)

@@ -142,6 +142,8 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
         detail_integer(&details, "after_step", growth->after_step);
     detail_integer(&details, "freed", growth->freed);
     add_forecast_details(&details, forecast);
+    if (is_harmless(growth))
+        detail_integer(&details, "intended", 1);
     if (native)
         detail_text(&details, "native", native);
     if (row->parts)
@@ -150,7 +152,9 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
         detail_json(&details, chart.key, curve);
     report_blocks(leak,
                   (ms_finding){.kind = growth->is_leak ? "leak" : "growth",
-                               .severity = growth->is_leak ? MS_PROBLEM : MS_ADVICE,
+                               .severity = growth->is_leak       ? MS_PROBLEM
+                                           : is_harmless(growth) ? MS_INFO
+                                                                 : MS_ADVICE,
                                .message = message,
                                .pool = growth->pool,
                                .remedy = remedy,

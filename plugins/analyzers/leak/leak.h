@@ -21,6 +21,13 @@ struct row {
 
 typedef MS_ARRAY(struct row) row_list;
 
+/* A few results that were gathered and then freed are what a program is for. */
+static inline bool is_harmless(const struct growth *growth)
+{
+    return growth->freed && !growth->is_leak && growth->held.bytes < SMALL_GROWTH_BYTES &&
+           growth->held.bytes < growth->pool->peak_bytes / HARMLESS_PEAK_PART;
+}
+
 struct helper {
     const ms_process *process;
     row_list rows;

@@ -70,21 +70,24 @@ static void report_process(struct leak *leak, ms_process *process)
     state->is_helper = peak && may_be_helper(leak->self, process);
     struct verdicts all = {0};
     row_list rows = judge_process(leak, process, &all, !state->is_helper);
+    bool grows = false;
+    for (size_t at = 0; at < rows.count; at++)
+        grows |= !is_harmless(&rows.items[at].total);
     if (!state->is_helper)
         report_rows(leak, process, &rows);
-    state->outcome = (struct outcome){.found = rows.count && !state->is_helper};
+    state->outcome = (struct outcome){.found = grows && !state->is_helper};
     uint64_t run_time = excess(process->end_time, ms_processes(leak->self)->begin_time);
     if (!state->is_helper || process->end_time - process->begin_time > run_time / HELPER_PART)
         state->outcome.found |= report_resident(leak, process);
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         state->outcome.saw_heap |= is_heap(pool);
-    if (!all.too_short || rows.count) {
+    if (!all.too_short || grows) {
         state->outcome.judged_peak = state->is_helper ? 0 : peak;
     } else {
         state->outcome.too_short_peak = state->is_helper ? 0 : peak;
         state->outcome.too_few_steps = state->steps.stepped;
     }
-    state->is_helper &= rows.count > 0;
+    state->is_helper &= grows;
     if (all.suppressed_bytes)
         ms_notice(leak->self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
                   ms_bytes_text(all.suppressed_bytes).text);

@@ -91,6 +91,7 @@ enum threshold {
     GROUP_LIFE_PART       = 4,   /* of the run: a site whose blocks live longer is judged alone */
     MIN_FREE_VOTES        = 3,   /* sites whose blocks were freed by turns so often have one holder */
     LEAKING_PART          = 4,   /* of its bytes must leak for a finding to be a leak */
+    HARMLESS_PEAK_PART    = 10,  /* of the pool's peak, for small growth that was freed */
     NAMED_PART            = 10,  /* of them, for a further pool or line to be named */
     SELDOM_STEPS          = 2,   /* a site that gains less often is no part of each step */
     MIN_GRAPH_SITES       = 3,
