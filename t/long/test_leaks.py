@@ -20,7 +20,13 @@ TOLERANCE = 0.2
 
 
 class Answer(NamedTuple):
-    mib: float  # from the sizes in the job, or where it says so from the resident set untraced
+    """The size follows from the job's code, unless a comment says otherwise.
+
+    "resident" is the growth of the untraced job. "counted" is the sum of the blocks by `-c heap`;
+    malloc's headers and holes add a quarter to a third to those.
+    """
+
+    mib: float
     kind: str = "leak"
     details: tuple = ()
     status: int = 0
@@ -28,10 +34,10 @@ class Answer(NamedTuple):
 
 ANSWERS = {
     "loop_after_training": Answer(600),
-    "loss_sum": Answer(55),  # resident
+    "loss_sum": Answer(48),  # counted
     "numpy_predictions": Answer(200),
     "lightning_outputs": Answer(14),
-    "cancelled_requests": Answer(66),  # resident
+    "cancelled_requests": Answer(65),  # resident
     "loader_copies": Answer(100, "growth", (("cause", "copy_on_write"),)),  # resident
     "malloc_holes": Answer(0, "growth", (("cause", "allocator_free"),)),  # measures itself
     "committed_pages": Answer(200),
@@ -60,7 +66,7 @@ ANSWERS = {
     "added_hooks": Answer(30),
     "cached_method": Answer(50),
     "embedding_graphs": Answer(64, "growth"),
-    "average_loss": Answer(27),  # resident
+    "average_loss": Answer(27),  # counted
     "queued_weights": Answer(40),
     "chunk_results": Answer(40, "growth"),
 }
