@@ -4,9 +4,9 @@ import pytest
 from snapshots import MIB, Job, dump
 
 
-def train(batch=2, length=64, steps=2, file="model.py", width=1024, npu=False, line=99):
+def train(batch=2, length=64, steps=2, file="model.py", width=1024, npu=False, line=99, job=None):
     """The optimizer makes the peak of a small run, and attention that of a large one."""
-    job = Job(npu=npu)
+    job = job or Job(npu=npu)
     (device,) = job.devices
 
     def alloc(size, function):
@@ -73,7 +73,8 @@ def test_three_runs_give_a_length_that_grows_with_the_square(fit):
 
 
 def test_two_runs_of_such_a_length_give_only_a_bound(fit):
-    run = fit({n: train(length=n) for n in (32, 64)}, "--capacity=1GiB")
+    run = fit({n: train(length=n) for n in (32, 64)}, "--capacity=1GiB", "--predict=256")
+    assert "N = 256 may fit" in run.stdout
     assert " is at most " in run.stdout and "Give a third run" in run.stdout
 
 
@@ -149,6 +150,32 @@ def test_two_models_under_one_training_loop_are_refused(fit):
 
     run = fit({2: job(2, "bert"), 3: job(3, "gpt")}, "--capacity=8GiB", status=125)
     assert "share only 43% of their stacks" in run.stderr
+
+
+def with_optimizer_state(job, size):
+    for _ in range(4):
+        job.devices[0].alloc(size, "step optimizer.py:8")
+    return job
+
+
+def test_a_peak_that_is_partly_a_guess_is_not_stated_as_a_fact(fit):
+    jobs = {2: train(2), 3: train(3)}
+    assert "N = 48 fits" in fit(jobs, "--capacity=8GiB", "--predict=48").stdout
+    jobs[3] = train(3, job=with_optimizer_state(Job(), MIB // 4))
+    run = fit(jobs, "--capacity=8GiB", "--predict=48")
+    assert " is about " in run.stdout and "N = 48 may fit" in run.stdout
+
+
+def test_a_run_that_stops_before_the_optimizer_is_refused_beside_a_whole_one(fit):
+    jobs = {2: train(2), 3: with_optimizer_state(train(3), 64 * MIB)}
+    assert "blocks that only" in fit(jobs, "--capacity=8GiB", status=125).stderr
+
+
+def test_snapshots_with_no_trace_are_refused(fit):
+    jobs = {n: with_optimizer_state(train(n), n * MIB) for n in (2, 3)}
+    for job in jobs.values():
+        job.devices[0].start_recording()
+    assert "none of its requests" in fit(jobs, "--capacity=8GiB", status=125).stderr
 
 
 def test_a_run_that_failed_is_refused(fit):

@@ -28,6 +28,31 @@ static double share_of(const struct forecast *forecast, enum growth_quality qual
     return (double)forecast->by_quality[quality] / (double)most(forecast->peak_used, 1);
 }
 
+/* Blocks that are taken too small may miss the peak at one N, and still make the true one. */
+static double highest_share(const struct fit *fit, enum growth_quality quality)
+{
+    double asked = share_of(&fit->asked, quality), largest = share_of(&fit->largest, quality);
+    return asked > largest ? asked : largest;
+}
+
+static bool is_guess(const struct fit *fit)
+{
+    return highest_share(fit, GROWTH_IRREGULAR) >= NOTABLE_SHARE ||
+           highest_share(fit, GROWTH_GUESSED) >= NOTABLE_SHARE;
+}
+
+static bool is_too_low(const struct fit *fit)
+{
+    return highest_share(fit, GROWTH_NEEDS_THIRD_RUN) >= NOTABLE_SHARE;
+}
+
+static const char *fits_text(const struct fit *fit)
+{
+    if (!fit->asked.fits)
+        return is_guess(fit) ? "probably does not fit" : "does not fit";
+    return is_guess(fit) || is_too_low(fit) ? "may fit" : "fits";
+}
+
 static char *message_of(const struct fit *fit, size_t pool_count)
 {
     const struct pool_log *log = fit->scaling.runs->log;
@@ -37,19 +62,17 @@ static char *message_of(const struct fit *fit, size_t pool_count)
         ms_append(&place, " ", "of rank %d", log->rank);
     if (pool_count > 1)
         ms_append(&place, ", ", "the fullest of %zu,", pool_count);
-    bool bound = share_of(&fit->largest, GROWTH_NEEDS_THIRD_RUN) >= NOTABLE_SHARE;
-    char *text =
-        fit->largest.fits
-            ? ms_format("The largest N that fits in %s on %s is %s%" PRIu64 ". There, %s.",
-                        BYTES(fit->capacity), place, bound ? "at most " : "", fit->largest.n, peak)
-            : ms_format("Not even N = 1 fits in %s on %s. There, %s.", BYTES(fit->capacity), place,
-                        peak);
+    const char *bound = is_too_low(fit) ? "at most " : is_guess(fit) ? "about " : "";
+    char *text = fit->largest.fits
+                     ? ms_format("The largest N that fits in %s on %s is %s%" PRIu64 ". There, %s.",
+                                 BYTES(fit->capacity), place, bound, fit->largest.n, peak)
+                     : ms_format("Not even N = 1 fits in %s on %s. There, %s.",
+                                 BYTES(fit->capacity), place, peak);
     free(peak);
     free(place);
     if (fit->asked.n) {
         peak = peak_text(fit, &fit->asked);
-        ms_append(&text, "\n", "N = %" PRIu64 " %s: %s.", fit->asked.n,
-                  fit->asked.fits ? "fits" : "does not fit", peak);
+        ms_append(&text, "\n", "N = %" PRIu64 " %s: %s.", fit->asked.n, fits_text(fit), peak);
         free(peak);
     }
     return text;
@@ -63,7 +86,7 @@ static char *remedy_of(const struct fit *fit)
                      setting_variable(vendor_of(fit->scaling.runs->log)), fit->largest_expandable);
 }
 
-static char *limits_of(const struct fit *fit, const struct forecast *forecast)
+static char *limits_of(const struct fit *fit)
 {
     static const char *const doubts[] = {
         [GROWTH_NEEDS_THIRD_RUN] =
@@ -76,9 +99,9 @@ static char *limits_of(const struct fit *fit, const struct forecast *forecast)
         ms_format("%s of %s requests could not be aligned.",
                   ms_count_text(fit->scaling.unaligned).text, ms_count_text(log->requests).text);
     for (enum growth_quality quality = GROWTH_EXACT + 1; quality < MS_COUNT(doubts); quality++)
-        if (share_of(forecast, quality) >= NOTABLE_SHARE)
-            ms_append(&text, "\n", "Blocks that make %.1f%% of the peak %s.",
-                      100 * share_of(forecast, quality), doubts[quality]);
+        if (highest_share(fit, quality) >= NOTABLE_SHARE)
+            ms_append(&text, "\n", "Blocks that make up to %.1f%% of the peak %s.",
+                      100 * highest_share(fit, quality), doubts[quality]);
     if (!fit->modelled) {
         ms_append(&text, "\n", "On the host, only tensors are counted.");
         return text;
@@ -154,7 +177,7 @@ void fit_publish(ms_instance *self, const struct fit *fit, size_t pool_count, bo
     static const ms_chart chart = {"lines", MS_CHART_TREE, "What grows"};
     const struct forecast *forecast = fit->asked.n ? &fit->asked : &fit->largest;
     char *message = message_of(fit, pool_count), *remedy = remedy_of(fit);
-    char *limits = limits_of(fit, forecast), *lines = lines_json(forecast);
+    char *limits = limits_of(fit), *lines = lines_json(forecast);
     if (print) {
         print_line(ms_format("%s%s%s", message, remedy ? "\n" : "", remedy ? remedy : ""));
         print_lines(forecast);

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-#define NEGLIGIBLE 100 /* a pool with less than this fraction of its run's largest peak */
+#define NEGLIGIBLE 100  /* a pool with less than this fraction of its run's largest peak */
+#define MAX_GUESSED 0.5 /* of the predicted peak */
 
 typedef MS_ARRAY(const struct pool_log *) log_list;
 
@@ -74,10 +75,24 @@ static int largest_n_first(const void *a, const void *b)
     return MS_ORDER(((const struct run *)b)->n, ((const struct run *)a)->n);
 }
 
+static bool has_own_requests(const struct pool_log *log)
+{
+    for (size_t i = 0; i < log->history.entries.count; i++) {
+        const struct entry *entry = &log->history.entries.items[i];
+        if (entry->kind == ENTRY_ALLOC && !(entry->flags & ENTRY_GIVEN))
+            return true;
+    }
+    return false;
+}
+
 static char *refuse_run(const struct run *run, const struct run *first)
 {
     if (run->log->failures)
         return ms_format("%s ran out of memory, so it lacks the later requests", run->path);
+    if (!has_own_requests(run->log))
+        return ms_format("%s has the pool's state but none of its requests, so it shows no peak; "
+                         "record the allocator's history",
+                         run->path);
     if (run->log->history.thinned)
         return ms_format("%s is too long; record a few steps, or raise allocator.history",
                          run->path);
@@ -123,6 +138,12 @@ static char *fit_pool(ms_instance *self, const struct allocator *allocator, stru
     if (fit->modelled && (refusal = choose_rules(self, allocator, fit)))
         return refusal;
     fit_solve(self, fit, (uint64_t)allocator->predict);
+    double guessed =
+        (double)fit->largest.by_quality[GROWTH_GUESSED] / (double)most(fit->largest.peak_used, 1);
+    if (guessed > MAX_GUESSED)
+        return ms_format("the runs differ in more than N: %.0f%% of the peak would be blocks that "
+                         "only %s has. Record the same steps in each",
+                         100 * guessed, scaling->runs->path);
     return NULL;
 }
 
