@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import MEMSCOPE, need
 from hosted import ALLOCATING, FAULTY, FORKING, MISBEHAVING, notices, tallied, tallies
+from scripted import Script
 
 IMPATIENT = {"MEMSCOPE_PATIENCE": 1}
 
@@ -123,3 +124,12 @@ def test_a_tiny_dev_shm_does_no_harm(memscope, tmp_path):
     command = [MEMSCOPE, *tallied(tmp_path), ALLOCATING, "trading"]
     subprocess.run([*isolated, f'{mount} && "$@"', "sh", *command], cwd=tmp_path, check=True)
     assert '"allocations": 200000' in (tmp_path / "memscope-out/latest/summary.json").read_text()
+
+
+def test_a_pool_in_a_family_of_system_blocks_is_not_its_own_segment(memscope, tmp_path):
+    script = Script(family="HAL")
+    script.alloc(1 << 30, 4096, pool="HAL")
+    script.alloc((1 << 30) + 512, 512, pool="PTA")
+    script.free(1 << 30, pool="HAL", flags=["reclaimed"])
+    run = script.run(memscope, tmp_path)
+    assert (run.pool("HAL")["live_bytes"], run.pool("PTA")["live_bytes"]) == (0, 512)
