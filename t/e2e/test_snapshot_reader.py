@@ -171,6 +171,48 @@ def test_a_failed_request_is_explained(replay):
     assert "mlp (model.py:8)" in failure["message"] and "attend (model.py:7)" in failure["message"]
 
 
+def growing_until_it_fails(*callers, npu=False):
+    job = Job(npu)
+    (device,) = job.devices
+    for _ in range(600):
+        device.free(device.alloc(4096, "norm /src/model.py:6", *callers, "main /src/job.py:2"))
+        device.alloc(4 * MIB - 32, "layer /src/model.py:7", *callers, "main /src/job.py:2")
+    device.record("oom", size=200 * MIB, device_free=MIB, frames=frames("mlp /src/model.py:8"))
+    return job.snapshot()
+
+
+def test_a_first_forward_pass_that_runs_out_is_no_leak(replay):
+    module = "_call_impl /env/site-packages/torch/nn/modules/module.py:1750"
+    (failure,) = replay(growing_until_it_fails(module)).findings("oom")
+    assert failure["details"]["cause"] == "exhausted" and "smaller batch" in failure["remedy"]
+    (failure,) = replay(growing_until_it_fails()).findings("oom")
+    assert failure["details"]["cause"] == "leak" and " a second" in failure["message"]
+
+
+def test_a_trace_without_times_gets_no_rate(replay):
+    run = replay(growing_until_it_fails(npu=True))
+    (failure,) = run.findings("oom")
+    assert failure["details"]["cause"] == "leak" and "bytes_per_second" not in failure["details"]
+    assert " a second" not in notices(run)
+
+
+def test_a_late_trace_gets_no_plain_all_clear(replay):
+    job = small_job()
+    assert "No request for memory failed." in notices(replay(job.snapshot()))
+    job.devices[0].start_recording()  # the earlier block has a stack, as after max_entries
+    job.devices[0].alloc(MIB, "forward /src/job.py:9")
+    job.devices[0].alloc(MIB, "forward /src/job.py:9")
+    said = notices(replay(job.snapshot()))
+    assert "No request for memory failed during the trace, which starts late." in said
+    assert "4 KiB was allocated before it" in said and "run the job under memscope --events" in said
+
+
+def test_the_segments_of_another_device_are_not_said_to_hold_the_main_pool(replay):
+    job = small_job(devices=2)
+    job.devices[1].alloc(900 * MIB, "attend /src/model.py:7")
+    assert "SEGMENTS" not in notices(replay(job.snapshot()))
+
+
 def test_stacks_lead_with_the_users_line_or_the_autograd_node(replay):
     job = Job()
     native = ["torch::unwind::unwind() ??:0", "at::empty(long) Empty.cpp:0"]

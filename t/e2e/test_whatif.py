@@ -129,6 +129,7 @@ def test_an_oom_gets_the_answer_unasked(memscope):
     assert "The failed request would pass" in run.stderr and "later ones may not" in run.stderr
     assert f"export PYTORCH_NPU_ALLOC_CONF={EXPANDABLE}" in run.stderr
     assert len(finding["details"]["reserved"]["points"]) > 100
+    assert "Reserved in the model" not in run.stderr
     asked = predictions(memscope("whatif", "--capacity=1GiB", CASES / "oom-fragmented.csv"))
     assert (asked["default"]["fits"], asked[EXPANDABLE]["fits"]) == (0, 1)
     assert asked["default"]["min_capacity_bytes"] == (960 + 256) * MIB

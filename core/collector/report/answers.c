@@ -83,6 +83,16 @@ static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only, 
     free(list);
 }
 
+/* Whether it is nothing but the segments of a pool on its device. */
+static bool only_repeats_a_reserve(const ms_pool *system)
+{
+    bool same_peak = false;
+    for (const ms_pool *pool = system->process->pools; pool; pool = pool->next)
+        same_peak |= pool->device == system->device && pool->has_segments &&
+                     pool->peak_reserved_bytes == system->peak_bytes;
+    return same_peak && system->segment_blocks && system->segment_blocks == system->live_blocks;
+}
+
 static void add_other_pools(const struct ms_builder *builder, json_t *entries)
 {
     const ms_pool *listed[MAX_LISTED + 1] = {builder->main_pool};
@@ -93,9 +103,7 @@ static void add_other_pools(const struct ms_builder *builder, json_t *entries)
         size_t like = 0;
         while (like < count && !ms_pools_alike(listed[like], pool))
             like++;
-        /* A pool of nothing but the main pool's segments would only repeat its reserve. */
-        if (like < count || (pool->segment_blocks && pool->segment_blocks == pool->live_blocks &&
-                             pool->peak_bytes == listed[0]->peak_reserved_bytes))
+        if (like < count || only_repeats_a_reserve(pool))
             continue;
         listed[count++] = pool;
         ms_append(&list, ", ", "%s %s%s", pool->allocator->name->text,

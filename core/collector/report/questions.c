@@ -53,35 +53,28 @@ char *ms_sparkline(const json_t *points, uint64_t *highest_bytes)
     }
     if (count < 2 || highest == 0)
         return NULL;
+    size_t levels = MS_COUNT(bars);
     char *text = NULL;
     for (size_t at = 0; at < width; at++)
-        ms_append(&text, "", "%s", bars[(size_t)(columns[at] / highest * (MS_COUNT(bars) - 0.5))]);
+        ms_append(&text, "", "%s", bars[(size_t)(columns[at] / highest * ((double)levels - 0.5))]);
     *highest_bytes = (uint64_t)highest;
     return text;
 }
 
-/* The page draws the series itself. */
-static void add_sparkline(json_t *entries, const char *title, const json_t *points)
+/* Only for a finding whose first chart is a series. The page draws the series itself. */
+static void add_sparkline(json_t *entries, const struct ms_result *result)
 {
+    if (!result->chart_count || result->charts->type != MS_CHART_SERIES)
+        return;
+    const ms_detail *detail = ms_detail_find(&result->finding, result->charts->key);
+    json_t *series = detail->type == MS_DETAIL_JSON ? json_loads(detail->text, 0, NULL) : NULL;
     uint64_t highest;
-    char *text = ms_sparkline(points, &highest);
+    char *text = ms_sparkline(json_object_get(series, "points"), &highest);
+    json_decref(series);
     if (!text)
         return;
-    ms_append(&text, " ", "%s, up to %s", title, MS_BYTES(highest));
+    ms_append(&text, " ", "%s, up to %s", result->charts->title, MS_BYTES(highest));
     json_object_set_new(ms_entry_add(entries, "info", text), "sparkline", json_true());
-}
-
-static void add_first_series(json_t *entries, const struct ms_result *result)
-{
-    for (size_t at = 0; at < result->chart_count; at++) {
-        const ms_detail *detail = ms_detail_find(&result->finding, result->charts[at].key);
-        if (result->charts[at].type != MS_CHART_SERIES || detail->type != MS_DETAIL_JSON)
-            continue;
-        json_t *series = json_loads(detail->text, 0, NULL);
-        add_sparkline(entries, result->charts[at].title, json_object_get(series, "points"));
-        json_decref(series);
-        return;
-    }
 }
 
 static bool has_entry(const json_t *entries, const char *text)
@@ -142,7 +135,7 @@ static size_t add_findings(const struct ms_builder *builder, json_t *entries, co
             ms_entry_add(entries, "info", ms_format("%s", finding->remedy));
         /* A sparkline of growth would only repeat that it rises. */
         if (!shown && !minor && !is_growth)
-            add_first_series(entries, placed->result);
+            add_sparkline(entries, placed->result);
     }
     if (last && shown < groups.count)
         json_object_set_new(last, "more", ms_json_count(groups.count - shown));
@@ -168,6 +161,14 @@ static size_t add_doubts(struct ms_builder *builder, json_t *entries, const char
     return count;
 }
 
+static bool starts_late(const struct ms_results *results)
+{
+    for (size_t at = 0; at < results->notices.count; at++)
+        if (strcmp(results->notices.items[at].topic->text, MS_NOTICE_LATE_START) == 0)
+            return true;
+    return false;
+}
+
 /* An all-clear is a claim: all that answer the question must have run, on all of the job. */
 static void add_all_clear(const struct ms_builder *builder, json_t *entries, const char *topic)
 {
@@ -188,6 +189,9 @@ static void add_all_clear(const struct ms_builder *builder, json_t *entries, con
                      ms_format("Not checked: the %s analyzer did not run.", absent->stage->name));
     else if (builder->results.incomplete)
         ms_entry_add(entries, "unknown", ms_format("Cannot tell: the capture is incomplete."));
+    else if (starts_late(&builder->results))
+        ms_entry_add(entries, "unknown",
+                     ms_format("%s during the trace, which starts late.", verdict));
     else
         ms_entry_add(entries, "good", ms_format("%s.", verdict));
 }

@@ -91,7 +91,11 @@ enum ms_event_flag {
     MS_EVENT_QUEUED = 1 << 13,
 };
 
-#define MS_NOTICE_RUNNING "running" /* a topic: the job went on after the input's last event */
+/* Topics of notices that the report and the analyzers act on. */
+#define MS_NOTICE_RUNNING "running"       /* the job went on after the input's last event */
+#define MS_NOTICE_LATE_START "late_start" /* the job ran before the input's first event */
+#define MS_NOTICE_NO_TIMES "no_times"     /* the reader makes up the times; send it first */
+
 #define MS_ESTIMATED "estimated"
 #define MS_CONTAINER "CONTAINER" /* a memory limit is that of a cgroup, not of the machine */
 

@@ -73,7 +73,8 @@ static void add_figures(struct details *details, const struct study *study,
 static void report_prediction(ms_instance *self, const struct study *study,
                               const struct prediction *prediction, bool is_verdict)
 {
-    static const ms_chart chart = {"reserved", MS_CHART_SERIES, "Reserved in the model"};
+    static const ms_chart charts[] = {{"min_capacity_bytes", MS_CHART_FIGURE, "Smallest device"},
+                                      {"reserved", MS_CHART_SERIES, "Reserved in the model"}};
     bool advised = prediction == study->best;
     char *message = is_verdict ? verdict_text(study) : prediction_text(study, prediction);
     char *paste = paste_text(study, prediction), *check = check_text(&study->check);
@@ -95,8 +96,8 @@ static void report_prediction(ms_instance *self, const struct study *study,
                              .bytes = prediction->peak.likely,
                              .subject = prediction->setting,
                              .remedy = advised ? remedy : NULL,
-                             .charts = &chart,
-                             .chart_count = 1},
+                             .charts = charts,
+                             .chart_count = MS_COUNT(charts)},
                 &details);
     char *texts[] = {message, paste, check, remedy, curve, settings, limits};
     for (size_t i = 0; i < MS_COUNT(texts); i++)

@@ -244,7 +244,7 @@ static void on_work(ms_instance *self, void *context, const ms_event *event)
 
 static void on_notice(ms_instance *self, void *context, const ms_event *event)
 {
-    if (event->process && event->name == ms_intern(self, "no_times"))
+    if (event->process && event->name == ms_intern(self, MS_NOTICE_NO_TIMES))
         process_state(context, event->process)->has_no_times = true;
 }
 

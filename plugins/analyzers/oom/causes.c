@@ -9,6 +9,7 @@ enum {
     LARGE_PART = 4,           /* of what is held: enough to be named as the cause */
     STEPLESS_LEAK_PART = 8,   /* without steps, a smaller leak is the cause only if it is old */
     OLD_LEAK_SECONDS = 600,   /* longer than a server takes to load and to capture its graphs */
+    PASS_SECONDS = 2,         /* what modules gather within this time may be one forward pass */
 };
 
 /*
@@ -27,7 +28,10 @@ static bool leak_is_cause(const struct evidence *e)
     const struct leaks *leaks = &e->moment->leaks;
     bool may_be_start_up = !leaks->stepped && leaks->bytes < e->footprint / STEPLESS_LEAK_PART &&
                            (double)leaks->largest_bytes < leaks->rate * OLD_LEAK_SECONDS;
-    return !may_be_start_up && would_cover(e, leaks->bytes, e->footprint / LARGE_PART);
+    bool may_be_one_pass = !leaks->stepped && is_in_forward_pass(leaks->stack) &&
+                           (double)leaks->largest_bytes < leaks->rate * PASS_SECONDS;
+    return !may_be_start_up && !may_be_one_pass &&
+           would_cover(e, leaks->bytes, e->footprint / LARGE_PART);
 }
 
 /* "; BEFORE blocks at f (a.c:3) AFTER" for the first share, or nothing. The caller frees it. */
@@ -84,11 +88,13 @@ static struct diagnosis explain_cache(const struct evidence *e)
 static struct diagnosis explain_leak(const struct evidence *e)
 {
     const struct leaks *leaks = &e->moment->leaks;
+    char *reason = ms_format("Blocks %s have %s %s", leaks->site->text,
+                             leaks->in_phase ? "grown to" : "leaked", BYTES(leaks->largest_bytes));
+    if (leaks->rate > 0)
+        ms_append(&reason, ", ", "at %s a %s", BYTES((uint64_t)(leaks->rate + 0.5)),
+                  leaks->stepped ? "step" : "second");
     return (struct diagnosis){
-        LEAK,
-        ms_format("Blocks %s have %s %s, at %s a %s", leaks->site->text,
-                  leaks->in_phase ? "grown to" : "leaked", BYTES(leaks->largest_bytes),
-                  BYTES((uint64_t)(leaks->rate + 0.5)), leaks->stepped ? "step" : "second"),
+        LEAK, reason,
         ms_format(
             "Release what that line keeps. Making other things smaller only delays the failure.")};
 }

@@ -80,8 +80,9 @@ static void add_figures(struct details *details, const struct evidence *e)
     if (leaks->bytes) {
         detail_text(details, "leak_site", leaks->site->text);
         detail_integer(details, "leaked_bytes", leaks->bytes);
-        detail_real(details, leaks->stepped ? "bytes_per_step" : "bytes_per_second", leaks->rate);
     }
+    if (leaks->rate > 0)
+        detail_real(details, leaks->stepped ? "bytes_per_step" : "bytes_per_second", leaks->rate);
     detail_integer(details, "segment_count", e->layout.segments.count);
     detail_integer(details, "segments_estimated", e->layout.estimated);
 }

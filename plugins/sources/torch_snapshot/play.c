@@ -84,7 +84,6 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
             ms_label_with(self, event.labels, ms_intern(self, "role"), ms_intern(self, "weight"));
     steps_enter_phase(snapshot, stack->phase, device->id);
     snapshot_publish(snapshot, &event);
-    snapshot->early_bytes += flags && !event.stack ? event.size : 0;
     device->pool = event.pool;
 }
 
@@ -204,6 +203,7 @@ static void publish_start(struct snapshot *snapshot, struct device *device)
     /* From the top down, since a block's size depends on the block above it. */
     for (size_t i = device->first_blocks.count; i-- > 0;)
         allocate(snapshot, device, &device->first_blocks.items[i], MS_EVENT_RESTATED);
+    snapshot->early_bytes += device->pool ? device->pool->live_bytes : 0;
     for (size_t i = 0; i < device->workspaces.count; i++) {
         const struct block *block = &device->workspaces.items[i];
         ms_event event = event_of(snapshot, device, MS_ALLOC, block->stack, block->context);
@@ -284,6 +284,11 @@ static void begin(struct snapshot *snapshot)
     snapshot->facts.begin_time = snapshot->now;
     snapshot->thread =
         ms_thread_get(self, ms_process_begin(self, &snapshot->facts), snapshot->facts.pid);
+    /* Before any event, since a failure is explained when it happens. */
+    if (snapshot->longest_trace > 1 && !snapshot->has_times)
+        ms_notice(self, snapshot->thread->process, MS_NOTICE_NO_TIMES,
+                  "The snapshot has no times. Each event counts as a microsecond, so durations "
+                  "are not real");
     if (snapshot->settings)
         snapshot_publish(snapshot, &(ms_event){.kind = MS_SYSTEM,
                                                .text = snapshot->settings,

@@ -84,15 +84,12 @@ void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes)
             ms_notice(self, process, "oom",
                       "A snapshot with no trace cannot show a failed request");
     } else if (snapshot->early_bytes) {
-        ms_notice(self, process, "late_start",
-                  "The snapshot's trace starts late: %s was allocated before it, at unknown lines. "
-                  "Call _record_memory_history() earlier, or with more max_entries",
+        ms_notice(self, process, MS_NOTICE_LATE_START,
+                  "The snapshot's trace starts late: %s was allocated before it, and an earlier "
+                  "peak would not show. Call _record_memory_history() earlier, or with more "
+                  "max_entries",
                   ms_bytes_text(snapshot->early_bytes).text);
     }
-    if (snapshot->longest_trace > 1 && !snapshot->has_times)
-        ms_notice(self, process, "no_times",
-                  "The snapshot has no times. Each event counts as a microsecond, so durations "
-                  "and rates a second are not real");
     if (snapshot->has_unseen_frees)
         ms_notice(self, process, "missing_events",
                   "The snapshot's trace has no frees, so only the blocks that were live at the "
