@@ -1,10 +1,12 @@
-"""Opens report.html in headless Chromium."""
+"""Opens report.html in headless Chromium or Firefox."""
 
+import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
-from harness import need
+from harness import OPTIONAL, need
 
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -12,12 +14,35 @@ _FLAGS = (
 ).split()
 
 
-@contextmanager
-def chromium(profile):
+def _webdriver():
     try:
         from selenium import webdriver
     except ImportError:
-        webdriver = None
+        return None
+    return webdriver
+
+
+@contextmanager
+def firefox(profile):
+    webdriver = _webdriver()
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    driver = shutil.which("geckodriver", path=f"{OPTIONAL}/gecko/bin:{os.environ['PATH']}")
+    need(webdriver and program and driver, "firefox, geckodriver and selenium")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    for flag in ("--headless", "--width=1280", "--height=900"):
+        options.add_argument(flag)
+    # It needs no network, so it must not look for updates or settings.
+    options.set_preference("network.dns.disabled", True)
+    service = webdriver.firefox.service.Service(driver, log_path=os.devnull)
+    service.env = {**os.environ, "HOME": str(profile), "TMPDIR": str(profile)}
+    with webdriver.Firefox(service=service, options=options) as browser:
+        yield browser
+
+
+@contextmanager
+def chromium(profile):
+    webdriver = _webdriver()
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
     need(webdriver and program and driver, "chromium, chromedriver and selenium")
     options = webdriver.ChromeOptions()
@@ -31,10 +56,23 @@ def chromium(profile):
         yield browser
 
 
+def history_of(run):
+    page = run.file("report.html").read_text()
+    return json.loads(re.search(r'id="history-data">(.*?)</script>', page)[1])
+
+
 class Page:
-    def __init__(self, browser, path):
+    def __init__(self, browser, path, view=""):
         self.browser = browser
-        browser.get(path.as_uri())
+        browser.get("about:blank")
+        browser.get(path.as_uri() + (view and f"#{view}"))
+        self.settle()
+
+    def settle(self):
+        """Charts are drawn in the frame after they get their width."""
+        self.browser.execute_async_script(
+            "const next = requestAnimationFrame; next(() => next(() => next(arguments[0])))"
+        )
 
     def all(self, selector):
         return self.browser.find_elements("css selector", selector)
@@ -53,12 +91,15 @@ class Page:
         self.browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", node)
         node.click()
 
-    def drag(self, selector, start, end):
-        """Sideways, between two distances from the element's centre."""
+    def drag(self, selector, start, end, down=0):
+        """Sideways, between two distances from the element's centre. Equal ones make a click."""
         from selenium.webdriver import ActionChains
 
+        self.browser.execute_script(
+            "arguments[0].scrollIntoView({block: 'center'})", self.one(selector)
+        )
         pointer = ActionChains(self.browser, duration=0).move_to_element(self.one(selector))
-        pointer.move_by_offset(start, 0).click_and_hold().move_by_offset(end - start, 0)
+        pointer.move_by_offset(start, down).click_and_hold().move_by_offset(end - start, 0)
         pointer.release().perform()
 
     def keys(self, *keys):
@@ -68,4 +109,4 @@ class Page:
 
     @property
     def focused(self):
-        return self.browser.switch_to.active_element.text
+        return self.browser.switch_to.active_element.get_attribute("textContent")

@@ -1,16 +1,14 @@
 """Clicks through report.html in Chromium. No test may leave anything on the console."""
 
-import json
 import random
-import re
 
 import pytest
-from browser import Page, chromium
+from browser import Page, chromium, history_of
 from harness import BUILD, SOURCE
 from jobs import ANALYZERS, MIB, answers, training
 from scripted import Script
 
-ENTER, ESCAPE, RIGHT, DOWN = "\ue007", "\ue00c", "\ue014", "\ue015"
+ENTER, ESCAPE, RIGHT, DOWN, SHIFT = "\ue007", "\ue00c", "\ue014", "\ue015", "\ue008"
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +27,6 @@ def show(browser):
 @pytest.fixture
 def job(memscope, tmp_path):
     return lambda script, analyzers=ANALYZERS: script.run(memscope, tmp_path, analyzers, ["html"])
-
-
-def series_of(run):
-    page = run.file("report.html").read_text()
-    return json.loads(re.search(r'id="series-data">(.*?)</script>', page)[1])
 
 
 def steps_in_view(page):
@@ -56,38 +49,43 @@ def test_the_page_shows_the_answers_of_the_summary(job, show):
 
 def test_the_chart_marks_steps_and_the_peak_and_zooms(job, show):
     page = show(job(training()))
-    assert page.texts("#chart text.peak") == ["peak 142 MiB"]
-    assert page.all("#chart path.reserved") and steps_in_view(page) == 12
+    assert page.texts("#chart .peak") == ["peak 142 MiB"]
+    assert page.texts("#values .reserved") == ["reserved 200 MiB"] and steps_in_view(page) == 12
     page.one("#chart").send_keys("+")
-    assert 0 < steps_in_view(page) < 12 and not page.all("#chart text.peak")
-    page.keys(RIGHT, RIGHT, RIGHT)
-    assert page.all("#chart text.peak")
+    assert 0 < steps_in_view(page) < 12 and page.all("#chart .peak")
+    page.keys(SHIFT + "\ue012")
+    assert not page.all("#chart .peak")
+    page.keys(SHIFT + RIGHT)
+    assert page.all("#chart .peak")
     page.keys(ESCAPE)
     assert steps_in_view(page) == 12
     page.drag("#chart", -200, 0)
     assert 0 < steps_in_view(page) < 5
     page.press("button", "Zoom to the peak")
-    assert page.all("#chart text.peak")
+    assert page.all("#chart .peak")
     page.press("button", "Whole run")
     assert steps_in_view(page) == 12
 
 
 def test_a_flame_graph_folds_libraries_and_zooms_by_keyboard(job, show):
     page = show(job(training()))
-    assert page.texts("#leak-flame button")[-1] == "keep (train.py:8) · 12 MiB"
-    assert page.texts("#peak-flame button")[1:] == [
+    assert page.texts("#leak-flame .flame button")[-1] == "keep (train.py:8) · 12 MiB"
+    assert page.texts("#peak-flame .flame button")[1:] == [
         "main (train.py:90) · 142 MiB",
         "build (train.py:3) · 100 MiB",
         "forward (train.py:20) · 30 MiB",
         "keep (train.py:8) · 12 MiB",
     ]
     page.press("#peak-flame label", "libraries")
-    page.one("#peak-flame button").send_keys(DOWN)
+    page.one("#peak-flame .flame button").send_keys(DOWN)
     page.keys(DOWN, RIGHT, ENTER)
     assert page.focused == "forward (train.py:20) · 30 MiB"
-    assert page.texts("#peak-flame button")[2:] == [page.focused, "linear (nn.py:1) · 30 MiB"]
+    assert page.texts("#peak-flame .flame button")[2:] == [
+        page.focused,
+        "linear (nn.py:1) · 30 MiB",
+    ]
     page.keys(ESCAPE)
-    assert len(page.all("#peak-flame button")) == 6
+    assert len(page.all("#peak-flame .flame button")) == 6
 
 
 def test_owners_form_a_tree(job, show):
@@ -104,23 +102,23 @@ def test_ranks_lie_side_by_side_and_can_be_chosen(job, show):
     page = show(job(training(4, odd_rank=2)))
     assert page.texts("#ranks tbody th") == ["rank 2", "rank 0", "rank 1", "rank 3"]
     assert page.texts("#ranks .differs") == ["+40 MiB", "40 MiB"]
-    assert page.texts("#chart text.peak") == ["peak 182 MiB"]
+    assert page.texts("#chart .peak") == ["peak 182 MiB"]
     page.press("#ranks button", "rank 1")
-    assert page.texts("#chart text.peak") == ["peak 142 MiB"]
-    page.one("#peak select").send_keys(DOWN)
-    assert "cache (data.py:5)" in page.one("#sites").text
+    assert page.texts("#chart .peak") == ["peak 142 MiB"]
+    page.one("#picker select").send_keys(DOWN)
+    assert "cache (data.py:5)" in page.texts("#sites")[0]
 
 
 def test_a_failure_shows_the_segments_against_the_request(memscope, show):
     page = show(memscope("replay", SOURCE / "t/cases/oom-fragmented.csv"))
-    request, *segments = [segment.rect["width"] for segment in page.all(".segment")]
+    request, *segments = [segment.rect["width"] for segment in page.all("#charts-failure .segment")]
     assert segments == pytest.approx([request / 4] * 15, abs=1)
     assert page.one(".segment > span").rect["width"] == pytest.approx(request / 64, abs=1)
     assert page.texts(".tiles b")[:3] == ["256 MiB", "196 MiB", "60 MiB"]
-    assert page.texts("#chart text.oom") == ["out of memory: 256 MiB refused"]
-    assert page.texts("#chart text.held") == ["60 MiB allocated then"]
-    page.press("#time .picker button", "HAL")
-    assert "of HAL" in page.one("#sites h3").text
+    assert page.texts("#chart .oom") == ["out of memory: 256 MiB refused"]
+    assert page.texts("#chart .held") == ["60 MiB allocated then"]
+    page.press("#picker button", "HAL")
+    assert "HAL on npu:0" in page.one("#moment-intro").text
 
 
 def test_findings_sort_and_search_and_a_strangers_is_among_them(job, show):
@@ -151,7 +149,7 @@ def test_the_programs_text_stays_text(job, show):
     script.events = [{**event, "command": nasty} for event in script.events]
     page = show(job(script))
     assert page.texts("h1") == [nasty] and not page.all("img")
-    for place in ("[data-topic=growth]", "[data-topic=unseen]", "#sites", "#leaks", ".picker"):
+    for place in ("[data-topic=growth]", "[data-topic=unseen]", "#sites", "#leaks", "#picker"):
         assert nasty in page.texts(place)[0]
 
 
@@ -164,15 +162,15 @@ def test_a_name_cannot_reverse_its_sentence(job, show):
 def test_a_run_with_no_events_has_only_its_answers(memscope, show):
     page = show(memscope("--", "true"))
     assert "No memory was traced" in page.one("#answers").text
-    assert page.texts("nav a") == ["Answers"]
+    assert page.texts("nav button") == ["Answers"]
 
 
 def test_a_run_with_one_block_and_no_stacks_or_steps(job, show):
     script = Script()
     script.alloc(4096, 3 * MIB)
     page = show(job(script, []))
-    assert page.texts("#chart text.peak") == ["peak 3 MiB"]
-    assert page.texts("#peak-flame button")[1] == "blocks of size 3 MiB · 3 MiB"
+    assert page.texts("#chart .peak") == ["peak 3 MiB"]
+    assert page.texts("#peak-flame .flame button")[1] == "blocks of size 3 MiB · 3 MiB"
 
 
 def test_ten_million_events_make_a_small_page_with_the_true_peak(memscope, show, tmp_path):
@@ -181,9 +179,9 @@ def test_ten_million_events_make_a_small_page_with_the_true_peak(memscope, show,
     run = memscope("-c", "page.yaml", "--", *load, timeout=600)
     assert run.summary["capture"]["events"] >= 10_000_000
     assert run.file("report.html").stat().st_size < 5 * MIB
-    (track,) = [track for track in series_of(run)["tracks"] if track["pool"] == "HEAP"]
-    assert max(point[2] for point in track["points"]) == run.pool("HEAP")["peak_bytes"]
-    assert show(run).all("#chart text.peak")
+    (track,) = [track for track in history_of(run)["tracks"] if track["pool"] == "HEAP"]
+    assert max(max(point[1:]) for point in track["points"]) == run.pool("HEAP")["peak_bytes"]
+    assert show(run).all("#chart .peak")
 
 
 def test_thinning_keeps_every_extreme_and_the_final_level(job):
@@ -194,13 +192,13 @@ def test_thinning_keeps_every_extreme_and_the_final_level(job):
         script.alloc(4096, size, time=script.time + 3000)
         script.free(4096, time=script.time + 3000)
         levels += [MIB + size, MIB]
-    (track,) = series_of(job(script, []))["tracks"]
+    (track,) = history_of(job(script, []))["tracks"]
     points = track["points"]
     assert 2000 < len(points) <= 8192
-    firsts = [round(point[0] / 3) for point in points]
+    firsts = [round((point[0] - points[0][0]) / 3000) for point in points]
     for point, first, after in zip(points, firsts, [*firsts[1:], None]):
         stretch = levels[first:after]
-        assert point[1:] == [min(stretch), max(stretch), stretch[-1]]
+        assert (point[1:] * 3)[:3] == [min(stretch), max(stretch), stretch[-1]]
 
 
 def test_thousands_of_processes_make_a_small_page(job, show):
@@ -211,10 +209,10 @@ def test_thousands_of_processes_make_a_small_page(job, show):
         script.process_end(pid=pid, id=1)
     run = job(script)
     assert run.file("report.html").stat().st_size < 5 * MIB
-    peaks = [track["points"][0][2] for track in series_of(run)["tracks"]]
+    peaks = [track["points"][0][1] for track in history_of(run)["tracks"]]
     assert sorted(peaks) == [pid * 1024 for pid in range(2745, 3001)]
     page = show(run)
-    assert page.texts("#chart text.peak") == ["peak 2.9 MiB"]
+    assert page.texts("#chart .peak") == ["peak 2.9 MiB"]
     assert "only in summary.json" in page.one("#finding-count").text
 
 

@@ -54,8 +54,10 @@ def test_own_section_with_a_remedy_and_a_chart(memscope, tmp_path, churn):
         page = Page(browser, run.file("report.html"))
         (answer,) = page.texts(".answer[data-topic=churn]")
         assert "Which steps allocate too much?" in answer and "Reuse the buffers" in answer
-        points = page.one("#charts-churn polyline").get_attribute("points").split()
-        assert [float(point.split(",")[1]) for point in points] == [75, 50, 25, 0]
+        assert page.all("#charts-churn canvas")
+        assert page.texts("#charts-churn .series p") == [
+            "From 10 MiB at step 1 to 40 MiB at step 4; at most 40 MiB."
+        ]
         assert browser.get_log("browser") == []
 
 

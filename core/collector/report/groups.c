@@ -118,6 +118,31 @@ static void merge(struct ms_builder *builder)
     qsort(builder->groups, builder->group_count, sizeof *builder->groups, gravest_first);
 }
 
+/* As runs of neighbours, each its first and last rank. */
+static json_t *ranks_json(const struct ms_group *group)
+{
+    ms_map left = {0};
+    for (size_t at = 0; at < group->processes.count; at++) {
+        const ms_process *process = group->processes.items[at];
+        if (process && process->rank >= 0)
+            ms_map_put(&left, (uint64_t)process->rank, process);
+    }
+    json_t *runs = json_array();
+    for (size_t at = 0; left.count; at++) {
+        const ms_process *process = group->processes.items[at];
+        if (!process || !ms_map_remove(&left, (uint64_t)process->rank))
+            continue;
+        json_int_t first = process->rank, last = process->rank;
+        while (ms_map_remove(&left, (uint64_t)(first - 1)))
+            first--;
+        while (ms_map_remove(&left, (uint64_t)(last + 1)))
+            last++;
+        json_array_append_new(runs, json_pack("[II]", first, last));
+    }
+    ms_map_free(&left, NULL);
+    return runs;
+}
+
 json_t *ms_groups_json(struct ms_builder *builder)
 {
     merge(builder);
@@ -129,10 +154,10 @@ json_t *ms_groups_json(struct ms_builder *builder)
         if (who && group->uneven && worst)
             ms_append(&who, ", ", "most in %s", ms_process_text(worst).text);
         json_array_append_new(
-            list,
-            json_pack("{so so so}", "finding",
-                      ms_json_count((size_t)(group->worst - builder->findings.items)), "processes",
-                      ms_json_count(group->processes.count), "who", ms_json_text(who)));
+            list, json_pack("{so so so so}", "finding",
+                            ms_json_count((size_t)(group->worst - builder->findings.items)),
+                            "processes", ms_json_count(group->processes.count), "who",
+                            ms_json_text(who), "ranks", ranks_json(group)));
     }
     return list;
 }

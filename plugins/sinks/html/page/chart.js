@@ -1,263 +1,163 @@
 // SPDX-License-Identifier: Apache-2.0
-// A pool's bytes over time. A point holds the extremes and the last value of a stretch of events.
+// A pool's bytes over time in layers, and below it the device and the host.
+import { bytesByMoment, report, samePool } from "page/data.js";
+import { button, byId, el, fill, note, present } from "page/dom.js";
+import { chosenLayer, layersOf, lineOf } from "page/layers.js";
+import { marksOf, placeBand } from "page/marks.js";
+import { originMatcher } from "page/match.js";
+import { key, nameView } from "page/parts.js";
+import { onWidth, plot, stairsOf } from "page/plot.js";
+import { choose, chosen, watch } from "page/state.js";
+import { bytesText, countText, shortName } from "page/text.js";
+import {
+  axisOf, chosenPeak, chosenTrack, chosenZoom, MOMENT_KEYS, momentChoice, nearestMoment, PEAK_CHOICE, POOL_KEYS,
+  selection, spanText, stepText, zoomChoice,
+} from "page/view.js";
 
-const [TIME, LOW, HIGH, LAST, RESERVED_HIGH, RESERVED_LAST] = [0, 1, 2, 3, 4, 5];
-const PLOT = { left: 76, right: 14, top: 44, bottom: 296, height: 320 };
-const NARROWEST_SPAN = 10; // microseconds
+const HEIGHT = 340;
+const SIDE_HEIGHT = 110;
+const COLUMN_WIDTH = 3; // pixels
+const SHORTEST_DRAG = 5; // pixels
 
-function timeText(micros, resolution) {
-  const [unit, size] = [["h", 3.6e9], ["min", 6e7], ["s", 1e6], ["ms", 1e3], ["µs", 1]]
-    .find(([, each]) => resolution >= each / 2 || each === 1);
-  return `${countText(Number((micros / size).toFixed(1)))} ${unit}`;
+const selectedBand = el("div", { class: "band selected" });
+const levelAt = (points, time) => points.findLast((point) => point.time <= time)?.last ?? 0;
+const stairs = (track, points) =>
+  stairsOf(points, track.moments.at(-1).until, chosenZoom(track), byId("chart").clientWidth / COLUMN_WIDTH);
+const medianPeak = (peak) =>
+  report.ranks.find((ranks) => !ranks.step && ranks.rows.some((row) => samePool(row, peak)));
+
+function linesOf(track, span) {
+  const picked = chosenLayer(track);
+  const median = medianPeak(chosenPeak());
+  const matches = originMatcher();
+  const layers = layersOf(track).map((layer) =>
+    ({ ...lineOf(track, layer.top), fill: !picked || layer === picked ? layer.colour : "library", stroke: picked && "card", width: 0.5 }));
+  return present([
+    layers.reverse(),
+    { ...stairs(track, track.points), stroke: "quiet", width: 1 },
+    { ...stairs(track, track.reserved), stroke: "reserved" },
+    median && { xs: span, ys: span.map(() => median.median_bytes), stroke: "quiet", width: 1, dash: [4, 3] },
+    matches && {
+      ...lineOf(track, bytesByMoment(track, track.cohorts.filter(({ origin }) => matches(origin)))),
+      stroke: "match", width: 3,
+    },
+  ]);
 }
 
-// About `count` round values between the two, from a list of round steps.
-function ticks(from, to, count, steps) {
-  const step = steps.find((each) => each * count >= to - from) ?? steps.at(-1);
-  const first = Math.ceil(from / step);
-  const values = Array.from({ length: Math.floor(to / step) - first + 1 }, (_, i) => (first + i) * step);
-  return { step, values };
+function tipText(track, index, time, layer) {
+  const moment = track.moments[index];
+  const shown = time >= moment.time && time <= moment.until ? time : moment.time;
+  return present([
+    `${axisOf(track).text(shown)} ${stepText(track, shown)}`,
+    `allocated ${bytesText(moment.bytes)}`,
+    track.reserved.length && `reserved ${bytesText(levelAt(track.reserved, shown))}`,
+    layer && `${bytesText(layer.bytes[index])}: ${shortName(layer.name)}`,
+  ]).join("\n");
 }
 
-const BYTE_STEPS = Array.from({ length: 64 }, (_, power) => 2 ** power);
-const TIME_STEPS = [
-  ...[1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((unit) => [unit, 2 * unit, 5 * unit]),
-  ...[10, 30, 60, 120, 300, 600, 1800].map((seconds) => seconds * 1e6),
-  ...Array.from({ length: 24 }, (_, power) => 3.6e9 * 2 ** power),
-];
+// A click picks a moment and the layer under it. A drag picks a range and zooms to it.
+function followPointer(over, track, [from, to], top) {
+  const [band, tip] = [el("div", { class: "band", hidden: "" }), el("div", { class: "tip", hidden: "" })];
+  let pressed;
+  const placeOf = ({ clientX, clientY }) => {
+    const box = over.getBoundingClientRect();
+    const x = Math.min(Math.max(clientX - box.left, 0), box.width);
+    const time = Math.round(from + (x / box.width) * (to - from));
+    const index = nearestMoment(track, time);
+    const bytes = ((box.bottom - clientY) / box.height) * top;
+    return { x, time, index, width: box.width, layer: layersOf(track).find((layer) => layer.top[index] > bytes) };
+  };
+  over.append(band, tip);
+  over.onpointerdown = (event) => {
+    if (event.button) return;
+    pressed = placeOf(event);
+    over.setPointerCapture(event.pointerId);
+  };
+  over.onpointermove = (event) => {
+    const { x, time, index, width, layer } = placeOf(event);
+    placeBand(band, [from, to], (pressed ?? { time }).time, time);
+    Object.assign(tip, { hidden: false, textContent: tipText(track, index, time, layer) });
+    tip.style.left = `${Math.max(x > width / 2 ? x - tip.offsetWidth - 10 : Math.min(x + 10, width - tip.offsetWidth), -60)}px`;
+  };
+  over.onpointerleave = over.onpointercancel = () => {
+    band.hidden = tip.hidden = true;
+    pressed = undefined;
+  };
+  over.onpointerup = (event) => {
+    const [start, end] = [pressed, placeOf(event)];
+    pressed = undefined;
+    if (!start) return;
+    const range = [start.time, end.time].sort((a, b) => a - b);
+    choose(Math.abs(end.x - start.x) >= SHORTEST_DRAG
+      ? { ...PEAK_CHOICE, ...zoomChoice(track, ...range), range: spanText(range) }
+      : { ...momentChoice(track, end.index, end.time), layer: end.layer?.name });
+  };
+}
 
-class Chart {
-  constructor(node) {
-    this.node = node;
-    this.tip = el("div", { class: "tip", hidden: "" });
-    furnish(node, {
-      onpointerdown: (event) => this.press(event),
-      onpointermove: (event) => this.hover(event),
-      onpointerup: (event) => this.release(event),
-      onpointerleave: () => this.draw(),
-      ondblclick: () => this.zoomAll(),
-      onkeydown: (event) => this.type(event),
-    }, []);
-    new ResizeObserver(() => node.clientWidth !== this.width && this.draw()).observe(document.body);
-  }
+function sideCurves(track) {
+  const use = track.deviceUse;
+  const size = use?.total_bytes ? ` (${bytesText(use.total_bytes)})` : "";
+  return [
+    { id: "device-chart", points: use?.points, title: `What all traced processes take of ${track.device}${size}` },
+    { id: "host-chart", points: track.resident, title: "The resident memory of this process on the host" },
+  ];
+}
 
-  show(peak) {
-    this.peak = peak;
-    this.track = series.tracks.find((track) => samePool(track, peak));
-    if (!this.track) {
-      fill(byId("legend"));
-      fill(this.node, el("p", { class: "quiet" }, "Only the largest pools of a run have a chart."));
-      return;
-    }
-    this.steps = series.steps.find((steps) => steps.process === peak.process);
-    this.failures = series.failures.filter((failure) => sameDevice(failure, peak));
-    this.median = report.ranks.find((ranks) => ranks.rows.some((row) => samePool(row, peak)));
-    const start = this.track.points[0][TIME];
-    const end = Math.max(this.track.end_time, ...this.failures.map((failure) => failure.time));
-    const margin = Math.max((end - start) / 100, NARROWEST_SPAN);
-    this.whole = [start - margin, end + margin];
-    fill(byId("legend"),
-      key("allocated", "allocated"),
-      peak.reserved_bytes && key("reserved", "reserved by the pool"),
-      this.median && key("peer", `median peak of all ${this.median.unit}s`));
-    this.zoomAll();
-  }
+function drawSide(track, { id, points }, span) {
+  byId(id).hidden = !points?.length;
+  if (byId(id).hidden) return;
+  const lines = [{ ...stairs(track, points), stroke: "accent", fill: "accent-soft" }];
+  const { over } = plot(byId(id).lastElementChild, { lines, span, height: SIDE_HEIGHT, axis: axisOf(track) });
+  over.append(el("div", { class: "band selected" }));
+}
 
-  zoomAll() {
-    this.zoomTo(-Infinity, Infinity);
-  }
+function draw() {
+  const track = chosenTrack();
+  byId("plots").hidden = !track;
+  byId("no-chart").hidden = Boolean(track);
+  if (!track) return;
+  const span = chosenZoom(track);
+  const { over, top } =
+    plot(byId("chart"), { lines: linesOf(track, span), span, height: HEIGHT, axis: axisOf(track), top: 40 });
+  over.append(...present(marksOf(track, span, top, byId("chart").clientWidth)), selectedBand);
+  followPointer(over, track, span, top);
+  for (const curve of sideCurves(track)) drawSide(track, curve, span);
+  showValues();
+}
 
-  zoomTo(from, to) {
-    if (!this.track) return;
-    const [start, end] = this.whole;
-    const span = Math.min(Math.max(to - from, NARROWEST_SPAN), end - start);
-    this.from = Math.min(Math.max(from, start), end - span);
-    this.to = this.from + span;
-    this.draw();
-  }
+function layerKey(layer, index) {
+  const picked = layer.name === chosen("layer");
+  return button(layer.name,
+    { class: "layer", "aria-pressed": picked, onclick: () => choose({ layer: picked ? null : layer.name, frame: null }) },
+    el("i", { style: { background: `var(--${layer.colour})` } }),
+    nameView(layer.name),
+    el("span", { class: "amount" }, bytesText(layer.bytes[index] ?? 0)));
+}
 
-  zoomBy(factor, centre = (this.from + this.to) / 2) {
-    const half = ((this.to - this.from) * factor) / 2;
-    this.zoomTo(centre - half, centre + half);
-  }
+// The values at the chosen moment are text, so they can be read without a mouse.
+function showValues() {
+  const { peak, track, index, time, since, isPeak } = selection();
+  if (!track) return;
+  const median = medianPeak(peak);
+  const about = track.sampled ? "about " : "";
+  for (const band of byId("plots").querySelectorAll(".selected")) placeBand(band, chosenZoom(track), since ?? time, time);
+  fill(byId("values"),
+    el("b", {}, `${isPeak ? "The peak, at" : "At"} ${axisOf(track).text(time)} ${stepText(track, time)}`.trim()),
+    key("allocated", `allocated ${about}${bytesText(track.moments[index]?.bytes ?? 0)}`),
+    track.reserved.length && key("reserved", `reserved ${bytesText(levelAt(track.reserved, time))}`),
+    median && key("peer", `median peak of all ${median.unit}s`),
+    originMatcher() && key("match", "matches the search"));
+  fill(byId("legend"), layersOf(track).map((layer) => layerKey(layer, index)).reverse());
+  for (const { id, points, title } of sideCurves(track))
+    if (points?.length) fill(byId(id).firstElementChild, title, ": ", el("b", {}, `${bytesText(levelAt(points, time))} then`));
+  fill(byId("thinned"), track.moments.length < track.events &&
+    note(`The layers are drawn through ${countText(track.moments.length)} of this pool's ${countText(track.events)} events: `,
+      "the highest of each interval, and those before a pause. The thin line shows the total in more detail."));
+}
 
-  zoomToPeak() {
-    this.zoomBy(1 / 8, this.track?.peak_time);
-  }
-
-  type(event) {
-    const shift = (this.to - this.from) / 5;
-    const action = {
-      "+": () => this.zoomBy(0.5),
-      "=": () => this.zoomBy(0.5),
-      "-": () => this.zoomBy(2),
-      ArrowLeft: () => this.zoomTo(this.from - shift, this.to - shift),
-      ArrowRight: () => this.zoomTo(this.from + shift, this.to + shift),
-      Escape: () => this.zoomAll(),
-    }[event.key];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    action();
-  }
-
-  get plotWidth() {
-    return this.width - PLOT.left - PLOT.right;
-  }
-
-  x(time) {
-    const x = PLOT.left + ((time - this.from) / (this.to - this.from)) * this.plotWidth;
-    return Math.min(Math.max(x, PLOT.left), this.width - PLOT.right);
-  }
-
-  y(bytes) {
-    return PLOT.bottom - (bytes / this.top) * (PLOT.bottom - PLOT.top);
-  }
-
-  timeAt(event) {
-    const x = event.clientX - this.node.getBoundingClientRect().left;
-    return this.from + ((x - PLOT.left) / this.plotWidth) * (this.to - this.from);
-  }
-
-  pointAt(time) {
-    return this.track.points.findLast((point) => point[TIME] <= time);
-  }
-
-  inView(time) {
-    return time >= this.from && time <= this.to;
-  }
-
-  press(event) {
-    this.anchor = this.timeAt(event);
-    this.node.setPointerCapture(event.pointerId);
-  }
-
-  release(event) {
-    const [anchor, time] = [this.anchor, this.timeAt(event)];
-    this.anchor = undefined;
-    if (Math.abs(this.x(time) - this.x(anchor)) > 4)
-      this.zoomTo(Math.min(anchor, time), Math.max(anchor, time));
-  }
-
-  hover(event) {
-    if (!this.track) return;
-    const time = this.timeAt(event);
-    const [x, other] = [this.x(time), this.x(this.anchor ?? time)];
-    furnish(this.brush, { x: Math.min(x, other), width: Math.max(Math.abs(x - other), 1) }, []);
-    const point = this.pointAt(time);
-    this.tip.hidden = !point;
-    if (!point) return;
-    const step = this.steps?.starts.findLast(([start]) => start <= time)?.[1];
-    const stride = this.steps?.stride;
-    this.tip.textContent = present([
-      timeText(time, (this.to - this.from) / 100),
-      step && (stride > 1 ? `steps ${step} to ${step + stride - 1}` : `step ${step}`),
-      `allocated ${bytesText(point[LAST])}`,
-      point[LOW] < point[HIGH] && `(${bytesText(point[LOW])} to ${bytesText(point[HIGH])} nearby)`,
-      point[RESERVED_LAST] && `reserved ${bytesText(point[RESERVED_LAST])}`,
-    ]).join("\n");
-    this.tip.style.left = `${x > this.width / 2 ? x - this.tip.offsetWidth - 10 : x + 10}px`;
-  }
-
-  // The points in view, after one that carries the level in from the left.
-  visiblePoints() {
-    const points = this.track.points.filter((point) => this.inView(point[TIME]));
-    const before = this.track.points.findLast((point) => point[TIME] < this.from);
-    if (!before) return points;
-    const [level, reserved] = [before[LAST], before[RESERVED_LAST]];
-    return [[this.from, level, level, level, reserved, reserved], ...points];
-  }
-
-  path(points, fields) {
-    const stairs = points.map((point) =>
-      `H${this.x(point[TIME]).toFixed(1)}` +
-      fields.map((field) => `V${this.y(point[field] ?? 0).toFixed(1)}`).join(""));
-    const end = this.x(Math.max(this.track.end_time, points.at(-1)[TIME]));
-    return `M${this.x(points[0][TIME])},${PLOT.bottom}${stairs.join("")}H${end}`;
-  }
-
-  rule(y, name) {
-    return svg("line", { class: name, x1: PLOT.left, x2: this.width - PLOT.right, y1: y, y2: y });
-  }
-
-  post(x, name, top = PLOT.top) {
-    return svg("line", { class: name, x1: x, x2: x, y1: top, y2: PLOT.bottom });
-  }
-
-  axes() {
-    const times = ticks(Math.max(this.from, 0), this.to, this.plotWidth / 110, TIME_STEPS);
-    return [
-      ticks(0, this.top, 7, BYTE_STEPS).values.map((bytes) => [
-        this.rule(this.y(bytes), "grid"),
-        svg("text", { x: PLOT.left - 8, y: this.y(bytes) + 4, "text-anchor": "end" }, bytesText(bytes)),
-      ]),
-      times.values.map((time) =>
-        svg("text", { x: this.x(time), y: PLOT.bottom + 18, "text-anchor": "middle" },
-          timeText(time, times.step))),
-    ];
-  }
-
-  stepMarks() {
-    let free = -Infinity;
-    const starts = (this.steps?.starts ?? []).filter(([time]) => this.inView(time));
-    const marks = starts.map(([time, number]) => {
-      const x = this.x(time);
-      if (x < free) return null;
-      free = x + 22 + 8 * String(number).length;
-      return [this.post(x, "step", 4), svg("text", { x: x + 3, y: 14 }, String(number))];
-    });
-    return starts.length && [svg("text", { x: PLOT.left - 8, y: 14, "text-anchor": "end" }, "step"), marks];
-  }
-
-  label(x, y, name, text) {
-    const leftward = x > this.width / 2;
-    return svg("text",
-      { class: `mark ${name}`, x: x + (leftward ? -8 : 8), y, "text-anchor": leftward ? "end" : "start" },
-      text);
-  }
-
-  eventMarks() {
-    const [x, y] = [this.x(this.track.peak_time), this.y(this.peak.bytes)];
-    const failures = this.failures.filter((failure) => this.inView(failure.time));
-    const last = failures.at(-1);
-    const held = last && this.pointAt(last.time)?.[LAST];
-    return [
-      failures.map((failure) => this.post(this.x(failure.time), "oom", 20)),
-      last && this.label(this.x(last.time), 32, "oom",
-        last.bytes ? `out of memory: ${bytesText(last.bytes)} refused` : "out of memory?"),
-      held !== undefined && held < 0.9 * this.peak.bytes && [
-        svg("circle", { class: "mark", cx: this.x(last.time), cy: this.y(held), r: 4 }),
-        this.label(this.x(last.time), this.y(held) + 4, "held", `${bytesText(held)} allocated then`),
-      ],
-      this.inView(this.track.peak_time) && [
-        svg("circle", { class: "mark", cx: x, cy: y, r: 4 }),
-        this.label(x, y - 7, "peak", `peak ${bytesText(this.peak.bytes)}`),
-      ],
-    ];
-  }
-
-  curves(points) {
-    const allocated = this.path(points, [HIGH, LOW, LAST]);
-    return [
-      svg("path", { class: "area", d: `${allocated}V${PLOT.bottom}` }),
-      svg("path", { class: "allocated", d: allocated }),
-      this.peak.reserved_bytes &&
-        svg("path", { class: "reserved", d: this.path(points, [RESERVED_HIGH, RESERVED_LAST]) }),
-    ];
-  }
-
-  draw() {
-    if (!this.track) return;
-    this.width = this.node.clientWidth;
-    const points = this.visiblePoints();
-    const median = this.median?.median_bytes ?? 0;
-    const highs = points.map((point) => Math.max(point[HIGH], point[RESERVED_HIGH] ?? 0));
-    this.top = 1.08 * Math.max(1, median, ...highs, this.inView(this.track.peak_time) ? this.peak.bytes : 0);
-    this.brush = svg("rect", { class: "brush", y: PLOT.top, height: PLOT.bottom - PLOT.top });
-    this.tip.hidden = true;
-    fill(this.node,
-      svg("svg", { width: this.width, height: PLOT.height },
-        this.axes(), this.stepMarks(), points.length && this.curves(points),
-        median && this.rule(this.y(median), "peer"), this.eventMarks(), this.brush),
-      this.tip);
-  }
+export function showChart() {
+  watch([...POOL_KEYS, "zoom", "by", "layer", "search"], draw);
+  addEventListener("themechange", draw);
+  watch(MOMENT_KEYS, showValues);
+  onWidth(byId("time"), draw);
 }

@@ -1,41 +1,41 @@
 // SPDX-License-Identifier: Apache-2.0
 // Draws the charts that findings attach, by their type. It knows no analyzer.
+import { highestOf, sumOf } from "page/data.js";
+import { el, firstAndMore, note, present } from "page/dom.js";
+import { key, segmentView, shareRow, stackView } from "page/parts.js";
+import { onWidth, plot } from "page/plot.js";
+import { bytesText, countText, widthOf } from "page/text.js";
 
-const CHARTED_FINDINGS = 5; // of one answer
-const TREE_ROWS = 5;
+const TREE_ROWS = 8;
+const SERIES_HEIGHT = 140;
+const MAP_ROWS = 8;
 
 const listOf = (value) => (Array.isArray(value) ? value.filter((item) => item !== null) : []);
 
 const figureView = (chart, bytes) => Number.isFinite(bytes) && bytes > 0 &&
   el("div", {}, el("b", {}, bytesText(bytes)), el("span", { class: "quiet" }, chart.title));
 
-function segmentView(segment, scale) {
-  const title = `${segment.address}: ${bytesText(segment.bytes)}, of which ` +
-    `${bytesText(segment.free_bytes)} is free; the largest hole is ${bytesText(segment.largest_free_bytes)}`;
-  return el("div",
-    { class: "segment", role: "img", title, style: { width: widthOf(segment.bytes, scale) } },
-    listOf(segment.used).map(([offset, size]) =>
-      el("span", { style: { left: widthOf(offset, segment.bytes), width: widthOf(size, segment.bytes) } })));
-}
+const segmentTitle = (segment) => `${segment.address}: ${bytesText(segment.bytes)}, of which ` +
+  `${bytesText(segment.free_bytes)} is free; the largest hole is ${bytesText(segment.largest_free_bytes)}`;
 
 function segmentsView(chart, value, finding) {
   const segments = listOf(value);
-  const total = segments.reduce((sum, segment) => sum + segment.bytes, 0);
-  const scale = Math.max(finding.bytes, total / 8, ...segments.map((segment) => segment.bytes));
+  const scale = Math.max(finding.bytes, sumOf(segments) / MAP_ROWS, ...segments.map((segment) => segment.bytes));
   return segments.length && [
     el("h3", {}, chart.title),
-    el("p", {}, key("request", "the request"), key("allocated", "in use"), key("hole", "free"),
+    el("p", {}, key("request", "the request"), key("used", "in use"), key("hole", "free"),
       el("span", { class: "quiet" }, "All to one scale. A request must fit in one free piece.")),
     finding.bytes && el("div", { class: "segments" },
       el("div", { class: "segment request", style: { width: widthOf(finding.bytes, scale) } })),
-    el("div", { class: "segments" }, segments.map((segment) => segmentView(segment, scale))),
+    el("div", { class: "segments" }, segments.map((segment) =>
+      segmentView({ bytes: segment.bytes, used: listOf(segment.used).filter(Array.isArray) }, scale, segmentTitle(segment)))),
   ];
 }
 
 function nodeView(node, field, whole, depth) {
-  const row = (element) => shareRow(String(node.name), node[field], percentOf(node[field], whole), { element, depth });
+  const row = (element) => shareRow(String(node.name), node[field], whole, { element, depth });
   const inside = present([
-    listOf(node.stack).length && stackView(node.stack, node.name),
+    listOf(node.stack).length && stackView(listOf(node.stack).map(String), node.name),
     listOf(node.children).map((child) => nodeView(child, field, whole, depth + 1)),
   ]);
   return inside.length ? el("details", {}, row("summary"), inside) : row("div");
@@ -44,43 +44,33 @@ function nodeView(node, field, whole, depth) {
 function treeView({ title, field }, value) {
   const nodes = listOf(value).filter((node) => node[field]);
   const whole = nodes.reduce((sum, node) => sum + node[field], 0);
-  const rows = nodes.map((node) => nodeView(node, field, whole, 0));
-  return rows.length && el("div", {}, el("h3", {}, title), rows.slice(0, TREE_ROWS),
-    rows.length > TREE_ROWS &&
-      el("details", {}, el("summary", {}, `${rows.length - TREE_ROWS} more`), rows.slice(TREE_ROWS)));
+  return nodes.length && el("div", {}, el("h3", {}, title),
+    firstAndMore(nodes, TREE_ROWS, (node) => nodeView(node, field, whole, 0)));
 }
 
 function seriesView(chart, value) {
   const points = listOf(value?.points).filter((point) => Number.isFinite(point[0]) && Number.isFinite(point[1]));
-  if (points.length < 2) return null;
-  const [first, last] = [points[0][0], points.at(-1)[0]];
-  const highest = points.reduce((most, [, bytes]) => Math.max(most, bytes), 1);
-  const line = points.map(([x, bytes]) => `${percentOf(x - first, last - first)},${100 - percentOf(bytes, highest)}`);
-  return el("div", { class: "series" }, el("h3", {}, chart.title),
-    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": chart.title },
-      svg("polyline", { points: line.join(" ") })),
-    el("p", { class: "quiet" }, `From ${value.unit ?? "point"} ${first} to ${last}; at most ${bytesText(highest)}.`));
+  const [xs, ys] = [0, 1].map((column) => points.map((point) => point[column]));
+  if (!(xs.at(-1) > xs[0])) return null;
+  const unit = value.unit ?? "point";
+  const valueText = (at) => `${bytesText(ys[at])} at ${unit} ${countText(xs[at])}`;
+  const node = el("div", { class: "plot", role: "img", "aria-label": chart.title, style: { height: `${SERIES_HEIGHT}px` } });
+  const draw = () => plot(node, {
+    lines: [{ xs, ys, stroke: "accent", fill: "accent-soft" }], span: [xs[0], xs.at(-1)], height: SERIES_HEIGHT,
+    axis: { text: (x) => (Number.isInteger(x) || !xs.every(Number.isInteger) ? countText(x) : "") },
+  });
+  onWidth(node, draw);
+  addEventListener("themechange", () => node.clientWidth && draw());
+  return el("div", { class: "series" }, el("h3", {}, chart.title), node,
+    note(`From ${valueText(0)} to ${valueText(xs.length - 1)}; at most ${bytesText(highestOf(ys))}.`));
 }
 
-function chartsView(finding) {
-  const draw = (type, view) => finding.charts.filter((chart) => chart.type === type)
+export function chartsView(finding) {
+  const draw = (type, view) => (finding.charts ?? []).filter((chart) => chart.type === type)
     .map((chart) => view(chart, finding.details[chart.key], finding));
-  return el("div", { class: "charts" },
-    el("p", {}, withLead(finding.message, finding.line), tag(finding.who)),
+  return [
     el("div", { class: "tiles" }, draw("figure", figureView)),
     draw("segments", segmentsView),
-    el("div", { class: "columns" }, draw("series", seriesView), draw("tree", treeView)));
-}
-
-// Each answer whose findings have charts gets a section for them.
-function showCharts() {
-  const drawn = new Set();
-  for (const { topic, label, question, entries } of report.answers) {
-    const findings = present(entries.map((entry) => report.groups[entry.group]))
-      .filter((finding) => finding.charts && !drawn.has(finding)).slice(0, CHARTED_FINDINGS);
-    findings.forEach((finding) => drawn.add(finding));
-    if (findings.length)
-      byId("time").before(el("section", { id: `charts-${topic}`, "data-name": label },
-        el("h2", {}, question), findings.map(chartsView)));
-  }
+    el("div", { class: "columns" }, draw("series", seriesView), draw("tree", treeView)),
+  ];
 }

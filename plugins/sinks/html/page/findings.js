@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 // Every finding, of whichever analyzer: sortable, searchable, and with its full stack.
+import { chartsView } from "page/charts.js";
+import { report } from "page/data.js";
+import { byId, disclosure, el, fill, link, tag } from "page/dom.js";
+import { findingMatcher } from "page/match.js";
+import { factsView, stackView, withLead } from "page/parts.js";
+import { choose, chosen, watch } from "page/state.js";
+import { bytesText, counted, countText, processText } from "page/text.js";
 
 const FINDINGS_IN_VIEW = 15;
 const COLUMNS = [
@@ -9,12 +16,11 @@ const COLUMNS = [
   { name: "Bytes", value: (finding) => finding.bytes, numeric: true },
   { name: "Blocks", value: (finding) => finding.blocks, numeric: true },
 ];
-const listing = { column: COLUMNS[0], ascending: false, limit: FINDINGS_IN_VIEW };
 
 function detailView(name, value) {
   if (value !== null && typeof value === "object")
-    return el("details", {}, el("summary", {}, `${Object.keys(value).length} items`),
-      el("pre", {}, JSON.stringify(value, null, 1)));
+    return disclosure({}, el("summary", {}, counted(Object.keys(value).length, "item")),
+      () => el("pre", {}, JSON.stringify(value, null, 1)));
   if (!Number.isFinite(value)) return String(value);
   const plain = countText(value);
   return name.includes("bytes") && value >= 1024 ? `${bytesText(value)} (${plain})` : plain;
@@ -31,78 +37,84 @@ function findingBody(finding) {
   const rows = [...Object.entries(facts).filter(([, value]) => value), ...Object.entries(finding.details)];
   return [
     stackView(finding.stack, finding.lead),
-    el("dl", {}, rows.map(([name, value]) => [el("dt", {}, name), el("dd", {}, detailView(name, value))])),
+    chartsView(finding),
+    factsView(rows.map(([name, value]) => [name, detailView(name, value)])),
   ];
 }
 
 function findingRow(finding) {
   const { line: lead, message } = finding;
-  const body = el("div");
   const text = lead && !message.includes(lead) ? `${lead}: ${message}` : message;
+  const open = chosen("finding") === String(finding.finding) ? "" : null;
   return el("tr", { class: finding.severity },
     el("td", { class: "severity" }, finding.severity),
     el("td", { class: "kind" }, finding.kind),
-    el("td", {}, el("details",
-      { id: `finding-${finding.finding}`, ontoggle: () => fill(body, findingBody(finding)) },
-      el("summary", {}, withLead(text, lead), tag(finding.who)), body)),
+    el("td", { class: "message" }, disclosure({ id: `finding-${finding.finding}`, open },
+      el("summary", {}, withLead(text, lead), tag(finding.who)), () => findingBody(finding))),
     el("td", { class: "number" }, bytesText(finding.bytes)),
-    el("td", { class: "number" }, countText(finding.blocks)));
+    el("td", { class: "number blocks" }, countText(finding.blocks)));
 }
 
-function matchingFindings() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const { value } = listing.column;
-  const sign = listing.ascending ? 1 : -1;
-  return report.groups
-    .filter(({ analyzer, kind, severity, message, who, pool, device, stack }) => {
-      const text = [analyzer, kind, severity, message, who, pool, device, ...stack].join("\n").toLowerCase();
-      return words.every((word) => text.includes(word));
-    })
-    .sort((a, b) => sign * ((value(a) > value(b)) - (value(a) < value(b))));
+function isOfTopic(finding) {
+  const topic = chosen("topic");
+  if (topic === "fixes") return finding.topic === topic || finding.peak_saving_bytes > 0;
+  return !topic || (finding.topic ?? "other") === topic;
+}
+
+function headView(column, sorted, ascending) {
+  const onclick = () => choose({ sort: column.name, reversed: column === sorted && !chosen("reversed") ? 1 : null });
+  const order = ascending ? "ascending" : "descending";
+  return el("th", { scope: "col", class: column.numeric ? "number" : null, "aria-sort": column === sorted ? order : null },
+    link(column.name, onclick));
+}
+
+function countView(found, shown) {
+  const absent = report.group_count - report.groups.length;
+  const filtered = chosen("search") || chosen("topic");
+  const label = report.answers.find(({ topic }) => topic === chosen("topic"))?.label;
+  return [
+    filtered ? `${countText(found)} of ${counted(report.groups.length, "finding")} match` : counted(found, "finding"),
+    label && ` under ${label}`,
+    shown < found && `; the first ${countText(shown)} are shown`,
+    absent && `; ${countText(absent)} lesser ones are only in summary.json`, ". ",
+    filtered && link("Show the others too", () => choose({ search: null, topic: null })),
+  ];
 }
 
 function listFindings() {
-  const found = matchingFindings();
-  const shown = found.slice(0, listing.limit);
-  const absent = report.group_count - report.groups.length;
+  const column = COLUMNS.find(({ name }) => name === chosen("sort")) ?? COLUMNS[0];
+  const ascending = Boolean(column.ascending) !== Boolean(chosen("reversed"));
+  const { value } = column;
+  const found = report.groups.filter(findingMatcher()).filter(isOfTopic)
+    .sort((a, b) => (ascending ? 1 : -1) * ((value(a) > value(b)) - (value(a) < value(b))));
+  const opened = found.findIndex(({ finding }) => String(finding) === chosen("finding"));
+  const shown = chosen("all") ? found : found.slice(0, Math.max(FINDINGS_IN_VIEW, opened + 1));
+  fill(byId("finding-heads"), COLUMNS.map((each) => headView(each, column, ascending)));
   fill(byId("finding-rows"), shown.map(findingRow));
+  fill(byId("finding-count"), countView(found.length, shown.length));
   byId("all-findings").hidden = shown.length === found.length;
-  fill(byId("finding-count"),
-    `${countText(shown.length)} of ${countText(report.groups.length)} shown`,
-    absent && `; ${countText(absent)} lesser ones are only in summary.json`);
-  COLUMNS.forEach((column, at) => {
-    const order = listing.ascending ? "ascending" : "descending";
-    byId("finding-heads").children[at].ariaSort = column === listing.column ? order : null;
-  });
 }
 
-function listAllFindings() {
-  listing.limit = Infinity;
-  listFindings();
-}
-
-function sortFindings(column) {
-  listing.ascending = column === listing.column ? !listing.ascending : Boolean(column.ascending);
-  listing.column = column;
-  listFindings();
-}
-
-function revealFinding(group) {
-  byId("search").value = "";
-  listAllFindings();
-  const details = byId(`finding-${report.groups[group].finding}`);
+function reveal({ finding }) {
+  choose({ finding, search: null, topic: null });
+  const details = byId(`finding-${finding}`);
   details.open = true;
   details.firstChild.focus();
-  // Its body is filled on the toggle, and may be what makes room to scroll.
-  details.addEventListener("toggle", () => details.scrollIntoView(), { once: true });
+  // Its body is filled after this, and may be what makes room to scroll.
+  setTimeout(() => details.scrollIntoView());
 }
 
-function showFindings() {
+// Who has the finding, and a link to all of it.
+export const findingLink = (finding, who = finding.who) =>
+  [tag(who), " ", link(finding.stack.length ? "stack" : "details", () => reveal(finding))];
+
+export function listTopic(topic) {
+  choose({ topic, search: null, all: 1 });
+  byId("findings").scrollIntoView();
+}
+
+export function showFindings() {
   byId("findings").hidden = !report.groups.length;
-  fill(byId("finding-heads"), COLUMNS.map((column) =>
-    el("th", { scope: "col", class: column.numeric ? "number" : null },
-      link(column.name, () => sortFindings(column)))));
-  byId("search").addEventListener("input", listFindings);
-  byId("all-findings").addEventListener("click", listAllFindings);
-  listFindings();
+  byId("all-findings").addEventListener("click", () => choose({ all: 1 }));
+  watch(["search", "topic", "sort", "reversed", "all", "finding"], listFindings);
 }

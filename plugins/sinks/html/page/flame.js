@@ -1,112 +1,103 @@
 // SPDX-License-Identifier: Apache-2.0
 // A flame graph: callers above callees, each as wide as the bytes allocated beneath it.
+import { largestFirst, sumOf } from "page/data.js";
+import { button, el, fill, link, note } from "page/dom.js";
+import { textMatcher } from "page/match.js";
+import { nameView } from "page/parts.js";
+import { choose, chosen } from "page/state.js";
+import { bytesText, percentOf } from "page/text.js";
 
-const FLAME_ROW = 22;
+const ROW_HEIGHT = 22;
+const NARROWEST = 0.1; // percent of the width
 
-// Folded, a library's frames give their callees to the nearest frame of the user's own.
-function callTree(root, calls, folded) {
-  const nodes = [];
-  for (const call of calls) {
-    const parent = nodes[call.caller] ?? root;
-    if (folded && !call.own && !call.stackless) {
-      nodes.push(parent);
-      continue;
-    }
-    let node = parent.children.find((child) => child.frame === call.frame);
-    if (!node) parent.children.push((node = { ...call, bytes: 0, parent, children: [] }));
-    node.bytes += call.bytes;
-    nodes.push(node);
-  }
-  return root;
+// Folded, a stack keeps only the user's own frames, if it has any.
+function pathOf({ line, frames }, folded) {
+  const own = frames.filter((frame) => frame.own);
+  return frames.length ? [...(folded && own.length ? own : frames)].reverse() : [{ text: line }];
 }
 
-class Flame {
-  constructor(container, title, bytes, calls) {
-    this.graph = el("div", { class: "flame", onkeydown: (event) => this.type(event) });
-    this.readout = el("p", { class: "quiet" },
-      "Callers lie above what they call, and width is bytes. Click a frame to zoom, or use the arrow keys.");
-    const mixed = calls.some((call) => call.own) && calls.some((call) => !call.own && !call.stackless);
-    const plant = (folded) => {
-      this.root = callTree({ frame: title, bytes, children: [] }, calls, folded);
-      this.zoom(this.root);
-    };
-    const unfold = el("input", { type: "checkbox", onchange: () => plant(!unfold.checked) });
-    fill(container,
-      mixed && el("label", { class: "bar" }, unfold, "Show the frames of libraries"),
-      el("div", { class: "scroll" }, this.graph),
-      this.readout);
-    plant(mixed);
-  }
-
-  zoom(target) {
-    this.nodes = new Map();
-    this.depth = 0;
-    const above = [];
-    for (let node = target.parent; node; node = node.parent) above.unshift(node);
-    above.forEach((node, depth) => this.place(node, depth, 0, 100));
-    this.spread(target, above.length, 0, 100);
-    fill(this.graph, [...this.nodes.keys()]);
-    this.graph.style.height = `${(this.depth + 1) * FLAME_ROW}px`;
-    target.button.tabIndex = 0;
-  }
-
-  spread(node, depth, left, width) {
-    this.place(node, depth, left, width);
-    for (const child of node.children.sort((a, b) => b.bytes - a.bytes)) {
-      const share = (width * child.bytes) / node.bytes;
-      this.spread(child, depth + 1, left, share);
-      left += share;
+function callTree(title, held, folded) {
+  const root = { text: title, bytes: sumOf(held), children: [], byText: new Map(), id: "0" };
+  for (const { origin, bytes } of held) {
+    let node = root;
+    for (const frame of pathOf(origin, folded)) {
+      if (!node.byText.has(frame.text))
+        node.byText.set(frame.text, { ...frame, bytes: 0, parent: node, children: [], byText: new Map() });
+      node = node.byText.get(frame.text);
+      node.bytes += bytes;
     }
   }
-
-  place(node, depth, left, width) {
-    const share = percentOf(node.bytes, this.root.bytes).toFixed(1);
-    const text = `${node.frame}: ${bytesText(node.bytes)}, ${share}%`;
-    const tell = () => (this.readout.textContent = text);
-    node.button = el("button", {
-      type: "button", class: node.own ? "own" : null, tabindex: -1, title: text,
-      style: { top: `${depth * FLAME_ROW}px`, left: `${left}%`, width: `${width}%` },
-      onclick: () => this.zoomAndFocus(node), onfocus: tell, onpointerenter: tell,
-    }, `${node.frame} · ${bytesText(node.bytes)}`);
-    this.nodes.set(node.button, node);
-    this.depth = Math.max(this.depth, depth);
+  // Numbered in a fixed order, so that the address can name a frame.
+  const nodes = [root];
+  for (const node of nodes) {
+    node.children = [...node.byText.values()].sort(largestFirst);
+    for (const child of node.children) child.id = String(nodes.push(child) - 1);
   }
-
-  zoomAndFocus(node) {
-    this.zoom(node);
-    node.button.focus();
-  }
-
-  type(event) {
-    if (event.key === "Escape") this.zoomAndFocus(this.root);
-    const node = this.nodes.get(event.target);
-    if (!node || !event.key.startsWith("Arrow")) return;
-    event.preventDefault();
-    const shown = (nodes) => nodes.filter((other) => this.nodes.has(other.button));
-    const siblings = shown(node.parent?.children ?? []);
-    const next = {
-      ArrowUp: node.parent,
-      ArrowDown: shown(node.children)[0],
-      ArrowLeft: siblings[siblings.indexOf(node) - 1],
-      ArrowRight: siblings[siblings.indexOf(node) + 1],
-    }[event.key];
-    if (!next) return;
-    node.button.tabIndex = -1;
-    next.button.tabIndex = 0;
-    next.button.focus();
-  }
+  return nodes;
 }
 
-const stacklessCall = (frame, bytes) => ({ frame, bytes, caller: null, stackless: true });
-
-function showPeakFlame(peak) {
-  const calls = peak.calls?.length
-    ? [...peak.calls, ...present([peak.stackless_bytes && stacklessCall("no stack", peak.stackless_bytes)])]
-    : peak.sites.map(({ site, bytes }) => stacklessCall(site, bytes));
-  new Flame(byId("peak-flame"), `the peak of ${peak.pool}`, peak.bytes, calls);
+function layOut(target) {
+  const boxes = [];
+  const above = [];
+  for (let node = target.parent; node; node = node.parent) above.unshift(node);
+  above.forEach((node, depth) => boxes.push({ node, depth, left: 0, width: 100, above: true }));
+  const spread = (node, depth, left) => {
+    const width = percentOf(node.bytes, target.bytes);
+    if (width < NARROWEST) return left;
+    boxes.push({ node, depth, left, width });
+    node.children.reduce((at, child) => spread(child, depth + 1, at), left);
+    return left + width;
+  };
+  spread(target, above.length, 0);
+  return boxes;
 }
 
-function showLeaks() {
-  byId("leaks").hidden = !report.leaks.calls.length;
-  new Flame(byId("leak-flame"), "all that leaks or grows", report.leaks.bytes, report.leaks.calls);
+function moveFocus(event, node, buttons) {
+  const shown = (nodes) => nodes.filter((other) => buttons.has(other));
+  const siblings = shown(node.parent?.children ?? []);
+  const next = {
+    ArrowUp: node.parent,
+    ArrowDown: shown(node.children)[0],
+    ArrowLeft: siblings[siblings.indexOf(node) - 1],
+    ArrowRight: siblings[siblings.indexOf(node) + 1],
+  }[event.key];
+  if (event.key.startsWith("Arrow")) event.preventDefault();
+  buttons.get(next)?.focus();
+}
+
+function foldingSwitch(held, zoomKey) {
+  const mixed = held.some(({ origin: { frames } }) => frames.some(({ own }) => own) && frames.some(({ own }) => !own));
+  const onchange = ({ target }) => choose({ libraries: target.checked ? 1 : null, [zoomKey]: null });
+  return mixed && el("label", {},
+    el("input", { type: "checkbox", "data-key": "libraries", autocomplete: "off", checked: chosen("libraries"), onchange }),
+    " Show the frames of libraries, native ones too");
+}
+
+// `zoomKey` names the part of the address that holds the zoom.
+export function showFlame(container, title, held, zoomKey) {
+  const nodes = callTree(title, held, !chosen("libraries"));
+  const [root, target] = [nodes[0], nodes[Number(chosen(zoomKey))] ?? nodes[0]];
+  const matches = textMatcher();
+  const readout = note("Callers lie above what they call, and width is bytes. Click a frame to zoom, or use the arrow keys.");
+  const zoom = (node) => choose({ [zoomKey]: node === root ? null : node.id });
+  const boxes = layOut(target);
+  const buttons = new Map();
+  for (const { node, depth, left, width, above } of boxes) {
+    const text = `${node.text}: ${bytesText(node.bytes)}, ${percentOf(node.bytes, root.bytes).toFixed(1)}%`;
+    const tell = () => (readout.textContent = text);
+    const matched = node !== root && (matches?.(node.text) || matches?.(node.path));
+    buttons.set(node, button(node.id, {
+      class: [node.own ? "own" : "", above ? "above" : "", matched ? "match" : ""].join(" "),
+      tabindex: node === target ? 0 : -1,
+      style: { top: `${depth * ROW_HEIGHT}px`, left: `${left}%`, width: `${width}%` },
+      onclick: () => zoom(node), onfocus: tell, onpointerenter: tell,
+      onkeydown: (event) => (event.key === "Escape" ? zoom(root) : moveFocus(event, node, buttons)),
+    }, nameView(node.text, ` · ${bytesText(node.bytes)}`)));
+  }
+  const rows = boxes.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
+  fill(container,
+    el("div", { class: "bar" }, foldingSwitch(held, zoomKey), target !== root && link("Back to the whole graph", () => zoom(root))),
+    el("div", { class: "scroll" },
+      el("div", { class: "flame", style: { height: `${rows * ROW_HEIGHT}px` } }, [...buttons.values()])),
+    readout);
 }
