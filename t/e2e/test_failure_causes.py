@@ -166,6 +166,14 @@ def test_a_retry_inside_the_except_block(analyze, released):
     )
 
 
+def test_a_kill_is_shown_after_a_failure_that_was_caught(analyze):
+    work = Workload()
+    refuse(work, 2 * GIB, GIB)
+    tensor(work, 600 * MIB, "smaller_batch")
+    work.process_end(id=2, status=9)
+    assert "The program was ended by signal 9 (Killed)." in texts(analyze(work), "failure")
+
+
 def stranding_job(cycles):
     work = Workload()
     for cycle in range(cycles):

@@ -213,10 +213,18 @@ static void answer_expected_topic(struct ms_builder *builder, json_t *entries, c
         ms_entry_add(entries, "unknown", ms_format("Not checked: no analyzer for this ran."));
 }
 
-static bool has_failure(const struct ms_builder *builder, const ms_process *process)
+static bool was_killed_from_outside(const ms_process *process)
+{
+    return process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL &&
+           !process->killer_pid;
+}
+
+/* A request that failed, and so has bytes, does not tell of a later kill. */
+static bool failure_explains_end(const struct ms_builder *builder, const ms_process *process)
 {
     for (size_t at = 0; at < builder->findings.count; at++)
         if (builder->findings.items[at].finding->process == process &&
+            !(builder->findings.items[at].finding->bytes && was_killed_from_outside(process)) &&
             ms_answers_topic(&builder->findings.items[at], MS_TOPIC_FAILURE))
             return true;
     return false;
@@ -226,7 +234,7 @@ static bool has_failure(const struct ms_builder *builder, const ms_process *proc
 static bool ended_badly(const ms_process *process, const ms_process *first)
 {
     bool signalled = process->ending == MS_ENDING_SIGNAL;
-    if (signalled && process->status == SIGKILL && !process->killer_pid)
+    if (was_killed_from_outside(process))
         return true;
     if (process->pid != first->pid)
         return ms_worker_failed(process, first);
@@ -239,7 +247,8 @@ static void add_bad_endings(const struct ms_builder *builder, json_t *entries)
     size_t count = 0;
     json_t *last = NULL;
     for (const ms_process *process = first; process; process = process->next) {
-        if (!ended_badly(process, first) || has_failure(builder, process) || ++count > MAX_ENDINGS)
+        if (!ended_badly(process, first) || failure_explains_end(builder, process) ||
+            ++count > MAX_ENDINGS)
             continue;
         char *text = process->pid == first->pid && process->rank < 0 ? ms_format("The program")
                      : process->rank >= 0                            ? ms_format("The process")
