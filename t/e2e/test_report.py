@@ -221,6 +221,11 @@ def test_the_title_skips_a_launcher_that_only_called_exec(memscope):
     assert run.summary["report"]["title"]["command"].startswith(str(SCRIPT))
 
 
+def test_the_title_skips_a_launcher_with_a_heap_of_its_own(memscope):
+    run = memscope("-c", "heap", "--", "bash", "-c", f"exec env A=1 {SCRIPT} 'malloc a 64M'")
+    assert run.summary["report"]["title"]["command"].startswith(str(SCRIPT))
+
+
 def crowded_job(keep):
     script = training(64, odd_rank=5, keep=keep)
     script.oom(size=1 << 36, pool="PTA", device="npu:7", stack=[keep, MAIN])

@@ -213,13 +213,22 @@ json_t *ms_answers_json(struct ms_builder *builder)
     return all;
 }
 
+static uint64_t sum_of_peaks(const ms_process *process)
+{
+    uint64_t bytes = 0;
+    for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+        bytes += pool->peak_bytes;
+    return bytes;
+}
+
 json_t *ms_title_json(const struct ms_builder *builder)
 {
     const ms_process *program = ms_processes(builder->core);
     uint32_t steps = 0;
     for (const ms_process *process = program; process; process = process->next) {
-        /* A launcher that only called exec is not the program. */
-        if (program->ending == MS_ENDING_EXEC && !program->pools && process->pid == program->pid)
+        /* A launcher that called exec is not the program, though it may have a small heap. */
+        if (program->ending == MS_ENDING_EXEC && process->pid == program->pid &&
+            sum_of_peaks(process) >= sum_of_peaks(program))
             program = process;
         steps = process->steps > steps ? process->steps : steps;
     }
