@@ -52,7 +52,10 @@ struct ms_holder_name {
     char file[512];
 };
 
-/* The key of its record is the group. A record with no bytes ends the search. */
+/* The keys of records with no bytes. */
+enum ms_holder_signal { MS_SEARCH_ENDED, MS_ABOUT_TO_EXIT };
+
+/* The key of its record is the group. */
 struct ms_holder_answer {
     uint32_t targets; /* a bit for each that the answer covers */
     uint32_t via;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Attaches to PyTorch, where the pipeline has the torch source and the program has torch."""
 
+import atexit
 import sys
 
 from . import _probe
@@ -8,9 +9,18 @@ from . import _probe
 attached = False
 
 
+def _search_at_exit() -> None:
+    """The handler added last runs first, so this precedes torch_npu's reset of its devices."""
+    before_exit = getattr(_probe.waiting, "ms_holders_before_exit", None)
+    if before_exit is not None:
+        atexit.unregister(before_exit)
+        atexit.register(before_exit)
+
+
 def attach() -> None:
     """Call it again after a change to what is wanted."""
     global attached
+    _search_at_exit()
     torch = sys.modules.get("torch")
     if not hasattr(_probe.c, "ms_torch_observe"):
         return

@@ -19,6 +19,7 @@ _CONVERTERS = {"npu": "ascend_named_device", "cuda": "cuda_named_device"}
 
 # The result, then the arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "ms_holders_before_exit": (None,),
     "ms_probe_may_want": (c_uint32,),
     "ms_probe_notice": (None, c_char_p, c_char_p),
     "ms_probe_rank": (None, c_int),

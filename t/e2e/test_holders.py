@@ -281,6 +281,32 @@ def test_no_code_runs_nothing_is_kept_and_no_data_is_stored(memscope, tmp_path):
     assert "alice_private" not in str(run.rows) + str(run.summary) + run.stderr
 
 
+@pytest.mark.parametrize("is_garbage", [False, True])
+def test_a_job_that_ends_at_once_is_searched_at_its_exit(memscope, tmp_path, is_garbage):
+    script = job(
+        tmp_path,
+        f"""
+        import gc
+
+        class Model:
+            def __init__(self):
+                self.me, self.outputs = self, []
+
+        gc.disable()
+        model = Model()
+        for _ in range(8):
+            model.outputs.append(block())  # here
+            memscope.step()
+        if {is_garbage}:
+            del model
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    path = "<Model>.outputs[*]" if is_garbage else "model.outputs[*]"
+    assert_holders(run, script, {path: ("the list `self.outputs` of Model", "# here")})
+    assert ("garbage collector" in run.stderr) == is_garbage
+
+
 def test_a_line_is_not_guessed(memscope, tmp_path):
     script = job(
         tmp_path,

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Past the first few, the process must double its age, so start-up cannot use them all up. */
-enum { PROMPT_SEARCHES = 3, MAX_SEARCHES = 6, MAX_FAILURE_SEARCHES = 2 };
+enum { PROMPT_SEARCHES = 3, MAX_SEARCHES = 6, MAX_AWAITED_SEARCHES = 3 };
 /* This part of a site's oldest blocks may be set-up, and as many of its newest may be in use. */
 enum { SKIPPED_PART = 8 };
 /* Blocks below this part of the mean size say little about where the bytes are. */
@@ -35,14 +35,14 @@ static uint64_t age_of(const ms_process *process)
     return ms_clock_ns(CLOCK_REALTIME) - process->begin_time;
 }
 
-bool ms_may_find_holders(const ms_process *process, bool at_failure)
+bool ms_may_find_holders(const ms_process *process, bool is_awaited)
 {
     const struct ms_peer *peer = peer_of(process);
     if (!peer || peer->searches.is_open)
         return false;
     const struct ms_holder_searches *searches = &peer->searches;
-    if (at_failure)
-        return searches->failure_count < MAX_FAILURE_SEARCHES;
+    if (is_awaited)
+        return searches->awaited_count < MAX_AWAITED_SEARCHES;
     return searches->count < PROMPT_SEARCHES ||
            (searches->count < MAX_SEARCHES && age_of(process) >= 2 * searches->last_age);
 }
@@ -91,10 +91,10 @@ static void choose_blocks(const ms_site *site, struct ms_asked_block *asked,
     free(of_site.blocks.items);
 }
 
-void ms_find_holders(const ms_site *const *sites, size_t count, bool at_failure)
+void ms_find_holders(const ms_site *const *sites, size_t count, bool is_awaited)
 {
     const ms_process *process = count ? sites[0]->pool->process : NULL;
-    if (!process || !ms_may_find_holders(process, at_failure))
+    if (!process || !ms_may_find_holders(process, is_awaited))
         return;
     struct ms_peer *peer = peer_of(process);
     struct ms_holder_searches *searches = &peer->searches;
@@ -106,9 +106,9 @@ void ms_find_holders(const ms_site *const *sites, size_t count, bool at_failure)
             choose_blocks(sites[group], searches->blocks[group], question->targets[group]);
     question->outer_filters = (uint32_t)ms_seccomp_filter_count();
     searches->is_open = true;
-    searches->failure_count += at_failure;
-    searches->count += !at_failure;
-    searches->last_age = at_failure ? searches->last_age : age_of(process);
+    searches->awaited_count += is_awaited;
+    searches->count += !is_awaited;
+    searches->last_age = is_awaited ? searches->last_age : age_of(process);
     atomic_store(&question->state, MS_QUESTION_ASKED);
 }
 
@@ -182,7 +182,7 @@ static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *
     add_label(core, &labels, MS_HOLDER, *answer->path ? answer->path : MS_HOLDER_NATIVE);
     add_label(core, &labels, MS_HOLDER_VIA, via);
     free(via);
-    if (answer->name_count && !(answer->via & MS_VIA_CYCLE))
+    if (answer->name_count)
         add_name(peer, &labels, answer, block);
     ms_publish(core, &(ms_event){.kind = MS_LABEL,
                                  .process = peer->process,
@@ -209,6 +209,12 @@ static bool is_well_formed(const struct ms_holder_answer *answer)
 bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_t size)
 {
     const struct ms_holder_answer *answer = bytes;
+    if (!size && group == MS_ABOUT_TO_EXIT) {
+        ms_publish(
+            peer->collector->core,
+            &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED, .process = peer->process});
+        return true;
+    }
     if (!size) {
         peer->searches.is_open = false;
         return true;

@@ -17,9 +17,9 @@ struct ms_holder_searches {
         uint64_t address;
         uint64_t id;
     } blocks[MS_HOLDER_GROUPS][MS_GROUP_TARGETS];
-    uint64_t last_age; /* of the process, at the last question that was not for a failure */
+    uint64_t last_age; /* of the process, at the last question that was not awaited */
     unsigned count;
-    unsigned failure_count;
+    unsigned awaited_count;
     bool is_open;
 };
 

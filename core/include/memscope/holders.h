@@ -19,15 +19,18 @@
 
 /*
  * Whether the process would take a question now. It takes none in a replay, if it is not Python,
- * while it has one open, or if it has been paused for too many. A few are kept for failed requests.
+ * while it has one open, or if it has been paused for too many.
+ *
+ * Pass `is_awaited` while you handle an MS_OOM, or an MS_FLUSH that has a process, which is then
+ * about to exit. The program waits for the answer at those two, and they have their own limit.
  */
-MS_API bool ms_may_find_holders(const ms_process *process, bool at_failure);
+MS_API bool ms_may_find_holders(const ms_process *process, bool is_awaited);
 
 /*
  * Asks about the live blocks of up to MS_MAX_HOLDER_SITES sites of one process. The program looks
- * after its next allocation, or if this is called for an MS_OOM, before that request returns. Each
- * answer is an MS_LABEL on a block of its site, and is recorded. A site may get no answer.
+ * at its next allocation, or at once if it waits. Each answer is an MS_LABEL on a block of its
+ * site, and is recorded. A site may get no answer.
  */
-MS_API void ms_find_holders(const ms_site *const *sites, size_t count, bool at_failure);
+MS_API void ms_find_holders(const ms_site *const *sites, size_t count, bool is_awaited);
 
 #endif

@@ -267,15 +267,17 @@ bool describe_holder(const struct search *search, size_t group, bool is_complete
     if (!shared || !is_enough)
         return false;
 
-    bool is_garbage = search->objects.entries[paths->entries[0]].root == ROOT_GARBAGE;
+    bool has_one_root = true;
     size_t votes[4] = {0};
     for (size_t at = 0; at < count; at++) {
         answer->targets |= 1u << paths[at].target % MS_GROUP_TARGETS;
-        answer->is_container |= paths[at].length > shared && !is_garbage;
+        has_one_root &= paths[at].entries[0] == paths->entries[0];
+        answer->is_container |= paths[at].length > shared;
         for (size_t bit = 0; bit < MS_COUNT(votes); bit++)
             if (via_of(search, &paths[at]) >> bit & 1 && ++votes[bit] * 2 > count)
                 answer->via |= 1u << bit;
     }
+    answer->is_container &= has_one_root;
     paths->length = shared;
     write_path(search, paths, answer);
     append(answer->path, sizeof answer->path, answer->is_container && *answer->path ? "[*]" : "");

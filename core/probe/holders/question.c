@@ -25,7 +25,7 @@ IF_PYTHON void PyEval_RestoreThread(void *thread);
 /* For the thread's stack and malloc arena, and for the search, with room left for the program. */
 #define ADDRESS_SPACE_BYTES ((size_t)384 << 20)
 #define START_WAIT_NS 100000000
-#define FAILURE_WAIT_NS (MAX_PAUSE_NS + START_WAIT_NS)
+#define ANSWER_WAIT_NS (MAX_PAUSE_NS + START_WAIT_NS)
 
 enum { STARTING, STARTED, FINISHED };
 
@@ -74,7 +74,7 @@ static void *answer_question(void *unused)
         PyThreadState_DeleteCurrent();
     }
     set_progress(FINISHED);
-    send_answer(0, NULL);
+    send_answer(MS_SEARCH_ENDED, NULL);
     return unused;
 }
 
@@ -110,20 +110,20 @@ static bool change_state(uint32_t to)
     return atomic_compare_exchange_strong(&ms_runtime.region->question.state, &asked, to);
 }
 
-static void take_question(bool at_failure)
+static void take_question(bool is_awaited)
 {
     if (ms_is_vfork_child() || !change_state(MS_QUESTION_TAKEN))
         return;
     memcpy(taken.targets, ms_runtime.region->question.targets, sizeof taken.targets);
     atomic_store(&progress, STARTING);
     if (!has_address_space() || !start_thread()) {
-        send_answer(0, NULL);
+        send_answer(MS_SEARCH_ENDED, NULL);
         return;
     }
     /* Python must not shut down before it knows of the thread. */
     wait_while(STARTING, START_WAIT_NS);
-    if (at_failure && !PyGILState_Check())
-        wait_while(STARTED, FAILURE_WAIT_NS);
+    if (is_awaited && !PyGILState_Check())
+        wait_while(STARTED, ANSWER_WAIT_NS);
 }
 
 static atomic_bool is_pending;
@@ -145,16 +145,32 @@ static int take_pending_question(void *unused)
     return 0;
 }
 
-void ms_holders_notice(const ms_probe_pool *pool, bool at_failure)
+void ms_holders_notice(const ms_probe_pool *pool, bool is_awaited)
 {
     int saved_errno = errno;
     if (!can_answer())
         change_state(MS_QUESTION_REFUSED);
     else if (!pool || !pool->in_handlers)
-        take_question(at_failure);
+        take_question(is_awaited);
     /* libc may call malloc with its locks held, so the interpreter starts the thread later. */
     else if (!strcmp(pool->name, "HEAP") && !atomic_exchange(&is_pending, true) &&
              Py_AddPendingCall(take_pending_question, NULL))
         atomic_store(&is_pending, false);
     errno = saved_errno;
+}
+
+/* The Python package calls this without the GIL, while the program's globals are still there. */
+HOOK void ms_holders_before_exit(void);
+
+void ms_holders_before_exit(void)
+{
+    struct ms_writer *writer = ms_probe_wants() ? writer_enter() : NULL;
+    if (!writer)
+        return;
+    bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, MS_ABOUT_TO_EXIT, 0, NULL, 0);
+    if (is_sent)
+        ms_writer_hurry(writer);
+    writer_leave(writer);
+    if (is_sent)
+        notice_question(NULL, true);
 }

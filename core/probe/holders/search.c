@@ -211,11 +211,15 @@ static void explore_unreached(struct search *search)
         if (word(list->entries[at].address, 0) > list->entries[at].parent)
             add_root(search, list->entries[at].address, ROOT_UNNAMED);
     explore(search, first);
-    for (uint32_t at = 1; at <= list->count && !search_is_over(search); at++) {
-        first = search->objects.count + 1;
-        add_root(search, list->entries[at].address, ROOT_GARBAGE);
-        explore(search, first);
-    }
+    /* Instances come before containers, as a path through their attributes has names. */
+    for (int instances = 1; instances >= 0; instances--)
+        for (uint32_t at = 1; at <= list->count && !search_is_over(search); at++) {
+            if (instances && py_kind_of(list->entries[at].address) != PY_OTHER)
+                continue;
+            first = search->objects.count + 1;
+            add_root(search, list->entries[at].address, ROOT_GARBAGE);
+            explore(search, first);
+        }
     list_free(&unreached.list);
 }
 

@@ -111,6 +111,19 @@ static void report_blocks(struct leak *leak, ms_finding finding, struct details 
     report_with(leak->self, finding, details);
 }
 
+static void add_holder(struct leak *leak, const struct holder *holder, bool freed, char **message,
+                       struct details *details)
+{
+    if (!holder)
+        return;
+    char *phrase = holder_phrase(leak->self, holder);
+    const char *advice = holder_advice(leak->self, holder);
+    ms_append(message, " ", "They %s %s.%s%s", freed ? "were" : "are", phrase, advice ? " " : "",
+              advice ?: "");
+    holder_add_details(leak->self, holder, details);
+    free(phrase);
+}
+
 static void report_row(struct leak *leak, const struct row *row, struct forecast forecast)
 {
     static const ms_chart chart = {"curve", MS_CHART_SERIES, "What it holds"};
@@ -124,15 +137,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
                                            ms_bytes_text(row->saving).text)
                                : NULL;
     struct details details = {0};
-    const struct holder *holder = holder_of_row(leak, row);
-    if (holder) {
-        char *phrase = holder_phrase(leak->self, holder);
-        const char *advice = holder_advice(leak->self, holder);
-        ms_append(&message, " ", "They %s %s.%s%s", growth->freed ? "were" : "are", phrase,
-                  advice ? " " : "", advice ?: "");
-        holder_add_details(leak->self, holder, &details);
-        free(phrase);
-    }
+    add_holder(leak, holder_of_row(leak, row), growth->freed, &message, &details);
     if (growth->rate > 0)
         detail_real(&details, growth->per_step ? "bytes_per_step" : "bytes_per_second",
                     growth->rate);
@@ -215,6 +220,9 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
     append_amount(&message, ": ", held);
     ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
     struct details details = {0};
+    const holder_list *holders = &process_state(leak, pool->process)->searches.holders;
+    if (bounded)
+        add_holder(leak, holder_of_site(holders, held->site), false, &message, &details);
     /* No Python program frees its globals itself. */
     if (!bounded && pool_state(leak, pool)->is_frozen && held->site && held->stack &&
         ms_stack_lead(held->stack)->flags & MS_FRAME_PYTHON &&

@@ -60,10 +60,14 @@ static const ms_site *site_to_ask(const struct row *row)
 
 static bool is_worth_asking(struct leak *leak, const struct row *row)
 {
-    const struct searches *searches = &process_state(leak, row->total.pool->process)->searches;
+    const struct process_state *state = process_state(leak, row->total.pool->process);
+    const struct searches *searches = &state->searches;
     const struct growth *growth = &row->total;
-    if (growth->freed || growth->held.bytes < MIN_ASKED_BYTES ||
-        !(growth->is_leak || trend_is_leak((struct trend){growth->held.rule})))
+    if (growth->freed || growth->held.bytes < MIN_ASKED_BYTES)
+        return false;
+    if (state->ended)
+        return !holder_of_row(leak, row);
+    if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}))
         return false;
     uint64_t factor = holder_of_row(leak, row) ? ANSWERED_FACTOR : UNANSWERED_FACTOR;
     for (size_t at = 0; at < searches->asked.count; at++)
@@ -124,8 +128,25 @@ static void consider(struct leak *leak, const ms_process *process)
     searches->due = clock_ns(CLOCK_MONOTONIC) + cost * PAUSE_FACTOR * python_processes(leak);
 }
 
+/* Some growth is plain only once the run is known to end, so it is judged as if it had. */
+static void before_exit(struct leak *leak, const ms_process *process)
+{
+    struct process_state *state = process_state(leak, process);
+    if (state->ended || !ms_may_find_holders(process, true))
+        return;
+    struct question question = {0};
+    state->ended = true;
+    add_leaks(leak, process, &question);
+    state->ended = false;
+    ms_find_holders(question.sites, question.count, true);
+}
+
 static void on_progress(ms_instance *self, void *state, const ms_event *event)
 {
+    if (event->process && event->kind == MS_FLUSH) {
+        before_exit(state, event->process);
+        return;
+    }
     if (event->process) {
         consider(state, event->process);
         return;

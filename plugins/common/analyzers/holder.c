@@ -25,6 +25,13 @@ static const char *label(ms_instance *self, const struct holder *holder, const c
     return value ? value->text : "";
 }
 
+/* Each block is in garbage of its own, so the path ends at its first object. */
+static bool is_in_many_cycles(ms_instance *self, const struct holder *holder)
+{
+    return strstr(label(self, holder, MS_HOLDER_VIA), "cycle") &&
+           !strpbrk(label(self, holder, MS_HOLDER), ".[");
+}
+
 static const char *noun_for(const char *type)
 {
     if (!strcmp(type, "Tensor"))
@@ -61,9 +68,9 @@ char *holder_phrase(ms_instance *self, const struct holder *holder)
     const char *line = label(self, holder, MS_STORED_AT);
     if (holder_is_native(self, holder))
         return ms_format("kept by native code, as no Python object points to them");
-    char *text = strstr(via, "cycle")
-                     ? ms_format("kept by reference cycles that wait for the garbage collector")
-                 : *label(self, holder, MS_HOLDER_NAME)
+    if (is_in_many_cycles(self, holder))
+        return ms_format("kept by reference cycles that wait for the garbage collector");
+    char *text = *label(self, holder, MS_HOLDER_NAME)
                      ? variable_phrase(self, holder)
                      : ms_format("kept by `%s`, which no variable names", path);
     if (*line)
@@ -75,13 +82,15 @@ char *holder_phrase(ms_instance *self, const struct holder *holder)
                   strstr(path, "[*]") ? "the autograd graph of its items" : "its autograd graph");
     else if (strstr(via, "view"))
         ms_append(&text, ", ", "through small views that keep their whole base");
+    if (strstr(via, "cycle"))
+        ms_append(&text, "; ", "that object now waits for the garbage collector");
     return text;
 }
 
 const char *holder_advice(ms_instance *self, const struct holder *holder)
 {
     const char *via = label(self, holder, MS_HOLDER_VIA);
-    if (strstr(via, "cycle"))
+    if (is_in_many_cycles(self, holder))
         return "Break the cycle, or call `gc.collect()`.";
     if (strstr(via, "traceback"))
         return *label(self, holder, MS_HOLDER) == '<'
@@ -93,6 +102,8 @@ const char *holder_advice(ms_instance *self, const struct holder *holder)
         return "Store `.clone()` or `.copy()`.";
     if (strstr(label(self, holder, MS_HOLDER_TYPE), "lru_cache"))
         return "Give it a small `maxsize`.";
+    if (!strcmp(label(self, holder, MS_HOLDER_OWNER), "EvalLoopContainer"))
+        return "Give the Trainer a `preprocess_logits_for_metrics` that returns less.";
     return NULL;
 }
 
