@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -40,4 +41,9 @@ class Context(abc.ABC):
             with self._for_call():
                 return function(*args, **kwargs)
 
-        return cast(Function, wrapper)
+        @functools.wraps(function)
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            with self._for_call():
+                return await function(*args, **kwargs)
+
+        return cast(Function, awaiting if inspect.iscoroutinefunction(function) else wrapper)

@@ -6,7 +6,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Protocol, overload
 
-from . import _probe
+from . import _probe, _tasks
 from ._context import Context
 
 
@@ -15,16 +15,19 @@ class Tensor(Protocol):
 
 
 class Scope(Context):
-    """Owns what the thread allocates inside it. Scopes nest."""
+    """Owns what the thread or asyncio task allocates inside it. Scopes nest."""
 
     def __init__(self, owner: str) -> None:
         self.owner = owner
 
     def _begin(self) -> None:
-        _probe.c.ms_annotate_scope_begin(b"user", _probe.encode(self.owner))
+        name = _probe.encode(self.owner)
+        if not _tasks.begin(name):
+            _probe.c.ms_annotate_scope_begin(b"user", name)
 
     def _end(self) -> None:
-        _probe.c.ms_annotate_scope_end()
+        if not _tasks.end():
+            _probe.c.ms_annotate_scope_end()
 
 
 def _addresses(obj: Any) -> list[int]:

@@ -231,5 +231,6 @@ void ms_interned_free(struct ms_interned *interned)
     ms_map_free(&interned->allocators, free);
     ms_map_free(&interned->probe_names, NULL);
     ms_table_free(&interned->stacks);
+    ms_table_free(&interned->purposes);
     free(interned->branches);
 }

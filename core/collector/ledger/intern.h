@@ -12,6 +12,7 @@ struct ms_interned {
     ms_map allocators;
     ms_map probe_names; /* by the key that a probe gave them */
     ms_table stacks;
+    ms_table purposes; /* by frame: the pattern that it matches */
     uint64_t *branches; /* the nodes that do not follow their callers: a hash over an index */
     size_t branch_mask;
     size_t branch_count;
@@ -30,6 +31,9 @@ const ms_stack *ms_stack_of_site(struct ms_interned *interned, const ms_stack *s
 
 /* The stack from its lead frame outwards. */
 const ms_stack *ms_stack_lead_call(struct ms_interned *interned, const ms_stack *stack);
+
+/* Whether it is Python code of a library, beyond basic layers and operators. */
+bool ms_frame_is_library_line(const ms_frame *frame);
 
 /* `labels` with all of `added`. */
 const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const ms_label *added);

@@ -14,7 +14,9 @@ enum relevance {
     AUTOGRAD_NODE,
     OWN_FUNCTION,
     OWN_LINE,
+    BASIC_PYTHON, /* layers, operators, the standard library and generated code */
     LIBRARY_PYTHON,
+    STRING_PYTHON, /* that of `python -c`, or of a call of exec() */
     OWN_PYTHON,
 };
 
@@ -31,6 +33,17 @@ static const char *const allocator_functions[] = {
 static const char *const hook_files[] = {
     "*/torch/_ops.py", "*/torch/_compile.py", "*/torch/overrides.py", "*/torch/utils/_device.py",
     "*/torch/utils/_python_dispatch.py", "*/torch/_dynamo/eval_frame.py", NULL,
+};
+static const char *const basic_packages[] = {
+    "*/torch/*", "*/torch_npu/*", "*/numpy/*", "*/mindspore/*", NULL,
+};
+static const char *const telling_parts[] = {
+    "*/torch/optim/*", "*/torch/distributed/*", "*/torch/nn/parallel/*", "*/torch/utils/data/*",
+    "*/torch/serialization.py", NULL,
+};
+static const char *const standard_library[] = {"*/lib*/python3*/*", "<frozen *>", NULL};
+static const char *const generated_files[] = {
+    "<eval_with_key>*", "*/torchinductor_*/*", "*/torch_compile_cache/*", NULL,
 };
 static const char *const autograd_nodes[] = {
     "*Backward[0-9]", "torch::autograd::*Backward*::apply(*", "torch::autograd::AccumulateGrad::*",
@@ -66,9 +79,35 @@ static enum relevance native_library_relevance(const ms_frame *frame)
 static bool is_generated(const ms_frame *frame)
 {
     static const char *const methods[] = {"__*__", "<lambda>", NULL};
-    return !fnmatch("<eval_with_key>*", frame->file->text, 0) ||
+    return matches(frame->file->text, generated_files) ||
            (!strcmp(frame->file->text, "<string>") && frame->function &&
             matches(frame->function->text, methods));
+}
+
+/* The script that pip writes for a command, such as bin/vllm. It only calls the package. */
+static bool is_launcher(const ms_frame *frame)
+{
+    const char *path = frame->file->text, *name = basename(path);
+    return name - path >= 5 && !strncmp(name - 5, "/bin/", 5) && !strchr(name, '.') &&
+           frame->function && !strcmp(frame->function->text, "<module>");
+}
+
+static enum relevance python_relevance(const ms_frame *frame)
+{
+    if (!frame->file) /* an autograd node, to which a dump gives no flag */
+        return LIBRARY_PYTHON;
+    const char *path = frame->file->text;
+    if (is_generated(frame))
+        return BASIC_PYTHON;
+    if (!(frame->flags & MS_FRAME_LIBRARY))
+        return strcmp(path, "<string>") ? OWN_PYTHON : STRING_PYTHON;
+    if (matches(path, hook_files))
+        return ALLOCATOR_OR_HOOK;
+    const char *in_package = strstr(path, "-packages/");
+    bool basic = in_package
+                     ? matches(in_package, basic_packages) && !matches(in_package, telling_parts)
+                     : matches(path, standard_library);
+    return basic ? BASIC_PYTHON : LIBRARY_PYTHON;
 }
 
 uint32_t ms_frame_relevance(const ms_frame *frame)
@@ -78,10 +117,7 @@ uint32_t ms_frame_relevance(const ms_frame *frame)
     bool own = !(frame->flags & MS_FRAME_LIBRARY);
     if (!(frame->flags & MS_FRAME_PYTHON))
         return !own ? native_library_relevance(frame) : frame->file ? OWN_LINE : OWN_FUNCTION;
-    if (own) /* a dump gives a node no flag */
-        return frame->file && !is_generated(frame) ? OWN_PYTHON : LIBRARY_PYTHON;
-    return frame->file && matches(frame->file->text, hook_files) ? ALLOCATOR_OR_HOOK
-                                                                 : LIBRARY_PYTHON;
+    return python_relevance(frame);
 }
 
 /* Of frames that say nothing, the outermost is the least likely to be the allocator's. */
@@ -96,11 +132,32 @@ static uint32_t relevance_of(const ms_frame *frame)
     return frame->index ? frame->relevance : ms_frame_relevance(frame);
 }
 
+/* A command, or a worker that multiprocessing starts, hands over to installed code at once. */
+static bool only_launches(const ms_frame *outer, const ms_frame *inner)
+{
+    if (relevance_of(outer) < STRING_PYTHON || !inner->function ||
+        !(inner->flags & MS_FRAME_LIBRARY) || !(inner->flags & MS_FRAME_PYTHON))
+        return false;
+    if (relevance_of(outer) == OWN_PYTHON)
+        return is_launcher(outer);
+    return inner->file && !fnmatch("*/multiprocessing/*", inner->file->text, 0) &&
+           (!strcmp(inner->function->text, "spawn_main") || !strcmp(inner->function->text, "main"));
+}
+
 const ms_frame *ms_stack_lead(const ms_stack *stack)
 {
-    const ms_frame *lead = NULL;
-    for (; stack; stack = stack->caller)
-        if (!lead || outer_frame_leads(relevance_of(stack->frame), relevance_of(lead)))
-            lead = stack->frame;
-    return lead;
+    if (!stack || !stack->caller)
+        return stack ? stack->frame : NULL;
+    const ms_frame *lead = ms_stack_lead(stack->caller);
+    uint32_t outer = relevance_of(lead), inner = relevance_of(stack->frame);
+    /* Code that a file has passed to exec() is named by that file. */
+    if (inner == STRING_PYTHON && outer >= BASIC_PYTHON && outer != STRING_PYTHON)
+        return lead;
+    return outer_frame_leads(outer, inner) && !only_launches(lead, stack->frame) ? lead
+                                                                                 : stack->frame;
+}
+
+bool ms_frame_is_library_line(const ms_frame *frame)
+{
+    return frame->file && relevance_of(frame) == LIBRARY_PYTHON;
 }

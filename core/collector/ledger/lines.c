@@ -4,6 +4,7 @@
 #include "ledger/ledger.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define SITES_PER_BEAT 65536
 #define SAME_CALLERS UINT32_MAX
@@ -14,8 +15,8 @@ static const ms_stack *lead_call(const ms_pool *pool, const ms_stack *stack)
     return ms_stack_lead_call(interned, ms_stack_of_site(interned, stack));
 }
 
-/* Keys are pointers, those of callers moved on by 4; sizes made odd; or 2 for the hidden site. */
-static struct ms_line line_of_stack(const ms_pool *pool, const ms_stack *stack,
+/* Keys are pointers, moved on by 4 for callers and 6 for parts; odd sizes; or 2 if hidden. */
+static struct ms_line leading_line(const ms_pool *pool, const ms_stack *stack,
                                     struct ms_wrapper wrapper)
 {
     const ms_stack *call = lead_call(pool, stack);
@@ -24,6 +25,45 @@ static struct ms_line line_of_stack(const ms_pool *pool, const ms_stack *stack,
         if (depth >= wrapper.depth && !(call->frame->flags & MS_FRAME_LIBRARY))
             return (struct ms_line){(uintptr_t)call->frame + 4, .lead = lead, .via = call->frame};
     return (struct ms_line){(uintptr_t)lead, .lead = lead};
+}
+
+/* One line of a library serves training and evaluation alike, so the phase is part of its name. */
+static struct ms_line with_phase(struct ms_line line, const ms_pool *pool, const ms_stack *stack)
+{
+    ms_instance *core = ms_pool_state(pool)->ledger->core;
+    ms_purpose purpose = ms_stack_purpose(core, stack);
+    line.stage = purpose.stage;
+    line.pass = purpose.stage ? NULL : purpose.pass;
+    if (line.stage || line.pass)
+        line.key ^= ms_scatter(ms_intern(core, line.stage ?: line.pass)->index) << 3;
+    return line;
+}
+
+/* The part of `line` that the stack belongs to, or the line itself if it calls no library. */
+static struct ms_line part_of(struct ms_line line, const ms_pool *pool, const ms_stack *stack)
+{
+    for (const ms_stack *call = stack; call && call->frame != line.lead; call = call->caller)
+        if (ms_frame_is_library_line(call->frame)) {
+            line.inside = call->frame;
+            line.key = (uintptr_t)call->frame + 6;
+            return with_phase(line, pool, stack);
+        }
+    return line;
+}
+
+static struct ms_line line_of_stack(const ms_pool *pool, const ms_stack *stack,
+                                    struct ms_wrapper wrapper)
+{
+    struct ms_line line = leading_line(pool, stack, wrapper);
+    if (ms_frame_is_library_line(line.lead))
+        return with_phase(line, pool, stack);
+    if (!wrapper.part_count || line.key != wrapper.whole)
+        return line;
+    struct ms_line part = part_of(line, pool, stack);
+    for (uint32_t at = 0; at < wrapper.part_count; at++)
+        if (wrapper.parts[at] == part.key)
+            return part;
+    return line;
 }
 
 static struct ms_line line_of_site(const ms_site *site, struct ms_wrapper wrapper)
@@ -45,16 +85,21 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* `positions` are by key, from 1. */
-static void add_site(struct ms_peak_lines *peak, ms_map *positions, const ms_site *site,
+static void add_line(struct ms_peak_lines *peak, ms_map *positions, struct ms_line line,
                      uint64_t bytes)
 {
-    struct ms_line line = line_of_site(site, peak->wrapper);
     uintptr_t position = (uintptr_t)ms_map_get(positions, line.key);
     if (!position) {
         *MS_ARRAY_PUSH(peak->lines) = line;
         ms_map_put(positions, line.key, (void *)(position = peak->lines.count));
     }
     peak->lines.items[position - 1].bytes += bytes;
+}
+
+static void add_site(struct ms_peak_lines *peak, ms_map *positions, const ms_site *site,
+                     uint64_t bytes)
+{
+    add_line(peak, positions, line_of_site(site, peak->wrapper), bytes);
 }
 
 struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_end *end,
@@ -113,21 +158,57 @@ static struct ms_wrapper find_wrapper(const ms_pool *pool, const struct ms_line 
     return (struct ms_wrapper){depth == SAME_CALLERS ? NULL : first->frame, depth};
 }
 
+/* Takes over `plain`. */
+static struct ms_peak_lines *split_by_caller(const ms_pool *pool, struct ms_peak_lines *plain)
+{
+    struct ms_wrapper wrapper = find_wrapper(pool, plain->lines.items);
+    if (!wrapper.frame)
+        return plain;
+    /* Paths that differ only within libraries are one line to the user. */
+    struct ms_peak_lines *split = ms_lines_under(pool, NULL, wrapper);
+    bool better = split->lines.count > plain->lines.count;
+    ms_peak_lines_free(better ? plain : split);
+    return better ? split : plain;
+}
+
+/* Takes over `whole`. Small parts stay with the user's line, so that it is not scattered. */
+static struct ms_peak_lines *split_by_library(const ms_pool *pool, struct ms_peak_lines *whole)
+{
+    const struct ms_line *largest = whole->lines.items;
+    if (!largest || !largest->lead || largest->bytes <= pool->peak_bytes / 2)
+        return whole;
+    struct ms_wrapper wrapper = whole->wrapper;
+    struct ms_peak_lines parts = {0};
+    ms_map positions = {0};
+    for (const ms_site *site = pool->sites; site; site = site->next) {
+        struct ms_line line =
+            ms_site_peak_bytes(site) ? line_of_site(site, wrapper) : (struct ms_line){0};
+        if (line.key == largest->key)
+            add_line(&parts, &positions, part_of(line, pool, site->stack),
+                     ms_site_peak_bytes(site));
+    }
+    wrapper.whole = largest->key;
+    for (const struct ms_line *part = parts.lines.items;
+         part < parts.lines.items + parts.lines.count; part++)
+        if (part->inside && part->bytes > pool->peak_bytes / MS_MAX_LINE_PARTS &&
+            wrapper.part_count < MS_MAX_LINE_PARTS)
+            wrapper.parts[wrapper.part_count++] = part->key;
+    ms_map_free(&positions, NULL);
+    free(parts.lines.items);
+    if (!wrapper.part_count)
+        return whole;
+    ms_peak_lines_free(whole);
+    return ms_lines_under(pool, NULL, wrapper);
+}
+
 const struct ms_peak_lines *ms_peak_lines(const ms_pool *pool)
 {
     struct ms_peak_lines **known = &ms_pool_state(pool)->peak_lines;
     if (*known && (*known)->peak_serial == pool->peak_serial)
         return *known;
     ms_peak_lines_free(*known);
-    struct ms_peak_lines *plain = *known = ms_lines_under(pool, NULL, (struct ms_wrapper){0});
-    struct ms_wrapper wrapper = find_wrapper(pool, plain->lines.items);
-    if (!wrapper.frame)
-        return plain;
-    /* Paths that differ only within libraries are one line to the user. */
-    struct ms_peak_lines *split = ms_lines_under(pool, NULL, wrapper);
-    *known = split->lines.count > plain->lines.count ? split : plain;
-    ms_peak_lines_free(*known == split ? plain : split);
-    return *known;
+    *known = ms_lines_under(pool, NULL, (struct ms_wrapper){0});
+    return *known = split_by_library(pool, split_by_caller(pool, *known));
 }
 
 void ms_peak_lines_free(struct ms_peak_lines *peak)
@@ -151,15 +232,31 @@ uint64_t ms_line_peak_bytes(const ms_pool *pool, const ms_stack *stack)
     return ms_peak_lines_bytes(peak, line_of_stack(pool, stack, peak->wrapper).key);
 }
 
+static void append_frame(char **text, const ms_frame *frame)
+{
+    char *name = frame ? ms_frame_text(frame) : NULL;
+    if (name)
+        ms_append(text, " via ", "%s", name);
+    free(name);
+}
+
 char *ms_line_name(const struct ms_line *line)
 {
-    char *text = line->lead ? ms_frame_text(line->lead) : ms_format("blocks");
-    char *rest = line->via    ? ms_frame_text(line->via)
-                 : line->lead ? NULL
-                              : ms_site_text(line->site);
-    if (rest)
-        ms_append(&text, line->via ? " via " : " ", "%s", rest);
-    free(rest);
+    char *text = NULL;
+    if (!line->lead) {
+        char *phrase = ms_site_text(line->site);
+        text = ms_format("blocks %s", phrase);
+        free(phrase);
+        return text;
+    }
+    append_frame(&text, line->inside ?: line->lead);
+    if (line->stage)
+        ms_append(&text, " ", "in %s", line->stage);
+    if (line->pass)
+        ms_append(&text, " ", "in the %s %s", line->pass,
+                  strcmp(line->pass, "optimizer") ? "pass" : "step");
+    append_frame(&text, line->inside ? line->lead : NULL);
+    append_frame(&text, line->via);
     return text;
 }
 

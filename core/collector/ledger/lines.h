@@ -12,12 +12,23 @@ struct ms_line {
     const ms_frame *lead; /* NULL if it has no stack */
     const ms_frame *via;  /* the caller that tells the uses of a wrapper apart, or NULL */
     const ms_site *site;  /* the first of them */
+    const ms_frame *inside; /* the library's line under `lead`, if that is a part of its own */
+    const char *stage;      /* of a line in a library, as in ms_purpose; or NULL */
+    const char *pass;       /* likewise, where there is no stage */
 };
 
-/* A line that holds most of a peak for several callers, as an allocation wrapper does. */
+#define MS_MAX_LINE_PARTS 10 /* so each holds at least a tenth of the peak */
+
+/*
+ * How a line that holds most of a peak is split: by its callers, as for an allocation wrapper, and
+ * by the library code that it calls.
+ */
 struct ms_wrapper {
     const ms_frame *frame; /* or NULL */
     uint32_t depth;        /* frames from it to where its callers first differ */
+    uint32_t part_count;
+    uint64_t whole;                    /* the key of the line that has parts */
+    uint64_t parts[MS_MAX_LINE_PARTS]; /* the keys of those */
 };
 
 struct ms_peak_lines {

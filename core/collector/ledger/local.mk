@@ -15,6 +15,7 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/order.h \
 	core/collector/ledger/pools.c \
 	core/collector/ledger/process.c \
+	core/collector/ledger/purposes.c \
 	core/collector/ledger/restate.c \
 	core/collector/ledger/segments.c \
 	core/collector/ledger/sites.c \

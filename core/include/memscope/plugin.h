@@ -372,6 +372,16 @@ MS_API const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)
 MS_API const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller,
                                      const ms_frame *frame);
 
+/* What the frames of known frameworks tell of a stack. Each is static text, or NULL. */
+typedef struct ms_purpose {
+    const char *use;   /* what the memory is for, as part of an owner: "kv_cache" */
+    const char *stage; /* of the job: "evaluation" */
+    const char *pass;  /* "forward", "backward" or "optimizer" */
+} ms_purpose;
+
+/* For each of the three, the innermost frame that tells it decides. `stack` may be NULL. */
+MS_API ms_purpose ms_stack_purpose(ms_instance *self, const ms_stack *stack);
+
 /* Whether a source file is installed code, for MS_FRAME_LIBRARY. */
 MS_API bool ms_is_installed_source(const char *path);
 

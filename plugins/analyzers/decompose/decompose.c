@@ -71,23 +71,26 @@ static uint64_t account_key(const struct account *account)
            (account->labels ? account->labels->index : 0);
 }
 
-/* The account with the in_pool, scope, labels, container and accessed of `like`. */
-static struct account *account_like(const struct account *like)
+/* The account with the in_pool, scope, purpose, labels, container and accessed of `like`. */
+static struct account *account_like(struct decompose *d, const struct account *like)
 {
     struct pool_usage *in_pool = like->in_pool;
     uint64_t key = account_key(like);
     struct account *first = ms_map_get(&like->scope->accounts, key);
     for (struct account *account = first; account; account = account->variant)
-        if (account->container == like->container && account->accessed == like->accessed)
+        if (account->container == like->container && account->accessed == like->accessed &&
+            account->purpose == like->purpose)
             return account;
     struct account *account = ms_alloc(1, sizeof *account);
     *account = (struct account){.in_pool = in_pool,
                                 .scope = like->scope,
+                                .purpose = like->purpose,
                                 .labels = like->labels,
                                 .container = like->container,
                                 .accessed = like->accessed,
                                 .variant = first,
                                 .next = in_pool->usage->accounts};
+    account->part = budget_part_of(d, account);
     ms_map_put(&like->scope->accounts, key, account);
     return in_pool->usage->accounts = account;
 }
@@ -121,6 +124,8 @@ static inline void count_block(struct account *account, uint64_t size, int sign)
         return;
     }
     in_pool->used += change;
+    if (account->part == ACTIVATIONS)
+        in_pool->usage->activations += change;
     if (in_pool->pooled || in_pool->caches)
         in_pool->usage->pooled_use += change;
     update_cache(in_pool);
@@ -163,7 +168,7 @@ static void restate_peak(struct account *from, struct account *to, const ms_bloc
 static void transfer(struct decompose *d, const ms_block *block, const struct account *like)
 {
     struct account **account = account_of(d, block);
-    struct account *to = account_like(like);
+    struct account *to = account_like(d, like);
     count_block(*account, block->size, -1);
     count_block(to, block->size, 1);
     restate_peak(*account, to, block);
@@ -174,7 +179,7 @@ static void transfer(struct decompose *d, const ms_block *block, const struct ac
 static inline void label(ms_instance *self, ms_block *block, struct account *account)
 {
     if (!account->in_pool->labels && !account->labels && !account->scope->outer &&
-        !account->accessed)
+        !account->accessed && !account->purpose->tells)
         return;
     if (!account->labelled || block->labels != account->labelled) {
         ms_block_label(self, block, owner_label(self, account));
@@ -224,14 +229,16 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     struct pool_usage *in_pool = pool_of(d, event->pool);
     struct scope *scope = event->thread ? *scope_of(d, event->thread) : NULL;
     scope = scope ? scope : &d->no_scope;
-    if (in_pool->holds_tensors && in_forward_pass(d, block->site) && !scope_phase(scope))
-        scope = scope_inside(d, scope, d->phase, d->forward);
+    const struct purpose *purpose =
+        *MS_TABLE_AT(&d->sites, block->site->index, const struct purpose *)
+            ?: purpose_of(d, block->site);
     struct account *account = in_pool->recent;
     if (!account || account->scope != scope || account->labels != block->labels ||
-        level == MS_LEVEL_NESTED)
-        in_pool->recent = account = account_like(&(struct account){
+        account->purpose != purpose || level == MS_LEVEL_NESTED)
+        in_pool->recent = account = account_like(d, &(struct account){
             .in_pool = in_pool,
             .scope = scope,
+            .purpose = purpose,
             .labels = block->labels,
             .container = level == MS_LEVEL_NESTED ? container_of(self, d, event) : NULL});
     *account_of(d, block) = account;
@@ -241,7 +248,9 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
         in_pool->peak_serial = event->pool->peak_serial;
         in_pool->peak_block_id = d->last_block_id;
     }
-    look_for_peak(d, in_pool->usage, event);
+    struct device_usage *usage = in_pool->usage;
+    usage->most_activations = most(usage->most_activations, usage->activations);
+    look_for_peak(d, usage, event);
     label(self, event->block, account);
 }
 
@@ -359,8 +368,10 @@ static void report_process(ms_instance *self, void *state, ms_process *process)
 {
     const struct device_usage *usage =
         process && process->pools ? *devices_of(state, process) : NULL;
-    for (; usage; usage = usage->next)
+    for (; usage; usage = usage->next) {
         report_owners(self, state, process, usage);
+        report_budget(state, process, usage);
+    }
 }
 
 static void forget_process(ms_instance *self, void *state, ms_process *process)
@@ -381,11 +392,11 @@ static void open_decompose(ms_instance *self, void *state)
     struct decompose *d = state;
     d->self = self;
     d->aten = ms_intern(self, "ATEN");
-    d->phase = ms_intern(self, "phase");
-    d->forward = ms_intern(self, "forward");
+    d->role = ms_intern(self, "role");
+    purposes_open(d);
     ms_table_bind(self, &d->pools, MS_PER_POOL, sizeof(struct pool_usage));
     ms_table_bind(self, &d->scopes, MS_PER_THREAD, sizeof(struct scope *));
-    ms_table_bind(self, &d->sites, MS_PER_SITE, sizeof(uint8_t));
+    ms_table_bind(self, &d->sites, MS_PER_SITE, sizeof(const struct purpose *));
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);
@@ -414,6 +425,7 @@ static void close_decompose(ms_instance *self, void *state)
         free(scope);
     }
     empty_scope(&d->no_scope);
+    purposes_close(d);
     ms_table_free(&d->accounts);
     ms_table_free(&d->pools);
     ms_table_free(&d->devices);
@@ -424,14 +436,22 @@ static void close_decompose(ms_instance *self, void *state)
 static const ms_option options[] = {
     {"top", MS_OPTION_INTEGER, offsetof(struct decompose, top), "100",
      "rows for each device; one more, `other`, sums up the rest", 1, 1000000},
+    {"purposes", MS_OPTION_LIST, offsetof(struct decompose, purposes), NULL,
+     "your own frame patterns, each `OWNER=FILE:FUNCTION` with shell wildcards"},
     {0},
 };
 
-static const char *const kinds[] = {"owner", NULL};
+static const char *const kinds[] = {"owner", "budget", NULL};
+
+static const ms_question questions[] = {
+    {MS_TOPIC_OWNERS, (const char *const[]){"owner", NULL}},
+    {"budget", (const char *const[]){"budget", NULL}, NULL, "Budget",
+     "How is the device divided for serving?"},
+    {0},
+};
 
 MS_PLUGIN(.name = "decompose", .help = "shows who holds the bytes, at the peak and at the end",
           .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
           .state_size = sizeof(struct decompose), .options = options, .findings = kinds,
           .open = open_decompose, .close = close_decompose, .report = report_process,
-          .forget = forget_process,
-          .questions = (const ms_question[]){{MS_TOPIC_OWNERS, kinds}, {0}});
+          .forget = forget_process, .questions = questions);

@@ -4,6 +4,8 @@
 
 #include "../../common/analyzers/analysis.h"
 
+#include <string.h>
+
 /* An open scope of a thread. Equal nestings are one object. */
 struct scope {
     struct scope *outer; /* NULL outside all scopes */
@@ -19,7 +21,24 @@ struct amount {
     uint64_t blocks;
 };
 
-/* The blocks of a pool that have the same scope and labels. */
+/* The parts of a serving job's budget. */
+enum budget_part { OTHER_PART, WEIGHTS, KV_CACHE, GRAPHS, COMMUNICATION, ACTIVATIONS, PART_COUNT };
+
+/* What a site's stack says of its blocks. Equal ones are one object. */
+struct purpose {
+    ms_purpose told;
+    bool tells;         /* anything at all */
+    bool given_by_user; /* its use, through the option `purposes` */
+    struct purpose *next;
+};
+
+struct user_pattern {
+    char *owner; /* holds the other two as well */
+    const char *file;
+    const char *function;
+};
+
+/* The blocks of a pool that have the same scope, purpose and labels. */
 struct account {
     struct amount live;
     ms_peak_share peak_bytes; /* at the device's peak */
@@ -27,13 +46,15 @@ struct account {
     ms_peak_share pool_peak_bytes; /* at the peak of the pool alone */
     struct pool_usage *in_pool;
     struct scope *scope;
+    const struct purpose *purpose; /* NULL for a cache */
+    enum budget_part part;
     const ms_label *labels;
     const ms_label *owner;    /* made on first use */
     const ms_label *labelled; /* all labels of the block that was last given it */
     /* Of nested blocks: the account of the blocks that they lie in, if there are any. */
     struct account *container;
     bool accessed;           /* by an ATen operator */
-    struct account *variant; /* the next that differs in only those two */
+    struct account *variant; /* the next that differs only in those two, or in purpose */
     struct account *next;
 };
 
@@ -68,6 +89,9 @@ struct device_usage {
     uint32_t peak_step;
     ms_device device;
 
+    uint64_t activations;
+    uint64_t most_activations;
+
     uint64_t untraced;
     uint64_t untraced_at_peak;
     uint64_t sample_time;
@@ -80,22 +104,40 @@ struct device_usage {
 
 struct decompose {
     int64_t top;
+    ms_list purposes;
 
     ms_instance *self;
     ms_table accounts; /* by block: struct account *, NULL for a segment */
     ms_table pools;    /* by pool */
     ms_table devices;  /* by process: the first struct device_usage * */
     ms_table scopes;   /* by thread: the innermost struct scope *, or NULL */
-    ms_table sites;    /* by site: what in_forward_pass() found */
+    ms_table sites;    /* by site: const struct purpose *, or NULL */
+    struct purpose *known_purposes;
+    MS_ARRAY(struct user_pattern) user_patterns;
     struct scope no_scope;
     uint64_t last_block_id;
     const ms_name *aten;
-    const ms_name *phase;
-    const ms_name *forward;
+    const ms_name *role;
 };
 
-/* forward.c */
-bool in_forward_pass(struct decompose *d, const ms_site *site);
+static inline bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
+/* budget.c */
+enum budget_part budget_part_of(struct decompose *d, const struct account *account);
+void report_budget(struct decompose *d, const ms_process *process,
+                   const struct device_usage *usage);
+
+/* purpose.c */
+void purposes_open(struct decompose *d);
+void purposes_close(struct decompose *d);
+const struct purpose *purpose_of(struct decompose *d, const ms_site *site);
+/* "forward", "backward", "optimizer", a phase of the program's own, or NULL. */
+const char *account_phase(const struct account *account);
+/* The account's use, unless its role says more. May be NULL. */
+const char *account_use(const struct account *account, const char *role);
 
 /* owner.c */
 /* The innermost phase, or NULL. */
@@ -106,6 +148,8 @@ const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const m
 const ms_label *owner_label(ms_instance *self, struct account *account);
 
 /* rows.c */
+/* What no traced block explains at the device's peak. */
+uint64_t untraced_at_peak(const struct device_usage *usage);
 void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
                    const struct device_usage *usage);
 

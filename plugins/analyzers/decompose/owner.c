@@ -55,13 +55,17 @@ const char *scope_phase(const struct scope *scope)
 static void append_purpose(ms_instance *self, char **path, const struct account *account)
 {
     const char *role = value_of(self, account->labels, "role");
-    const char *phase = scope_phase(account->scope);
-    if (role) {
+    const char *use = account_use(account, role);
+    const char *phase = account_phase(account);
+    if (use) {
+        append(path, use);
+    } else if (role) {
         append(path, "model");
         append(path, role);
-    } else if (phase) {
+    } else if (phase || account->purpose->told.stage) {
+        append(path, account->purpose->told.stage);
         append(path, phase);
-        append(path, strcmp(phase, "forward") ? NULL : "activation");
+        append(path, phase && !strcmp(phase, "forward") ? "activation" : NULL);
     } else if (account->accessed) {
         append(path, "ops@aten");
     }

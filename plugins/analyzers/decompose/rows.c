@@ -62,6 +62,11 @@ static void subtract_nested_rows(struct table *table)
     ms_map_free(&rows, NULL);
 }
 
+uint64_t untraced_at_peak(const struct device_usage *usage)
+{
+    return usage->sample_serial == usage->peak_serial ? usage->untraced_at_peak : usage->untraced;
+}
+
 static void gather(struct table *table, const struct device_usage *usage)
 {
     for (struct account *account = usage->accounts; account; account = account->next)
@@ -73,9 +78,8 @@ static void gather(struct table *table, const struct device_usage *usage)
     }
     if (table->rows.count)
         subtract_nested_rows(table);
-    bool sampled_since = usage->sample_serial == usage->peak_serial;
     struct row untraced = {ms_intern(table->self, "untraced"),
-                           .peak.bytes = sampled_since ? usage->untraced_at_peak : usage->untraced,
+                           .peak.bytes = untraced_at_peak(usage),
                            .end.bytes = usage->untraced};
     *MS_ARRAY_PUSH(table->rows) = untraced;
 }
