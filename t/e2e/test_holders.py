@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 from harness import OPTIONAL, need
+from npu import run_on_npu
 from pythons import line_of, torch_python, write_script
 
 PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
@@ -168,6 +169,33 @@ def test_tracebacks_cycles_coroutines_and_native_code(memscope, tmp_path, versio
         "gatherer.gather().parts[*]": ("the list `parts` in gather", "# generator"),
         "<native>": ("kept by native code", None),
     }
+    assert_holders(run, script, expected)
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_an_exception_that_is_being_handled_holds_its_frames(memscope, tmp_path, version):
+    script = job(
+        tmp_path,
+        """
+        import weakref
+
+        class Rows(list):
+            pass
+
+        def fail():
+            global find_rows
+            rows = Rows()
+            find_rows = weakref.ref(rows)
+            raise KeyError
+
+        try:
+            fail()
+        except KeyError:
+            leak_until_answered(1, lambda: find_rows().append(block()))
+        """,
+    )
+    run = memscope("--", python_of(version), script)
+    expected = {"<KeyError>[*].fail().rows[*]": ("Leave the `except` block", None)}
     assert_holders(run, script, expected)
 
 
@@ -346,3 +374,29 @@ def test_only_a_leaking_job_is_searched(memscope, tmp_path, length, option, is_s
     script = write_script(tmp_path, WINDOW.format(length=length))
     run = memscope("--set", f"leak.holders={option}", "--", python_of("python3.11"), script)
     assert run.stdout == f"{is_searched}\n"
+
+
+def test_a_failed_request_names_the_traceback_that_holds_memory(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import torch, torch_npu
+
+        def forward(count):
+            activations = []
+            for _ in range(count):
+                activations.append(torch.empty(50 << 20, dtype=torch.uint8, device="npu"))  # here
+
+        try:
+            forward(100)
+        except RuntimeError:
+            forward(4)
+        """,
+    )
+    run = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "512M"}, status=1)
+    first, *_, last = run.findings("oom")
+    assert first["details"]["holder"] == "forward().activations[*]"
+    assert "traceback" not in first["details"].get("holder_via", "")
+    assert last["details"]["stored_at"] == line_of(script, "# here")[:-1]
+    assert "the list `activations` in forward" in last["message"]
+    assert "through an exception's traceback" in last["message"]

@@ -8,6 +8,7 @@ enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
 enum { TYPE_NAME = 24, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
 enum { TYPE_MEMBERS = 240, TYPE_BASE = 256, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
 enum { INLINE_VALUES = 1 << 2, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, STRING_TYPE = 1 << 28 };
+enum { EXCEPTION_TYPE = 1 << 30 };
 enum { OWNED_BY_C_STACK = 3, GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
 
 /* PyMemberDef */
@@ -245,6 +246,14 @@ uintptr_t py_top_frame(uintptr_t thread)
         return word(thread, layout()->state_frame);
     uintptr_t cframe = word(thread, layout()->state_cframe);
     return cframe ? word(cframe, layout()->cframe_frame) : 0;
+}
+
+py_object py_handled_exception(uintptr_t thread)
+{
+    uint8_t minor = layout()->minor;
+    uintptr_t handling = word(thread, minor < 11 ? 144 : minor == 12 ? 104 : 120);
+    py_object exception = handling ? word(handling, minor < 11 ? 8 : 0) : 0;
+    return exception && word(type_of(exception), TYPE_FLAGS) & EXCEPTION_TYPE ? exception : 0;
 }
 
 uintptr_t py_frame_in(py_object object)

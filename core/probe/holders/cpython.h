@@ -91,6 +91,8 @@ struct py_frame {
 };
 
 uintptr_t py_top_frame(uintptr_t thread);
+/* The exception that the thread is handling, or 0. */
+py_object py_handled_exception(uintptr_t thread);
 /* The frame of a frame object or a generator, or 0. */
 uintptr_t py_frame_in(py_object object);
 struct py_frame py_read_frame(uintptr_t frame);

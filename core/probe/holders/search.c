@@ -155,7 +155,7 @@ static void add_module(struct search *search, py_object module)
         add_root(search, word(module, MODULE_DICT), ROOT_GLOBALS);
 }
 
-/* Callers come first, as they own what they pass on. */
+/* Callers come first, as they own what they pass on. An `except` block may hold frames too. */
 static void add_frames(struct search *search, enum root root)
 {
     uintptr_t frames[MAX_FRAMES];
@@ -170,6 +170,8 @@ static void add_frames(struct search *search, enum root root)
             add_root(search,
                      root == ROOT_FRAME ? frames[count] : py_read_frame(frames[count]).globals,
                      root);
+        if (root == ROOT_FRAME)
+            add_root(search, py_handled_exception(thread), ROOT_UNNAMED);
     }
 }
 

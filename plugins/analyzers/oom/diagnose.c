@@ -148,6 +148,8 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     struct diagnosis diagnosis = find_cause(self, &e);
     enum cause cause = diagnosis.cause;
     char *message = message_of(&e, &diagnosis);
+    const struct holder *holder = holder_for_failure(self, known, failure, cause == LEAK);
+    append_holder(self, &message, holder, cause == LEAK);
     char *title = segments_title(&e.layout);
     const ms_chart charts[] = {
         {"request_bytes", MS_CHART_FIGURE, "requested"},
@@ -172,6 +174,8 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     char *asked_at = request->stack ? ms_line_text(e.moment->pool, request->stack) : NULL;
     if (asked_at)
         detail_text(&details, "request_line", asked_at);
+    if (holder)
+        holder_add_details(self, holder, &details);
     add_figures(&details, &e);
     size_t first_list = details.count;
     add_lists(&details, &e, top);

@@ -4,10 +4,11 @@ lib_memscope_oom_so_SOURCES = \
 	plugins/analyzers/oom/diagnose.c \
 	plugins/analyzers/oom/evidence.c \
 	plugins/analyzers/oom/holders.c \
+	plugins/analyzers/oom/kept_by.c \
 	plugins/analyzers/oom/layout.c \
 	plugins/analyzers/oom/moment.c \
 	plugins/analyzers/oom/oom.c \
 	plugins/analyzers/oom/oom.h
 lib_memscope_oom_so_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 lib_memscope_oom_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-lib_memscope_oom_so_LDADD = $(JANSSON_LIBS)
+lib_memscope_oom_so_LDADD = $(ANALYZER_LIBRARY) $(JANSSON_LIBS)

@@ -242,7 +242,13 @@ static void forget_process(ms_instance *self, void *state, ms_process *process)
         remove_failure(state, known, known->failures.items);
     free(known->failures.items);
     free(known->history.items);
+    free(known->kept_by.items);
     *known = (struct failing_process){0};
+}
+
+static void on_label(ms_instance *self, void *state, const ms_event *event)
+{
+    holders_add(self, &failures_of(state, event->process)->kept_by, event);
 }
 
 static void open_oom(ms_instance *self, void *state)
@@ -250,6 +256,7 @@ static void open_oom(ms_instance *self, void *state)
     (void)state;
     ms_subscribe(self, MS_KIND(MS_OOM), on_oom);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
+    ms_subscribe(self, MS_KIND(MS_LABEL), on_label);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 

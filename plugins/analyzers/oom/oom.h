@@ -2,7 +2,7 @@
 #ifndef MS_OOM_H
 #define MS_OOM_H
 
-#include "../../common/analyzers/analysis.h"
+#include "../../common/analyzers/holder.h"
 
 #include <jansson.h>
 
@@ -86,6 +86,8 @@ struct failing_process {
     uint64_t leaks_due;       /* the `changes` from which asking again costs little beside them */
     uint64_t leaks_due_bytes; /* the live bytes from which the answer is too old in any case */
     unsigned leaks_asked;
+
+    holder_list kept_by;
 };
 
 struct oom {
@@ -218,5 +220,12 @@ json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size)
 /* diagnose.c */
 void report_failure(ms_instance *self, const struct failing_process *known,
                     const struct failure *failure, size_t top);
+
+/* kept_by.c */
+/* What keeps the leak that caused the failure, or else the most memory then. NULL if unknown. */
+const struct holder *holder_for_failure(ms_instance *self, const struct failing_process *known,
+                                        const struct failure *failure, bool is_leak);
+/* Says nothing of memory that the program still needs. */
+void append_holder(ms_instance *self, char **message, const struct holder *holder, bool is_leak);
 
 #endif
