@@ -235,3 +235,32 @@ def test_the_page_rounds_as_the_digest_does(job, show):
         "31.2 MiB62%large (a.py:1)",
         "18.8 MiB38%small (a.py:2)",
     ]
+
+
+def test_512_ranks_make_a_small_page(job, show):
+    run = job(training(512, steps=6, odd_rank=300))
+    assert run.file("report.html").stat().st_size < 5 * MIB
+    page = show(run)
+    assert page.texts("#picker option:checked") == ["rank 300, pid 400: app, 176 MiB in PTA"]
+    assert page.texts("#chart .peak") == ["peak 176 MiB"]
+
+
+def test_what_an_answer_leaves_out_is_a_link(job, show):
+    script = Script()
+    for pid in range(1, 8):
+        script.alloc(4096, MIB, pid=pid)
+        script.oom(size=pid * MIB, pid=pid, stack=[f"ask_{pid} a.py:{pid}"])
+    page = show(job(script))
+    assert page.texts("#charts-failure > details > summary") == ["2 more"]
+    page.press("[data-topic=failure] button", "and 2 more")
+    assert page.texts("td.kind") == ["oom"] * 7
+
+
+def test_a_peak_after_the_last_step_is_in_no_step(job, show):
+    script = training(steps=3)
+    script.step_begin(id=4, flags=["implied"])
+    script.alloc(9 << 32, 90 * MIB, pool="PTA")
+    script.process_end(id=1)
+    page = show(job(script))
+    assert "193 MiB after step 3" in page.texts("[data-topic=peak]")[0]
+    assert "193 MiB after step 3" in page.texts("#moment-intro")[0]

@@ -7,19 +7,25 @@
 #define MIN_MOMENTS 12
 #define MIN_COHORTS 128 /* more than one for each pair of MIN_MOMENTS, so that thinning ends */
 
-static uint32_t moments_below(const struct cohorts *cohorts, size_t field, uint64_t value)
+static inline bool is_below(const struct moment *moment, size_t field, uint64_t value)
 {
-    size_t low = 0, high = cohorts->moments.count;
-    /* The first probe is the last but one, as most blocks are young. */
-    for (size_t middle = excess(high, 2); low < high; middle = (low + high) / 2) {
-        uint64_t found;
-        memcpy(&found, (const char *)&cohorts->moments.items[middle] + field, sizeof found);
-        if (found < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return (uint32_t)low;
+    uint64_t found;
+    memcpy(&found, (const char *)moment + field, sizeof found);
+    return found < value;
+}
+
+/* A binary search that starts among the latest moments, as most blocks are young. */
+static inline uint32_t moments_below(const struct cohorts *cohorts, size_t field, uint64_t value)
+{
+    const struct moment *moments = cohorts->moments.items;
+    size_t all = cohorts->moments.count, count = 1;
+    while (count < all && !is_below(&moments[all - count - 1], field, value))
+        count = count * 4 + 3;
+    count = least(count, all);
+    size_t first = all - count;
+    for (; count; count /= 2)
+        first += is_below(&moments[first + count / 2], field, value) * (count - count / 2);
+    return (uint32_t)first;
 }
 
 uint32_t moments_before_begin(const struct cohorts *cohorts, const struct lifetime *block)

@@ -166,13 +166,15 @@ static void put_process(struct writer *w, const ms_process *process, double shar
     curve_thin(&kept->resident, part_of(PAGE_SIDE_POINTS, share));
     json_put_count(&w->out, "{\"process\":", process->position);
     json_put_count(&w->out, "\"stride\":", kept->skip_mask + 1);
-    json_put_count(&w->out, "\"last_step\":", process->steps);
+    uint32_t last_step =
+        process->ending == MS_ENDING_RUNNING || !process->end_time ? process->step : process->steps;
+    json_put_count(&w->out, "\"last_step\":", last_step);
     /* The last optimizer step is followed by the shutdown, not by one more step. */
-    if (process->step > process->steps)
+    if (process->step > last_step)
         put_time(w, "\"last_step_end\":", kept->last_step_end);
     json_put(&w->out, "\"steps\":[");
     for (size_t i = 0; i < kept->steps.count; i++) {
-        if (kept->steps.items[i].number > process->steps)
+        if (kept->steps.items[i].number > last_step)
             continue;
         put_time(w, "[", kept->steps.items[i].time);
         json_put_count(&w->out, "", kept->steps.items[i].number);

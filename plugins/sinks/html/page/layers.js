@@ -31,7 +31,9 @@ function makeLayers(track, by) {
   const all = sharesOf(track.cohorts, (origin) => [layerName(origin, by)])
     .map(({ name, items }) => ({ ...layerOf(track, name, items), items }))
     .sort((a, b) => growing.includes(b.name) - growing.includes(a.name) || b.weight - a.weight);
-  const layers = all.slice(0, LAYERS).map((layer, at) => ({ ...layer, colour: `layer-${at + 1}` }))
+  // The first colour is red, so a layer that does not grow gets it last.
+  const skipped = growing.includes(all[0]?.name) ? 0 : 1;
+  const layers = all.slice(0, LAYERS).map((layer, at) => ({ ...layer, colour: `layer-${((at + skipped) % LAYERS) + 1}` }))
     .sort((a, b) => b.lifetime - a.lifetime);
   const rest = all.slice(LAYERS);
   if (rest.length)

@@ -9,6 +9,7 @@ import { bytesText, counted, percentOf, poolText, processText, rounded, splitPla
 import { axisOf, goToPool, MOMENT_KEYS, momentChoice, PEAK_CHOICE, reportedAtPeak, selection } from "page/view.js";
 
 const ROWS = 6;
+const PATH_PARTS = 3;
 
 // A function counts once for a block, however often it is in the stack.
 function namesIn({ line, frames, labels }, matches) {
@@ -16,7 +17,7 @@ function namesIn({ line, frames, labels }, matches) {
   for (const { text, path } of frames) {
     const [name, place] = splitPlace(text);
     if (matches(name)) names.add(path ? `${name} (${path.split("/").at(-1)})` : name);
-    else if (matches(path)) names.add(path);
+    else if (matches(path)) names.add(path.split("/").slice(-PATH_PARTS).join("/"));
     else if (matches(name + place)) names.add(text);
   }
   for (const [key, value] of labels) if (matches(value)) names.add(`${key}: ${value}`);
