@@ -226,12 +226,6 @@ uint64_t ms_peak_lines_bytes(const struct ms_peak_lines *peak, uint64_t key)
     return 0;
 }
 
-uint64_t ms_line_peak_bytes(const ms_pool *pool, const ms_stack *stack)
-{
-    const struct ms_peak_lines *peak = ms_peak_lines(pool);
-    return ms_peak_lines_bytes(peak, line_of_stack(pool, stack, peak->wrapper).key);
-}
-
 static void append_frame(char **text, const ms_frame *frame)
 {
     char *name = frame ? ms_frame_text(frame) : NULL;

@@ -115,8 +115,6 @@ MS_API bool ms_stack_is_import(const ms_stack *stack);
 MS_API char *ms_line_text(const ms_pool *pool, const ms_stack *stack);
 /* A phrase for a message: "at " and the line, or "in aten.mm", or "of size 3 KiB". */
 MS_API char *ms_site_text(const ms_site *site);
-/* What all sites of that line held at the pool's peak. */
-MS_API uint64_t ms_line_peak_bytes(const ms_pool *pool, const ms_stack *stack);
 
 /* The finding's detail of that key, or NULL. */
 MS_API const ms_detail *ms_detail_find(const ms_finding *finding, const char *key);
