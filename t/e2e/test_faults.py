@@ -132,4 +132,5 @@ def test_a_pool_in_a_family_of_system_blocks_is_not_its_own_segment(memscope, tm
     script.alloc((1 << 30) + 512, 512, pool="PTA")
     script.free(1 << 30, pool="HAL", flags=["reclaimed"])
     run = script.run(memscope, tmp_path)
-    assert (run.pool("HAL")["live_bytes"], run.pool("PTA")["live_bytes"]) == (0, 512)
+    assert (run.pool("HAL")["live_bytes"], run.pool("PTA")["live_bytes"]) == (0, 0)
+    assert run.pool("PTA")["peak_bytes"] == 512

@@ -126,12 +126,14 @@ static inline struct ms_process_state *ms_state_of(const ms_process *process)
     return (struct ms_process_state *)process;
 }
 
-/* NULL until the process has used an allocator of that family. */
+/* NULL until the process has used an allocator of that family. A pool shares no family with
+ * another level, whatever an input says, or it could lie in its own blocks. */
 static inline struct ms_family *ms_family_find(const ms_process *process,
                                                const ms_allocator *allocator)
 {
     struct ms_family *family = ms_state_of(process)->families;
-    while (family && family->name != allocator->family)
+    while (family && (family->name != allocator->family ||
+                      (family->level == MS_LEVEL_POOL) != (allocator->level == MS_LEVEL_POOL)))
         family = family->next;
     return family;
 }

@@ -37,9 +37,7 @@ static void add_segment(struct ms_pool_state *pool, ms_block *segment, const ms_
 
 void ms_segments_find(struct ms_pool_state *pool, const ms_event *event)
 {
-    /* An input may give the pool a family of system blocks, where it would lie in itself. */
-    if (pool->excluded || pool->family->level == MS_LEVEL_SYSTEM ||
-        !pool->device_use->level_bytes[MS_LEVEL_SYSTEM])
+    if (pool->excluded || !pool->device_use->level_bytes[MS_LEVEL_SYSTEM])
         return;
     /* In an expandable segment, one block lies across many mapped pieces. */
     struct ms_segment_span span = {event->address, event->address, &pool->public};
