@@ -8,7 +8,7 @@ import { choose, chosen } from "page/state.js";
 import { bytesText, percentOf } from "page/text.js";
 
 const ROW_HEIGHT = 22;
-const NARROWEST = 0.1; // percent of the width
+const NARROWEST = 0.3; // percent of the width
 
 // Folded, a stack keeps only the user's own frames, if it has any.
 function pathOf({ line, frames }, folded) {

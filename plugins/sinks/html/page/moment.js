@@ -58,7 +58,8 @@ function linesView({ peak, isPeak, layer, held }) {
 }
 
 function labelsView({ peak, track, isPeak, layer, held }) {
-  const sheet = isPeak && !layer && report.owners.find((each) => sameDevice(each, peak));
+  // A sampled pool is left out of its device's owners.
+  const sheet = isPeak && !layer && !track?.sampled && report.owners.find((each) => sameDevice(each, peak));
   const wholeDevice = sheet?.owners?.length && [
     el("h3", {}, `By owner: all ${bytesText(sheet.bytes)} of ${sheet.device} at its peak`),
     ownersView(sheet.owners.map(({ owner, bytes }) => ({ name: owner, bytes })), sheet.bytes),
@@ -75,7 +76,7 @@ function labelsView({ peak, track, isPeak, layer, held }) {
 function commandView({ track, time }) {
   return track && note(
     track.moments.length < track.events ? "The page has only some moments of this pool. " : "",
-    "For the whole report of any moment, run this in the run's folder: ",
+    "For the whole report of any moment, run this in the run's folder, or name the replayed file instead of the dot: ",
     el("code", {}, `memscope replay --at ${secondsText(time)}s .`));
 }
 
