@@ -1,4 +1,8 @@
-"""A leak's finding names the line to edit, and that edit saves what the finding predicts."""
+"""A leak's finding names the line to edit, and that edit saves what the finding predicts.
+
+The model of lightning_outputs is garbage by the end. Finding it takes a whole search, on a free
+core.
+"""
 
 import pytest
 from test_leaks import JOBS, TOLERANCE, alarms, run_job
