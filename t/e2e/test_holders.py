@@ -376,6 +376,23 @@ def test_only_a_leaking_job_is_searched(memscope, tmp_path, length, option, is_s
     assert run.stdout == f"{is_searched}\n"
 
 
+def test_a_job_under_its_own_seccomp_filter_gets_no_thread(memscope, tmp_path):
+    need(hasattr(ctypes.CDLL(None), "__libc_single_threaded"), "glibc 2.32")
+    allow_all = """
+import ctypes, struct
+NO_NEW_PRIVILEGES, SET_SECCOMP, FILTER, RETURN, ALLOW = 38, 22, 2, 6, 0x7FFF0000
+rule = ctypes.create_string_buffer(struct.pack("HBBI", RETURN, 0, 0, ALLOW))
+prctl = ctypes.CDLL(None).prctl
+prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+print(prctl(SET_SECCOMP, FILTER, struct.pack("HP", 1, ctypes.addressof(rule)), 0, 0))
+"""
+    script = write_script(tmp_path, allow_all + WINDOW.format(length=None))
+    run = memscope("--", python_of("python3.11"), script)
+    need(run.stdout.startswith("0"), "seccomp")
+    assert run.stdout == "0\nFalse\n"
+    assert run.findings("leak") and not leaks(run)
+
+
 def test_a_failed_request_names_the_traceback_that_holds_memory(memscope, tmp_path):
     script = write_script(
         tmp_path,
