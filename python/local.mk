@@ -10,6 +10,7 @@ dist_pythonpackage_DATA = \
 	python/memscope/_capture.py \
 	python/memscope/_context.py \
 	python/memscope/_labels.py \
+	python/memscope/_modules.py \
 	python/memscope/_offline.py \
 	python/memscope/_operators.py \
 	python/memscope/_probe.py \

@@ -31,16 +31,6 @@ static void end_step(void)
     ms_probe_step(MS_STEP_CALLED, MS_STEP_NEXT);
 }
 
-void ms_annotate_blocks(const uint64_t *addresses, size_t count, const char *labels)
-{
-    ms_probe_event event = {.kind = MS_LABEL, .labels = key_of(labels)};
-    for (size_t i = 0; i < count; i++) {
-        event.address = addresses[i];
-        if (event.address)
-            ms_probe_emit(&event);
-    }
-}
-
 /* The user's own names go as text, not as keys, so that the collector can limit their number. */
 
 void ms_annotate_label(const void *address, const char *text)

@@ -11,8 +11,6 @@ MS_API const struct memscope_annotations ms_annotations;
 MS_API void ms_annotate_start(void);
 MS_API void ms_annotate_stop(void);
 MS_API void ms_annotate_label(const void *address, const char *text);
-/* `labels` is `key=value` lines. */
-MS_API void ms_annotate_blocks(const uint64_t *addresses, size_t count, const char *labels);
 MS_API void ms_annotate_scope_begin(const char *category, const char *name);
 MS_API void ms_annotate_scope_end(void);
 MS_API uint64_t ms_annotate_range_begin(const char *text);
@@ -20,6 +18,14 @@ MS_API void ms_annotate_range_end(uint64_t id);
 /* `total` is 0 where the device's size is unknown. */
 MS_API void ms_annotate_snapshot(ms_device device, const char *name, const char *text,
                                  uint64_t total, uint64_t free_bytes);
+
+/* These are in modules.c. `code` is that of a function whose first argument is the called module.
+ */
+MS_API void ms_annotate_module_call(uintptr_t code);
+/* `labels` is 0 for a module that is gone. */
+MS_API void ms_annotate_module(uintptr_t module, ms_key labels);
+/* Each pair is an address and the key of its labels. `count` counts both. */
+MS_API void ms_annotate_pairs(const uint64_t *pairs, size_t count);
 
 /* These are in watch.c. `range` is as MS_WATCH_VARIABLE. */
 MS_API void ms_watch_configure(const char *range);

@@ -16,6 +16,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/holders/question.c \
 	core/probe/holders/search.c \
 	core/probe/holders/search.h \
+	core/probe/modules.c \
 	core/probe/python_exit.c \
 	core/probe/python_path.c \
 	core/probe/resolve.c \

@@ -4,33 +4,50 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 
-from . import _probe
-from ._tensors import addresses
+from . import _modules, _probe
+from ._tensors import blocks
 
 feature = _probe.Feature("labelling of weights, gradients and optimizer state")
 
-# By id, because a module may define == for itself.
-_modules: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
+
+def _label(tensors: Iterable[tuple[object, str]], role: str) -> None:
+    """Each tensor comes with its module's path. A flat buffer of many belongs to no one module."""
+    pairs = array("Q")
+    with torch._C.DisableTorchFunction():
+        for tensor, path in tensors:
+            for address, is_whole in blocks(tensor):
+                pairs.extend((address, _modules.labels_key(path if is_whole else "", role)))
+    _probe.c.ms_annotate_pairs(*pairs.buffer_info())
 
 
-def _label(tensors: Iterable[object], role: bytes) -> None:
-    found = array("Q", addresses(tensors))
-    _probe.c.ms_annotate_blocks(*found.buffer_info(), b"role=" + role)
+def _parameters(modules: Iterable[torch.nn.Module]) -> dict[int, tuple[Any, str]]:
+    """By id, each with the first module that holds it."""
+    found: dict[int, tuple[Any, str]] = {}
+    for module in modules:
+        own = vars(module).get("_parameters")
+        for parameter in own.values() if own else ():
+            found.setdefault(id(parameter), (parameter, _modules.path_of(module)))
+    return found
 
 
-def _label_parameters(parameters: list[Any]) -> None:
-    _label(parameters, b"weight")
+def _with_paths(parameters: Iterable[object]) -> list[tuple[Any, str]]:
+    known = _parameters(_modules.living())
+    return [known.get(id(parameter), (parameter, "")) for parameter in parameters]
+
+
+def _label_parameters(parameters: list[tuple[Any, str]]) -> None:
+    _label(parameters, "weight")
     # Asking any other tensor for its gradient raises a warning.
     with torch._C.DisableTorchFunctionSubclass():
-        gradients = [p.grad for p in parameters if isinstance(p, torch.Tensor) and p.is_leaf]
-    _label(gradients, b"gradient")
+        leaves = [(p, path) for p, path in parameters if isinstance(p, torch.Tensor) and p.is_leaf]
+        gradients = [(p.grad, path) for p, path in leaves]
+    _label(gradients, "gradient")
 
 
 def _leaves(values: Iterable[object]) -> Iterator[object]:
@@ -45,33 +62,35 @@ def _leaves(values: Iterable[object]) -> Iterator[object]:
 
 @feature
 def label_parameters(optimizer: torch.optim.Optimizer) -> None:
-    _label_parameters([p for group in optimizer.param_groups for p in group["params"]])
+    _label_parameters(_with_paths(p for group in optimizer.param_groups for p in group["params"]))
 
 
 @feature
 def label_state(optimizer: torch.optim.Optimizer) -> None:
-    _label(_leaves(optimizer.state.values()), b"optimizer_state")
+    states = zip(optimizer.state.values(), _with_paths(optimizer.state))
+    tensors = [(leaf, path) for state, (_, path) in states for leaf in _leaves([state])]
+    _label(tensors, "optimizer_state")
 
 
 @feature
 def label_modules() -> None:
     """Covers the programs that train without an optimizer."""
-    modules = [reference() for reference in _modules.valuerefs()]
-    _label_parameters([p for m in modules if m is not None for p in m._parameters.values()])
+    _label_parameters(list(_parameters(_modules.living()).values()))
 
 
 @feature
 def _on_parameter(module: torch.nn.Module, name: str, parameter: object) -> None:
-    _modules[id(module)] = module
-    _label([parameter], b"weight")
+    _label([(parameter, _modules.path_of(module))], "weight")
+
+
+@feature
+def _on_child(module: torch.nn.Module, name: str, child: object) -> None:
+    _label(_parameters(_modules.adopt(module, name, child)).values(), "weight")
 
 
 @feature
 def _on_new_memory(module: torch.nn.Module) -> None:
-    parameters = vars(module).get("_parameters")
-    if parameters:
-        _modules[id(module)] = module
-        _label(parameters.values(), b"weight")
+    _label(_parameters([module, *_modules.adopt_children(module)]).values(), "weight")
 
 
 def _relabel_after(name: str) -> None:
@@ -90,5 +109,7 @@ def _relabel_after(name: str) -> None:
 def install() -> None:
     """A forward hook would be simpler, but PyTorch runs and compiles hooked modules differently."""
     torch.nn.modules.module.register_module_parameter_registration_hook(_on_parameter)
+    torch.nn.modules.module.register_module_module_registration_hook(_on_child)
+    _modules.install()
     _relabel_after("_apply")  # to(), cuda(), half()
     _relabel_after("__setstate__")  # deepcopy(), torch.load()

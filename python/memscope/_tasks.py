@@ -15,6 +15,7 @@ feature = _probe.Feature("following of asyncio tasks")
 
 _task_scopes: contextvars.ContextVar[tuple[bytes, ...]] = contextvars.ContextVar("memscope")
 _thread = threading.local()
+_following = False
 
 
 @feature
@@ -29,10 +30,12 @@ def _switch_to(scopes: tuple[bytes, ...]) -> None:
     _thread.opened = scopes
 
 
-@functools.lru_cache(maxsize=None)
-def _follow(loop_type: type) -> None:
+@feature
+def _follow(loop: object) -> None:
+    global _following
+    _following = True
     asyncio = sys.modules["asyncio"]
-    if not issubclass(loop_type, asyncio.BaseEventLoop):
+    if not isinstance(loop, asyncio.BaseEventLoop):
         _probe.c.ms_probe_notice(b"python", b"scopes cannot follow the tasks of this event loop")
     run = asyncio.Handle._run
 
@@ -57,7 +60,8 @@ def begin(name: bytes) -> bool:
     loop = _running_loop()
     if loop is None:
         return False
-    _follow(type(loop))
+    if not _following:
+        _follow(loop)
     _task_scopes.set((*_task_scopes.get(()), name))
     _switch_to(_task_scopes.get())
     return True

@@ -37,3 +37,12 @@ def addresses(tensors: Iterable[Any]) -> list[int]:
             elif tensor is not None:
                 found += [part.data_ptr() for part in _dense_parts(tensor)]
     return found
+
+
+def blocks(tensor: Any) -> list[tuple[int, bool]]:
+    """Each address, and whether the tensor is most of its block. Needs DisableTorchFunction."""
+    plain = type(tensor) in _PLAIN and torch._C._has_storage(tensor)
+    return [
+        (part.data_ptr(), 2 * part.numel() * part.element_size() > part.untyped_storage().nbytes())
+        for part in ((tensor,) if plain else _dense_parts(tensor))
+    ]

@@ -173,7 +173,7 @@ static char *site_name(const ms_site *site)
 {
     char *name = ms_line_text(site->pool, site->stack), *inner = ms_frame_text(site->stack->frame);
     if (site->stack->frame->flags & MS_FRAME_PYTHON &&
-        ms_stack_lead(site->stack) != site->stack->frame)
+        ms_stack_lead(site->stack) != site->stack->frame && !strstr(name, inner))
         ms_append(&name, " in ", "%s", inner);
     free(inner);
     return name;
@@ -195,6 +195,7 @@ static void add_site(struct collector *collector, const ms_site *site)
         holder.name = keep(collector, ms_site_text(site));
         holder.key = hash(holder.name, site->size);
     }
+    holder.name_key = hash(holder.name, hash(pool->allocator->name->text, pool->device == MS_CPU));
     add_holder(collector, pool, pool->device, holder, ms_site_peak_bytes(site), site->live_bytes);
 }
 
@@ -210,6 +211,22 @@ static void add_pool(struct collector *collector, const ms_pool *pool)
     add_holder(collector, pool, pool->device, holder, pool->peak_bytes, pool->live_bytes);
 }
 
+/* Numbered layers are compared in their folded rows. */
+static void add_module(struct collector *collector, const ms_finding *finding)
+{
+    const char *path = ms_detail_find(finding, "module")->text;
+    char *name =
+        ms_format("%s%s%s", ms_detail_find(finding, "model")->text, *path ? "." : "", path);
+    for (const char *dot = name; (dot = strchr(dot, '.')); dot++)
+        if (dot[1] && strspn(dot + 1, "0123456789") == strcspn(dot + 1, ".")) {
+            free(name);
+            return;
+        }
+    struct ms_holder holder = {MS_BY_MODULE, .key = hash(name, 0)};
+    holder.name = keep(collector, name);
+    add_holder(collector, finding->pool, finding->device, holder, finding->bytes, 0);
+}
+
 static void on_finding(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
@@ -217,9 +234,12 @@ static void on_finding(ms_instance *self, void *state, const ms_event *event)
     const ms_finding *finding = event->finding;
     const ms_detail *owner = ms_detail_find(finding, "owner");
     const ms_detail *live = ms_detail_find(finding, "end_bytes");
-    if (!owner || !is_chosen(&side_of(collector)->choice, finding->process) ||
+    bool is_module = !strcmp(finding->kind, "module");
+    if ((!owner && !is_module) || !is_chosen(&side_of(collector)->choice, finding->process) ||
         !is_chosen_device(collector, finding->device))
         return;
+    if (is_module)
+        return add_module(collector, finding);
     struct ms_holder holder = {MS_BY_OWNER, .name = keep(collector, ms_format("%s", owner->text)),
                                .key = hash(owner->text, 0)};
     add_holder(collector, finding->pool, finding->device, holder, finding->bytes,
@@ -303,6 +323,8 @@ static ms_refusal build_pipeline(struct ms_pipeline *pipeline, const struct ms_p
     if (!refusal)
         refusal = ms_pipeline_require(pipeline, &analyzer, MS_ANALYZER, &stage);
     struct ms_node rows = ms_node_of_flag(NULL, "top"), all = ms_node_of_flag(NULL, "1000000");
+    struct ms_node modules = ms_node_of_flag(NULL, "top_modules");
+    refusal = refusal ?: ms_stage_set(pipeline, stage, &modules, &all);
     return refusal ? refusal : ms_stage_set(pipeline, stage, &rows, &all);
 }
 

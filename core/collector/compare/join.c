@@ -168,3 +168,17 @@ void ms_holders_join(struct ms_holders *holders)
     join_moved_sites(holders);
     qsort(holders->items, holders->count, sizeof *holders->items, by_change);
 }
+
+/* A block that moves between two stacks of one name would show as two rows that cancel. */
+struct ms_holders ms_holders_by_name(const struct ms_holders *holders)
+{
+    struct ms_holders named = {0};
+    for (size_t i = 0; i < holders->count; i++) {
+        struct ms_holder *copy = MS_ARRAY_PUSH(named);
+        *copy = holders->items[i];
+        copy->key = copy->name_key ?: copy->key;
+    }
+    join_equals(&named);
+    MS_ARRAY_SORT(named, by_change);
+    return named;
+}

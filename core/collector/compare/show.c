@@ -51,7 +51,7 @@ static void show_rest(FILE *screen, size_t changed)
 
 /* ---- Pools, owners and sites ---- */
 
-static const char *const section_names[MS_SECTIONS] = {"pool", "owner", "site"};
+static const char *const section_names[MS_SECTIONS] = {"pool", "owner", "module", "site"};
 
 static ms_short_text device_text(ms_device device)
 {
@@ -79,7 +79,7 @@ static void write_holder(FILE *file, const struct ms_holder *holder)
 static char *holder_title(const struct ms_holder *holder)
 {
     ms_device base = holder->device[MS_BASE], other = holder->device[MS_OTHER];
-    if (holder->section == MS_BY_OWNER)
+    if (holder->section == MS_BY_OWNER || holder->section == MS_BY_MODULE)
         return ms_format("%s", holder->name);
     if (holder->section == MS_BY_SITE)
         return ms_format("%s %s", holder->pool, holder->name);
@@ -119,8 +119,10 @@ void ms_show_holders(const struct ms_holders *holders, FILE *file, FILE *screen)
           file);
     for (size_t i = 0; i < holders->count; i++)
         write_holder(file, &holders->items[i]);
+    struct ms_holders named = ms_holders_by_name(holders);
     for (enum ms_section section = 0; section < MS_SECTIONS; section++)
-        show_section(holders, section, screen);
+        show_section(&named, section, screen);
+    free(named.items);
 }
 
 /* ---- Operators and kernels ---- */

@@ -7,7 +7,7 @@
 
 enum { MS_BASE, MS_OTHER, MS_SIDES };
 
-enum ms_section { MS_BY_POOL, MS_BY_OWNER, MS_BY_SITE, MS_SECTIONS };
+enum ms_section { MS_BY_POOL, MS_BY_OWNER, MS_BY_MODULE, MS_BY_SITE, MS_SECTIONS };
 
 struct ms_held_bytes {
     uint64_t peak; /* of an owner or site: its share of its pool's peak */
@@ -23,6 +23,7 @@ struct ms_holder {
     const char *stack;
     uint64_t key;         /* what makes two holders the same */
     uint64_t loose_key;   /* of a site: the same without line numbers */
+    uint64_t name_key;    /* of a site: the same for all that the screen would call alike */
     uint64_t order;       /* of first appearance */
     bool holds_segments;  /* a site of a pool that only backs another, whose sites say more */
     uint64_t sample_size; /* what a sample stands for, if the figures are estimates; else 0 */
@@ -110,6 +111,9 @@ void ms_calls_stop(struct ms_call_tracker *tracker);
 
 /* Leaves one holder for each thing, by section and then largest change first. */
 void ms_holders_join(struct ms_holders *holders);
+
+/* A copy of joined holders with one site for each name. The caller frees its items. */
+struct ms_holders ms_holders_by_name(const struct ms_holders *holders);
 
 /* Whether a figure differs, and by more than sampling explains. */
 bool ms_holder_differs(const struct ms_holder *holder);

@@ -12,7 +12,7 @@ struct ms_interned {
     ms_map allocators;
     ms_map probe_names; /* by the key that a probe gave them */
     ms_table stacks;
-    ms_table purposes; /* by frame: the pattern that it matches */
+    ms_table purposes;  /* by frame: the pattern that it matches */
     uint64_t *branches; /* the nodes that do not follow their callers: a hash over an index */
     size_t branch_mask;
     size_t branch_count;

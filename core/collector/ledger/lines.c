@@ -17,7 +17,7 @@ static const ms_stack *lead_call(const ms_pool *pool, const ms_stack *stack)
 
 /* Keys are pointers, moved on by 4 for callers and 6 for parts; odd sizes; or 2 if hidden. */
 static struct ms_line leading_line(const ms_pool *pool, const ms_stack *stack,
-                                    struct ms_wrapper wrapper)
+                                   struct ms_wrapper wrapper)
 {
     const ms_stack *call = lead_call(pool, stack);
     const ms_frame *lead = call->frame;
@@ -238,7 +238,7 @@ char *ms_line_name(const struct ms_line *line)
 {
     char *text = NULL;
     if (!line->lead) {
-        char *phrase = ms_site_text(line->site);
+        char *phrase = line->site ? ms_site_text(line->site) : ms_format("with no stack");
         text = ms_format("blocks %s", phrase);
         free(phrase);
         return text;

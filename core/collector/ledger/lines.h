@@ -9,9 +9,9 @@
 struct ms_line {
     uint64_t key; /* the same in every pool */
     uint64_t bytes;
-    const ms_frame *lead; /* NULL if it has no stack */
-    const ms_frame *via;  /* the caller that tells the uses of a wrapper apart, or NULL */
-    const ms_site *site;  /* the first of them */
+    const ms_frame *lead;   /* NULL if it has no stack */
+    const ms_frame *via;    /* the caller that tells the uses of a wrapper apart, or NULL */
+    const ms_site *site;    /* the first of them */
     const ms_frame *inside; /* the library's line under `lead`, if that is a part of its own */
     const char *stage;      /* of a line in a library, as in ms_purpose; or NULL */
     const char *pass;       /* likewise, where there is no stage */

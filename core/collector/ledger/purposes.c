@@ -23,7 +23,8 @@ struct pattern {
 #define EVALUATION .stage = "evaluation"
 #define FORWARD .pass = "forward"
 
-/* The first that matches a frame counts. doc/peak.md lists the versions that they were read from. */
+/* The first that matches a frame counts. doc/peak.md lists the versions that they were read from.
+ */
 /* clang-format off */
 static const struct pattern patterns[] = {
     {"*module.py", "*_call_impl", {FORWARD}},
@@ -124,8 +125,8 @@ ms_purpose ms_stack_purpose(ms_instance *self, const ms_stack *stack)
         if (*known == NO_PATTERN || (patterns[*known - FIRST_PATTERN].only_innermost && depth > 1))
             continue;
         ms_purpose told = patterns[*known - FIRST_PATTERN].purpose;
-        found = (ms_purpose){found.use ?: told.use, found.stage ?: told.stage,
-                             found.pass ?: told.pass};
+        found =
+            (ms_purpose){found.use ?: told.use, found.stage ?: told.stage, found.pass ?: told.pass};
     }
     return found;
 }

@@ -19,4 +19,7 @@ MS_API ms_key ms_probe_stack(void);
 /* Puts the caller under this thread's later stacks. Returns the one that it replaces. */
 MS_API ms_probe_caller ms_probe_set_caller(ms_probe_caller caller);
 
+/* The labels for a tensor of the PyTorch module that this thread is in, or 0. */
+MS_API ms_key ms_probe_module_labels(void);
+
 #endif

@@ -11,6 +11,7 @@ struct ms_python_layout {
     uint8_t state_frame, state_cframe;     /* PyThreadState */
     uint8_t cframe_frame, cframe_previous; /* _PyCFrame, a local of the evaluation loop */
     uint8_t frame_previous, frame_code, frame_instruction, frame_is_entry, frame_owner;
+    uint16_t frame_locals;
     uint8_t code_first_line, code_file, code_name, code_lines;
     uint8_t code_first_traceable, code_instructions;
     uint8_t ascii_size, compact_size; /* PyASCIIObject and PyCompactUnicodeObject */

@@ -217,6 +217,19 @@ uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_wa
     return hash;
 }
 
+uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code,
+                             uint64_t (*find)(uintptr_t self))
+{
+    const struct ms_python_layout *layout = &python->layout;
+    uintptr_t cframe = 0;
+    uint64_t found = 0;
+    for (uintptr_t frame = layout->frame_locals ? top_frame(python, &cframe) : 0; frame && !found;
+         frame = FIELD(uintptr_t, frame, layout->frame_previous))
+        if (FIELD(uintptr_t, frame, layout->frame_code) == code)
+            found = find(FIELD(uintptr_t, frame, layout->frame_locals));
+    return found;
+}
+
 void ms_python_forget(void)
 {
     ms_clear_table(cache, sizeof cache);

@@ -29,6 +29,10 @@ struct ms_definition_writer {
 uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
                         uint32_t depth, const struct ms_definition_writer *out, uint64_t hash);
 
+/* Tries `find` on the first argument of each call of `code`, from the innermost, until not 0. */
+uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code,
+                             uint64_t (*find)(uintptr_t self));
+
 /* Empties the cache of code objects. */
 void ms_python_forget(void);
 

@@ -91,6 +91,7 @@ static struct account *account_like(struct decompose *d, const struct account *l
                                 .variant = first,
                                 .next = in_pool->usage->accounts};
     account->part = budget_part_of(d, account);
+    find_layer(d, account);
     ms_map_put(&like->scope->accounts, key, account);
     return in_pool->usage->accounts = account;
 }
@@ -235,12 +236,13 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     struct account *account = in_pool->recent;
     if (!account || account->scope != scope || account->labels != block->labels ||
         account->purpose != purpose || level == MS_LEVEL_NESTED)
-        in_pool->recent = account = account_like(d, &(struct account){
-            .in_pool = in_pool,
-            .scope = scope,
-            .purpose = purpose,
-            .labels = block->labels,
-            .container = level == MS_LEVEL_NESTED ? container_of(self, d, event) : NULL});
+        in_pool->recent = account = account_like(
+            d, &(struct account){
+                   .in_pool = in_pool,
+                   .scope = scope,
+                   .purpose = purpose,
+                   .labels = block->labels,
+                   .container = level == MS_LEVEL_NESTED ? container_of(self, d, event) : NULL});
     *account_of(d, block) = account;
     d->last_block_id = most(d->last_block_id, block->id);
     count_block(account, block->size, 1);
@@ -248,6 +250,8 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
         in_pool->peak_serial = event->pool->peak_serial;
         in_pool->peak_block_id = d->last_block_id;
     }
+    if (in_pool->group_count)
+        checkpoint_alloc(d, account, block);
     struct device_usage *usage = in_pool->usage;
     usage->most_activations = most(usage->most_activations, usage->activations);
     look_for_peak(d, usage, event);
@@ -265,6 +269,8 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     const ms_pool *segment_of;
     if (account) {
         *place = NULL;
+        if (account->in_pool->group_count)
+            checkpoint_free(d, block, event->thread ? *scope_of(d, event->thread) : NULL);
         count_block(account, block->size, -1);
         label(self, block, account);
     } else if ((segment_of = ms_segment_pool(block))) {
@@ -362,6 +368,10 @@ static void on_stop_or_end(ms_instance *self, void *state, const ms_event *event
     (void)self;
     for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
         ms_pool_each_block(pool, label_live_block, state);
+    const struct device_usage *usage = *devices_of(state, event->process);
+    for (; usage && event->kind == MS_PROCESS_END; usage = usage->next)
+        for (struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next)
+            checkpoint_forget(state, in_pool);
 }
 
 static void report_process(ms_instance *self, void *state, ms_process *process)
@@ -371,6 +381,10 @@ static void report_process(ms_instance *self, void *state, ms_process *process)
     for (; usage; usage = usage->next) {
         report_owners(self, state, process, usage);
         report_budget(state, process, usage);
+        for (const struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next) {
+            report_modules(state, in_pool);
+            report_checkpoints(state, in_pool);
+        }
     }
 }
 
@@ -393,6 +407,7 @@ static void open_decompose(ms_instance *self, void *state)
     d->self = self;
     d->aten = ms_intern(self, "ATEN");
     d->role = ms_intern(self, "role");
+    d->nn_module = ms_intern(self, "nn_module");
     purposes_open(d);
     ms_table_bind(self, &d->pools, MS_PER_POOL, sizeof(struct pool_usage));
     ms_table_bind(self, &d->scopes, MS_PER_THREAD, sizeof(struct scope *));
@@ -431,20 +446,25 @@ static void close_decompose(ms_instance *self, void *state)
     ms_table_free(&d->devices);
     ms_table_free(&d->scopes);
     ms_table_free(&d->sites);
+    ms_table_free(&d->kept);
 }
 
 static const ms_option options[] = {
     {"top", MS_OPTION_INTEGER, offsetof(struct decompose, top), "100",
      "rows for each device; one more, `other`, sums up the rest", 1, 1000000},
+    {"top_modules", MS_OPTION_INTEGER, offsetof(struct decompose, top_modules), "200",
+     "the largest PyTorch modules of each pool that are reported", 0, 1000000},
     {"purposes", MS_OPTION_LIST, offsetof(struct decompose, purposes), NULL,
      "your own frame patterns, each `OWNER=FILE:FUNCTION` with shell wildcards"},
     {0},
 };
 
-static const char *const kinds[] = {"owner", "budget", NULL};
+static const char *const kinds[] = {"owner", "budget", "module", "modules", "checkpoint", NULL};
 
 static const ms_question questions[] = {
-    {MS_TOPIC_OWNERS, (const char *const[]){"owner", NULL}},
+    {MS_TOPIC_OWNERS, (const char *const[]){"owner", "module", NULL}},
+    {"modules", (const char *const[]){"modules", NULL}, NULL, "Modules",
+     "Which modules hold the peak?"},
     {"budget", (const char *const[]){"budget", NULL}, NULL, "Budget",
      "How is the device divided for serving?"},
     {0},

@@ -38,6 +38,17 @@ struct user_pattern {
     const char *function;
 };
 
+#define MAX_LAYER_GROUPS 8
+
+/* The numbered children of one module, and the pool's figures if they were checkpointed. */
+struct layer_group {
+    const ms_name *list;
+    uint64_t peak_bytes;
+    uint64_t absent_bytes; /* live now, but not in that case */
+    uint64_t ever_absent_bytes;
+    uint64_t recomputed_bytes;
+};
+
 /* The blocks of a pool that have the same scope, purpose and labels. */
 struct account {
     struct amount live;
@@ -48,6 +59,8 @@ struct account {
     struct scope *scope;
     const struct purpose *purpose; /* NULL for a cache */
     enum budget_part part;
+    struct layer_group *group; /* these two for the activations of a numbered layer */
+    const ms_name *layer;
     const ms_label *labels;
     const ms_label *owner;    /* made on first use */
     const ms_label *labelled; /* all labels of the block that was last given it */
@@ -72,6 +85,9 @@ struct pool_usage {
     bool caches; /* is a system pool that reports a reserve */
     bool labels; /* gives even its plainest blocks an owner label */
     struct account cache;
+    struct layer_call *call; /* that is running, or NULL */
+    size_t group_count;
+    struct layer_group groups[MAX_LAYER_GROUPS];
     struct pool_usage *next;
 };
 
@@ -104,6 +120,7 @@ struct device_usage {
 
 struct decompose {
     int64_t top;
+    int64_t top_modules;
     ms_list purposes;
 
     ms_instance *self;
@@ -118,6 +135,8 @@ struct decompose {
     uint64_t last_block_id;
     const ms_name *aten;
     const ms_name *role;
+    const ms_name *nn_module;
+    ms_table kept; /* by block, for checkpoint.c */
 };
 
 static inline bool starts_with(const char *text, const char *start)
@@ -129,6 +148,19 @@ static inline bool starts_with(const char *text, const char *start)
 enum budget_part budget_part_of(struct decompose *d, const struct account *account);
 void report_budget(struct decompose *d, const ms_process *process,
                    const struct device_usage *usage);
+
+/* checkpoint.c */
+void find_layer(struct decompose *d, struct account *account);
+void checkpoint_alloc(struct decompose *d, const struct account *account, const ms_block *block);
+/* `scope` is that of the thread that frees, or NULL. */
+void checkpoint_free(struct decompose *d, const ms_block *block, const struct scope *scope);
+void checkpoint_forget(struct decompose *d, struct pool_usage *in_pool);
+void report_checkpoints(const struct decompose *d, const struct pool_usage *in_pool);
+
+/* modules.c */
+/* Of the part of a path that begins here, if that is a number; else 0. */
+size_t layer_number_length(const char *part);
+void report_modules(const struct decompose *d, const struct pool_usage *in_pool);
 
 /* purpose.c */
 void purposes_open(struct decompose *d);

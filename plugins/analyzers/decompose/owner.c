@@ -97,7 +97,7 @@ static char *path_of(ms_instance *self, const struct account *account)
 
 const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added)
 {
-    static const char *const keys[] = {"module", "role", "user", "owner"};
+    static const char *const keys[] = {"module", "role", "user", "owner", "nn_module"};
     const ms_name *owner = ms_intern(self, "owner");
     for (size_t i = 0; i < MS_COUNT(keys); i++) {
         const ms_name *key = ms_intern(self, keys[i]);

@@ -79,8 +79,7 @@ static void gather(struct table *table, const struct device_usage *usage)
     if (table->rows.count)
         subtract_nested_rows(table);
     struct row untraced = {ms_intern(table->self, "untraced"),
-                           .peak.bytes = untraced_at_peak(usage),
-                           .end.bytes = usage->untraced};
+                           .peak.bytes = untraced_at_peak(usage), .end.bytes = usage->untraced};
     *MS_ARRAY_PUSH(table->rows) = untraced;
 }
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "caching.h"
 
+#include <memscope/caller.h>
+
 struct caching_pool caching_pta = {{.name = "PTA", .level = MS_LEVEL_POOL}};
 __thread struct caching_trace caching_trace;
 
@@ -17,7 +19,7 @@ void caching_set_reserved(struct caching_pool *pool, ms_device device, uint64_t 
 void caching_alloc(struct caching_pool *pool, ms_device device, uint64_t address, uint64_t size)
 {
     if (caching_trace.allocated != address)
-        return ms_probe_alloc(&pool->pool, device, address, size, 0);
+        return ms_probe_alloc(&pool->pool, device, address, size, ms_probe_module_labels());
     caching_trace.allocated = 0;
     ms_probe_emit(&(ms_probe_event){.kind = MS_ALLOC,
                                     .pool = &pool->pool,
@@ -26,7 +28,7 @@ void caching_alloc(struct caching_pool *pool, ms_device device, uint64_t address
                                     .size = size,
                                     .value = caching_trace.requested_size,
                                     .stream = caching_trace.stream,
-                                    .labels = caching_trace.labels});
+                                    .labels = caching_trace.labels ?: ms_probe_module_labels()});
 }
 
 void caching_release(struct caching_pool *pool, uint64_t address)

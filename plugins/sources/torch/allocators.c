@@ -3,6 +3,8 @@
 #include "devices.h"
 #include "libtorch.h"
 
+#include <memscope/caller.h>
+
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
 #define FREE_CPU "_ZN3c108free_cpuEPv"
 #define FORGET_CPU "_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv"
@@ -32,7 +34,8 @@ static inline void end_request(const struct request *request)
 {
     ms_probe_unmute();
     if (request->data)
-        ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)request->data, request->size, 0);
+        ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)request->data, request->size,
+                       ms_probe_module_labels());
     else if (request->size)
         ms_probe_emit(&(ms_probe_event){.kind = MS_OOM,
                                         .pool = &torch_pool.pool,

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Finds the PyTorch module that a thread is in, from its Python frames and with no hook. */
+#include "probe/annotate.h"
+#include "probe/unwind/python.h"
+
+#include <memscope/caller.h>
+
+#define SLOTS 65536
+#define SLOTS_TRIED 8 /* a module that finds none free counts as part of its caller */
+
+/* Written under the GIL, and read without it. */
+static struct slot {
+    uintptr_t module;
+    ms_key labels; /* 0 in a free slot */
+} slots[SLOTS + SLOTS_TRIED];
+
+static uintptr_t call_code;
+
+static struct slot *first_slot(uintptr_t module)
+{
+    return &slots[(module * UINT64_C(0x9e3779b97f4a7c15) >> 40) % SLOTS];
+}
+
+static uint64_t labels_of(uintptr_t module)
+{
+    const struct slot *first = first_slot(module);
+    for (const struct slot *slot = first; slot < first + SLOTS_TRIED; slot++)
+        if (MS_LOAD(slot->module) == module)
+            return MS_LOAD(slot->labels);
+    return 0;
+}
+
+void ms_annotate_module_call(uintptr_t code)
+{
+    MS_STORE(call_code, code);
+}
+
+void ms_annotate_module(uintptr_t module, ms_key labels)
+{
+    struct slot *first = first_slot(module), *chosen = NULL;
+    for (struct slot *slot = first; slot < first + SLOTS_TRIED; slot++)
+        if (slot->module == module || (!chosen && !slot->labels))
+            chosen = slot;
+    if (chosen) {
+        MS_STORE(chosen->module, module);
+        MS_STORE(chosen->labels, labels);
+    }
+}
+
+void ms_annotate_pairs(const uint64_t *pairs, size_t count)
+{
+    for (size_t at = 0; at + 1 < count; at += 2)
+        if (pairs[at])
+            ms_probe_emit(
+                &(ms_probe_event){.kind = MS_LABEL, .address = pairs[at], .labels = pairs[at + 1]});
+}
+
+ms_key ms_probe_module_labels(void)
+{
+    const struct ms_interpreter *python = MS_LOAD(ms_interpreter);
+    uintptr_t code = MS_LOAD(call_code);
+    return python && code ? ms_python_find_self(python, code, labels_of) : 0;
+}

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A pool's peak by PyTorch module. The label nn_module is the model's class, and then the path. */
+#include "decompose.h"
+
+#include <stdlib.h>
+
+#define MAX_LISTED 4
+
+enum { WEIGHT, GRADIENT, OPTIMIZER, ACTIVATION, ROLES };
+
+struct module {
+    const ms_name *path;
+    uint64_t by_role[ROLES]; /* children included */
+    uint64_t bytes;
+    uint64_t listed_bytes; /* its share in the list of the digest */
+    bool is_divided;       /* in that list */
+};
+
+struct tree {
+    ms_instance *self;
+    ms_map positions; /* by path, from 1 */
+    MS_ARRAY(struct module) modules;
+};
+
+/* Lasts until the next call. */
+static struct module *module_at(struct tree *tree, const char *path, size_t length)
+{
+    const ms_name *name = ms_intern_bytes(tree->self, path, length);
+    uintptr_t position = (uintptr_t)ms_map_get(&tree->positions, name->index);
+    if (!position) {
+        *MS_ARRAY_PUSH(tree->modules) = (struct module){name};
+        ms_map_put(&tree->positions, name->index, (void *)(position = tree->modules.count));
+    }
+    return &tree->modules.items[position - 1];
+}
+
+static size_t next_end(const char *path, size_t end)
+{
+    return path[end] ? end + 1 + strcspn(path + end + 1, ".") : 0;
+}
+
+size_t layer_number_length(const char *part)
+{
+    size_t digits = strspn(part, "0123456789");
+    return part[digits] == '.' || !part[digits] ? digits : 0;
+}
+
+static char *with_layers_folded(const char *path)
+{
+    char *folded = ms_format("%s", path), *to = folded;
+    for (const char *from = path; *from;) {
+        size_t digits = from > path && from[-1] == '.' ? layer_number_length(from) : 0;
+        *to++ = (char)(digits ? '*' : *from);
+        from += digits ?: 1;
+    }
+    *to = '\0';
+    return folded;
+}
+
+/* To each module on the path whose own path has at least `shortest` characters. */
+static void add_along(struct tree *tree, const char *path, size_t shortest, int role,
+                      uint64_t bytes)
+{
+    for (size_t end = strcspn(path, "."); end; end = next_end(path, end))
+        if (end >= shortest) {
+            struct module *module = module_at(tree, path, end);
+            module->by_role[role] += bytes;
+            module->bytes += bytes;
+        }
+}
+
+/* The list shows the outermost modules that hold at most half. */
+static void add_to_list(struct tree *tree, const char *path, uint64_t bytes, uint64_t total)
+{
+    struct module *module = NULL;
+    for (size_t end = strcspn(path, "."); end; end = next_end(path, end)) {
+        module = module_at(tree, path, end);
+        if (module->bytes <= total / 2)
+            break;
+        module->is_divided |= path[end] != '\0';
+    }
+    if (module)
+        module->listed_bytes += bytes;
+}
+
+static int role_of(const struct decompose *d, const struct account *account)
+{
+    const ms_name *label = ms_label_find(account->labels, d->role);
+    const char *role = label ? label->text : "";
+    if (starts_with(account_use(account, label ? role : NULL) ?: "", "model@weight"))
+        return WEIGHT;
+    return !strcmp(role, "weight")            ? WEIGHT
+           : !strcmp(role, "gradient")        ? GRADIENT
+           : !strcmp(role, "optimizer_state") ? OPTIMIZER
+           : account->purpose->told.use       ? ROLES
+                                              : ACTIVATION;
+}
+
+/* The first round adds up the tree and returns its total. The second, given that, makes the list.
+ */
+static uint64_t add_accounts(struct tree *tree, const struct decompose *d,
+                             const struct pool_usage *in_pool, uint64_t total)
+{
+    uint64_t sum = 0;
+    for (const struct account *at = in_pool->usage->accounts; at; at = at->next) {
+        const ms_name *path = ms_label_find(at->labels, d->nn_module);
+        uint64_t bytes =
+            ms_peak_share_get(&at->pool_peak_bytes, in_pool->peak_serial, at->live.bytes);
+        if (at->in_pool != in_pool || !path || !path->length || !bytes || role_of(d, at) == ROLES)
+            continue;
+        char *folded = with_layers_folded(path->text);
+        if (total) {
+            add_to_list(tree, folded, bytes, total);
+        } else {
+            add_along(tree, path->text, 0, role_of(d, at), bytes);
+            add_along(tree, folded, strcspn(folded, "*") + 1, role_of(d, at), bytes);
+        }
+        free(folded);
+        sum += bytes;
+    }
+    return sum;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct module *a = left, *b = right;
+    return MS_ORDER(b->bytes, a->bytes) ?: strcmp(a->path->text, b->path->text);
+}
+
+static int most_listed_first(const void *left, const void *right)
+{
+    const struct module *a = left, *b = right;
+    return MS_ORDER(b->listed_bytes, a->listed_bytes) ?: largest_first(a, b);
+}
+
+static void report_module(ms_instance *self, const ms_pool *pool, const struct module *module)
+{
+    static const char *const keys[ROLES] = {"weight_bytes", "gradient_bytes", "optimizer_bytes",
+                                            "activation_bytes"};
+    const char *path = module->path->text, *dot = strchr(path, '.');
+    struct details details = {0};
+    detail_text(&details, "module", dot ? dot + 1 : "");
+    detail_text(&details, "model", ms_intern_bytes(self, path, strcspn(path, "."))->text);
+    for (int role = 0; role < ROLES; role++)
+        detail_integer(&details, keys[role], module->by_role[role]);
+    char *message = ms_format("%s holds %s at the peak.", path, ms_bytes_text(module->bytes).text);
+    report_with(self,
+                (ms_finding){.kind = "module",
+                             .severity = MS_INFO,
+                             .message = message,
+                             .pool = pool,
+                             .bytes = module->bytes},
+                &details);
+    free(message);
+}
+
+static void report_list(struct tree *tree, const ms_pool *pool, uint64_t total)
+{
+    MS_ARRAY_SORT(tree->modules, most_listed_first);
+    char *list = NULL;
+    uint64_t rest = total;
+    for (size_t at = 0; at < tree->modules.count && at < MAX_LISTED && rest; at++) {
+        const struct module *module = &tree->modules.items[at];
+        const char *path = module->path->text, *dot = strchr(path, '.');
+        ms_append(&list, ", ", "%s%s %s", dot && dot[1] != '*' ? dot + 1 : path,
+                  module->is_divided ? " itself" : "", ms_bytes_text(module->listed_bytes).text);
+        rest -= module->listed_bytes;
+    }
+    if (rest)
+        ms_append(&list, ", ", "others %s", ms_bytes_text(rest).text);
+    char *message = ms_format("Modules hold %s of the peak: %s.", ms_bytes_text(total).text, list);
+    ms_report(tree->self, &(ms_finding){.kind = "modules",
+                                        .severity = MS_INFO,
+                                        .message = message,
+                                        .pool = pool,
+                                        .bytes = total,
+                                        .subject = "modules"});
+    free(message);
+    free(list);
+}
+
+void report_modules(const struct decompose *d, const struct pool_usage *in_pool)
+{
+    struct tree tree = {d->self};
+    uint64_t total = in_pool->holds_tensors ? add_accounts(&tree, d, in_pool, 0) : 0;
+    if (total)
+        add_accounts(&tree, d, in_pool, total);
+    MS_ARRAY_SORT(tree.modules, largest_first);
+    for (size_t at = 0; at < tree.modules.count && at < (size_t)d->top_modules; at++)
+        report_module(d->self, in_pool->pool, &tree.modules.items[at]);
+    /* One module, or a small share of the peak, is not worth a row of the digest. */
+    if (tree.modules.count > 1 && total > in_pool->pool->peak_bytes / 10)
+        report_list(&tree, in_pool->pool, total);
+    ms_map_free(&tree.positions, NULL);
+    free(tree.modules.items);
+}

@@ -1,0 +1,91 @@
+"""The peak by PyTorch module, and what checkpointing saves."""
+
+import re
+
+from npu import run_on_npu
+from pythons import torch_python, write_script
+from scripted import Script
+
+JOB = """
+    import copy, sys, torch
+    from torch import nn
+    from torch.utils.checkpoint import checkpoint
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            up, down = nn.Linear(32, 128, False), nn.Linear(128, 32, False)
+            self.mlp = nn.Sequential(up, nn.GELU(), down)
+        def forward(self, x):
+            return x + self.mlp[:2](x) @ self.mlp[2].weight.T
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            block = Block()
+            self.layers = nn.ModuleList(copy.deepcopy(block) for _ in range(8))
+        def forward(self, x):
+            for layer in self.layers:
+                x = checkpoint(layer, x, use_reentrant=False) if sys.argv[1:] else layer(x)
+            return x
+    net = Net()
+    optimizer = torch.optim.SGD(net.parameters(), momentum=0.9)
+    for _ in range(3):
+        net(torch.ones(2048, 32)).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+"""
+
+
+def test_modules_and_the_saving_of_checkpoints(memscope, tmp_path):
+    script = write_script(tmp_path, JOB)
+    run = memscope("--", torch_python(), script)
+    modules = {f["details"]["module"]: f["details"] for f in run.findings("module")}
+    weight, hidden = 32 * 128 * 4, 2048 * 128 * 4
+    for role in "weight", "gradient", "optimizer":
+        assert modules["layers.3.mlp.0"][f"{role}_bytes"] == weight
+        assert modules["layers.*.mlp"][f"{role}_bytes"] == 16 * weight
+        assert modules[""][f"{role}_bytes"] == 16 * weight
+    assert modules["layers.3.mlp.1"]["activation_bytes"] == hidden
+    assert modules["layers.3.mlp"]["activation_bytes"] == 2 * hidden
+    assert re.search(r"^Modules .*layers\.\*\.mlp", run.stderr, re.M)
+    assert "stopped" not in run.stderr
+
+    (advice,) = run.findings("checkpoint")
+    assert "Checkpointing each of Net.layers.* would" in run.stderr
+    peak = run.pool("TORCH")["peak_bytes"]
+    applied = memscope("--", torch_python(), script, "checkpoint")
+    saved = peak - applied.pool("TORCH")["peak_bytes"]
+    assert abs(advice["bytes"] - saved) < 0.05 * saved
+    assert not applied.findings("checkpoint")
+
+
+def test_compare_shows_modules_and_no_rows_that_cancel(memscope, tmp_path):
+    def record(caller, size):
+        script = Script()
+        for layer in 1, 2:
+            labels = {"nn_module": f"Net.layers.{layer}.mlp"}
+            script.alloc(layer << 20, size, pool="PTA", labels=labels, stack=["mlp net.py:4"])
+        script.alloc(3 << 20, 64, pool="PTA", stack=["moved net.py:9", f"{caller} net.py:1"])
+        script.run(memscope, tmp_path, sinks=["protobuf"], options=("-o", tmp_path / caller))
+        return tmp_path / caller / "latest"
+
+    shown = memscope("compare", record("first", 1024), record("second", 4096)).stdout
+    assert re.search(r"\+6 KiB +2 KiB +8 KiB .* Net\.layers\.\*\.mlp$", shown, re.M)
+    assert "layers.1" not in shown and "moved" not in shown
+
+
+def test_modules_on_a_device_and_parameters_in_one_buffer(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import torch, torch_npu
+        net = torch.nn.Sequential(*(torch.nn.Linear(128, 128, False) for _ in range(3))).to("npu")
+        flat = torch.empty(2, 128, 128, device="npu")
+        for layer, part in zip(net, flat):
+            layer.weight = torch.nn.Parameter(part)
+        kept = net(torch.ones(1024, 128).to("npu"))
+        """,
+    )
+    run = run_on_npu(memscope, script)
+    modules = {f["details"]["module"]: f["details"] for f in run.findings("module", pool="PTA")}
+    assert [modules[name]["weight_bytes"] > 0 for name in "012"] == [False, False, True]
+    assert all(modules[name]["activation_bytes"] >= 1024 * 128 * 4 for name in "012")
