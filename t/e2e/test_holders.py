@@ -56,6 +56,31 @@ def assert_holders(run, script, expected):
 
 
 @pytest.mark.parametrize("version", PYTHONS)
+def test_a_buffer_belongs_to_the_object_that_owns_it(memscope, tmp_path, version):
+    script = job(
+        tmp_path,
+        """
+        import array
+
+        def keep_bytearray():
+            buffers.append(bytearray(200_001))  # bytearray
+
+        def keep_array():
+            arrays.append(array.array("b", [0]) * 200_002)  # array.array
+
+        buffers, arrays = [], []
+        leak_until_answered(2, keep_bytearray, keep_array)
+        """,
+    )
+    run = memscope("--", python_of(version), script)
+    expected = {
+        "buffers[*]": ("`buffers`", "# bytearray"),
+        "arrays[*]": ("`arrays`", "# array.array"),
+    }
+    assert_holders(run, script, expected)
+
+
+@pytest.mark.parametrize("version", PYTHONS)
 def test_each_kind_of_variable_is_named(memscope, tmp_path, version):
     script = job(
         tmp_path,

@@ -11,6 +11,7 @@ enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
 
 /* Where some objects point to the memory of their items. */
 enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520, MODULE_DICT = 16 };
+enum { BYTE_ARRAY_BYTES = 32 };
 enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48 };
 
 static uint64_t now(void)
@@ -83,8 +84,10 @@ static void match_contents(struct search *search, py_object object)
         break;
     case PY_LIST:
     case PY_ARRAY:
-    case PY_BYTE_ARRAY:
         search_match(search, word(object, ITEMS), entry, 0);
+        break;
+    case PY_BYTE_ARRAY:
+        search_match(search, word(object, BYTE_ARRAY_BYTES), entry, 0);
         break;
     case PY_SET:
         search_match(search, word(object, SET_TABLE), entry, 0);
