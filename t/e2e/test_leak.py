@@ -395,6 +395,15 @@ def test_loading_is_no_leak(judge, pause):
     assert [(f["severity"], f["blocks"]) for f in run.summary["findings"]] == [("info", 100)]
 
 
+@pytest.mark.parametrize(("pause", "leaks"), [(10, []), (3000, ["keep"])])
+def test_a_job_that_never_frees_is_loading_only_at_first(judge, pause, leaks):
+    work = Workload("HAL")
+    for _ in range(1000):
+        work.new(MIB, "keep", time=work.time + pause * MILLISECOND)
+    work.oom(size=MIB, pool="HAL")
+    assert list(rates(judge(work), "bytes_per_second")) == leaks
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [

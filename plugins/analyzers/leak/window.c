@@ -29,8 +29,9 @@ static bool slice_window(const struct process_state *process, const ms_pool *poo
         return false;
     /* Whatever does not fit grows until it fails: a model that loads, or its first forward pass. */
     bool has_loop = pool->frees >= pool->allocations / CHURN_PART;
-    bool starting = ran_out && (!has_loop || process->steps.stepped ||
-                                (process->scopes && process->scopes <= FIRST_STEP_SCOPES));
+    bool starting = ran_out && timeline->clock < MAX_START_SECONDS * UINT64_C(1000000000) &&
+                    (!has_loop || process->steps.stepped ||
+                     (process->scopes && process->scopes <= FIRST_STEP_SCOPES));
     if (!starting && timeline->clock >= SHORT_RUN_MS * UINT64_C(1000000)) {
         window->late_span =
             has_loop ? (SHORT_RUN_MS * UINT64_C(1000000) >> timeline->shift) + 1 : 0;

@@ -68,6 +68,7 @@ enum threshold {
     WARMUP_PART           = 10,
     MIN_SPAN_PART         = 8,
     CHURN_PART            = 4,   /* a pool has a loop if it frees this part of its blocks */
+    MAX_START_SECONDS     = 600, /* of work; what fails later is past loading its model */
     SHORT_RUN_MS          = 200, /* of work; a shorter run is mostly start-up */
     FORWARD_PASS_MS       = 1000, /* a capture that is cut off sooner may hold only one */
     SHORT_RUN_GAINS       = 20,
