@@ -57,13 +57,18 @@ static const char *const *schema_names(record call, uint32_t at)
     return *(const uint8_t *)&call[at + torch_layout.string] == 1 ? call[at] : NULL;
 }
 
+static bool is_aligned(const void *value)
+{
+    return (uintptr_t)value % _Alignof(struct torch_value) == 0;
+}
+
 /* The arguments lie on the stack, and their field follows the schema and a sequence number. */
 static void find_arguments(record call)
 {
     uint32_t gap = torch_layout.string + 2;
     for (uint32_t at = gap; at < RECORD_WORDS; at++) {
         const struct torch_value *first = call[at];
-        if ((uintptr_t)call[at + 1] != SAMPLE_ARGUMENTS ||
+        if ((uintptr_t)call[at + 1] != SAMPLE_ARGUMENTS || !is_aligned(first) ||
             (uintptr_t)first - (uintptr_t)&gap > STACK_REACH || first->payload != sample.argument)
             continue;
         const char *const *names = schema_names(call, at - gap);
@@ -82,7 +87,7 @@ static void find_results(record call)
     for (uint32_t at = field.arguments + 2; at < RECORD_WORDS && !field.results; at++) {
         const struct torch_value *first = call[at];
         if ((uintptr_t)call[at + 1] - (uintptr_t)first == sizeof(*first) &&
-            call[at + 2] == call[at + 1] && first->payload == sample.result)
+            call[at + 2] == call[at + 1] && is_aligned(first) && first->payload == sample.result)
             field.results = at;
     }
 }
