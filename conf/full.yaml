@@ -22,5 +22,7 @@ sinks:
   - csv
   - sqlite
   - snapshot
+  - pprof
+  - prometheus
   - protobuf
   - html

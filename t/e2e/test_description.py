@@ -297,7 +297,8 @@ def test_a_shipped_pipeline_is_found_by_name_and_runs(memscope, tmp_path, file):
     name = Path(file).stem
     (tmp_path / name).write_bytes(b"\x7fELF, a program that happens to have this name")
     assert checked(memscope, "-c", name) == checked(memscope, "-c", SOURCE / "conf" / file)
-    script = ["sh", "-c", '"$0" "malloc a 1K; free a" >/dev/null; echo ran', SCRIPT]
+    steps = "repeat 20; malloc a 1K; free a; step; end"  # enough for a gate to judge
+    script = ["sh", "-c", f'"$0" "{steps}" >/dev/null; echo ran', SCRIPT]
     run = memscope("-c", name, "--", *script)
     assert run.stdout == "ran\n"
     assert run.summary["capture"]["complete"]

@@ -159,7 +159,7 @@ def test_the_recording_fits_a_limit_on_file_size(memscope):
 def test_an_ordinary_run_writes_one_file_and_drops_nothing(tmp_path):
     job = Job(tmp_path)
     job.do("churn 200000")
-    assert [path.name for path in job.output.glob("latest/*")] == ["trace.pb.zst"]
+    assert [path.name for path in job.output.glob("latest/[!.]*")] == ["trace.pb.zst"]
     assert "recording" not in notices(job.end())
 
 

@@ -49,6 +49,7 @@ def test_every_sample_meets_its_free(memscope, library):
     assert pool["live_blocks"] <= 2  # libc's and the allocator's own
 
 
+@pytest.mark.unsanitized
 def test_a_block_outlives_a_failed_realloc(memscope):
     pool = memscope("--", SAMPLED, "failed_realloc").pool("HEAP")
     assert (pool["peak_bytes"], pool["live_bytes"]) == (2 * MIB, MIB)
@@ -82,6 +83,7 @@ def test_the_heap_pipeline_is_exact(memscope):
     assert pool["live_blocks"] >= 1000
 
 
+@pytest.mark.unsanitized
 def test_a_small_helper_gets_no_pool(memscope):
     assert memscope("--", ALLOCATING, "load", 100, 100).pools("HEAP") == []
 

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 import pytest
+from browser import history_of
 from harness import BUILD, SOURCE, compile_c, run_memscope
 
 ENDLESS = BUILD / "t/programs/host/endless"
@@ -154,10 +155,8 @@ def test_what_stands_out_is_kept_however_late(memscope):
     assert {("exit", 7), ("signal", 9)} <= endings
     for item in run.summary["pools"] + run.summary["findings"]:
         assert processes[item["process"]]["pid"] == item["pid"]
-    page = run.file("report.html").read_text()
-    series = json.loads(re.search(r'id="series-data">(.*?)</script>', page)[1])
     pools = {(pool["process"], pool["pool"]) for pool in run.summary["pools"]}
-    assert {(track["process"], track["pool"]) for track in series["tracks"]} <= pools
+    assert {(track["process"], track["pool"]) for track in history_of(run)["tracks"]} <= pools
 
 
 def test_a_late_leak_fails_the_gate(memscope, tmp_path):

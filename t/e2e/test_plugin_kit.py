@@ -178,7 +178,8 @@ def test_the_executable_exports_the_public_calls_and_no_others():
         pytest.skip("a sanitizer exports its own")
     # The C runtime's are reserved names, or copies of libc's variables with a version.
     own = {name for name in exported(MEMSCOPE) if not re.search("^_|@|^data_start$", name)}
-    assert own == functions(code_of(INCLUDE, "plugin.h", "util.h", "align.h", "csv.h")).keys()
+    headers = "plugin.h", "util.h", "align.h", "csv.h", "holders.h"
+    assert own == functions(code_of(INCLUDE, *headers)).keys()
 
 
 def layout_facts(code):

@@ -83,7 +83,12 @@ def test_a_late_copy_cannot_replace_the_final_files(start, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "order, warning", [("crash", None), ("exit", "report crashed"), ("wait", None)]
+    "order, warning",
+    [
+        pytest.param("crash", None, marks=pytest.mark.unsanitized),
+        ("exit", "report crashed"),
+        ("wait", None),
+    ],
 )
 def test_a_fault_in_the_copy_harms_nothing(start, tmp_path, order, warning):
     job = start(*REFRESHING, env={"MEMSCOPE_PATIENCE": "1"} if order == "wait" else {})

@@ -82,7 +82,7 @@ ms_process *ms_process_add(struct ms_ledger *ledger, const ms_process *facts,
     state->ledger = ledger;
     state->settings = *settings;
     ms_process_apply_settings(process);
-    *(ledger->first_process ? &ledger->last_process->next : &ledger->first_process) = process;
+    *(ledger->last_process ? &ledger->last_process->next : &ledger->first_process) = process;
     ledger->last_process = process;
     return process;
 }

@@ -7,11 +7,6 @@
 
 #include <fnmatch.h>
 
-#define ORDER MS_ORDER
-#define ARRAY MS_ARRAY
-#define ARRAY_PUSH MS_ARRAY_PUSH
-#define ARRAY_SORT MS_ARRAY_SORT
-
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
