@@ -59,18 +59,24 @@ static ms_refusal choose_stages(struct ms_pipeline *pipeline, const struct ms_no
     ms_refusal refusal = ms_node_words(&pipeline->arena, value, &words);
     if (words->count == 1 && ms_same_name(words->items[0]->text, "none"))
         words->count = 0;
+    /* A name chooses every stage of that plugin, but a path only the stage that it adds. */
     struct ms_names chosen = {0};
+    ms_map by_path = {0};
     for (size_t i = 0; !refusal && i < words->count; i++) {
         struct ms_stage *stage;
         refusal = require_word(pipeline, words->items[i], role, &stage);
-        if (!refusal)
+        if (!refusal && strchr(words->items[i]->text, '/'))
+            ms_map_put(&by_path, (uintptr_t)stage, stage);
+        else if (!refusal)
             ms_names_add(&chosen, stage->plugin->name);
     }
     for (size_t i = pipeline->stage_count; replace && !refusal && i-- > 0;) {
         const ms_plugin *plugin = pipeline->stages[i]->plugin;
-        if (is_rival(plugin, role) && ms_name_position(chosen.items, plugin->name) < 0)
+        if (is_rival(plugin, role) && ms_name_position(chosen.items, plugin->name) < 0 &&
+            !ms_map_get(&by_path, (uintptr_t)pipeline->stages[i]))
             ms_pipeline_remove(pipeline, i);
     }
+    ms_map_free(&by_path, NULL);
     free(chosen.items);
     return refusal;
 }
