@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import pytest
 from ascend import SCRIPT
-from harness import BUILD, MEMSCOPE, SOURCE, compile_c
+from harness import BUILD, MEMSCOPE, PLUGINS, SOURCE, compile_c
 from jobs import ANALYZERS, MAIN, MIB, answers, texts, training
 from scripted import Script
 
@@ -114,6 +114,20 @@ def test_equal_ranks_are_said_to_be_so(memscope, tmp_path):
     assert texts(run, "ranks") == [
         "None of the 4 ranks differs: PTA peaks at about 142 MiB in each."
     ]
+
+
+@pytest.mark.parametrize(("sizes", "rows"), [((90, 10, 10), 1), ((90, 0, 0), 0)])
+def test_devices_are_compared_unless_most_stand_empty(memscope, tmp_path, sizes, rows):
+    script = Script()
+    for index, size in enumerate(sizes):
+        script.alloc((index + 1) << 32, size * MIB, pool="PTA", device=f"npu:{index}")
+    assert len(script.run(memscope, tmp_path, ANALYZERS).summary["report"]["ranks"]) == rows
+
+
+def test_an_analyzer_listed_by_its_path_replaces_the_one_of_that_name(memscope):
+    run = memscope(f"--analysis={PLUGINS}/leak.so,oom", "--", BUILD / "t/programs/demo_train")
+    assert run.stderr.count("leak 3.0 MiB a step") == 1
+    assert len(run.findings("leak")) == 1
 
 
 def test_the_callers_of_a_wrapper_are_told_apart(memscope):

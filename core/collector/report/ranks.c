@@ -190,10 +190,14 @@ static void compare(struct ms_builder *builder, const ms_pool *like, json_t *lis
         c.by_rank = false;
         gather(builder, like, &c);
     }
-    if (c.members.count >= 2)
-        json_array_append_new(list, comparison_json(&c));
-    if (c.odd && !builder->odd_pool)
-        builder->odd_pool = c.odd->pool;
+    json_t *comparison = c.members.count >= 2 ? comparison_json(&c) : NULL;
+    /* Devices that stand empty do not do the work of the others. */
+    if (comparison && (c.by_rank || c.median->bytes)) {
+        json_array_append(list, comparison);
+        if (c.odd && !builder->odd_pool)
+            builder->odd_pool = c.odd->pool;
+    }
+    json_decref(comparison);
     free(c.members.items);
 }
 
