@@ -55,7 +55,7 @@ typedef enum ms_kind {
     MS_NOTICE = 30,        /* name (topic), text: something that was not seen; process optional */
     MS_LOSS = 31,          /* size (events, 0 if unknown), text: the capture is incomplete */
     MS_FINDING = 32,       /* finding; process optional */
-    MS_FLUSH = 33,         /* write out what is buffered; twice a second while live; see holders.h */
+    MS_FLUSH = 33,         /* write out what is buffered, twice a second if live; see holders.h */
     MS_RELABELED = 34,     /* block, labels: from an analyzer, perhaps for every block */
     MS_RANK = 35,          /* id: the process's rank, learned after it began */
     MS_SEGMENT = 36,       /* block, pool: the first block of that pool is about to lie in it */

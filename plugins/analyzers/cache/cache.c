@@ -146,7 +146,8 @@ static void on_free_completed(ms_instance *self, void *state, const ms_event *ev
                             : 0;
         if (size)
             change_use(self, state,
-                       &(ms_event){MS_FREE_COMPLETED, .pool = pool, .address = event->address}, size);
+                       &(ms_event){MS_FREE_COMPLETED, .pool = pool, .address = event->address},
+                       size);
     }
 }
 

@@ -247,6 +247,13 @@ static bool is_failure_label(struct cell key)
            cell_is(key, "module");
 }
 
+static bool describes_block(uint16_t kind, struct cell key)
+{
+    if (kind == MS_OOM)
+        return is_failure_label(key);
+    return (kind == MS_ALLOC || kind == MS_FREE || kind == MS_LABEL) && !cell_is(key, "sampled");
+}
+
 void draft_attributes(struct draft *draft)
 {
     uint16_t kind = draft->row.kind;
@@ -258,10 +265,7 @@ void draft_attributes(struct draft *draft)
             snapshot_attribute(draft, key, value);
         else if (common_attribute(draft, key, value))
             continue;
-        else if ((kind == MS_ALLOC || kind == MS_FREE || kind == MS_LABEL) &&
-                 !cell_is(key, "sampled"))
-            block_attribute(draft, key, value);
-        else if (kind == MS_OOM && is_failure_label(key))
+        else if (describes_block(kind, key))
             block_attribute(draft, key, value);
         else if (kind == MS_PROCESS_BEGIN)
             process_attribute(draft, key, value);
