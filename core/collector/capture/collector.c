@@ -102,7 +102,7 @@ static void do_periodic_work(struct loop *loop)
 {
     struct ms_collector *collector = loop->collector;
     uint64_t now = collector->clock.monotonic.ticks;
-    ms_vitals_beat(ms_host_vitals(collector->host));
+    ms_heartbeat_tick(ms_host_heartbeat(collector->host));
     if (now >= loop->sample_due) {
         loop->sample_due = now + SAMPLE_INTERVAL;
         atomic_fetch_add(&collector->session->heartbeat, 1);
@@ -235,7 +235,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
     read_update(&loop);
     bool started = loop.program.type == MS_PROGRAM_STARTED;
     if (started) {
-        ms_host_vitals(collector->host)->program_runs = true;
+        ms_host_heartbeat(collector->host)->program_runs = true;
         collector->program = loop.program.pid;
         ms_background_init(&collector->background, setup->socket_name, setup->job_session);
         ms_host_point_latest(collector->host);
@@ -246,7 +246,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
             continue;
         ms_contact_stop_answering(contact);
         ms_refresh_free(collector->refresh);
-        ms_host_vitals(collector->host)->program_runs = false;
+        ms_host_heartbeat(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled_count; at++)
             close(loop.polled[at].fd);
@@ -282,7 +282,7 @@ void ms_collector_free(struct ms_collector *collector)
 
 int ms_collect(const struct ms_collector_setup *setup)
 {
-    struct ms_host *host = ms_host_open(setup->pipeline, (ms_list){0}, true, setup->vitals);
+    struct ms_host *host = ms_host_open(setup->pipeline, (ms_list){0}, true, setup->heartbeat);
     if (!host)
         return MS_STATUS_FAILED;
     ms_list probes = ms_probe_paths(setup->pipeline);

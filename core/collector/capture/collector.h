@@ -123,7 +123,7 @@ struct ms_collector_setup {
     int supervisor; /* a socket */
     int session_fd;
     struct ms_session *session;
-    struct ms_vitals *vitals;
+    struct ms_heartbeat *heartbeat;
 };
 
 /* What to do about processes that outlive the program. */

@@ -366,7 +366,7 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
             name_thread(peer, record);
         return true;
     case MS_RECORD_DEFINE:
-        ms_vitals_beat(ms_host_vitals(core->host));
+        ms_heartbeat_tick(ms_host_heartbeat(core->host));
         return ms_symbols_define(peer->symbols, record->bytes, record->length);
     case MS_RECORD_MESSAGE:
         return reader->thread && decode_message(peer, reader->thread, record);

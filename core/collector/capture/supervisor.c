@@ -67,9 +67,9 @@ static bool start_collector(struct supervisor *self)
     int ends[2];
     setup->session =
         ms_shared_create("memscope-session", sizeof *setup->session, &setup->session_fd);
-    setup->vitals = mmap(NULL, sizeof *setup->vitals, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (!setup->session || setup->vitals == MAP_FAILED || !listen_for_probes(self) ||
+    setup->heartbeat = mmap(NULL, sizeof *setup->heartbeat, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (!setup->session || setup->heartbeat == MAP_FAILED || !listen_for_probes(self) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     self->collector_socket = ends[0];
@@ -78,7 +78,7 @@ static bool start_collector(struct supervisor *self)
     pid_t collector = fork();
     if (collector == 0)
         become_collector(self);
-    self->watchdog = ms_watchdog_of(collector, setup->vitals, setup->session);
+    self->watchdog = ms_watchdog_of(collector, setup->heartbeat, setup->session);
     /* If the collector dies, nobody must be left listening. */
     close(setup->supervisor);
     close(setup->listener);

@@ -11,33 +11,34 @@
 
 #define CORE_TIMEOUT_FACTOR 6 /* the core may be in one long read of debug information */
 
-struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_vitals *vitals,
+struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_heartbeat *heartbeat,
                                   struct ms_session *session)
 {
     uint32_t seconds = ms_patience_seconds();
-    return (struct ms_watchdog){vitals, session, collector,
+    return (struct ms_watchdog){heartbeat, session, collector,
                                 .timeout_ticks = seconds * 1000 / MS_WATCHDOG_TICK_MS};
 }
 
 /* What runs in the collector now. The caller frees it. */
-static char *running_part(const struct ms_vitals *vitals)
+static char *running_part(const struct ms_heartbeat *heartbeat)
 {
-    uint32_t plugin = atomic_load(&vitals->calling);
-    if (!plugin || plugin >= MS_COUNT(vitals->names))
+    uint32_t plugin = atomic_load(&heartbeat->calling);
+    if (!plugin || plugin >= MS_COUNT(heartbeat->names))
         return ms_format("the collector");
-    return ms_format("plugin '%.*s'", (int)sizeof vitals->names[plugin], vitals->names[plugin]);
+    return ms_format("plugin '%.*s'", (int)sizeof heartbeat->names[plugin],
+                     heartbeat->names[plugin]);
 }
 
 /* Takes over `cause`. */
 static void report_lost_collector(struct ms_watchdog *self, char *cause)
 {
-    const struct ms_vitals *vitals = self->vitals;
-    char *part = running_part(vitals);
+    const struct ms_heartbeat *heartbeat = self->heartbeat;
+    char *part = running_part(heartbeat);
     char *message = ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
-                              vitals->program_runs ? "the program runs on untraced, and " : "");
+                              heartbeat->program_runs ? "the program runs on untraced, and " : "");
     ms_error("%s", message);
-    if (*vitals->folder && !atomic_load(&vitals->done))
-        ms_report_write_lost(vitals, message);
+    if (*heartbeat->folder && !atomic_load(&heartbeat->done))
+        ms_report_write_lost(heartbeat, message);
     free(message);
     free(part);
     free(cause);
@@ -56,12 +57,12 @@ void ms_watchdog_note_status(struct ms_watchdog *self, int status)
     if (!WIFEXITED(status) && !WIFSIGNALED(status))
         return;
     close_session(self);
-    if (WIFEXITED(status) && atomic_load(&self->vitals->done)) {
+    if (WIFEXITED(status) && atomic_load(&self->heartbeat->done)) {
         self->status = WEXITSTATUS(status);
         return;
     }
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
-        atomic_store(&self->vitals->calling, 0); /* that came from outside */
+        atomic_store(&self->heartbeat->calling, 0); /* that came from outside */
     report_lost_collector(self, WIFEXITED(status)
                                     ? ms_format("exited with status %d", WEXITSTATUS(status))
                                     : ms_format("was ended by signal %d (%s)", WTERMSIG(status),
@@ -77,11 +78,11 @@ void ms_watchdog_check(struct ms_watchdog *self)
     self->tick_due = now + MS_WATCHDOG_TICK_MS * MS_NS_PER_MS;
     atomic_fetch_add(&self->session->heartbeat, 1);
 
-    uint32_t beats = atomic_load(&self->vitals->beats);
+    uint32_t beats = atomic_load(&self->heartbeat->beats);
     self->silent_ticks = beats == self->last_beats ? self->silent_ticks + 1 : 0;
     self->last_beats = beats;
-    bool in_plugin = atomic_load(&self->vitals->calling);
-    if (atomic_load(&self->vitals->done))
+    bool in_plugin = atomic_load(&self->heartbeat->calling);
+    if (atomic_load(&self->heartbeat->done))
         return;
     if (in_plugin && self->silent_ticks == self->timeout_ticks)
         kill(collector, MS_HANG_SIGNAL);
@@ -105,7 +106,7 @@ void ms_watchdog_detach(struct ms_watchdog *self, int socket)
     struct pollfd hang_up = {.fd = socket};
     while (self->collector && poll(&hang_up, 1, MS_WATCHDOG_TICK_MS) <= 0)
         ms_watchdog_check(self);
-    if (self->collector && !atomic_load(&self->vitals->done)) {
+    if (self->collector && !atomic_load(&self->heartbeat->done)) {
         close_session(self);
         report_lost_collector(self, ms_format("ended early"));
     }

@@ -3,13 +3,13 @@
 #ifndef MS_CAPTURE_WATCHDOG_H
 #define MS_CAPTURE_WATCHDOG_H
 
-#include "host/vitals.h"
+#include "host/heartbeat.h"
 #include "wire/protocol.h"
 
 #define MS_WATCHDOG_TICK_MS 250
 
 struct ms_watchdog {
-    struct ms_vitals *vitals;
+    struct ms_heartbeat *heartbeat;
     struct ms_session *session;
     pid_t collector; /* 0 once it has ended */
     int status;      /* then 0 or an ms_status */
@@ -20,7 +20,7 @@ struct ms_watchdog {
     uint64_t tick_due;
 };
 
-struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_vitals *vitals,
+struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_heartbeat *heartbeat,
                                   struct ms_session *session);
 /* Call it at least once in each tick. */
 void ms_watchdog_check(struct ms_watchdog *watchdog);

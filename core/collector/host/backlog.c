@@ -55,8 +55,8 @@ static void apply_all(void *context)
 void ms_backlog_apply(struct ms_backlog *backlog)
 {
     struct ms_host *host = backlog->host;
-    uint32_t calling = atomic_load_explicit(&host->vitals->calling, memory_order_relaxed);
+    uint32_t calling = atomic_load_explicit(&host->heartbeat->calling, memory_order_relaxed);
     while (!ms_host_guard(host, apply_all, host))
-        atomic_store(&host->vitals->calling, calling);
+        atomic_store(&host->heartbeat->calling, calling);
     backlog->applied = backlog->count = 0;
 }

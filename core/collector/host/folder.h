@@ -3,7 +3,7 @@
 #ifndef MS_HOST_FOLDER_H
 #define MS_HOST_FOLDER_H
 
-#include "host/vitals.h"
+#include "host/heartbeat.h"
 
 #include <memscope/util.h>
 
@@ -49,7 +49,7 @@ bool ms_folder_is_in(const struct ms_folder *folder, const char *parent);
 /* These two leave the cause in errno as well. `parent` is absolute. Settle once files are closed.
  */
 bool ms_folder_move(struct ms_folder *folder, const char *parent);
-bool ms_folder_settle(struct ms_folder *folder, struct ms_vitals *vitals);
+bool ms_folder_settle(struct ms_folder *folder, struct ms_heartbeat *heartbeat);
 
 /* Takes away the folder of a run that did not happen. */
 void ms_folder_remove(struct ms_folder *folder);

@@ -53,7 +53,8 @@ bool ms_folder_move(struct ms_folder *folder, const char *parent)
     return renamed || linked;
 }
 
-static bool copy_file(int from_folder, int to_folder, const char *name, struct ms_vitals *vitals)
+static bool copy_file(int from_folder, int to_folder, const char *name,
+                      struct ms_heartbeat *heartbeat)
 {
     enum { BYTES_AT_ONCE = 16 << 20 };
     int from = openat(from_folder, name, O_RDONLY | O_CLOEXEC);
@@ -62,32 +63,32 @@ static bool copy_file(int from_folder, int to_folder, const char *name, struct m
     int to = openat(to_folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     ssize_t sent = -1;
     while (to >= 0 && (sent = sendfile(to, from, NULL, BYTES_AT_ONCE)) > 0)
-        ms_vitals_beat(vitals);
+        ms_heartbeat_tick(heartbeat);
     close(from);
     return to >= 0 && close(to) == 0 && sent == 0;
 }
 
-static bool copy_files(const char *from, int to_folder, struct ms_vitals *vitals)
+static bool copy_files(const char *from, int to_folder, struct ms_heartbeat *heartbeat)
 {
     DIR *listing = opendir(from);
     if (!listing)
         return false;
     bool copied = true;
     for (const struct dirent *entry; copied && (entry = readdir(listing));)
-        copied =
-            entry->d_name[0] == '.' || copy_file(dirfd(listing), to_folder, entry->d_name, vitals);
+        copied = entry->d_name[0] == '.' ||
+                 copy_file(dirfd(listing), to_folder, entry->d_name, heartbeat);
     closedir(listing);
     return copied;
 }
 
-bool ms_folder_settle(struct ms_folder *folder, struct ms_vitals *vitals)
+bool ms_folder_settle(struct ms_folder *folder, struct ms_heartbeat *heartbeat)
 {
     if (!folder->origin)
         return true;
     struct ms_folder copy = {.path = ms_format("%s.part", folder->path), .fd = -1};
     if (mkdir(copy.path, 0700) == 0)
         copy.fd = open(copy.path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool settled = copy.fd >= 0 && copy_files(folder->origin, copy.fd, vitals) &&
+    bool settled = copy.fd >= 0 && copy_files(folder->origin, copy.fd, heartbeat) &&
                    unlink(folder->path) == 0 && rename(copy.path, folder->path) == 0;
     int cause = errno;
     ms_folder_remove(settled ? &(struct ms_folder){.path = folder->origin, .fd = folder->fd}

@@ -18,7 +18,7 @@ static const int guarded_signals[] = {SIGSEGV, SIGBUS,  SIGILL,        SIGFPE,
 /* A signal handler has no argument to carry these. */
 static struct {
     struct ms_host *host;
-    sigjmp_buf *landing;
+    sigjmp_buf *recovery;
     ms_instance *volatile crashed_plugin;
     volatile sig_atomic_t signal;
 } guarded;
@@ -47,9 +47,9 @@ static void save_event(struct ms_bus *bus)
 
 static ms_instance *running_plugin(void)
 {
-    if (!guarded.landing || syscall(SYS_gettid) != getpid())
+    if (!guarded.recovery || syscall(SYS_gettid) != getpid())
         return NULL;
-    uint32_t number = atomic_load(&guarded.host->vitals->calling);
+    uint32_t number = atomic_load(&guarded.host->heartbeat->calling);
     ms_instance *plugin = guarded.host->core.next;
     while (plugin && plugin->number != number)
         plugin = plugin->next;
@@ -71,7 +71,7 @@ static void on_fault(int number)
     guarded.crashed_plugin = plugin;
     guarded.signal = number;
     save_event(&guarded.host->ledger.bus);
-    siglongjmp(*guarded.landing, 1);
+    siglongjmp(*guarded.recovery, 1);
 }
 
 static void drop_plugin(ms_instance *plugin, int number)
@@ -110,17 +110,17 @@ static void install_handlers(void)
 bool ms_host_guard(struct ms_host *host, void (*work)(void *context), void *context)
 {
     install_handlers();
-    sigjmp_buf landing;
-    sigjmp_buf *outer = guarded.landing;
+    sigjmp_buf recovery;
+    sigjmp_buf *outer = guarded.recovery;
     guarded.host = host;
-    guarded.landing = &landing;
-    if (sigsetjmp(landing, 0)) {
+    guarded.recovery = &recovery;
+    if (sigsetjmp(recovery, 0)) {
         /* If a later subscriber crashes on the same event, that jumps here again. */
         drop_plugin(guarded.crashed_plugin, guarded.signal);
-        guarded.landing = outer;
+        guarded.recovery = outer;
         return false;
     }
     work(context);
-    guarded.landing = outer;
+    guarded.recovery = outer;
     return true;
 }

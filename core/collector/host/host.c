@@ -9,8 +9,9 @@
 
 void ms_host_enter(const ms_instance *instance)
 {
-    ms_vitals_beat(instance->host->vitals);
-    atomic_store_explicit(&instance->host->vitals->calling, instance->number, memory_order_relaxed);
+    ms_heartbeat_tick(instance->host->heartbeat);
+    atomic_store_explicit(&instance->host->heartbeat->calling, instance->number,
+                          memory_order_relaxed);
 }
 
 struct callback {
@@ -50,7 +51,7 @@ static void add_instance(struct ms_host *host, ms_instance *instance)
     instance->next = *link;
     *link = instance;
     if (instance->number < MS_NAMED_INSTANCES)
-        snprintf(host->vitals->names[instance->number], sizeof host->vitals->names[0], "%s",
+        snprintf(host->heartbeat->names[instance->number], sizeof host->heartbeat->names[0], "%s",
                  instance->stage->name);
 }
 
@@ -76,19 +77,19 @@ static ms_instance *open_stage(struct ms_host *host, const struct ms_stage *stag
 }
 
 struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool live,
-                             struct ms_vitals *vitals)
+                             struct ms_heartbeat *heartbeat)
 {
     struct ms_host *host = ms_alloc(1, sizeof *host);
     struct ms_ledger *ledger = &host->ledger;
     host->pipeline = pipeline;
     host->inputs = inputs;
     host->live = live;
-    host->vitals = vitals ? vitals : &host->own_vitals;
+    host->heartbeat = heartbeat ? heartbeat : &host->own_heartbeat;
     host->core = (ms_instance){host, ledger, .sees_hidden = true, .sizes = MS_STRUCT_SIZES};
     host->backlog.host = host;
     ledger->core = &host->core;
     ledger->now = live ? ms_clock_ns(CLOCK_REALTIME) : 0;
-    ms_bus_init(&ledger->bus, &host->vitals->calling, ms_intake_queued, host);
+    ms_bus_init(&ledger->bus, &host->heartbeat->calling, ms_intake_queued, host);
     if (pipeline->output && !ms_folder_make(&host->folder, pipeline->output, !live))
         ms_fail(&host->core, "cannot write to the output folder %s: %s", pipeline->output,
                 strerror(errno));
@@ -131,7 +132,8 @@ ms_instance *ms_host_add_stage(struct ms_host *host, const struct ms_stage *stag
 
 void ms_host_point_latest(struct ms_host *host)
 {
-    snprintf(host->vitals->folder, sizeof host->vitals->folder, "%s", host->folder.path ?: "");
+    snprintf(host->heartbeat->folder, sizeof host->heartbeat->folder, "%s",
+             host->folder.path ?: "");
     if (host->folder.path && !ms_folder_point_latest(&host->folder))
         ms_notice(&host->core, NULL, "output", "%s/latest does not point at this run: %s",
                   host->folder.parent, strerror(errno));
@@ -150,7 +152,7 @@ void ms_host_read(struct ms_host *host)
 
 void ms_host_flush(struct ms_host *host)
 {
-    atomic_store(&host->vitals->events, host->ledger.event_count);
+    atomic_store(&host->heartbeat->events, host->ledger.event_count);
     ms_publish(&host->core, &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED});
 }
 
@@ -196,10 +198,10 @@ void ms_host_close_plugins(struct ms_host *host)
 
 int ms_host_free(struct ms_host *host)
 {
-    if (!ms_folder_settle(&host->folder, host->vitals))
+    if (!ms_folder_settle(&host->folder, host->heartbeat))
         ms_fail(&host->core, "cannot move the output from %s to %s: %s", host->folder.origin,
                 host->folder.path, strerror(errno));
-    atomic_store(&host->vitals->done, true);
+    atomic_store(&host->heartbeat->done, true);
     int status = host->results.failed || host->results.incomplete ? MS_STATUS_FAILED : 0;
     for (ms_instance *next, *instance = host->core.next; instance; instance = next) {
         next = instance->next;
@@ -236,9 +238,9 @@ struct ms_pipeline *ms_host_pipeline(const struct ms_host *host)
     return host->pipeline;
 }
 
-struct ms_vitals *ms_host_vitals(const struct ms_host *host)
+struct ms_heartbeat *ms_host_heartbeat(const struct ms_host *host)
 {
-    return host->vitals;
+    return host->heartbeat;
 }
 
 struct ms_folder *ms_host_folder(struct ms_host *host)

@@ -9,18 +9,18 @@
 #include "config/pipeline.h"
 #include "host/backlog.h"
 #include "host/folder.h"
+#include "host/heartbeat.h"
 #include "host/moment.h"
 #include "host/results.h"
-#include "host/vitals.h"
 #include "ledger/ledger.h"
 
 struct ms_host;
 
 /* ---- The life of a run, in this order ---- */
 
-/* Makes the output folder and opens the plugins. NULL after a refusal. `vitals` may be NULL. */
+/* Makes the output folder and opens the plugins. NULL after a refusal. `heartbeat` may be NULL. */
 struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool live,
-                             struct ms_vitals *vitals);
+                             struct ms_heartbeat *heartbeat);
 /* Opens one more plugin and tells it of the processes and live blocks. The stage is borrowed. */
 ms_instance *ms_host_add_stage(struct ms_host *host, const struct ms_stage *stage);
 void ms_host_point_latest(struct ms_host *host);
@@ -44,7 +44,7 @@ void ms_host_abandon(struct ms_host *host);
 /* The core's own instance, for the calls of plugin.h. The plugins' instances follow it. */
 ms_instance *ms_host_core(struct ms_host *host);
 struct ms_pipeline *ms_host_pipeline(const struct ms_host *host);
-struct ms_vitals *ms_host_vitals(const struct ms_host *host);
+struct ms_heartbeat *ms_host_heartbeat(const struct ms_host *host);
 struct ms_folder *ms_host_folder(struct ms_host *host);
 struct ms_backlog *ms_host_backlog(struct ms_host *host);
 /* The NAME=VALUE pairs that sources want in the program's environment. */

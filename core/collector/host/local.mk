@@ -20,4 +20,4 @@ core_libcore_a_SOURCES += \
 	core/collector/host/reporting.c \
 	core/collector/host/results.h \
 	core/collector/host/state.h \
-	core/collector/host/vitals.h
+	core/collector/host/heartbeat.h

@@ -8,10 +8,10 @@
 int ms_output_create(ms_instance *self, const char *name, char **path)
 {
     /* The time that a slow disk takes is not the plugin's. */
-    uint32_t caller = atomic_exchange(&self->host->vitals->calling, 0);
+    uint32_t caller = atomic_exchange(&self->host->heartbeat->calling, 0);
     int fd = ms_folder_create_file(&self->host->folder, name, path);
-    ms_vitals_beat(self->host->vitals);
-    atomic_store(&self->host->vitals->calling, caller);
+    ms_heartbeat_tick(self->host->heartbeat);
+    atomic_store(&self->host->heartbeat->calling, caller);
     if (fd < 0)
         ms_fail(self, "cannot create %s/%s: %s", self->host->folder.path, name, strerror(errno));
     else if (self->stage && self->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE &&
@@ -33,9 +33,9 @@ void ms_host_refresh_sink(ms_instance *sink)
 
 void ms_host_freeze(struct ms_host *host)
 {
-    host->own_vitals = *host->vitals;
-    host->vitals = &host->own_vitals;
-    host->ledger.bus.calling = &host->own_vitals.calling;
+    host->own_heartbeat = *host->heartbeat;
+    host->heartbeat = &host->own_heartbeat;
+    host->ledger.bus.calling = &host->own_heartbeat.calling;
     /* The subscribers' files and threads are the collector's. */
     for (ms_instance *instance = &host->core; instance; instance = instance->next)
         ms_unsubscribe(instance, MS_ALL_KINDS, NULL);

@@ -18,9 +18,9 @@ static struct {
 void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t total)
 {
     struct ms_host *host = self->host;
-    ms_vitals_beat(host->vitals);
+    ms_heartbeat_tick(host->heartbeat);
     /* While the program runs, the terminal is its own. */
-    if (!what || host->vitals->program_runs || host->pipeline->quiet)
+    if (!what || host->heartbeat->program_runs || host->pipeline->quiet)
         return;
     uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
     if (!progress.due)

@@ -19,7 +19,7 @@ struct ms_folding {
 
 struct ms_host {
     struct ms_ledger ledger;
-    struct ms_vitals *vitals;
+    struct ms_heartbeat *heartbeat;
     ms_instance core;
     struct ms_pipeline *pipeline;
     ms_list inputs;
@@ -32,7 +32,7 @@ struct ms_host {
     struct ms_results results;
     struct ms_results *draft; /* where findings and notices go while they are not final */
     bool asking;              /* the draft is for ms_ask(), so a muted analyzer answers too */
-    struct ms_vitals own_vitals;
+    struct ms_heartbeat own_heartbeat;
     struct ms_folding folding;
     struct ms_backlog backlog;
 };
@@ -59,7 +59,7 @@ void ms_host_refresh_sink(ms_instance *sink);
 /* Keeps time from running backwards, and hides what lies outside the window. */
 static inline void ms_admit(struct ms_host *host, ms_event *event)
 {
-    ms_vitals_beat(host->vitals);
+    ms_heartbeat_tick(host->heartbeat);
     host->ledger.now = event->time =
         event->time > host->ledger.now ? event->time : host->ledger.now;
     if (ms_likely(event->process))

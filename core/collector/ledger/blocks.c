@@ -74,8 +74,8 @@ static inline void free_slot(struct ms_ledger *ledger, struct ms_space *space, s
 }
 
 /* The address is in use again, so the block there was released unseen. Returns the empty slot. */
-static struct ms_slot *vacate(struct ms_ledger *ledger, struct ms_space *space, uint64_t address,
-                              const ms_event *cause)
+static struct ms_slot *free_stale_block(struct ms_ledger *ledger, struct ms_space *space,
+                                        uint64_t address, const ms_event *cause)
 {
     struct ms_slot *slot;
     while ((slot = ms_space_seek(space, address))->index) {
@@ -98,7 +98,7 @@ void ms_ledger_alloc(struct ms_ledger *ledger, ms_event *event)
     struct ms_space *space = &state->family->space;
     struct ms_slot *slot = ms_space_seek(space, event->address);
     if (ms_unlikely(slot->index))
-        slot = vacate(ledger, space, event->address, event);
+        slot = free_stale_block(ledger, space, event->address, event);
 
     ms_pool *pool = &state->public;
     ms_site *site = site_of(state, event);
@@ -207,7 +207,7 @@ void ms_ledger_move(struct ms_ledger *ledger, ms_event *event)
     struct ms_space *space = &family_of(event)->space;
     if (event->address == event->new_address || !ms_space_seek(space, event->address)->index)
         return;
-    vacate(ledger, space, event->new_address, event);
+    free_stale_block(ledger, space, event->new_address, event);
     struct ms_slot *slot = ms_space_seek(space, event->address);
     if (!slot->index)
         return;

@@ -53,10 +53,10 @@ static bool samples_heap(const ms_pool *main_pool)
 }
 
 /* Beside a sampled heap, the rest is not untraced. The parts of resident memory tell of it. */
-static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only, bool shared)
+static void add_owners(json_t *entries, const json_t *breakdown, bool tensors_only, bool shared)
 {
-    const json_t *rows = json_object_get(sheet, "owners");
-    uint64_t whole = ms_count_at(sheet, "bytes");
+    const json_t *rows = json_object_get(breakdown, "owners");
+    uint64_t whole = ms_count_at(breakdown, "bytes");
     uint64_t rest = whole;
     size_t listed = 0;
     char *list = NULL;
@@ -79,7 +79,7 @@ static void add_owners(json_t *entries, const json_t *sheet, bool tensors_only, 
         ms_entry_add(entries, "info",
                      ms_format("%s %s of %s%s: %s.", shared ? "This process's" : "All",
                                MS_BYTES(whole), tensors_only ? "tensors on " : "",
-                               ms_text_at(sheet, "device"), list));
+                               ms_text_at(breakdown, "device"), list));
     free(list);
 }
 

@@ -29,7 +29,7 @@ struct ms_builder {
     ms_instance *core;
     struct ms_results results;
     MS_ARRAY(struct ms_placed) findings; /* in the order of the document */
-    struct ms_group *groups;             /* the gravest first */
+    struct ms_group *groups;             /* the most severe first */
     size_t group_count;
     const ms_pool **pools; /* those that held anything, the highest peak first */
     size_t pool_count;

@@ -283,8 +283,8 @@ void ms_digest_print(FILE *to, const json_t *report, const char *folder, const c
     /* A path is never broken, so that it can be copied. The title and the prompt take a row each.
      */
     char *output = ms_printable(page ? ms_format("%s/%s", folder, page) : ms_format("%s", folder));
-    size_t spoken_for = 3 + (INDENT + strlen(output) - 1) / screen.columns;
-    share_rows(&screen, sections, count, screen.rows > spoken_for ? screen.rows - spoken_for : 0);
+    size_t fixed_rows = 3 + (INDENT + strlen(output) - 1) / screen.columns;
+    share_rows(&screen, sections, count, screen.rows > fixed_rows ? screen.rows - fixed_rows : 0);
 
     /* One write, so that the digests of several jobs in one log do not interleave. */
     char *text;

@@ -82,7 +82,7 @@ static uint64_t failed_at(const struct ms_placed *placed)
     return placed->finding->bytes ? placed->finding->time : 1;
 }
 
-static int gravest_first(const void *left, const void *right)
+static int most_severe_first(const void *left, const void *right)
 {
     const struct ms_placed *a = ((const struct ms_group *)left)->worst;
     const struct ms_placed *b = ((const struct ms_group *)right)->worst;
@@ -115,7 +115,7 @@ static void merge(struct ms_builder *builder)
     }
     ms_map_free(&groups, NULL);
     ms_map_free(&repeats, NULL);
-    qsort(builder->groups, builder->group_count, sizeof *builder->groups, gravest_first);
+    qsort(builder->groups, builder->group_count, sizeof *builder->groups, most_severe_first);
 }
 
 /* As runs of neighbours, each its first and last rank. */

@@ -55,7 +55,7 @@ static json_t *calls_json(const struct ms_builder *builder, const ms_pool *pool)
 {
     struct ms_call_tree tree = {0};
     for (const ms_site *site = pool->sites; site; site = site->next) {
-        ms_vitals_beat(ms_host_vitals(builder->core->host));
+        ms_heartbeat_tick(ms_host_heartbeat(builder->core->host));
         ms_call_tree_add(&tree, site->stack, ms_site_peak_bytes(site));
     }
     return ms_call_tree_json(&tree);
@@ -141,15 +141,16 @@ static uint64_t device_key(const ms_process *process, ms_device device)
     return (uint64_t)process->index << 32 | device;
 }
 
-static void open_sheet(ms_map *sheets, json_t *list, const ms_pool *pool)
+static void add_device(ms_map *devices, json_t *list, const ms_pool *pool)
 {
     uint64_t key = device_key(pool->process, pool->device);
-    if (sheets->count == MAX_DEVICES || ms_map_get(sheets, key))
+    if (devices->count == MAX_DEVICES || ms_map_get(devices, key))
         return;
-    json_t *sheet = json_pack("{sI ss si s[]}", "process", (json_int_t)pool->process->position,
-                              "device", ms_device_text(pool->device).text, "bytes", 0, "owners");
-    json_array_append_new(list, sheet);
-    ms_map_put(sheets, key, sheet);
+    json_t *breakdown =
+        json_pack("{sI ss si s[]}", "process", (json_int_t)pool->process->position, "device",
+                  ms_device_text(pool->device).text, "bytes", 0, "owners");
+    json_array_append_new(list, breakdown);
+    ms_map_put(devices, key, breakdown);
 }
 
 static void add_bytes(json_t *object, uint64_t bytes)
@@ -157,33 +158,33 @@ static void add_bytes(json_t *object, uint64_t bytes)
     json_object_set_new(object, "bytes", ms_json_count(ms_count_at(object, "bytes") + bytes));
 }
 
-static void add_owner(json_t *sheet, const char *owner, uint64_t bytes)
+static void add_owner(json_t *breakdown, const char *owner, uint64_t bytes)
 {
-    json_t *rows = json_object_get(sheet, "owners");
+    json_t *rows = json_object_get(breakdown, "owners");
     size_t count = json_array_size(rows);
     if (count <= MAX_OWNERS)
         json_array_append_new(rows,
                               json_pack("{ss}", "owner", count < MAX_OWNERS ? owner : "other"));
     add_bytes(json_array_get(rows, json_array_size(rows) - 1), bytes);
-    add_bytes(sheet, bytes);
+    add_bytes(breakdown, bytes);
 }
 
 json_t *ms_owners_json(const struct ms_builder *builder)
 {
     json_t *list = json_array();
-    ms_map sheets = {0};
+    ms_map devices = {0};
     if (builder->main_pool)
-        open_sheet(&sheets, list, builder->main_pool);
+        add_device(&devices, list, builder->main_pool);
     for (size_t at = 0; at < builder->pool_count; at++)
-        open_sheet(&sheets, list, builder->pools[at]);
+        add_device(&devices, list, builder->pools[at]);
     for (size_t at = 0; at < builder->findings.count; at++) {
         const ms_finding *finding = builder->findings.items[at].finding;
         if (!ms_answers_topic(&builder->findings.items[at], MS_TOPIC_OWNERS) || !finding->process)
             continue;
-        json_t *sheet = ms_map_get(&sheets, device_key(finding->process, finding->device));
-        if (sheet && finding->subject && finding->bytes)
-            add_owner(sheet, finding->subject, finding->bytes);
+        json_t *breakdown = ms_map_get(&devices, device_key(finding->process, finding->device));
+        if (breakdown && finding->subject && finding->bytes)
+            add_owner(breakdown, finding->subject, finding->bytes);
     }
-    ms_map_free(&sheets, NULL);
+    ms_map_free(&devices, NULL);
     return list;
 }

@@ -12,7 +12,7 @@
 int ms_run_finish(struct ms_host *host);
 
 /* For a run whose collector is gone: a summary.json that is marked incomplete, and says why. */
-void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause);
+void ms_report_write_lost(const struct ms_heartbeat *heartbeat, const char *cause);
 
 /* After ms_host_freeze(): replaces summary.json, and the files of the sinks that can refresh. */
 ms_refusal ms_report_refresh(struct ms_host *host);

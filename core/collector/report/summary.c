@@ -246,7 +246,7 @@ const json_t *ms_summary_document(struct ms_host *host)
     return summary_of(host)->summary;
 }
 
-static const char *lend_text(struct cache *cache, const json_t *document)
+static const char *cached_text(struct cache *cache, const json_t *document)
 {
     free(cache->text);
     return cache->text = ms_checked(json_dumps(document, JSON_COMPACT));
@@ -255,7 +255,7 @@ static const char *lend_text(struct cache *cache, const json_t *document)
 const char *ms_summary(ms_instance *self)
 {
     struct cache *cache = summary_of(self->host);
-    return lend_text(cache, cache->summary);
+    return cached_text(cache, cache->summary);
 }
 
 const char *ms_summary_brief(ms_instance *self)
@@ -277,7 +277,7 @@ const char *ms_summary_brief(ms_instance *self)
     }
     json_object_set_new(brief, "group_count", ms_json_count(json_array_size(groups)));
     json_object_set_new(brief, "groups", findings);
-    const char *text = lend_text(cache, brief);
+    const char *text = cached_text(cache, brief);
     json_decref(brief);
     return text;
 }

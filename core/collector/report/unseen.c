@@ -42,7 +42,8 @@ size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *t
     return count;
 }
 
-/* The gravest topics first, then the others as they came; missing symbols are many and minor. */
+/* The most severe topics first, then the others as they came; missing symbols are many and minor.
+ */
 static void add_notices(struct ms_builder *builder, json_t *entries)
 {
     static const char *const first[] = {"loss", "failure", "untraced", "outlived"};

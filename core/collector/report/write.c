@@ -53,7 +53,7 @@ void ms_report_write(struct ms_host *host)
     free(fault);
     ms_progress_clear();
     /* A reader of standard error may take its time. */
-    atomic_store(&ms_host_vitals(host)->done, true);
+    atomic_store(&ms_host_heartbeat(host)->done, true);
     if (!ms_host_pipeline(host)->quiet)
         ms_digest_print(stderr, json_object_get(summary, "report"), folder->path, folder->page);
 }
@@ -65,7 +65,8 @@ ms_refusal ms_report_refresh(struct ms_host *host)
 }
 
 /* The last refreshed summary is worth more than an empty one. */
-static json_t *summary_before_loss(const struct ms_folder *folder, const struct ms_vitals *vitals)
+static json_t *summary_before_loss(const struct ms_folder *folder,
+                                   const struct ms_heartbeat *heartbeat)
 {
     int fd = openat(folder->fd, MS_SUMMARY_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     FILE *file = fd >= 0 ? fdopen(fd, "r") : NULL;
@@ -76,16 +77,16 @@ static json_t *summary_before_loss(const struct ms_folder *folder, const struct 
         return summary;
     json_decref(summary);
     return json_pack("{s{so si} s[] s[] s[] s[]}", "capture", "events",
-                     ms_json_count(atomic_load(&vitals->events)), "lost", 0, "processes", "pools",
-                     "findings", "notices");
+                     ms_json_count(atomic_load(&heartbeat->events)), "lost", 0, "processes",
+                     "pools", "findings", "notices");
 }
 
-void ms_report_write_lost(const struct ms_vitals *vitals, const char *cause)
+void ms_report_write_lost(const struct ms_heartbeat *heartbeat, const char *cause)
 {
-    struct ms_folder folder = {.path =
-                                   ms_format("%.*s", (int)sizeof vitals->folder, vitals->folder)};
+    struct ms_folder folder = {
+        .path = ms_format("%.*s", (int)sizeof heartbeat->folder, heartbeat->folder)};
     folder.fd = open(folder.path, O_DIRECTORY | O_CLOEXEC);
-    json_t *summary = summary_before_loss(&folder, vitals);
+    json_t *summary = summary_before_loss(&folder, heartbeat);
     json_object_set_new(json_object_get(summary, "capture"), "complete", json_false());
     json_array_insert_new(json_object_get(summary, "notices"), 0,
                           json_pack("{ss so si sn}", "topic", "loss", "message",

@@ -161,7 +161,7 @@ void history_add_block(struct failing_process *known, const ms_event *event)
     known->history_limit = 2 * kept + MIN_HISTORY;
 }
 
-struct census {
+struct block_search {
     const struct failure *failure;
     block_list blocks;
     ms_map changed; /* by id */
@@ -169,24 +169,24 @@ struct census {
 
 static void take_live_block(ms_block *block, void *context)
 {
-    struct census *census = context;
-    if (block->id <= census->failure->moment.last_block && !ms_map_get(&census->changed, block->id))
-        *MS_ARRAY_PUSH(census->blocks) = (struct past_block){*block, ms_segment_pool(block)};
+    struct block_search *search = context;
+    if (block->id <= search->failure->moment.last_block && !ms_map_get(&search->changed, block->id))
+        *MS_ARRAY_PUSH(search->blocks) = (struct past_block){*block, ms_segment_pool(block)};
 }
 
 block_list blocks_at(const struct failing_process *known, const struct failure *failure)
 {
-    struct census census = {failure};
+    struct block_search search = {failure};
     for (size_t i = 0; i < known->history.count; i++) {
         const struct past_block *past = &known->history.items[i];
-        if (was_live_at(past, failure) && !ms_map_get(&census.changed, past->block.id)) {
-            ms_map_put(&census.changed, past->block.id, past);
-            *MS_ARRAY_PUSH(census.blocks) = *past;
+        if (was_live_at(past, failure) && !ms_map_get(&search.changed, past->block.id)) {
+            ms_map_put(&search.changed, past->block.id, past);
+            *MS_ARRAY_PUSH(search.blocks) = *past;
         }
     }
     for (const ms_pool *pool = failure->request.process->pools; pool; pool = pool->next)
         if (is_on_device(pool, failure->request.device))
-            ms_pool_each_block(pool, take_live_block, &census);
-    ms_map_free(&census.changed, NULL);
-    return census.blocks;
+            ms_pool_each_block(pool, take_live_block, &search);
+    ms_map_free(&search.changed, NULL);
+    return search.blocks;
 }

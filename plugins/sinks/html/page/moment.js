@@ -59,10 +59,10 @@ function linesView({ peak, isPeak, layer, held }) {
 
 function labelsView({ peak, track, isPeak, layer, held }) {
   // A sampled pool is left out of its device's owners.
-  const sheet = isPeak && !layer && !track?.sampled && report.owners.find((each) => sameDevice(each, peak));
-  const wholeDevice = sheet?.owners?.length && [
-    el("h3", {}, `By owner: all ${bytesText(sheet.bytes)} of ${sheet.device} at its peak`),
-    ownersView(sheet.owners.map(({ owner, bytes }) => ({ name: owner, bytes })), sheet.bytes),
+  const breakdown = isPeak && !layer && !track?.sampled && report.owners.find((each) => sameDevice(each, peak));
+  const wholeDevice = breakdown?.owners?.length && [
+    el("h3", {}, `By owner: all ${bytesText(breakdown.bytes)} of ${breakdown.device} at its peak`),
+    ownersView(breakdown.owners.map(({ owner, bytes }) => ({ name: owner, bytes })), breakdown.bytes),
   ];
   const views = (track ? stackings(track).slice(1) : []).filter((by) => by === "owner" ? !wholeDevice : by === chosenStacking(track))
     .map((by) => {

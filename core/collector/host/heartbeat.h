@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Signs of life that a host keeps where the supervisor can read them, even after a crash. */
-#ifndef MS_HOST_VITALS_H
-#define MS_HOST_VITALS_H
+#ifndef MS_HOST_HEARTBEAT_H
+#define MS_HOST_HEARTBEAT_H
 
 #include <limits.h>
 #include <signal.h>
@@ -13,7 +13,7 @@
 /* From the supervisor: give up on the plugin that is running. */
 #define MS_HANG_SIGNAL SIGXCPU
 
-struct ms_vitals {
+struct ms_heartbeat {
     _Atomic uint32_t beats;   /* changes as long as work gets done */
     _Atomic uint32_t calling; /* the instance whose callback runs; 0 for the core */
     _Atomic bool done;        /* the outputs are complete */
@@ -23,10 +23,10 @@ struct ms_vitals {
     char names[MS_NAMED_INSTANCES][48];
 };
 
-static inline void ms_vitals_beat(struct ms_vitals *vitals)
+static inline void ms_heartbeat_tick(struct ms_heartbeat *heartbeat)
 {
-    uint32_t beats = atomic_load_explicit(&vitals->beats, memory_order_relaxed);
-    atomic_store_explicit(&vitals->beats, beats + 1, memory_order_relaxed);
+    uint32_t beats = atomic_load_explicit(&heartbeat->beats, memory_order_relaxed);
+    atomic_store_explicit(&heartbeat->beats, beats + 1, memory_order_relaxed);
 }
 
 #endif
