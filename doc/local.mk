@@ -1,5 +1,5 @@
 MANUAL_PAGES = $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png)
-doc_DATA = $(MANUAL_PAGES) CHANGELOG.md COPYING share/doc/README.md
+doc_DATA = $(MANUAL_PAGES) COPYING share/doc/README.md share/doc/CHANGELOG.md
 dist_man_MANS = doc/memscope.1
 EXTRA_DIST += $(MANUAL_PAGES) CHANGELOG.md doc/options.py
 
@@ -15,10 +15,13 @@ dist_example_DATA = \
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = core/collector/cli/completion/memscope
 
-# Installed, the README lies among the pages that it links to.
-CLEANFILES += share/doc/README.md
+# Installed, these lie among the pages that they link to.
+FLATTEN_LINKS = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's|](doc/|](|g' $< >$@
+CLEANFILES += share/doc/README.md share/doc/CHANGELOG.md
 share/doc/README.md: README
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's|](doc/|](|g' $< >$@
+	$(FLATTEN_LINKS)
+share/doc/CHANGELOG.md: CHANGELOG.md
+	$(FLATTEN_LINKS)
 
 .PHONY: options-page
 options-page: all
