@@ -50,6 +50,15 @@ def test_the_metrics_follow_a_running_job(start, tmp_path):
     assert final[f"pool_peak_bytes{{{pool}}}"] == 40 * MIB
 
 
+def test_the_owners_add_up_to_the_peak_beside_modules(memscope, tmp_path):
+    script = Script()
+    script.alloc(1 << 32, 8 * MIB, pool="PTA", labels={"nn_module": "Net.head", "role": "weight"})
+    run = script.run(memscope, tmp_path, ["decompose"], ["prometheus"])
+    assert run.findings("module")
+    found = metrics(run.file("memscope.prom"))
+    assert sum(size for name, size in found.items() if name.startswith("owner_peak")) == 8 * MIB
+
+
 def test_series_are_bounded_and_names_stay_text(memscope, tmp_path):
     script = Script(host='n"1\\\n')
     for rank in range(30):

@@ -68,6 +68,31 @@ def test_the_view_survives_another_rank_a_reload_and_back(show):
     assert page.texts("#values .allocated") == ["allocated 181 MiB"]
 
 
+def test_the_layers_of_a_model_are_stacked_and_found_as_one(show):
+    script = Script()
+    for layer in range(12):
+        labels = {"nn_module": f"Net.h.{layer}.mlp", **({} if layer else {"holder": "history"})}
+        script.alloc((layer + 1) << 32, MIB, pool="PTA", labels=labels)
+    page = show(script, "by=nn_module&search=h.*.mlp")
+    assert page.texts("#search-names .share") == ["12 MiB100%nn_module: h.*.mlp"]
+    assert [text.replace(" ", "") for text in page.texts("#legend > *")] == ["h.*.mlp12MiB"]
+    assert {"nn_module", "holder"} & set(page.texts("#time button")) == {"nn_module"}
+
+
+def test_the_reserve_falls_with_a_released_segment(memscope, tmp_path):
+    script = Script()
+    for segment in (1 << 32, 2 << 32):
+        script.alloc(segment, 20 * MIB, pool="HAL")
+        script.alloc(segment, MIB, pool="PTA")
+    script.pool_size(size=40 * MIB, pool="PTA")
+    script.free(2 << 32, pool="PTA")
+    script.free(2 << 32, pool="HAL")
+    run = script.run(memscope, tmp_path, ANALYZERS, ["html"])
+    assert run.pool("PTA")["reserved_bytes"] == 20 * MIB
+    (track,) = [track for track in history_of(run)["tracks"] if track["pool"] == "PTA"]
+    assert track["reserved"][-1][-1] == 20 * MIB
+
+
 def test_the_search_gives_bytes_and_whole_ranks(show):
     script = training(4, odd_rank=2)
     script.finding(text="The moon is full at 0 h.", stack=["howl wolf.py:3"])

@@ -113,6 +113,16 @@ def test_the_budget_of_a_server(memscope, tmp_path):
     assert re.search("^Budget +On npu:0: weights 300 MiB, KV cache 500 MiB", run.stderr, re.M)
 
 
+@pytest.mark.parametrize(("role", "budgets"), [("weight", 1), ("optimizer_state", 0)])
+def test_a_job_that_trains_has_no_serving_budget(memscope, tmp_path, role, budgets):
+    work = Workload()
+    work.new(
+        MIB, stack=[f"_allocate_kv_cache_tensors {LIB}/vllm_ascend/worker/model_runner_v1.py:1"]
+    )
+    work.new(MIB, labels={"role": role})
+    assert len(work.run(memscope, tmp_path, ["decompose"]).findings("budget")) == budgets
+
+
 def test_patterns_of_the_users_own(memscope, tmp_path):
     work = Workload()
     work.new(3 * MIB, stack=[*LAYER, "add_episode /src/rl/replay.py:4"])

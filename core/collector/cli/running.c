@@ -187,7 +187,7 @@ ms_refusal ms_command_control(const struct ms_arguments *arguments)
             printf("The capture window is %s.\n", control & MS_CONTROL_STOP ? "closed" : "open");
         else
             refusal = text ? ms_format("%s", text)
-                           : ms_format("the job of %s does not run on this host", folder);
+                           : ms_format("the job of %s has ended, or runs on another host", folder);
         free(request);
     }
     free(text);

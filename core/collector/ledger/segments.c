@@ -57,7 +57,11 @@ void ms_segments_find(struct ms_pool_state *pool, const ms_event *event)
 void ms_segment_release(ms_pool *pool, const ms_block *segment)
 {
     struct ms_ledger *ledger = ms_pool_state(pool)->ledger;
+    /* A pool tells its size only with its next block, and there may be none. */
+    bool is_all_segments = pool->reserved_bytes == pool->segment_bytes;
     pool->segment_bytes -= segment->size;
+    if (is_all_segments)
+        ms_pool_set_reserve(pool, pool->segment_bytes);
     update_footprint(ms_pool_state(pool));
     memset(ledger->segment_spans, 0, sizeof ledger->segment_spans);
 }

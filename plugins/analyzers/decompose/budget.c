@@ -45,6 +45,17 @@ static uint64_t driver_bytes_of_graphs(struct decompose *d, const struct device_
     return bytes;
 }
 
+/* transformers fills a KV cache in training too, unless it is told not to. */
+static bool trains(const struct decompose *d, const struct device_usage *usage)
+{
+    for (const struct account *account = usage->accounts; account; account = account->next) {
+        const ms_name *role = ms_label_find(account->labels, d->role);
+        if (role && !strcmp(role->text, "optimizer_state"))
+            return true;
+    }
+    return false;
+}
+
 void report_budget(struct decompose *d, const ms_process *process, const struct device_usage *usage)
 {
     static const struct {
@@ -62,7 +73,7 @@ void report_budget(struct decompose *d, const ms_process *process, const struct 
         if (!account->container)
             parts[account->part] +=
                 ms_peak_share_get(&account->peak_bytes, usage->peak_serial, account->live.bytes);
-    if (!parts[KV_CACHE])
+    if (!parts[KV_CACHE] || trains(d, usage))
         return;
     parts[GRAPHS] = most(parts[GRAPHS], driver_bytes_of_graphs(d, usage));
     /* Activations may peak at another time. They then fill the cache first. */

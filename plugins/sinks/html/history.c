@@ -69,6 +69,12 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     note_device_use(track, event->time);
 }
 
+static void note_reserve(struct track *track, const ms_pool *pool, uint64_t time)
+{
+    if (pool->reserved_bytes != track->reserved.open.last)
+        curve_add(&track->reserved, time, pool->reserved_bytes, &track->limits->points);
+}
+
 static void on_free(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
@@ -78,17 +84,17 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     track_free(track, event);
     note_device_use(track, event->time);
     const ms_pool *carver = ms_segment_pool(event->block);
-    if (carver)
+    if (carver) {
         track_add_segment(track_of(state, carver), event->block, event->time, 0);
+        note_reserve(track_of(state, carver), carver, event->time);
+    }
 }
 
 static void on_pool_size(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct track *track = track_of(state, event->pool);
-    if (event->pool->reserved_bytes != track->reserved.open.last)
-        curve_add(&track->reserved, event->time, event->pool->reserved_bytes,
-                  &track->limits->points);
+    note_reserve(track, event->pool, event->time);
     note_device_use(track, event->time);
 }
 

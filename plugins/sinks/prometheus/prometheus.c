@@ -100,7 +100,7 @@ static void add_detail(struct metric *metric, const char *labels, const json_t *
 static void add_finding(struct metric *metrics, const json_t *finding, bool runs, bool job_runs)
 {
     char *labels = labels_of(finding);
-    if (has_text(finding, "topic", MS_TOPIC_OWNERS)) {
+    if (has_text(finding, "topic", MS_TOPIC_OWNERS) && text_at(finding, "subject")) {
         label_add(&labels, "owner", text_at(finding, "subject"));
         metric_add(&metrics[OWNER_USED], labels,
                    runs ? number_at(json_object_get(finding, "details"), "end_bytes") : 0);

@@ -20,8 +20,16 @@ function framesOf(stack) {
   return list;
 }
 
+// Only the few blocks that were searched for have these, so their bytes say nothing of a holder.
+const HOLDER_LABEL = /^(holder(_name|_type|_scope|_owner|_via)?|stored_at)$/;
+
 // An origin is what blocks are told apart by: a line, its frames (innermost first) and labels.
-export const originOf = (line, stack = [], labels = []) => ({ line, frames: stack, labels: new Map(labels) });
+export const originOf = (line, stack = [], labels = []) =>
+  ({ line, frames: stack, labels: new Map(labels.filter(([key]) => !HOLDER_LABEL.test(key))) });
+
+// A module as the digest names it: without the model's class, and with its layers as one.
+export const labelGroup = (key, value) =>
+  key === "nn_module" ? value.replace(/\.\d+(?=\.|$)/g, ".*").replace(/^[^.]+\.(?!\*)/, "") : value;
 export const UNKNOWN_ORIGIN = originOf("small lines that the page does not tell apart");
 const origins = [UNKNOWN_ORIGIN];
 

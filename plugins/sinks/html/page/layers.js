@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 // Splits a pool into the layers of its chart, by line or by a label of its blocks.
-import { bytesByMoment, highestOf, report, sharesOf, UNKNOWN_ORIGIN } from "page/data.js";
+import { bytesByMoment, highestOf, labelGroup, report, sharesOf, UNKNOWN_ORIGIN } from "page/data.js";
 import { chosen } from "page/state.js";
 
 const LAYERS = 9; // the style sheet has a colour for each
@@ -15,7 +15,7 @@ export function stackings(track) {
 export const chosenStacking = (track) => (track && stackings(track).includes(chosen("by")) ? chosen("by") : BY_LINE);
 
 export const layerName = (origin, by) =>
-  by === BY_LINE || origin === UNKNOWN_ORIGIN ? origin.line : origin.labels.get(by) ?? `no ${by}`;
+  by === BY_LINE || origin === UNKNOWN_ORIGIN ? origin.line : labelGroup(by, origin.labels.get(by) ?? "") || `no ${by}`;
 
 function layerOf(track, name, cohorts) {
   const bytes = bytesByMoment(track, cohorts);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 // What the search matches.
-import { hasRank } from "page/data.js";
+import { hasRank, labelGroup } from "page/data.js";
 import { chosen } from "page/state.js";
 
 const query = () => (chosen("search") ?? "").trim();
@@ -21,12 +21,14 @@ function remembering(test) {
   };
 }
 
+export const matchingLabel = ([key, value], matches) => [value, labelGroup(key, value)].find(matches);
+
 export function originMatcher() {
   const matches = textMatcher();
   if (!matches) return null;
   const frameMatches = remembering(({ text, path }) => matches(text) || matches(path));
   return remembering(({ line, frames, labels }) =>
-    matches(line) || frames.some(frameMatches) || [...labels.values()].some(matches));
+    matches(line) || frames.some(frameMatches) || [...labels].some((label) => matchingLabel(label, matches)));
 }
 
 export function findingMatcher() {

@@ -2,7 +2,7 @@
 // One search for functions, files, labels and findings, with the bytes that they hold.
 import { bytesByMoment, highestOf, largestFirst, liveAt, report, sharesOf, sumOf, trackOf } from "page/data.js";
 import { byId, el, fill, firstAndMore, link, note } from "page/dom.js";
-import { findingMatcher, originMatcher, textMatcher } from "page/match.js";
+import { findingMatcher, matchingLabel, originMatcher, textMatcher } from "page/match.js";
 import { shareRow } from "page/parts.js";
 import { choose, chosen, watch } from "page/state.js";
 import { bytesText, counted, percentOf, poolText, processText, rounded, splitPlace } from "page/text.js";
@@ -20,7 +20,7 @@ function namesIn({ line, frames, labels }, matches) {
     else if (matches(path)) names.add(path.split("/").slice(-PATH_PARTS).join("/"));
     else if (matches(name + place)) names.add(text);
   }
-  for (const [key, value] of labels) if (matches(value)) names.add(`${key}: ${value}`);
+  for (const label of labels) if (matchingLabel(label, matches)) names.add(`${label[0]}: ${matchingLabel(label, matches)}`);
   return names.size ? names : [line];
 }
 
