@@ -8,6 +8,7 @@ import pytest
 from harness import OPTIONAL, need
 from jobs import ANALYZERS, MIB, training
 from scripted import Script
+from workload import Workload
 
 
 def metrics(path):
@@ -40,7 +41,8 @@ def test_the_metrics_follow_a_running_job(start, tmp_path):
     now = metrics(path)
     assert now['running{run="a"}'] == 1
     assert now[f"pool_used_bytes{{{pool}}}"] == 40 * MIB
-    assert now[f"leak_bytes_per_step{{{pool}}}"] == pytest.approx(MIB)
+    rates = [v for name, v in now.items() if name.startswith(f"leak_bytes_per_step{{{pool}")]
+    assert rates == [pytest.approx(MIB)]
     assert now[f"time_until_full_seconds{{{pool}}}"] > 0
     owners = [v for name, v in now.items() if name.startswith(f"owner_used_bytes{{{pool},owner=")]
     assert sum(owners) == 40 * MIB
@@ -57,6 +59,16 @@ def test_the_owners_add_up_to_the_peak_beside_modules(memscope, tmp_path):
     assert run.findings("module")
     found = metrics(run.file("memscope.prom"))
     assert sum(size for name, size in found.items() if name.startswith("owner_peak")) == 8 * MIB
+
+
+def test_a_leak_has_a_rate_for_its_owner(memscope, tmp_path):
+    work = Workload()
+    for _ in work.steps(20):
+        work.new(MIB, "keep", labels={"role": "gradient"})
+    run = work.run(memscope, tmp_path, ["decompose", "leak"], sinks=["prometheus"])
+    found = metrics(run.file("memscope.prom"))
+    ((name, rate),) = [item for item in found.items() if item[0].startswith("leak_bytes")]
+    assert 'owner="PTA@model@gradient"' in name and rate == MIB
 
 
 def test_series_are_bounded_and_names_stay_text(memscope, tmp_path):

@@ -187,6 +187,7 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
             largest = part.held.bytes;
             total.held.site = part.held.site;
             total.held.stack = part.held.stack;
+            total.held.owner = part.held.owner;
             total.freed = part.freed;
         }
         growth_add(&total, &part);

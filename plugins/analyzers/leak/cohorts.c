@@ -41,13 +41,14 @@ static void add_block(ms_block *block, void *context)
     if (timeline->start_time && (is_segment || !site_state(search->sites, block->site)->in_phase))
         return;
     uint64_t at = timeline->stepped ? block->step : block->time;
-    add_cohort(search, (struct cohort){
-                           is_segment ? NULL : block->site, block->stack, block->id, at,
-                           block->size, (uint32_t)timeline_period(timeline, block->id, at), 1,
-                           .estimated = ms_label_find(block->labels, search->sites->estimated_key),
-                           .expected = ms_label_find(block->labels, search->role_key) ||
-                                       ms_label_find(block->labels, search->module_key) ==
-                                           search->runtime});
+    add_cohort(search,
+               (struct cohort){
+                   is_segment ? NULL : block->site, block->stack, block->id, at, block->size,
+                   (uint32_t)timeline_period(timeline, block->id, at), 1,
+                   .estimated = ms_label_find(block->labels, search->sites->estimated_key),
+                   .expected = ms_label_find(block->labels, search->role_key) ||
+                               ms_label_find(block->labels, search->module_key) == search->runtime,
+                   .owner = ms_label_find(block->labels, search->sites->owner_key)});
 }
 
 static void add_release(struct search *search, const struct release *release)
@@ -59,7 +60,7 @@ static void add_release(struct search *search, const struct release *release)
         !record_of(search->sites, timeline, release->site)->has_loop)
         add_cohort(search, (struct cohort){release->site, release->stack, release->id, release->at,
                                            release->bytes, period, release->blocks, true,
-                                           release->estimated});
+                                           release->estimated, .owner = release->owner});
 }
 
 static int by_site_and_birth(const void *left, const void *right)

@@ -149,6 +149,8 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
     add_forecast_details(&details, forecast);
     if (is_harmless(growth))
         detail_integer(&details, "intended", 1);
+    if (growth->held.owner)
+        detail_text(&details, "owner", growth->held.owner->text);
     if (native)
         detail_text(&details, "native", native);
     if (row->parts)

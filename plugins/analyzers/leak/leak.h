@@ -138,7 +138,8 @@ struct cohort {
     uint32_t blocks;
     bool freed;
     bool estimated;
-    bool expected; /* weights and the like, which a program keeps to its end */
+    bool expected;        /* weights and the like, which a program keeps to its end */
+    const ms_name *owner; /* of one of its blocks, or NULL */
 };
 
 typedef MS_ARRAY(struct cohort) cohort_list;

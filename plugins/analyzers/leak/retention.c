@@ -309,6 +309,7 @@ static void on_system(ms_instance *self, void *context, const ms_event *event)
 void retention_open(struct leak *leak)
 {
     ms_instance *self = leak->self;
+    leak->sites.owner_key = ms_intern(self, "owner");
     leak->sites.estimated_key = ms_intern(self, MS_ESTIMATED);
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);

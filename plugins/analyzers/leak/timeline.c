@@ -53,7 +53,8 @@ void timeline_release(struct sites *sites, struct timeline *timeline, const ms_b
         *hint = (uint32_t)timeline->releases.count;
         same = MS_ARRAY_PUSH(timeline->releases);
         *same = (struct release){block->site, block->stack, .period = (uint32_t)period,
-                                 .estimated = ms_label_find(block->labels, sites->estimated_key)};
+                                 .estimated = ms_label_find(block->labels, sites->estimated_key),
+                                 .owner = ms_label_find(block->labels, sites->owner_key)};
     }
     same->id = most(same->id, block->id);
     same->at = most(same->at, at);

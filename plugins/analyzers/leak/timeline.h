@@ -43,12 +43,14 @@ struct release {
     uint32_t period; /* until it is deferred: slices may be merged then */
     bool deferred;
     bool estimated;
+    const ms_name *owner;
 };
 
 /* What the timelines of all processes share. */
 struct sites {
     ms_table states;
     const ms_name *estimated_key;
+    const ms_name *owner_key;
     uint32_t release_hints[4096]; /* by cohort_hash(): the release to try first */
 };
 

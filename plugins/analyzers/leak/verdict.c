@@ -10,6 +10,7 @@ struct holding holding_of(const struct evidence *e, struct extent extent, bool w
     EACH_COHORT(c, e, extent)
     {
         held.stack = c->stack ?: held.stack;
+        held.owner = c->owner ?: held.owner;
         held.estimated |= c->estimated;
         held.blocks += with_freed || !c->freed ? c->blocks : 0;
         held.bytes += with_freed || !c->freed ? c->bytes : 0;

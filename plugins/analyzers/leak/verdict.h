@@ -29,7 +29,8 @@ struct holding {
     uint64_t bytes;
     uint32_t sites;
     enum trend_rule rule;
-    bool estimated; /* some of the blocks are samples */
+    bool estimated;       /* some of the blocks are samples */
+    const ms_name *owner; /* of one of its blocks, or NULL */
 };
 
 /* Blocks that leak or grow. */

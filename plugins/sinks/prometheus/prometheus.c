@@ -106,12 +106,13 @@ static void add_finding(struct metric *metrics, const json_t *finding, bool runs
                    runs ? number_at(json_object_get(finding, "details"), "end_bytes") : 0);
         metric_add(&metrics[OWNER_PEAK], labels, number_at(finding, "bytes"));
     }
+    if (runs)
+        add_detail(&metrics[UNTIL_FULL], labels, finding, "seconds_until_full");
     if (has_text(finding, "kind", "leak") && (runs || !job_runs)) {
+        label_add(&labels, "owner", text_at(json_object_get(finding, "details"), "owner"));
         add_detail(&metrics[LEAK_PER_SECOND], labels, finding, "bytes_per_second");
         add_detail(&metrics[LEAK_PER_STEP], labels, finding, "bytes_per_step");
     }
-    if (runs)
-        add_detail(&metrics[UNTIL_FULL], labels, finding, "seconds_until_full");
     free(labels);
 }
 
