@@ -137,6 +137,7 @@ def test_a_gate_fails_if_the_job_lost_its_probes(memscope, pipeline, script):
     assert not run.summary["capture"]["complete"]
 
 
+@pytest.mark.unsanitized
 def test_a_gate_fails_if_no_memory_was_traced_also_in_a_replay(memscope):
     run = memscope("-q", "-c", "ci", "--", "true", status=125)
     assert "no memory was traced" in run.stderr

@@ -159,6 +159,7 @@ def test_a_name_cannot_reverse_its_sentence(job, show):
     assert "at a?b?c (a.py:1) leak" in show(run).texts("[data-topic=growth]")[0]
 
 
+@pytest.mark.unsanitized
 def test_a_run_with_no_events_has_only_its_answers(memscope, show):
     page = show(memscope("--", "true"))
     assert "No memory was traced" in page.one("#answers").text

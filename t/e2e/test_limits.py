@@ -79,6 +79,7 @@ def last_stack(run):
     return finding["stack"]
 
 
+@pytest.mark.unsanitized
 def test_new_stacks_are_cut_once_too_many_are_dead(memscope):
     run = endless(memscope, "stacks", 800_000)
     (notice,) = limits(run)
@@ -106,6 +107,7 @@ def forks(tmp_path_factory):
     return run_memscope(folder, "-c", "heap", *EVERYTHING, "--", ENDLESS, "forks", CHILDREN)
 
 
+@pytest.mark.unsanitized
 def test_ended_processes_become_exact_totals(forks):
     (folded,) = forks.summary["folded"]
     kept = forks.summary["processes"]
@@ -121,6 +123,7 @@ def test_ended_processes_become_exact_totals(forks):
     assert "Only totals are kept" in json.dumps(forks.summary["report"]["answers"])
 
 
+@pytest.mark.unsanitized
 def test_sinks_get_every_folded_process(forks):
     allocations = Counter(row["Process Id"] for row in forks.rows if row["Event"] == "MALLOC")
     assert list(allocations.values()) == [i % 3 + 1 for i in range(CHILDREN)] + [1]

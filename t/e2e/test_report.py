@@ -193,6 +193,7 @@ def test_fixes_are_ranked_by_what_they_take_off_the_peak(memscope, tmp_path):
         (["--collect-mode", "deferred", "--", SCRIPT, "malloc a 1M"], "capture window"),
     ],
 )
+@pytest.mark.unsanitized
 def test_a_run_that_traced_nothing_says_so_and_gives_no_verdict(memscope, arguments, advice):
     run = memscope(*arguments)
     assert "No memory was traced" in run.stderr and advice in run.stderr

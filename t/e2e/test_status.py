@@ -87,7 +87,7 @@ def test_only_the_jobs_user_can_ask(start, memscope):
         ("status damaged", "holds no digest"),
         ("status a b", "one run at most"),
         ("status --steps 3", "status does not take --steps"),
-        ("control . start", "does not run"),
+        ("control . start", "has ended"),
         ("control . pause", "start or stop"),
         ("control . start --events acess", "access"),
         ("control . start --steps 3", "control does not take --steps"),
