@@ -42,7 +42,9 @@ void ms_probe_attached(const char *source)
 
 static __attribute__((noinline)) ms_key define_pool(ms_probe_pool *pool)
 {
-    ms_session_review_rank();
+    /* The C library's allocator may be moving the environment itself. */
+    if (!pool->in_handlers)
+        ms_session_review_rank();
     ms_key name = ms_probe_name(pool->name, strlen(pool->name));
     ms_key family = pool->family ? ms_probe_name(pool->family, strlen(pool->family)) : name;
     struct ms_writer *writer = writer_enter();

@@ -130,7 +130,9 @@ static long harmless_filters(void)
 {
     /* Kept, as the program may clear its environment before it forks. */
     static long inherited = LONG_MAX;
-    const char *given = inherited == LONG_MAX ? ms_probe_getenv(MS_SECCOMP_VARIABLE) : NULL;
+    static bool looked;
+    const char *given = looked ? NULL : ms_probe_getenv(MS_SECCOMP_VARIABLE);
+    looked = true;
     if (given)
         inherited = ms_parse_count(given);
     return *entry_value ? ms_parse_count(entry_value) : inherited;

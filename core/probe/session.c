@@ -110,7 +110,8 @@ static int32_t rank_from_launcher(void)
 
 static void tell_rank(int32_t rank)
 {
-    if (rank >= 0 && ms_session_join() && atomic_exchange(&ms_runtime.rank, rank) != rank)
+    if (rank >= 0 && rank != atomic_load(&ms_runtime.rank) && ms_session_join() &&
+        atomic_exchange(&ms_runtime.rank, rank) != rank)
         ms_probe_emit(&(ms_probe_event){.kind = MS_RANK, .id = (uint64_t)rank});
 }
 
@@ -188,11 +189,12 @@ static bool say_hello(struct membership *member)
     uint32_t own_pid = (uint32_t)syscall(SYS_getpid);
     hello.pid = member->pid ? member->pid : own_pid;
     hello.for_parent = hello.pid != own_pid;
-    if (!ms_runtime.rank_is_given)
+    hello.forked = ms_runtime.last_epoch != 0;
+    /* A forked child joins inside any malloc, when its environment may lie in a freed block. */
+    if (!ms_runtime.rank_is_given && !hello.forked)
         ms_runtime.rank = rank_from_launcher();
     hello.rank = ms_runtime.rank;
     hello.counter = MS_OWN_COUNTER;
-    hello.forked = ms_runtime.last_epoch != 0;
     hello.settings = ms_runtime.settings;
 
     int fds[2];

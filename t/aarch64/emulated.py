@@ -53,6 +53,7 @@ LEFT_OUT = {
         "test_a_child_short_of_address_space_is_reported",
     ],
     "/proc shows QEMU's command line": [
+        "test_a_signal_to_each_matching_command_line_arrives_once",
         "test_what_is_plainly_harmless_is_kept",
         "test_the_start_of_a_word_that_was_cut_is_not_kept",
         "test_the_title_skips_a_launcher_that_only_called_exec",

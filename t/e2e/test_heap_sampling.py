@@ -88,6 +88,13 @@ def test_a_small_helper_gets_no_pool(memscope):
     assert memscope("--", ALLOCATING, "load", 100, 100).pools("HEAP") == []
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("pipeline", ["default", "heap"])
+def test_malloc_does_not_read_the_environment(memscope, pipeline):
+    run = memscope("-c", pipeline, "--", SAMPLED, "stale_environment")
+    assert [pool["peak_bytes"] // MIB for pool in run.pools("HEAP")] == [2, 2]
+
+
 def test_an_interval_out_of_range_is_refused(memscope):
     run = memscope("--set", "heap.sample=100", "--", "true", status=125)
     assert "sample must be 0, or from 1 KiB to 1 GiB" in run.stderr

@@ -208,7 +208,7 @@ static void renamed_thread(char **arguments UNUSED)
 static void late_rank(char **arguments UNUSED)
 {
     setenv("RANK", "3", 1);
-    REQUIRE(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    memscope_step();
     setenv("RANK", "4", 1); /* as a launcher does */
     await_child(by_spawn());
 }

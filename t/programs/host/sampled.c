@@ -5,6 +5,8 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
 #define OWN_SITE __attribute__((noinline))
@@ -71,6 +73,23 @@ static void all_freed(char **arguments UNUSED)
     pthread_join(start_thread(free_all, list), NULL);
 }
 
+/* While bash or setenv() moves the environment with realloc(), `environ` points to garbage. */
+static void stale_environment(char **arguments UNUSED)
+{
+    static char *garbage[] = {(char *)8, NULL};
+    pid_t child = fork();
+    char **own = environ;
+    environ = garbage;
+    __asm__ volatile("" ::: "memory");
+    last = malloc(2 * MIB);
+    __asm__ volatile("" ::: "memory");
+    environ = own;
+    int status = 0;
+    if (child)
+        waitpid(child, &status, 0);
+    exit(status != 0);
+}
+
 static void failed_realloc(char **arguments UNUSED)
 {
     static volatile size_t too_much = SIZE_MAX / 2;
@@ -128,4 +147,4 @@ static void reservations(char **arguments UNUSED)
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 SCENARIO_MAIN(SCENARIO(known_sizes), SCENARIO(all_freed), SCENARIO(failed_realloc),
-              SCENARIO(layout), SCENARIO(reservations))
+              SCENARIO(layout), SCENARIO(reservations), SCENARIO(stale_environment))
