@@ -12,7 +12,7 @@ PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
 
 # The job leaks until the answers are in, however slow the machine is.
 PRELUDE = """
-import time
+import os, time
 import memscope
 
 def block():
@@ -25,7 +25,9 @@ def leak_until_answered(count, *work, mark=memscope.step):
         mark()
         time.sleep(0.01)
         if turn % 25 == 0:
-            found = memscope.report()["findings"]
+            report = memscope.report()
+            # A fork can catch AddressSanitizer's allocator locked, and that report never comes.
+            found = [] if not report and "ASAN_OPTIONS" in os.environ else report["findings"]
             if sum("holder" in finding["details"] for finding in found) >= count:
                 return
 """

@@ -92,7 +92,8 @@ static char *holder_title(const struct ms_holder *holder)
 static void show_section(const struct ms_holders *holders, enum ms_section section, FILE *screen)
 {
     size_t seen = 0, changed = 0;
-    for (const struct ms_holder *at = holders->items; at < holders->items + holders->count; at++) {
+    for (const struct ms_holder *at = holders->items; at && at < holders->items + holders->count;
+         at++) {
         const struct ms_held_bytes *base = &at->on[MS_BASE], *other = &at->on[MS_OTHER];
         if (at->section != section || at->holds_segments)
             continue;

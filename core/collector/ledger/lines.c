@@ -189,7 +189,7 @@ static struct ms_peak_lines *split_by_library(const ms_pool *pool, struct ms_pea
     }
     wrapper.whole = largest->key;
     for (const struct ms_line *part = parts.lines.items;
-         part < parts.lines.items + parts.lines.count; part++)
+         part && part < parts.lines.items + parts.lines.count; part++)
         if (part->inside && part->bytes > pool->peak_bytes / MS_MAX_LINE_PARTS &&
             wrapper.part_count < MS_MAX_LINE_PARTS)
             wrapper.parts[wrapper.part_count++] = part->key;

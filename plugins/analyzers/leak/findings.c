@@ -185,7 +185,7 @@ static void report_rows_of(struct leak *leak, const row_list *rows, const ms_poo
 {
     struct row rest = {{.pool = pool, .is_leak = leaks, .freed = true}};
     int64_t shown = 0;
-    for (const struct row *row = rows->items; row < rows->items + rows->count; row++) {
+    for (const struct row *row = rows->items; row && row < rows->items + rows->count; row++) {
         if (row->total.pool != pool || row->total.is_leak != leaks)
             continue;
         if (shown++ < leak->top) {

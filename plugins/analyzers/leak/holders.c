@@ -84,7 +84,7 @@ static void add_leaks(struct leak *leak, const ms_process *process, struct quest
     struct searches *searches = &process_state(leak, process)->searches;
     struct verdicts all = {0};
     row_list rows = judge_process(leak, process, &all, false);
-    for (const struct row *row = rows.items; row < rows.items + rows.count; row++) {
+    for (const struct row *row = rows.items; row && row < rows.items + rows.count; row++) {
         const ms_site *site = site_to_ask(row);
         if (!site || question->count == MS_MAX_HOLDER_SITES || !is_worth_asking(leak, row))
             continue;

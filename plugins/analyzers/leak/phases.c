@@ -96,7 +96,7 @@ void judge_ended_phase(struct leak *leak, const ms_process *traced)
 static void add_growths(struct verdicts *all, ms_map *judged, const struct verdicts *more)
 {
     for (const struct growth *growth = more->growths.items;
-         growth < more->growths.items + more->growths.count; growth++) {
+         growth && growth < more->growths.items + more->growths.count; growth++) {
         uint64_t key = (uintptr_t)growth->held.site;
         if (!ms_map_get(judged, key))
             *MS_ARRAY_PUSH(all->growths) = *growth;

@@ -165,7 +165,7 @@ static bool have_one_rhythm(const struct growth *a, const struct growth *b)
  */
 static void join_graphs(part_list *parts)
 {
-    for (struct part *part = parts->items; part < parts->items + parts->count; part++) {
+    for (struct part *part = parts->items; part && part < parts->items + parts->count; part++) {
         const struct growth *growth = part->growth;
         part->in_forward = growth->held.site && is_in_forward_pass(growth->held.site->stack);
         size_t sites = 0;
