@@ -53,6 +53,17 @@ uint64_t ranges_remove(struct ranges *ranges, uint64_t begin, uint64_t end)
     return before - ranges->bytes;
 }
 
+bool ranges_take(struct ranges *ranges, struct range within, struct range *taken)
+{
+    const struct range *found = ranges_find(ranges, within.begin, within.end);
+    if (!found)
+        return false;
+    *taken = (struct range){found->begin > within.begin ? found->begin : within.begin,
+                            found->end < within.end ? found->end : within.end, found->data};
+    ranges_remove(ranges, taken->begin, taken->end);
+    return true;
+}
+
 void ranges_add(struct ranges *ranges, struct range range)
 {
     ranges_remove(ranges, range.begin, range.end);

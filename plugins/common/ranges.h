@@ -23,6 +23,8 @@ const struct range *ranges_find(const struct ranges *ranges, uint64_t begin, uin
 const struct range *ranges_next(const struct ranges *ranges, uint64_t address);
 /* Cuts out [begin, end), and returns how many bytes of it were there. */
 uint64_t ranges_remove(struct ranges *ranges, uint64_t begin, uint64_t end);
+/* Cuts out one piece that lies within `within`, into `taken`. False if none is left. */
+bool ranges_take(struct ranges *ranges, struct range within, struct range *taken);
 /* Replaces whatever it overlaps. */
 void ranges_add(struct ranges *ranges, struct range range);
 void ranges_free(struct ranges *ranges);

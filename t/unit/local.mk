@@ -51,7 +51,7 @@ t_unit_ring_LDADD = $(CUNIT_LIBS) -lm
 
 UNIT_TESTS += t/unit/sampling
 t_unit_sampling_SOURCES = t/unit/sampling.c t/unit/unit.h \
-	plugins/sources/heap/address_set.c plugins/sources/heap/ranges.c
+	plugins/sources/heap/address_set.c plugins/common/ranges.c
 t_unit_sampling_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/sources
 t_unit_sampling_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_sampling_LDADD = $(UNIT_LIBS)

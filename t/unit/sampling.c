@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
+#include "../common/ranges.h"
 #include "heap/address_set.h"
 #include "heap/countdown.h"
-#include "heap/ranges.h"
 
 #include <string.h>
 
@@ -91,16 +91,16 @@ static void ranges_agree_with_a_flag_for_each_address(void)
     size_t wrong = 0;
     for (int round = 0; round < 5000; round++) {
         struct range range = {unit_random(&seed) % (SPACE - 30)};
-        range.end = range.start + unit_random(&seed) % 30;
+        range.end = range.begin + unit_random(&seed) % 30;
         if (unit_random(&seed) % 2) {
             ranges_add(&ranges, range);
-            memset(flags + range.start, true, range.end - range.start);
+            memset(flags + range.begin, true, range.end - range.begin);
             continue;
         }
         for (struct range taken; ranges_take(&ranges, range, &taken);)
-            for (uint64_t at = taken.start; at < taken.end; flags[at++] = false)
-                wrong += !flags[at] || at < range.start || at >= range.end;
-        wrong += memchr(flags + range.start, true, range.end - range.start) != NULL;
+            for (uint64_t at = taken.begin; at < taken.end; flags[at++] = false)
+                wrong += !flags[at] || at < range.begin || at >= range.end;
+        wrong += memchr(flags + range.begin, true, range.end - range.begin) != NULL;
     }
     CU_ASSERT_EQUAL(wrong, 0);
     ranges_free(&ranges);

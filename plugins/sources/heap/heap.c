@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The collector's half of the heap source: its option, and what mremap and mprotect do to blocks.
  */
+#include "../../common/ranges.h"
 #include "protocol.h"
-#include "ranges.h"
 
 #include <memscope/plugin.h>
 
@@ -31,8 +31,8 @@ static void publish(ms_instance *self, const struct heap *heap, const ms_message
                                  .time = message->time,
                                  .thread = message->thread,
                                  .allocator = heap->mappings,
-                                 .address = range.start,
-                                 .size = range.end - range.start,
+                                 .address = range.begin,
+                                 .size = range.end - range.begin,
                                  .stack = message->stack});
 }
 
@@ -41,12 +41,12 @@ static void decommit(ms_instance *self, struct heap *heap, const ms_message *mes
                      struct range range)
 {
     ms_process *process = message->thread->process;
-    struct range traced = {range.start, range.start};
+    struct range traced = {range.begin, range.begin};
     for (const ms_block *block; traced.end < range.end &&
                                 (block = ms_block_in(process, heap->mappings, traced.end)) &&
                                 block->size;)
         traced.end = block->address + block->size;
-    if (traced.end == traced.start)
+    if (traced.end == traced.begin)
         return;
     if (traced.end > range.end)
         traced.end = range.end;
@@ -66,11 +66,11 @@ static void follow_mapping(ms_instance *self, void *state, const ms_message *mes
     bool *remap_traced = MS_TABLE_AT(&heap->remaps_traced, message->thread->index, bool);
     switch (mapping->call) {
     case MAPPING_BEFORE_REMAP:
-        *remap_traced = ms_block_in(process, heap->mappings, range.start);
-        ranges_remove(reservations, range);
+        *remap_traced = ms_block_in(process, heap->mappings, range.begin);
+        ranges_remove(reservations, range.begin, range.end);
         break;
     case MAPPING_REMAPPED:
-        ranges_remove(reservations, range);
+        ranges_remove(reservations, range.begin, range.end);
         if (*remap_traced)
             publish(self, heap, message, MS_ALLOC, range);
         break;
@@ -78,7 +78,7 @@ static void follow_mapping(ms_instance *self, void *state, const ms_message *mes
         ranges_add(reservations, range);
         break;
     case MAPPING_UNMAPPED:
-        ranges_remove(reservations, range);
+        ranges_remove(reservations, range.begin, range.end);
         break;
     case MAPPING_PROTECTED:
         decommit(self, heap, message, range);

@@ -1,9 +1,8 @@
 plugin_PROGRAMS += lib/memscope/heap.so lib/memscope/heap-probe.so
 lib_memscope_heap_so_SOURCES = \
+	plugins/common/ranges.c \
 	plugins/sources/heap/heap.c \
-	plugins/sources/heap/protocol.h \
-	plugins/sources/heap/ranges.c \
-	plugins/sources/heap/ranges.h
+	plugins/sources/heap/protocol.h
 lib_memscope_heap_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 lib_memscope_heap_probe_so_SOURCES = \
 	plugins/sources/heap/address_set.c \
