@@ -72,3 +72,7 @@ def by_function(findings):
     result = {function_of(finding): finding for finding in findings}
     assert len(result) == len(findings), findings
     return result
+
+
+def rates(run, unit="bytes_per_step", kind="leak"):
+    return {name: f["details"][unit] for name, f in by_function(run.findings(kind)).items()}
