@@ -110,8 +110,7 @@ static int32_t rank_from_launcher(void)
 
 static void tell_rank(int32_t rank)
 {
-    if (rank >= 0 && rank != atomic_load(&ms_runtime.rank) && ms_session_join() &&
-        atomic_exchange(&ms_runtime.rank, rank) != rank)
+    if (rank >= 0 && ms_session_join() && atomic_exchange(&ms_runtime.rank, rank) != rank)
         ms_probe_emit(&(ms_probe_event){.kind = MS_RANK, .id = (uint64_t)rank});
 }
 

@@ -12,7 +12,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define SECOND (1000 * MS_NS_PER_MS)
+#define SECOND MS_NS_PER_SECOND
 #define SAMPLE_INTERVAL (SECOND / 2)
 #define START_UP SECOND  /* a daemon, too, works for a moment as it starts */
 #define WIND_DOWN SECOND /* helpers end this soon after the program */

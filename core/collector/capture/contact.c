@@ -62,8 +62,7 @@ static bool is_locked(int file)
 static int connect_to_collector(int file)
 {
     char name[MAX_SOCKET_NAME] = "";
-    if (pread(file, name, sizeof name - 1, 0) <= 0 ||
-        strncmp(name, MS_SOCKET_PREFIX, strlen(MS_SOCKET_PREFIX)) != 0)
+    if (pread(file, name, sizeof name - 1, 0) <= 0 || !ms_starts_with(name, MS_SOCKET_PREFIX))
         return -1;
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct timeval patience = {.tv_sec = MS_REPLY_SECONDS};

@@ -46,7 +46,7 @@ static uint64_t read_number(const char *folder, const char *name, const char *ke
     FILE *file = open_in(folder, name);
     uint64_t number = MISSING;
     for (char line[256]; file && fgets(line, sizeof line, file);) {
-        if (strncmp(line, key, strlen(key)) != 0)
+        if (!ms_starts_with(line, key))
             continue;
         char *end;
         uint64_t parsed = strtoull(line + strlen(key), &end, 10);

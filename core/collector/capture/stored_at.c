@@ -39,11 +39,6 @@ static bool is_word_part(char character)
     return isalnum((unsigned char)character) || character == '_' || character & 0x80;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 /* The next whole word `name` from `from` on, or NULL. */
 static const char *find_word(const char *line, const char *from, const char *name)
 {
@@ -87,7 +82,7 @@ static bool is_adding_call(const char *text)
     while (is_word_part(text[length]))
         length++;
     for (size_t at = 0; at < MS_COUNT(calls) && text[length] == '('; at++)
-        if (starts_with(text, calls[at]))
+        if (ms_starts_with(text, calls[at]))
             return true;
     return false;
 }
@@ -125,9 +120,9 @@ static void follow_definitions(struct scan *scan, const char *line, uint32_t num
         return;
     while (scan->depth && scan->blocks[scan->depth - 1].indent >= indent)
         scan->depth--;
-    text += starts_with(text, "async ") ? strlen("async ") : 0;
-    struct block block = {indent, number, starts_with(text, "class ")};
-    if ((block.is_class || starts_with(text, "def ")) && scan->depth < MAX_NESTING &&
+    text += ms_starts_with(text, "async ") ? strlen("async ") : 0;
+    struct block block = {indent, number, ms_starts_with(text, "class ")};
+    if ((block.is_class || ms_starts_with(text, "def ")) && scan->depth < MAX_NESTING &&
         sscanf(text, "%*s %63[^(: ]", block.name) == 1)
         scan->blocks[scan->depth++] = block;
 }

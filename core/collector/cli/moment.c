@@ -112,8 +112,7 @@ static uint64_t find_step_peak(struct ms_arguments *arguments, uint32_t step)
 
 static bool parse_count(const char *text, const char *prefix, int64_t most, int64_t *count)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0 &&
-           ms_parse_integer(text + strlen(prefix), 1, most, count);
+    return ms_starts_with(text, prefix) && ms_parse_integer(text + strlen(prefix), 1, most, count);
 }
 
 int ms_replay_at(struct ms_arguments *arguments, struct ms_pipeline *pipeline, const char *text)

@@ -157,7 +157,7 @@ ms_refusal ms_ini_parse(struct ms_arena *arena, const char *file, const char *by
     struct reader reader = {
         .arena = arena,
         .place.origin = file,
-        .next = bytes + (strncmp(bytes, bom, strlen(bom)) == 0 ? strlen(bom) : 0),
+        .next = bytes + (ms_starts_with(bytes, bom) ? strlen(bom) : 0),
         .root = *root,
         /* All values together are no longer than the file. */
         .end = ms_arena_keep(arena, ms_alloc(size + 2, 1)),

@@ -90,7 +90,7 @@ ms_refusal ms_node_put(struct ms_arena *arena, struct ms_node *map, struct ms_no
 static size_t comma_length(const char *at)
 {
     static const char wide[] = "\xef\xbc\x8c";
-    return strncmp(at, wide, strlen(wide)) == 0 ? strlen(wide) : *at == ',';
+    return ms_starts_with(at, wide) ? strlen(wide) : *at == ',';
 }
 
 static ms_refusal split(struct ms_arena *arena, const struct ms_node *place, const char *text,

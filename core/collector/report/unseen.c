@@ -42,8 +42,7 @@ size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *t
     return count;
 }
 
-/* The most severe topics first, then the others as they came; missing symbols are many and minor.
- */
+/* Severe topics first, then the others as they came; missing symbols are many and minor. */
 static void add_notices(struct ms_builder *builder, json_t *entries)
 {
     static const char *const first[] = {"loss", "failure", "untraced", "outlived"};

@@ -9,6 +9,8 @@
 
 #include <memscope/event.h>
 
+#include <string.h>
+
 /* The caller frees the results of these three with free(). ms_alloc() zeroes. */
 MS_API void *ms_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
 MS_API char *ms_format(const char *format, ...) MS_PRINTF(1) __attribute__((returns_nonnull));
@@ -17,6 +19,11 @@ MS_API char *ms_utf8_copy(const char *bytes, size_t length) __attribute__((retur
 
 /* Appends to `*text`, after `separator` unless that is still NULL. The caller frees the text. */
 MS_API void ms_append(char **text, const char *separator, const char *format, ...) MS_PRINTF(3);
+
+static inline bool ms_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 /* Returns `items`, moved if need be to hold `count`. New room is not zeroed. free() the result. */
 MS_API void *ms_grow(void *items, size_t *capacity, size_t count, size_t item_size)

@@ -7,11 +7,11 @@
 
 static enum budget_part part_of_use(const char *use)
 {
-    return starts_with(use, "model@weight")    ? WEIGHTS
-           : starts_with(use, "kv_cache")      ? KV_CACHE
-           : starts_with(use, "graphs")        ? GRAPHS
-           : starts_with(use, "communication") ? COMMUNICATION
-                                               : OTHER_PART;
+    return ms_starts_with(use, "model@weight")    ? WEIGHTS
+           : ms_starts_with(use, "kv_cache")      ? KV_CACHE
+           : ms_starts_with(use, "graphs")        ? GRAPHS
+           : ms_starts_with(use, "communication") ? COMMUNICATION
+                                                  : OTHER_PART;
 }
 
 enum budget_part budget_part_of(struct decompose *d, const struct account *account)

@@ -139,11 +139,6 @@ struct decompose {
     ms_table kept; /* by block, for checkpoint.c */
 };
 
-static inline bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 /* budget.c */
 enum budget_part budget_part_of(struct decompose *d, const struct account *account);
 void report_budget(struct decompose *d, const ms_process *process,

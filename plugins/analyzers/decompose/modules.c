@@ -87,7 +87,7 @@ static int role_of(const struct decompose *d, const struct account *account)
 {
     const ms_name *label = ms_label_find(account->labels, d->role);
     const char *role = label ? label->text : "";
-    if (starts_with(account_use(account, label ? role : NULL) ?: "", "model@weight"))
+    if (ms_starts_with(account_use(account, label ? role : NULL) ?: "", "model@weight"))
         return WEIGHT;
     return !strcmp(role, "weight")            ? WEIGHT
            : !strcmp(role, "gradient")        ? GRADIENT

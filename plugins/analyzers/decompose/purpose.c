@@ -86,6 +86,6 @@ const char *account_phase(const struct account *account)
 const char *account_use(const struct account *account, const char *role)
 {
     const char *use = account->purpose->told.use;
-    bool wins = !role || account->purpose->given_by_user || (use && starts_with(use, "model@"));
+    bool wins = !role || account->purpose->given_by_user || (use && ms_starts_with(use, "model@"));
     return wins ? use : NULL;
 }

@@ -3,7 +3,6 @@
 #include "leak.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     MIN_ASKED_BYTES = 1 << 20,
@@ -25,13 +24,6 @@ static void add_site(struct question *question, const ms_site *site)
             return;
     if (question->count < MS_MAX_HOLDER_SITES)
         question->sites[question->count++] = site;
-}
-
-static uint64_t clock_ns(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 const struct holder *holder_of_row(struct leak *leak, const struct row *row)

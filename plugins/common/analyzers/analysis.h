@@ -6,6 +6,7 @@
 #include <memscope/plugin.h>
 
 #include <fnmatch.h>
+#include <time.h>
 
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
@@ -38,6 +39,13 @@ static inline bool is_in_forward_pass(const ms_stack *stack)
             return true;
     }
     return false;
+}
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 /* The details of one finding. Texts are borrowed. */

@@ -41,11 +41,6 @@ static FILE *open_lines(uint32_t pid, const char *entry)
     return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 bool read_totals(uint32_t pid, struct totals *totals)
 {
     const struct {
@@ -59,7 +54,7 @@ bool read_totals(uint32_t pid, struct totals *totals)
         return false;
     size_t found = 0;
     for (char line[256]; found < MS_COUNT(fields) && fgets(line, sizeof line, status);)
-        if (starts_with(line, fields[found].key)) {
+        if (ms_starts_with(line, fields[found].key)) {
             *fields[found].bytes = strtoull(line + strlen(fields[found].key), NULL, 10) * 1024;
             found++;
         }
@@ -118,8 +113,8 @@ static bool is_full_thread_heap(const struct mapping *mapping)
 
 static bool is_shared_memory_or_device(const char *name)
 {
-    return name[0] != '/' || starts_with(name, "/dev/") || starts_with(name, "/memfd:") ||
-           starts_with(name, "/SYSV");
+    return name[0] != '/' || ms_starts_with(name, "/dev/") || ms_starts_with(name, "/memfd:") ||
+           ms_starts_with(name, "/SYSV");
 }
 
 /* The mappings of a library lie together, and one of them is executable. */
@@ -142,9 +137,9 @@ static void add_mapping(struct layout *layout, const struct mapping *mapping)
 {
     if (ends_thread_heap(&layout->previous, mapping) && !is_full_thread_heap(&layout->previous))
         *MS_ARRAY_PUSH(layout->heaps) = layout->previous.span;
-    else if (starts_with(mapping->name, "[heap]") || is_full_thread_heap(mapping))
+    else if (ms_starts_with(mapping->name, "[heap]") || is_full_thread_heap(mapping))
         *MS_ARRAY_PUSH(layout->heaps) = mapping->span;
-    else if (starts_with(mapping->name, "/memfd:memscope"))
+    else if (ms_starts_with(mapping->name, "/memfd:memscope"))
         *MS_ARRAY_PUSH(layout->profiler) = mapping->span;
     else if (!is_shared_memory_or_device(mapping->name))
         add_file(layout, mapping);

@@ -110,9 +110,7 @@ static void *run_round(void *context)
     struct round *round = context;
     for (size_t at = 0; at < round->tasks.count; at++)
         round->tasks.items[at].succeeded = measure(&round->tasks.items[at].measurement);
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    round->cpu_time = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+    round->cpu_time = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     return NULL;
 }
 

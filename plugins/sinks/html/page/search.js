@@ -20,7 +20,10 @@ function namesIn({ line, frames, labels }, matches) {
     else if (matches(path)) names.add(path.split("/").slice(-PATH_PARTS).join("/"));
     else if (matches(name + place)) names.add(text);
   }
-  for (const label of labels) if (matchingLabel(label, matches)) names.add(`${label[0]}: ${matchingLabel(label, matches)}`);
+  for (const [key, value] of labels) {
+    const match = matchingLabel([key, value], matches);
+    if (match) names.add(`${key}: ${match}`);
+  }
   return names.size ? names : [line];
 }
 
