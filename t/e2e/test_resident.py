@@ -1,5 +1,7 @@
 """The parts of resident memory, and their growth."""
 
+import random
+
 import pytest
 from harness import BUILD, run_memscope
 from workload import Workload
@@ -89,6 +91,28 @@ def test_what_a_burst_leaves_counts_unless_it_is_used_again(memscope, tmp_path, 
     samples = [heap(10, 0)] * 13 + [heap(200, 0)] + [heap(10, 180, reused)] * 3
     run = judge_samples(memscope, tmp_path, samples)
     assert [finding["bytes"] for finding in run.findings("growth")] == expected
+
+
+def test_a_jump_with_small_rises_around_it_is_no_growth(memscope, tmp_path):
+    levels = [0, 7, 7, 7, 85, 85, 92, 92]
+    samples = [heap(10, free, 92) for free in levels for _ in range(3)] + [heap(10, 92, 92)]
+    assert not judge_samples(memscope, tmp_path, samples).findings("growth")
+
+
+def test_a_larger_working_set_is_no_growth_wherever_the_samples_fall(memscope, tmp_path):
+    # Here they happen to see more and more of it as free.
+    free = [10, 10, 10, 10, 30, 50, 70, 90]
+    samples = [heap(10, size, 18 if size == 10 else 95) for size in free for _ in range(3)]
+    assert not judge_samples(memscope, tmp_path, samples).findings("growth")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_holes_grow_beside_a_steady_working_set(memscope, tmp_path, seed):
+    chance = random.Random(seed)
+    seen_free = [chance.randrange(40) for _ in range(48)]
+    samples = [heap(50 - free, 5 * at + free, 40) for at, free in enumerate(seen_free)]
+    (growth,) = judge_samples(memscope, tmp_path, samples).findings("growth")
+    assert growth["details"]["rule"] == "resident_rises"
 
 
 def test_damaged_parts_are_skipped(memscope, tmp_path):

@@ -12,8 +12,9 @@
 #define NEAR_HIGHEST (1 << 20) /* the latest sample this near to the highest stands for it */
 #define MIN_SAMPLES 5
 #define MAX_STRETCHES 8
-#define MIN_RISE_PART 16 /* a rise between two stretches counts from this part of the growth */
-#define MAX_FALL_PART 4  /* all falls together may be this part of it */
+#define MIN_RISE_PART 16   /* a rise between two stretches counts from this part of the growth */
+#define MAX_FALL_PART 4    /* all falls together may be this part of it */
+#define MIN_GRADUAL_PART 4 /* this part of it must lie outside its largest jump */
 #define MIN_IDLE_TIME 750000000 /* nanoseconds */
 #define MIN_IDLE_PART 8         /* of the run */
 #define MIN_FILLING_SECONDS 5   /* the room under the limit is read once a second */
@@ -124,16 +125,20 @@ static bool rises_repeatedly(const int64_t *medians, size_t count, int64_t growt
     size_t first_rise = 0;
     size_t last_rise = 0;
     int64_t fallen = 0;
+    int64_t jump = 0;
     for (size_t at = 1; at < count; at++) {
         int64_t change = medians[at] - medians[at - 1];
         fallen += change < 0 ? -change : 0;
+        if (at > 1 && medians[at] - medians[at - 2] > jump)
+            jump = medians[at] - medians[at - 2];
         if (change < growth / MIN_RISE_PART)
             continue;
         first_rise = first_rise ?: at;
         last_rise = at;
     }
     *stopped = last_rise <= count / 2;
-    return last_rise >= first_rise + 2 && fallen <= growth / MAX_FALL_PART;
+    return last_rise >= first_rise + 2 && fallen <= growth / MAX_FALL_PART &&
+           growth - jump >= growth / MIN_GRADUAL_PART;
 }
 
 struct resident_growth resident_judge(const struct resident_history *history, uint32_t added,
@@ -171,6 +176,27 @@ struct resident_growth resident_judge(const struct resident_history *history, ui
                                     .stopped = stopped,
                                     .bytes = bytes,
                                     .rate = (double)bytes / seconds};
+}
+
+static uint64_t most_reused(const struct resident_history *history, size_t begin, size_t end)
+{
+    uint64_t reused = 0;
+    for (size_t at = begin; at < least(end, history->samples.count); at++)
+        reused = most(reused, history->samples.items[at].reused);
+    return reused;
+}
+
+uint64_t resident_working_set_jump(const struct resident_history *history)
+{
+    size_t count = history->samples.count;
+    size_t two_stretches = most(2 * count / MAX_STRETCHES, 2);
+    uint64_t at_end = most_reused(history, excess(count, two_stretches), count);
+    uint64_t jump = 0;
+    for (size_t at = 1; at < count; at++) {
+        uint64_t after = least(most_reused(history, at, at + two_stretches), at_end);
+        jump = most(jump, excess(after, most_reused(history, 0, at)));
+    }
+    return jump;
 }
 
 /* The least that lay unused in the last stretch before `end`, by the first `count` samples. */
