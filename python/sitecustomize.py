@@ -5,7 +5,7 @@ import os
 import sys
 
 folder = os.path.dirname(os.path.abspath(__file__))
-if sys.version_info >= (3, 9):  # noqa: UP036
+if sys.version_info >= (3, 8):  # noqa: UP036
     __import__("_memscope_finder").install(folder)
 
 sys.path[:] = [entry for entry in sys.path if entry != folder]

@@ -4,8 +4,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Any, Union
+from typing import Any, Sequence, Union
 
 from . import _attach, _probe
 from ._context import Context

@@ -6,8 +6,7 @@ from __future__ import annotations
 import abc
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Callable, TypeVar, cast
 
 from . import _probe
 

@@ -7,10 +7,10 @@ import contextlib
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Dict
 
 # A finding as summary.json holds it.
-Finding = dict[str, Any]
+Finding = Dict[str, Any]
 
 
 def _command() -> str:

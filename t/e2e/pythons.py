@@ -6,6 +6,14 @@ from pathlib import Path
 from harness import OPTIONAL, need
 
 SCRIPTS = Path(__file__).parent / "scripts"
+# The folders of the optional interpreters. PyTorch's is 3.12.
+PYTHONS = [f"python3.{minor}" for minor in (8, 9, 10, 11, 13, 14)] + ["torch"]
+
+
+def python_of(folder):
+    python = OPTIONAL / folder / "bin/python"
+    need(python.exists(), folder)
+    return python
 
 
 def torch_python():

@@ -7,7 +7,7 @@ import sys
 import pytest
 from harness import BUILD, OPTIONAL, compile_c, need
 from hosted import ALLOCATING, FORKING
-from pythons import torch_python
+from pythons import PYTHONS, torch_python
 
 SAMPLED = BUILD / "t/programs/host/sampled"
 MIB = 2**20
@@ -171,7 +171,7 @@ def check_small_objects(memscope, tmp_path, python, *options):
     assert sum(pool["peak_bytes"] for pool in run.pools("MMAP")) < MIB
 
 
-@pytest.mark.parametrize("folder", ["python3.9", "python3.10", "python3.11", "torch", "python3.13"])
+@pytest.mark.parametrize("folder", PYTHONS)
 def test_small_objects_belong_to_their_own_line(memscope, tmp_path, folder):
     python = OPTIONAL / folder / "bin/python3"
     need(python.exists(), folder)

@@ -4,11 +4,9 @@ import ctypes
 import textwrap
 
 import pytest
-from harness import OPTIONAL, need
+from harness import need
 from npu import run_on_npu
-from pythons import line_of, torch_python, write_script
-
-PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
+from pythons import PYTHONS, line_of, python_of, torch_python, write_script
 
 # The job leaks until the answers are in, however slow the machine is.
 PRELUDE = """
@@ -35,12 +33,6 @@ def leak_until_answered(count, *work, mark=memscope.step):
 
 def job(folder, text):
     return write_script(folder, PRELUDE + textwrap.dedent(text))
-
-
-def python_of(version):
-    python = OPTIONAL / version / "bin/python"
-    need(python.exists(), version)
-    return python
 
 
 def leaks(run):

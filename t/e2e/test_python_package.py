@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 from harness import MEMSCOPE, OPTIONAL, PLUGINS, SOURCE, need
-from pythons import in_order, owners, torch_python, write_script
+from pythons import PYTHONS, in_order, owners, torch_python, write_script
 
-PYTHONS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
 MALLOC = """
         import ctypes, glob, os, subprocess, sys
         import memscope

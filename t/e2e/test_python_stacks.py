@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 from harness import OPTIONAL, compile_c, need
+from pythons import PYTHONS
 from stacks import LIBRARY, PROGRAMS, PYTHON, Stacks, functions
 
 SCRIPT = PROGRAMS / "frames.py"
-FOLDERS = ["python3.9", "python3.10", "python3.11", "torch", "python3.13"]
 
 
-@pytest.fixture(params=[*FOLDERS, "system"])
+@pytest.fixture(params=[*PYTHONS, "system"])
 def python(request):
     if request.param == "system":
         return sys.executable

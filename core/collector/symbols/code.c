@@ -97,7 +97,7 @@ void ms_codes_free(struct ms_codes *codes)
 
 /* The decoders give an instruction that has no line the line before it. */
 
-/* 3.9: pairs of the distance to where a line starts, and the change of line there. */
+/* Up to 3.9: pairs of the distance to where a line starts, and the change of line there. */
 static uint32_t line_by_starts(struct ms_reader table, uint32_t line, uint32_t offset)
 {
     for (uint64_t start = 0; ms_read_more(&table) && (start += ms_read_byte(&table)) <= offset;)
@@ -150,7 +150,7 @@ static uint32_t line_at(const struct code *code, uint32_t offset)
     if (!code->table)
         return code->start.line;
     struct ms_reader table = {code->table, code->table + code->table_size};
-    if (code->minor == 9)
+    if (code->minor < 10)
         return line_by_starts(table, code->start.line, offset);
     if (code->minor == 10)
         return line_by_stretches(table, code->start.line, offset);

@@ -3,13 +3,13 @@
 
 #include <string.h>
 
-enum { OBJECT_LENGTH = 16, TUPLE_ITEMS = 24, MODULE_DICT = 16, STRING_STATE = 32 };
+enum { OBJECT_LENGTH = 16, MODULE_DICT = 16, STRING_STATE = 32 };
 enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
-enum { TYPE_NAME = 24, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
+enum { TYPE_NAME = 24, TYPE_SIZE = 32, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
 enum { TYPE_MEMBERS = 240, TYPE_BASE = 256, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
 enum { INLINE_VALUES = 1 << 2, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, STRING_TYPE = 1 << 28 };
-enum { EXCEPTION_TYPE = 1 << 30 };
-enum { OWNED_BY_C_STACK = 3, GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
+enum { TYPE_IS_COLLECTED = 328, COLLECTED_TYPE = 1 << 14, EXCEPTION_TYPE = 1 << 30 };
+enum { GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
 
 /* PyMemberDef */
 struct member {
@@ -24,6 +24,7 @@ IF_PYTHON extern char PyDict_Type, PyList_Type, PyTuple_Type, PySet_Type, PyFroz
     PyByteArray_Type, PyModule_Type, PyType_Type, PyFunction_Type, PyCell_Type, PyFrame_Type,
     PyGen_Type, PyCoro_Type, PyAsyncGen_Type, PyTraceBack_Type, PyCode_Type;
 IF_PYTHON extern const unsigned long Py_Version;
+IF_PYTHON extern char _PyRuntime; /* NOLINT(bugprone-reserved-identifier) */
 
 /* Python's own types are known by address, as Cython has a "generator" with another layout. */
 static const struct {
@@ -105,19 +106,32 @@ const char *py_type_name(py_object type)
     return dot ? dot + 1 : name;
 }
 
+/* As PyObject_IS_GC(), which is no function in 3.8. */
+static bool has_gc_header(py_object object)
+{
+    int (*is_collected)(py_object) = (int (*)(py_object))word(type_of(object), TYPE_IS_COLLECTED);
+    return word(type_of(object), TYPE_FLAGS) & COLLECTED_TYPE &&
+           (!is_collected || is_collected(object));
+}
+
 bool py_has_referents(py_object object)
 {
-    if (!word(type_of(object), TYPE_TRAVERSE) || !PyObject_IS_GC(object))
+    if (!word(type_of(object), TYPE_TRAVERSE) || !has_gc_header(object))
         return false;
-    return PyObject_GC_IsTracked(object) ||
-           (!(word(type_of(object), TYPE_FLAGS) & HEAP_TYPE) &&
-            (py_kind_of(object) == PY_DICT || py_kind_of(object) == PY_TUPLE));
+    bool is_tracked = word(object, -GC_HEADER);
+    return is_tracked || (!(word(type_of(object), TYPE_FLAGS) & HEAP_TYPE) &&
+                          (py_kind_of(object) == PY_DICT || py_kind_of(object) == PY_TUPLE));
 }
 
 int py_traverse(py_object object, py_visitor *visit, void *context)
 {
     typedef int traverser(py_object, py_visitor *, void *);
     return ((traverser *)word(type_of(object), TYPE_TRAVERSE))(object, visit, context);
+}
+
+py_object py_tuple_item(py_object tuple, size_t position)
+{
+    return word(tuple + position * 8, layout()->minor < 14 ? 24 : 32);
 }
 
 static size_t encode_utf8(uint32_t character, char *to)
@@ -189,16 +203,17 @@ py_object py_attributes(py_object object)
 /* From 3.11, an object's attributes are an array whose keys belong to its class. */
 static uintptr_t inline_values(py_object object)
 {
-    enum { VALUES_ARE_VALID = 19 };
+    enum { VALUES_ARE_VALID = 3, VALUES_ITEMS = 8 };
     if (!has_managed_dict(object))
         return 0;
     if (layout()->minor == 11)
         return word(object, -32);
     if (layout()->minor == 12)
         return word(object, -24) & 1 ? word(object, -24) + 1 : 0;
+    uintptr_t values = object + word(type_of(object), TYPE_SIZE);
     bool is_inline = word(type_of(object), TYPE_FLAGS) & INLINE_VALUES &&
-                     *(const uint8_t *)(object + VALUES_ARE_VALID);
-    return is_inline ? object + 24 : 0;
+                     *(const uint8_t *)(values + VALUES_ARE_VALID);
+    return is_inline ? values + VALUES_ITEMS : 0;
 }
 
 py_object py_inline_attribute(py_object object, py_object value)
@@ -272,14 +287,14 @@ struct py_frame py_read_frame(uintptr_t frame)
 {
     uint8_t minor = layout()->minor;
     struct py_frame read = {.caller = word(frame, layout()->frame_previous)};
-    if (minor >= 12 && *(const uint8_t *)(frame + layout()->frame_owner) == OWNED_BY_C_STACK)
+    if (minor >= 12 && *(const uint8_t *)(frame + layout()->frame_owner) >= MS_OWNED_BY_LOOP)
         return read;
-    py_object code = word(frame, layout()->frame_code);
+    py_object code = ms_python_object(word(frame, layout()->frame_code));
     if (!code || type_of(code) != (py_object)&PyCode_Type)
         return read;
     read.code = code;
     read.globals = word(frame, minor < 11 ? 48 : minor == 11 ? 8 : 24);
-    read.locals = (const py_object *)(frame + (minor == 9 ? 360 : minor == 10 ? 352 : 72));
+    read.locals = (const uintptr_t *)(frame + layout()->frame_locals);
     read.local_count = py_read_code(code).variable_count;
     return read;
 }
@@ -312,16 +327,21 @@ py_object py_variable_name(py_object code, size_t position)
     py_object names;
     for (size_t part = 0; (names = variable_names(code, part)); part++) {
         if (position < word(names, OBJECT_LENGTH))
-            return word(names + position * 8, TUPLE_ITEMS);
+            return py_tuple_item(names, position);
         position -= word(names, OBJECT_LENGTH);
     }
     return 0;
 }
 
-/* In the interpreter's state, a pointer to the first generation follows the last one. */
 static uintptr_t first_generation(void)
 {
-    uintptr_t state = PyInterpreterState_Main();
+    enum { GENERATIONS_IN_3_8 = 368, DEBUG_OFFSET_OF_GC = 88, GC_GENERATIONS = 24 };
+    uintptr_t runtime = (uintptr_t)&_PyRuntime, state = PyInterpreterState_Main();
+    if (layout()->minor == 8)
+        return runtime ? runtime + GENERATIONS_IN_3_8 : 0;
+    if (layout()->minor >= 14)
+        return runtime ? state + word(runtime, DEBUG_OFFSET_OF_GC) + GC_GENERATIONS : 0;
+    /* In the interpreter's state, a pointer to the first generation follows the last one. */
     uintptr_t end = state + (layout()->minor < 13 ? 2048 : 16384);
     for (uintptr_t at = state; at < end; at += 8)
         if (word(at, (intptr_t)GENERATIONS * GENERATION_SIZE) == at)
@@ -329,13 +349,20 @@ static uintptr_t first_generation(void)
     return 0;
 }
 
+/* Some releases of 3.14 keep a flag in the lowest bit. */
+static uintptr_t next_tracked(uintptr_t link)
+{
+    return word(link, 0) & ~(uintptr_t)1;
+}
+
 bool py_each_tracked(py_visitor *visit, void *context)
 {
     uintptr_t first = first_generation();
     for (uintptr_t generation = 0; first && generation <= GENERATIONS; generation++) {
-        /* The one past the last is for gc.freeze(). It lies behind that pointer. */
-        uintptr_t head = first + generation * GENERATION_SIZE + (generation == GENERATIONS ? 8 : 0);
-        for (uintptr_t link = word(head, 0); link != head; link = word(link, 0))
+        /* The one past the last is for gc.freeze(). Before 3.14 it lies behind that pointer. */
+        uintptr_t head = first + generation * GENERATION_SIZE +
+                         (generation == GENERATIONS && layout()->minor < 14 ? 8 : 0);
+        for (uintptr_t link = next_tracked(head); link != head; link = next_tracked(link))
             if (visit(link + GC_HEADER, context))
                 return false;
     }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Reads CPython's objects, with the GIL held. Nothing here allocates, changes a reference count,
- * or runs Python code. The offsets are those of 3.9 to 3.13, on x86-64 and aarch64.
+ * or runs Python code. The offsets are those of 3.8 to 3.14, on x86-64 and aarch64.
  */
 #ifndef MS_HOLDERS_CPYTHON_H
 #define MS_HOLDERS_CPYTHON_H
@@ -14,8 +14,6 @@ typedef uintptr_t py_object;
 typedef int py_visitor(py_object object, void *context);
 
 #define IF_PYTHON __attribute__((weak, visibility("default")))
-IF_PYTHON int PyObject_IS_GC(py_object object);
-IF_PYTHON int PyObject_GC_IsTracked(py_object object);
 IF_PYTHON int PyDict_Next(py_object dict, ssize_t *position, py_object *key, py_object *value);
 IF_PYTHON py_object PyImport_GetModuleDict(void);
 IF_PYTHON py_object PyFunction_GetCode(py_object function);
@@ -68,6 +66,7 @@ const char *py_type_name(py_object type);
 bool py_has_referents(py_object object);
 int py_traverse(py_object object, py_visitor *visit, void *context);
 
+py_object py_tuple_item(py_object tuple, size_t position);
 /* Returns false, and writes "", if the object is no string or does not fit. */
 bool py_text(py_object string, char *text, size_t size);
 /* The value under a string key, or 0. No key is hashed or compared by Python. */
@@ -85,7 +84,7 @@ py_object py_class_file(py_object type);
 struct py_frame {
     py_object code;
     py_object globals;
-    const py_object *locals;
+    const uintptr_t *locals; /* read them with py_local() */
     size_t local_count;
     uintptr_t caller;
 };
@@ -96,6 +95,11 @@ py_object py_handled_exception(uintptr_t thread);
 /* The frame of a frame object or a generator, or 0. */
 uintptr_t py_frame_in(py_object object);
 struct py_frame py_read_frame(uintptr_t frame);
+
+static inline py_object py_local(const struct py_frame *frame, size_t position)
+{
+    return ms_python_object(frame->locals[position]);
+}
 
 struct py_code {
     py_object name;

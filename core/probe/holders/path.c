@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_DEPTH = 48, TUPLE_LENGTH = 16, TUPLE_ITEMS = 24 };
+enum { MAX_DEPTH = 48, TUPLE_LENGTH = 16 };
 /* So large a part of the targets must agree. If the search was cut short, so many are enough. */
 enum { AGREEING_PART = 4, MIN_AGREEING = 3 };
 
@@ -142,7 +142,7 @@ static size_t write_local(const struct writer *out, size_t step, uintptr_t addre
 {
     struct py_frame frame = py_read_frame(address);
     for (size_t at = 0; at < frame.local_count; at++) {
-        if (frame.locals[at] != object_at(out, step + 1))
+        if (py_local(&frame, at) != object_at(out, step + 1))
             continue;
         struct ms_holder_name name =
             name_in_code(MS_SCOPE_LOCAL, frame.code, py_variable_name(frame.code, at));
@@ -165,7 +165,7 @@ static size_t write_function_variable(const struct writer *out, size_t step)
     if (!is_closure && part != PyFunction_GetDefaults(function))
         return step + 1;
     size_t count = word(part, TUPLE_LENGTH), at = 0;
-    while (at < count && word(part + at * 8, TUPLE_ITEMS) != value)
+    while (at < count && py_tuple_item(part, at) != value)
         at++;
     struct py_code read = py_read_code(code);
     size_t end = is_closure ? read.variable_count : read.argument_count;

@@ -116,7 +116,7 @@ static void expand(struct search *search, uint32_t number)
     if (entry.root == ROOT_FRAME) {
         struct py_frame frame = py_read_frame(entry.address);
         for (size_t at = 0; at < frame.local_count; at++)
-            visit(frame.locals[at], search);
+            visit(py_local(&frame, at), search);
         return;
     }
     search_match(search, entry.address, number, 0);

@@ -10,6 +10,10 @@
 /* The same on x86-64 and aarch64, and for all releases of a version. */
 /* clang-format off */
 static const struct ms_python_layout layouts[] = {
+    {.minor = 8, .frame_locals = 360, .state_frame = 24,
+     .frame_previous = 24, .frame_code = 32, .frame_instruction = 104,
+     .code_first_line = 40, .code_file = 104, .code_name = 112, .code_lines = 120,
+     .ascii_size = 48, .compact_size = 72},
     {.minor = 9, .frame_locals = 360, .state_frame = 24,
      .frame_previous = 24, .frame_code = 32, .frame_instruction = 104,
      .code_first_line = 40, .code_file = 104, .code_name = 112, .code_lines = 120,
@@ -34,6 +38,11 @@ static const struct ms_python_layout layouts[] = {
      .code_first_line = 68, .code_file = 112, .code_name = 120, .code_lines = 136,
      .code_first_traceable = 184, .code_instructions = 200,
      .ascii_size = 40, .compact_size = 56},
+    {.minor = 14, .frame_locals = 80, .state_frame = 72,
+     .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_owner = 74,
+     .code_first_line = 68, .code_file = 112, .code_name = 120, .code_lines = 136,
+     .code_first_traceable = 192, .code_instructions = 208,
+     .ascii_size = 40, .compact_size = 56},
 };
 
 /* clang-format on */
@@ -51,7 +60,7 @@ static void set_warning(const char *version, const char *build)
     char *end = stpcpy(warning_text, "Python ");
     end = mempcpy(end, version, length < 16 ? length : 16);
     end = stpcpy(end, build);
-    stpcpy(end, " is not one whose frames memscope can read (CPython 3.9 to 3.13), "
+    stpcpy(end, " is not one whose frames memscope can read (CPython 3.8 to 3.14), "
                 "so stacks are native only");
     MS_STORE(warning, warning_text);
 }
@@ -75,7 +84,7 @@ static const char *unusual_build(const struct ms_module *module)
 {
     if (ms_module_symbol(module, "_Py_MergeZeroLocalRefcount"))
         return " (free-threaded)";
-    return ms_module_symbol(module, "_Py_ForgetReference") ? " (tracing references)" : "";
+    return ms_module_symbol(module, "PyModule_Create2TraceRefs") ? " (tracing references)" : "";
 }
 
 static bool named_as_python(const char *path, size_t length)

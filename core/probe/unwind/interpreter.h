@@ -17,6 +17,15 @@ struct ms_python_layout {
     uint8_t ascii_size, compact_size; /* PyASCIIObject and PyCompactUnicodeObject */
 };
 
+/* A frame of this owner or a later one only marks an entry into the evaluation loop. */
+enum { MS_OWNED_BY_LOOP = 3 };
+
+/* From 3.14, the lowest bit of a frame's reference to an object says whether it is counted. */
+static inline uintptr_t ms_python_object(uintptr_t reference)
+{
+    return reference & ~(uintptr_t)1;
+}
+
 struct ms_interpreter {
     struct ms_python_layout layout;
     void *(*thread_state)(void); /* needs no GIL */

@@ -10,7 +10,7 @@
 enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, BYTES_CONTENT = 32, STRING_STATE = 32 };
 enum { TYPE_NAME = 24, TYPE_DEALLOCATOR = 48 };
 enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
-enum { OWNED_BY_GENERATOR = 1, OWNED_BY_C_STACK = 3 };
+enum { OWNED_BY_GENERATOR = 1 };
 
 #define MAX_TEXT_LENGTH 2048 /* characters */
 #define CACHED_CODES 16384
@@ -154,7 +154,8 @@ MS_INLINE bool read_offset(const struct ms_python_layout *layout, uintptr_t fram
 {
     intptr_t bytes;
     if (layout->minor < 11) {
-        bytes = (intptr_t)FIELD(int, frame, layout->frame_instruction) * (layout->minor - 8);
+        bytes =
+            (intptr_t)FIELD(int, frame, layout->frame_instruction) * (layout->minor < 10 ? 1 : 2);
     } else {
         bytes = (intptr_t)(FIELD(uintptr_t, frame, layout->frame_instruction) - code -
                            layout->code_instructions);
@@ -194,9 +195,9 @@ uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_wa
         uintptr_t native_address = frame;
         /* From 3.12 the loop adds a shim frame on the C stack. Before, a flag marks the entry. */
         bool entry =
-            layout->minor >= 12 && FIELD(uint8_t, frame, layout->frame_owner) == OWNED_BY_C_STACK;
+            layout->minor >= 12 && FIELD(uint8_t, frame, layout->frame_owner) >= MS_OWNED_BY_LOOP;
         if (!entry) {
-            uintptr_t code = FIELD(uintptr_t, frame, layout->frame_code);
+            uintptr_t code = ms_python_object(FIELD(uintptr_t, frame, layout->frame_code));
             *next = (struct ms_python_frame){key_of(layout, code, out)};
             if (next->code && read_offset(layout, frame, code, &next->offset)) {
                 hash = ms_mix(hash, next->code + next->offset);
@@ -225,8 +226,8 @@ uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code
     uint64_t found = 0;
     for (uintptr_t frame = layout->frame_locals ? top_frame(python, &cframe) : 0; frame && !found;
          frame = FIELD(uintptr_t, frame, layout->frame_previous))
-        if (FIELD(uintptr_t, frame, layout->frame_code) == code)
-            found = find(FIELD(uintptr_t, frame, layout->frame_locals));
+        if (ms_python_object(FIELD(uintptr_t, frame, layout->frame_code)) == code)
+            found = find(ms_python_object(FIELD(uintptr_t, frame, layout->frame_locals)));
     return found;
 }
 
