@@ -220,7 +220,9 @@ def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
         try:
             assert job.stdout.readline() == b"ready\n"
             deadline = time.monotonic() + 30
-            while kept_blocks(so_far := memscope("replay", "killed", status=None)) != 100:
+            while not (so_far := memscope("replay", "killed", status=None)).pools(
+                "HEAP", allocations=1100
+            ):
                 assert time.monotonic() < deadline
                 time.sleep(0.2)
             assert so_far.status == 0 and "the job still runs" in so_far.stderr
