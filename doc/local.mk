@@ -12,6 +12,15 @@ dist_example_DATA = \
 	doc/examples/source.c \
 	doc/examples/source-probe.c
 
+pytorch_exampledir = $(exampledir)/pytorch
+dist_pytorch_example_DATA = \
+	doc/examples/pytorch/hook.py \
+	doc/examples/pytorch/leak.py \
+	doc/examples/pytorch/metric.py \
+	doc/examples/pytorch/model.py \
+	doc/examples/pytorch/serve.py \
+	doc/examples/pytorch/train.py
+
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = core/collector/cli/completion/memscope
 
