@@ -202,7 +202,7 @@ static inline void prefetch_to_write(const void *line)
 #endif
 }
 
-/* Room for a record, or NULL once the process runs on untraced. */
+/* Room for a record, or NULL once the process continues untraced. */
 static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
 {
     if (unlikely((int32_t)(writer->limit - writer->head - size) < 0) &&

@@ -175,7 +175,7 @@ def test_a_bad_library_is_refused_by_name(memscope, tmp_path, code, message):
     assert message in refusal(memscope, tmp_path, "--analysis", "./bad.so")
 
 
-@pytest.mark.parametrize("length, cause", [(0, "no shared library"), (5000, "cut short")])
+@pytest.mark.parametrize("length, cause", [(0, "not a shared library"), (5000, "is truncated")])
 def test_a_damaged_library_is_refused_by_name(memscope, tmp_path, length, cause):
     (tmp_path / "bad.so").write_bytes(KNOBS.read_bytes()[:length])
     message = refusal(memscope, tmp_path, "--analysis", "./bad.so")

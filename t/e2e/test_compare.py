@@ -148,7 +148,7 @@ def test_a_wrong_side_is_refused(memscope, job):
 def test_a_cut_side_is_compared_and_marked(memscope, tmp_path):
     (tmp_path / "cut@1.csv").write_bytes((CASES / "train-leak.csv").read_bytes()[:200_000])
     run = memscope("compare", CASES / "train-leak.csv", "cut@1.csv", status=125)
-    assert "cut@1.csv (incomplete)" in run.stdout and "is cut" in run.stderr
+    assert "cut@1.csv (incomplete)" in run.stdout and "is truncated" in run.stderr
     assert rows(run, by="pool", pool="PTA")[0]["base_peak"] == "192091656"
 
 

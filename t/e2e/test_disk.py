@@ -104,7 +104,7 @@ def test_the_recording_takes_a_quarter_of_the_free_space_at_most(memscope, small
     assert MIB < max(sizes) <= 4 * MIB
     assert run.pool("HEAP")["allocations"] > 1_500_000
     told = re.search(r"25% of the free disk space.* with (\d+)% of the events", notices(run))
-    assert "held to" in run.stderr
+    assert "limited to" in run.stderr
     again = replayed(memscope, run, tmp_path)
     assert figures(again, LIVE) == figures(run, LIVE)
     kept = again.summary["capture"]["events"] / run.summary["capture"]["events"]
@@ -152,7 +152,7 @@ def test_the_recording_fits_a_limit_on_file_size(memscope):
         resource.setrlimit(resource.RLIMIT_FSIZE, (8 * MIB, 8 * MIB))
 
     run = memscope("-c", "heap", "--", CHURN, input="churn 2000000\n", preexec_fn=limit)
-    assert "held to 8 MiB" in notices(run)
+    assert "limited to 8 MiB" in notices(run)
     assert figures(memscope("replay", run.folder), LIVE) == figures(run, LIVE)
 
 

@@ -237,7 +237,7 @@ def test_a_misspelt_pool_is_told(replay):
 @pytest.mark.parametrize("length", [4, 40, 80, -3, -6])
 def test_a_cut_dump_is_incomplete(replay, length):
     run = replay(block(1, "MALLOC", 16, 10), block(2, "MALLOC", 32, 500)[:length], status=125)
-    assert "line 3: the file is cut" in notices(run)
+    assert "line 3: the file is truncated" in notices(run)
     assert run.pool("PTA")["live_bytes"] == 10
 
 
@@ -248,7 +248,7 @@ def test_a_cut_dump_is_incomplete(replay, length):
         (b"\x7fELF\0\1" * 1000, "x is neither a recording nor a dump"),
         (HEADER.encode("utf-16"), "x is UTF-16"),
         (HEADER.replace("Attr,", "").encode(), 'x: the header has no column "Attr"'),
-        (b"SQLite format 3\0" + bytes(200), "x is no readable dump"),
+        (b"SQLite format 3\0" + bytes(200), "x is not a readable dump"),
     ],
 )
 def test_other_files_are_refused(memscope, tmp_path, content, cause):
@@ -380,7 +380,7 @@ def test_our_own_dump_cut_between_two_rows_is_incomplete(memscope, tmp_path):
     text = script.run(memscope, tmp_path, sinks=["csv"]).file("memscope_dump_*.csv").read_text()
     (tmp_path / "cut.csv").write_text(text[: text.rindex("\n", 0, text.index(",FREE,")) + 1])
     run = memscope("replay", "cut.csv", status=125)
-    assert "cut.csv is cut" in notices(run) and not run.summary["capture"]["complete"]
+    assert "cut.csv is truncated" in notices(run) and not run.summary["capture"]["complete"]
     assert [pool["live_bytes"] for pool in run.summary["pools"]] == [5]
 
 

@@ -253,7 +253,7 @@ def test_ranks_on_a_device_that_is_not_theirs(analyze):
         "On npu:0, ranks 1-3 each hold 302 MiB, though that is not their device: "
         "most of it from init_process_group (train.py:7)."
     ]
-    assert "npu:0 carries up to 2.6 GiB for 4 processes together." in texts(run, "peak")
+    assert "npu:0 holds up to 2.6 GiB for 4 processes together." in texts(run, "peak")
 
 
 @pytest.mark.parametrize("mib", [200, 300, 900])
@@ -296,7 +296,7 @@ def test_ranks_are_compared_at_the_end_of_the_same_step(analyze, leaks):
             "it holds 3 MiB more at keep (train.py:7)."
         )
     else:
-        assert text.endswith("all hold the same at the end of step 12.")
+        assert text.endswith("all ranks hold the same at the end of step 12.")
 
 
 ASKS_FOR_800_MIB = """

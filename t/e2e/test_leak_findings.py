@@ -1,6 +1,7 @@
 """The leak analyzer's findings: phases, one row for a leak, savings, estimates, the all-clear."""
 
 import random
+import re
 
 import pytest
 from harness import SOURCE, compile_c
@@ -408,3 +409,13 @@ def test_holes_after_a_burst_that_was_measured_at_its_height(judge):
     work.process_end(id=1, time=work.time + 900 * MILLISECOND)
     (growth,) = growing(judge(work))
     assert (growth["details"]["cause"], growth["bytes"]) == ("allocator_free", 219 * MIB)
+
+
+def test_beside_a_device_the_saving_of_a_leak_on_the_host_says_so(judge):
+    work = Workload()
+    for _ in work.steps(12):
+        work.new(2 * MIB, "on_device", device="npu:0")
+        work.new(MIB, "on_host", pool="HEAP", device="cpu")
+    device, host = (leak["remedy"] for leak in judge(work).findings("leak"))
+    assert re.search("on_device.* lower the peak by", device)
+    assert re.search("on_host.* lower the peak on the host by", host)

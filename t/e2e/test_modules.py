@@ -89,3 +89,4 @@ def test_modules_on_a_device_and_parameters_in_one_buffer(memscope, tmp_path):
     modules = {f["details"]["module"]: f["details"] for f in run.findings("module", pool="PTA")}
     assert [modules[name]["weight_bytes"] > 0 for name in "012"] == [False, False, True]
     assert all(modules[name]["activation_bytes"] >= 1024 * 128 * 4 for name in "012")
+    assert [finding["pool"] for finding in run.findings("modules")] == ["PTA"]

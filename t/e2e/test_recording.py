@@ -177,7 +177,7 @@ def test_a_cut_or_damaged_file_gives_its_whole_batches(memscope, tmp_path, churn
     at = len(data) * 3 // 4
     counts = set()
     flipped = data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]
-    for content, cause in [(data[:at], "is cut"), (flipped, "is damaged")]:
+    for content, cause in [(data[:at], "is truncated"), (flipped, "is damaged")]:
         (tmp_path / "x.pb.zst").write_bytes(content)
         run = memscope("replay", "x.pb.zst", status=125)
         assert re.search(rf"x.pb.zst, byte \d+: the recording {cause}", notices(run))
@@ -191,7 +191,7 @@ def test_a_file_cut_between_batches_is_incomplete(memscope, tmp_path, pb):
     message = message_of(pb, CASES / "format-1.pb.zst")
     message.batches[-1].last = False
     (tmp_path / "x.pb.zst").write_bytes(zstd(message.SerializeToString()))
-    assert "is cut" in notices(memscope("replay", "x.pb.zst", status=125))
+    assert "is truncated" in notices(memscope("replay", "x.pb.zst", status=125))
 
 
 def test_wrong_numbers_in_a_recording_never_crash(memscope, tmp_path, pb):
@@ -411,7 +411,7 @@ def test_a_rank_that_wrote_next_to_nothing_does_not_stop_the_rest(memscope, tmp_
     (tmp_path / "0.pb.zst").write_bytes(whole)
     (tmp_path / "1.pb.zst").write_bytes(whole[:length])
     run = memscope("replay", ".", status=125)
-    assert re.search(r"1.pb.zst, byte \d+: the recording is cut", notices(run))
+    assert re.search(r"1.pb.zst, byte \d+: the recording is truncated", notices(run))
     assert len(run.summary["processes"]) == 3
 
 

@@ -48,7 +48,7 @@ def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
     run = memscope("--", BUILD / "t/programs/demo_train")
     lines = run.stderr.splitlines()
     assert [line[:10].strip() for line in lines if line[0] != " "] == [
-        label for label in LABELS if label != "Ranks"
+        label for label in LABELS if label not in ("Ranks", "Not seen")
     ]
     assert re.search(r"Growth .*keep_metrics \(demo_train.c:\d+\) leak 3.0 MiB a step", run.stderr)
     assert lines[-1].endswith(f"{run.folder.name}/report.html")
@@ -57,10 +57,14 @@ def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
     assert "torch" in idle and not re.search("acl|runtime|mstx", idle)
 
 
+def test_the_digest_names_idle_sources_if_nothing_was_traced(memscope):
+    assert re.search("Not seen .*no library to attach to: acl, ", memscope("--", "true").stderr)
+
+
 def test_a_failure_comes_first_with_its_shortfall_and_a_remedy(memscope):
     run = memscope("replay", CASES / "oom-fragmented.csv")
     assert re.match("Failure .*256 MiB.*196 MiB short.*fragmented", run.stderr.splitlines()[1])
-    assert "free the pinning ones sooner" in texts(run, "failure")[1]
+    assert "free those blocks sooner" in texts(run, "failure")[1]
 
 
 def test_an_ending_for_another_reason_is_told(memscope):

@@ -336,7 +336,7 @@ def test_opcodes_that_run_something_are_refused_by_name(refusal):
 def test_a_file_cut_anywhere_is_refused_as_cut(refusal):
     whole = pickle.dumps(small_job().snapshot(), 4)
     for length in [*range(0, len(whole), 23), len(whole) - 1]:
-        assert f"is cut: it stops at byte {length}," in refusal(whole[:length])
+        assert f"is truncated: it ends at byte {length}," in refusal(whole[:length])
 
 
 def cycles():
@@ -359,13 +359,13 @@ BAD_FILES = [
     (b"\x80\x04" + b"]" * 1_000_000, "nested more than 32"),
     (b"\x80\x04" + b"]" * 40 + b"a" * 39 + b".", "nested more than 32"),
     (b"\x80\x04N" + b"\x85" * 1_000_000, "nested more than 32"),
-    (b"\x80\x04X\xff\xff\xff\xffabc", "is cut"),
+    (b"\x80\x04X\xff\xff\xff\xffabc", "is truncated"),
     (b"\x80\x04Nr\xff\xff\xff\x7f.", "past the end of the memo"),
     (b"\x80\x04h\x07.", "has not stored"),
     (b"\x80\x04a.", "lacks its objects"),
     (b"\x80\x09N.", "protocol above 5"),
     (pickle.dumps(2**70, 4), "more than 64 bits"),
-    (pickle.dumps({"loss": [0.5]}, 4), "is a pickle, but no snapshot"),
+    (pickle.dumps({"loss": [0.5]}, 4), "is a pickle, but not a snapshot"),
     (pickle.dumps({"segments": 7}, 4), '"segments" is not a list'),
     (pickle.dumps({"segments": [], "device_traces": [[3]]}, 4), "lacks its usual keys"),
     (pickle.dumps({"segments": [EMPTY_BLOCKS] * 9000}, 4), "more items than bytes"),

@@ -204,5 +204,5 @@ def test_the_recording_of_a_running_job_is_not_cut(start, memscope, tmp_path):
     assert live_bytes(run.summary) == 40 * MIB and notices(run, "running")
     assert job.folder.name in memscope("status").stdout  # though `latest` is now the replay
     (tmp_path / "copy.pb.zst").write_bytes(read(job.folder / "trace.pb.zst"))
-    assert "the recording is cut" in memscope("replay", "copy.pb.zst", status=125).stderr
+    assert "the recording is truncated" in memscope("replay", "copy.pb.zst", status=125).stderr
     job.end()

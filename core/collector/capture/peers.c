@@ -202,7 +202,7 @@ static void report_losses(struct ms_peer *peer)
         peer->lost = lost;
     }
     if (!peer->gave_up && atomic_load(&peer->region->gave_up) && !peer->damaged) {
-        report_loss(peer, 0, "memscope stood still, so the program ran on untraced");
+        report_loss(peer, 0, "memscope stopped responding, so the program continued untraced");
         peer->gave_up = true;
     }
     if (!peer->had_unjoined_children && atomic_load(&peer->region->unjoined_children) &&

@@ -34,8 +34,9 @@ static void report_lost_collector(struct ms_watchdog *self, char *cause)
 {
     const struct ms_heartbeat *heartbeat = self->heartbeat;
     char *part = running_part(heartbeat);
-    char *message = ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
-                              heartbeat->program_runs ? "the program runs on untraced, and " : "");
+    char *message =
+        ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
+                  heartbeat->program_runs ? "the program continues untraced, and " : "");
     ms_error("%s", message);
     if (*heartbeat->folder && !atomic_load(&heartbeat->done))
         ms_report_write_lost(heartbeat, message);

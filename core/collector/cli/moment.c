@@ -97,7 +97,8 @@ static uint64_t find_step_peak(struct ms_arguments *arguments, uint32_t step)
     struct stat status;
     for (const char *const *path = arguments->operands.items; !refusal && *path; path++)
         if (stat(*path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-            refusal = ms_format("--at step:N reads its input twice, and %s is no file", *path);
+            refusal =
+                ms_format("--at step:N reads its input twice, and %s is not a regular file", *path);
     for (size_t at = sources.stage_count; at--;)
         if (sources.stages[at]->plugin->role != MS_SOURCE)
             ms_pipeline_remove(&sources, at);

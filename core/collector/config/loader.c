@@ -123,8 +123,8 @@ static const char *read_abi(const char *file, uint32_t *abi)
         return strerror(errno);
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
-    const char *fault = elf_kind(elf) != ELF_K_ELF ? "it is no shared library"
-                        : !elf_nextscn(elf, NULL)  ? "the file is cut short"
+    const char *fault = elf_kind(elf) != ELF_K_ELF ? "it is not a shared library"
+                        : !elf_nextscn(elf, NULL)  ? "the file is truncated"
                         : !find_abi(elf, abi)      ? "it exports no " DESCRIPTOR " (see MS_PLUGIN)"
                                                    : NULL;
     elf_end(elf);

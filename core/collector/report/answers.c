@@ -40,7 +40,7 @@ static void add_sites(json_t *entries, const json_t *peak)
         rest -= ms_count_at(site, "bytes");
     }
     if (count > shown)
-        add_share(entries, ms_format("%s other sites", ms_count_text(count - shown).text), rest,
+        add_share(entries, ms_format("%s other lines", ms_count_text(count - shown).text), rest,
                   whole);
 }
 
@@ -112,7 +112,7 @@ static void add_other_pools(const struct ms_builder *builder, json_t *entries)
             MS_DEVICE_TYPE(pool->device) == MS_DEVICE_TYPE(listed[0]->device) &&
             pool->allocator->level == MS_LEVEL_SYSTEM &&
             listed[0]->allocator->level == MS_LEVEL_POOL)
-            ms_append(&list, " ", "(%s lies in it)", listed[0]->allocator->name->text);
+            ms_append(&list, " ", "(includes %s)", listed[0]->allocator->name->text);
     }
     if (list)
         ms_entry_add(entries, "info", ms_format("Peaks of other pools: %s.", list));

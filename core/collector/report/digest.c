@@ -248,10 +248,13 @@ static struct section section_of(const json_t *answer)
 {
     struct section section = {ms_text_at(answer, "label"), json_array()};
     const json_t *entries = json_object_get(answer, "entries");
-    for (size_t at = 0; at < json_array_size(entries); at++)
+    for (size_t at = 0; at < json_array_size(entries); at++) {
+        json_t *entry = json_array_get(entries, at);
         /* A plugin's failure was printed when it happened. */
-        if (strcmp(ms_text_at(json_array_get(entries, at), "notice") ?: "", "failure") != 0)
-            json_array_append(section.entries, json_array_get(entries, at));
+        if (strcmp(ms_text_at(entry, "notice") ?: "", "failure") != 0 &&
+            !json_object_get(entry, "page_only"))
+            json_array_append(section.entries, entry);
+    }
     section.shown = json_array_size(section.entries) > 0;
     return section;
 }

@@ -243,7 +243,8 @@ static void add_difference(json_t *entries, const json_t *comparison)
                   MS_BYTES(ms_count_at(odd, "site_bytes")), bytes > median ? "more" : "less",
                   json_is_true(json_object_get(odd, "has_stack")) ? "at" : "in", site);
     if (equal_step)
-        ms_append(&text, " ", "That passes: all hold the same at the end of step %" PRIu64 ".",
+        ms_append(&text, " ",
+                  "This is temporary: all ranks hold the same at the end of step %" PRIu64 ".",
                   equal_step);
     json_object_set_new(ms_entry_add(entries, equal_step ? "info" : "advice", text), "lead",
                         json_string(site));

@@ -131,7 +131,7 @@ void ms_add_shared_device(const struct ms_builder *builder, json_t *entries)
             fullest = device;
     if (fullest)
         ms_entry_add(entries, "info",
-                     ms_format("%s carries up to %s for %u processes together.",
+                     ms_format("%s holds up to %s for %u processes together.",
                                ms_device_text(fullest->device).text, MS_BYTES(fullest->peak_bytes),
                                fullest->processes_at_peak));
 }

@@ -78,17 +78,27 @@ static void add_unmatched_frees(const struct ms_builder *builder, json_t *entrie
                                ms_count_text(count).text, ms_plural(count)));
 }
 
-static void add_idle_sources(ms_instance *core, json_t *entries)
+static void leave_out_of_digest(json_t *entry)
 {
+    json_object_set_new(entry, "page_only", json_true());
+}
+
+/* Most jobs lack the library of some source, so this matters only if nothing was traced. */
+static void add_idle_sources(const struct ms_builder *builder, json_t *entries)
+{
+    ms_instance *core = builder->core;
     char *names = NULL;
     for (const ms_instance *instance = core->next; instance && ms_is_live(core);
          instance = instance->next) {
         if (instance->stage->plugin->probe && !instance->attached && !instance->failed)
             ms_append(&names, ", ", "%s", instance->stage->name);
     }
-    if (names)
-        ms_entry_add(entries, "unknown",
-                     ms_format("Sources with nothing to attach to: %s.", names));
+    if (!names)
+        return;
+    json_t *entry = ms_entry_add(
+        entries, "unknown", ms_format("These sources found no library to attach to: %s.", names));
+    if (builder->traced)
+        leave_out_of_digest(entry);
     free(names);
 }
 
@@ -105,16 +115,17 @@ void ms_answer_unseen(struct ms_builder *builder, json_t *entries)
     ms_answer_folded(builder, entries);
     add_missing_stacks(builder, entries);
     add_unmatched_frees(builder, entries);
-    add_idle_sources(builder->core, entries);
+    add_idle_sources(builder, entries);
     ms_notices_add(builder, entries, "symbols");
     if (!json_array_size(entries) && builder->traced)
-        ms_entry_add(entries, "good", ms_format("Nothing is known to be missing."));
+        leave_out_of_digest(
+            ms_entry_add(entries, "good", ms_format("Nothing is known to be missing.")));
 }
 
 static const char *what_to_try(const struct ms_builder *builder)
 {
     if (builder->main_pool)
-        return "Every block lay outside the capture window: check --steps and --events, or call "
+        return "All blocks were outside the capture window: check --steps and --events, or call "
                "start in a deferred run.";
     if (ms_host_pipeline(builder->core->host)->settings.device_count)
         return "Check that --device names a device that the program uses.";

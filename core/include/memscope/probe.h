@@ -74,7 +74,7 @@ MS_API void ms_probe_send(ms_key source, const void *data, size_t size, bool wit
 /* As getenv(), but also right in a call that comes before libc has set `environ`. */
 MS_API const char *ms_probe_getenv(const char *name);
 
-/* Says that the source has met its library. The report names the sources that never do. */
+/* Says that the source has met its library. The page names the sources that never do. */
 MS_API void ms_probe_attached(const char *source);
 
 /* Tells the user what this probe cannot see. */

@@ -94,7 +94,7 @@ static void close_allocator(ms_instance *self, void *state)
 
 static const ms_option options[] = {
     {"alloc_conf", MS_OPTION_LIST, FIELD(settings), NULL,
-     "settings to predict, in place of the sensible ones"},
+     "settings to predict, instead of the usual set"},
     {"capacity", MS_OPTION_BYTES, FIELD(capacity), "0",
      "the size of the device; 0 for the recorded one"},
     {"history", MS_OPTION_INTEGER, FIELD(history), "262144",

@@ -152,7 +152,7 @@ char *limits_text(const struct study *study)
                                                   : "too long ago");
     if (study->models_failure && !study->fails_afresh)
         ms_append(&text, "\n",
-                  "From an empty pool the recorded setting passes too, so the failure stems from "
+                  "From an empty pool the recorded setting passes too, so the failure is caused by "
                   "requests that are missing here.");
     if (log->started_late)
         ms_append(&text, "\n",

@@ -202,7 +202,7 @@ static const ms_option options[] = {
     {"min_bytes", MS_OPTION_BYTES, offsetof(struct cache, min_bytes), "32MiB",
      "a smaller cache is not reported"},
     {"min_percent", MS_OPTION_INTEGER, offsetof(struct cache, min_percent), "20",
-     "nor is a smaller part of the pool's reserve", 0, 100},
+     "a cache below this percentage of the reserved memory is not reported", 0, 100},
     {0},
 };
 

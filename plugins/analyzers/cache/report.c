@@ -30,7 +30,7 @@ static const struct {
               "Emptying the cache gives them back. The pool does that itself only when one of its "
               "own requests fails."},
     [PINS] =
-        {"pinned", "pinned by blocks that still live in them",
+        {"pinned", "which still hold some live blocks",
          "Allocate long-lived blocks before the temporary ones, so that they share no segment."},
 };
 
@@ -110,9 +110,8 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
     detail_text(&details, "reason", reasons[main].name);
     detail_integer(&details, "reason_bytes", line->by_reason[main]);
     const char *name = pool->allocator->name->text;
-    char *message = grows ? ms_format("The cache of %s grows: %llu times, a request %s fitted none "
-                                      "of the free segments "
-                                      "that it had made before. They hold %s.",
+    char *message = grows ? ms_format("The cache of %s grows: %llu times, a request %s did not fit "
+                                      "in the free segments that it had made before. They hold %s.",
                                       name, (unsigned long long)line->stranded, line->place->text,
                                       ms_bytes_text(line->wholly_free).text)
                           : ms_format("%s keeps %s unused in segments made %s, %s%s.", name,

@@ -188,8 +188,11 @@ void report_modules(const struct decompose *d, const struct pool_usage *in_pool)
     MS_ARRAY_SORT(tree.modules, largest_first);
     for (size_t at = 0; at < tree.modules.count && at < (size_t)d->top_modules; at++)
         report_module(d->self, in_pool->pool, &tree.modules.items[at]);
-    /* One module, or a small share of the peak, is not worth a row of the digest. */
-    if (tree.modules.count > 1 && total > in_pool->pool->peak_bytes / 10)
+    /* One module, or a small share of the peak, is not worth a row of the digest. Nor is the copy
+     * that a model had on the host before it moved to the device. */
+    const ms_pool *main_pool = ms_main_pool(d->self, in_pool->pool->process, 0);
+    if (tree.modules.count > 1 && total > in_pool->pool->peak_bytes / 10 && main_pool &&
+        (main_pool->device == MS_CPU || in_pool->pool->device != MS_CPU))
         report_list(&tree, in_pool->pool, total);
     ms_map_free(&tree.positions, NULL);
     free(tree.modules.items);

@@ -19,7 +19,7 @@ static const struct {
 } wording[PATTERN_COUNT] = {
     [EARLY] = {"are allocated before they are needed", "allocating them at their first use"},
     [LATE] = {"are kept after their last use", "freeing them right after it"},
-    [IDLE] = {"lie idle for long between uses", "offloading or recomputing them"},
+    [IDLE] = {"are idle for a long time between uses", "offloading or recomputing them"},
     [UNUSED] = {"are never accessed", "not allocating them"},
 };
 

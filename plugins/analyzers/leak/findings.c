@@ -124,6 +124,13 @@ static void add_holder(struct leak *leak, const struct holder *holder, bool free
     free(phrase);
 }
 
+/* In a job that uses a device, the reader takes "the peak" for that of the device. */
+static const char *peak_text(ms_instance *self, const ms_pool *pool)
+{
+    const ms_pool *main_pool = pool->device == MS_CPU ? ms_main_pool(self, pool->process, 0) : NULL;
+    return main_pool && main_pool->device != MS_CPU ? "the peak on the host" : "the peak";
+}
+
 static void report_row(struct leak *leak, const struct row *row, struct forecast forecast)
 {
     static const ms_chart chart = {"curve", MS_CHART_SERIES, "What it holds"};
@@ -131,8 +138,9 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
     char *native = growth->native ? native_text(growth->native) : NULL;
     char *message = message_of(row, native, forecast);
     char *curve = growth->curve_end ? curve_json(growth) : NULL;
-    char *remedy = row->saving ? ms_format("Ending the %s %s would lower the peak by %s%s.",
+    char *remedy = row->saving ? ms_format("Ending the %s %s would lower %s by %s%s.",
                                            growth->is_leak ? "leak" : "growth", row->place,
+                                           peak_text(leak->self, growth->pool),
                                            growth->held.estimated ? "about " : "",
                                            ms_bytes_text(row->saving).text)
                                : NULL;

@@ -48,7 +48,7 @@ static const ms_question questions[] = {
 
 static const ms_option options[] = {
     {"warmup_steps", MS_OPTION_INTEGER, offsetof(struct leak, warmup_steps), "2",
-     "steps whose blocks are no evidence of a leak", 0, INT32_MAX},
+     "how many steps at the start are ignored in the search for leaks", 0, INT32_MAX},
     {"suppress", MS_OPTION_LIST, offsetof(struct leak, suppress), NULL,
      "shell patterns: a site is not reported if one matches a function, file or library in its "
      "stack"},

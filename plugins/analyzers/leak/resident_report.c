@@ -36,7 +36,7 @@ static const struct cause {
     const char *remedy;
 } causes[] = {
     {"allocator_free", FIGURE(PART_MALLOC_FREE), 0, 2, 0.1, true, "Freed memory that malloc keeps",
-     "This is no leak: call malloc_trim(0) after large requests, or set "
+     "This is not a leak: call malloc_trim(0) after large requests, or set "
      "MALLOC_MMAP_THRESHOLD_=65536, and with many threads MALLOC_ARENA_MAX=2."},
     {"allocator_free", FIGURE(PART_PYTHON_FREE), 0, 2, 0.1, true,
      "Freed memory that Python keeps for small objects",
@@ -51,8 +51,8 @@ static const struct cause {
      "The kernel drops these pages when memory is short, so they seldom cause a failure. Unmap "
      "each file after its use to lower the figure."},
     {"first_touch", TRACED_PARTS, FIGURE(FIGURE_TRACED), 0.5, 0, false,
-     "The part in use of large blocks that were allocated earlier",
-     "It stops at the size of those blocks, which the peak lists."},
+     "The touched part of large blocks that were allocated earlier",
+     "This growth stops at the full size of those blocks, which the peak lists."},
     {"unexplained", FIGURE(PART_UNEXPLAINED), 0, 0.25, 0, true,
      "Resident memory (RSS) that no traced block explains",
      "Look for raw system calls, threads that never end, a driver, or what an allocator other "

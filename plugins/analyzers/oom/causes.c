@@ -58,7 +58,7 @@ static struct diagnosis explain_fragmentation(const struct evidence *e)
     free(pins);
     return (struct diagnosis){
         FRAGMENTATION, reason,
-        ms_format("Allocate long-lived blocks first, or free the pinning ones sooner.")};
+        ms_format("Allocate long-lived blocks first, or free those blocks sooner.")};
 }
 
 /* A pool serves a request only from segments of the same stream and of the same graph. */
@@ -107,7 +107,7 @@ static struct diagnosis explain_outsiders(const struct evidence *e)
                   BYTES(e->outside_bytes),
                   e->outsiders.count == 1 ? "all" : BYTES(e->outsiders.items->bytes),
                   e->outsiders.items->name),
-        ms_format("Shrink or move that holder.")};
+        ms_format("Reduce that memory, or move it to another device.")};
 }
 
 static struct diagnosis explain_limit(const struct evidence *e)

@@ -43,9 +43,9 @@ static char *describe_failure(const struct evidence *e)
             ms_append(&text, ", ", "with %s resident", BYTES(process->resident_bytes));
     } else {
         uint64_t resident = request->process->resident_bytes;
-        text = ms_format("The process was killed by SIGKILL%s%s%s%s, perhaps for want of memory",
-                         step, resident ? " with " : "", resident ? BYTES(resident) : "",
-                         resident ? " resident" : "");
+        text = ms_format(
+            "The process was killed by SIGKILL%s%s%s%s, perhaps because memory ran out", step,
+            resident ? " with " : "", resident ? BYTES(resident) : "", resident ? " resident" : "");
     }
     free(step);
     return text;

@@ -180,7 +180,7 @@ static const ms_option options[] = {
 
 static const char *const findings[] = {"changed", NULL};
 
-MS_PLUGIN(.name = "watch", .help = "finds the operator that changes memory it should leave alone",
+MS_PLUGIN(.name = "watch", .help = "finds the operator that changes memory outside its outputs",
           .role = MS_ANALYZER, .flags = MS_PLUGIN_ALLOWS_FOLDING,
           .state_size = sizeof(struct watch), .options = options, .findings = findings,
           .open = open_watch, .receive = receive, .finish = finish, .close = close_watch,

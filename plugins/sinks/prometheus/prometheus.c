@@ -38,8 +38,10 @@ static const struct metric no_values[METRIC_COUNT] = {
     [PEAK] = {"pool_peak_bytes", "The highest use by one process so far.", LARGEST},
     [OWNER_USED] = {"owner_used_bytes", "What an owner holds of a device."},
     [OWNER_PEAK] = {"owner_peak_bytes", "What an owner held at the device's peak.", LARGEST},
-    [LEAK_PER_SECOND] = {"leak_bytes_per_second", "The rate of the leaks that go by time."},
-    [LEAK_PER_STEP] = {"leak_bytes_per_step", "The rate of the leaks that go by steps."},
+    [LEAK_PER_SECOND] = {"leak_bytes_per_second",
+                         "The total rate of the leaks that are measured per second."},
+    [LEAK_PER_STEP] = {"leak_bytes_per_step",
+                       "The total rate of the leaks that are measured per step."},
     [UNTIL_FULL] = {"time_until_full_seconds", "When growth fills the device or the container.",
                     SMALLEST},
 };

@@ -289,12 +289,13 @@ static void report_dropped(struct recorder *recorder)
                        ? ms_format("its size cap")
                        : ms_format("%" PRId64 "%% of the free disk space", recorder->max_percent);
     struct position start = recorder->recording_start, end = recorder->now;
-    ms_notice(recorder->self, NULL, "size_cap",
-              "the recording was held to %s (%s), so it keeps the live blocks and the last %.1f s, "
-              "with %.0f%% of the events; this report covers the whole run",
-              ms_bytes_text(MIN(recorder->dropping_cap, recorder->max_size)).text, reason,
-              (double)(end.time - start.time) / 1e9,
-              100.0 * (double)(end.events - start.events) / (double)end.events);
+    ms_notice(
+        recorder->self, NULL, "size_cap",
+        "the recording was limited to %s (%s), so it keeps the live blocks and the last %.1f s, "
+        "with %.0f%% of the events; this report covers the whole run",
+        ms_bytes_text(MIN(recorder->dropping_cap, recorder->max_size)).text, reason,
+        (double)(end.time - start.time) / 1e9,
+        100.0 * (double)(end.events - start.events) / (double)end.events);
     free(reason);
 }
 

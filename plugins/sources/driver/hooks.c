@@ -143,8 +143,8 @@ static void disable_source(const char *cause)
     if (swap(&ascend_has_task_records, false))
         set_callbacks(false);
     char text[160];
-    snprintf(text, sizeof text, "the driver source stands down, so kernels get no device times: %s",
-             cause);
+    snprintf(text, sizeof text,
+             "the driver source is switched off, so kernels get no device times: %s", cause);
     ms_probe_notice("driver", text);
 }
 

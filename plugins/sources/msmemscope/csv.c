@@ -316,7 +316,7 @@ static bool read_row(struct csv *csv)
         return false;
     }
     if (!scan.ended && (scan.open || scan.count < csv->layout.width))
-        dump_damage(csv->dump, "the file is cut in the middle of a row");
+        dump_damage(csv->dump, "the file is truncated in the middle of a row");
     else if (scan.open)
         dump_damage(csv->dump, "a quote is not closed");
     else if (scan.count < csv->layout.needed)

@@ -34,7 +34,7 @@ void dump_report(const struct dump *dump)
     if (dump->rounded_times || (dump->count >= 20 && dump->whole_times >= dump->count))
         ms_notice(dump->self, NULL, "rounded_times",
                   "%s: its timestamps have lost digits, as in a spreadsheet. Rows with equal times "
-                  "were ordered by ID, so sizes hold, but times and rates may not",
+                  "were ordered by ID, so sizes are right, but times and rates may not be",
                   dump->path);
 }
 

@@ -288,8 +288,9 @@ static struct dump *earliest(const struct job *job)
 
 static void report_cut(struct job *job, const ms_process *process)
 {
-    char *text = ms_format("%s is cut: it stops after %zu events, before the end of process %u",
-                           job->dumps->path, job->dumps->count, process->pid);
+    char *text =
+        ms_format("%s is truncated: it ends after %zu events, before the end of process %u",
+                  job->dumps->path, job->dumps->count, process->pid);
     ms_publish(job->self, &(ms_event){.kind = MS_LOSS, .text = text});
     free(text);
 }

@@ -101,7 +101,7 @@ void sqlite_load(struct dump *dump)
         rows = select_rows(db, &error);
     }
     if (!rows)
-        ms_fail(dump->self, "%s is no readable dump: %s", dump->path, error);
+        ms_fail(dump->self, "%s is not a readable dump: %s", dump->path, error);
     else
         read_rows(dump, rows);
     sqlite3_finalize(rows);

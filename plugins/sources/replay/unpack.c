@@ -17,7 +17,7 @@
 #define CHUNK_BYTES (4 << 20)
 #define EVENTS_WORTH_A_THREAD 16384
 
-const char unpacker_cut[] = "the recording is cut";
+const char unpacker_cut[] = "the recording is truncated";
 static const char garbled[] = "the recording is damaged: it is not a valid message";
 static const char too_large[] = "the recording is damaged: a batch is larger than the limit";
 

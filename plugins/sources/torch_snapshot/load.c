@@ -237,7 +237,8 @@ static void read_top(struct walk *walk, value top)
     value list =
         bare.count && get(walk, bare.at[0], "total_size") ? top : get(walk, top, "segments");
     if (!list)
-        values_fail(&walk->loader.values, "is a pickle, but no snapshot: it has no \"segments\"");
+        values_fail(&walk->loader.values,
+                    "is a pickle, but not a snapshot: it has no \"segments\"");
     struct items segments = list_of(walk, list, "segments");
     for (size_t i = 0; i < segments.count && !walk->loader.values.fault; i++)
         read_segment(walk, segments.at[i]);

@@ -135,7 +135,8 @@ static void close_snapshot(ms_instance *self, void *file)
 
 static const ms_option options[] = {
     {"device_type", MS_OPTION_CHOICE, offsetof(struct reader, device_type), "auto",
-     "where the snapshots were taken, which a file shows only by signs", .choices = device_types},
+     "the type of device that the snapshots come from; auto infers it from their contents",
+     .choices = device_types},
     {0},
 };
 

@@ -58,7 +58,7 @@ static uint64_t offset(const struct machine *m)
 static void fail(struct machine *m, const char *what)
 {
     if (m->at > m->end)
-        values_fail(m->values, "is cut: it stops at byte %" PRIu64 ", before the pickle's end",
+        values_fail(m->values, "is truncated: it ends at byte %" PRIu64 ", before the pickle's end",
                     m->pickle->bytes_read);
     values_fail(m->values, "%s, at byte %" PRIu64, what, offset(m));
 }
@@ -292,7 +292,7 @@ static void refuse(struct machine *m, uint8_t opcode)
                         "object, and no snapshot does that",
                         running[opcode])
         : unused[opcode] ? ms_format("has the opcode %s, which no snapshot has", unused[opcode])
-                         : ms_format("is damaged or no pickle: 0x%02x is no opcode", opcode);
+                         : ms_format("is damaged or not a pickle: 0x%02x is not an opcode", opcode);
     fail(m, what);
     free(what);
 }

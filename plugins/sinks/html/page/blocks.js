@@ -46,7 +46,7 @@ function showList() {
       picked && ", of the chosen layer", matches && ", that match the search"),
     firstAndMore(blocks, ROWS, (block) => blockView(track, block, layerOf(block))),
     !blocks.length && note("The page has none."),
-    track.sampled && note("This pool is sampled, so a small block stands for many."),
+    track.sampled && note("This pool is sampled, so a small block represents many."),
     track.blocks.length < track.allocations &&
       note(`The page has ${countText(track.blocks.length)} of this pool's ${counted(track.allocations, "block")}: the largest and longest-lived.`));
 }

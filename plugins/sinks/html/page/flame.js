@@ -78,7 +78,7 @@ export function showFlame(container, title, held, zoomKey) {
   const nodes = callTree(title, held, !chosen("libraries"));
   const [root, target] = [nodes[0], nodes[Number(chosen(zoomKey))] ?? nodes[0]];
   const matches = textMatcher();
-  const readout = note("Callers lie above what they call, and width is bytes. Click a frame to zoom, or use the arrow keys.");
+  const readout = note("Callers are above what they call. The width shows the bytes. Click a frame to zoom, or use the arrow keys.");
   const zoom = (node) => choose({ [zoomKey]: node === root ? null : node.id });
   const boxes = layOut(target);
   const buttons = new Map();

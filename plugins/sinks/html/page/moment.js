@@ -76,7 +76,7 @@ function labelsView({ peak, track, isPeak, layer, held }) {
 function commandView({ track, time }) {
   return track && note(
     track.moments.length < track.events ? "The page has only some moments of this pool. " : "",
-    "For the whole report of any moment, run this in the run's folder, or name the replayed file instead of the dot: ",
+    "For the full report of any moment, run this in the run's folder, or name the replayed file instead of the dot: ",
     el("code", {}, `memscope replay --at ${secondsText(time)}s .`));
 }
 
