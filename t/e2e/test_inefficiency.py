@@ -254,6 +254,19 @@ def test_random_programs_match_a_naive_model(analyze, seed):
     assert rerun.pool("PTA")["peak_bytes"] == run.pool("PTA")["peak_bytes"] - saving
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_long_stretch_of_accesses_matches_the_naive_model(analyze, seed):
+    dice = random.Random(seed)
+    blocks = {block: (dice.randint(1, 64) * KIB, "cache") for block in range(40)}
+    program = [[("new", block), ("touch", block)] for block in blocks]
+    program += [[("touch", dice.randrange(40)) for _ in range(3)] for _ in range(1000)]
+    program += [[("touch", block), ("drop", block)] for block in blocks]
+    flags = [(block, gaps) for _, block, gaps in flagged(program, blocks, idle_ops=6)]
+    expected = peak_of(program, blocks) - peak_of(fixed(program, IDLE, flags), blocks)
+    found = savings(analyze(perform(program, blocks), settings={"idle_ops": 6}))
+    assert found[IDLE, "cache"] == expected > 0
+
+
 def test_blocks_that_a_compiled_graph_may_use_are_not_judged(analyze):
     work = Workload()
     graph = ["call cabc.py:30", "__call__ /site-packages/torch/_inductor/output_code.py:600"]

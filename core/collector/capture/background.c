@@ -175,6 +175,13 @@ void ms_background_sample(struct ms_collector *collector)
         refresh(collector);
 }
 
+/* A large server has thousands, and this is far cheaper than to read each one's state. */
+static bool is_kernel_thread(const struct ms_background *background, pid_t pid)
+{
+    /* A session that began outside the container has the number 0 as well. */
+    return background->session && getsid(pid) == 0;
+}
+
 void ms_background_search(struct ms_collector *collector)
 {
     struct ms_background *background = &collector->background;
@@ -182,7 +189,8 @@ void ms_background_search(struct ms_collector *collector)
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct ms_proc_stat stat;
-        if (pid <= 0 || !ms_proc_stat(pid, &stat) || stat.start_time < background->begin_time)
+        if (pid <= 0 || is_kernel_thread(background, pid) || !ms_proc_stat(pid, &stat) ||
+            stat.start_time < background->begin_time)
             continue;
         size_t size;
         char *variables = ms_proc_read(pid, "environ", &size);

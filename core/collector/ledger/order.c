@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define LEAF_SIZE 256
+#define GROUP_SIZE 16
 
 struct ms_leaf {
     size_t count;
@@ -94,7 +95,16 @@ uint32_t ms_order_floor(const struct ms_order *order, uint64_t address)
         return 0;
     const struct ms_leaf *leaf =
         order->leaves[floor_position(order->firsts, order->count, address)];
-    return leaf->indexes[floor_position(leaf->addresses, leaf->count, address)];
+    /* A binary search would wait for one cache miss after the other. These two rounds overlap. */
+    for (size_t at = 0; at < LEAF_SIZE; at += GROUP_SIZE)
+        __builtin_prefetch(&leaf->addresses[at]);
+    size_t group = 0;
+    for (size_t at = GROUP_SIZE; at < leaf->count; at += GROUP_SIZE)
+        group += leaf->addresses[at] <= address ? GROUP_SIZE : 0;
+    __builtin_prefetch(&leaf->indexes[group]);
+    __builtin_prefetch(&leaf->indexes[group + GROUP_SIZE - 1]);
+    size_t count = leaf->count - group < GROUP_SIZE ? leaf->count - group : GROUP_SIZE;
+    return leaf->indexes[group + floor_position(leaf->addresses + group, count, address)];
 }
 
 void ms_order_free(struct ms_order *order)

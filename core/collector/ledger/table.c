@@ -79,7 +79,7 @@ ms_block *ms_space_overlap(struct ms_space *space, uint64_t address, uint64_t si
     uint64_t last = size - 1 > UINT64_MAX - address ? UINT64_MAX : address + size - 1;
     if (!size || last < space->lowest || address > space->highest_end)
         return NULL;
-    uint32_t index = ms_space_seek(space, address)->index;
+    uint32_t index = size == 1 && space->last_was_inside ? 0 : ms_space_seek(space, address)->index;
     if (index && (size == 1 || ms_store_at(space->store, index)->size >= size))
         return ms_store_at(space->store, index);
 
@@ -91,6 +91,7 @@ ms_block *ms_space_overlap(struct ms_space *space, uint64_t address, uint64_t si
     }
     index = ms_order_floor(&space->order, last);
     ms_block *block = index ? ms_store_at(space->store, index) : NULL;
+    space->last_was_inside = block && block->address != address;
     return block && (block->address >= address || address - block->address < block->size) ? block
                                                                                           : NULL;
 }

@@ -25,7 +25,8 @@ struct ms_space {
     uint32_t mask;
     uint32_t count;
     uint32_t limit;
-    bool ordered; /* set by the first search inside a block; most runs make none */
+    bool ordered;         /* set by the first search inside a block; most runs make none */
+    bool last_was_inside; /* so the next search is unlikely to be for a block's start */
     uint64_t lowest;
     uint64_t highest_end;
     struct ms_order order;

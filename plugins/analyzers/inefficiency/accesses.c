@@ -285,6 +285,7 @@ static void access_block(struct inefficiency *state, const ms_event *event, cons
         last->clock = now.clock;
         return;
     }
+    journal_pass_time(&pool->flagged.journal, now.position);
     if (can_judge(state, block)) {
         uint64_t between = now.clock - last->clock - (now.operation > last->position);
         if (!last->accessed && last->operation != now.operation &&

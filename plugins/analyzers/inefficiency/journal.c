@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "journal.h"
+#include "edges.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 
 #define BATCH (1U << 16) /* entries */
 #define BATCH_BYTES (BATCH * sizeof(struct entry))
+#define MAX_EDGES_BETWEEN_LEVELS 1024
 
 static void spill(struct journal *journal)
 {
@@ -37,6 +39,8 @@ static void append(struct journal *journal, struct entry entry)
 void journal_level(struct journal *journal, uint64_t position, uint64_t bytes)
 {
     append(journal, (struct entry){position, (int64_t)bytes});
+    journal->level = bytes;
+    journal->edges_since_level = 0;
 }
 
 void journal_interval(struct journal *journal, uint32_t fix, uint64_t from, uint64_t to,
@@ -46,12 +50,19 @@ void journal_interval(struct journal *journal, uint32_t fix, uint64_t from, uint
         return;
     append(journal, (struct entry){from, (int64_t)-bytes, fix});
     append(journal, (struct entry){to, (int64_t)bytes, fix});
+    journal->edges_since_level += 2;
+}
+
+void journal_pass_time(struct journal *journal, uint64_t position)
+{
+    if (journal->edges_since_level >= MAX_EDGES_BETWEEN_LEVELS)
+        journal_level(journal, position, journal->level);
 }
 
 /* The state of one pass from the end to the start. */
 struct pass {
     ms_instance *self;
-    MS_ARRAY(struct entry) edges;  /* not reached yet: a heap, latest first */
+    struct edges edges;            /* not reached yet */
     MS_ARRAY(struct entry) maxima; /* the levels read so far that exceed all read after them */
     struct fix {
         uint64_t reached; /* 0 before its first edge */
@@ -59,34 +70,6 @@ struct pass {
         uint64_t peak;    /* with the fix, from there on */
     } * fixes;
 };
-
-static void push_edge(struct pass *pass, struct entry edge)
-{
-    size_t at = pass->edges.count;
-    *MS_ARRAY_PUSH(pass->edges) = edge;
-    struct entry *heap = pass->edges.items;
-    for (; at && heap[(at - 1) / 2].position < edge.position; at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = edge;
-}
-
-static struct entry pop_edge(struct pass *pass)
-{
-    struct entry *heap = pass->edges.items;
-    struct entry latest = heap[0];
-    size_t count = --pass->edges.count;
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        __builtin_prefetch(&heap[least(4 * child + 3, count)]);
-        __builtin_prefetch(&heap[least(4 * child + 6, count)]);
-        child += child + 1 < count && heap[child + 1].position > heap[child].position;
-        if (heap[child].position <= heap[count].position)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = heap[count];
-    return latest;
-}
 
 /* The highest level from the one read last until just before `end`; an `end` of 0 is none. */
 static uint64_t highest_before(const struct pass *pass, uint64_t end)
@@ -109,11 +92,7 @@ static void read_level(struct pass *pass, struct entry level)
            (uint64_t)pass->maxima.items[pass->maxima.count - 1].bytes <= (uint64_t)level.bytes)
         pass->maxima.count--;
     *MS_ARRAY_PUSH(pass->maxima) = level;
-    while (pass->edges.count && pass->edges.items->position >= level.position) {
-        /* A stretch of accesses with no allocation may hold millions. */
-        if (pass->edges.count % BATCH == BATCH - 1)
-            ms_progress(pass->self, "weighing fixes", 0, 0);
-        struct entry edge = pop_edge(pass);
+    for (struct entry edge; edges_pop(&pass->edges, level.position, &edge);) {
         struct fix *fix = &pass->fixes[edge.fix];
         if (edge.position != fix->reached && edge.position != FOREVER)
             fix->peak = most(fix->peak, excess(highest_before(pass, fix->reached), fix->freed));
@@ -125,7 +104,10 @@ static void read_level(struct pass *pass, struct entry level)
 static void read_entries(struct pass *pass, const struct entry *entries, size_t count)
 {
     while (count--)
-        (entries[count].fix ? push_edge : read_level)(pass, entries[count]);
+        if (entries[count].fix)
+            edges_push(&pass->edges, entries[count]);
+        else
+            read_level(pass, entries[count]);
 }
 
 static int read_journal(struct pass *pass, const struct journal *journal)
@@ -149,11 +131,11 @@ static int read_journal(struct pass *pass, const struct journal *journal)
 int journal_peaks(ms_instance *self, const struct journal *journal, const struct journal *rest,
                   uint64_t *peaks, size_t count)
 {
-    struct pass pass = {self, .fixes = ms_alloc(count, sizeof *pass.fixes)};
+    struct pass pass = {self, .edges.pivot = FOREVER, .fixes = ms_alloc(count, sizeof *pass.fixes)};
     int error = read_journal(&pass, rest) ?: read_journal(&pass, journal);
     for (size_t at = 0; at < count; at++)
         peaks[at] = most(pass.fixes[at].peak, highest_before(&pass, pass.fixes[at].reached));
-    free(pass.edges.items);
+    edges_free(&pass.edges);
     free(pass.maxima.items);
     free(pass.fixes);
     return error;

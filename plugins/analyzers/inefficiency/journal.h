@@ -19,6 +19,8 @@ struct entry {
 
 struct journal {
     MS_ARRAY(struct entry) entries;
+    uint64_t level; /* the latest */
+    uint64_t edges_since_level;
     uint64_t spilled; /* entries */
     int file;         /* open once some have been spilled */
     int error;        /* an errno; entries have been lost */
@@ -29,6 +31,8 @@ void journal_level(struct journal *journal, uint64_t position, uint64_t bytes);
 /* The fix frees `bytes` in [from, to). Levels written later must lie after `to`. */
 void journal_interval(struct journal *journal, uint32_t fix, uint64_t from, uint64_t to,
                       uint64_t bytes);
+/* Repeats the level now and then, so that a report need not hold all the edges since the last. */
+void journal_pass_time(struct journal *journal, uint64_t position);
 /*
  * `rest` continues `journal`. Sets peaks[0] to the pool's peak, and each
  * of the others to the peak with that fix. Returns 0 or an errno.

@@ -2,6 +2,7 @@ plugin_PROGRAMS += lib/memscope/inefficiency.so
 lib_memscope_inefficiency_so_SOURCES = \
 	plugins/analyzers/inefficiency/accesses.c \
 	plugins/analyzers/inefficiency/coverage.c \
+	plugins/analyzers/inefficiency/edges.h \
 	plugins/analyzers/inefficiency/inefficiency.c \
 	plugins/analyzers/inefficiency/inefficiency.h \
 	plugins/analyzers/inefficiency/journal.c \
