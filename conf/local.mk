@@ -1,6 +1,6 @@
 pipelinedir = $(pkgdatadir)/conf
-dist_pipeline_DATA = conf/ci.yaml conf/default.yaml conf/full.yaml conf/heap.yaml conf/timeline.ini \
-	conf/whatif.yaml
+dist_pipeline_DATA = conf/ci.yaml conf/compare.yaml conf/default.yaml conf/full.yaml \
+	conf/heap.yaml conf/timeline.ini conf/whatif.yaml
 dist_pkgdata_DATA += conf/installed-code.txt
 
 # The build tree has them where an install would.

@@ -2,6 +2,7 @@
 /* Replays one side through a pipeline whose last stage keeps what a comparison needs. */
 #include "capture/run.h"
 #include "compare/sides.h"
+#include "report/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -211,37 +212,21 @@ static void add_pool(struct collector *collector, const ms_pool *pool)
     add_holder(collector, pool, pool->device, holder, pool->peak_bytes, pool->live_bytes);
 }
 
-/* Numbered layers are compared in their folded rows. */
-static void add_module(struct collector *collector, const ms_finding *finding)
-{
-    const char *path = ms_detail_find(finding, "module")->text;
-    char *name =
-        ms_format("%s%s%s", ms_detail_find(finding, "model")->text, *path ? "." : "", path);
-    for (const char *dot = name; (dot = strchr(dot, '.')); dot++)
-        if (dot[1] && strspn(dot + 1, "0123456789") == strcspn(dot + 1, ".")) {
-            free(name);
-            return;
-        }
-    struct ms_holder holder = {MS_BY_MODULE, .key = hash(name, 0)};
-    holder.name = keep(collector, name);
-    add_holder(collector, finding->pool, finding->device, holder, finding->bytes, 0);
-}
-
 static void on_finding(ms_instance *self, void *state, const ms_event *event)
 {
-    (void)self;
     struct collector *collector = state;
     const ms_finding *finding = event->finding;
-    const ms_detail *owner = ms_detail_find(finding, "owner");
-    const ms_detail *live = ms_detail_find(finding, "end_bytes");
-    bool is_module = !strcmp(finding->kind, "module");
-    if ((!owner && !is_module) || !is_chosen(&side_of(collector)->choice, finding->process) ||
+    const ms_question *question = ms_question_of_kind(ms_host_core(self->host), finding->kind);
+    bool is_owner = question && !strcmp(question->topic, MS_TOPIC_OWNERS);
+    bool is_part = question && !strcmp(question->topic, MS_TOPIC_PARTS);
+    if (!(is_owner || is_part) || !finding->subject || !finding->process ||
+        !is_chosen(&side_of(collector)->choice, finding->process) ||
         !is_chosen_device(collector, finding->device))
         return;
-    if (is_module)
-        return add_module(collector, finding);
-    struct ms_holder holder = {MS_BY_OWNER, .name = keep(collector, ms_format("%s", owner->text)),
-                               .key = hash(owner->text, 0)};
+    const ms_detail *live = ms_detail_find(finding, MS_OWNER_END_BYTES);
+    struct ms_holder holder = {is_owner ? MS_BY_OWNER : MS_BY_MODULE,
+                               .name = keep(collector, ms_format("%s", finding->subject)),
+                               .key = hash(finding->subject, 0)};
     add_holder(collector, finding->pool, finding->device, holder, finding->bytes,
                live ? (uint64_t)live->integer : 0);
 }
@@ -313,19 +298,11 @@ static const ms_plugin stage_plugin = {
 
 static ms_refusal build_pipeline(struct ms_pipeline *pipeline, const struct ms_pipeline *settings)
 {
-    struct ms_node analyzer = ms_node_of_flag(NULL, "decompose");
-    struct ms_stage *stage;
-    ms_refusal refusal = ms_pipeline_init(pipeline, settings->search_path);
+    ms_refusal refusal = ms_pipeline_init(pipeline, settings->search_path)
+                             ?: ms_pipeline_read(pipeline, "compare") ?: ms_use_readers(pipeline);
     pipeline->output = NULL;
     pipeline->quiet = true;
-    if (!refusal)
-        refusal = ms_use_readers(pipeline);
-    if (!refusal)
-        refusal = ms_pipeline_require(pipeline, &analyzer, MS_ANALYZER, &stage);
-    struct ms_node rows = ms_node_of_flag(NULL, "top"), all = ms_node_of_flag(NULL, "1000000");
-    struct ms_node modules = ms_node_of_flag(NULL, "top_modules");
-    refusal = refusal ?: ms_stage_set(pipeline, stage, &modules, &all);
-    return refusal ? refusal : ms_stage_set(pipeline, stage, &rows, &all);
+    return refusal;
 }
 
 bool ms_side_collect(struct ms_comparison *comparison, int side, const struct ms_pipeline *settings)

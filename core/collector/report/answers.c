@@ -62,7 +62,7 @@ static void add_owners(json_t *entries, const json_t *breakdown, bool tensors_on
     char *list = NULL;
     for (size_t at = 0; at < json_array_size(rows); at++) {
         const json_t *row = json_array_get(rows, at);
-        if (tensors_only && strcmp(ms_text_at(row, "owner"), "untraced") == 0) {
+        if (tensors_only && strcmp(ms_text_at(row, "owner"), MS_OWNER_UNTRACED) == 0) {
             whole -= ms_count_at(row, "bytes");
             rest -= ms_count_at(row, "bytes");
             continue;
@@ -183,7 +183,7 @@ static bool has_section(const json_t *answers, const char *topic)
     for (size_t at = 0; at < json_array_size(answers); at++)
         if (strcmp(ms_text_at(json_array_get(answers, at), "topic"), topic) == 0)
             return true;
-    return strcmp(topic, MS_TOPIC_OWNERS) == 0;
+    return strcmp(topic, MS_TOPIC_OWNERS) == 0 || strcmp(topic, MS_TOPIC_PARTS) == 0;
 }
 
 static void add_plugin_sections(struct ms_builder *builder, json_t *answers)

@@ -13,17 +13,21 @@ static bool lists(const char *const *kinds, const char *kind)
     return kinds && *kinds;
 }
 
-/* Any plugin's question counts, so a kind that another analyzer declares puts a finding beside it.
- */
+const ms_question *ms_question_of_kind(const ms_instance *core, const char *kind)
+{
+    for (const ms_instance *at = core->next; at; at = at->next)
+        for (const ms_question *asks = at->stage->plugin->questions; asks && asks->topic; asks++)
+            if (lists(asks->kinds, kind) || lists(asks->minor_kinds, kind))
+                return asks;
+    return NULL;
+}
+
 static struct ms_placed place(const struct ms_builder *builder, const struct ms_result *result)
 {
     const char *kind = result->finding.kind;
-    for (const ms_instance *at = builder->core->next; at && !result->intended; at = at->next)
-        for (const ms_question *asks = at->stage->plugin->questions; asks && asks->topic; asks++)
-            if (lists(asks->kinds, kind) || lists(asks->minor_kinds, kind))
-                return (struct ms_placed){result, &result->finding, asks->topic,
-                                          !lists(asks->kinds, kind)};
-    return (struct ms_placed){result, &result->finding};
+    const ms_question *asks = result->intended ? NULL : ms_question_of_kind(builder->core, kind);
+    return (struct ms_placed){result, &result->finding, asks ? asks->topic : NULL,
+                              asks && !lists(asks->kinds, kind)};
 }
 
 /* Within a severity, analyzers rank their own findings. */

@@ -34,4 +34,7 @@ struct ms_announced {
 /* Prints each urgent finding that the report before had too, unless it was printed then. */
 void ms_report_announce(struct ms_host *host, struct ms_announced *announced);
 
+/* The question that findings of the kind answer, whichever plugin asks it; or NULL. */
+const ms_question *ms_question_of_kind(const ms_instance *core, const char *kind);
+
 #endif

@@ -99,8 +99,16 @@ enum ms_match {
  */
 #define MS_TOPIC_FAILURE "failure" /* Why did it fail? The latest finding comes first. */
 #define MS_TOPIC_GROWTH "growth"   /* What is growing? */
-#define MS_TOPIC_OWNERS "owners"   /* Each finding is its subject's share of a device's peak. */
 #define MS_TOPIC_FIXES "fixes" /* What lowers the peak? Any finding with a saving is here too. */
+/*
+ * Each finding is its subject's share of a device's peak, and the shares add up. The integer detail
+ * MS_OWNER_END_BYTES is what the subject holds at the time of the report.
+ */
+#define MS_TOPIC_OWNERS "owners"
+#define MS_OWNER_END_BYTES "end_bytes"
+#define MS_OWNER_UNTRACED "untraced" /* the subject for the bytes that lie in no traced block */
+/* The same for the parts of a program and a pool's peak. Parts may nest. `compare` shows them. */
+#define MS_TOPIC_PARTS "parts"
 
 /*
  * A question that an analyzer answers: a section of the digest and of the page. Where the analyzer

@@ -462,7 +462,8 @@ static const ms_option options[] = {
 static const char *const kinds[] = {"owner", "budget", "module", "modules", "checkpoint", NULL};
 
 static const ms_question questions[] = {
-    {MS_TOPIC_OWNERS, (const char *const[]){"owner", "module", NULL}},
+    {MS_TOPIC_OWNERS, (const char *const[]){"owner", NULL}},
+    {MS_TOPIC_PARTS, (const char *const[]){"module", NULL}},
     {"modules", (const char *const[]){"modules", NULL}, NULL, "Modules",
      "Which modules hold the peak?"},
     {"budget", (const char *const[]){"budget", NULL}, NULL, "Budget",

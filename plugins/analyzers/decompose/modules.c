@@ -144,13 +144,17 @@ static void report_module(ms_instance *self, const ms_pool *pool, const struct m
     for (int role = 0; role < ROLES; role++)
         detail_integer(&details, keys[role], module->by_role[role]);
     char *message = ms_format("%s holds %s at the peak.", path, ms_bytes_text(module->bytes).text);
+    /* A numbered layer is no part of its own, as its folded row stands for it. */
+    char *folded = with_layers_folded(path);
     report_with(self,
                 (ms_finding){.kind = "module",
                              .severity = MS_INFO,
                              .message = message,
                              .pool = pool,
-                             .bytes = module->bytes},
+                             .bytes = module->bytes,
+                             .subject = strcmp(folded, path) ? NULL : path},
                 &details);
+    free(folded);
     free(message);
 }
 

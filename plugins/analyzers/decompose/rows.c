@@ -78,7 +78,7 @@ static void gather(struct table *table, const struct device_usage *usage)
     }
     if (table->rows.count)
         subtract_nested_rows(table);
-    struct row untraced = {ms_intern(table->self, "untraced"),
+    struct row untraced = {ms_intern(table->self, MS_OWNER_UNTRACED),
                            .peak.bytes = untraced_at_peak(usage), .end.bytes = usage->untraced};
     *MS_ARRAY_PUSH(table->rows) = untraced;
 }
@@ -127,7 +127,7 @@ static void merge_equal_owners(struct table *table)
 static void report_row(const struct table *table, const struct row *row)
 {
     const struct device_usage *usage = table->usage;
-    bool untraced = !row->pool && !strcmp(row->owner->text, "untraced");
+    bool untraced = !row->pool && !strcmp(row->owner->text, MS_OWNER_UNTRACED);
     char *message =
         ms_format("%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
                   untraced ? "Memory that no traced block explains" : row->owner->text,
@@ -137,7 +137,7 @@ static void report_row(const struct table *table, const struct row *row)
                   table->process->end_time ? "at the end" : "now");
     struct details details = {0};
     detail_text(&details, "owner", row->owner->text);
-    detail_integer(&details, "end_bytes", row->end.bytes);
+    detail_integer(&details, MS_OWNER_END_BYTES, row->end.bytes);
     detail_integer(&details, "end_blocks", row->end.blocks);
     detail_integer(&details, "bytes_at_pool_peak", row->at_pool_peak);
     detail_integer(&details, "device_peak_bytes", table->peak_bytes);

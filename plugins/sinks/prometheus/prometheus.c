@@ -105,7 +105,7 @@ static void add_finding(struct metric *metrics, const json_t *finding, bool runs
     if (has_text(finding, "topic", MS_TOPIC_OWNERS) && text_at(finding, "subject")) {
         label_add(&labels, "owner", text_at(finding, "subject"));
         metric_add(&metrics[OWNER_USED], labels,
-                   runs ? number_at(json_object_get(finding, "details"), "end_bytes") : 0);
+                   runs ? number_at(json_object_get(finding, "details"), MS_OWNER_END_BYTES) : 0);
         metric_add(&metrics[OWNER_PEAK], labels, number_at(finding, "bytes"));
     }
     if (runs)
