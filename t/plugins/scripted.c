@@ -9,6 +9,9 @@
 #include <string.h>
 #include <time.h>
 
+/* Ahead of the real clock, so that a process ends at its last event however slow the run is. */
+#define LEAD_SECONDS 3600
+
 typedef struct script {
     const char *file;
     ms_instance *self;
@@ -155,7 +158,7 @@ static void read_script(ms_instance *self, void *state)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     s->self = self;
-    s->epoch = ((uint64_t)now.tv_sec + 1) * 1000000000;
+    s->epoch = ((uint64_t)now.tv_sec + LEAD_SECONDS) * 1000000000;
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0) {
