@@ -136,6 +136,61 @@ def test_a_smaller_batch_is_advised_only_for_activations(analyze, phase):
     assert ("smaller batch" in analyze(work).stderr) == (phase == "forward")
 
 
+@pytest.mark.parametrize(
+    ("phase", "advice"), [("forward", "smaller batch"), ("optimizer", "shard")]
+)
+def test_the_ends_of_rounded_segments_are_no_fragmentation(analyze, phase, advice):
+    work = Workload()
+    with work.scope("phase", phase):
+        for _ in range(51):
+            start = segment(work, 20 * MIB, "layer")
+            for block in range(3):
+                work.new(5 * MIB + 512, "layer", at=start + block * (5 * MIB + 512))
+        refuse(work, 20 * MIB, 4 * MIB)
+    run = analyze(work)
+    (oom,), (cached,) = run.findings("oom"), run.findings("cached")
+    assert oom["details"]["cause"] == "exhausted" and advice in oom["remedy"]
+    assert cached["details"]["reason"] == "rounding"
+    assert cached["details"]["reason_bytes"] == 51 * (5 * MIB - 3 * 512)
+
+
+def test_a_kv_cache_that_left_no_room_for_the_graphs(analyze):
+    work = Workload()
+    tensor(work, 200 * MIB, "load")
+    for _ in range(10):
+        tensor(work, 60 * MIB, "allocate_kv_cache")
+    for _ in range(44):
+        work.time += 50_000_000
+        tensor(work, 5 * MIB, "capture_graphs")
+    refuse(work, 10 * MIB, 4 * MIB)
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "kv_cache_bytes") == ["exhausted", 600 * MIB]
+    assert "600 MiB of it by the KV cache at allocate_kv_cache" in oom["message"]
+    assert "came later, such as 220 MiB at capture_graphs" in oom["message"]
+    assert oom["remedy"].startswith("Make the KV cache smaller")
+
+
+@pytest.mark.parametrize(
+    ("file", "status", "observed", "doubted"),
+    [
+        ("train.py", 1, False, True),
+        ("train.py", 1, True, False),
+        ("train.py", 0, False, False),
+        ("/site-packages/torch/nn/linear.py", 0, False, True),
+    ],
+)
+def test_no_all_clear_where_a_fraction_could_have_refused_unseen(
+    analyze, file, status, observed, doubted
+):
+    work = Workload()
+    if observed:
+        work.system(name="ALLOC_CONF")
+    work.new(600 * MIB, stack=[f"weights {file}:7"])
+    work.process_end(id=1, status=status)
+    answer = texts(analyze(work), "failure")[-1]
+    assert answer.startswith("Cannot tell whether PTA" if doubted else "No request for memory")
+
+
 def test_a_leak_leads_the_finding(analyze):
     work = Workload()
     for _ in work.steps(10):
@@ -321,3 +376,22 @@ def test_pytorch_with_expandable_segments(memscope, tmp_path, cause):
     assert 800 * MIB <= details["request_bytes"] <= 802 * MIB
     room = details.get("limit_bytes", GIB) - details["reserved_bytes"]
     assert details["shortfall_bytes"] == details["request_bytes"] - room
+
+
+def test_a_failure_in_backward_names_its_node_and_no_batch_for_a_weights_gradient(
+    memscope, tmp_path
+):
+    script = write_script(
+        tmp_path,
+        """
+        import torch, torch_npu
+        weight = torch.empty(40 << 20, device="npu", requires_grad=True)
+        weight[:10].sum().backward()
+        """,
+    )
+    run = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "256M"}, status=1)
+    (oom,) = run.findings("oom")
+    assert oom["details"]["autograd_node"] == "SliceBackward0"
+    assert "A request at <module> (job.py:" in oom["message"]
+    assert ") in SliceBackward0 for 162 MiB failed" in oom["message"]
+    assert "batch" not in oom["remedy"]

@@ -3,6 +3,7 @@
 #include "ledger/ledger.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 struct pattern {
     const char *file; /* both are shell patterns */
@@ -11,6 +12,7 @@ struct pattern {
     bool only_innermost; /* the Python functions that it calls allocate for other purposes */
 };
 
+#define ANY_FILE "*"
 #define GATHERED .use = "model@weight@gathered"
 #define SHARD .use = "model@weight@shard"
 #define MASTER_COPY .use = "model@optimizer_state@master_weight"
@@ -96,6 +98,11 @@ static const struct pattern patterns[] = {
     {"*/verl/workers/*", "compute_*log_prob", {.stage = "log_prob"}},
     {"*/verl/workers/*", "update_weights", {.stage = "weight_sync"}},
     {"*/verl/trainer/*", "_validate", {EVALUATION}},
+
+    /* Names that say the same in any program. Only these apply to native frames. */
+    {ANY_FILE, "*alloc*_kv_cache*", {KV_CACHE}},
+    {ANY_FILE, "init*_kv_cache*", {KV_CACHE}},
+    {ANY_FILE, "capture_*graphs", {GRAPHS}},
 };
 /* clang-format on */
 
@@ -105,7 +112,8 @@ _Static_assert(MS_COUNT(patterns) + FIRST_PATTERN <= UINT8_MAX, "a frame keeps o
 static uint8_t find_pattern(const ms_frame *frame)
 {
     for (size_t at = 0; frame->function && frame->file && at < MS_COUNT(patterns); at++)
-        if (!fnmatch(patterns[at].function, frame->function->text, 0) &&
+        if ((frame->flags & MS_FRAME_PYTHON || !strcmp(patterns[at].file, ANY_FILE)) &&
+            !fnmatch(patterns[at].function, frame->function->text, 0) &&
             !fnmatch(patterns[at].file, frame->file->text, 0))
             return (uint8_t)(at + FIRST_PATTERN);
     return NO_PATTERN;
@@ -115,13 +123,14 @@ ms_purpose ms_stack_purpose(ms_instance *self, const ms_stack *stack)
 {
     ms_purpose found = {0};
     for (size_t depth = 0; stack; stack = stack->caller) {
-        if (!(stack->frame->flags & MS_FRAME_PYTHON))
+        bool is_python = stack->frame->flags & MS_FRAME_PYTHON;
+        if (!is_python && stack->frame->flags & MS_FRAME_LIBRARY)
             continue;
         uint8_t *known =
             MS_TABLE_AT(&self->ledger->interned.purposes, stack->frame->index, uint8_t);
         if (*known == UNKNOWN)
             *known = find_pattern(stack->frame);
-        depth++;
+        depth += is_python;
         if (*known == NO_PATTERN || (patterns[*known - FIRST_PATTERN].only_innermost && depth > 1))
             continue;
         ms_purpose told = patterns[*known - FIRST_PATTERN].purpose;

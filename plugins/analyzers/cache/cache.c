@@ -17,8 +17,11 @@ static inline void count_segment(const struct cached_pool *pool, const struct se
                                  uint64_t sign)
 {
     uint64_t taken = segment->used + segment->waiting;
+    uint64_t never_used = taken ? segment->block->size - segment->reached : 0;
     add_unused(pool, segment->group, taken ? PINNED : WHOLLY_FREE,
-               sign * excess(segment->block->size, taken));
+               sign * excess(segment->block->size, taken + never_used));
+    if (never_used)
+        add_unused(pool, segment->group, NEVER_USED, sign * never_used);
     if (segment->waiting)
         add_unused(pool, segment->group, WAITING, sign * segment->waiting);
 }
@@ -87,6 +90,7 @@ static inline void change_use(ms_instance *self, struct cache *cache, const ms_e
             if (!segment->has_held_block)
                 take_first_block(self, pool, segment, event->block);
             segment->used += part;
+            segment->reached = most(segment->reached, at + part - segment->block->address);
         } else if (event->kind == MS_FREE) {
             segment->used = excess(segment->used, part);
             segment->waiting += event->flags & MS_EVENT_PENDING ? part : 0;

@@ -5,7 +5,7 @@
 #include "../../common/analyzers/analysis.h"
 
 /* What keeps the unused bytes of a segment in the pool. */
-enum unused_kind { WHOLLY_FREE, PINNED, WAITING, UNUSED_KINDS };
+enum unused_kind { WHOLLY_FREE, PINNED, NEVER_USED, WAITING, UNUSED_KINDS };
 
 /* The segments that one site made on one stream. */
 struct segment_group {
@@ -22,6 +22,7 @@ struct segment_group {
 struct segment {
     uint64_t used;    /* by live blocks */
     uint64_t waiting; /* freed, but a stream has not finished with them */
+    uint64_t reached; /* the offset at which the highest block so far has ended */
     struct segment_group *group;
     const ms_block *block;
     bool has_held_block;

@@ -11,7 +11,7 @@ enum {
     MIN_STRANDED = 5,   /* fewer segments are a pool that is still finding its sizes */
 };
 
-enum reason { PRIVATE_POOL, OTHER_STREAM, WAITS, FREE, PINS, REASON_COUNT };
+enum reason { PRIVATE_POOL, OTHER_STREAM, WAITS, FREE, PINS, ROUNDING, REASON_COUNT };
 
 static const struct {
     const char *name;
@@ -32,6 +32,8 @@ static const struct {
     [PINS] =
         {"pinned", "which still hold some live blocks",
          "Allocate long-lived blocks before the temporary ones, so that they share no segment."},
+    [ROUNDING] = {"rounding", "at their ends, which no block has used",
+                  "The pool rounds each segment up. Expandable segments avoid most of that."},
 };
 
 struct cache_line {
@@ -52,7 +54,9 @@ static enum reason reason_of(const struct cached_pool *pool, const struct segmen
         return PRIVATE_POOL;
     if (kind == WAITING)
         return WAITS;
-    return group->stream != pool->peak_stream ? OTHER_STREAM : kind == WHOLLY_FREE ? FREE : PINS;
+    if (group->stream != pool->peak_stream)
+        return OTHER_STREAM;
+    return kind == WHOLLY_FREE ? FREE : kind == NEVER_USED ? ROUNDING : PINS;
 }
 
 static struct cache_line *line_of(ms_instance *self, line_list *lines, ms_map *positions,

@@ -7,6 +7,7 @@
 enum {
     HUGE_REQUEST_FACTOR = 64, /* times all that is held */
     LARGE_PART = 4,           /* of what is held: enough to be named as the cause */
+    USUAL_CACHE_PART = 20,    /* of a full device: any pool loses that much to holes */
     STEPLESS_LEAK_PART = 8,   /* without steps, a smaller leak is the cause only if it is old */
     OLD_LEAK_SECONDS = 600,   /* longer than a server takes to load and to capture its graphs */
     PASS_SECONDS = 2,         /* what modules gather within this time may be one forward pass */
@@ -23,10 +24,13 @@ static bool would_cover(const struct evidence *e, uint64_t bytes, uint64_t large
     return (e->shortfall && bytes >= e->shortfall) || (!e->exact && bytes >= large_share);
 }
 
-static bool leak_is_cause(const struct evidence *e)
+static bool leak_is_cause(ms_instance *self, const struct evidence *e)
 {
     const struct leaks *leaks = &e->moment->leaks;
-    bool may_be_start_up = !leaks->stepped && leaks->bytes < e->footprint / STEPLESS_LEAK_PART &&
+    bool has_fixed_size =
+        has_use(self, leaks->stack, "graphs") || has_use(self, leaks->stack, "model@");
+    bool may_be_start_up = !leaks->stepped &&
+                           (has_fixed_size || leaks->bytes < e->footprint / STEPLESS_LEAK_PART) &&
                            (double)leaks->largest_bytes < leaks->rate * OLD_LEAK_SECONDS;
     bool may_be_one_pass = !leaks->stepped && is_in_forward_pass(leaks->stack) &&
                            (double)leaks->largest_bytes < leaks->rate * PASS_SECONDS;
@@ -135,6 +139,24 @@ static struct diagnosis explain_left_over(const struct evidence *e)
                   "the `except` block, not inside it.")};
 }
 
+static struct diagnosis explain_kv_cache(const struct evidence *e)
+{
+    const struct kv_cache *cache = &e->kv_cache;
+    char *place = ms_site_text(cache->site);
+    char *reason = ms_format("%s is taken, %s of it by the KV cache %s", BYTES(e->footprint),
+                             BYTES(cache->bytes), place);
+    free(place);
+    if (cache->largest_later.bytes > e->shortfall) {
+        place = ms_site_text(cache->largest_later.site);
+        ms_append(&reason, ". ", "That left too little room for what came later, such as %s %s",
+                  BYTES(cache->largest_later.bytes), place);
+        free(place);
+    }
+    return (struct diagnosis){EXHAUSTED, reason,
+                              ms_format("Make the KV cache smaller: keep fewer or shorter "
+                                        "sequences, or in vLLM lower gpu_memory_utilization.")};
+}
+
 /* Freeing what is held would then change little. */
 static bool request_is_too_large(const struct evidence *e)
 {
@@ -152,6 +174,10 @@ static char *remedy_for_exhaustion(ms_instance *self, const struct evidence *e)
     if (e->batch_bytes > e->shortfall && e->batch_bytes >= e->footprint / LARGE_PART)
         return ms_format("Activations need %s: use a smaller batch, or recompute them.",
                          BYTES(e->batch_bytes));
+    if (e->model_bytes >= e->footprint / 2 && e->model_bytes > e->request->size)
+        return ms_format("Weights, gradients and optimizer state take %s, whatever the batch: "
+                         "shard or offload them, or use a lower precision.",
+                         BYTES(e->model_bytes));
     if (e->request->size > e->footprint && e->exact)
         return ms_format("Make this request smaller by at least %s.", BYTES(e->shortfall));
     if (request_is_too_large(e))
@@ -179,6 +205,18 @@ static struct diagnosis explain_exhaustion(ms_instance *self, const struct evide
     return (struct diagnosis){EXHAUSTED, reason, remedy_for_exhaustion(self, e)};
 }
 
+/* Remainders are no holes: no order of allocating and freeing would avoid them. */
+static bool holes_are_cause(const struct evidence *e)
+{
+    uint64_t holes = excess(e->pool_free, e->layout.remainders);
+    if (!e->request->size || holes < e->request->size)
+        return false;
+    /* The pieces of a request say too little of its size to tell whether the holes would do. */
+    if (e->request->is_piece)
+        return holes >= e->footprint / LARGE_PART;
+    return !e->exact || holes >= e->footprint / USUAL_CACHE_PART;
+}
+
 /* Where several causes would do, the one with the most bytes wins. */
 struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
 {
@@ -186,15 +224,13 @@ struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
     uint64_t size = e->request->size;
     uint64_t held =
         most(e->device_total, moment->device.used_bytes + moment->device.untraced_bytes);
-    uint64_t leaked = leak_is_cause(e) ? moment->leaks.bytes : 0;
+    uint64_t leaked = leak_is_cause(self, e) ? moment->leaks.bytes : 0;
     bool crowded = size && !e->at_limit && e->request->device != MS_CPU &&
                    e->outside_bytes >= held / LARGE_PART &&
                    would_cover(e, e->outside_bytes, held / 2);
     if (leaked <= e->pool_free && frees_would_serve(e))
         return explain_cache(e);
-    /* The pieces of a request say too little of its size to tell whether the holes would do. */
-    if (leaked <= e->pool_free && size && e->pool_free >= size &&
-        (!e->request->is_piece || e->pool_free >= e->footprint / LARGE_PART))
+    if (leaked <= e->pool_free && holes_are_cause(e))
         return e->layout.largest_hole < size ? explain_fragmentation(e) : explain_unusable_holes(e);
     if (e->left_over_bytes > leaked &&
         would_cover(e, e->left_over_bytes, e->footprint / LARGE_PART))
@@ -205,5 +241,7 @@ struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
         return explain_outsiders(e);
     bool limit_is_all =
         e->at_limit && (!e->device_total || e->request->limit_bytes < e->device_total);
-    return limit_is_all ? explain_limit(e) : explain_exhaustion(self, e);
+    if (limit_is_all)
+        return explain_limit(e);
+    return e->kv_cache.bytes > e->batch_bytes ? explain_kv_cache(e) : explain_exhaustion(self, e);
 }

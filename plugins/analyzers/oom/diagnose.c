@@ -4,13 +4,33 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const cause_names[] = {
     [FRAGMENTATION] = "fragmentation", [CACHED] = "cached", [LEAK] = "leak",
     [OUTSIDE_POOL] = "outside_pool",   [LIMIT] = "limit",   [EXHAUSTED] = "exhausted",
 };
 
-static char *describe_failure(const struct evidence *e)
+/* A worker's stack has the node as a frame with no place. Else its method is among the frames. */
+static char *autograd_node_of(const ms_stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const ms_frame *frame = stack->frame;
+        const char *text = frame->function ? frame->function->text : "";
+        const char *end = ms_starts_with(text, "torch::autograd::") ? strstr(text, "::apply(")
+                          : frame->file || frame->module            ? NULL
+                                                                    : strchr(text, 0);
+        const char *colon = end ? memrchr(text, ':', (size_t)(end - text)) : NULL;
+        const char *start = colon ? colon + 1 : text;
+        char *name = end ? ms_format("%.*s", (int)(end - start), start) : NULL;
+        if (name && (strstr(name, "Backward") || !strcmp(name, "AccumulateGrad")))
+            return name;
+        free(name);
+    }
+    return NULL;
+}
+
+static char *describe_failure(const struct evidence *e, const char *node)
 {
     const struct request *request = e->request;
     char *step =
@@ -18,6 +38,8 @@ static char *describe_failure(const struct evidence *e)
     char *text;
     if (request->size) {
         char *line = request->stack ? ms_line_text(e->moment->pool, request->stack) : NULL;
+        if (line && node && !strstr(line, node))
+            ms_append(&line, " ", "in %s", node);
         text = ms_format("A request%s%s for %s%s failed on %s%s, %s%s short", line ? " at " : "",
                          line ?: "", request->is_piece ? "at least " : "", BYTES(request->size),
                          ms_device_text(request->device).text, step,
@@ -69,6 +91,8 @@ static void add_figures(struct details *details, const struct evidence *e)
         detail_integer(details, "limit_bytes", request->limit_bytes);
     if (e->left_over_bytes)
         detail_integer(details, "left_over_bytes", e->left_over_bytes);
+    if (e->kv_cache.bytes)
+        detail_integer(details, "kv_cache_bytes", e->kv_cache.bytes);
     if (e->device_total) {
         detail_integer(details, "device_total_bytes", e->device_total);
         detail_integer(details, "device_free_bytes", e->device_free);
@@ -126,9 +150,10 @@ static const ms_stack *stack_of(const struct evidence *e, enum cause cause)
 }
 
 /* A leak comes first, as the request that failed is then only the last of many. */
-static char *message_of(const struct evidence *e, const struct diagnosis *diagnosis)
+static char *message_of(const struct evidence *e, const struct diagnosis *diagnosis,
+                        const char *node)
 {
-    char *failure = describe_failure(e);
+    char *failure = describe_failure(e, node);
     char *message = diagnosis->cause == LEAK ? ms_format("%s. %s.", diagnosis->reason, failure)
                                              : ms_format("%s: %s.", failure, diagnosis->reason);
     free(failure);
@@ -147,7 +172,8 @@ void report_failure(ms_instance *self, const struct failing_process *known,
                      e.moment->footprint >= request->process->resident_bytes / 4;
     struct diagnosis diagnosis = find_cause(self, &e);
     enum cause cause = diagnosis.cause;
-    char *message = message_of(&e, &diagnosis);
+    char *node = autograd_node_of(request->stack);
+    char *message = message_of(&e, &diagnosis, node);
     const struct holder *holder = holder_for_failure(self, known, failure, cause == LEAK);
     append_holder(self, &message, holder, cause == LEAK);
     char *title = segments_title(&e.layout);
@@ -174,6 +200,8 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     char *asked_at = request->stack ? ms_line_text(e.moment->pool, request->stack) : NULL;
     if (asked_at)
         detail_text(&details, "request_line", asked_at);
+    if (node)
+        detail_text(&details, "autograd_node", node);
     if (holder)
         holder_add_details(self, holder, &details);
     add_figures(&details, &e);
@@ -198,6 +226,7 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     for (size_t i = first_list; i < details.count; i++)
         free((char *)details.items[i].text);
     free(asked_at);
+    free(node);
     free(title);
     free(message);
     free(diagnosis.reason);

@@ -57,26 +57,36 @@ static void find_shortfall(struct evidence *e, uint64_t own_pieces)
     e->shortfall = excess(needed, e->largest_free);
 }
 
-/* The decompose analyzer names the phase in a block's owner. */
-static bool is_activation(const ms_block *block, const ms_name *owner_key)
+enum role { OTHER, MODEL, FORWARD, BACKWARD, ROLE_COUNT };
+
+/* The decompose analyzer names the phase in a block's owner. Recomputing is a forward pass too. */
+static enum role role_of(const ms_block *block, const ms_name *owner_key)
 {
-    const ms_name *owner = ms_label_find(block->labels, owner_key);
-    return owner && (strstr(owner->text, "@forward") || strstr(owner->text, "@backward"));
+    const ms_name *label = ms_label_find(block->labels, owner_key);
+    const char *owner = label ? label->text : "";
+    if (strstr(owner, "@backward"))
+        return is_in_forward_pass(block->stack) ? FORWARD : BACKWARD;
+    if (strstr(owner, "@forward"))
+        return FORWARD;
+    return strstr(owner, "@model") || strstr(owner, "@optimizer") ? MODEL : OTHER;
 }
 
-static uint64_t batch_bytes(ms_instance *self, const struct evidence *e)
+static void find_roles(ms_instance *self, struct evidence *e)
 {
     const ms_name *owner_key = ms_intern(self, "owner");
     const ms_block *newest = NULL;
-    uint64_t bytes = 0;
+    uint64_t bytes[ROLE_COUNT] = {0};
     for (size_t i = 0; i < e->blocks.count; i++) {
         const ms_block *block = &e->blocks.items[i].block;
         if (block->site->pool != e->moment->pool)
             continue;
-        bytes += is_activation(block, owner_key) ? block->size : 0;
+        bytes[role_of(block, owner_key)] += block->size;
         newest = newest && newest->id > block->id ? newest : block;
     }
-    return bytes + (newest && is_activation(newest, owner_key) ? e->request->size : 0);
+    e->model_bytes = bytes[MODEL];
+    bytes[newest ? role_of(newest, owner_key) : OTHER] += e->request->size;
+    /* Backward also makes the gradients of weights, which no smaller batch shrinks. */
+    e->batch_bytes = bytes[FORWARD] + least(bytes[BACKWARD], bytes[FORWARD]);
 }
 
 /* The two innermost frames of a site, by which two attempts agree though their callers differ. */
@@ -127,7 +137,8 @@ struct evidence evidence_of(ms_instance *self, const struct failing_process *kno
         e.outside_bytes += e.outsiders.items[i].bytes;
     find_shortfall(&e, own_pieces);
     e.cache_makers = layout_makers(&e.layout, frees_would_serve(&e));
-    e.batch_bytes = batch_bytes(self, &e);
+    find_roles(self, &e);
+    e.kv_cache = kv_cache_of(self, &e);
     if (failure->earlier_last_block && e.blocks.count)
         e.left_over_bytes = left_over_bytes(&e, failure->earlier_last_block);
     return e;

@@ -72,6 +72,13 @@ static void add_hole(struct segment *segment, uint64_t size)
     segment->largest_hole = most(segment->largest_hole, size);
 }
 
+/* PyTorch rounds a segment up to 2 MiB, or gives it 20 MiB to share among middling blocks. */
+static bool is_remainder(const struct segment *segment, uint64_t tail, uint64_t largest_block)
+{
+    enum { GRAIN = 2 << 20, SHARED_SEGMENT = 20 << 20 };
+    return tail < largest_block && (tail < GRAIN || segment->span.size == SHARED_SEGMENT);
+}
+
 static void find_holes(struct layout *layout)
 {
     const ms_block **blocks = layout->blocks.items;
@@ -79,6 +86,7 @@ static void find_holes(struct layout *layout)
     for (size_t i = 0; i < layout->segments.count; i++) {
         struct segment *segment = &layout->segments.items[i];
         uint64_t reached = segment->span.address;
+        uint64_t largest_block = 0;
         while (next < layout->blocks.count && blocks[next]->address < reached)
             next++;
         segment->first_block = next;
@@ -86,9 +94,12 @@ static void find_holes(struct layout *layout)
              next++) {
             add_hole(segment, excess(blocks[next]->address, reached));
             reached = most(reached, end_of(span_of(blocks[next])));
+            largest_block = most(largest_block, blocks[next]->size);
         }
         segment->block_count = next - segment->first_block;
-        add_hole(segment, excess(end_of(segment->span), reached));
+        uint64_t tail = excess(end_of(segment->span), reached);
+        add_hole(segment, tail);
+        layout->remainders += is_remainder(segment, tail, largest_block) ? tail : 0;
         layout->largest_hole = most(layout->largest_hole, segment->largest_hole);
         layout->wholly_free += segment->block_count ? 0 : segment->free_bytes;
     }

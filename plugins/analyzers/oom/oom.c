@@ -232,6 +232,8 @@ static void report_process(ms_instance *self, void *state, ms_process *process)
         report_failure(self, known, &known->failures.items[i], (size_t)oom->top);
     if (!known->failures.count && process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL)
         report_killing(self, oom, process);
+    else if (!known->failures.count && !known->has_observer)
+        notice_unseen_refusals(self, process);
 }
 
 static void forget_process(ms_instance *self, void *state, ms_process *process)
@@ -251,12 +253,20 @@ static void on_label(ms_instance *self, void *state, const ms_event *event)
     holders_add(self, &failures_of(state, event->process)->kept_by, event);
 }
 
+/* The torch source reports the allocator's settings as it attaches its observer. */
+static void on_system(ms_instance *self, void *state, const ms_event *event)
+{
+    if (event->name == ms_intern(self, MS_ALLOC_CONF))
+        failures_of(state, event->process)->has_observer = true;
+}
+
 static void open_oom(ms_instance *self, void *state)
 {
     (void)state;
     ms_subscribe(self, MS_KIND(MS_OOM), on_oom);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);
+    ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 

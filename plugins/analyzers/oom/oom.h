@@ -88,6 +88,7 @@ struct failing_process {
     unsigned leaks_asked;
 
     holder_list kept_by;
+    bool has_observer; /* the framework itself reports the requests that it gives up */
 };
 
 struct oom {
@@ -120,6 +121,7 @@ struct layout {
     uint64_t reserved;
     uint64_t largest_hole;
     uint64_t wholly_free; /* the bytes of segments that hold no block */
+    uint64_t remainders;  /* the bytes at the ends of segments that come from their rounding */
     bool estimated;       /* the segments were not traced, and are guessed from the blocks */
 };
 
@@ -136,6 +138,13 @@ struct share {
 typedef MS_ARRAY(struct share) share_list;
 
 enum cause { FRAGMENTATION, CACHED, LEAK, OUTSIDE_POOL, LIMIT, EXHAUSTED };
+
+/* All zero unless a smaller one would have left room for the request. */
+struct kv_cache {
+    const ms_site *site; /* its largest */
+    uint64_t bytes;
+    struct share largest_later; /* of the blocks that came after it */
+};
 
 /* All that is known of a failure. */
 struct evidence {
@@ -157,7 +166,9 @@ struct evidence {
     share_list outsiders;
     uint64_t outside_bytes;
     uint64_t batch_bytes;     /* of activations, and of the request if it is one */
+    uint64_t model_bytes;     /* of weights, gradients and optimizer state */
     uint64_t left_over_bytes; /* of an attempt that failed just before */
+    struct kv_cache kv_cache;
 };
 
 struct diagnosis {
@@ -179,6 +190,16 @@ static inline bool frees_would_serve(const struct evidence *e)
     return e->request->size && e->layout.wholly_free &&
            e->layout.wholly_free + room >= e->request->size;
 }
+
+static inline bool has_use(ms_instance *self, const ms_stack *stack, const char *use)
+{
+    const char *known = ms_stack_purpose(self, stack).use;
+    return known && ms_starts_with(known, use);
+}
+
+/* kv_cache.c */
+/* Needs the blocks, the holders and the shortfall. */
+struct kv_cache kv_cache_of(ms_instance *self, const struct evidence *e);
 
 /* causes.c */
 /* The caller frees its texts. */
@@ -220,6 +241,10 @@ json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size)
 /* diagnose.c */
 void report_failure(ms_instance *self, const struct failing_process *known,
                     const struct failure *failure, size_t top);
+
+/* unseen.c */
+/* For a process with no failure and no observer. */
+void notice_unseen_refusals(ms_instance *self, ms_process *process);
 
 /* kept_by.c */
 /* What keeps the leak that caused the failure, or else the most memory then. NULL if unknown. */
