@@ -17,6 +17,7 @@ dist_pythonpackage_DATA = \
 	python/memscope/_ranks.py \
 	python/memscope/_snapshot.py \
 	python/memscope/_steps.py \
+	python/memscope/_streams.py \
 	python/memscope/_tasks.py \
 	python/memscope/_tensors.py \
 	python/memscope/_vtable.py \

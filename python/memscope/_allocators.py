@@ -71,15 +71,17 @@ def _header_paths(backend: Backend) -> list[Path]:
 
 @_probe.Feature("following of the allocator's trace")
 def _track(backend: Backend) -> None:
-    from . import _vtable
+    from . import _streams, _vtable
 
     headers = _vtable.Headers(_header_paths(backend))
     slots, fields = headers.virtual_methods(backend.interface), headers.fields("TraceEntry")
-    if _TRACK not in slots:  # torch_npu has it from release 26.2
-        return
     library = ctypes.CDLL(backend.library, os.RTLD_NOLOAD)
     allocator = ctypes.c_size_t.in_dll(library, backend.variable).value
     if not allocator or backend.native_class not in _vtable.class_name(allocator):
+        return
+    if _TRACK not in slots:  # torch_npu has it from release 26.2
+        if backend is NPU:
+            _streams.follow(library, getattr(torch, backend.kind))
         return
     method = _vtable.find_method(allocator, slots, _TRACK)
     if not method or fields[: len(_ENTRY_FIELDS)] != _ENTRY_FIELDS:

@@ -128,11 +128,50 @@ def test_a_dump_keeps_the_labels_of_failures(job, memscope, tmp_path):
     assert [e.labels for e in events(again, "oom")] == [e.labels for e in events(job, "oom")]
 
 
-def test_headers_that_do_not_fit_the_library_are_not_trusted(memscope, tmp_path):
+def copy_package_with(folder, text, replacement):
+    """A torch_npu with another header, for a script in the same folder."""
     npu_environment()
-    package = shutil.copytree(PACKAGES / "torch_npu", tmp_path / "torch_npu")
+    package = shutil.copytree(PACKAGES / "torch_npu", folder / "torch_npu")
     (header,) = package.rglob("NPUCachingAllocator.h")
-    header.write_text(header.read_text().replace("virtual void *raw_alloc", "void *raw_alloc"))
+    header.write_text(header.read_text().replace(text, replacement))
+
+
+def test_a_release_without_the_trace_still_gives_streams_and_private_pools(memscope, tmp_path):
+    copy_package_with(tmp_path, "attachAllocatorTraceTracker", "somethingElse")
+    script = write_script(
+        tmp_path,
+        """
+        import contextlib, torch, torch_npu
+        def block(mib):
+            return torch.empty((mib << 20) - 32, dtype=torch.uint8, device="npu")
+        kept, side = [block(10)], torch.npu.Stream()
+        print(side.stream_id)
+        with torch.npu.stream(side):
+            block(100)
+            with contextlib.suppress(torch.OutOfMemoryError):
+                block(2000)
+            block(102)
+        first = torch.npu.NPUGraph()
+        with torch.npu.graph(first):
+            kept.append(block(12))
+        with torch.npu.graph(torch.npu.NPUGraph(), pool=first.pool()):
+            kept.append(block(14))
+        with torch.npu.graph(torch.npu.NPUGraph()):
+            kept.append(block(16))
+        kept.append(block(18))
+        """,
+    )
+    run = run_on_npu(memscope, script, options=with_events(tmp_path), env=ENVIRONMENT)
+    blocks = {e.size // MIB: e for e in events(run, "alloc", pool="PTA")}
+    assert [blocks[mib].stream for mib in (10, 100, 18)] == [0, int(run.stdout), 0]
+    assert events(run, "oom", pool="PTA")[0].stream == int(run.stdout)
+    pools = [blocks[mib].labels.get("private_pool") for mib in (100, 12, 14, 16, 18)]
+    assert pools == [None, "1", "1", "2", None]
+    assert [found["details"]["reason"] for found in run.findings("cached")] == ["other_stream"]
+
+
+def test_headers_that_do_not_fit_the_library_are_not_trusted(memscope, tmp_path):
+    copy_package_with(tmp_path, "virtual void *raw_alloc", "void *raw_alloc")
     script = write_script(tmp_path, "import torch, torch_npu; torch.empty(250, device='npu')")
     run = run_on_npu(memscope, script, options=with_events(tmp_path))
     assert [(e.size, e.value) for e in events(run, "alloc", pool="PTA")] == [(1536, 0)]

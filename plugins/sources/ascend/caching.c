@@ -18,6 +18,8 @@ void caching_set_reserved(struct caching_pool *pool, ms_device device, uint64_t 
 
 void caching_alloc(struct caching_pool *pool, ms_device device, uint64_t address, uint64_t size)
 {
+    if (pool->trace_request)
+        pool->trace_request(address);
     if (caching_trace.allocated != address)
         return ms_probe_alloc(&pool->pool, device, address, size, ms_probe_module_labels());
     caching_trace.allocated = 0;

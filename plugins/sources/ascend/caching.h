@@ -11,6 +11,8 @@
 struct caching_pool {
     ms_probe_pool pool;
     uint64_t reserved[ASCEND_MAX_DEVICES]; /* as last sent; written under the allocator's lock */
+    /* For an allocator with no trace, or NULL: fills in `caching_trace` as well as it can. */
+    void (*_Atomic trace_request)(uint64_t address);
 };
 
 /* torch_npu's. The mstx source sends its blocks, and the torch source its trace and failures. */

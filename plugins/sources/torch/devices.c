@@ -9,8 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LABELS_SIZE 64
-
 bool ms_torch_observes_cuda;
 
 /* ---- A std::function of libstdc++, which holds a small callable in itself ---- */
@@ -139,6 +137,8 @@ static void send_failure(ms_device device, uint64_t size, uint64_t limit)
     /* For a torch_npu that does not report its pool. */
     static ms_probe_pool driver_pool = {.name = "HAL"};
     struct caching_pool *pool = pool_on(device);
+    if (pool && pool->trace_request)
+        pool->trace_request(0);
     char labels[LABELS_SIZE] = MS_FINAL "=1";
     if (limit)
         snprintf(labels, sizeof(labels), MS_FINAL "=1\n" MS_LIMIT_BYTES "=%" PRIu64, limit);

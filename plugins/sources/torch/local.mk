@@ -16,6 +16,7 @@ lib_memscope_torch_probe_so_SOURCES = \
 	plugins/sources/torch/operators.c \
 	plugins/sources/torch/schemas.c \
 	plugins/sources/torch/schemas.h \
+	plugins/sources/torch/streams.c \
 	plugins/sources/torch/tensors.c \
 	plugins/sources/torch/tensors.h
 # PyTorch's exceptions pass through the hooks.

@@ -219,6 +219,19 @@ void caching_use_stream(void *stream)
     current_stream = stream;
 }
 
+/* A c10_npu::NPUStream, which C++ returns through memory. C needs a third word for that. */
+struct npu_stream {
+    uint64_t device, id, padding;
+};
+
+__attribute__((visibility("default"))) struct npu_stream
+get_current_stream(signed char device) __asm__("_ZN7c10_npu19getCurrentNPUStreamEa");
+
+struct npu_stream get_current_stream(signed char device)
+{
+    return (struct npu_stream){.id = (uintptr_t)current_stream};
+}
+
 void caching_use_private_pool(uint64_t id)
 {
     current_private_pool = id;

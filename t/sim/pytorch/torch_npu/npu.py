@@ -3,6 +3,7 @@
 
 import contextlib
 import ctypes
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int64, c_size_t, c_uint64, c_void_p
@@ -108,19 +109,32 @@ def stream(chosen: torch.Stream) -> Iterator[None]:
 
 
 class NPUGraph:
-    def __init__(self) -> None:
-        self.pool = next(_private_pools)
+    """Only the memory is as in a capture: it comes from a private pool."""
+
+    def capture_begin(self, pool: tuple[int, int] | None = None) -> None:
+        self._pool = pool or (0, next(_private_pools))
+        native.caching_use_private_pool(c_uint64(self._pool[1]))
+
+    def capture_end(self) -> None:
+        native.caching_use_private_pool(c_uint64(0))
+
+    def pool(self) -> tuple[int, int]:
+        return self._pool
+
+
+@functools.cache
+def _capture_stream() -> torch.Stream:
+    return Stream()
 
 
 @contextlib.contextmanager
-def graph(captured: NPUGraph) -> Iterator[None]:
-    """Only the memory is as in a capture: a stream of its own and a private pool."""
-    native.caching_use_private_pool(c_uint64(captured.pool))
-    try:
-        with stream(Stream()):
+def graph(captured: NPUGraph, pool: tuple[int, int] | None = None) -> Iterator[None]:
+    with stream(_capture_stream()):
+        captured.capture_begin(pool)
+        try:
             yield
-    finally:
-        native.caching_use_private_pool(c_uint64(0))
+        finally:
+            captured.capture_end()
 
 
 def empty_cache() -> None:
