@@ -140,8 +140,10 @@ static bool map_shared_memory(const int fds[2], const struct ms_layout *layout)
     struct runtime *runtime = &ms_runtime;
     unmap(runtime->session, sizeof *runtime->session);
     unmap(runtime->region, runtime->region_size);
-    for (uint32_t at = 0; runtime->writers && at < MS_RINGS; at++)
+    for (uint32_t at = 0; runtime->writers && at < MS_RINGS; at++) {
+        ms_stack_release(runtime->writers[at].scratch);
         unmap(runtime->writers[at].scratch, MS_STACK_SCRATCH);
+    }
     unmap(runtime->writers, MS_RINGS * sizeof *runtime->writers);
 
     runtime->layout = *layout;

@@ -29,6 +29,9 @@ uint32_t ms_writer_new_stack_depths(void);
 ms_key ms_stack_capture(struct ms_writer *writer, void *scratch, uint32_t native_depth,
                         uint32_t python_depth, bool maybe_in_handler);
 
+/* Frees what a scratch area refers to. It may be NULL. */
+void ms_stack_release(void *scratch);
+
 /* The process is joining, for the first time or after a fork: the collector knows nothing of it. */
 void ms_stack_reset(void);
 

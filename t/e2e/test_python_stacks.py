@@ -62,6 +62,30 @@ def test_python_alone(tmp_path, python):
     assert all(frame.flags & PYTHON for frames in named.values() for frame in frames)
 
 
+@pytest.mark.parametrize("call_stack", ["c,python", "python"])
+def test_stacks_that_repeat(tmp_path, python, call_stack):
+    """They come from the cache. Lines share a native stack, and code reuses an address."""
+    script = """if 1:
+        def one_of_two(size, first):
+            if first:
+                return bytearray(size)
+            return bytearray(size)
+        for i in range(20000):
+            one_of_two(1000, i % 2)
+        for number in range(1, 41):
+            scope = {}
+            exec(f"def made_{number}(call, *arguments): call(*arguments)", scope)
+            for size in [1000] * 200 + [777000 + number - 1]:
+                scope[f"made_{number}"](one_of_two, 1000, number % 2 == 0)
+                scope[f"made_{number}"](one_of_two, size, number % 2)
+            scope.clear()
+    """
+    stacks = Stacks(tmp_path, python, "-S", "-c", script, call_stack=call_stack)
+    for number in range(1, 41):
+        seen = [(frame.function, frame.line) for frame in stacks[number] if frame.flags & PYTHON]
+        assert seen == [("one_of_two", 5 - number % 2), (f"made_{number}", 1), ("<module>", 13)]
+
+
 def test_native_alone(tmp_path):
     frames = Stacks(tmp_path, sys.executable, SCRIPT, call_stack="c")[1]
     assert "_PyEval_EvalFrameDefault" in functions(frames)

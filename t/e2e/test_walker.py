@@ -11,7 +11,7 @@ SOURCES = [
     SOURCE / "t/programs/stacks/walker.c",
     *(
         SOURCE / f"core/probe/unwind/{name}.c"
-        for name in ("cfi", "memory", "module", "rules", "step", "walk")
+        for name in ("cfi", "memory", "module", "rules", "step", "walk", "walk_cache")
     ),
 ]
 

@@ -6,7 +6,8 @@ WALKER_SOURCES = \
 	core/probe/unwind/module.c core/probe/unwind/module.h \
 	core/probe/unwind/rules.c core/probe/unwind/rules.h \
 	core/probe/unwind/step.c core/probe/unwind/step.h \
-	core/probe/unwind/walk.c core/probe/unwind/walk.h
+	core/probe/unwind/walk.c core/probe/unwind/walk.h \
+	core/probe/unwind/walk_cache.c core/probe/unwind/walk_cache.h
 
 # Linked into the probe runtime.
 UNWIND_SOURCES = $(WALKER_SOURCES) \

@@ -14,6 +14,7 @@ enum { OWNED_BY_GENERATOR = 1 };
 
 #define MAX_TEXT_LENGTH 2048 /* characters */
 #define CACHED_CODES 16384
+#define SPARE_FRAMES 64 /* that ms_python_identify() reads, beyond a shim for each of the depth */
 
 typedef void deallocator(void *object);
 
@@ -29,6 +30,7 @@ static struct cached_code {
 } cache[CACHED_CODES] __attribute__((aligned(16)));
 
 static deallocator *python_deallocator;
+static uint64_t ended_codes;
 
 static struct cached_code *cache_entry(uintptr_t code)
 {
@@ -41,6 +43,7 @@ static void deallocate_code(void *code)
     struct cached_code *entry = cache_entry((uintptr_t)code);
     if ((MS_LOAD_RELAXED(entry->check) ^ MS_LOAD_RELAXED(entry->key)) == (uintptr_t)code)
         MS_STORE(entry->check, 0);
+    __atomic_add_fetch(&ended_codes, 1, __ATOMIC_RELEASE);
     MS_LOAD(python_deallocator)(code);
 }
 
@@ -216,6 +219,23 @@ uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_wa
     }
     walk->count = (uint32_t)(next - walk->frames);
     return hash;
+}
+
+uint64_t ms_python_identify(const struct ms_interpreter *python, uint32_t depth, uint64_t hash)
+{
+    const struct ms_python_layout *layout = &python->layout;
+    uintptr_t cframe = 0, frame = top_frame(python, &cframe);
+    hash = ms_mix(ms_mix(hash, depth), MS_LOAD(ended_codes));
+    for (uint32_t left = 2 * depth + SPARE_FRAMES; frame && left; left--) {
+        /* From 3.11 this is an address inside the code object. */
+        if (layout->minor >= 11)
+            hash = ms_mix(hash, FIELD(uintptr_t, frame, layout->frame_instruction));
+        else
+            hash = ms_mix(ms_mix(hash, FIELD(uintptr_t, frame, layout->frame_code)),
+                          FIELD(uint32_t, frame, layout->frame_instruction));
+        frame = FIELD(uintptr_t, frame, layout->frame_previous);
+    }
+    return frame ? 0 : hash;
 }
 
 uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code,

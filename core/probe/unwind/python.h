@@ -29,6 +29,12 @@ struct ms_definition_writer {
 uint64_t ms_python_walk(const struct ms_interpreter *python, struct ms_python_walk *walk,
                         uint32_t depth, const struct ms_definition_writer *out, uint64_t hash);
 
+/*
+ * A cheaper hash, of addresses alone, or 0 if the stack is much deeper than `depth`. Where it is
+ * equal, a walk finds the same frames. It changes when any code object ends.
+ */
+uint64_t ms_python_identify(const struct ms_interpreter *python, uint32_t depth, uint64_t hash);
+
 /* Tries `find` on the first argument of each call of `code`, from the innermost, until not 0. */
 uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code,
                              uint64_t (*find)(uintptr_t self));

@@ -4,7 +4,7 @@
 #include "rules.h"
 #include "sent.h"
 #include "unload.h"
-#include "walk.h"
+#include "walk_cache.h"
 
 #include <limits.h>
 #include <string.h>
@@ -24,6 +24,7 @@ struct scratch {
     uint64_t session; /* to which `previous` was sent */
     uint32_t writer_id;
     uint32_t previous_length;
+    struct ms_walk_cache cache;
     struct ms_walk native;
     struct ms_python_walk python;
     uint64_t words[MS_MAX_WORDS];    /* innermost first */
@@ -173,11 +174,15 @@ static void define_stack(struct scratch *scratch, const struct ms_interpreter *i
     ms_sent_add(versioned_key(scratch, key));
 }
 
+static uint64_t with_caller(uint64_t hash)
+{
+    return ms_stack_caller.stack ? ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task)
+                                 : hash;
+}
+
 static ms_key key_of(const struct scratch *scratch, uint64_t hash)
 {
-    if (ms_stack_caller.stack)
-        hash = ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task);
-    return (hash + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
+    return (with_caller(hash) + 2 * (scratch->generation % KEYED_GENERATIONS)) | 1;
 }
 
 /* Keeps the innermost frames, and returns the key of those. */
@@ -222,18 +227,25 @@ static uint32_t capped(uint32_t depth)
     return depth < MS_MAX_FRAMES ? depth : MS_MAX_FRAMES;
 }
 
-/* Returns whether the walk crossed a signal frame. */
-MS_INLINE bool walk_native(struct ms_walk *native, uint32_t depth, bool unloading)
+/* As ms_walk_or_recall(). */
+MS_INLINE bool walk_native(struct scratch *scratch, uint32_t depth, bool unloading)
 {
-    if (!depth) {
-        native->hash = native->count = 0;
-        return false;
-    }
-    if (unloading)
+    struct ms_walk *native = &scratch->native;
+    if (depth && !unloading)
+        return ms_walk_or_recall(&scratch->cache, native, capped(depth));
+    if (depth)
         ms_walk_uncached(native, capped(depth));
     else
-        ms_walk(native, capped(depth));
-    return native->interrupted;
+        native->hash = native->count = native->interrupted = 0;
+    return false;
+}
+
+/* Where the cache keeps this stack's key, so that the Python frames need not be read. Or NULL. */
+static ms_key *cached_key(struct scratch *scratch, const struct ms_interpreter *interpreter,
+                          uint32_t python_depth)
+{
+    uint64_t identity = ms_python_identify(interpreter, python_depth, scratch->native.hash);
+    return identity ? ms_walk_cache_key(&scratch->cache, with_caller(identity)) : NULL;
 }
 
 ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_depth,
@@ -242,27 +254,57 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     struct scratch *scratch = area;
     struct ms_walk *native = &scratch->native;
     bool unloading = MS_LOAD(ms_unloads.in_progress) > 0;
-    scratch->generation = MS_LOAD(ms_unloads.generation);
+    uint64_t generation = MS_LOAD(ms_unloads.generation);
+    if (scratch->generation != generation) {
+        scratch->generation = generation;
+        ms_walk_cache_reset(&scratch->cache);
+    }
     scratch->out = (struct ms_definition_writer){writer, scratch->buffer};
     scratch->python.count = 0;
     native->on_module = register_module;
-    bool interrupted = maybe_in_handler && native_depth < HANDLER_DEPTH && python_depth &&
-                       MS_LOAD(ms_interpreter) && walk_native(native, HANDLER_DEPTH, unloading);
-    interrupted |= walk_native(native, native_depth, unloading);
+    bool interrupted = false, recalled = false;
+    if (maybe_in_handler && native_depth < HANDLER_DEPTH && python_depth &&
+        MS_LOAD(ms_interpreter)) {
+        recalled = walk_native(scratch, HANDLER_DEPTH, unloading) && !native_depth;
+        interrupted = native->interrupted;
+    }
+    bool lacks_frames = walk_native(scratch, native_depth, unloading);
+    recalled |= lacks_frames;
+    interrupted |= native->interrupted;
 
-    uint64_t hash = native->hash;
     const struct ms_interpreter *interpreter = MS_LOAD(ms_interpreter);
+    if (lacks_frames && interpreter && !interpreter->permanent)
+        ms_walk(native, capped(native_depth));
+    uint64_t hash = native->hash;
+    ms_key *cached = NULL;
     /* A signal may have caught the interpreter halfway through linking a frame. */
-    if (python_depth && interpreter && !interrupted && may_call(interpreter, native))
+    if (python_depth && interpreter && !interrupted && may_call(interpreter, native)) {
+        cached = recalled ? cached_key(scratch, interpreter, python_depth) : NULL;
+        if (cached && *cached)
+            return *cached;
         hash = ms_python_walk(interpreter, &scratch->python, capped(python_depth), &scratch->out,
                               hash);
-    else if (python_depth && !interpreter)
+    } else if (python_depth && !interpreter) {
         report_warning();
+    }
     if (!ms_stack_caller.stack && !native->count && !scratch->python.count)
         return 0;
 
     ms_key key = key_of(scratch, hash);
-    return ms_sent_has(versioned_key(scratch, key)) ? key : add_stack(scratch, interpreter, key);
+    if (!ms_sent_has(versioned_key(scratch, key))) {
+        if (lacks_frames)
+            ms_walk(native, capped(native_depth));
+        key = add_stack(scratch, interpreter, key);
+    }
+    if (cached)
+        *cached = key;
+    return key;
+}
+
+void ms_stack_release(void *area)
+{
+    if (area)
+        ms_walk_cache_reset(&((struct scratch *)area)->cache);
 }
 
 void ms_stack_reset(void)

@@ -72,7 +72,30 @@ MS_INLINE uintptr_t predict_cfa(struct ms_walk *walk, uintptr_t sp, uintptr_t cf
     return predicted;
 }
 
-MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
+MS_INLINE void log_read(struct ms_walk_log *log, uintptr_t slot)
+{
+    if (!log)
+        return;
+    uint64_t value = ms_strip_signature(ms_word_at(slot)), offset = (slot - log->start.sp) / WORD;
+    uint64_t read = value << 16 | offset;
+    if (log->count == MS_MAX_READS || MS_READ_VALUE(read) != value ||
+        log->start.sp + MS_READ_OFFSET(read) * WORD != slot)
+        log->incomplete = true;
+    else
+        log->reads[log->count++] = read;
+}
+
+/* Most code keeps any value in the frame pointer's register, so it is logged only when used. */
+MS_INLINE void log_frame_pointer(struct ms_walk_log *log)
+{
+    if (log && log->fp_slot)
+        log_read(log, log->fp_slot);
+    else if (log)
+        log->uses_start_fp = true;
+}
+
+MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule,
+                          struct ms_walk_log *log)
 {
     uintptr_t base = at->sp;
     if (unlikely(rule & MS_RULE_FROM_FP)) {
@@ -80,6 +103,7 @@ MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t r
         if (unlikely(at->fp < at->sp || at->fp > (uintptr_t)INTPTR_MAX))
             return false;
         base = at->fp;
+        log_frame_pointer(log);
     }
     uintptr_t cfa = predict_cfa(walk, at->sp, base + MS_RULE_SIZE(rule) * WORD);
     if (!is_readable_to(walk, cfa))
@@ -90,10 +114,14 @@ MS_INLINE bool step_plain(struct ms_walk *walk, struct ms_cursor *at, uint32_t r
     at->fp = MS_RULE_FP_SLOT(rule) ? saved_fp : at->fp;
     at->pc = ms_strip_signature(ms_word_at(slot));
     at->sp = cfa;
+    log_read(log, slot);
+    if (log && MS_RULE_FP_SLOT(rule))
+        log->fp_slot = slot - MS_RULE_FP_SLOT(rule) * WORD;
     return true;
 }
 
-MS_INLINE bool step_realigned(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule)
+MS_INLINE bool step_realigned(struct ms_walk *walk, struct ms_cursor *at, uint32_t rule,
+                              struct ms_walk_log *log)
 {
     uintptr_t slot = at->fp - MS_RULE_SIZE(rule) * WORD;
     if (slot < at->sp || slot > (uintptr_t)INTPTR_MAX || !is_readable_to(walk, at->fp + WORD))
@@ -101,6 +129,11 @@ MS_INLINE bool step_realigned(struct ms_walk *walk, struct ms_cursor *at, uint32
     uintptr_t cfa = ms_word_at(slot);
     if (cfa < at->fp + WORD || !is_readable_to(walk, cfa))
         return false;
+    log_frame_pointer(log);
+    log_read(log, slot);
+    log_read(log, cfa - WORD);
+    if (log)
+        log->fp_slot = at->fp;
     *at = (struct ms_cursor){ms_word_at(cfa - WORD), cfa, ms_word_at(at->fp)};
     return true;
 }
@@ -113,30 +146,46 @@ MS_INLINE void finish(struct ms_walk *walk, struct ms_native_frame *end, uintptr
     walk->hash = hash;
 }
 
-void ms_walk(struct ms_walk *walk, uint32_t depth)
+/* True if it reached the depth or the last frame, by cached rules alone. */
+MS_INLINE bool walk_by_rules(struct ms_walk *walk, struct ms_cursor at, uint32_t depth,
+                             struct ms_walk_log *log)
 {
-    struct ms_cursor at = ms_cursor_here();
     struct ms_native_frame *frame = walk->frames, *limit = frame + depth;
     uint64_t hash = SEED;
+    uint32_t rule = 0;
     enter_stack(walk, at.sp);
     while (frame < limit) {
-        uint32_t rule = rule_at(walk, at.pc);
+        rule = rule_at(walk, at.pc);
         if (!unlikely(rule & MS_RULE_HIDDEN)) {
             *frame++ = (struct ms_native_frame){at.pc, at.sp};
             hash = ms_mix(hash, at.pc);
         }
         if (!unlikely(rule & (MS_RULE_REALIGNED | MS_RULE_LAST | MS_RULE_GENERAL))) {
-            if (!step_plain(walk, &at, rule))
+            if (!step_plain(walk, &at, rule, log))
                 break;
         } else if (rule & MS_RULE_GENERAL) {
             ms_walk_uncached(walk, depth);
-            return;
-        } else if (rule & MS_RULE_LAST || !step_realigned(walk, &at, rule)) {
+            return false;
+        } else if (rule & MS_RULE_LAST || !step_realigned(walk, &at, rule, log)) {
             break;
         }
     }
     walk->interrupted = false;
     finish(walk, frame, at.sp, hash);
+    return frame == limit || rule & MS_RULE_LAST;
+}
+
+void ms_walk(struct ms_walk *walk, uint32_t depth)
+{
+    walk_by_rules(walk, ms_cursor_here(), depth, NULL);
+}
+
+bool ms_walk_logged(struct ms_walk *walk, uint32_t depth, struct ms_walk_log *log)
+{
+    struct ms_walk_log local = *log; /* stays in registers */
+    bool complete = walk_by_rules(walk, local.start, depth, &local);
+    *log = local;
+    return complete && !log->incomplete;
 }
 
 void ms_walk_uncached(struct ms_walk *walk, uint32_t depth)

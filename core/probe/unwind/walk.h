@@ -33,7 +33,24 @@ struct ms_walk {
 /* `depth` is from 1 to MS_MAX_FRAMES. */
 void ms_walk(struct ms_walk *walk, uint32_t depth);
 
-/* The same without the cache of rules. Its hash also tells apart modules at one address. */
+/* A word that a walk depends on: its value, and its distance in words from the log's start. */
+#define MS_READ_VALUE(read) ((read) >> 16)
+#define MS_READ_OFFSET(read) ((uintptr_t)(uint16_t)(read))
+#define MS_MAX_READS (4 * MS_MAX_FRAMES)
+
+struct ms_walk_log {
+    struct ms_cursor start; /* in a caller */
+    uint64_t *reads;        /* room for MS_MAX_READS, in the order of the walk */
+    uint32_t count;
+    bool incomplete;
+    bool uses_start_fp;
+    uintptr_t fp_slot; /* where the frame pointer was last read */
+};
+
+/* As ms_walk(). True if the frames follow from the start and the logged words alone. */
+bool ms_walk_logged(struct ms_walk *walk, uint32_t depth, struct ms_walk_log *log);
+
+/* As ms_walk(), without the cache of rules. Its hash also tells apart modules at one address. */
 void ms_walk_uncached(struct ms_walk *walk, uint32_t depth);
 
 #endif

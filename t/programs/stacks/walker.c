@@ -4,7 +4,7 @@
  * It needs only libc, so that it can be built for another architecture.
  */
 #include "../../../core/probe/unwind/rules.h"
-#include "../../../core/probe/unwind/walk.h"
+#include "../../../core/probe/unwind/walk_cache.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -144,6 +144,62 @@ static void random_frames(void)
 {
     for (int i = 0; i < 200; i++)
         descend(next_random() % 40, compare);
+}
+
+static struct ms_walk_cache cache;
+
+/* Inlined, so that the walk can also start in a frame of variable size. */
+MS_INLINE void compare_cached_here(void)
+{
+    static uint64_t reads[MS_MAX_READS];
+    static struct ms_walk_log log;
+    log = (struct ms_walk_log){ms_cursor_here(), reads};
+    comparisons += ms_walk_cache_look_up(&cache, &walk, DEPTH, &log.start);
+    uint64_t hash = walk.hash, count = walk.count;
+    ms_walk_logged(&walk, DEPTH, &log);
+    CHECK(walk.hash == hash && walk.count == count && count >= 3);
+}
+
+static FRAME void compare_cached(void)
+{
+    compare_cached_here();
+}
+
+/* Paths come again, often in the same order. There are more than the cache has room for. */
+static void repeated_frames(void)
+{
+    for (unsigned i = 0; i < 60000; i++) {
+        seed = i / 24 * 8 + i % 8;
+        descend(next_random() % 24, compare_cached);
+    }
+    CHECK(comparisons > 15000);
+}
+
+static FRAME void leave_gap(size_t size, bool starts_here)
+{
+    char *gap = alloca(size);
+    KEEP(gap);
+    if (starts_here)
+        compare_cached_here();
+    else
+        compare_cached();
+    KEEP(gap);
+}
+
+static FRAME void leave_gap_deeper(size_t size, bool starts_here)
+{
+    char bytes[256];
+    KEEP(bytes);
+    leave_gap(size, starts_here);
+    KEEP(bytes);
+}
+
+/* At one size, the gap holds every return address of the deeper stack, each in its old place. */
+static void stale_frames(void)
+{
+    static void (*volatile const calls[])(size_t, bool) = {leave_gap_deeper, leave_gap};
+    for (volatile size_t i = 0; i < 512; i++)
+        calls[i % 4 == 3](i % 4 == 3 ? 16 + i / 8 * 16 : 16, i / 4 % 2);
 }
 
 static FRAME void huge_frame(void)
@@ -367,6 +423,8 @@ int main(int count, char **arguments)
     if (count == 1)
         ms_module_use_finder(dlsym(RTLD_DEFAULT, "_dl_find_object"));
     PLAY(random_frames);
+    PLAY(repeated_frames);
+    PLAY(stale_frames);
     PLAY(huge_frame);
     PLAY(through_libc);
     PLAY(in_thread);
