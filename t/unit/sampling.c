@@ -82,6 +82,20 @@ static void the_set_tells_neighbours_and_regions_apart(void)
     CU_ASSERT(!address_set_remove(&set, block));
 }
 
+static void a_count_that_overflows_hides_no_member(void)
+{
+    static struct address_set set;
+    enum { MEMBERS = 300, WRAP = PIECES << PIECE_BITS };
+    char *const first = (char *)0x7f0012345670;
+    for (ptrdiff_t at = 0; at < MEMBERS; at++)
+        CU_ASSERT(address_set_add(&set, first + at * WRAP));
+    for (ptrdiff_t at = 0; at < MEMBERS; at++) {
+        CU_ASSERT(address_set_has(&set, first + at * WRAP));
+        CU_ASSERT(address_set_remove(&set, first + at * WRAP));
+        CU_ASSERT(!address_set_has(&set, first + at * WRAP));
+    }
+}
+
 static void ranges_agree_with_a_flag_for_each_address(void)
 {
     enum { SPACE = 200 };
@@ -110,4 +124,5 @@ UNIT_MAIN("sampling", UNIT(sizes_that_repeat_with_the_interval_are_each_estimate
           UNIT(threads_that_allocate_little_are_not_underestimated),
           UNIT(twenty_mebibytes_among_other_blocks_are_within_a_fifth),
           UNIT(the_set_tells_neighbours_and_regions_apart),
+          UNIT(a_count_that_overflows_hides_no_member),
           UNIT(ranges_agree_with_a_flag_for_each_address))

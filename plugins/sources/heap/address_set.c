@@ -26,20 +26,28 @@ static void *node_at(node_pointer *slot, size_t size)
     return present;
 }
 
+static void change_count(_Atomic uint8_t *count, int change)
+{
+    uint8_t old = atomic_load_explicit(count, memory_order_relaxed);
+    while (old != UINT8_MAX && !atomic_compare_exchange_weak(count, &old, (uint8_t)(old + change)))
+        continue;
+}
+
 bool address_set_add(struct address_set *set, const void *block)
 {
     uintptr_t address = (uintptr_t)block;
     node_pointer *zone = node_at(zone_slot(set, address), ZONE_REGIONS * sizeof *zone);
     bitmap_word *region = zone ? node_at(region_slot(zone, address), REGION_GRANULES / 8) : NULL;
-    if (region)
-        atomic_fetch_or_explicit(word_in(region, address), bit_of(address), memory_order_relaxed);
+    if (region && !(atomic_fetch_or(word_in(region, address), bit_of(address)) & bit_of(address)))
+        change_count(count_near(set, block), 1);
     return region;
 }
 
 bool address_set_remove(struct address_set *set, const void *block)
 {
     bitmap_word *word = address_set_find(set, block);
-    if (word)
-        atomic_fetch_and_explicit(word, ~bit_of((uintptr_t)block), memory_order_relaxed);
+    uint64_t bit = bit_of((uintptr_t)block);
+    if (word && atomic_fetch_and(word, ~bit) & bit)
+        change_count(count_near(set, block), -1);
     return word;
 }

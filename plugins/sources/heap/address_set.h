@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The addresses of sampled blocks, which every free() must look up. It is a bitmap with a bit for
- * each 16 bytes, so it takes no lock, and neighbouring blocks share a cache line of it.
+ * each 16 bytes, so it takes no lock. A small table before it answers for most other addresses with
+ * one load.
  */
 #ifndef MS_HEAP_ADDRESS_SET_H
 #define MS_HEAP_ADDRESS_SET_H
@@ -17,6 +18,8 @@ enum {
     ZONE_BITS = 37,
     REGION_BITS = 26,
     GRANULE_BITS = 4,
+    PIECE_BITS = 7,
+    PIECES = 1 << 16,
     ZONES = 1 << (ADDRESS_BITS - ZONE_BITS),
     ZONE_REGIONS = 1 << (ZONE_BITS - REGION_BITS),
     REGION_GRANULES = 1 << (REGION_BITS - GRANULE_BITS),
@@ -27,6 +30,9 @@ typedef void *_Atomic node_pointer;
 
 /* A zeroed one is empty. */
 struct address_set {
+    /* How many members lie in each piece, with addresses wrapped. It never falls from its maximum.
+     */
+    _Atomic uint8_t counts[PIECES];
     /* jemalloc and tcmalloc put two blocks of 8 bytes in a granule. The second has its own tree. */
     node_pointer zones[ZONES][2];
 };
@@ -64,9 +70,16 @@ static inline bitmap_word *address_set_find(struct address_set *set, const void 
     return atomic_load_explicit(word, memory_order_relaxed) & bit_of(address) ? word : NULL;
 }
 
+static inline _Atomic uint8_t *count_near(struct address_set *set, const void *block)
+{
+    return &set->counts[((uintptr_t)block >> PIECE_BITS) % PIECES];
+}
+
 static inline bool address_set_has(struct address_set *set, const void *block)
 {
-    return address_set_find(set, block);
+    return __builtin_expect(atomic_load_explicit(count_near(set, block), memory_order_relaxed),
+                            0) &&
+           address_set_find(set, block);
 }
 
 /* False if there is no memory for the bitmap. */
