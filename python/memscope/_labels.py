@@ -6,12 +6,14 @@ from __future__ import annotations
 import functools
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import chain, compress, repeat
+from operator import attrgetter, is_not
 from typing import Any
 
 import torch
 
 from . import _modules, _probe
-from ._tensors import blocks
+from ._tensors import blocks, is_most_of_block, plain_addresses
 
 feature = _probe.Feature("labelling of weights, gradients and optimizer state")
 
@@ -36,18 +38,66 @@ def _parameters(modules: Iterable[torch.nn.Module]) -> dict[int, tuple[Any, str]
     return found
 
 
-def _with_paths(parameters: Iterable[object]) -> list[tuple[Any, str]]:
-    known = _parameters(_modules.living())
-    return [known.get(id(parameter), (parameter, "")) for parameter in parameters]
+class _Batch:
+    """The tensors that some parameters have in one role. Most steps find them where they were."""
+
+    def __init__(self, role: str, owners: tuple[int, ...], counts: tuple[int, ...] = ()) -> None:
+        """`owners` are the ids of the parameters, and each has one tensor or else `counts`."""
+        known = _parameters(_modules.living())
+        paths = [known[owner][1] if owner in known else "" for owner in owners]
+        self.role = role
+        self.paths = [path for path, count in zip(paths, counts or repeat(1)) for _ in range(count)]
+        # Each is replaced as a whole, because threads may share a batch.
+        self.keys_by_offsets: tuple[list[int], array[int]] = ([], array("Q"))
+        self.pairs_by_addresses: tuple[list[int], array[int]] = ([], array("Q"))
+
+    def keys(self, tensors: list[Any]) -> array[int]:
+        """Asking for the size of a block is slow, and new gradients lie as the old ones did."""
+        last_offsets, keys = self.keys_by_offsets
+        offsets = list(map(torch.Tensor.storage_offset, tensors))
+        if offsets != last_offsets:
+            paths = (path if is_most_of_block(t) else "" for t, path in zip(tensors, self.paths))
+            keys = array("Q", [_modules.labels_key(path, self.role) for path in paths])
+            self.keys_by_offsets = offsets, keys
+        return keys
+
+    def label(self, tensors: list[Any]) -> bool:
+        """False, with nothing labelled, unless all are plain tensors."""
+        last_addresses, pairs = self.pairs_by_addresses
+        addresses = plain_addresses(tensors)
+        if addresses is None:
+            return False
+        if addresses != last_addresses:
+            keys = self.keys(tensors)
+            pairs = keys * 2
+            pairs[::2], pairs[1::2] = array("Q", addresses), keys
+            self.pairs_by_addresses = addresses, pairs
+        _probe.c.ms_annotate_pairs(*pairs.buffer_info())
+        return True
 
 
-def _label_parameters(parameters: list[tuple[Any, str]]) -> None:
-    _label(parameters, "weight")
-    # Asking any other tensor for its gradient raises a warning.
-    with torch._C.DisableTorchFunctionSubclass():
-        leaves = [(p, path) for p, path in parameters if isinstance(p, torch.Tensor) and p.is_leaf]
-        gradients = [(p.grad, path) for p, path in leaves]
-    _label(gradients, "gradient")
+_batch = functools.lru_cache(maxsize=32)(_Batch)
+_modules.on_change.append(_batch.cache_clear)
+
+
+def _label_parameters(parameters: list[Any]) -> None:
+    owners = tuple(map(id, parameters))
+    weights = _batch("weight", owners)
+    with torch._C.DisableTorchFunction():
+        plain = weights.label(parameters)
+        if not plain:
+            _label(zip(parameters, weights.paths), "weight")
+        # Asking any other tensor for its gradient raises a warning.
+        if plain and all(map(attrgetter("is_leaf"), parameters)):
+            found = list(map(attrgetter("grad"), parameters))
+        else:
+            found = [
+                p.grad if isinstance(p, torch.Tensor) and p.is_leaf else None for p in parameters
+            ]
+        present = list(map(is_not, found, repeat(None)))
+        gradients = _batch("gradient", tuple(compress(owners, present)))
+        if not gradients.label(list(compress(found, present))):
+            _label(zip(found, weights.paths), "gradient")
 
 
 def _leaves(values: Iterable[object]) -> Iterator[object]:
@@ -62,24 +112,30 @@ def _leaves(values: Iterable[object]) -> Iterator[object]:
 
 @feature
 def label_parameters(optimizer: torch.optim.Optimizer) -> None:
-    _label_parameters(_with_paths(p for group in optimizer.param_groups for p in group["params"]))
+    _label_parameters([p for group in optimizer.param_groups for p in group["params"]])
 
 
 @feature
 def label_state(optimizer: torch.optim.Optimizer) -> None:
-    states = zip(optimizer.state.values(), _with_paths(optimizer.state))
-    tensors = [(leaf, path) for state, (_, path) in states for leaf in _leaves([state])]
-    _label(tensors, "optimizer_state")
+    owners, states = tuple(map(id, optimizer.state)), list(optimizer.state.values())
+    with torch._C.DisableTorchFunction():
+        if set(map(type, states)) == {dict}:
+            batch = _batch("optimizer_state", owners, tuple(map(len, states)))
+            if batch.label(list(chain.from_iterable(map(dict.values, states)))):
+                return
+    held = zip(states, _batch("optimizer_state", owners).paths)
+    _label([(leaf, path) for state, path in held for leaf in _leaves([state])], "optimizer_state")
 
 
 @feature
 def label_modules() -> None:
     """Covers the programs that train without an optimizer."""
-    _label_parameters(list(_parameters(_modules.living()).values()))
+    _label_parameters([parameter for parameter, _ in _parameters(_modules.living()).values()])
 
 
 @feature
 def _on_parameter(module: torch.nn.Module, name: str, parameter: object) -> None:
+    _batch.cache_clear()
     _label([(parameter, _modules.path_of(module))], "weight")
 
 
@@ -90,6 +146,7 @@ def _on_child(module: torch.nn.Module, name: str, child: object) -> None:
 
 @feature
 def _on_new_memory(module: torch.nn.Module) -> None:
+    _batch.cache_clear()
     _label(_parameters([module, *_modules.adopt_children(module)]).values(), "weight")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from torch.nn import Module
 
@@ -23,12 +23,20 @@ class _Entry:
 
 # By id, because a module may define == for itself.
 _entries: dict[int, _Entry] = {}
+# Called when a module gets a path or ends.
+on_change: list[Callable[[], None]] = []
+
+
+def _publish(address: int, key: int) -> None:
+    _probe.c.ms_annotate_module(address, key)
+    for listener in on_change:
+        listener()
 
 
 def _forget(address: int, reference: object) -> None:
     if _entries:  # None while Python shuts down
         _entries.pop(address, None)
-        _probe.c.ms_annotate_module(address, 0)
+        _publish(address, 0)
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -40,7 +48,7 @@ def labels_key(path: str, role: str = "") -> int:
 def _set_path(module: Module, path: str) -> _Entry:
     entry = _entries.get(id(module)) or _entries.setdefault(id(module), _Entry(module))
     entry.path = path
-    _probe.c.ms_annotate_module(id(module), labels_key(path))
+    _publish(id(module), labels_key(path))
     return entry
 
 

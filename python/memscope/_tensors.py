@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -39,10 +40,20 @@ def addresses(tensors: Iterable[Any]) -> list[int]:
     return found
 
 
+def plain_addresses(tensors: list[Any]) -> list[int] | None:
+    """None unless all are plain and dense. Needs DisableTorchFunction."""
+    if set(map(type, tensors)).issubset(_PLAIN):
+        with contextlib.suppress(RuntimeError):  # one has no storage
+            return list(map(torch.Tensor.data_ptr, tensors))
+    return None
+
+
+def is_most_of_block(tensor: torch.Tensor) -> bool:
+    return bool(2 * tensor.numel() * tensor.element_size() > tensor.untyped_storage().nbytes())
+
+
 def blocks(tensor: Any) -> list[tuple[int, bool]]:
     """Each address, and whether the tensor is most of its block. Needs DisableTorchFunction."""
     plain = type(tensor) in _PLAIN and torch._C._has_storage(tensor)
-    return [
-        (part.data_ptr(), 2 * part.numel() * part.element_size() > part.untyped_storage().nbytes())
-        for part in ((tensor,) if plain else _dense_parts(tensor))
-    ]
+    parts = (tensor,) if plain else _dense_parts(tensor)
+    return [(part.data_ptr(), is_most_of_block(part)) for part in parts]

@@ -90,3 +90,24 @@ def test_modules_on_a_device_and_parameters_in_one_buffer(memscope, tmp_path):
     assert [modules[name]["weight_bytes"] > 0 for name in "012"] == [False, False, True]
     assert all(modules[name]["activation_bytes"] >= 1024 * 128 * 4 for name in "012")
     assert [finding["pool"] for finding in run.findings("modules")] == ["PTA"]
+
+
+def test_new_gradients_follow_a_module_that_gets_a_new_owner(memscope, tmp_path):
+    script = """
+        import torch
+        from torch import nn
+        small, large = nn.Linear(64, 128, False), nn.Linear(128, 512, False)
+        optimizer = torch.optim.SGD([small.weight, large.weight], momentum=0.9)
+        for step in range(6):
+            if step == 3:
+                net = nn.ModuleDict({"small": small, "large": large})
+            optimizer.zero_grad()
+            large(small(torch.ones(1, 64))).sum().backward()
+            optimizer.step()
+        peak = torch.ones(200_000)
+    """
+    run = memscope("--", torch_python(), write_script(tmp_path, script))
+    modules = {f["details"]["module"]: f["details"] for f in run.findings("module")}
+    for role in "weight", "gradient", "optimizer":
+        assert modules["small"][f"{role}_bytes"] == 64 * 128 * 4
+        assert modules["large"][f"{role}_bytes"] == 128 * 512 * 4
