@@ -5,6 +5,7 @@ import platform
 import sys
 from pathlib import Path
 
+import jobs  # noqa: F401 (it adds its cases)
 from cases import CASES
 from measure import missing_tools
 

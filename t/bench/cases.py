@@ -191,11 +191,15 @@ def report() -> None:
             show_added("  memray flamegraph", measure(command, repeats=3), NOTHING, ours=ours)
 
 
+def torch_python() -> str | None:
+    os.environ.setdefault("TORCH_PYTHON", str(OPTIONAL / "torch/bin/python"))
+    return tool("torch_python")
+
+
 @case
 def tensor() -> None:
     """a CPU tensor allocated and freed, as the program times it"""
-    os.environ.setdefault("TORCH_PYTHON", str(OPTIONAL / "torch/bin/python"))
-    interpreter = tool("torch_python")
+    interpreter = torch_python()
     if not interpreter:
         return
     job = [interpreter, HERE / "tensors.py"]

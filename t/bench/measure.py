@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 BUILD = Path(os.environ.get("MEMSCOPE_BUILD", ".")).resolve()
@@ -46,6 +46,7 @@ def run_in(folder: str, command: Command, env: Mapping[str, str] | None = None) 
             [str(word) for word in command],
             cwd=folder,
             env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
         )
@@ -68,13 +69,22 @@ def run_in(folder: str, command: Command, env: Mapping[str, str] | None = None) 
     )
 
 
-def measure(command: Command, env: Mapping[str, str] | None = None, repeats: int = REPEATS) -> Cost:
-    """The median of each figure, each run in a new folder."""
-    costs = []
+def in_turn(
+    commands: Sequence[Command], env: Mapping[str, str] | None = None, repeats: int = REPEATS
+) -> list[list[Cost]]:
+    """The runs of each command, each in a new folder. They take turns, so drift hits all alike."""
+    runs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as folder:
-            costs.append(vars(run_in(folder, command, env)))
-    return Cost(**{key: statistics.median(cost[key] for cost in costs) for key in costs[0]})
+        for command, costs in zip(commands, runs):
+            with tempfile.TemporaryDirectory() as folder:
+                costs.append(run_in(folder, command, env))
+    return runs
+
+
+def measure(command: Command, env: Mapping[str, str] | None = None, repeats: int = REPEATS) -> Cost:
+    """The median of each figure."""
+    (costs,) = in_turn([command], env, repeats)
+    return Cost(*map(statistics.median, zip(*map(astuple, costs))))
 
 
 def duration(seconds: float) -> str:
