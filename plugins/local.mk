@@ -10,9 +10,11 @@ include plugins/common/local.mk
 include plugins/sinks/chrome_json/local.mk
 include plugins/sinks/csv/local.mk
 include plugins/sinks/html/local.mk
+include plugins/sinks/log/local.mk
 include plugins/sinks/pprof/local.mk
 include plugins/sinks/prometheus/local.mk
 include plugins/sinks/protobuf/local.mk
+include plugins/sinks/python_trace/local.mk
 include plugins/sinks/snapshot/local.mk
 include plugins/sinks/sqlite/local.mk
 include plugins/sources/acl/local.mk

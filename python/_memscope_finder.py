@@ -4,14 +4,26 @@
 This runs in every Python under memscope, so it imports nothing that is not loaded already.
 """
 
+import os
 import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import ModuleType
+
+
+def attach(module: "ModuleType") -> None:
+    try:
+        __import__("memscope._attach")._attach.attach()
+    except Exception as error:
+        print(f"memscope: cannot attach to PyTorch: {error!r}", file=sys.stderr)
+
+
+# What to call once a module has been imported. The package may add to it.
+after_import: "dict[str, Callable[[ModuleType], None]]" = {"torch": attach, "torch_npu": attach}
 
 
 class Finder:
@@ -22,9 +34,9 @@ class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
-        if name == "memscope":
+        if name in ("memscope", "msmemscope"):
             return PathFinder.find_spec(name, [self.folder])
-        if name not in ("torch", "torch_npu") or self.searching:
+        if name not in after_import or self.searching:
             return None
         from importlib.util import find_spec
 
@@ -34,11 +46,11 @@ class Finder:
         finally:
             self.searching = False
         if spec and hasattr(spec.loader, "exec_module") and hasattr(spec.loader, "__dict__"):
-            attach_after(spec)
+            call_after(spec)
         return spec
 
 
-def attach_after(spec: ModuleSpec) -> None:
+def call_after(spec: ModuleSpec) -> None:
     """The module keeps its own loader, which is ours for one call only."""
     loader = spec.loader
     load = loader.exec_module
@@ -46,13 +58,18 @@ def attach_after(spec: ModuleSpec) -> None:
     def exec_module(module: "ModuleType") -> None:
         loader.exec_module = load
         load(module)
-        try:
-            __import__("memscope._attach")._attach.attach()
-        except Exception as error:
-            print(f"memscope: cannot attach to PyTorch: {error!r}", file=sys.stderr)
+        after_import[spec.name](module)
 
     loader.exec_module = exec_module
 
 
 def install(folder: str) -> None:
     sys.meta_path.insert(0, Finder(folder))
+
+
+def trace_if_wanted() -> None:
+    if "MEMSCOPE_PYTHON_TRACE" in os.environ:
+        try:
+            __import__("memscope").tracer.follow_events()
+        except Exception as error:
+            print(f"memscope: cannot trace Python's calls: {error!r}", file=sys.stderr)

@@ -7,6 +7,7 @@ import sys
 folder = os.path.dirname(os.path.abspath(__file__))
 if sys.version_info >= (3, 8):  # noqa: UP036
     __import__("_memscope_finder").install(folder)
+    __import__("_memscope_finder").trace_if_wanted()
 
 sys.path[:] = [entry for entry in sys.path if entry != folder]
 sys.path_importer_cache.pop(folder, None)

@@ -47,7 +47,7 @@ void ms_annotate_label(const void *address, const char *text)
 void ms_annotate_scope_begin(const char *category, const char *name)
 {
     ms_probe_event event = {.kind = MS_SCOPE_BEGIN, .category = key_of(category)};
-    if (name && category && strcmp(category, USER) == 0) {
+    if (name && category && strncmp(category, USER, strlen(USER)) == 0) {
         event.text = name;
         event.text_length = strlen(name);
     } else {

@@ -26,6 +26,15 @@ MS_API void ms_annotate_module_call(uintptr_t code);
 MS_API void ms_annotate_module(uintptr_t module, ms_key labels);
 /* Each pair is an address and the key of its labels. `count` counts both. */
 MS_API void ms_annotate_pairs(const uint64_t *pairs, size_t count);
+bool ms_is_module_call(uintptr_t code);
+
+/* These are in python_calls.c, and need the GIL. `argument` is what sys.getprofile() will give. */
+MS_API bool ms_python_calls_wanted(void);
+/* Calls in `folder` are left out. False if this Python's frames cannot be read. */
+MS_API bool ms_python_calls_start(uintptr_t argument, const char *folder);
+/* Adds the calling thread. `frame` is that of a call that is just beginning, or 0. */
+MS_API void ms_python_calls_follow(uintptr_t argument, uintptr_t frame);
+MS_API void ms_python_calls_stop(void);
 
 /* These are in watch.c. `range` is as MS_WATCH_VARIABLE. */
 MS_API void ms_watch_configure(const char *range);

@@ -17,6 +17,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/holders/search.c \
 	core/probe/holders/search.h \
 	core/probe/modules.c \
+	core/probe/python_calls.c \
 	core/probe/python_exit.c \
 	core/probe/python_path.c \
 	core/probe/resolve.c \

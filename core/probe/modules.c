@@ -35,6 +35,11 @@ void ms_annotate_module_call(uintptr_t code)
     MS_STORE(call_code, code);
 }
 
+bool ms_is_module_call(uintptr_t code)
+{
+    return code == MS_LOAD(call_code);
+}
+
 void ms_annotate_module(uintptr_t module, ms_key labels)
 {
     struct slot *first = first_slot(module), *chosen = NULL;

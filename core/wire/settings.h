@@ -11,6 +11,7 @@
 #define MS_ANY_NUMBER 0xffff /* as a device's number: every device of its type */
 
 enum { MS_EVENTS_ALLOC = 1, MS_EVENTS_FREE = 2, MS_EVENTS_LAUNCH = 4, MS_EVENTS_ACCESS = 8 };
+enum { MS_EVENTS_TRACEBACK = 16 }; /* Python's calls; a control word has no room for it */
 enum { MS_LEVELS_OP = 1, MS_LEVELS_KERNEL = 2 };
 
 /* A control word holds a command of `memscope control`. Its lowest bits are the events. */

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 from typing import Any, Sequence, Union
 
-from . import _attach, _probe
+from . import _attach, _probe, tracer
 from ._context import Context
 
 Value = Union[str, int, "os.PathLike[str]", Sequence[Union[str, int]]]
@@ -59,6 +59,8 @@ def config(
         os.environ["MEMSCOPE_WATCH"] = given["watch"]
         _probe.c.ms_watch_configure(_probe.encode(given["watch"]))
     _attach.attach()
+    if "events" in given:
+        tracer.follow_events()
 
 
 def start() -> None:

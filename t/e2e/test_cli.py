@@ -17,7 +17,7 @@ def test_help_fits_one_screen_and_names_every_flag(memscope):
         r'\{"([a-z-]+)", \w+_argument', (SOURCE / "core/collector/cli/arguments.c").read_text()
     )
     shown = set(re.findall(r"--([a-z-]+)", "\n".join(lines)))
-    assert set(table) - shown == {"output-path", "data-format"}
+    assert set(table) - shown == {"output-path", "data-format", "verbose", "debug", "log-level"}
     assert re.fullmatch(r"memscope \d+\.\d+\.\d+ .*\n", memscope("--version").stdout)
 
 
@@ -71,7 +71,8 @@ def test_the_program_keeps_its_own_flags(memscope, dashes):
         (["-o", ""], "-o: output takes the name of one folder"),
         (["--plugin-dir", "nowhere"], "nowhere: No such file or directory"),
         (["--steps", "0"], "--steps: bad steps '0'"),
-        (["--events", "traceback"], "choose from alloc, free, launch, access"),
+        (["--events", "calls"], "choose from alloc, free, launch, access, traceback"),
+        (["--log-level", "loud"], "choose from debug, info, warning, error"),
         (["--set", "knobs"], "--set: expected PLUGIN.OPTION=VALUE"),
         (["--set", "knobs.loud=1"], "'knobs', which is not in the pipeline"),
         (["--analysis", "knobs", "--set", "knob.loud=1"], "did you mean 'knobs'?"),

@@ -336,7 +336,8 @@ def test_the_full_pipeline_adds_the_driver_source(memscope):
 
 def test_the_full_pipeline_has_every_sink(memscope):
     listed = [line.split() for line in memscope("plugins").stdout.splitlines()]
-    sinks = [name for name, role, *_ in listed if role == "sink"]
+    added_by_flags = "log", "python_trace"
+    sinks = [name for name, role, *_ in listed if role == "sink" and name not in added_by_flags]
     assert sorted(names(checked(memscope, "-c", "full"), "sinks")) == sinks
 
 

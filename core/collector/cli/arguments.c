@@ -23,7 +23,7 @@ const char ms_usage[] =
     "  --set PLUGIN.OPTION=V   set a plugin's option    --plugin-dir DIR  own plugins\n"
     "  --fail-on KINDS         exit with 23 on such findings: leak,oom,peak=8GiB\n"
     "  --call-stack STACKS     c[:DEPTH], python[:DEPTH], or none (c:64,python:256)\n"
-    "  --events EVENTS         alloc, free, launch, access, or none (the first three)\n"
+    "  --events EVENTS         alloc, free, launch (the default); access, traceback\n"
     "  --level LEVELS          op, kernel: which launches and accesses (op)\n"
     "  --device DEVICES        npu[:N], cuda[:N], cpu   --steps STEPS  such as 2,5-8\n"
     "  --collect-mode MODE     immediate, or deferred until the program calls start\n"
@@ -46,6 +46,9 @@ static const struct option long_options[] = {
     {"config", required_argument, NULL, FLAG(MS_FLAG_CONFIG, 0)},
     {"plugin-dir", required_argument, NULL, FLAG(MS_FLAG_PLUGIN_DIR, 0)},
     {"quiet", no_argument, NULL, FLAG(MS_FLAG_QUIET, 0)},
+    {"verbose", no_argument, NULL, FLAG(MS_FLAG_VERBOSE, 0)},
+    {"debug", no_argument, NULL, FLAG(MS_FLAG_VERBOSE, 0)},
+    {"log-level", required_argument, NULL, FLAG(MS_FLAG_LOG_LEVEL, 0)},
     {"output", required_argument, NULL, FLAG(MS_FLAG_OUTPUT, 0)},
     {"output-path", required_argument, NULL, FLAG(MS_FLAG_OUTPUT, 0)},
     {"analysis", required_argument, NULL, FLAG(MS_FLAG_ANALYSIS, 0)},
@@ -96,6 +99,7 @@ static void add_flag(struct ms_arguments *arguments, int code, int position)
     enum ms_flag flag = code == 'c'   ? MS_FLAG_CONFIG
                         : code == 'o' ? MS_FLAG_OUTPUT
                         : code == 'q' ? MS_FLAG_QUIET
+                        : code == 'v' ? MS_FLAG_VERBOSE
                                       : (enum ms_flag)((code - LONG_ONLY) % MS_FLAG_COUNT);
     const char *name = code < LONG_ONLY ? ms_arena_keep(&arguments->arena, ms_format("-%c", code))
                                         : spelling(arguments, &long_options[position]);
@@ -157,6 +161,7 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
     for (int flag = 0; flag < MS_FLAG_COUNT; flag++) {
         const struct ms_node *value = ms_arguments_last(arguments, (enum ms_flag)flag);
         bool general = flag == MS_FLAG_PLUGIN_DIR || flag == MS_FLAG_QUIET ||
+                       flag == MS_FLAG_VERBOSE || flag == MS_FLAG_LOG_LEVEL ||
                        (flag == MS_FLAG_OUTPUT && command == MS_COMPARE);
         if (value && !general && (command == MS_COMPARE || command == MS_PLUGINS))
             return ms_format("%s does not take %s", commands[command], value->origin);
@@ -185,7 +190,7 @@ static int next_option(const struct ms_arguments *arguments, int argc, char **ar
         if (arguments->command == MS_STATUS && options[i].val == FLAG(MS_FLAG_WATCH, 0))
             options[i].has_arg = no_argument;
     }
-    return getopt_long(argc, argv, "-:c:o:qhV", options, position);
+    return getopt_long(argc, argv, "-:c:o:qvhV", options, position);
 }
 
 ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **argv)

@@ -14,6 +14,29 @@ static ms_refusal apply_output(const struct ms_arguments *arguments, struct ms_p
     return folder ? ms_pipeline_set_output(pipeline, folder) : NULL;
 }
 
+enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR };
+
+/* As in msMemScope, --log-level wins over --verbose, and that over --quiet. */
+static ms_refusal read_log_level(const struct ms_arguments *arguments, int *level)
+{
+    static const char *const names[] = {"debug", "info", "warning", "error", NULL};
+    const struct ms_node *given = ms_arguments_last(arguments, MS_FLAG_LOG_LEVEL);
+    *level = given                                           ? LOG_WARNING
+             : ms_arguments_last(arguments, MS_FLAG_VERBOSE) ? LOG_DEBUG
+             : ms_arguments_last(arguments, MS_FLAG_QUIET)   ? LOG_ERROR
+                                                             : LOG_INFO;
+    return given && !ms_same_name(given->text, "warn") ? ms_choose(given, "log level", names, level)
+                                                       : NULL;
+}
+
+static ms_refusal add_log(const struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    struct ms_node name = ms_node_of_flag("--verbose", "log");
+    int level;
+    ms_refusal refusal = read_log_level(arguments, &level);
+    return refusal || level != LOG_DEBUG ? refusal : ms_pipeline_format(pipeline, &name, false);
+}
+
 ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
 {
     const struct ms_node *values = arguments->flags[MS_FLAG_PLUGIN_DIR];
@@ -22,7 +45,9 @@ ms_refusal ms_arguments_bare_pipeline(struct ms_arguments *arguments, struct ms_
     for (size_t i = 0; i < values->count; i++)
         folders[i] = values->items[i]->text;
     ms_refusal refusal = ms_pipeline_init(pipeline, (ms_list){folders, values->count});
-    pipeline->quiet = ms_arguments_last(arguments, MS_FLAG_QUIET);
+    int level = LOG_INFO;
+    refusal = refusal ?: read_log_level(arguments, &level);
+    pipeline->quiet = level == LOG_ERROR;
     return refusal ? refusal : apply_output(arguments, pipeline);
 }
 
@@ -102,5 +127,6 @@ ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipel
     for (int flag = 0; !refusal && flag < MS_FLAG_COUNT; flag++)
         if (arguments->flags[flag]->count)
             refusal = apply_flag(pipeline, (enum ms_flag)flag, arguments->flags[flag]);
+    refusal = refusal ?: add_log(arguments, pipeline);
     return refusal ? refusal : ms_pipeline_settle(pipeline);
 }

@@ -168,6 +168,8 @@ static ms_refusal read_control(const struct ms_arguments *arguments, uint32_t *c
         if (refusal)
             return refusal;
     }
+    if (given.events & MS_EVENTS_TRACEBACK)
+        return ms_format("control cannot turn on traceback; give it when the job starts");
     *control = (strcmp(action, "stop") == 0 ? MS_CONTROL_STOP : 0) |
                (given.events_given ? MS_CONTROL_HAS_EVENTS | given.events : 0) |
                given.levels << MS_CONTROL_LEVELS_SHIFT;

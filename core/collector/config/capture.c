@@ -12,7 +12,7 @@ enum {
     DEFAULT_PYTHON_DEPTH = 256, /* the user's line lies more than 64 frames above a compiler's */
 };
 
-const char *const ms_event_names[] = {"alloc", "free", "launch", "access", NULL};
+const char *const ms_event_names[] = {"alloc", "free", "launch", "access", "traceback", NULL};
 const char *const ms_level_names[] = {"op", "kernel", NULL};
 
 /* One word of a value, such as `python:32` or `3-5`, cut at its separator. */

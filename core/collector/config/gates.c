@@ -59,15 +59,25 @@ ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline)
     return refusal;
 }
 
+static ms_refusal add_python_trace(struct ms_pipeline *pipeline)
+{
+    struct ms_node name = ms_node_of_flag("traceback", "python_trace");
+    struct ms_stage *stage;
+    return pipeline->settings.events & MS_EVENTS_TRACEBACK
+               ? ms_pipeline_require(pipeline, &name, MS_SINK, &stage)
+               : NULL;
+}
+
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline)
 {
     for (size_t i = 0; i < pipeline->stage_count && !pipeline->settings.level_given; i++)
         if (pipeline->stages[i]->plugin->flags & MS_PLUGIN_WANTS_KERNELS)
             pipeline->settings.levels |= MS_LEVELS_KERNEL;
-    if (!pipeline->gates)
-        return NULL;
+    ms_refusal refusal = add_python_trace(pipeline);
+    if (refusal || !pipeline->gates)
+        return refusal;
     struct ms_node *words;
-    ms_refusal refusal = ms_node_words(&pipeline->arena, pipeline->gates, &words);
+    refusal = ms_node_words(&pipeline->arena, pipeline->gates, &words);
     pipeline->gates = NULL;
     if (refusal || (words->count == 1 && ms_same_name(words->items[0]->text, "none")))
         return refusal;

@@ -154,5 +154,7 @@ ms_refusal ms_configure_analyzer(struct ms_host *host, const char *name)
     struct ms_stage *stage;
     ms_refusal refusal = ms_pipeline_require(ms_host_pipeline(host), &word, MS_ANALYZER, &stage);
     open_new_stages(host);
+    for (ms_instance *instance = ms_host_core(host)->next; instance; instance = instance->next)
+        instance->muted &= refusal || instance->stage != stage;
     return refusal;
 }

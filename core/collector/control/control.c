@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "control/control.h"
 
+#include "config/capture.h"
 #include "control/configure.h"
 
 #include <inttypes.h>
@@ -44,6 +45,14 @@ static ms_refusal prepare_watch(struct request *request)
     return ms_configure_analyzer(request->host, "watch");
 }
 
+/* Purposes are known by Python frames, so those are turned on too. */
+static ms_refusal decompose(struct request *request)
+{
+    struct ms_settings *settings = ms_process_settings(request->process);
+    settings->python_depth = settings->python_depth ?: ms_settings_default().python_depth;
+    return ms_configure_analyzer(request->host, "decompose");
+}
+
 /* Answers in the words of a snapshot. The peaks of several pools do not add up. */
 static ms_refusal total_host_memory(struct request *request)
 {
@@ -68,11 +77,8 @@ static const struct verb {
     const char *name;
     ms_refusal (*serve)(struct request *request);
 } verbs[] = {
-    {"sync", acknowledge},
-    {"flush", flush},
-    {"config", configure},
-    {"watch", prepare_watch},
-    {"host_totals", total_host_memory},
+    {"sync", acknowledge},    {"flush", flush},         {"config", configure},
+    {"watch", prepare_watch}, {"decompose", decompose}, {"host_totals", total_host_memory},
 };
 
 bool ms_control_handle(struct ms_host *host, ms_process *process, const char *request, char **reply)

@@ -60,6 +60,8 @@ typedef enum ms_kind {
     MS_RANK = 35,          /* id: the process's rank, learned after it began */
     MS_SEGMENT = 36,       /* block, pool: the first block of that pool is about to lie in it */
     MS_FREE_COMPLETED = 37, /* allocator, device, address: ends the wait of MS_EVENT_PENDING */
+    MS_CALL_BEGIN = 38,     /* name: of a Python function; calls nest on a thread */
+    MS_CALL_END = 39,       /* status: 1 if the tracing ended before the innermost call did */
     MS_KIND_COUNT
 } ms_kind;
 

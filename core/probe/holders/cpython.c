@@ -9,6 +9,7 @@ enum { TYPE_NAME = 24, TYPE_SIZE = 32, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TY
 enum { TYPE_MEMBERS = 240, TYPE_BASE = 256, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
 enum { INLINE_VALUES = 1 << 2, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, STRING_TYPE = 1 << 28 };
 enum { TYPE_IS_COLLECTED = 328, COLLECTED_TYPE = 1 << 14, EXCEPTION_TYPE = 1 << 30 };
+#define METACLASS (1u << 31)
 enum { GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
 
 /* PyMemberDef */
@@ -100,6 +101,11 @@ enum py_kind py_kind_of(py_object object)
     return cached->kind;
 }
 
+bool py_is_type(py_object object)
+{
+    return word(type_of(object), TYPE_FLAGS) & METACLASS;
+}
+
 const char *py_type_name(py_object type)
 {
     const char *name = (const char *)word(type, TYPE_NAME), *dot = strrchr(name, '.');
@@ -155,7 +161,12 @@ bool py_text(py_object string, char *text, size_t size)
     size_t width = state >> 2 & 7, used = 0;
     uintptr_t from =
         string + (state & STRING_ASCII ? layout()->ascii_size : layout()->compact_size);
-    for (size_t left = word(string, OBJECT_LENGTH); left; left--, from += width) {
+    size_t length = word(string, OBJECT_LENGTH);
+    if (state & STRING_ASCII && length < size) {
+        memcpy(text, (const void *)from, length + 1);
+        return true;
+    }
+    for (size_t left = length; left; left--, from += width) {
         if (used + LONGEST_CHARACTER >= size) {
             *text = '\0';
             return false;

@@ -59,6 +59,7 @@ static inline py_object type_of(py_object object)
 /* A new search must not trust the addresses of types that the last one saw. */
 void py_forget_types(void);
 enum py_kind py_kind_of(py_object object);
+bool py_is_type(py_object object);
 /* Without its module. */
 const char *py_type_name(py_object type);
 

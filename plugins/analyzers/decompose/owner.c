@@ -22,11 +22,18 @@ static void append(char **path, const char *level)
     *path = longer;
 }
 
-enum category { COMPONENT, PHASE, USER };
+/* The categories of msMemScope's levels, outermost first. Each has one name at a time. */
+static const char *const levels[] = {"user_component", "user_process", "user_detail_1",
+                                     "user_detail_2"};
+
+enum category { COMPONENT, PHASE, USER, FIRST_LEVEL };
 
 static enum category category_of(const struct scope *scope)
 {
     const char *text = scope->category ? scope->category->text : "";
+    for (size_t level = 0; level < MS_COUNT(levels); level++)
+        if (!strcmp(text, levels[level]))
+            return FIRST_LEVEL + level;
     return !strcmp(text, "component") ? COMPONENT : !strcmp(text, "phase") ? PHASE : USER;
 }
 
@@ -43,12 +50,17 @@ static void append_scopes(char **path, const struct scope *scope, enum category 
         append(path, names[--count]->text);
 }
 
-const char *scope_phase(const struct scope *scope)
+static const char *innermost_name(const struct scope *scope, enum category category)
 {
     for (; scope->outer; scope = scope->outer)
-        if (scope->name && category_of(scope) == PHASE)
+        if (scope->name && scope->name->length && category_of(scope) == category)
             return scope->name->text;
     return NULL;
+}
+
+const char *scope_phase(const struct scope *scope)
+{
+    return innermost_name(scope, PHASE);
 }
 
 /* A role says more than the phase that a block happened to be allocated in. */
@@ -88,6 +100,8 @@ static char *path_of(ms_instance *self, const struct account *account)
         append(&path, value_of(self, account->labels, "module") ?: "UNKNOWN");
     append(&path, given);
     append_scopes(&path, account->scope, COMPONENT);
+    for (size_t level = 0; level < MS_COUNT(levels); level++)
+        append(&path, innermost_name(account->scope, FIRST_LEVEL + level));
     if (!driver)
         append_purpose(self, &path, account);
     append_scopes(&path, account->scope, USER);

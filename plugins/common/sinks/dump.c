@@ -269,7 +269,7 @@ void dump_event(dump *d, const ms_event *event)
         write_shown(d, event);
 }
 
-bool dump_open(dump *d, ms_instance *self, dump_dialect dialect)
+bool dump_open(dump *d, ms_instance *self, const char *prefix, dump_dialect dialect)
 {
     d->database = dialect == DUMP_DATABASE;
     d->separator = d->database ? '\0' : ',';
@@ -277,10 +277,20 @@ bool dump_open(dump *d, ms_instance *self, dump_dialect dialect)
     struct tm local;
     char stamp[32];
     strftime(stamp, sizeof stamp, "%Y%m%d%H%M%S", localtime_r(&now, &local));
-    char *name = ms_format("memscope_dump_%s.%s", stamp, d->database ? "db" : "csv");
+    char *name = ms_format("%s_%s.%s", prefix, stamp, d->database ? "db" : "csv");
     bool opened = spool_open(&d->out, self, name);
     free(name);
     return opened;
+}
+
+void dump_header(spool *out, const dump_column *columns, size_t count)
+{
+    char *at = spool_begin(out);
+    for (size_t i = 0; i < count; i++) {
+        at = buffer_text(&out->text, at, columns[i].name);
+        *at++ = i + 1 < count ? ',' : '\n';
+    }
+    spool_end(out, at);
 }
 
 void dump_close(dump *d)

@@ -19,6 +19,7 @@ typedef enum dump_record {
     DUMP_ROW,
     DUMP_UPDATE, /* the ID of an earlier row, and its new Attr */
     DUMP_FINDING,
+    DUMP_PYTHON_CALL,
 } dump_record;
 
 typedef struct dump_column {
@@ -48,8 +49,10 @@ typedef struct dump {
     buffer scratch;
 } dump;
 
-/* Creates memscope_dump_<time>.csv or .db. Returns false after ms_fail(). */
-bool dump_open(dump *d, ms_instance *self, dump_dialect dialect);
+/* Creates <prefix>_<time>.csv or .db. Returns false after ms_fail(). */
+bool dump_open(dump *d, ms_instance *self, const char *prefix, dump_dialect dialect);
+/* Writes the first line of a CSV file. */
+void dump_header(spool *out, const dump_column *columns, size_t count);
 /* Writes the event's rows, if it has any. */
 void dump_event(dump *d, const ms_event *event);
 /* Writes one row of dump_finding_columns to `out`. */

@@ -36,6 +36,8 @@ static void (*const handlers[MS_KIND_COUNT])(timeline *t, const ms_event *event)
     [MS_KERNEL_END] = on_nested_end,
     [MS_SCOPE_BEGIN] = on_nested_begin,
     [MS_SCOPE_END] = on_nested_end,
+    [MS_CALL_BEGIN] = on_nested_begin,
+    [MS_CALL_END] = on_nested_end,
     [MS_RANGE_BEGIN] = on_range_begin,
     [MS_RANGE_END] = on_range_end,
     [MS_STEP_BEGIN] = on_step,

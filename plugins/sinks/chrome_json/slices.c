@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Slices on the host: operators, kernels, scopes, ranges and steps. */
+/* Slices on the host: operators, kernels, Python calls, scopes, ranges and steps. */
 #include "timeline.h"
 
 #include <stdlib.h>
@@ -20,6 +20,8 @@ static stack_kind stack_kind_of(const ms_event *event)
 {
     if (event->kind == MS_SCOPE_BEGIN || event->kind == MS_SCOPE_END)
         return STACK_SCOPES;
+    if (event->kind == MS_CALL_BEGIN || event->kind == MS_CALL_END)
+        return STACK_PYTHON;
     if (event->kind == MS_KERNEL_BEGIN || event->kind == MS_KERNEL_END)
         return STACK_CANN;
     const ms_name *category = event->category;
@@ -59,8 +61,9 @@ void on_nested_begin(timeline *t, const ms_event *event)
 void on_nested_end(timeline *t, const ms_event *event)
 {
     slice_stack *n = &thread_of(t, event)->stacks[stack_kind_of(event)];
+    bool is_cut = event->flags & MS_EVENT_DERIVED || (event->kind == MS_CALL_END && event->status);
     if (n->depth)
-        pop_slice(t, n, event->time, event->flags & MS_EVENT_DERIVED ? NULL : event);
+        pop_slice(t, n, event->time, is_cut ? NULL : event);
 }
 
 static void close_range(timeline *t, open_range *range, uint64_t time, bool ended)

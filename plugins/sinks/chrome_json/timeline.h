@@ -61,7 +61,13 @@ typedef struct slice_stack {
     size_t capacity;
 } slice_stack;
 
-typedef enum stack_kind { STACK_FRAMEWORK, STACK_CANN, STACK_SCOPES, STACK_KINDS } stack_kind;
+typedef enum stack_kind {
+    STACK_FRAMEWORK,
+    STACK_CANN,
+    STACK_SCOPES,
+    STACK_PYTHON,
+    STACK_KINDS
+} stack_kind;
 
 typedef struct thread_state {
     const ms_thread *thread;

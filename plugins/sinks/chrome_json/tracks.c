@@ -145,11 +145,12 @@ thread_state *thread_of(timeline *t, const ms_event *event)
 static void declare_stack(timeline *t, const ms_event *event, slice_stack *n, stack_kind kind)
 {
     const ms_thread *thread = event->thread;
-    const char *noun = kind == STACK_SCOPES ? "Scopes" : "Thread";
-    char *name = !thread        ? ms_format("%s", kind == STACK_SCOPES ? noun : "Events")
+    bool is_extra = kind == STACK_SCOPES || kind == STACK_PYTHON;
+    const char *noun = !is_extra ? "Thread" : kind == STACK_SCOPES ? "Scopes" : "Python";
+    char *name = !thread        ? ms_format("%s", is_extra ? noun : "Events")
                  : thread->name ? ms_format("%s %u (%s)", noun, thread->tid, thread->name->text)
                                 : ms_format("%s %u", noun, thread->tid);
-    if (thread && kind != STACK_SCOPES && !n->track.tid)
+    if (thread && !is_extra && !n->track.tid)
         n->track.tid = thread->tid;
     layer_kind in = kind == STACK_CANN ? LAYER_CANN : LAYER_FRAMEWORK;
     declare_track(t, &n->track, layer_of(t, event->process, in, 0), name, thread ? thread->tid : 0);

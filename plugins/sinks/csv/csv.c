@@ -7,16 +7,6 @@ typedef struct csv {
     spool findings;
 } csv;
 
-static void write_header(spool *out, const dump_column *columns, size_t count)
-{
-    char *at = spool_begin(out);
-    for (size_t i = 0; i < count; i++) {
-        at = buffer_text(&out->text, at, columns[i].name);
-        *at++ = i + 1 < count ? ',' : '\n';
-    }
-    spool_end(out, at);
-}
-
 static void on_event(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
@@ -34,11 +24,11 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
 static void open_csv(ms_instance *self, void *state)
 {
     csv *sink = state;
-    if (!dump_open(&sink->rows, self, DUMP_CSV) ||
+    if (!dump_open(&sink->rows, self, "memscope_dump", DUMP_CSV) ||
         !spool_open(&sink->findings, self, "findings.csv"))
         return;
-    write_header(&sink->rows.out, dump_columns, DUMP_COLUMNS);
-    write_header(&sink->findings, dump_finding_columns, DUMP_FINDING_COLUMNS);
+    dump_header(&sink->rows.out, dump_columns, DUMP_COLUMNS);
+    dump_header(&sink->findings, dump_finding_columns, DUMP_FINDING_COLUMNS);
     ms_subscribe(self, DUMP_KINDS, on_event);
 }
 

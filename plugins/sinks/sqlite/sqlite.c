@@ -3,7 +3,7 @@
  * Writes the database that MindStudio Insight's memory view opens. Rows are formatted on the
  * collector's thread, and the spool's thread stores each batch of them in one transaction.
  */
-#include "../../common/sinks/dump.h"
+#include "../../common/sinks/python_calls.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -43,6 +43,8 @@ typedef struct database {
     sqlite3 *handle;
     table events;
     table findings;
+    python_calls calls;
+    ms_map call_tables; /* by pid; the spool's thread makes them */
     sqlite3_stmt *update;
     uint64_t stored; /* events in earlier batches */
     char *error;
@@ -175,15 +177,39 @@ static bool update_row(database *db, const char **at)
     return run(db->update);
 }
 
+/* Insight draws each process's table as a flame graph, and fails on an empty one. */
+static bool take_call(database *db, const char **at)
+{
+    const char *ahead = *at;
+    cell pid = {0};
+    for (size_t i = 0; i < PYTHON_CALL_COLUMNS; i++)
+        pid = take_cell(&ahead);
+    table *t = ms_map_get(&db->call_tables, number_of(pid));
+    if (!t) {
+        t = ms_alloc(1, sizeof *t);
+        *t = (table){ms_format("python_trace_%s", pid.text), python_call_columns,
+                     PYTHON_CALL_COLUMNS};
+        ms_map_put(&db->call_tables, number_of(pid), t);
+        if (!create_table(db, t))
+            return false;
+    }
+    take_row(t, at);
+    return true;
+}
+
 static bool store_records(database *db, const char *at, const char *end)
 {
     while (at < end) {
         dump_record record = (dump_record)*at++;
-        if (record != DUMP_UPDATE)
+        if (record == DUMP_ROW || record == DUMP_FINDING)
             take_row(record == DUMP_ROW ? &db->events : &db->findings, &at);
-        else if (!update_row(db, &at))
+        else if (!(record == DUMP_UPDATE ? update_row(db, &at) : take_call(db, &at)))
             return false;
     }
+    size_t cursor = 0;
+    for (table *t; (t = ms_map_next(&db->call_tables, &cursor));)
+        if (!insert_rows(db, t))
+            return false;
     db->stored += db->events.cell_count / DUMP_COLUMNS;
     return insert_rows(db, &db->events) && insert_rows(db, &db->findings);
 }
@@ -202,6 +228,14 @@ static void close_table(table *t)
     free(t->cells);
 }
 
+static void free_call_table(void *item)
+{
+    table *t = item;
+    close_table(t);
+    free((char *)t->name);
+    free(t);
+}
+
 static const char *commit_and_close(database *db)
 {
     bool failed = !db->error && !sqlite3_get_autocommit(db->handle) &&
@@ -209,6 +243,7 @@ static const char *commit_and_close(database *db)
     const char *error = failed ? keep_error(db) : NULL;
     close_table(&db->events);
     close_table(&db->findings);
+    ms_map_free(&db->call_tables, free_call_table);
     sqlite3_finalize(db->update);
     sqlite3_close(db->handle);
     return error;
@@ -226,6 +261,19 @@ static const char *store_batch(void *context, const char *records, size_t length
         return keep_error(db);
     int result = execute_within(db, "COMMIT", blocked ? 0 : SHORT_WAIT_MS);
     return result == SQLITE_OK || result == SQLITE_BUSY ? NULL : keep_error(db);
+}
+
+/* Insight cannot draw a call that has no end. */
+static void write_call(void *rows, const python_call *call)
+{
+    if (call->end)
+        dump_python_call(rows, call);
+}
+
+static void on_call(ms_instance *self, void *state, const ms_event *event)
+{
+    (void)self;
+    python_calls_add(&((database *)state)->calls, event);
 }
 
 static void on_event(ms_instance *self, void *state, const ms_event *event)
@@ -255,19 +303,23 @@ static void open_database(ms_instance *self, void *state)
     database *db = state;
     db->events = (table){"memscope_dump", dump_columns, DUMP_COLUMNS, .numbered = true};
     db->findings = (table){"findings", dump_finding_columns, DUMP_FINDING_COLUMNS};
-    if (!dump_open(&db->rows, self, DUMP_DATABASE))
+    if (!dump_open(&db->rows, self, "memscope_dump", DUMP_DATABASE))
         return;
     spool_set_store(&db->rows.out, store_batch, db, BATCH_BYTES);
-    if (create_database(db))
-        ms_subscribe(self, DUMP_KINDS, on_event);
-    else
+    if (!create_database(db)) {
         ms_fail(self, "cannot write %s: %s", db->rows.out.path, keep_error(db));
+        return;
+    }
+    db->calls = (python_calls){write_call, &db->rows};
+    ms_subscribe(self, DUMP_KINDS, on_event);
+    ms_subscribe(self, PYTHON_CALL_KINDS, on_call);
 }
 
 static void close_database(ms_instance *self, void *state)
 {
     (void)self;
     database *db = state;
+    python_calls_close(&db->calls);
     dump_close(&db->rows);
     free(db->error);
 }

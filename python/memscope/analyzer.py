@@ -4,9 +4,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Dict
 
 # A finding as summary.json holds it.
@@ -81,3 +82,62 @@ def check_inefficient(
     if inefficient_type is not None:
         options["patterns"] = inefficient_type
     return _analyze(input_path, "inefficiency", options)
+
+
+@dataclasses.dataclass
+class LeaksConfig:
+    """The arguments of check_leaks()."""
+
+    input_path: str | os.PathLike[str]
+    mstx_info: str | None = None
+    start_index: int = 0
+
+
+@dataclasses.dataclass
+class InefficientConfig:
+    """The arguments of check_inefficient()."""
+
+    input_path: str | os.PathLike[str]
+    mem_size: int = 0
+    inefficient_type: str | Sequence[str] | None = None
+    idle_threshold: int = 3000
+
+
+class LeaksAnalyzer:
+    def analyze(self, config: LeaksConfig) -> list[Finding]:
+        return check_leaks(**vars(config))
+
+
+class InefficientAnalyzer:
+    def analyze(self, config: InefficientConfig) -> list[Finding]:
+        return check_inefficient(**vars(config))
+
+
+_ANALYZERS: dict[str, tuple[type[Any], Callable[..., list[Finding]]]] = {
+    "leaks": (LeaksConfig, check_leaks),
+    "inefficient": (InefficientConfig, check_inefficient),
+}
+
+
+def _analyzer(name: str) -> tuple[type[Any], Callable[..., list[Finding]]]:
+    if name not in _ANALYZERS:
+        raise ValueError(f"unknown analyzer {name!r}; choose from {', '.join(_ANALYZERS)}")
+    return _ANALYZERS[name]
+
+
+def list_analyzers() -> list[str]:
+    """The names that analyze() takes."""
+    return list(_ANALYZERS)
+
+
+def get_analyzer_config(analyzer_type: str) -> dict[str, Any]:
+    """Under `parameters`, the keywords that analyze() takes for this analyzer."""
+    config, _ = _analyzer(analyzer_type)
+    names = [field.name for field in dataclasses.fields(config)]
+    return {"config_class": config.__name__, "parameters": names}
+
+
+def analyze(analyzer_type: str, **keywords: Any) -> list[Finding]:
+    """Calls check_leaks() for "leaks", and check_inefficient() for "inefficient"."""
+    _, check = _analyzer(analyzer_type)
+    return check(**keywords)
