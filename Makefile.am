@@ -35,6 +35,7 @@ include doc/local.mk
 include proto/local.mk
 include plugins/local.mk
 include python/local.mk
+include python/distribution/local.mk
 include t/local.mk
 
 dist-hook:

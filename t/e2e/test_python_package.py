@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -152,16 +151,19 @@ def test_output_moves_the_run(memscope, tmp_path, root):
 
 
 def test_pip_installs_a_package_that_is_inert_and_analyzes_offline(tmp_path):
-    project = tmp_path / "project"
-    shutil.copytree(SOURCE / "python", project / "python", copy_function=shutil.copyfile)
-    (project / "python").chmod(0o755)
-    shutil.copyfile(SOURCE / "pyproject.toml", project / "pyproject.toml")
-    (project / "build/lib/memscope").mkdir(parents=True)
-    (project / "build/lib/memscope/plugin.so").touch()
-    pip = [torch_python(), "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", tmp_path / "site", project], check=True)
+    pip = [
+        torch_python(),
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-index",
+        "--target",
+        tmp_path / "site",
+    ]
+    subprocess.run([*pip, "--config-settings=profiler=no", SOURCE], check=True)
     assert (tmp_path / "site/memscope/py.typed").exists()
-    assert not (tmp_path / "site/memscope/plugin.so").exists()
+    assert not (tmp_path / "site/bin").exists()
 
     script = write_script(
         tmp_path,

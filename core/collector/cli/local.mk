@@ -8,5 +8,5 @@ bin_memscope_SOURCES = \
 	core/collector/cli/question.c \
 	core/collector/cli/running.c core/collector/cli/running.h
 bin_memscope_CPPFLAGS = $(CORE_CPPFLAGS)
-bin_memscope_LDFLAGS = $(CORE_LINK_FLAGS)
+bin_memscope_LDFLAGS = $(CORE_LINK_FLAGS) $(COMMAND_LDFLAGS)
 bin_memscope_LDADD = $(CORE_LIBS)
