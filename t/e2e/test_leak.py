@@ -337,41 +337,6 @@ def test_other_sites_are_summed_up(judge):
     assert rates(judge(work, top=2)) == {"site5": 5 * KIB, "site4": 4 * KIB, None: 6 * KIB}
 
 
-@pytest.mark.parametrize(("traced", "until"), [(False, 20), (True, 20), (False, 6)])
-def test_resident_growth(judge, traced, until):
-    work = Workload("HEAP", device="cpu")
-    for sample in range(20):
-        work.resident(size=(50 + 4 * min(sample, until)) * MIB, time=sample * 250 * MILLISECOND)
-        if traced:
-            work.new(4 * MIB, "keep")
-    found = [f for f in judge(work).findings("growth") if "RSS" in f["message"]]
-    assert [f["details"]["bytes_per_second"] for f in found] == pytest.approx(
-        [16 * MIB] * (not traced and until == 20)
-    )
-
-
-def test_loading_libraries_is_no_resident_growth(judge):
-    work = Workload("TORCH", device="cpu")
-    for sample in range(20):
-        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
-    work.new(MIB, "model")
-    work.resident(size=300 * MIB, time=5000 * MILLISECOND)
-    assert not judge(work).findings("growth")
-
-
-@pytest.mark.parametrize("samples_after", [0, 1])
-def test_loading_before_quick_steps_is_no_resident_growth(judge, samples_after):
-    work = Workload("TORCH", device="cpu")
-    work.new(MIB, "model")
-    for sample in range(20):
-        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
-    for _ in work.steps(8):
-        work.drop(work.new(KIB, "job"))
-    for _ in range(samples_after):
-        work.resident(size=310 * MIB, time=5000 * MILLISECOND)
-    assert not judge(work).findings("growth")
-
-
 def test_server_inside_an_implied_first_step(judge):
     work = Workload()
     work.step_begin(id=1, flags=["implied"])

@@ -4,10 +4,10 @@ import random
 
 import pytest
 from harness import BUILD, run_memscope
-from workload import Workload
+from workload import KIB, MIB, Workload
 
 RESIDENT = BUILD / "t/programs/host/resident"
-MIB = 2**20
+MILLISECOND = 1_000_000
 GROWING = {
     "holes": ("allocator_free", "malloc_free_bytes", "malloc_trim"),
     "holes_in_a_thread": ("allocator_free", "malloc_free_bytes", "MALLOC_ARENA_MAX"),
@@ -76,7 +76,7 @@ def judge_samples(memscope, tmp_path, samples):
     """Each sample is the text of its parts. They are half a second apart."""
     work = Workload("HEAP", device="cpu")
     for number, text in enumerate(samples):
-        work.resident(size=300 * MIB, text=text, time=(number + 1) * 500_000_000)
+        work.resident(size=300 * MIB, text=text, time=(number + 1) * 500 * MILLISECOND)
     return work.run(memscope, tmp_path, ["leak"])
 
 
@@ -106,6 +106,11 @@ def test_a_larger_working_set_is_no_growth_wherever_the_samples_fall(memscope, t
     assert not judge_samples(memscope, tmp_path, samples).findings("growth")
 
 
+def test_a_working_set_that_rises_slowly_is_not_kept_by_malloc(memscope, tmp_path):
+    samples = [heap(10, 10 + 4 * at, 10 + 4 * at) for at in range(32)]
+    assert not judge_samples(memscope, tmp_path, samples).findings("growth")
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_holes_grow_beside_a_steady_working_set(memscope, tmp_path, seed):
     chance = random.Random(seed)
@@ -113,6 +118,45 @@ def test_holes_grow_beside_a_steady_working_set(memscope, tmp_path, seed):
     samples = [heap(50 - free, 5 * at + free, 40) for at, free in enumerate(seen_free)]
     (growth,) = judge_samples(memscope, tmp_path, samples).findings("growth")
     assert growth["details"]["rule"] == "resident_rises"
+
+
+@pytest.mark.parametrize(("traced", "until"), [(False, 20), (True, 20), (False, 6)])
+def test_resident_growth(memscope, tmp_path, traced, until):
+    work = Workload("HEAP", device="cpu")
+    for sample in range(20):
+        work.resident(size=(50 + 4 * min(sample, until)) * MIB, time=sample * 250 * MILLISECOND)
+        if traced:
+            work.new(4 * MIB, "keep")
+    found = [
+        f
+        for f in work.run(memscope, tmp_path, ["leak"]).findings("growth")
+        if "RSS" in f["message"]
+    ]
+    assert [f["details"]["bytes_per_second"] for f in found] == pytest.approx(
+        [16 * MIB] * (not traced and until == 20)
+    )
+
+
+def test_loading_libraries_is_no_resident_growth(memscope, tmp_path):
+    work = Workload("TORCH", device="cpu")
+    for sample in range(20):
+        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
+    work.new(MIB, "model")
+    work.resident(size=300 * MIB, time=5000 * MILLISECOND)
+    assert not work.run(memscope, tmp_path, ["leak"]).findings("growth")
+
+
+@pytest.mark.parametrize("samples_after", [0, 1])
+def test_loading_before_quick_steps_is_no_resident_growth(memscope, tmp_path, samples_after):
+    work = Workload("TORCH", device="cpu")
+    work.new(MIB, "model")
+    for sample in range(20):
+        work.resident(size=(10 + 15 * sample) * MIB, time=sample * 250 * MILLISECOND)
+    for _ in work.steps(8):
+        work.drop(work.new(KIB, "job"))
+    for _ in range(samples_after):
+        work.resident(size=310 * MIB, time=5000 * MILLISECOND)
+    assert not work.run(memscope, tmp_path, ["leak"]).findings("growth")
 
 
 def test_damaged_parts_are_skipped(memscope, tmp_path):

@@ -186,17 +186,13 @@ static uint64_t most_reused(const struct resident_history *history, size_t begin
     return reused;
 }
 
-uint64_t resident_working_set_jump(const struct resident_history *history)
+uint64_t resident_working_set_rise(const struct resident_history *history)
 {
     size_t count = history->samples.count;
     size_t two_stretches = most(2 * count / MAX_STRETCHES, 2);
-    uint64_t at_end = most_reused(history, excess(count, two_stretches), count);
-    uint64_t jump = 0;
-    for (size_t at = 1; at < count; at++) {
-        uint64_t after = least(most_reused(history, at, at + two_stretches), at_end);
-        jump = most(jump, excess(after, most_reused(history, 0, at)));
-    }
-    return jump;
+    size_t half_a_stretch = most(count / MAX_STRETCHES / 2, 1);
+    return excess(most_reused(history, excess(count, two_stretches), count),
+                  most_reused(history, 0, half_a_stretch));
 }
 
 /* The least that lay unused in the last stretch before `end`, by the first `count` samples. */

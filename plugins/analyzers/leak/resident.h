@@ -45,8 +45,9 @@ struct resident_growth {
 struct resident_growth resident_judge(const struct resident_history *history, uint32_t added,
                                       uint32_t subtracted);
 
-/* The largest sudden and lasting rise of the memory that is freed and soon used again. */
-uint64_t resident_working_set_jump(const struct resident_history *history);
+/* By how much the memory that is freed and soon used again has risen. The events tell it exactly.
+ */
+uint64_t resident_working_set_rise(const struct resident_history *history);
 
 /* By how much a part of free memory has grown, counting only what has lain unused of late. */
 uint64_t resident_idle_growth(const struct resident_history *history, const ms_process *process,

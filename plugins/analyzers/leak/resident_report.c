@@ -159,9 +159,10 @@ static struct resident_growth growth_of(const struct resident_history *history,
         growth.bytes = most(growth.bytes, history->figures.of[PART_COPIED]);
     else if (growth.stopped)
         growth.steady = growth.too_short = false;
-    /* A sample sees any share of the working set as free, so chance can make its jump a slope. */
+    /* A sample sees any share of the working set as free, so chance can make its rise look like
+     * holes. */
     if (cause->added == FIGURE(PART_MALLOC_FREE) &&
-        resident_working_set_jump(history) >= growth.bytes / 2)
+        resident_working_set_rise(history) >= growth.bytes / 2)
         growth.steady = growth.too_short = false;
     double blocks = (double)resident_judge(history, FIGURE(FIGURE_TRACED), 0).bytes;
     uint64_t total = resident_total(&history->figures);
