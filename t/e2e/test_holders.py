@@ -436,3 +436,19 @@ def test_a_failed_request_names_the_traceback_that_holds_memory(memscope, tmp_pa
     assert last["details"]["stored_at"] == line_of(script, "# here")[:-1]
     assert "the list `activations` in forward" in last["message"]
     assert "through an exception's traceback" in last["message"]
+
+
+def test_the_fix_names_the_line_that_stores(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        def keep():
+            block = bytes(200_001)
+            blocks.append(block)  # stores
+
+        blocks = []
+        leak_until_answered(1, keep)
+        """,
+    )
+    (leak,) = memscope("--", python_of(PYTHONS[0]), script).findings("leak")
+    assert f"stored at {line_of(script, '# stores')[:-1]}," in leak["remedy"]

@@ -419,3 +419,61 @@ def test_beside_a_device_the_saving_of_a_leak_on_the_host_says_so(judge):
     device, host = (leak["remedy"] for leak in judge(work).findings("leak"))
     assert re.search("on_device.* lower the peak by", device)
     assert re.search("on_host.* lower the peak on the host by", host)
+
+
+def test_small_blocks_in_a_large_pool_take_no_row(judge):
+    work = Workload()
+    work.drop(work.new(100 * MIB, "load", pool="HEAP", device="cpu"), device="cpu")
+    work.new(256 * KIB, "table", pool="HEAP", device="cpu")
+    train(work, 8, KIB)
+    run = judge(work)
+    assert [function_of(finding) for finding in run.findings("unfreed")] == ["table"]
+    assert len(growth_rows(run)) == 1
+
+
+def test_one_line_in_the_steps_and_after_them_is_one_row(judge):
+    work = Workload()
+
+    def keep(caller):
+        work.new(MIB, stack=[f"{caller} /site-packages/lib.py:1", "main app.py:9"])
+
+    for _ in work.steps(20):
+        work.drop(work.new(KIB, "train", time=work.time + MILLISECOND))
+        keep("train")
+    evaluate(work, 100, lambda _: keep("test"))
+    (leak,) = growing(judge(work))
+    assert leak["bytes"] == 120 * MIB
+    assert leak["details"]["bytes_per_second"] == pytest.approx(100 * MIB, rel=0.02)
+    assert leak["peak_saving_bytes"] == pytest.approx(119 * MIB, rel=0.01)
+
+
+def test_a_small_cache_that_surely_slows_is_levelling_off(judge):
+    work = Workload()
+    work.new(100 * MIB, "model")
+    for step in work.steps(40):
+        for _ in range(20 - step // 3):
+            work.new(KIB, "cache")
+    run = judge(work)
+    (cache,) = run.findings("bounded")
+    assert "are levelling off" in cache["message"] and not growing(run)
+
+
+def test_growth_that_slows_says_by_how_much(judge):
+    work = Workload()
+    for step in work.steps(22):
+        for _ in range(4 if step <= 12 else 2):
+            work.new(MIB, "cache")
+    (growth,) = growing(judge(work))
+    assert (growth["kind"], growth["details"]["decline_percent"]) == ("growth", 50)
+    assert "the rate has fallen by 50%" in growth["message"]
+
+
+def test_what_a_start_up_needs_is_no_fix(judge):
+    work = Workload()
+    work.new(800 * MIB, "load")
+    for _ in range(44):
+        work.drop(work.new(MIB, "forward", time=work.time + 50 * MILLISECOND))
+        work.new(5 * MIB, "capture_graphs")
+    work.oom(size=10 * MIB, pool="PTA")
+    (growth,) = growing(judge(work))
+    assert growth["details"]["rule"] == "startup" and "peak_saving_bytes" not in growth

@@ -97,7 +97,8 @@ def verdicts(memscope, folder, kind, stepped):
 @pytest.mark.parametrize("stepped", [True, False])
 @pytest.mark.parametrize("kind", HARMLESS)
 def test_false_leaks_are_under_two_percent(memscope, tmp_path, kind, stepped):
-    assert verdicts(memscope, tmp_path, kind, stepped)["leak"] < 2
+    rates = verdicts(memscope, tmp_path, kind, stepped)
+    assert rates["leak"] < 2 and rates["growth"] < 50
 
 
 @pytest.mark.parametrize("stepped", [True, False])

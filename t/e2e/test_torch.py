@@ -282,3 +282,24 @@ def test_workers_of_mp_spawn_take_the_rank_of_their_process_group(memscope, tmp_
     ranks = {process["pid"]: process["rank"] for process in run.summary["processes"]}
     assert {pid: ranks[pid] for pid in printed} == printed
     assert_no_fault(run)
+
+
+def test_a_leak_of_shared_memory_says_so(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import memscope, torch
+        shared, private = [], []
+        for _ in range(10):
+            shared.append(torch.ones(1 << 18).share_memory_())
+            private.append(shared[-1].clone())
+            memscope.step()
+        """,
+    )
+    run = memscope("--set=leak.holders=false", "--", torch_python(), script)
+    leaks = {leak["lead"].split("(")[-1]: leak for leak in run.findings("leak")}
+    assert {line: leak["details"].get("mapped_file") for line, leak in leaks.items()} == {
+        line_of(script, "shared.append"): 1,
+        line_of(script, "private.append"): None,
+    }
+    assert "file descriptor" in leaks[line_of(script, "shared.append")]["message"]

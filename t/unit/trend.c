@@ -114,6 +114,7 @@ static void a_loop_that_slows_down_still_leaks(void)
     ASSERT_RULE(trend_of(&series, window), "repeated_gains");
     for (size_t i = 0; i < MS_COUNT(list); i++)
         list[i].work = 0;
+    window.notable_bytes = UINT64_MAX;
     ASSERT_RULE(trend_of(&series, window), "slowing");
 }
 
@@ -170,6 +171,18 @@ static void slowing_gains_level_off(void)
     struct trend trend = gains("..zzzz111111111111");
     ASSERT_RULE(trend, "steady_tail");
     CU_ASSERT(trend.rate == BLOCK);
+}
+
+static void a_small_cache_that_surely_slows_levels_off(void)
+{
+    const char *cache = "..99988877766665555544";
+    struct window window = steps(strlen(cache));
+    window.notable_bytes = 60 * BLOCK;
+    ASSERT_RULE(judge(cache, (struct series){0}, window), "filling");
+    window.notable_bytes = 50 * BLOCK;
+    ASSERT_RULE(judge(cache, (struct series){0}, window), "slowing");
+    /* These few gains may be a leak that strikes at random. */
+    ASSERT_RULE(judge("..11.1.1..1.1...1...1.", (struct series){0}, window), "slowing");
 }
 
 static void uneven_growth_is_sporadic(void)
@@ -235,7 +248,7 @@ UNIT_MAIN("trend", UNIT(three_gains_at_one_interval_leak),
           UNIT(early_outliers_do_not_lower_the_rate), UNIT(a_pause_at_the_end_is_a_stop),
           UNIT(young_blocks_are_no_gains), UNIT(growth_must_cover_part_of_a_run_without_steps),
           UNIT(late_growth_needs_a_size), UNIT(slowing_gains_level_off),
-          UNIT(uneven_growth_is_sporadic), UNIT(garbage_must_outlive_its_last_collection),
-          UNIT(a_backlog_rises_in_blocks), UNIT(a_replaced_buffer_rises_in_bytes),
-          UNIT(a_level_that_falls_back_is_no_leak), UNIT(an_array_that_doubles_leaks),
-          UNIT(a_long_history_keeps_its_rate))
+          UNIT(a_small_cache_that_surely_slows_levels_off), UNIT(uneven_growth_is_sporadic),
+          UNIT(garbage_must_outlive_its_last_collection), UNIT(a_backlog_rises_in_blocks),
+          UNIT(a_replaced_buffer_rises_in_bytes), UNIT(a_level_that_falls_back_is_no_leak),
+          UNIT(an_array_that_doubles_leaks), UNIT(a_long_history_keeps_its_rate))

@@ -99,13 +99,22 @@ static int most_bytes_first(const void *left, const void *right)
     return MS_ORDER(b->worst->finding->bytes, a->worst->finding->bytes) ?: MS_ORDER(a, b);
 }
 
+static uint64_t peak_of(const ms_pool *pool)
+{
+    return pool ? pool->peak_bytes : 0;
+}
+
 /* Growth goes by its size. Returns the fewest bytes that are worth a row. */
 static uint64_t rank_growth(const struct ms_builder *builder, group_list *groups, bool minor)
 {
+    if (!groups->count)
+        return 0;
     MS_ARRAY_SORT(*groups, most_bytes_first);
-    if (minor)
-        return builder->main_pool ? builder->main_pool->peak_bytes / SMALLEST_HOLDING : 0;
-    return groups->count ? groups->items[0]->worst->finding->bytes / SMALLEST_GROWTH : 0;
+    const ms_finding *largest = groups->items[0]->worst->finding;
+    if (!minor)
+        return largest->bytes / SMALLEST_GROWTH;
+    uint64_t main_peak = peak_of(builder->main_pool), own_peak = peak_of(largest->pool);
+    return (main_peak > own_peak ? main_peak : own_peak) / SMALLEST_HOLDING;
 }
 
 /* A NULL topic stands for the findings that answer no question. Returns how many there are. */
@@ -313,8 +322,7 @@ void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
     group_list fixes = {0};
     for (size_t at = 0; at < builder->group_count; at++) {
         const ms_finding *finding = finding_of(builder, at);
-        uint64_t peak = finding->pool ? finding->pool->peak_bytes : 0;
-        if (is_fix(finding) && finding->peak_saving_bytes >= peak / SMALLEST_FIX)
+        if (is_fix(finding) && finding->peak_saving_bytes >= peak_of(finding->pool) / SMALLEST_FIX)
             *MS_ARRAY_PUSH(fixes) = &builder->groups[at];
     }
     MS_ARRAY_SORT(fixes, largest_saving_first);

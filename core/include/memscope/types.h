@@ -99,7 +99,8 @@ enum ms_event_flag {
 #define MS_NOTICE_NO_TIMES "no_times"     /* the reader makes up the times; send it first */
 
 #define MS_ESTIMATED "estimated"
-#define MS_CONTAINER "CONTAINER" /* a memory limit is that of a cgroup, not of the machine */
+#define MS_MAPPED_FILE "mapped_file" /* labels a tensor that is a file, as in shared memory */
+#define MS_CONTAINER "CONTAINER"     /* a memory limit is that of a cgroup, not of the machine */
 
 /* An MS_POOL_SIZE may also have address, value (a length) and stream: the system blocks in that
  * range have become the pool's segments, whether or not a block will lie in them. */

@@ -171,11 +171,12 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
     struct series series = series_of(judge, sites, count);
     struct extent extent = extent_of(judge, &series, &trend, sites->site);
     bool has_times = !process_state(judge->leak, judge->pool->process)->has_no_times;
+    double rate = rate_across_closures(judge, &trend);
     struct growth empty = {.pool = judge->pool,
                            .per_step = timeline->stepped,
                            .freed = true,
-                           .rate = timeline->stepped ? trend.rate
-                                   : has_times       ? trend.rate * 1e9
+                           .rate = timeline->stepped ? rate
+                                   : has_times       ? rate * 1e9
                                                      : 0,
                            .since_step = timeline->stepped ? trend.since : 0,
                            .curve_end = timeline->stepped ? timeline->completed : timeline->clock};
@@ -202,6 +203,7 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
     }
     total.rate = empty.rate;
     total.first_gain = trend.first;
+    total.decline_percent = trend.decline_percent;
     total.gains = trend.by_history ? 0 : series.count;
     total.held.rule = trend.rule;
     total.is_leak = sites->site && trend_is_leak(trend) && (timeline->stepped || !total.freed);

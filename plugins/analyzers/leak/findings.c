@@ -67,12 +67,16 @@ static char *message_of(const struct row *row, const char *native, struct foreca
             ms_append(&text, " ", "in a phase after step %" PRIu64, growth->after_step);
         append_amount(&text, growth->freed && !growth->is_leak ? " to " : ": ", &growth->held);
     }
-    if (growth->freed)
+    if (growth->freed) {
         ms_append(&text, ", ", "%s",
                   growth->is_leak ? "freed only at the end" : "which the program then freed");
-    else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
-             growth->held.site)
+    } else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
+               growth->held.site) {
+        if (growth->decline_percent)
+            ms_append(&text, "; ", "the rate has fallen by %u%%, as in a cache that fills",
+                      growth->decline_percent);
         ms_append(&text, "; ", "a longer run would show if that levels off");
+    }
     append_forecast(&text, forecast);
     ms_append(&text, "", ".");
     return text;
@@ -131,6 +135,22 @@ static const char *peak_text(ms_instance *self, const ms_pool *pool)
     return main_pool && main_pool->device != MS_CPU ? "the peak on the host" : "the peak";
 }
 
+/* The line to change is the one that stores the blocks, which may not be the one that made them. */
+static char *remedy_of(ms_instance *self, const struct row *row, const ms_name *stored_at)
+{
+    const struct growth *growth = &row->total;
+    if (!row->saving)
+        return NULL;
+    char *text = ms_format("Ending the %s %s", growth->is_leak ? "leak" : "growth", row->place);
+    char *line = stored_at ? ms_format("(%s)", stored_at->text) : NULL;
+    if (line && !strstr(row->place, line))
+        ms_append(&text, ", ", "stored at %s,", stored_at->text);
+    free(line);
+    ms_append(&text, " ", "would lower %s by %s%s.", peak_text(self, growth->pool),
+              growth->held.estimated ? "about " : "", ms_bytes_text(row->saving).text);
+    return text;
+}
+
 static void report_row(struct leak *leak, const struct row *row, struct forecast forecast)
 {
     static const ms_chart chart = {"curve", MS_CHART_SERIES, "What it holds"};
@@ -138,17 +158,24 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
     char *native = growth->native ? native_text(growth->native) : NULL;
     char *message = message_of(row, native, forecast);
     char *curve = growth->curve_end ? curve_json(growth) : NULL;
-    char *remedy = row->saving ? ms_format("Ending the %s %s would lower %s by %s%s.",
-                                           growth->is_leak ? "leak" : "growth", row->place,
-                                           peak_text(leak->self, growth->pool),
-                                           growth->held.estimated ? "about " : "",
-                                           ms_bytes_text(row->saving).text)
-                               : NULL;
+    const struct holder *holder = holder_of_row(leak, row);
+    char *remedy = remedy_of(
+        leak->self, row,
+        holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL);
     struct details details = {0};
-    add_holder(leak, holder_of_row(leak, row), growth->freed, &message, &details);
+    add_holder(leak, holder, growth->freed, &message, &details);
+    if (growth->held.stack && growth->held.site &&
+        site_state(&leak->sites, growth->held.site)->maps_files) {
+        ms_append(&message, " ",
+                  "Each is shared memory or a mapped file, and may hold a file "
+                  "descriptor; a `.clone()` holds none.");
+        detail_integer(&details, MS_MAPPED_FILE, 1);
+    }
     if (growth->rate > 0)
         detail_real(&details, growth->per_step ? "bytes_per_step" : "bytes_per_second",
                     growth->rate);
+    if (growth->decline_percent)
+        detail_integer(&details, "decline_percent", growth->decline_percent);
     if (growth->since_step)
         detail_integer(&details, "since_step", growth->since_step);
     if (growth->after_step)
@@ -202,7 +229,6 @@ static void report_rows_of(struct leak *leak, const row_list *rows, const ms_poo
         }
         rest.total.per_step = rest.total.held.sites ? rest.total.per_step : row->total.per_step;
         growth_add(&rest.total, &row->total);
-        rest.total.rate -= rest.total.per_step == row->total.per_step ? 0 : row->total.rate;
         rest.total.freed &= row->total.freed;
     }
     if (!rest.total.held.sites)
@@ -226,7 +252,9 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
 {
     char *place = held->site ? ms_site_text(held->site) : other_sites(held->sites);
     char *message = ms_format("%s blocks %s %s", pool->allocator->name->text, place,
-                              bounded ? "have levelled off" : "were not freed");
+                              !bounded                     ? "were not freed"
+                              : held->rule == RULE_FILLING ? "are levelling off"
+                                                           : "have levelled off");
     append_amount(&message, ": ", held);
     ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
     struct details details = {0};

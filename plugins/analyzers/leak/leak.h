@@ -84,12 +84,23 @@ struct searches {
     bool is_python;
 };
 
+/* A range of times or of steps, in which the capture window was closed for so long. */
+struct closure {
+    uint64_t from;
+    uint64_t to;
+    uint64_t closed;
+};
+
+typedef MS_ARRAY(struct closure) closure_list;
+
 struct process_state {
     struct timeline steps; /* `stepped` once the first has begun */
     struct timeline slices;
     uint32_t first_step; /* the first and last inside the capture window */
     uint32_t last_step;
     uint64_t first_step_time;
+    closure_list closures[2];   /* by `stepped` of the timeline */
+    uint64_t stop_time;         /* of the capture; 0 while it runs */
     uint64_t allocations;       /* in the present step */
     uint64_t usual_allocations; /* these three are from the end of the last one */
     uint64_t usual_duration;
@@ -126,6 +137,9 @@ static inline struct process_state *process_state(struct leak *leak, const ms_pr
 /* retention.c: the handlers of events */
 void retention_open(struct leak *leak);
 void retention_forget(struct leak *leak, const ms_process *process);
+
+/* closures.c */
+void closures_add(closure_list *closures, uint64_t from, uint64_t to);
 
 /* cohorts.c: the blocks of a site that were born in one period and saw the last period end */
 struct cohort {

@@ -86,8 +86,10 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     uint32_t step = (uint32_t)process->steps.completed + 1;
     bool is_new = false;
     if (site->last_step != step) {
-        site->importing =
-            site->last_step ? site->importing : ms_stack_is_import(block->site->stack);
+        if (!site->last_step) {
+            site->importing = ms_stack_is_import(block->site->stack);
+            site->maps_files = ms_label_find(block->labels, leak->sites.mapped_file_key);
+        }
         is_new = site->last_step + 1 != step;
         site->last_step = step;
     }
@@ -223,8 +225,11 @@ static void on_step(ms_instance *self, void *context, const ms_event *event)
         return;
     if (!process->steps.stepped)
         start_stepping(context, event->process);
-    if (ended > process->steps.completed)
+    if (ended > process->steps.completed) {
+        if (process->last_step < ended)
+            closures_add(&process->closures[true], ended - 1, ended);
         end_step(context, process, event, ended);
+    }
     if (!(event->flags & MS_EVENT_HIDDEN) && (event->kind == MS_STEP_BEGIN || !process->first_step))
         see_step(process, (uint32_t)event->id, event->time);
 }
@@ -240,6 +245,18 @@ static void on_work(ms_instance *self, void *context, const ms_event *event)
         event->kind == MS_SCOPE_BEGIN && event->category && !strcmp(event->category->text, "phase");
     if (timeline_tick(&process->slices, event->time))
         end_slices(context, process, event);
+}
+
+static void on_capture(ms_instance *self, void *context, const ms_event *event)
+{
+    (void)self;
+    struct process_state *process = process_state(context, event->process);
+    if (event->kind == MS_CAPTURE_STOP) {
+        process->stop_time = process->stop_time ?: event->time;
+    } else if (process->stop_time) {
+        closures_add(&process->closures[false], process->stop_time, event->time);
+        process->stop_time = 0;
+    }
 }
 
 static void on_notice(ms_instance *self, void *context, const ms_event *event)
@@ -310,6 +327,7 @@ void retention_open(struct leak *leak)
 {
     ms_instance *self = leak->self;
     leak->sites.owner_key = ms_intern(self, "owner");
+    leak->sites.mapped_file_key = ms_intern(self, MS_MAPPED_FILE);
     leak->sites.estimated_key = ms_intern(self, MS_ESTIMATED);
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
@@ -317,6 +335,7 @@ void retention_open(struct leak *leak)
     ms_subscribe(
         self, MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_LAUNCH) | MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN),
         on_work);
+    ms_subscribe(self, MS_KIND(MS_CAPTURE_START) | MS_KIND(MS_CAPTURE_STOP), on_capture);
     ms_subscribe(self, MS_KIND(MS_NOTICE), on_notice);
     ms_subscribe(self, MS_KIND(MS_SEGMENT), on_segment);
     ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);
@@ -340,6 +359,8 @@ void retention_forget(struct leak *leak, const ms_process *traced)
     timeline_free(&process->steps);
     timeline_free(&process->slices);
     free(process->phase_sites.items);
+    free(process->closures[false].items);
+    free(process->closures[true].items);
     free(process->resident.samples.items);
     *process = (struct process_state){0};
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Makes one row of the growths that have one cause: those of one line, also in several pools of a
- * device; those whose blocks were freed by turns; and the tensors of a kept autograd graph.
+ * device, or in the steps and in a phase; those whose blocks were freed by turns; and the tensors
+ * of a kept autograd graph.
  */
 #include "leak.h"
 
@@ -26,7 +27,7 @@ void growth_add(struct growth *total, const struct growth *part)
     total->held.bytes += part->held.bytes;
     total->held.sites += part->held.sites;
     total->held.estimated |= part->held.estimated;
-    total->rate += part->rate;
+    total->rate += total->per_step == part->per_step ? part->rate : 0;
     for (size_t at = 0; at < MAX_PEAKS; at++)
         total->kept[at] += part->kept[at];
     for (size_t at = 0; at < CURVE_POINTS && total->curve_end == part->curve_end; at++)
@@ -69,7 +70,7 @@ static int by_line(const struct part *a, const struct part *b)
     const struct growth *y = b->growth;
     bool x_adds = x->held.site && x->held.site->stack && x->pool->allocator->level <= MS_LEVEL_POOL;
     bool y_adds = y->held.site && y->held.site->stack && y->pool->allocator->level <= MS_LEVEL_POOL;
-    return MS_ORDER(x->pool->device, y->pool->device) ?: MS_ORDER(x->per_step, y->per_step) ?:
+    return MS_ORDER(x->pool->device, y->pool->device) ?:
         MS_ORDER(x_adds ? 0 : x->pool->index + 1, y_adds ? 0 : y->pool->index + 1) ?: strcmp(a->line, b->line);
 }
 
@@ -240,7 +241,9 @@ static void add_pool(struct leak *leak, struct row *row, const ms_pool *pool,
     if (!sum.held.sites)
         return;
     struct peaks peaks = peaks_now(leak, pool);
-    row->saving += row->total.held.site ? saving_of(sum.kept, &peaks) : 0;
+    /* What a start-up needs is no fault that could be ended. */
+    bool has_fix = row->total.held.site && row->total.held.rule != RULE_STARTUP;
+    row->saving += has_fix ? saving_of(sum.kept, &peaks) : 0;
     free(peaks.items);
     if (pool == row->total.pool || sum.held.bytes >= row->total.held.bytes / NAMED_PART)
         ms_append(&row->pools, " and ", "%s", pool->allocator->name->text);

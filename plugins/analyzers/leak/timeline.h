@@ -29,6 +29,7 @@ struct site_state {
     bool in_phase;
     bool importing; /* it runs while Python imports a library */
     bool has_segments : 1;
+    bool maps_files : 1;
     bool grows : 1; /* by a frozen verdict */
 };
 
@@ -51,6 +52,7 @@ struct sites {
     ms_table states;
     const ms_name *estimated_key;
     const ms_name *owner_key;
+    const ms_name *mapped_file_key;
     uint32_t release_hints[4096]; /* by cohort_hash(): the release to try first */
 };
 

@@ -66,7 +66,7 @@ static void judge_alone(struct judge *judge, struct evidence *e)
             most(window.min_gains, window.stepped ? MIN_SEGMENT_STEPS : MIN_SEGMENT_SLICES);
     bool in_pass = judge->may_be_one_pass && (!e->site || is_in_forward_pass(e->site->stack));
     if (!in_pass && !(e->site && e->site->hidden))
-        e->trend = trend_of(&series, window);
+        e->trend = trend_across_closures(judge, &series, window);
 }
 
 static void conclude(struct judge *judge, const struct evidence *e)
@@ -134,7 +134,7 @@ static bool are_similar(const struct evidence *a, const struct evidence *b)
 static void judge_together(struct judge *judge, struct evidence *sites, size_t count)
 {
     struct series series = series_of(judge, sites, count);
-    struct trend trend = trend_of(&series, judge->window);
+    struct trend trend = trend_across_closures(judge, &series, judge->window);
     if (trend_shape(trend) != TREND_RISING)
         return;
     for (size_t i = 0; i < count; i++)

@@ -40,12 +40,13 @@ struct growth {
     const ms_frame *native; /* the library's function that allocates beneath a Python line */
     uint64_t smallest_size; /* these two are set if it covers several sites by size */
     uint64_t largest_size;
-    double rate;          /* in bytes a step or a second; 0 if there are no true times */
-    uint64_t since_step;  /* from which the rate holds */
-    uint64_t phase_start; /* a time, if it lies in a phase */
-    uint64_t after_step;  /* which that phase follows */
-    uint64_t first_gain;  /* a period */
-    uint64_t gains;       /* how many periods have left blocks */
+    double rate;              /* in bytes a step or a second; 0 if there are no true times */
+    uint64_t since_step;      /* from which the rate holds */
+    uint64_t phase_start;     /* a time, if it lies in a phase */
+    uint64_t after_step;      /* which that phase follows */
+    uint64_t first_gain;      /* a period */
+    uint64_t gains;           /* how many periods have left blocks */
+    unsigned decline_percent; /* see struct trend */
     bool per_step;
     bool set_peak;  /* the growth in that phase did */
     bool scattered; /* over many lines, of which its site has the most */

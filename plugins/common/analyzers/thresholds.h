@@ -23,11 +23,13 @@ enum threshold {
     /* What the later half gains, against the earlier half */
     LEVELLED_PERCENT      = 40,
     STEADY_TAIL_PERCENT   = 80,
+    NOTABLE_PEAK_PART     = 20,  /* of the pool's peak: with less, any sure slowing levels off */
 
     /* Growth is steady if its rate surely falls by less than this, from start to end */
     MAX_DECLINE_PERCENT   = 70,  /* of its mean; a cache that is 63% full has fallen by 100% */
     TAIL_DECLINE_PERCENT  = 30,  /* in the later half alone */
     MARGIN_PERCENT        = 190, /* of the estimate's standard error */
+    SLOWING_MARGIN_PERCENT = 260, /* the same, to say that it falls: that may be an all-clear */
     MIN_FREES_PART        = 2,   /* of its gained blocks: so many frees measure the work done */
 
     /* One-off gains before a late start */

@@ -9,10 +9,10 @@
 #include <string.h>
 
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",     "brief",          "released",       "noise",   "stopped",        "slowed",
-    "garbage",       "largest_so_far", "turnover",       "slowing", "sporadic",       "uncollected",
-    "late",          "startup",        "fixed_interval", "epochs",  "repeated_gains", "steady_tail",
-    "rising_blocks", "rising_bytes",   "doubling",
+    "few_gains",   "brief",         "released",       "noise",          "stopped", "slowed",
+    "filling",     "garbage",       "largest_so_far", "turnover",       "slowing", "sporadic",
+    "uncollected", "late",          "startup",        "fixed_interval", "epochs",  "repeated_gains",
+    "steady_tail", "rising_blocks", "rising_bytes",   "doubling",
 };
 
 /* ---- Gains ---- */
@@ -39,8 +39,11 @@ static struct trend measure(const struct gain *gains, size_t count)
     const struct gain *last = &gains[count - 1];
     uint64_t span = last->period - gains->period;
     bool fixed = longest_gap(gains, count) * (count - 1) == span;
-    return (struct trend){fixed ? RULE_FIXED_INTERVAL : RULE_REPEATED_GAINS, .first = gains->period,
-                          .since = gains->at, .span = span,
+    return (struct trend){fixed ? RULE_FIXED_INTERVAL : RULE_REPEATED_GAINS,
+                          .first = gains->period,
+                          .since = gains->at,
+                          .until = last->at,
+                          .span = span,
                           .rate = (double)bytes_of(gains + 1, count - 1) /
                                   (double)most(excess(last->at, gains->at), 1)};
 }
@@ -74,13 +77,19 @@ static double gap_before(const struct gain *gain, bool by_work)
     return (double)(by_work ? excess(gain->work, gain[-1].work) : gain->period - gain[-1].period);
 }
 
+/* By how much a rate falls from start to end, as a part of its mean. */
+struct decline {
+    bool is_known;
+    double part;
+    double variance;
+};
+
 /*
- * Whether the rate surely falls by less than `percent`. Each gain is spread over the gap before it.
- * A rate that changes by k of its mean moves their centre by k / 12, and the gains' scatter around
- * the mean rate gives the error.
+ * Each gain is spread over the gap before it. A rate that changes by k of its mean moves their
+ * centre by k / 12, and the gains' scatter around the mean rate gives the error.
  */
-static bool declines_less(const struct gain *gains, size_t count, uint64_t horizon, bool by_work,
-                          double percent)
+static struct decline decline_of(const struct gain *gains, size_t count, uint64_t horizon,
+                                 bool by_work)
 {
     double span = 0;
     double total = 0;
@@ -91,7 +100,7 @@ static bool declines_less(const struct gain *gains, size_t count, uint64_t horiz
     /* A weight in bytes is that of one buffer. */
     if (by_work &&
         span * MIN_FREES_PART < (gains[1].weight == gains[1].bytes ? (double)count : total))
-        return false;
+        return (struct decline){0};
     double centre = 0;
     double scatter = 0;
     double from = 0;
@@ -106,15 +115,36 @@ static bool declines_less(const struct gain *gains, size_t count, uint64_t horiz
     uint64_t periods = gains[count - 1].period - gains->period;
     uint64_t pause = excess(horizon, gains[count - 1].period + periods / most(count - 1, 1));
     centre *= (double)periods / (double)(periods + pause);
-    double room = 12 * (centre - 0.5) + percent / 100;
-    return room > 0 && room * room > 12 * scatter * MARGIN_PERCENT * MARGIN_PERCENT / 1e4;
+    return (struct decline){true, 12 * (0.5 - centre), 12 * scatter};
 }
 
+static bool exceeds_error(struct decline decline, double difference, double percent)
+{
+    return decline.is_known && difference > 0 &&
+           difference * difference > decline.variance * percent * percent / 1e4;
+}
+
+/* Whether the rate surely falls by less than `percent`. */
 static bool is_steady(const struct gain *gains, size_t count, const struct window *window,
                       double percent)
 {
-    return declines_less(gains, count, window->horizon, false, percent) ||
-           (!window->stepped && declines_less(gains, count, window->horizon, true, percent));
+    for (int by_work = false; by_work <= !window->stepped; by_work++) {
+        struct decline decline = decline_of(gains, count, window->horizon, by_work);
+        if (exceeds_error(decline, percent / 100 - decline.part, MARGIN_PERCENT))
+            return true;
+    }
+    return false;
+}
+
+/* Time alone does not show it: on a busy machine, a leak slows down too. */
+static bool surely_slows(const struct gain *gains, size_t count, const struct window *window)
+{
+    for (int by_work = false; by_work <= !window->stepped; by_work++) {
+        struct decline decline = decline_of(gains, count, window->horizon, by_work);
+        if (!exceeds_error(decline, decline.part, SLOWING_MARGIN_PERCENT))
+            return false;
+    }
+    return true;
 }
 
 /* Growth that has slowed may be a leak that shares its site with a cache. Its later half tells. */
@@ -123,10 +153,14 @@ static struct trend judge_slower(const struct gain *gains, size_t count,
 {
     struct trend whole = measure(gains, count);
     whole.rule = window->ran_out ? whole.rule : RULE_SLOWING;
-    bool levelled = later_percent(gains, count, window->horizon) < LEVELLED_PERCENT;
+    double later = later_percent(gains, count, window->horizon);
+    bool levelled = later < LEVELLED_PERCENT;
+    whole.decline_percent = later < STEADY_TAIL_PERCENT ? (unsigned)(100.5 - later) : 0;
+    bool slows = whole.decline_percent && !window->ran_out && surely_slows(gains, count, window);
     uint64_t middle = gains->period + (window->horizon - gains->period) / 2;
     for (; count && gains->period <= middle; count--)
         gains++;
+    slows &= bytes_of(gains, count) < window->notable_bytes;
     if (count >= MIN_GAINS &&
         later_percent(gains, count, gains[count - 1].period) >= STEADY_TAIL_PERCENT) {
         struct trend tail = measure(gains, count);
@@ -135,9 +169,10 @@ static struct trend judge_slower(const struct gain *gains, size_t count,
         if ((count >= MANY_GAINS || (fixed && levelled)) &&
             is_steady(gains, count, window, TAIL_DECLINE_PERCENT))
             return tail;
-        levelled &= count < MANY_GAINS;
+        if (count >= MANY_GAINS)
+            return whole;
     }
-    return levelled ? (struct trend){RULE_SLOWED} : whole;
+    return levelled ? (struct trend){RULE_SLOWED} : slows ? (struct trend){RULE_FILLING} : whole;
 }
 
 /* One-off gains long before a late start would lower its rate. */

@@ -34,8 +34,9 @@ struct window {
     uint64_t min_span; /* from the first gain to the last */
     unsigned shift;    /* a period is 1 << shift of the history's periods */
     bool stepped;
-    bool ran_out;       /* a request has failed, so growth needs no further proof */
-    uint64_t late_span; /* so much is growth if it lasts until the end; 0 for never */
+    bool ran_out;           /* a request has failed, so growth needs no further proof */
+    uint64_t late_span;     /* so much is growth if it lasts until the end; 0 for never */
+    uint64_t notable_bytes; /* a cache that gains so much in its later half has not levelled off */
 };
 
 enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
@@ -49,6 +50,7 @@ enum trend_rule {
     /* TREND_LEVELLED */
     RULE_STOPPED,
     RULE_SLOWED,
+    RULE_FILLING,
     RULE_GARBAGE,
     RULE_LARGEST_SO_FAR,
     RULE_TURNOVER,
@@ -76,8 +78,10 @@ struct trend {
     bool by_history; /* and not by the gains */
     uint64_t first;  /* the period of the first gain */
     uint64_t since;  /* and its `at` */
+    uint64_t until;  /* the `at` of the last gain */
     uint64_t span;
-    double rate; /* bytes for each unit of `at` */
+    double rate;              /* bytes for each unit of `at` */
+    unsigned decline_percent; /* of the later half's gains, if they are clearly fewer */
 };
 
 /* The verdict on a series. It depends on its arguments alone. */

@@ -78,11 +78,15 @@ static bool is_shared_memory(const void *data, int64_t change, size_t reserved)
 void report_usage(void *data, int64_t change, size_t allocated, size_t reserved,
                   struct torch_device device)
 {
+    static const char mapped_file[] = MS_MAPPED_FILE "=true";
     if (device.type == TORCH_CUDA)
         caching_set_reserved(&torch_pool, torch_device_of(device), reserved);
     if (data && (device.type == TORCH_CUDA ||
                  (device.type == TORCH_CPU && is_shared_memory(data, change, reserved)))) {
-        if (change > 0)
+        if (change > 0 && device.type == TORCH_CPU)
+            ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)data, (uint64_t)change,
+                           ms_probe_name(mapped_file, sizeof mapped_file - 1));
+        else if (change > 0)
             caching_alloc(&torch_pool, torch_device_of(device), (uintptr_t)data, (uint64_t)change);
         else if (change < 0)
             caching_release(&torch_pool, (uintptr_t)data);
