@@ -36,6 +36,7 @@ include proto/local.mk
 include plugins/local.mk
 include python/local.mk
 include python/distribution/local.mk
+include python/doctor/local.mk
 include t/local.mk
 
 dist-hook:

@@ -1,4 +1,4 @@
-EXTRA_DIST += t/cases t/e2e t/plugins/impatient.c t/programs/stacks
+EXTRA_DIST += t/cases t/e2e t/plugins/impatient.c t/programs/odd_acl.c t/programs/stacks
 
 include t/bench/local.mk
 include t/checks.mk

@@ -136,7 +136,7 @@ def test_the_completion_matches_the_help(install, usage, complete):
     assert complete("") == commands_in(usage) | {"--"}
     assert complete("-c ") == {file.stem for file in install.file("conf").iterdir()}
     for flag in re.findall(r"(--[a-z-]+) [A-Z]", usage):
-        assert "compare" not in complete(f"{flag} "), f"{flag} takes a value"
+        assert "doctor" not in complete(f"{flag} "), f"{flag} takes a value"
 
 
 def test_every_completed_value_is_accepted(install, complete, tmp_path):

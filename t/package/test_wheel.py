@@ -104,6 +104,7 @@ def test_a_virtual_environment_of_each_python(version, tmp_path):
     use_prefix(venv, venv / "bin/python", tmp_path)
     analyze = "import memscope; print(memscope.check_leaks('memscope-out/latest')[0]['kind'])"
     assert run(venv / "bin/python", "-c", analyze, cwd=tmp_path) == "leak\n"
+    assert "ok    Python" in run(venv / "bin/memscope", "doctor", venv / "bin/python", cwd=tmp_path)
     run(venv / "bin/python", "-m", "pip", "uninstall", "-y", "memscope")
     assert {path for path in venv.rglob("*") if not path.is_dir()} == before
 
@@ -186,6 +187,8 @@ def test_a_root_with_nothing_else_installed(machine, tmp_path):
     cann = {"ASCEND_HOME_PATH": "/work/cann", "LD_LIBRARY_PATH": "/work/cann/lib64"}
     root.run("memscope", "--", "./demo_train", **cann)
     assert findings(work, "leak")[0]["line"].startswith("keep_metrics (demo_train.c:")
+    screen = root.run("memscope", "doctor", **cann)
+    assert f"{machine}, glibc 2.28" in screen and "also on the NPU" in screen
 
 
 def test_a_git_url_needs_no_package_index(tmp_path):

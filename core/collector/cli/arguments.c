@@ -18,6 +18,7 @@ const char ms_usage[] =
     "       memscope control RUN start|stop           open or close its window\n"
     "       memscope check [OPTION...]                validate and print a pipeline\n"
     "       memscope plugins [NAME]                   list plugins, or one's options\n"
+    "       memscope doctor [-o DIR] [PYTHON]         check this machine and its NPU\n"
     "  -c, --config PIPELINE   a YAML or INI file, or default, heap, full, ci\n"
     "  -o, --output DIR        where the run's folder goes (memscope-out)\n"
     "  --set PLUGIN.OPTION=V   set a plugin's option    --plugin-dir DIR  own plugins\n"
@@ -26,16 +27,15 @@ const char ms_usage[] =
     "  --events EVENTS         alloc, free, launch (the default); access, traceback\n"
     "  --level LEVELS          op, kernel: which launches and accesses (op)\n"
     "  --device DEVICES        npu[:N], cuda[:N], cpu   --steps STEPS  such as 2,5-8\n"
-    "  --collect-mode MODE     immediate, or deferred until the program calls start\n"
-    "  --command-line FORM     masked, or full to store every argument (masked)\n"
+    "  --collect-mode deferred  wait for start()    --command-line full  mask nothing\n"
     "  --analysis NAMES        leaks, decompose, inefficient, oom[:K], or none\n"
     "  --format NAMES          also write csv, db, or any other sink's file\n"
     "  --watch START,END       checksum tensors: [START[:OUTPUT]],END[,full-content]\n"
     "  -q, --quiet             print errors only        -h, --help    -V, --version\n"
     "Status: the program's own if it failed, else 125 if memscope did, else 23 or 0.\n";
 
-static const char *const commands[] = {"replay",  "compare", "whatif",  "fit",  "status",
-                                       "control", "check",   "plugins", "help", NULL};
+static const char *const commands[] = {"replay", "compare", "whatif", "fit",  "status", "control",
+                                       "check",  "plugins", "doctor", "help", NULL};
 
 enum { OPERAND = 1, LONG_ONLY = 256 };
 
@@ -158,6 +158,8 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
         return ms_format("control needs a run and an action: memscope control RUN start|stop");
     if (command == MS_PLUGINS && count > 1)
         return ms_format("plugins takes one name at most");
+    if (command == MS_DOCTOR && count > 1)
+        return ms_format("doctor takes one Python at most");
     for (int flag = 0; flag < MS_FLAG_COUNT; flag++) {
         const struct ms_node *value = ms_arguments_last(arguments, (enum ms_flag)flag);
         bool general = flag == MS_FLAG_PLUGIN_DIR || flag == MS_FLAG_QUIET ||
@@ -166,7 +168,8 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
         if (value && !general && (command == MS_COMPARE || command == MS_PLUGINS))
             return ms_format("%s does not take %s", commands[command], value->origin);
         if (value && ((command == MS_STATUS && flag != MS_FLAG_WATCH) ||
-                      (command == MS_CONTROL && flag != MS_FLAG_CAPTURE)))
+                      (command == MS_CONTROL && flag != MS_FLAG_CAPTURE) ||
+                      (command == MS_DOCTOR && flag != MS_FLAG_OUTPUT)))
             return ms_format("%s does not take %s", commands[command], value->origin);
         if (value && flag == MS_FLAG_AT && command != MS_REPLAY)
             return ms_format("only replay takes %s", value->origin);

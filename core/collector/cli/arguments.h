@@ -14,6 +14,7 @@ enum ms_command {
     MS_CONTROL,
     MS_CHECK,
     MS_PLUGINS,
+    MS_DOCTOR,
     MS_HELP,
     MS_VERSION,
     MS_RUN
@@ -68,6 +69,9 @@ ms_refusal ms_arguments_question(struct ms_arguments *arguments, struct ms_pipel
 
 /* `replay --at`. It prints its own errors, and returns memscope's status. */
 int ms_replay_at(struct ms_arguments *arguments, struct ms_pipeline *pipeline, const char *moment);
+
+/* Replaces this process with the doctor's Python, and returns only if it cannot. */
+ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
 
 /* The description with the flags laid over it. Free the pipeline also after a refusal. */
 ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);

@@ -1,6 +1,7 @@
 bin_PROGRAMS += bin/memscope
 bin_memscope_SOURCES = \
 	core/collector/cli/arguments.c core/collector/cli/arguments.h \
+	core/collector/cli/doctor.c \
 	core/collector/cli/main.c \
 	core/collector/cli/moment.c \
 	core/collector/cli/overrides.c \

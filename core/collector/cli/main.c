@@ -86,6 +86,8 @@ static int run_command(struct ms_arguments *arguments, struct ms_pipeline *pipel
         return printed_unless(ms_command_control(arguments));
     case MS_PLUGINS:
         return show_plugins(arguments, pipeline);
+    case MS_DOCTOR:
+        return refuse(ms_command_doctor(arguments, pipeline));
     case MS_COMPARE:
         return compare(arguments, pipeline);
     default:

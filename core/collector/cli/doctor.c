@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* `memscope doctor` is a Python program, because most of its questions are about the user's Python.
+ */
+#include "cli/arguments.h"
+#include "config/folders.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
+    if (refusal)
+        return refusal;
+    struct ms_arena *arena = &arguments->arena;
+    char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return ms_format("doctor cannot read /proc/self/exe: %s", strerror(errno));
+    ms_arena_keep(arena, self);
+    char *plugins = ms_arena_keep(arena, ms_plugin_folder());
+    char *program = ms_arena_keep(arena, ms_format("%s/doctor", plugins));
+
+    const char *const usual[] = {"python3", "python", NULL};
+    const char *const *python = arguments->operands.count ? arguments->operands.items : usual;
+    for (; *python; python++)
+        execlp(*python, *python, "-B", program, self, pipeline->output, (char *)NULL);
+    if (arguments->operands.count)
+        return ms_format("doctor cannot run %s: %s", arguments->operands.items[0], strerror(errno));
+    return ms_format("doctor found no Python; name one: memscope doctor PYTHON");
+}
