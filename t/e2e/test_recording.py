@@ -212,6 +212,7 @@ def test_wrong_numbers_in_a_recording_never_crash(memscope, tmp_path, pb):
     assert "refers to something that it has not defined" in notices(run)
 
 
+@pytest.mark.unsanitized
 def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
     command = [MEMSCOPE, "-c", "heap", "-o", "killed", "--", churn, "1000", "wait"]
     with subprocess.Popen(

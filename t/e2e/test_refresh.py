@@ -55,11 +55,17 @@ def test_the_copy_holds_only_the_askers_socket_and_is_reaped(start):
     assert files == {"state.txt": "final", "state2.txt": "final"}
 
 
-def test_a_job_with_a_million_blocks_runs_on_while_its_report_is_made(start, tmp_path):
+def test_a_job_with_a_million_blocks_runs_on_while_its_report_is_made(memscope, start, tmp_path):
     churn = BUILD / "t/programs/host/churn"
     job = start("-c", "heap", *REFRESHING, program=[churn])
     job.send("hold 1000000")
     assert job.process.stdout.readline() == "done\n"
+
+    def most_live_blocks():
+        return max(pool["live_blocks"] for pool in job.summary()["pools"])
+
+    # The collector may still be behind the program.
+    eventually(lambda: memscope("status") and most_live_blocks() >= 1000000)
     (tmp_path / "orders").write_text("wait")
     child = held_child(tmp_path / "orders")
     job.send("churn 500000")  # many times what the rings hold
@@ -67,7 +73,7 @@ def test_a_job_with_a_million_blocks_runs_on_while_its_report_is_made(start, tmp
     assert Path(f"/proc/{child}").exists()
     (tmp_path / "orders").unlink()
     eventually(lambda: not Path(f"/proc/{child}").exists())
-    assert max(pool["live_blocks"] for pool in job.summary()["pools"]) > 900000
+    assert most_live_blocks() >= 1000000
     assert job.end().summary["capture"]["complete"]
 
 

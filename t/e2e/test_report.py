@@ -57,6 +57,7 @@ def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
     assert "torch" in idle and not re.search("acl|runtime|mstx", idle)
 
 
+@pytest.mark.unsanitized
 def test_the_digest_names_idle_sources_if_nothing_was_traced(memscope):
     assert re.search("Not seen .*no library to attach to: acl, ", memscope("--", "true").stderr)
 
