@@ -59,6 +59,8 @@ static inline void ms_bus_call_from(struct ms_bus *bus, const struct ms_call *ca
     uint32_t outer = atomic_load_explicit(calling, memory_order_relaxed);
     bus->dispatching = true;
     bus->event = event;
+    /* Unrolled, each call has the same target every time, so the processor predicts it. */
+#pragma GCC unroll 8
     for (; call->handler; call++) {
         atomic_store_explicit(calling, call->number, memory_order_relaxed);
         call->handler(call->self, call->state, event);

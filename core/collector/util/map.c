@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+/* Each collision costs a wrong branch. Maps between these sizes are few, and fit in the cache. */
+#define SPARSE_FROM 255
+#define SPARSE_UNTIL 8191
+
 struct ms_map_entry {
     uint64_t key;
     void *value;
@@ -47,7 +51,8 @@ void ms_map_prefetch(const ms_map *map, uint64_t key)
 
 void ms_map_put(ms_map *map, uint64_t key, const void *value)
 {
-    if (!map->entries || map->count * 2 > map->mask)
+    bool sparse = map->mask >= SPARSE_FROM && map->mask < SPARSE_UNTIL;
+    if (!map->entries || map->count * (sparse ? 8 : 2) > map->mask)
         enlarge(map);
     struct ms_map_entry *entry = seek(map, key);
     map->count += !entry->value;
