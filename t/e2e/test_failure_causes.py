@@ -278,11 +278,46 @@ def test_cached_bytes_get_their_line_and_reason(analyze, reason):
     (cached,) = run.findings("cached")
     assert (function_of(cached), cached["bytes"]) == ("wrap_model", 720 * MIB)
     assert cached["details"]["reason"] == reason
-    assert (
-        "720 MiB that this request cannot use, most of it in segments made at wrap_model"
-        in (run.findings("oom")[0]["message"])
-    )
+    why = "of graphs" if reason == "private_pool" else "that this request cannot use"
+    message = run.findings("oom")[0]["message"]
+    assert "720 MiB" in message and f"{why}, most of it in segments made at wrap_model" in message
     assert "smaller batch" not in run.stderr
+
+
+def test_emptying_the_cache_is_not_advised_for_the_pools_of_graphs(analyze):
+    work = Workload()
+    for graph in range(10):
+        work.drop(tensor(work, 100 * MIB, "capture", labels={"private_pool": str(graph)}))
+    refuse(work, 100 * MIB, 24 * MIB, pool="PTA", labels={"final": "1"})
+    run = analyze(work)
+    (oom,) = run.findings("oom")
+    assert "1000 MiB unused in the private pools of graphs" in oom["message"]
+    assert oom["remedy"].startswith("Let the graphs share one pool")
+    assert not run.findings("growth")
+
+
+@pytest.mark.parametrize(
+    ("modules", "seconds", "owner", "cause"),
+    [
+        (100, 10, "forward", "exhausted"),  # one slow pass
+        (1, 10, "forward", "exhausted"),  # a recurrent model
+        (1, 1, "main", "leak"),  # a quick loop that keeps each pass
+    ],
+)
+def test_one_forward_pass_is_told_from_many(analyze, modules, seconds, owner, cause):
+    work = Workload()
+    stack = ["forward model.py:3", "_call_impl site-packages/module.py:9", "main train.py:1"]
+    for _ in work.steps(6):
+        work.drop(work.new(MIB, "train"))
+    for call in range(100):
+        work.time += seconds * 10**7
+        labels = {"nn_module": f"Model.{call % modules}"}
+        last = work.new(10 * MIB, at=segment(work, 10 * MIB), stack=stack, labels=labels)
+    refuse(work, 30 * MIB, 24 * MIB, stack=stack)
+    holder = {"holder": "x", "holder_name": "x", "holder_scope": "local", "holder_owner": owner}
+    work.label(last, pool="PTA", level=1, labels=holder)
+    (oom,) = analyze(work).findings("oom")
+    assert figures(oom, "leaked_bytes") == [cause, 1000 * MIB]
 
 
 def test_a_completed_free_waits_no_longer(analyze):
@@ -395,3 +430,22 @@ def test_a_failure_in_backward_names_its_node_and_no_batch_for_a_weights_gradien
     assert "A request at <module> (job.py:" in oom["message"]
     assert ") in SliceBackward0 for 162 MiB failed" in oom["message"]
     assert "batch" not in oom["remedy"]
+
+
+def test_pytorch_retries_a_batch_inside_the_except_block(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import torch, torch_npu
+        from torch import nn
+        model = nn.Sequential(*[m for _ in range(30) for m in (nn.Linear(4, 4), nn.Tanh())]).npu()
+        try:
+            model(torch.ones(250_000, 4, device="npu"))
+        except torch.OutOfMemoryError:
+            model(torch.ones(100_000, 4, device="npu"))
+        """,
+    )
+    run = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "64M"}, status=1)
+    first, second = sorted(run.findings("oom"), key=lambda found: found["details"]["request_line"])
+    assert "smaller batch" in first["remedy"]
+    assert "Retry after the `except` block" in second["remedy"]

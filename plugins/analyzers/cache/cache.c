@@ -72,8 +72,15 @@ static void take_first_block(ms_instance *self, struct cached_pool *pool, struct
                              const ms_block *block)
 {
     struct segment_group *group = segment->group = group_of(self, pool, segment->block, block);
-    group->stranded = group->unused[WHOLLY_FREE] ? group->stranded + 1 : 0;
     segment->has_held_block = true;
+    if (!group->private_pool) {
+        group->stranded = group->unused[WHOLLY_FREE] ? group->stranded + 1 : 0;
+        return;
+    }
+    /* The segment stays in that pool when it is empty again, which a failure must know. */
+    const ms_name *key = ms_intern(self, MS_PRIVATE_POOL);
+    ms_block_label(self, (ms_block *)segment->block,
+                   ms_label_with(self, NULL, key, ms_label_find(block->labels, key)));
 }
 
 /* In an expandable segment, one block lies across many pieces. */

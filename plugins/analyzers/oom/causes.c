@@ -10,7 +10,6 @@ enum {
     USUAL_CACHE_PART = 20,    /* of a full device: any pool loses that much to holes */
     STEPLESS_LEAK_PART = 8,   /* without steps, a smaller leak is the cause only if it is old */
     OLD_LEAK_SECONDS = 600,   /* longer than a server takes to load and to capture its graphs */
-    PASS_SECONDS = 2,         /* what modules gather within this time may be one forward pass */
 };
 
 /*
@@ -32,10 +31,8 @@ static bool leak_is_cause(ms_instance *self, const struct evidence *e)
     bool may_be_start_up = !leaks->stepped &&
                            (has_fixed_size || leaks->bytes < e->footprint / STEPLESS_LEAK_PART) &&
                            (double)leaks->largest_bytes < leaks->rate * OLD_LEAK_SECONDS;
-    bool may_be_one_pass = !leaks->stepped && is_in_forward_pass(leaks->stack) &&
-                           (double)leaks->largest_bytes < leaks->rate * PASS_SECONDS;
-    return !may_be_start_up && !may_be_one_pass &&
-           would_cover(e, leaks->bytes, e->footprint / LARGE_PART);
+    return !may_be_start_up && would_cover(e, leaks->bytes, e->footprint / LARGE_PART) &&
+           !growth_is_one_pass(self, e);
 }
 
 /* "; BEFORE blocks at f (a.c:3) AFTER" for the first share, or nothing. The caller frees it. */
@@ -76,6 +73,25 @@ static struct diagnosis explain_unusable_holes(const struct evidence *e)
         FRAGMENTATION, reason,
         ms_format("Such bytes belong to another stream or to a graph's pool, or wait for a stream. "
                   "Allocate on one stream, or keep long-lived blocks out of those segments.")};
+}
+
+static struct diagnosis explain_private_pools(const struct evidence *e)
+{
+    char *makers = clause_about(&e->cache_makers, ", most of it in segments made ", "");
+    char *reason = ms_format("%s keeps %s unused in the private pools of graphs%s", pool_name(e),
+                             BYTES(e->layout.private_free), makers);
+    free(makers);
+    return (struct diagnosis){
+        FRAGMENTATION, reason,
+        ms_format("Let the graphs share one pool, or capture fewer of them.")};
+}
+
+static struct diagnosis explain_holes(const struct evidence *e)
+{
+    if (e->layout.private_free > e->pool_free / 2)
+        return explain_private_pools(e);
+    return e->layout.largest_hole < e->request->size ? explain_fragmentation(e)
+                                                     : explain_unusable_holes(e);
 }
 
 static struct diagnosis explain_cache(const struct evidence *e)
@@ -231,7 +247,7 @@ struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
     if (leaked <= e->pool_free && frees_would_serve(e))
         return explain_cache(e);
     if (leaked <= e->pool_free && holes_are_cause(e))
-        return e->layout.largest_hole < size ? explain_fragmentation(e) : explain_unusable_holes(e);
+        return explain_holes(e);
     if (e->left_over_bytes > leaked &&
         would_cover(e, e->left_over_bytes, e->footprint / LARGE_PART))
         return explain_left_over(e);

@@ -174,7 +174,7 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     enum cause cause = diagnosis.cause;
     char *node = autograd_node_of(request->stack);
     char *message = message_of(&e, &diagnosis, node);
-    const struct holder *holder = holder_for_failure(self, known, failure, cause == LEAK);
+    const struct holder *holder = cause == LEAK ? e.leak_holder : e.holder;
     append_holder(self, &message, holder, cause == LEAK);
     char *title = segments_title(&e.layout);
     const ms_chart charts[] = {

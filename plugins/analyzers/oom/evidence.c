@@ -139,8 +139,13 @@ struct evidence evidence_of(ms_instance *self, const struct failing_process *kno
     e.cache_makers = layout_makers(&e.layout, frees_would_serve(&e));
     find_roles(self, &e);
     e.kv_cache = kv_cache_of(self, &e);
+    e.holder = holder_for_failure(self, known, failure, false);
+    if (moment->leaks.bytes)
+        e.leak_holder = holder_for_failure(self, known, failure, true);
     if (failure->earlier_last_block && e.blocks.count)
         e.left_over_bytes = left_over_bytes(&e, failure->earlier_last_block);
+    if (failure->earlier_last_block && e.holder && holder_is_traceback(self, e.holder))
+        e.left_over_bytes = most(e.left_over_bytes, e.holder->bytes);
     return e;
 }
 

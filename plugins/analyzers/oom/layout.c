@@ -101,7 +101,10 @@ static void find_holes(struct layout *layout)
         add_hole(segment, tail);
         layout->remainders += is_remainder(segment, tail, largest_block) ? tail : 0;
         layout->largest_hole = most(layout->largest_hole, segment->largest_hole);
-        layout->wholly_free += segment->block_count ? 0 : segment->free_bytes;
+        if (segment->is_private)
+            layout->private_free += segment->free_bytes;
+        else if (!segment->block_count)
+            layout->wholly_free += segment->free_bytes;
     }
 }
 
@@ -110,6 +113,7 @@ struct layout layout_of(ms_instance *self, const struct failure *failure, const 
     const struct moment *moment = &failure->moment;
     struct layout layout = {moment->pool, .reserved = moment->pool_reserved};
     const ms_name *alloc_type = ms_intern(self, "alloc_type"), *create = ms_intern(self, "create");
+    const ms_name *private_pool = ms_intern(self, MS_PRIVATE_POOL);
     uint64_t traced = 0;
     for (size_t i = 0; i < blocks->count; i++) {
         const ms_block *block = &blocks->items[i].block;
@@ -119,7 +123,8 @@ struct layout layout_of(ms_instance *self, const struct failure *failure, const 
             continue;
         traced += block->size;
         *MS_ARRAY_PUSH(layout.segments) = (struct segment){
-            span_of(block), block, .mapped = ms_label_find(block->labels, alloc_type) == create};
+            span_of(block), block, .mapped = ms_label_find(block->labels, alloc_type) == create,
+            .is_private = ms_label_find(block->labels, private_pool)};
     }
     if (traced < moment->pool_bytes)
         layout.segments.count = 0;
@@ -173,7 +178,7 @@ share_list layout_makers(const struct layout *layout, bool only_wholly_free)
         const struct segment *segment = &layout->segments.items[i];
         const ms_block *piece = segment->first_piece;
         if (piece && piece->stack && segment->free_bytes &&
-            !(only_wholly_free && segment->block_count))
+            !(only_wholly_free && (segment->block_count || segment->is_private)))
             share_add(&sites, (uintptr_t)ms_stack_lead(piece->stack),
                       (struct share){piece->site, piece->stack}, piece)
                 ->pinned_bytes += segment->free_bytes;

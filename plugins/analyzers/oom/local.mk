@@ -10,6 +10,7 @@ lib_memscope_oom_so_SOURCES = \
 	plugins/analyzers/oom/moment.c \
 	plugins/analyzers/oom/oom.c \
 	plugins/analyzers/oom/oom.h \
+	plugins/analyzers/oom/passes.c \
 	plugins/analyzers/oom/unseen.c
 lib_memscope_oom_so_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 lib_memscope_oom_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)

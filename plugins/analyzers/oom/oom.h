@@ -110,7 +110,8 @@ struct segment {
     size_t block_count;
     uint64_t free_bytes;
     uint64_t largest_hole;
-    bool mapped; /* a piece of an expandable segment */
+    bool mapped;     /* a piece of an expandable segment */
+    bool is_private; /* of a graph or a MemPool, as the cache analyzer has labelled it */
 };
 
 /* Where a pool's blocks lie in its segments. */
@@ -120,9 +121,10 @@ struct layout {
     MS_ARRAY(struct segment) segments;
     uint64_t reserved;
     uint64_t largest_hole;
-    uint64_t wholly_free; /* the bytes of segments that hold no block */
-    uint64_t remainders;  /* the bytes at the ends of segments that come from their rounding */
-    bool estimated;       /* the segments were not traced, and are guessed from the blocks */
+    uint64_t wholly_free;  /* the bytes of segments that hold no block, and could be released */
+    uint64_t private_free; /* the free bytes of private pools */
+    uint64_t remainders;   /* the bytes at the ends of segments that come from their rounding */
+    bool estimated;        /* the segments were not traced, and are guessed from the blocks */
 };
 
 /* The bytes that are put down to a site or a name. */
@@ -169,6 +171,8 @@ struct evidence {
     uint64_t model_bytes;     /* of weights, gradients and optimizer state */
     uint64_t left_over_bytes; /* of an attempt that failed just before */
     struct kv_cache kv_cache;
+    const struct holder *leak_holder; /* each of these may be NULL */
+    const struct holder *holder;      /* of what is left over, or else of the most memory */
 };
 
 struct diagnosis {
@@ -200,6 +204,9 @@ static inline bool has_use(ms_instance *self, const ms_stack *stack, const char 
 /* kv_cache.c */
 /* Needs the blocks, the holders and the shortfall. */
 struct kv_cache kv_cache_of(ms_instance *self, const struct evidence *e);
+
+/* passes.c */
+bool growth_is_one_pass(ms_instance *self, const struct evidence *e);
 
 /* causes.c */
 /* The caller frees its texts. */

@@ -120,8 +120,12 @@ bool holder_is_native(ms_instance *self, const struct holder *holder)
     return !strcmp(label(self, holder, MS_HOLDER), MS_HOLDER_NATIVE);
 }
 
+bool holder_is_traceback(ms_instance *self, const struct holder *holder)
+{
+    return strstr(label(self, holder, MS_HOLDER_VIA), "traceback");
+}
+
 bool holder_is_left_over(ms_instance *self, const struct holder *holder)
 {
-    const char *via = label(self, holder, MS_HOLDER_VIA);
-    return strstr(via, "traceback") || strstr(via, "cycle");
+    return holder_is_traceback(self, holder) || strstr(label(self, holder, MS_HOLDER_VIA), "cycle");
 }

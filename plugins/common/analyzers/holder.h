@@ -22,6 +22,7 @@ void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site);
 
 bool holder_is_native(ms_instance *self, const struct holder *holder);
+bool holder_is_traceback(ms_instance *self, const struct holder *holder);
 /* Whether only a traceback or garbage keeps the memory, so that the program has no use for it. */
 bool holder_is_left_over(ms_instance *self, const struct holder *holder);
 
