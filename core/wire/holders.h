@@ -52,6 +52,16 @@ struct ms_holder_name {
     char file[512];
 };
 
+#define MS_HOLDER_RANK 5
+
+/* A target that is the data of a tensor or a NumPy array. */
+struct ms_holder_array {
+    uint32_t rank;        /* 0 if it is neither, or its shape is unknown */
+    uint32_t scalar_type; /* of a tensor: its c10::ScalarType */
+    char dtype[32];       /* of an array */
+    int64_t shape[MS_HOLDER_RANK];
+};
+
 /* The keys of records with no bytes. */
 enum ms_holder_signal { MS_SEARCH_ENDED, MS_ABOUT_TO_EXIT };
 
@@ -59,8 +69,10 @@ enum ms_holder_signal { MS_SEARCH_ENDED, MS_ABOUT_TO_EXIT };
 struct ms_holder_answer {
     uint32_t targets; /* a bit for each that the answer covers */
     uint32_t via;
-    uint32_t is_container; /* its items hold the targets */
+    uint32_t is_container;  /* its items hold the targets */
+    uint32_t is_unfinished; /* the search had to stop before it could tell; there is no path */
     uint32_t name_count;
+    struct ms_holder_array arrays[MS_GROUP_TARGETS];
     struct ms_holder_name names[MS_HOLDER_NAMES]; /* up to the holder; the outermost first */
     char path[512];                               /* empty if no Python object holds them */
 };

@@ -20,5 +20,7 @@ plugins_common_libanalyzers_a_SOURCES = \
 	plugins/common/analyzers/analysis.h \
 	plugins/common/analyzers/history.c plugins/common/analyzers/history.h \
 	plugins/common/analyzers/holder.c plugins/common/analyzers/holder.h \
+	plugins/common/analyzers/tensor.c plugins/common/analyzers/tensor.h \
 	plugins/common/analyzers/thresholds.h \
-	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h
+	plugins/common/analyzers/trend.c plugins/common/analyzers/trend.h \
+	plugins/common/torch_dtypes.h

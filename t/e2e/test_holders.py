@@ -452,3 +452,61 @@ def test_the_fix_names_the_line_that_stores(memscope, tmp_path):
     )
     (leak,) = memscope("--", python_of(PYTHONS[0]), script).findings("leak")
     assert f"stored at {line_of(script, '# stores')[:-1]}," in leak["remedy"]
+
+
+def test_a_leak_names_a_tensor_or_an_array(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import numpy, torch
+
+        def keep_tensor():
+            tensors.append(torch.cat([half, half]))
+
+        def keep_array():
+            arrays.append(numpy.ones((300, 500), numpy.int16))
+
+        def keep_view():
+            views.append(torch.ones(100, 500)[0])
+
+        tensors, arrays, views, half = [], [], [], torch.ones(100, 600, dtype=torch.bfloat16)
+        leak_until_answered(3, keep_tensor, keep_array, keep_view)
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    for found in leaks(run), leaks(memscope("replay", run.folder)):
+        told = {
+            holder: [finding["details"].get(key) for key in ("shape", "dtype")]
+            for holder, finding in found.items()
+        }
+        assert told == {
+            "tensors[*]": ["[200, 600]", "torch.bfloat16"],
+            "arrays[*]": ["[300, 500]", "int16"],
+            "views[*]": [None, None],
+        }
+        assert "bfloat16 [200, 600] from aten.cat, kept by" in found["tensors[*]"]["message"]
+
+
+@pytest.mark.unsanitized
+def test_a_search_that_cannot_finish_says_so(memscope, tmp_path):
+    """The search has room for two million objects, so speed does not decide."""
+    script = write_script(
+        tmp_path,
+        """
+        import ctypes, gc, time, memscope
+
+        gc.disable()
+        crowd = [[] for _ in range(2_200_000)]
+        malloc = ctypes.CDLL(None).malloc
+        for turn in range(1, 2001):
+            malloc(200_000)  # here
+            memscope.step()
+            time.sleep(0.01)
+            if turn % 25 == 0 and "cannot tell what" in str(memscope.report().get("findings")):
+                break
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    (leak,) = [f for f in run.findings("leak") if f["lead"].endswith(line_of(script, "# here"))]
+    assert "cannot tell what" in leak["message"] and "holder" not in leak["details"]
+    assert "native code" not in run.stderr

@@ -3,6 +3,7 @@
 #include "capture/collector.h"
 #include "ledger/ledger.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -114,8 +115,10 @@ void ms_find_holders(const ms_site *const *sites, size_t count, bool is_awaited)
 
 /* The address of a freed block may be another's by now, so half of them must have lasted. */
 static const ms_block *block_for(struct ms_peer *peer, const struct ms_asked_block *asked,
-                                 uint32_t targets)
+                                 const struct ms_holder_answer *answer,
+                                 const struct ms_holder_array **array)
 {
+    uint32_t targets = answer->targets;
     const ms_block *chosen = NULL;
     int live = 0;
     for (size_t at = 0; at < MS_GROUP_TARGETS; at++) {
@@ -124,8 +127,11 @@ static const ms_block *block_for(struct ms_peer *peer, const struct ms_asked_blo
                 ? ms_block_in(peer->process, asked[at].allocator, asked[at].address)
                 : NULL;
         if (block && block->id == asked[at].id) {
-            chosen = block;
             live++;
+            if (chosen && (*array)->rank && !answer->arrays[at].rank)
+                continue;
+            chosen = block;
+            *array = &answer->arrays[at];
         }
     }
     return live * 2 >= __builtin_popcount(targets) ? chosen : NULL;
@@ -169,8 +175,22 @@ static void add_name(const struct ms_peer *peer, const ms_label **labels,
     free(line);
 }
 
+static void add_array(ms_instance *core, const ms_label **labels,
+                      const struct ms_holder_array *array)
+{
+    char *shape = NULL, *type = *array->dtype ? NULL : ms_format("%u", array->scalar_type);
+    for (uint32_t axis = 0; axis < array->rank; axis++)
+        ms_append(&shape, "", "%s%" PRId64, axis ? ", " : "[", array->shape[axis]);
+    ms_append(&shape, "", "]");
+    add_label(core, labels, MS_HOLDER_SHAPE, shape);
+    add_label(core, labels, MS_HOLDER_SCALAR_TYPE, type);
+    add_label(core, labels, MS_HOLDER_DTYPE, array->dtype);
+    free(shape);
+    free(type);
+}
+
 static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *answer,
-                           const ms_block *block)
+                           const ms_block *block, const struct ms_holder_array *array)
 {
     static const char *const ways[] = {"graph", "view", "traceback", "cycle"};
     ms_instance *core = peer->collector->core;
@@ -179,7 +199,12 @@ static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *
     for (size_t bit = 0; bit < MS_COUNT(ways); bit++)
         if (answer->via >> bit & 1)
             ms_append(&via, " ", "%s", ways[bit]);
-    add_label(core, &labels, MS_HOLDER, *answer->path ? answer->path : MS_HOLDER_NATIVE);
+    if (answer->is_unfinished)
+        add_label(core, &labels, MS_HOLDER_UNFINISHED, "1");
+    else
+        add_label(core, &labels, MS_HOLDER, *answer->path ? answer->path : MS_HOLDER_NATIVE);
+    if (array->rank)
+        add_array(core, &labels, array);
     add_label(core, &labels, MS_HOLDER_VIA, via);
     free(via);
     if (answer->name_count)
@@ -197,6 +222,8 @@ static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *
 static bool is_well_formed(const struct ms_holder_answer *answer)
 {
     bool good = answer->name_count <= MS_HOLDER_NAMES && ENDS(answer->path);
+    for (size_t at = 0; at < MS_GROUP_TARGETS; at++)
+        good &= answer->arrays[at].rank <= MS_HOLDER_RANK && ENDS(answer->arrays[at].dtype);
     for (uint32_t at = 0; good && at < answer->name_count; at++) {
         const struct ms_holder_name *name = &answer->names[at];
         good = name->scope < MS_SCOPE_COUNT && name->path_end <= strlen(answer->path) &&
@@ -222,9 +249,11 @@ bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_
     if (size != sizeof *answer || group >= MS_HOLDER_GROUPS || !is_well_formed(answer))
         return false;
     ms_backlog_clear(peer->collector->backlog);
-    const ms_block *block = block_for(peer, peer->searches.blocks[group], answer->targets);
+    const struct ms_holder_array *array = NULL;
+    const ms_block *block = block_for(peer, peer->searches.blocks[group], answer, &array);
     /* Python's own allocator also holds parts of objects that the search does not know. */
-    if (block && (*answer->path || strcmp(block->site->pool->allocator->name->text, "PYTHON") != 0))
-        publish_answer(peer, answer, block);
+    if (block && (*answer->path || answer->is_unfinished ||
+                  strcmp(block->site->pool->allocator->name->text, "PYTHON") != 0))
+        publish_answer(peer, answer, block, array);
     return true;
 }

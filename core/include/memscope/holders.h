@@ -15,6 +15,12 @@
 #define MS_HOLDER_OWNER "holder_owner" /* its module, function or class */
 #define MS_HOLDER_VIA "holder_via"     /* any of graph, view, traceback and cycle, with spaces */
 #define MS_STORED_AT "stored_at"       /* `file:line`, if one line plainly stores into it */
+/* Where the labelled block is the data of a tensor or an array. */
+#define MS_HOLDER_SHAPE "holder_shape"             /* as in [64, 1024] */
+#define MS_HOLDER_SCALAR_TYPE "holder_scalar_type" /* of a tensor: c10::ScalarType, as a number */
+#define MS_HOLDER_DTYPE "holder_dtype"             /* of a NumPy array */
+/* The only label of an answer that cannot tell, as the search ran out of time or memory. */
+#define MS_HOLDER_UNFINISHED "holder_unfinished"
 #define MS_HOLDER_NATIVE "<native>"
 
 /*

@@ -105,6 +105,7 @@ static enum cxx_class class_of(struct search *search, uintptr_t object)
 
 /* The fields of a TensorImpl or a StorageImpl follow its table and its reference counts. */
 enum { TENSOR_AUTOGRAD = 1, STORAGE_BYTES = 4, FIRST_RANK = 5, LAST_RANK = 7, RANK_TO_COUNT = 12 };
+enum { RANK_TO_DTYPE = 13 };
 
 /* How many words those take; 0 if the tensor has no storage. */
 static intptr_t header_of(struct search *search, uintptr_t tensor)
@@ -126,15 +127,18 @@ static uintptr_t implementation_of(struct search *search, py_object object, enum
 }
 
 /* The shape is found by its product, which is stored behind it. 0 if that fails. */
-static uint64_t element_count(struct search *search, uintptr_t tensor, intptr_t header)
+static uint64_t element_count(struct search *search, uintptr_t tensor, intptr_t header,
+                              struct ms_holder_array *facts)
 {
-    enum { INLINE_RANK = 5 };
     for (intptr_t at = header + FIRST_RANK; at <= header + LAST_RANK; at++) {
         uint64_t rank = field(search, tensor, at), count = 1;
-        for (intptr_t axis = 1; rank <= INLINE_RANK && axis <= (intptr_t)rank; axis++)
-            count *= field(search, tensor, at + axis);
-        if (rank && rank <= INLINE_RANK && count == field(search, tensor, at + RANK_TO_COUNT))
+        for (intptr_t axis = 0; rank <= MS_HOLDER_RANK && axis < (intptr_t)rank; axis++)
+            count *= (uint64_t)(facts->shape[axis] = (int64_t)field(search, tensor, at + 1 + axis));
+        if (rank && rank <= MS_HOLDER_RANK && count == field(search, tensor, at + RANK_TO_COUNT)) {
+            facts->rank = (uint32_t)rank;
+            facts->scalar_type = (uint16_t)field(search, tensor, at + RANK_TO_DTYPE);
             return count;
+        }
     }
     return 0;
 }
@@ -149,9 +153,13 @@ static void match_data(struct search *search, uintptr_t tensor, uint32_t holder,
     search_match(search, storage, holder, via);
     search_match(search, field(search, tensor, header + TENSOR_AUTOGRAD), holder, via);
     struct target *target = search_match(search, field(search, storage, header), holder, via);
-    uint64_t elements = target && !via ? element_count(search, tensor, header) : 0;
-    if (elements &&
-        elements * VIEW_BYTES_PER_ELEMENT <= field(search, storage, header + STORAGE_BYTES))
+    struct ms_holder_array facts = {0};
+    uint64_t elements = target ? element_count(search, tensor, header, &facts) : 0;
+    if (!elements)
+        return;
+    if (elements * VIEW_BYTES_PER_ELEMENT > field(search, storage, header + STORAGE_BYTES))
+        target->array = facts;
+    else if (!via)
         target->via |= MS_VIA_VIEW;
 }
 
@@ -215,9 +223,13 @@ static void scan(struct search *search, uintptr_t object, intptr_t words, uint32
             continue;
         add_if_known(search, begin);
         uintptr_t end = field(search, object, at + 1), room = field(search, object, at + 2);
-        if (at + 2 >= words || end < begin || room < end || room - begin > MAX_VECTOR_BYTES ||
-            class_of(search, begin) != NO_CLASS)
+        if (at + 2 >= words || end < begin || room < end || class_of(search, begin) != NO_CLASS)
             continue;
+        if (room - begin > MAX_VECTOR_BYTES) {
+            /* Mostly no vector at all. One of edges, as of a very wide cat(), goes unread. */
+            search->has_gaps |= class_of(search, field(search, begin, 0)) >= NODE;
+            continue;
+        }
         search_match(search, begin, holder, MS_VIA_GRAPH);
         for (; begin < end && !search_is_over(search); begin += 8)
             add_if_known(search, field(search, begin, 0));

@@ -255,9 +255,10 @@ bool describe_holder(const struct search *search, size_t group, bool is_complete
         if (search->targets[at].holder)
             paths[found++] = path_to(search, at);
     }
-    *answer = (struct ms_holder_answer){.targets = found ? 0 : (1u << asked) - 1};
+    *answer =
+        (struct ms_holder_answer){.targets = (1u << asked) - 1, .is_unfinished = search->stopped};
     if (!found)
-        return asked && is_complete;
+        return asked && (is_complete || search->stopped);
 
     size_t count = found, shared = 0;
     for (size_t kept; (kept = keep_majority(search, paths, count, shared, found)); shared++)
@@ -265,12 +266,15 @@ bool describe_holder(const struct search *search, size_t group, bool is_complete
     bool is_enough = count * 2 > asked ||
                      (count >= MIN_AGREEING && (count * AGREEING_PART >= asked || search->stopped));
     if (!shared || !is_enough)
-        return false;
+        return search->stopped;
 
+    *answer = (struct ms_holder_answer){0};
     bool has_one_root = true;
     size_t votes[4] = {0};
     for (size_t at = 0; at < count; at++) {
         answer->targets |= 1u << paths[at].target % MS_GROUP_TARGETS;
+        answer->arrays[paths[at].target % MS_GROUP_TARGETS] =
+            search->targets[paths[at].target].array;
         has_one_root &= paths[at].entries[0] == paths->entries[0];
         answer->is_container |= paths[at].length > shared;
         for (size_t bit = 0; bit < MS_COUNT(votes); bit++)

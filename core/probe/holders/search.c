@@ -5,6 +5,7 @@
  */
 #include "search.h"
 
+#include <string.h>
 #include <time.h>
 
 enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
@@ -12,7 +13,8 @@ enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
 /* Where some objects point to the memory of their items. */
 enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520, MODULE_DICT = 16 };
 enum { BYTE_ARRAY_BYTES = 32 };
-enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48 };
+enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48, NUMPY_DTYPE = 56 };
+enum { DTYPE_CLASS = 16 };
 
 static uint64_t now(void)
 {
@@ -59,6 +61,17 @@ static int visit(py_object object, void *context)
     return search_is_over(search);
 }
 
+static void describe_numpy(py_object array, struct ms_holder_array *facts)
+{
+    const char *dtype = py_type_name(word(word(array, NUMPY_DTYPE), DTYPE_CLASS));
+    uint32_t rank = *(const uint32_t *)(array + NUMPY_RANK);
+    if (!rank || rank > MS_HOLDER_RANK || strlen(dtype) >= sizeof facts->dtype)
+        return;
+    facts->rank = rank;
+    memcpy(facts->dtype, dtype, strlen(dtype));
+    memcpy(facts->shape, (const void *)word(array, NUMPY_SHAPE), rank * sizeof *facts->shape);
+}
+
 static void match_numpy(struct search *search, py_object array)
 {
     struct target *target = search_match(search, word(array, NUMPY_DATA), search->current, 0);
@@ -68,6 +81,8 @@ static void match_numpy(struct search *search, py_object array)
         elements *= word(word(array, NUMPY_SHAPE), (intptr_t)axis * 8);
     if (target && word(array, NUMPY_BASE) && elements * VIEW_BYTES_PER_ELEMENT <= target->size)
         target->via |= MS_VIA_VIEW;
+    else if (target)
+        describe_numpy(array, &target->array);
     visit(word(array, NUMPY_BASE), search);
 }
 

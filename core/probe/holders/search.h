@@ -35,6 +35,7 @@ struct target {
     uint64_t size;
     uint32_t holder; /* an entry, or 0 */
     uint32_t via;
+    struct ms_holder_array array;
 };
 
 struct search {
@@ -83,7 +84,7 @@ void autograd_free(struct search *search);
 
 /* ---- path.c ---- */
 
-/* Returns false if the group's targets show no one holder. */
+/* Returns false if the group's targets show no one holder, though the search was not stopped. */
 bool describe_holder(const struct search *search, size_t group, bool is_complete,
                      struct ms_holder_answer *answer);
 

@@ -30,8 +30,10 @@ const struct holder *holder_of_row(struct leak *leak, const struct row *row)
 {
     const holder_list *holders = &process_state(leak, row->total.pool->process)->searches.holders;
     const struct holder *holder = holder_of_site(holders, row->total.held.site);
-    for (size_t at = 0; !holder && at < row->sites.count; at++)
-        holder = holder_of_site(holders, row->sites.items[at]);
+    for (size_t at = 0; !holder_is_known(holder) && at < row->sites.count; at++) {
+        const struct holder *other = holder_of_site(holders, row->sites.items[at]);
+        holder = !holder || holder_is_known(other) ? other : holder;
+    }
     return holder;
 }
 
@@ -57,11 +59,12 @@ static bool is_worth_asking(struct leak *leak, const struct row *row)
     const struct growth *growth = &row->total;
     if (growth->freed || growth->held.bytes < MIN_ASKED_BYTES)
         return false;
+    bool is_answered = holder_is_known(holder_of_row(leak, row));
     if (state->ended)
-        return !holder_of_row(leak, row);
+        return !is_answered;
     if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}))
         return false;
-    uint64_t factor = holder_of_row(leak, row) ? ANSWERED_FACTOR : UNANSWERED_FACTOR;
+    uint64_t factor = is_answered ? ANSWERED_FACTOR : UNANSWERED_FACTOR;
     for (size_t at = 0; at < searches->asked.count; at++)
         for (size_t part = 0; part < row->sites.count; part++)
             if (searches->asked.items[at].site == row->sites.items[part] &&
@@ -81,8 +84,8 @@ static void add_leaks(struct leak *leak, const ms_process *process, struct quest
         if (!site || question->count == MS_MAX_HOLDER_SITES || !is_worth_asking(leak, row))
             continue;
         add_site(question, site);
-        *MS_ARRAY_PUSH(searches->asked) =
-            (struct asked_site){site, row->total.held.bytes, holder_of_row(leak, row)};
+        *MS_ARRAY_PUSH(searches->asked) = (struct asked_site){
+            site, row->total.held.bytes, holder_is_known(holder_of_row(leak, row))};
     }
     rows_free(&rows);
     verdicts_free(&all);

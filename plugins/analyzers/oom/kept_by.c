@@ -34,7 +34,7 @@ const struct holder *holder_for_failure(ms_instance *self, const struct failing_
     const struct holder *best = NULL;
     for (size_t at = 0; at < known->kept_by.count; at++) {
         const struct holder *holder = &known->kept_by.items[at];
-        if (holder->site->pool->device != request->device ||
+        if (!holder_is_known(holder) || holder->site->pool->device != request->device ||
             holder->time > end_of_answers(known, request))
             continue;
         if (is_leak)

@@ -1,21 +1,28 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "holder.h"
+#include "../torch_dtypes.h"
+#include "tensor.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
 {
-    if (event->block && ms_label_find(event->labels, ms_intern(self, MS_HOLDER)))
-        *MS_ARRAY_PUSH(*holders) = (struct holder){event->block->site, event->labels,
-                                                   event->block->site->live_bytes, event->time};
+    const ms_block *block = event->block;
+    bool is_unfinished = ms_label_find(event->labels, ms_intern(self, MS_HOLDER_UNFINISHED));
+    if (block && (is_unfinished || ms_label_find(event->labels, ms_intern(self, MS_HOLDER))))
+        *MS_ARRAY_PUSH(*holders) =
+            (struct holder){block->site, event->labels, block->site->live_bytes,
+                            event->time, block->stack,  is_unfinished};
 }
 
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site)
 {
-    for (size_t at = holders->count; at--;)
+    const struct holder *found = NULL;
+    for (size_t at = holders->count; at-- && !holder_is_known(found);)
         if (holders->items[at].site == site)
-            return &holders->items[at];
-    return NULL;
+            found = &holders->items[at];
+    return found;
 }
 
 /* "" if it is missing. */
@@ -62,10 +69,24 @@ static char *variable_phrase(ms_instance *self, const struct holder *holder)
                      owner);
 }
 
-char *holder_phrase(ms_instance *self, const struct holder *holder)
+static struct tensor_words tensor_of(ms_instance *self, const struct holder *holder)
+{
+    const char *shape = label(self, holder, MS_HOLDER_SHAPE);
+    const char *dtype = label(self, holder, MS_HOLDER_DTYPE);
+    const char *number = label(self, holder, MS_HOLDER_SCALAR_TYPE);
+    unsigned long type = strtoul(number, NULL, 10);
+    if (!*dtype)
+        dtype = *number && type < MS_COUNT(torch_dtypes) ? torch_dtypes[type].name : NULL;
+    return (struct tensor_words){dtype, *shape ? shape : NULL, operator_in(self, holder->stack)};
+}
+
+static char *keeper_phrase(ms_instance *self, const struct holder *holder)
 {
     const char *path = label(self, holder, MS_HOLDER), *via = label(self, holder, MS_HOLDER_VIA);
     const char *line = label(self, holder, MS_STORED_AT);
+    if (holder->is_unfinished)
+        return ms_format("kept by something that the search did not reach in its time, so memscope "
+                         "cannot tell what");
     if (holder_is_native(self, holder))
         return ms_format("kept by native code, as no Python object points to them");
     if (is_in_many_cycles(self, holder))
@@ -84,6 +105,18 @@ char *holder_phrase(ms_instance *self, const struct holder *holder)
         ms_append(&text, ", ", "through small views that keep their whole base");
     if (strstr(via, "cycle"))
         ms_append(&text, "; ", "that object now waits for the garbage collector");
+    return text;
+}
+
+char *holder_phrase(ms_instance *self, const struct holder *holder)
+{
+    char *keeper = keeper_phrase(self, holder), *tensor = tensor_phrase(tensor_of(self, holder));
+    if (!tensor)
+        return keeper;
+    const char *noun = *label(self, holder, MS_HOLDER_DTYPE) ? "arrays" : "tensors";
+    char *text = ms_format("%s such as %s, %s", noun, tensor, keeper);
+    free(keeper);
+    free(tensor);
     return text;
 }
 
@@ -113,6 +146,7 @@ void holder_add_details(ms_instance *self, const struct holder *holder, struct d
     for (size_t at = 0; at < MS_COUNT(keys); at++)
         if (*label(self, holder, keys[at]))
             detail_text(details, keys[at], label(self, holder, keys[at]));
+    tensor_add_details(tensor_of(self, holder), details);
 }
 
 bool holder_is_native(ms_instance *self, const struct holder *holder)

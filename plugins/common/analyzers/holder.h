@@ -12,13 +12,20 @@ struct holder {
     const ms_label *labels;
     uint64_t bytes; /* that the site held then */
     uint64_t time;
+    const ms_stack *stack; /* of the block that has the labels */
+    bool is_unfinished;    /* the search had to stop, and cannot tell */
 };
 
 typedef MS_ARRAY(struct holder) holder_list;
 
+static inline bool holder_is_known(const struct holder *holder)
+{
+    return holder && !holder->is_unfinished;
+}
+
 /* Adds an MS_LABEL event if it is an answer. */
 void holders_add(ms_instance *self, holder_list *holders, const ms_event *event);
-/* The latest answer for the site, or NULL. */
+/* The latest answer for the site, an unfinished one only if there is no other, or NULL. */
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site);
 
 bool holder_is_native(ms_instance *self, const struct holder *holder);

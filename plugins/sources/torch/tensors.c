@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "tensors.h"
+#include "../../common/torch_dtypes.h"
 
 #include <string.h>
 
@@ -24,39 +25,6 @@ struct storage {
     struct torch_device device;
 };
 
-/* By c10::ScalarType. Those left out take one byte and have no name here. */
-static const struct {
-    const char *name;
-    unsigned log_size;
-} dtypes[] = {
-    [0] = {"torch.uint8", 0},
-    [1] = {"torch.int8", 0},
-    [2] = {"torch.int16", 1},
-    [3] = {"torch.int32", 2},
-    [4] = {"torch.int64", 3},
-    [5] = {"torch.float16", 1},
-    [6] = {"torch.float32", 2},
-    [7] = {"torch.float64", 3},
-    [8] = {"torch.complex32", 2},
-    [9] = {"torch.complex64", 3},
-    [10] = {"torch.complex128", 4},
-    [11] = {"torch.bool", 0},
-    [12] = {"torch.qint8", 0},
-    [13] = {"torch.quint8", 0},
-    [14] = {"torch.qint32", 2},
-    [15] = {"torch.bfloat16", 1},
-    [22] = {"torch.bits16", 1},
-    [23] = {"torch.float8_e5m2", 0},
-    [24] = {"torch.float8_e4m3fn", 0},
-    [25] = {"torch.float8_e5m2fnuz", 0},
-    [26] = {"torch.float8_e4m3fnuz", 0},
-    [27] = {"torch.uint16", 1},
-    [28] = {"torch.uint32", 2},
-    [29] = {"torch.uint64", 3},
-    [44] = {"torch.float8_e8m0fnu", 0},
-    [45] = {"torch.float4_e2m1fn_x2", 0},
-};
-
 struct torch_layout torch_layout;
 
 static const void *word_at(const void *object, uint32_t word)
@@ -66,11 +34,11 @@ static const void *word_at(const void *object, uint32_t word)
 
 static ms_key dtype_key(uint16_t dtype)
 {
-    static _Atomic ms_key keys[MS_COUNT(dtypes)];
-    if (dtype >= MS_COUNT(dtypes) || !dtypes[dtype].name)
+    static _Atomic ms_key keys[MS_COUNT(torch_dtypes)];
+    if (dtype >= MS_COUNT(torch_dtypes) || !torch_dtypes[dtype].name)
         return 0;
     if (!keys[dtype])
-        keys[dtype] = ms_probe_name(dtypes[dtype].name, strlen(dtypes[dtype].name));
+        keys[dtype] = ms_probe_name(torch_dtypes[dtype].name, strlen(torch_dtypes[dtype].name));
     return keys[dtype];
 }
 
@@ -89,7 +57,8 @@ static void visit_tensor(const void *object, torch_tensor_visitor *visit, void *
         span += (uint64_t)(sizes[i] - 1) * (uint64_t)strides[i];
     }
 
-    unsigned shift = geometry->dtype < MS_COUNT(dtypes) ? dtypes[geometry->dtype].log_size : 0;
+    unsigned shift =
+        geometry->dtype < MS_COUNT(torch_dtypes) ? torch_dtypes[geometry->dtype].log_size : 0;
     struct torch_tensor tensor = {
         .extent.size = span << shift,
         .bytes = (count < span ? count : span) << shift, /* a broadcast repeats its elements */
