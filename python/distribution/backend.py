@@ -51,8 +51,10 @@ def install(source: Path, build: Path, options: Sequence[str] = ()) -> Path:
 
 
 def _not_source(folder: str, names: list[str]) -> list[str]:
-    builds = [name for name in names if os.path.exists(f"{folder}/{name}/config.status")]
-    return [".git", "memscope-out", *builds]
+    """Builds and virtual environments may be large."""
+    marks = "config.status", "pyvenv.cfg", "conda-meta"
+    made = [name for name in names for mark in marks if os.path.exists(f"{folder}/{name}/{mark}")]
+    return [".git", "memscope-out", *made]
 
 
 def _copy_source(copy: Path) -> Path:

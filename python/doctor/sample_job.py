@@ -7,7 +7,6 @@ Each makes and frees a few blocks, and writes down what memscope should have see
 from __future__ import annotations
 
 import ctypes
-import importlib
 import json
 import os
 import sys
@@ -22,7 +21,10 @@ TENSOR_SIZES = (1000, 3 * MIB, 24 * MIB)
 # From ACL's aclrtMemAttr and aclrtMemMallocPolicy.
 ACL_DDR_MEM, ACL_HBM_MEM = 0, 1
 HUGE_FIRST = 0
+# From <memscope/probe.h>. The package memscope needs Python 3.8, and this job does not.
+STEP_CALLED, STEP_NEXT = 2, 2
 
+loaded = ctypes.CDLL(None)
 result: dict[str, Any] = {"blocks": []}
 
 
@@ -35,10 +37,9 @@ def expect(pool: str, address: int | None, size: int, line: int) -> None:
 
 
 def heap() -> None:
-    libc = ctypes.CDLL(None)
-    libc.malloc.restype = c_void_p
-    expect("HEAP", libc.malloc(c_size_t(8 * MIB)), 8 * MIB, this_line())
-    libc.free(c_void_p(result["blocks"][0]["address"]))
+    loaded.malloc.restype = c_void_p
+    expect("HEAP", loaded.malloc(c_size_t(8 * MIB)), 8 * MIB, this_line())
+    loaded.free(c_void_p(result["blocks"][0]["address"]))
 
 
 class Acl:
@@ -79,8 +80,8 @@ class Acl:
         if not total.value:  # a chip that has DDR and no HBM
             self.call("aclrtGetMemInfo", ACL_DDR_MEM, byref(free), byref(total))
         result["total_bytes"] = total.value
-        if "MEMSCOPE_SOCKET" in os.environ:
-            importlib.import_module("memscope").step()
+        if hasattr(loaded, "ms_probe_step"):
+            loaded.ms_probe_step(STEP_CALLED, STEP_NEXT)
         return free.value
 
 

@@ -74,6 +74,12 @@ def test_a_device_is_confirmed_against_the_driver(doctor, tmp_path, layout):
     assert screen.text.endswith("also on the NPU.\n")
 
 
+def test_a_python_that_is_too_old_for_stacks_still_confirms_the_device(doctor):
+    screen = doctor(python=python_of("python3.7"), env=CANN, status=1)
+    assert re.match(r"warn: 3\.7.*cannot read the stacks", screen["Python"])
+    assert screen["Device"].startswith("ok: npu:0")
+
+
 def test_torch_npu_is_confirmed_in_one_screen(doctor):
     screen = doctor(python=torch_python(), env={**CANN, **npu_environment()})
     assert screen["torch_npu"] == (
@@ -186,7 +192,8 @@ def test_it_takes_the_python_on_the_path(memscope):
     ("arguments", "message"),
     [
         ([], "doctor found no Python"),
-        (["pyhton"], "doctor cannot run pyhton: No such file"),
+        (["python9"], "doctor cannot run python9: No such file"),
+        (["/bin/true"], "'/bin/true' is none"),
         (["python3", "train.py"], "doctor takes one Python at most"),
         (["-c", "full"], "doctor does not take -c"),
     ],

@@ -11,6 +11,10 @@
 
 ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline *pipeline)
 {
+    const char *named = arguments->operands.count ? arguments->operands.items[0] : NULL;
+    /* `memscope doctor ./train.sh` must not start the job. */
+    if (named && strncmp(basename(named), "python", strlen("python")) != 0)
+        return ms_format("doctor takes the Python that runs your job, and '%.200s' is none", named);
     ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
     if (refusal)
         return refusal;
@@ -23,10 +27,10 @@ ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline 
     char *program = ms_arena_keep(arena, ms_format("%s/doctor", plugins));
 
     const char *const usual[] = {"python3", "python", NULL};
-    const char *const *python = arguments->operands.count ? arguments->operands.items : usual;
+    const char *const *python = named ? arguments->operands.items : usual;
     for (; *python; python++)
         execlp(*python, *python, "-B", program, self, pipeline->output, (char *)NULL);
-    if (arguments->operands.count)
-        return ms_format("doctor cannot run %s: %s", arguments->operands.items[0], strerror(errno));
+    if (named)
+        return ms_format("doctor cannot run %s: %s", named, strerror(errno));
     return ms_format("doctor found no Python; name one: memscope doctor PYTHON");
 }
