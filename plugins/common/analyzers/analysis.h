@@ -50,7 +50,7 @@ static inline uint64_t clock_ns(clockid_t clock)
 
 /* The details of one finding. Texts are borrowed. */
 struct details {
-    ms_detail items[32];
+    ms_detail items[64];
     size_t count;
 };
 
