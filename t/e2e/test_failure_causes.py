@@ -320,6 +320,26 @@ def test_one_forward_pass_is_told_from_many(analyze, modules, seconds, owner, ca
     assert figures(oom, "leaked_bytes") == [cause, 1000 * MIB]
 
 
+def test_segments_that_the_peak_needed_are_no_unused_cache(analyze):
+    work = Workload()
+    work.drop(tensor(work, 500 * MIB, "logits"))
+    tensor(work, 2 * MIB, "optimizer")
+    assert not analyze(work).findings("cached")
+
+
+def test_the_largest_holder_is_a_line_with_all_of_its_sites(analyze):
+    work = Workload()
+    tensor(work, 400 * MIB, "weights")
+    for layer in "linear", "gelu", "norm":
+        stack = [f"{layer} site-packages/nn.py:3", "step train.py:9"]
+        work.new(120 * MIB, at=segment(work, 120 * MIB), stack=stack)
+        work.new(30 * MIB, at=segment(work, 30 * MIB), stack=[stack[0] + "0", stack[1]])
+    tensor(work, 150 * MIB, "buffers")
+    refuse(work, 100 * MIB, 24 * MIB)
+    (oom,) = analyze(work).findings("oom")
+    assert "the largest part (450 MiB) by blocks at step (train.py:9)" in oom["message"]
+
+
 def test_a_completed_free_waits_no_longer(analyze):
     work = Workload()
     first = tensor(work, 200 * MIB, "copy")

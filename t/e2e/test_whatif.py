@@ -279,6 +279,32 @@ def test_a_pool_that_hit_its_own_cap_is_judged_by_the_cap(memscope, tmp_path):
     assert (found["capacity_bytes"], found["min_capacity_bytes"]) == (140 * MIB, 160 * MIB)
 
 
+def test_a_new_segment_is_not_outside_the_pool_while_the_device_is_sampled(memscope, tmp_path):
+    script = Script()
+    script.alloc(1 << 20, 10 * MIB, labels={"module": "RUNTIME"})
+    for number in 1, 2:
+        script.alloc(number << 30, 60 * MIB, labels={"module": "APP"})
+        script.device_memory(size=1000 * MIB, free_bytes=(990 - number * 60) * MIB)
+        script.pool_size(size=number * 60 * MIB, pool="PTA")
+        script.alloc(number << 30, 60 * MIB, pool="PTA")
+    found = live_prediction(memscope, tmp_path, script)
+    assert (found["outside_pool_bytes"], found["min_capacity_bytes"]) == (10 * MIB, 130 * MIB)
+
+
+def test_fit_extends_the_jobs_own_workspace_and_not_another_process(memscope, tmp_path):
+    runs = []
+    for n, neighbour in (2, 50), (3, 150):
+        script = Script(host=f"n{n}")
+        script.alloc(1 << 20, n * MIB, labels={"module": "RUNTIME"})
+        script.device_memory(size=1000 * MIB, free_bytes=(1000 - n - neighbour) * MIB)
+        script.pool_size(size=n * 10 * MIB, pool="PTA")
+        script.alloc(1 << 30, n * 10 * MIB, labels={"module": "APP"})
+        script.alloc(1 << 30, n * 10 * MIB, pool="PTA", stack=["batch train.py:3"])
+        runs.append(f"{n}={script.run(memscope, tmp_path, sinks=['protobuf']).folder}")
+    (fit,) = memscope("fit", "--capacity=1000MiB", "--predict=10", *runs).findings("fit")
+    assert fit["details"]["outside_pool_bytes"] == (150 + 10) * MIB
+
+
 def test_a_pool_with_very_many_holes_is_modelled_quickly(memscope, tmp_path):
     count, base = 120_000, 1 << 40
     per_segment = 2 * MIB // 512

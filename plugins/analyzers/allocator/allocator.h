@@ -26,6 +26,7 @@ struct pool_log {
     uint64_t requests;
     uint64_t peak_reserved;
     uint64_t outside;      /* the most that the device held outside the pool; or at a failure */
+    uint64_t own_outside;  /* the most that this process held outside the pool */
     uint64_t device_bytes; /* 0 if unknown */
     uint64_t pool_limit;   /* the pool's own cap at its last failure, or 0 */
     uint64_t failures;

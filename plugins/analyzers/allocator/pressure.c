@@ -27,12 +27,21 @@ static bool shares_device(const ms_pool *pool)
     return pool->process->host->length;
 }
 
+static uint64_t outside_of(const ms_pool *pool, uint64_t used)
+{
+    return excess(used, most(reserved_now(pool), ms_pool_footprint(pool)));
+}
+
+static uint64_t own_outside_now(const ms_pool *pool)
+{
+    return outside_of(pool, ms_device_footprint(pool->process, pool->device));
+}
+
 static uint64_t outside_now(const ms_pool *pool)
 {
     const ms_device_totals *totals = pool->device_totals;
-    uint64_t used = shares_device(pool) ? totals->untraced_bytes + totals->used_bytes
-                                        : ms_device_footprint(pool->process, pool->device);
-    return excess(used, most(reserved_now(pool), ms_pool_footprint(pool)));
+    return shares_device(pool) ? outside_of(pool, totals->untraced_bytes + totals->used_bytes)
+                               : own_outside_now(pool);
 }
 
 /* After a failure, the figures of that moment are the ones that count. */
@@ -40,6 +49,7 @@ static void note_device(struct pool_log *log)
 {
     if (!log->failures)
         log->outside = most(log->outside, outside_now(log->pool));
+    log->own_outside = most(log->own_outside, own_outside_now(log->pool));
     if (shares_device(log->pool))
         log->device_bytes = log->pool->device_totals->total_bytes;
 }
@@ -145,6 +155,10 @@ static void on_failure(ms_instance *self, void *state, const ms_event *event)
     }
 }
 
+/*
+ * A sample often follows a new segment, which the pool has not yet claimed. So what lies outside
+ * the pool is measured only at its next request.
+ */
 static void on_device_memory(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
@@ -154,7 +168,7 @@ static void on_device_memory(ms_instance *self, void *state, const ms_event *eve
         if (log->device != event->device)
             continue;
         log->device_bytes = event->size;
-        note_device(log);
+        log->unsettled = true;
     }
 }
 

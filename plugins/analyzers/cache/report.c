@@ -30,7 +30,7 @@ static const struct {
               "Emptying the cache gives them back. The pool does that itself only when one of its "
               "own requests fails."},
     [PINS] =
-        {"pinned", "which still hold some live blocks",
+        {"pinned", "beside blocks that are still live",
          "Allocate long-lived blocks before the temporary ones, so that they share no segment."},
     [ROUNDING] = {"rounding", "at their ends, which no block has used",
                   "The pool rounds each segment up. Expandable segments avoid most of that."},
@@ -59,10 +59,13 @@ static enum reason reason_of(const struct cached_pool *pool, const struct segmen
     return kind == WHOLLY_FREE ? FREE : kind == NEVER_USED ? ROUNDING : PINS;
 }
 
-static struct cache_line *line_of(ms_instance *self, line_list *lines, ms_map *positions,
-                                  const struct segment_group *group)
+/* The line is named as it is among the pool's own, not as among the driver's. */
+static struct cache_line *line_of(ms_instance *self, const ms_pool *pool, line_list *lines,
+                                  ms_map *positions, const struct segment_group *group)
 {
-    char *text = ms_site_text(group->site);
+    char *line = group->stack ? ms_line_text(pool, group->stack) : NULL;
+    char *text = line ? ms_format("at %s", line) : ms_site_text(group->site);
+    free(line);
     const ms_name *place = ms_intern(self, text);
     free(text);
     uintptr_t position = (uintptr_t)ms_map_get(positions, place->index);
@@ -80,12 +83,12 @@ static int largest_first(const void *left, const void *right)
     return MS_ORDER(b->bytes, a->bytes) ?: strcmp(a->place->text, b->place->text);
 }
 
-static line_list lines_of(ms_instance *self, const struct cached_pool *pool)
+static line_list lines_of(ms_instance *self, const ms_pool *owner, const struct cached_pool *pool)
 {
     line_list lines = {0};
     ms_map positions = {0};
     for (const struct segment_group *group = pool->groups; group; group = group->next) {
-        struct cache_line *line = line_of(self, &lines, &positions, group);
+        struct cache_line *line = line_of(self, owner, &lines, &positions, group);
         for (enum unused_kind kind = 0; kind < UNUSED_KINDS; kind++) {
             uint64_t bytes =
                 ms_peak_share_get(&group->at_peak[kind], pool->peak_serial, group->unused[kind]);
@@ -145,10 +148,12 @@ void cache_report(ms_instance *self, void *state, ms_process *process)
     for (const ms_pool *pool = process ? process->pools : NULL; pool; pool = pool->next) {
         const struct cached_pool *cached = pool->has_segments ? cached_pool(cache, pool) : NULL;
         uint64_t unused = cached ? excess(cached->peak_reserved, cached->peak_live) : 0;
-        if (!unused || unused < cache->min_bytes ||
-            unused < cached->peak_reserved / 100 * (uint64_t)cache->min_percent)
+        /* Segments that were in use at another moment of the job do not stay unused. */
+        uint64_t never_needed = cached ? excess(cached->peak_reserved, pool->peak_bytes) : 0;
+        if (!never_needed || never_needed < cache->min_bytes ||
+            never_needed < cached->peak_reserved / 100 * (uint64_t)cache->min_percent)
             continue;
-        line_list lines = lines_of(self, cached);
+        line_list lines = lines_of(self, pool, cached);
         for (size_t i = 0;
              i < least(lines.count, MAX_LINES) && lines.items[i].bytes > unused / SMALLEST_LINE;
              i++) {

@@ -211,10 +211,9 @@ static struct diagnosis explain_exhaustion(ms_instance *self, const struct evide
     } else if (!e->holders.count) {
         reason = ms_format("no traced block is live");
     } else {
-        char *place = ms_site_text(e->holders.items->site);
+        struct share largest = largest_line(self, &e->holders);
         reason = ms_format("%s is taken, the largest part (%s) by blocks %s", BYTES(e->footprint),
-                           BYTES(e->holders.items->bytes), place);
-        free(place);
+                           BYTES(largest.bytes), largest.name);
     }
     if (e->shortfall && e->pool_free >= e->shortfall)
         ms_append(&reason, ", ", "while %s caches %s unused", pool_name(e), BYTES(e->pool_free));

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define MAX_FRAMES 32
+#define MAX_NAMED_SITES 4096 /* the largest; naming a site is slow */
 
 static int largest_first(const void *left, const void *right)
 {
@@ -51,6 +52,24 @@ share_list holders_by_site(const block_list *blocks)
     share_list list = shares_listed(&shares);
     MS_ARRAY_SORT(list, largest_first);
     return list;
+}
+
+struct share largest_line(ms_instance *self, const share_list *holders)
+{
+    ms_map lines = {0};
+    struct share largest = {0};
+    for (size_t i = 0; i < least(holders->count, MAX_NAMED_SITES); i++) {
+        char *text = ms_site_text(holders->items[i].site);
+        const ms_name *name = ms_intern(self, text);
+        free(text);
+        uintptr_t bytes = (uintptr_t)ms_map_get(&lines, name->index) + holders->items[i].bytes;
+        if (bytes)
+            ms_map_put(&lines, name->index, (void *)bytes);
+        if (!i || bytes > largest.bytes)
+            largest = (struct share){.name = name->text, .bytes = bytes};
+    }
+    ms_map_free(&lines, NULL);
+    return largest;
 }
 
 static share_list other_modules(ms_instance *self, const struct failure *failure,

@@ -238,6 +238,8 @@ struct share *share_add(ms_map *shares, uint64_t key, struct share like, const m
 share_list shares_listed(ms_map *shares);
 /* The lists below leave out segments, which are counted through their pool. */
 share_list holders_by_site(const block_list *blocks);
+/* Adds up the sites that have one name, as the digest does. There must be a holder. */
+struct share largest_line(ms_instance *self, const share_list *holders);
 /* Other modules, other processes and what is not traced, the largest first. */
 share_list holders_outside(ms_instance *self, const struct failure *failure,
                            const block_list *blocks);

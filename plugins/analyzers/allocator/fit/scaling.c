@@ -237,14 +237,13 @@ static char *find_refusal(const struct pairing *pairing, const struct run *large
     return NULL;
 }
 
-/* Workspaces grow with N. What other processes hold comes and goes, so only a steady rise counts.
- */
+/* Workspaces grow with N. What other processes hold comes and goes, and is not extended. */
 static struct growth outside_growth(const struct scaling *scaling)
 {
     const struct run *runs = scaling->runs;
-    double slope = (double)excess(runs[0].log->outside, runs[1].log->outside) /
+    double slope = (double)excess(runs[0].log->own_outside, runs[1].log->own_outside) /
                    (double)(runs[0].n - runs[1].n);
-    if (scaling->run_count == MAX_RUNS && runs[1].log->outside < runs[2].log->outside)
+    if (scaling->run_count == MAX_RUNS && runs[1].log->own_outside < runs[2].log->own_outside)
         slope = 0;
     return (struct growth){{(double)runs[0].log->outside - slope * (double)runs[0].n, slope}};
 }

@@ -16,6 +16,11 @@ torch._register_device_module("npu", npu)
 torch.utils.generate_methods_for_privateuse1_backend()
 
 
+def npu_fusion_attention(*arguments: object, **keywords: object) -> None:
+    """transformers imports this name."""
+    raise NotImplementedError("the simulated NPU has only PyTorch's own operators")
+
+
 @atexit.register
 def _npu_shutdown() -> None:
     # PyTorch aborts if autograd's thread still needs the GIL when the interpreter finalizes.
