@@ -124,6 +124,20 @@ def test_nothing_is_judged_outside_the_window(analyze):
     assert savings(analyze(work, options=["--steps=3"])) == {(EARLY, "early"): MIB}
 
 
+@pytest.mark.parametrize("options", [[], ["--steps=2-4"]])
+def test_the_last_iteration_does_not_hide_what_a_fix_saves(analyze, options):
+    work = Workload()
+    previous = []
+    for _ in work.steps(6):
+        with work.op():
+            logits = work.new(4 * MIB, "logits")
+            work.touch(logits)
+        work.drop(*previous)
+        previous = [logits]
+        temporary(work, 16 * MIB)
+    assert savings(analyze(work, options=options)) == {(LATE, "logits"): 4 * MIB}
+
+
 def test_no_accesses(analyze):
     work = Workload()
     work.drop(work.new(MIB, "tensor"))
@@ -206,6 +220,12 @@ def flagged(program, blocks, idle_ops):
         ]
 
     news, drops = when("new"), when("drop")
+
+    def is_late(block, end):
+        uses = when("touch", block)
+        return uses and any(uses[-1] < number < end for number in news)
+
+    late_sites = {blocks[b][1] for b in blocks for end in when("drop", b) if is_late(b, end)}
     for block in blocks:
         (born,), uses, died = when("new", block), when("touch", block), when("drop", block)
         if not uses:
@@ -213,7 +233,7 @@ def flagged(program, blocks, idle_ops):
             continue
         if any(born < number < uses[0] for number in drops):
             yield EARLY, block, [(None, uses[0])]
-        if died and any(uses[-1] < number < died[0] for number in news):
+        if is_late(block, died[0] if died else len(program)) and blocks[block][1] in late_sites:
             yield LATE, block, [(uses[-1], None)]
         if gaps := [(a, b) for a, b in pairwise(uses) if b - a - 1 > idle_ops]:
             yield IDLE, block, gaps

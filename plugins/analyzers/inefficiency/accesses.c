@@ -151,6 +151,39 @@ static void judge_free(struct inefficiency *state, ms_block *block, struct momen
     last->operation = 0;
 }
 
+/*
+ * For a block whose free is not seen. If earlier blocks of its site were kept too long, so is this
+ * one. Otherwise the last iteration of a loop would keep its peak, and the fix would save nothing.
+ */
+static bool is_late_so_far(struct inefficiency *state, const ms_block *block)
+{
+    const struct block_state *last = BLOCK_STATE(state, block->index);
+    const struct pool_state *pool = POOL_STATE(state, block->site->pool);
+    return last->accessed && last->operation_end && is_wanted(state, block, LATE) &&
+           ms_map_get(&pool->flagged.numbers, group_key(block->site, LATE)) &&
+           came_between(&pool->allocations, last, (struct moment){0}) &&
+           coverage_of(state, block) == ALL_SEEN;
+}
+
+static void flag_if_late_so_far(ms_block *block, void *context)
+{
+    struct inefficiency *state = context;
+    if (is_late_so_far(state, block))
+        flag(state, block, LATE, BLOCK_STATE(state, block->index)->operation_end, state->position);
+}
+
+/* From here on, accesses may go unseen. */
+static void leave_window(struct inefficiency *state, const ms_process *process)
+{
+    struct process_state *own = PROCESS_STATE(state, process);
+    state->position += 2;
+    for (const ms_pool *pool = process->pools; pool && own->in_window; pool = pool->next)
+        if (POOL_STATE(state, pool)->accessed)
+            ms_pool_each_block(pool, flag_if_late_so_far, state);
+    own->in_window = false;
+    own->last_unseen = state->position;
+}
+
 static void on_alloc(ms_instance *self, void *context, const ms_event *event);
 static void on_free(ms_instance *self, void *context, const ms_event *event);
 static void on_call(ms_instance *self, void *context, const ms_event *event);
@@ -170,7 +203,7 @@ static bool follow(struct inefficiency *state, const ms_event *event, struct mom
     struct pool_state *pool = POOL_STATE(state, event->pool);
     struct process_state *process = PROCESS_STATE(state, event->process);
     if (event->flags & MS_EVENT_HIDDEN || process->accesses_off) {
-        process->last_unseen = state->position;
+        leave_window(state, event->process);
         return false;
     }
     if (!state->accessed && ++state->events_before_access > MAX_EVENTS_WITHOUT_ACCESS)
@@ -209,7 +242,10 @@ static void on_free(ms_instance *self, void *context, const ms_event *event)
     if (!event->block || POOL_STATE(state, event->pool)->paused)
         return;
     /* The time of an inferred free is unknown. */
-    if (!follow(state, event, &now) || event->flags & MS_EVENT_DERIVED)
+    bool followed = follow(state, event, &now), inferred = event->flags & MS_EVENT_DERIVED;
+    if (followed && inferred)
+        flag_if_late_so_far(event->block, state);
+    if (!followed || inferred)
         BLOCK_STATE(state, event->block->index)->position = 0;
     judge_free(state, event->block, now);
 }
@@ -277,6 +313,7 @@ static void access_block(struct inefficiency *state, const ms_event *event, cons
     if (pool->paused)
         resume_pool(state, block->site->pool);
     pool->accessed = true;
+    PROCESS_STATE(state, event->process)->in_window = true;
     if (!pool->has_operators)
         pool->has_operators = !is_copy(event);
     struct moment now = moment_of(state, event, pool);
@@ -321,7 +358,7 @@ static void on_window(ms_instance *self, void *context, const ms_event *event)
     (void)self;
     struct inefficiency *state = context;
     if (event->kind == MS_CAPTURE_STOP || event->flags & MS_EVENT_HIDDEN)
-        PROCESS_STATE(state, event->process)->last_unseen = state->position += 2;
+        leave_window(state, event->process);
 }
 
 /* Before the first accesses were captured, every block looked unused. */
@@ -332,7 +369,7 @@ static void switch_accesses(struct inefficiency *state, const ms_process *proces
         flagged_free(&POOL_STATE(state, pool)->flagged);
     own->had_accesses |= !on;
     own->accesses_off = !on;
-    own->last_unseen = state->position += 2;
+    leave_window(state, process);
 }
 
 static void on_system(ms_instance *self, void *context, const ms_event *event)
@@ -351,30 +388,33 @@ static bool is_unused_so_far(struct inefficiency *state, const ms_block *block)
            coverage_of(state, block) == ALL_SEEN && !ms_segment_pool(block);
 }
 
-struct unused_search {
+struct live_search {
     struct inefficiency *state;
     struct flagged flagged;
 };
 
-static void add_if_unused(ms_block *block, void *context)
+static void add_live_block(ms_block *block, void *context)
 {
-    struct unused_search *search = context;
+    struct live_search *search = context;
+    const struct block_state *last = BLOCK_STATE(search->state, block->index);
     if (is_unused_so_far(search->state, block))
-        add_interval(&search->flagged, block, UNUSED,
-                     BLOCK_STATE(search->state, block->index)->position, FOREVER, true);
+        add_interval(&search->flagged, block, UNUSED, last->position, FOREVER, true);
+    else if (is_late_so_far(search->state, block))
+        add_interval(&search->flagged, block, LATE, last->operation_end, FOREVER,
+                     !(last->patterns >> LATE & 1));
 }
 
 struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool)
 {
     const struct flagged *known = &POOL_STATE(state, pool)->flagged;
-    struct unused_search search = {state};
+    struct live_search search = {state};
     for (size_t at = 0; at < known->groups.count; at++) {
         const struct group *group = &known->groups.items[at];
         *MS_ARRAY_PUSH(search.flagged.groups) = *group;
         ms_map_put(&search.flagged.numbers, group_key(group->site, group->pattern),
                    (void *)(at + 1));
     }
-    ms_pool_each_block(pool, add_if_unused, &search);
+    ms_pool_each_block(pool, add_live_block, &search);
     return search.flagged;
 }
 
@@ -392,6 +432,8 @@ static void label_live_block(ms_block *block, void *context)
     unsigned patterns = BLOCK_STATE(state, block->index)->patterns;
     if (can_judge(state, block) && is_unused_so_far(state, block))
         patterns |= 1U << UNUSED;
+    if (is_late_so_far(state, block))
+        patterns |= 1U << LATE;
     if (patterns)
         label(state, block, patterns);
 }

@@ -56,6 +56,7 @@ struct process_state {
     uint64_t last_unseen;   /* the last position at which accesses may have gone unseen */
     uint64_t last_compiled; /* the last at which a compiled graph allocated */
     bool launches_kernels;
+    bool in_window; /* it has made an access since the capture window last closed */
     bool accesses_off;
     bool had_accesses; /* before they were switched off */
 };
@@ -101,7 +102,7 @@ bool is_compiled(struct inefficiency *state, const ms_block *block);
 
 /* accesses.c */
 void accesses_open(struct inefficiency *state);
-/* A copy of the pool's groups, with the live blocks that were never accessed in a new journal. */
+/* A copy of the pool's groups, with the patterns of the live blocks in a new journal. */
 struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool);
 void flagged_free(struct flagged *flagged);
 void accesses_close(struct inefficiency *state);
