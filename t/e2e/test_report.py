@@ -7,6 +7,7 @@ import random
 import re
 import struct
 import subprocess
+import sys
 import termios
 import unicodedata
 from contextlib import suppress
@@ -60,6 +61,12 @@ def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
 @pytest.mark.unsanitized
 def test_the_digest_names_idle_sources_if_nothing_was_traced(memscope):
     assert re.search("Not seen .*no library to attach to: acl, ", memscope("--", "true").stderr)
+
+
+def test_a_line_with_a_negligible_share_takes_no_row(memscope):
+    run = memscope("--", SCRIPT, "at 1 malloc a 100M; at 2 malloc b 1M; at 3 malloc c 4K")
+    shares = [entry["bytes"] for entry in answers(run)["peak"] if "percent" in entry]
+    assert shares == [100 * MIB, MIB]
 
 
 def test_a_failure_comes_first_with_its_shortfall_and_a_remedy(memscope):
@@ -193,15 +200,15 @@ def test_fixes_are_ranked_by_what_they_take_off_the_peak(memscope, tmp_path):
 @pytest.mark.parametrize(
     "arguments, advice",
     [
-        (["--", "true"], "-c heap"),
-        (["--device", "npu:5", "--", SCRIPT, "malloc a 1M"], "--device"),
-        (["--collect-mode", "deferred", "--", SCRIPT, "malloc a 1M"], "capture window"),
+        (["--", "true"], "No memory was traced.*-c heap"),
+        (["--device", "npu:5", "--", SCRIPT, "malloc a 1M"], "No memory was traced.*--device"),
+        (["--collect-mode", "deferred", "--", SCRIPT, "malloc a 1M"], "window, so only totals"),
     ],
 )
 @pytest.mark.unsanitized
 def test_a_run_that_traced_nothing_says_so_and_gives_no_verdict(memscope, arguments, advice):
     run = memscope(*arguments)
-    assert "No memory was traced" in run.stderr and advice in run.stderr
+    assert re.search(advice, run.stderr, re.S) and "nothing was checked" in run.stderr
     assert not run.summary["report"]["traced"]
     assert "good" not in [entry["tone"] for found in answers(run).values() for entry in found]
 
@@ -267,6 +274,19 @@ def test_the_digest_of_64_ranks_fits_one_screen(tmp_path, function, columns):
         words = " ".join(text.split())
         assert "(train.py:8) leak 1 MiB a step" in words and "[all 64 ranks]" in words
         assert re.search(r"was not traced. \(\+\d+ more\)", words)
+
+
+def test_a_long_answer_keeps_its_end_while_the_screen_has_room(tmp_path):
+    script = training()
+    script.notice(name="untraced", text="A long cause. " * 24 + "Its remedy.")
+    assert "remedy." in digest_of(script, tmp_path, NO_COLOR="1")
+
+
+@pytest.mark.parametrize(("status", "moment"), [(0, "after step 2"), (3, "in step 3")])
+def test_a_job_that_fails_has_its_peak_in_the_unfinished_step(memscope, status, moment):
+    job = f"import memscope as m; m.step(); m.step(); kept = bytes(99 << 20); exit({status})"
+    run = memscope("--", sys.executable, "-c", job, status=status)
+    assert moment in texts(run, "peak")[0]
 
 
 def test_colour_is_for_terminals_that_want_it(tmp_path):

@@ -119,6 +119,19 @@ def test_control_opens_and_closes_the_window(start, memscope):
     assert [row["Attr"] for row in npu_rows(replayed, "MALLOC")] == [row["Attr"]]
 
 
+def test_status_says_that_the_window_is_closed(start, memscope):
+    job = start("--collect-mode", "deferred")
+    job.do("keep(2 * MIB)")
+    digest = memscope("status").stdout
+    assert "window is closed" in section(digest, "Window") and "No data" not in digest
+    assert section(digest, "Live").startswith("HAL on npu:0 holds 2 MiB")
+    for command, closed in ("start", False), ("stop", True):
+        memscope("control", job.folder, command)
+        job.do("keep(2 * MIB)")
+        assert ("window is closed" in memscope("status").stdout) == closed
+    assert "Window" not in job.end().stderr
+
+
 def test_control_switches_accesses_on_until_the_next_command(start, memscope):
     job = start("--format", "csv")
     job.do("fill()")

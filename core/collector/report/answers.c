@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_SITES 4
+#define MIN_ROW_PERCENT 0.5
 #define MAX_LISTED 4 /* owners or pools in one sentence */
 
 static json_t *part(const struct ms_builder *builder, const char *key, size_t position)
@@ -31,15 +32,17 @@ static void add_sites(json_t *entries, const json_t *peak)
     uint64_t whole = ms_count_at(peak, "bytes");
     uint64_t count = json_array_size(sites) + ms_count_at(peak, "other_sites");
     uint64_t rest = whole;
-    size_t shown = count == MAX_SITES + 1 ? count : MAX_SITES;
-    for (size_t at = 0; at < shown && at < count; at++) {
-        const json_t *site = json_array_get(sites, at);
+    size_t most = count <= MAX_SITES + 1 ? count : MAX_SITES, shown = 0;
+    for (; shown < most; shown++) {
+        const json_t *site = json_array_get(sites, shown);
+        if (shown && percent(ms_count_at(site, "bytes"), whole) < MIN_ROW_PERCENT)
+            break;
         json_t *entry = add_share(entries, ms_format("%s", ms_text_at(site, "site")),
                                   ms_count_at(site, "bytes"), whole);
         json_object_set(entry, "lead", json_object_get(site, "site"));
         rest -= ms_count_at(site, "bytes");
     }
-    if (count > shown)
+    if (count > shown && percent(rest, whole) >= MIN_ROW_PERCENT)
         add_share(entries, ms_format("%s other lines", ms_count_text(count - shown).text), rest,
                   whole);
 }
@@ -128,8 +131,9 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
                            pool->device ? " on " : "", ms_device_text(pool->device).text,
                            pool->sampled ? "about " : "", MS_BYTES(pool->peak_bytes));
     const ms_process *owner = pool->process;
-    /* The last optimizer step is followed by the shutdown, not by one more step. */
-    if (owner->end_time && owner->ending != MS_ENDING_RUNNING && owner->steps &&
+    /* The last optimizer step is followed by the shutdown, unless the job failed in the next. */
+    bool failed = owner->ending == MS_ENDING_SIGNAL || owner->status;
+    if (owner->end_time && owner->ending != MS_ENDING_RUNNING && !failed && owner->steps &&
         pool->peak_step > owner->steps)
         ms_append(&text, " ", "after step %u", owner->steps);
     else if (pool->peak_step)
@@ -205,6 +209,7 @@ json_t *ms_answers_json(struct ms_builder *builder)
     json_t *all = json_array();
     ms_answer_untraced(builder,
                        add_section(all, "untraced", "No data", "Why is there nothing to show?"));
+    ms_answer_window(builder, add_section(all, "window", "Window", "What is being captured?"));
     ms_answer_failure(builder, add_section(all, MS_TOPIC_FAILURE, "Failure", "Why did it fail?"));
     ms_answer_growth(builder, add_section(all, MS_TOPIC_GROWTH, "Growth", "What is growing?"));
     if (builder->live_pool)

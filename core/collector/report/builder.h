@@ -153,6 +153,7 @@ void ms_answer_growth(struct ms_builder *builder, json_t *entries);
 void ms_answer_fixes(struct ms_builder *builder, json_t *entries);
 void ms_answer_other(struct ms_builder *builder, json_t *entries);
 void ms_answer_untraced(struct ms_builder *builder, json_t *entries);
+void ms_answer_window(struct ms_builder *builder, json_t *entries);
 void ms_answer_unseen(struct ms_builder *builder, json_t *entries);
 /* Adds the notices of a topic, unless an earlier answer has them. Returns how many. */
 size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *topic);

@@ -13,7 +13,7 @@
 #define LOG_COLUMNS 1000
 #define MIN_ROWS 24
 #define MAX_ROWS 40
-#define MAX_ENTRY_ROWS 4
+#define MAX_ENTRY_ROWS 7 /* a failure, its holder and its remedy, at 80 columns */
 #define SHARE_COLUMNS 17
 
 #define BOLD "\033[1m"

@@ -124,9 +124,6 @@ void ms_answer_unseen(struct ms_builder *builder, json_t *entries)
 
 static const char *what_to_try(const struct ms_builder *builder)
 {
-    if (builder->main_pool)
-        return "All blocks were outside the capture window: check --steps and --events, or call "
-               "start in a deferred run.";
     if (ms_host_pipeline(builder->core->host)->settings.device_count)
         return "Check that --device names a device that the program uses.";
     if (!ms_is_live(builder->core))
@@ -139,8 +136,25 @@ static const char *what_to_try(const struct ms_builder *builder)
 
 void ms_answer_untraced(struct ms_builder *builder, json_t *entries)
 {
-    if (builder->traced)
+    if (builder->main_pool)
         return;
     ms_entry_add(entries, "advice", ms_format("No memory was traced, so nothing was checked."));
     ms_entry_add(entries, "info", ms_format("%s", what_to_try(builder)));
+}
+
+void ms_answer_window(struct ms_builder *builder, json_t *entries)
+{
+    const ms_process *running = builder->live_pool ? builder->live_pool->process : NULL;
+    if (running && !ms_settings_window_open(&ms_state_of(running)->settings, running->step))
+        ms_entry_add(entries, "unknown",
+                     ms_format("The capture window is closed, so new blocks get no stack and are "
+                               "not checked for leaks.%s",
+                               ms_is_live(builder->core) ? " `memscope control RUN start` opens it "
+                                                           "at the job's next event."
+                                                         : ""));
+    else if (builder->main_pool && !builder->traced)
+        ms_entry_add(entries, "advice",
+                     ms_format("All blocks were allocated outside the capture window, so only "
+                               "totals are known and nothing was checked. Check --steps and "
+                               "--events, or call start in a deferred run."));
 }
