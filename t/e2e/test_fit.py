@@ -96,7 +96,7 @@ def test_a_run_that_lacks_some_requests_is_aligned(fit):
     run = fit({1: train(1, steps=1), 2: train(2, steps=3)}, "--capacity=8GiB", "--predict=32")
     assert answer(run)["peak_requested_bytes"] == requested_peak(train(32))
     assert answer(run)["unaligned_requests"] == 12
-    assert "12 of 46 requests could not be aligned" in run.stdout
+    assert "12 of 46 requests have no match in the other runs" in run.stdout
 
 
 def test_an_edit_that_moves_lines_leaves_it_the_same_program(fit):

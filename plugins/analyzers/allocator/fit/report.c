@@ -95,9 +95,12 @@ static char *limits_of(const struct fit *fit)
         [GROWTH_GUESSED] = "are in the largest run alone. They are taken to grow with N",
     };
     const struct pool_log *log = fit->scaling.runs->log;
-    char *text =
-        ms_format("%s of %s requests could not be aligned.",
-                  ms_count_text(fit->scaling.unaligned).text, ms_count_text(log->requests).text);
+    char *text = fit->scaling.unaligned
+                     ? ms_format("%s of %s requests have no match in the other runs.",
+                                 ms_count_text(fit->scaling.unaligned).text,
+                                 ms_count_text(log->requests).text)
+                     : ms_format("All %s requests were matched between the runs.",
+                                 ms_count_text(log->requests).text);
     for (enum growth_quality quality = GROWTH_EXACT + 1; quality < MS_COUNT(doubts); quality++)
         if (highest_share(fit, quality) >= NOTABLE_SHARE)
             ms_append(&text, "\n", "Blocks that make up to %.1f%% of the peak %s.",
