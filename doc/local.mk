@@ -14,8 +14,10 @@ dist_example_DATA = \
 
 pytorch_exampledir = $(exampledir)/pytorch
 dist_pytorch_example_DATA = \
+	doc/examples/pytorch/corrupt.py \
 	doc/examples/pytorch/hook.py \
 	doc/examples/pytorch/leak.py \
+	doc/examples/pytorch/lengths.py \
 	doc/examples/pytorch/metric.py \
 	doc/examples/pytorch/model.py \
 	doc/examples/pytorch/serve.py \

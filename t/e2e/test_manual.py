@@ -28,8 +28,7 @@ STAND_INS = {
     "server": DEMO,
     "bin/python": f'test -e "$1" && {DEMO}',
     "bin/torchrun": "RANK=0 python train.py & RANK=1 python train.py && wait $!",
-    "train.py": "",
-    "serve.py": "",
+    **{job.name: "" for job in SOURCE.glob("doc/examples/pytorch/*.py")},
 }
 
 
