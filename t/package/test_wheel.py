@@ -17,8 +17,9 @@ GLIBC = re.compile(r"ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d")
 each_machine = pytest.mark.parametrize("machine", MACHINES)
 LEAKING_JOB = """
 import ctypes, memscope
+malloc = ctypes.CDLL(None).malloc
 for step in range(12):
-    ctypes.CDLL(None).malloc(1 << 20)
+    malloc(1 << 20)
     memscope.step()
 print(open("/proc/self/maps").read())
 """
@@ -61,7 +62,7 @@ def use(run_installed, python, folder):
     job = "-c", "own.yaml", formats, "--fail-on=leak", "--", python, "job.py"
     maps = run_installed("memscope", *job, status=23)
     for _ in ("live", "replayed"):
-        assert [leak["line"] for leak in findings(folder, "leak")] == ["<module> (job.py:4)"]
+        assert [leak["line"] for leak in findings(folder, "leak")] == ["<module> (job.py:5)"]
         assert findings(folder, "largest")
         run_installed("memscope", "replay", "-c", "own.yaml", "memscope-out/latest")
     return maps
