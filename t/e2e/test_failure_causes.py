@@ -317,7 +317,8 @@ def test_one_forward_pass_is_told_from_many(analyze, modules, seconds, owner, ca
     holder = {"holder": "x", "holder_name": "x", "holder_scope": "local", "holder_owner": owner}
     work.label(last, pool="PTA", level=1, labels=holder)
     (oom,) = analyze(work).findings("oom")
-    assert figures(oom, "leaked_bytes") == [cause, 1000 * MIB]
+    assert oom["details"]["cause"] == cause
+    assert oom["details"].get("leaked_bytes", 0) == (1000 * MIB if modules == 1 else 0)
 
 
 def test_segments_that_the_peak_needed_are_no_unused_cache(analyze):

@@ -477,3 +477,103 @@ def test_what_a_start_up_needs_is_no_fix(judge):
     work.oom(size=10 * MIB, pool="PTA")
     (growth,) = growing(judge(work))
     assert growth["details"]["rule"] == "startup" and "peak_saving_bytes" not in growth
+
+
+@pytest.mark.parametrize(("others", "expected"), [(10, ["set_peak"]), (100, [])])
+def test_growth_over_steps_that_was_freed_counts_if_it_set_the_peak(judge, others, expected):
+    work = Workload()
+    work.new(others * MIB, "model")
+    garbage = []
+    for step in work.steps(50):
+        garbage.append(work.new(MIB, "cycle"))
+        while step == 41 and len(garbage) > 1:
+            work.drop(garbage.pop(0))
+    found = growing(judge(work))
+    assert [finding["details"]["rule"] for finding in found] == expected
+    assert all((f["kind"], f["bytes"]) == ("growth", 40 * MIB) for f in found)
+
+
+def test_a_stall_after_slow_imports_does_not_end_a_leak(judge):
+    work = Workload("HEAP", device="cpu")
+    importing = [{"function": "load", "file": "<frozen importlib._bootstrap>", "flags": 3}]
+    for _ in range(4):
+        work.drop(work.new(KIB, "start"))
+        for _ in range(500):
+            work.new(8, time=work.time + MILLISECOND)
+            work.events[-1]["stack"] = importing
+    for _ in range(300):
+        work.drop(work.new(KIB, "request", time=work.time + MILLISECOND))
+        work.new(64 * KIB, "keep")
+    work.drop(work.new(KIB, "finish", time=work.time + 400 * MILLISECOND))
+    assert [function_of(leak) for leak in judge(work).findings("leak")] == ["keep"]
+
+
+def test_a_buffer_that_grows_by_a_factor_leaks(judge):
+    work = Workload("HEAP", device="cpu")
+    capacity, buffer = 0, None
+    for request in range(1, 2000):
+        work.drop(work.new(KIB, "request", time=work.time + MILLISECOND))
+        if request * 16 * KIB > capacity:
+            capacity, old = request * 18 * KIB, buffer
+            buffer = work.new(capacity, "write")
+            work.drop(*[old] * bool(old))
+    assert [function_of(leak) for leak in judge(work).findings("leak")] == ["write"]
+
+
+def test_the_silence_after_a_burst_lowers_its_rate(judge):
+    work = Workload("HEAP", device="cpu")
+    for _ in range(100):
+        work.drop(work.new(KIB, "request", time=work.time + 6000))
+        work.new(3 * KIB, "keep")
+    work.process_end(time=work.time + 30_000 * MILLISECOND)
+    (leak,) = judge(work).findings("leak")
+    assert leak["details"]["bytes_per_second"] == pytest.approx(10 * KIB, rel=0.2)
+
+
+def test_a_leak_that_ran_faster_at_first_keeps_its_whole_size(judge):
+    work = Workload("HEAP", device="cpu")
+    for request in range(1000):
+        pause = MILLISECOND if request < 300 else 5 * MILLISECOND
+        work.drop(
+            work.new(KIB, "request", time=work.time + pause, flags=["sampled"]), flags=["sampled"]
+        )
+        work.new(64 * KIB, "keep", **SAMPLE)
+    (leak,) = growing(judge(work))
+    assert leak["bytes"] == 1000 * 64 * KIB
+
+
+@pytest.mark.parametrize(("layers", "leaks"), [(60, 0), (3, 1)])
+def test_one_pass_that_runs_out_of_memory_is_no_leak(judge, layers, leaks):
+    work = Workload()
+    train(work, 5)
+    for call in range(60):
+        labels = {"nn_module": f"layers.{call % layers}"}
+        stack = ["forward model.py:3", MODULE_CALL]
+        work.new(10 * MIB, stack=stack, labels=labels, time=work.time + 10 * MILLISECOND)
+    work.oom(size=10 * MIB, pool="PTA")
+    assert len(growing(judge(work))) == leaks
+
+
+def test_the_lines_that_one_variable_holds_are_one_row(judge):
+    work = Workload("TORCH", device="cpu")
+    for _ in work.steps(20):
+        tensor = work.new(4 * MIB, "metric")
+        nodes = work.new(MIB, "forward", pool="HEAP")
+        other = work.new(MIB, "logged")
+    for block, name in [(tensor, "total"), (nodes, "total"), (other, "log")]:
+        labels = {"holder": name, "holder_name": name, "holder_scope": "global"}
+        work.label(block, pool=work.pools[block], labels=labels)
+    leaks = judge(work).findings("leak")
+    assert {function_of(leak): leak["bytes"] // MIB for leak in leaks} == {
+        "metric": 100,
+        "logged": 20,
+    }
+
+
+def test_the_last_output_of_a_loop_has_not_levelled_off(judge):
+    work = Workload()
+    output = work.new(16 * MIB, "forward")
+    for _ in work.steps(12):
+        output, earlier = work.new(16 * MIB, "forward"), output
+        work.drop(earlier)
+    assert not judge(work).findings("bounded")

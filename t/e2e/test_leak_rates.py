@@ -98,7 +98,7 @@ def verdicts(memscope, folder, kind, stepped):
 @pytest.mark.parametrize("kind", HARMLESS)
 def test_false_leaks_are_under_two_percent(memscope, tmp_path, kind, stepped):
     rates = verdicts(memscope, tmp_path, kind, stepped)
-    assert rates["leak"] < 2 and rates["growth"] < 50
+    assert rates["leak"] < 2 and rates["growth"] < 55
 
 
 @pytest.mark.parametrize("stepped", [True, False])

@@ -172,6 +172,14 @@ def test_killed_process(diagnose, number, leaks):
     assert found == [expected] * (number == "SIGKILL")
 
 
+def test_a_tiny_leak_is_no_cause_of_a_kill(diagnose):
+    work = Workload("HEAP", device="cpu")
+    for _ in work.steps(10):
+        work.new(30 * KIB, "keep")
+    work.process_end(id=2, status=signal.SIGKILL)
+    assert [oom["details"]["cause"] for oom in diagnose(work)] == ["exhausted"]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_random_layouts_match_a_naive_model(diagnose, seed):
     dice = random.Random(seed)

@@ -12,7 +12,8 @@
 
 static struct window steps(uint64_t count)
 {
-    return (struct window){2, count, count, MIN_STEP_GAINS, .stepped = true};
+    return (struct window){
+        2, count, count, MIN_STEP_GAINS, .stepped = true, .peak_bytes = 100 * BLOCK};
 }
 
 static struct window slices(uint64_t count)
@@ -114,7 +115,7 @@ static void a_loop_that_slows_down_still_leaks(void)
     ASSERT_RULE(trend_of(&series, window), "repeated_gains");
     for (size_t i = 0; i < MS_COUNT(list); i++)
         list[i].work = 0;
-    window.notable_bytes = UINT64_MAX;
+    window.peak_bytes = UINT64_MAX;
     ASSERT_RULE(trend_of(&series, window), "slowing");
 }
 
@@ -177,12 +178,22 @@ static void a_small_cache_that_surely_slows_levels_off(void)
 {
     const char *cache = "..99988877766665555544";
     struct window window = steps(strlen(cache));
-    window.notable_bytes = 60 * BLOCK;
+    window.peak_bytes = NOTABLE_PEAK_PART * (60 * BLOCK);
     ASSERT_RULE(judge(cache, (struct series){0}, window), "filling");
-    window.notable_bytes = 50 * BLOCK;
+    window.peak_bytes = NOTABLE_PEAK_PART * (50 * BLOCK);
     ASSERT_RULE(judge(cache, (struct series){0}, window), "slowing");
     /* These few gains may be a leak that strikes at random. */
     ASSERT_RULE(judge("..11.1.1..1.1...1...1.", (struct series){0}, window), "slowing");
+}
+
+/* Each iteration takes as long as all that it has kept, so the level is the root of the time. */
+static void large_growth_must_slow_further_to_level_off(void)
+{
+    const char *root = "..zfb9877665544333";
+    struct window window = steps(strlen(root));
+    ASSERT_RULE(judge(root, (struct series){0}, window), "slowing");
+    window.peak_bytes = UINT64_MAX;
+    ASSERT_RULE(judge(root, (struct series){0}, window), "slowed");
 }
 
 static void uneven_growth_is_sporadic(void)
@@ -248,7 +259,8 @@ UNIT_MAIN("trend", UNIT(three_gains_at_one_interval_leak),
           UNIT(early_outliers_do_not_lower_the_rate), UNIT(a_pause_at_the_end_is_a_stop),
           UNIT(young_blocks_are_no_gains), UNIT(growth_must_cover_part_of_a_run_without_steps),
           UNIT(late_growth_needs_a_size), UNIT(slowing_gains_level_off),
-          UNIT(a_small_cache_that_surely_slows_levels_off), UNIT(uneven_growth_is_sporadic),
+          UNIT(a_small_cache_that_surely_slows_levels_off),
+          UNIT(large_growth_must_slow_further_to_level_off), UNIT(uneven_growth_is_sporadic),
           UNIT(garbage_must_outlive_its_last_collection), UNIT(a_backlog_rises_in_blocks),
           UNIT(a_replaced_buffer_rises_in_bytes), UNIT(a_level_that_falls_back_is_no_leak),
           UNIT(an_array_that_doubles_leaks), UNIT(a_long_history_keeps_its_rate))

@@ -8,7 +8,8 @@ void add_holding(struct judge *judge, const struct evidence *e, enum trend_rule 
 {
     struct holding held = holding_of(e, extent, false);
     held.rule = rule;
-    if (!e->site || site_state(&judge->leak->sites, e->site)->importing)
+    if (!e->site || site_state(&judge->leak->sites, e->site)->importing ||
+        (e->site->hidden && ms_pool_is_approximate(judge->pool)))
         return;
     EACH_COHORT(c, e, extent)
     {
@@ -36,6 +37,7 @@ static struct extent extent_of(const struct judge *judge, const struct series *s
         return all;
     uint64_t young = window_horizon(&judge->window, series->lifetime) + 1;
     double old_bytes = 0, bytes = 0, young_bytes = 0, blocks = 0, gains = 0;
+    uint64_t first_work = 0, last_work = 0;
     for (const struct gain *gain = series->gains; gain < series->gains + series->count; gain++) {
         bool proven = gain->period >= trend->first && gain->period < young;
         if (gain->period >= all.first)
@@ -43,6 +45,8 @@ static struct extent extent_of(const struct judge *judge, const struct series *s
               : gain->period < young ? &old_bytes
                                      : &young_bytes) += (double)gain->bytes;
         blocks += proven ? (double)gain->weight : 0;
+        first_work = gains ? first_work : gain->work;
+        last_work = proven ? gain->work : last_work;
         gains += proven;
     }
     double rate = bytes / (double)(young - trend->first);
@@ -50,7 +54,11 @@ static struct extent extent_of(const struct judge *judge, const struct series *s
                                                                : SPARE_GAINS * bytes / gains;
     /* A server's first pauses count for little, so its first slices may hold several bursts. */
     double bursts = judge->window.stepped || judge->pool->sampled ? 0 : bytes;
-    if (old_bytes > OLD_BLOCKS_FACTOR * rate * (double)trend->first + spare + bursts)
+    double by_time = rate * (double)trend->first;
+    /* The first slices hold more iterations if the machine was less busy then. */
+    bool shows_work = (double)excess(last_work, first_work) * MIN_FREES_PART >= blocks;
+    double by_work = shows_work ? bytes * (double)first_work / (double)(last_work - first_work) : 0;
+    if (old_bytes > OLD_BLOCKS_FACTOR * (by_work > by_time ? by_work : by_time) + spare + bursts)
         all.first = trend->first;
     if (young_bytes > YOUNG_BLOCKS_FACTOR * rate * (double)(series->lifetime + 1) + spare +
                           (series->lifetime ? 0 : bursts / LAST_BURST_PART))
@@ -165,13 +173,24 @@ static void find_native(const struct evidence *sites, size_t count, struct exten
     ms_map_free(&bytes, NULL);
 }
 
+/* A burst and then silence is no rate that could last. */
+static double rate_until_now(const struct judge *judge, const struct trend *trend)
+{
+    const struct process_state *process = process_state(judge->leak, judge->pool->process);
+    double rate = rate_across_closures(judge, trend);
+    uint64_t now = process->stop_time ?: process->ended ? process->end_time : judge->leak->now;
+    double idle = (double)excess(now, judge->timeline->last_time);
+    double span = (double)excess(trend->until, trend->since);
+    return !judge->timeline->stepped && idle > span ? rate * span / idle : rate;
+}
+
 void add_growth(struct judge *judge, const struct evidence *sites, size_t count, struct trend trend)
 {
     const struct timeline *timeline = judge->timeline;
     struct series series = series_of(judge, sites, count);
     struct extent extent = extent_of(judge, &series, &trend, sites->site);
     bool has_times = !process_state(judge->leak, judge->pool->process)->has_no_times;
-    double rate = rate_across_closures(judge, &trend);
+    double rate = rate_until_now(judge, &trend);
     struct growth empty = {.pool = judge->pool,
                            .per_step = timeline->stepped,
                            .freed = true,

@@ -73,7 +73,8 @@ static char *message_of(const struct row *row, const char *native, struct foreca
     } else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
                growth->held.site) {
         if (growth->decline_percent)
-            ms_append(&text, "; ", "the rate has fallen by %u%%, as in a cache that fills",
+            ms_append(&text, "; ",
+                      "the rate has fallen by %u%%, as when a cache fills or a loop slows down",
                       growth->decline_percent);
         ms_append(&text, "; ", "a longer run would show if that levels off");
     }
@@ -121,9 +122,7 @@ static void add_holder(struct leak *leak, const struct holder *holder, bool free
     if (!holder)
         return;
     char *phrase = holder_phrase(leak->self, holder);
-    const char *advice = holder_advice(leak->self, holder);
-    ms_append(message, " ", "They %s %s.%s%s", freed ? "were" : "are", phrase, advice ? " " : "",
-              advice ?: "");
+    ms_append(message, " ", "They %s %s.", freed ? "were" : "are", phrase);
     holder_add_details(leak->self, holder, details);
     free(phrase);
 }
@@ -164,6 +163,9 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
         holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL);
     struct details details = {0};
     add_holder(leak, holder, growth->freed, &message, &details);
+    const char *advice = holder ? holder_advice(leak->self, holder) : NULL;
+    if (advice)
+        ms_append(&message, " ", "%s", advice);
     if (growth->held.stack && growth->held.site &&
         site_state(&leak->sites, growth->held.site)->maps_files) {
         ms_append(&message, " ",

@@ -44,7 +44,9 @@ struct forecast forecast_of(struct leak *leak, const row_list *rows, const struc
                   (double)(excess(process->steps.completed, process->first_step) + 1);
     double unit = !of->per_step ? 1 : process->has_no_times ? 0 : step;
     struct forecast forecast = {pool->process, pool->device, -1, unit, of->per_step};
-    double rate = of->is_leak ? rate_of_leaks(rows, of) : 0;
+    bool is_burst =
+        !of->per_step && of->curve_end && of->curve_end < SHORT_RUN_MS * UINT64_C(1000000);
+    double rate = of->is_leak && !is_burst ? rate_of_leaks(rows, of) : 0;
     if (rate > 0 && device->total_bytes) {
         uint64_t others = excess(device->used_bytes, ms_pool_footprint(pool));
         uint64_t used = device->untraced_bytes + others + pool->peak_bytes;

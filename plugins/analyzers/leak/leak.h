@@ -58,6 +58,7 @@ struct leak {
     size_t folded_helpers;           /* the same, and too short to matter */
     struct outcome ended;            /* of the processes that have been forgotten */
     bool checked_marks;
+    uint64_t now; /* 0 unless the run is live */
 };
 
 struct pool_state {
@@ -100,6 +101,7 @@ struct process_state {
     uint32_t last_step;
     uint64_t first_step_time;
     closure_list closures[2];   /* by `stepped` of the timeline */
+    uint64_t end_time;          /* from which it is `ended` */
     uint64_t stop_time;         /* of the capture; 0 while it runs */
     uint64_t allocations;       /* in the present step */
     uint64_t usual_allocations; /* these three are from the end of the last one */

@@ -97,6 +97,9 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     bool seen = !(event->flags & (MS_EVENT_HIDDEN | MS_EVENT_RESTATED));
     bool works = seen && !site->importing;
     process->allocations += works;
+    /* As one long pause, an import would make any later stall of the machine seem usual. */
+    if (site->importing && process->slices.last_time)
+        process->slices.last_time = event->time;
     if (process->steps.stepped) {
         if (seen && process->last_step != event->process->step)
             see_step(process, event->process->step, event->time);
@@ -259,6 +262,13 @@ static void on_capture(ms_instance *self, void *context, const ms_event *event)
     }
 }
 
+static void on_flush(ms_instance *self, void *context, const ms_event *event)
+{
+    (void)self;
+    struct leak *leak = context;
+    leak->now = most(leak->now, event->time);
+}
+
 static void on_notice(ms_instance *self, void *context, const ms_event *event)
 {
     if (event->process && event->name == ms_intern(self, MS_NOTICE_NO_TIMES))
@@ -275,6 +285,7 @@ static void on_segment(ms_instance *self, void *context, const ms_event *event)
 static void count_last_pause(struct leak *leak, struct process_state *process,
                              const ms_event *event)
 {
+    process->end_time = event->time;
     uint64_t allocations =
         process->steps.stepped ? process->phase_allocations : process->allocations;
     if (process->slices.last_time && process->slices.frees < allocations / CHURN_PART) {
@@ -336,6 +347,8 @@ void retention_open(struct leak *leak)
         self, MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_LAUNCH) | MS_KIND(MS_OOM) | MS_KIND(MS_SCOPE_BEGIN),
         on_work);
     ms_subscribe(self, MS_KIND(MS_CAPTURE_START) | MS_KIND(MS_CAPTURE_STOP), on_capture);
+    if (ms_is_live(self))
+        ms_subscribe(self, MS_KIND(MS_FLUSH), on_flush);
     ms_subscribe(self, MS_KIND(MS_NOTICE), on_notice);
     ms_subscribe(self, MS_KIND(MS_SEGMENT), on_segment);
     ms_subscribe(self, MS_KIND(MS_SYSTEM), on_system);

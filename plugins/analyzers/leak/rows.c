@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Makes one row of the growths that have one cause: those of one line, also in several pools of a
- * device, or in the steps and in a phase; those whose blocks were freed by turns; and the tensors
- * of a kept autograd graph.
+ * device, or in the steps and in a phase; those whose blocks were freed by turns, or that one
+ * variable holds; and the tensors of a kept autograd graph.
  */
 #include "leak.h"
 
@@ -142,6 +142,27 @@ static void join_freed_by_turns(struct leak *leak, part_list *parts)
     ms_map_free(&by_site, NULL);
 }
 
+static const struct holder *holder_of_part(struct leak *leak, const struct part *part)
+{
+    const struct growth *growth = part->growth;
+    return holder_of_site(&process_state(leak, growth->pool->process)->searches.holders,
+                          growth->held.site);
+}
+
+static void join_by_holder(struct leak *leak, part_list *parts)
+{
+    for (size_t at = 0; at < parts->count; at++) {
+        const struct part *part = &parts->items[at];
+        const struct holder *holder = holder_of_part(leak, part);
+        for (size_t earlier = 0; holder && earlier < at; earlier++) {
+            const struct part *other = &parts->items[earlier];
+            if (other->growth->pool->device == part->growth->pool->device &&
+                are_one_variable(leak->self, holder, holder_of_part(leak, other)))
+                join(parts, at, earlier);
+        }
+    }
+}
+
 static bool are_near(uint64_t a, uint64_t b, uint64_t scale)
 {
     return most(a, b) - least(a, b) <= RHYTHM_ERROR + scale / RHYTHM_ERROR_PART;
@@ -191,6 +212,7 @@ static int by_leader(const void *left, const void *right)
 struct line {
     const struct part *part;
     uint64_t bytes;
+    bool names_graph;
 };
 
 /* A graph is named by its forward pass, and not by the loader of its inputs. */
@@ -198,8 +220,7 @@ static int main_line_first(const void *left, const void *right)
 {
     const struct line *a = left;
     const struct line *b = right;
-    return MS_ORDER(b->part->in_graph && b->part->in_forward, a->part->in_graph && a->part->in_forward)
-               ?: MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->part, b->part);
+    return MS_ORDER(b->names_graph, a->names_graph) ?: MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->part, b->part);
 }
 
 /* Names the row's lines, and returns the part that stands for it. */
@@ -213,6 +234,13 @@ static const struct part *name_lines(struct row *row, const struct part *parts, 
         line->part = part->growth->held.bytes > line->part->growth->held.bytes ? part : line->part;
         line->bytes += part->growth->held.bytes;
     }
+    const struct line *largest = lines.items;
+    for (line = lines.items; line < lines.items + lines.count; line++)
+        largest = line->bytes > largest->bytes ? line : largest;
+    /* The nodes of a graph lie in the heap, and matter less than its tensors. */
+    for (line = lines.items; line < lines.items + lines.count; line++)
+        line->names_graph = line->part->in_graph && line->part->in_forward &&
+                            line->part->growth->pool == largest->part->growth->pool;
     MS_ARRAY_SORT(lines, main_line_first);
     const struct part *main = lines.items->part;
     row->place = ms_format("%s", main->place);
@@ -302,6 +330,7 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count)
                 (struct part){&growths[at], place_of(&growths[at]), line_of(&growths[at])};
     join_lines(&parts);
     join_freed_by_turns(leak, &parts);
+    join_by_holder(leak, &parts);
     join_graphs(&parts);
     for (size_t at = 0; at < parts.count; at++)
         parts.items[at].leader = leader_of(&parts, at);

@@ -69,9 +69,44 @@ static void judge_alone(struct judge *judge, struct evidence *e)
         e->trend = trend_across_closures(judge, &series, window);
 }
 
+struct calls {
+    const ms_site *site;
+    const ms_name *module_key;
+    ms_map blocks; /* by module */
+    uint64_t labelled;
+    uintptr_t most;
+};
+
+static void count_call(ms_block *block, void *context)
+{
+    struct calls *calls = context;
+    const ms_name *module =
+        block->site == calls->site ? ms_label_find(block->labels, calls->module_key) : NULL;
+    if (!module)
+        return;
+    uintptr_t blocks = (uintptr_t)ms_map_get(&calls->blocks, module->index) + 1;
+    ms_map_put(&calls->blocks, module->index, (void *)blocks);
+    calls->most = most(calls->most, blocks);
+    calls->labelled++;
+}
+
+/* The layers of a pass that ran out of memory look like a loop, but no module has gained often. */
+static bool is_failed_pass(const struct judge *judge, const struct evidence *e)
+{
+    if (!judge->window.ran_out || judge->window.stepped || !e->site ||
+        trend_shape(e->trend) == TREND_NONE || !is_in_forward_pass(e->site->stack))
+        return false;
+    struct calls calls = {e->site, ms_intern(judge->leak->self, "nn_module")};
+    ms_pool_each_block(judge->pool, count_call, &calls);
+    ms_map_free(&calls.blocks, NULL);
+    return calls.labelled > e->site->live_blocks / 2 && calls.most < MIN_GAINS;
+}
+
 static void conclude(struct judge *judge, const struct evidence *e)
 {
     if (e->trend.rule == RULE_LATE && e->site && !e->site->live_blocks)
+        return;
+    if (is_failed_pass(judge, e))
         return;
     if (trend_shape(e->trend) == TREND_RISING) {
         add_growth(judge, e, 1, e->trend);
@@ -81,7 +116,8 @@ static void conclude(struct judge *judge, const struct evidence *e)
     if (judge->verdicts.too_short)
         rule = RULE_BRIEF;
     else if (trend_shape(e->trend) == TREND_NONE && e->lifetime > !judge->window.stepped &&
-             holding_of(e, (struct extent){judge->window.warmup + 1, UINT64_MAX}, false).blocks)
+             holding_of(e, (struct extent){judge->window.warmup + 1, UINT64_MAX}, false).blocks &&
+             e->site->live_blocks > 1)
         rule = RULE_TURNOVER;
     add_holding(judge, e, rule, (struct extent){0, UINT64_MAX}, 0);
 }

@@ -58,6 +58,6 @@ bool window_of(struct leak *leak, const struct timeline *timeline, const ms_pool
                          ? step_window(leak, process, pool->process->failed_requests, window)
                          : slice_window(process, pool, ran_out, window);
     window->ran_out = ran_out;
-    window->notable_bytes = pool->peak_bytes / NOTABLE_PEAK_PART;
+    window->peak_bytes = pool->peak_bytes;
     return too_short;
 }

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 
 enum {
-    HUGE_REQUEST_FACTOR = 64, /* times all that is held */
-    LARGE_PART = 4,           /* of what is held: enough to be named as the cause */
-    USUAL_CACHE_PART = 20,    /* of a full device: any pool loses that much to holes */
-    STEPLESS_LEAK_PART = 8,   /* without steps, a smaller leak is the cause only if it is old */
-    OLD_LEAK_SECONDS = 600,   /* longer than a server takes to load and to capture its graphs */
+    HUGE_REQUEST_FACTOR = 64,    /* times all that is held */
+    LARGE_PART = 4,              /* of what is held: enough to be named as the cause */
+    USUAL_CACHE_PART = 20,       /* of a full device: any pool loses that much to holes */
+    STEPLESS_LEAK_PART = 8,      /* without steps, a smaller leak is the cause only if it is old */
+    OLD_LEAK_SECONDS = 600,      /* longer than a server takes to load and to capture its graphs */
+    SMALL_LEAK_BYTES = 64 << 20, /* on the host */
 };
 
 /*
@@ -31,8 +32,11 @@ static bool leak_is_cause(ms_instance *self, const struct evidence *e)
     bool may_be_start_up = !leaks->stepped &&
                            (has_fixed_size || leaks->bytes < e->footprint / STEPLESS_LEAK_PART) &&
                            (double)leaks->largest_bytes < leaks->rate * OLD_LEAK_SECONDS;
-    return !may_be_start_up && would_cover(e, leaks->bytes, e->footprint / LARGE_PART) &&
-           !growth_is_one_pass(self, e);
+    /* A kill comes with no size, and may have nothing to do with memory. */
+    bool is_too_small = !e->request->size && e->request->device == MS_CPU &&
+                        !e->request->process->oom_killed && leaks->bytes < SMALL_LEAK_BYTES;
+    return !may_be_start_up && !is_too_small &&
+           would_cover(e, leaks->bytes, e->footprint / LARGE_PART) && !growth_is_one_pass(self, e);
 }
 
 /* "; BEFORE blocks at f (a.c:3) AFTER" for the first share, or nothing. The caller frees it. */

@@ -149,6 +149,15 @@ void holder_add_details(ms_instance *self, const struct holder *holder, struct d
     tensor_add_details(tensor_of(self, holder), details);
 }
 
+bool are_one_variable(ms_instance *self, const struct holder *one, const struct holder *other)
+{
+    static const char *const keys[] = {MS_HOLDER, MS_HOLDER_NAME, MS_HOLDER_OWNER, MS_STORED_AT};
+    bool same = other && *label(self, one, MS_HOLDER_NAME);
+    for (size_t at = 0; same && at < MS_COUNT(keys); at++)
+        same = !strcmp(label(self, one, keys[at]), label(self, other, keys[at]));
+    return same;
+}
+
 bool holder_is_native(ms_instance *self, const struct holder *holder)
 {
     return !strcmp(label(self, holder, MS_HOLDER), MS_HOLDER_NATIVE);

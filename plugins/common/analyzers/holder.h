@@ -28,6 +28,8 @@ void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
 /* The latest answer for the site, an unfinished one only if there is no other, or NULL. */
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site);
 
+/* `other` may be NULL. */
+bool are_one_variable(ms_instance *self, const struct holder *one, const struct holder *other);
 bool holder_is_native(ms_instance *self, const struct holder *holder);
 bool holder_is_traceback(ms_instance *self, const struct holder *holder);
 /* Whether only a traceback or garbage keeps the memory, so that the program has no use for it. */

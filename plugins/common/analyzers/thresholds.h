@@ -24,6 +24,7 @@ enum threshold {
     LEVELLED_PERCENT      = 40,
     STEADY_TAIL_PERCENT   = 80,
     NOTABLE_PEAK_PART     = 20,  /* of the pool's peak: with less, any sure slowing levels off */
+    NOTABLE_LEVELLED_PERCENT = 25, /* with more; a loop that its own leak slows down gives 41% */
 
     /* Growth is steady if its rate surely falls by less than this, from start to end */
     MAX_DECLINE_PERCENT   = 70,  /* of its mean; a cache that is 63% full has fallen by 100% */
@@ -54,6 +55,7 @@ enum threshold {
     LEAK_LIFETIMES        = 5,   /* and how long for it to be a leak for sure */
     NOISE_DIP_PART        = 4,   /* of the rise */
     TOP_PART              = 16,  /* a level this close to the highest comes before the fall */
+    RAMP_PEAK_PART        = 2,   /* of the pool's peak, for growth that an earlier step freed */
     MAX_BUFFERS           = 4,   /* that one site may replace by turns */
     DOUBLINGS             = 3,
     DOUBLING_ERROR_PART   = 32,

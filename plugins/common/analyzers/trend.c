@@ -9,10 +9,10 @@
 #include <string.h>
 
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",   "brief",         "released",       "noise",          "stopped", "slowed",
-    "filling",     "garbage",       "largest_so_far", "turnover",       "slowing", "sporadic",
-    "uncollected", "late",          "startup",        "fixed_interval", "epochs",  "repeated_gains",
-    "steady_tail", "rising_blocks", "rising_bytes",   "doubling",
+    "few_gains",      "brief",       "released",       "noise",        "stopped",        "slowed",
+    "filling",        "garbage",     "largest_so_far", "turnover",     "slowing",        "sporadic",
+    "uncollected",    "late",        "startup",        "set_peak",     "fixed_interval", "epochs",
+    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes", "doubling",
 };
 
 /* ---- Gains ---- */
@@ -154,25 +154,26 @@ static struct trend judge_slower(const struct gain *gains, size_t count,
     struct trend whole = measure(gains, count);
     whole.rule = window->ran_out ? whole.rule : RULE_SLOWING;
     double later = later_percent(gains, count, window->horizon);
-    bool levelled = later < LEVELLED_PERCENT;
     whole.decline_percent = later < STEADY_TAIL_PERCENT ? (unsigned)(100.5 - later) : 0;
     bool slows = whole.decline_percent && !window->ran_out && surely_slows(gains, count, window);
     uint64_t middle = gains->period + (window->horizon - gains->period) / 2;
     for (; count && gains->period <= middle; count--)
         gains++;
-    slows &= bytes_of(gains, count) < window->notable_bytes;
+    bool is_notable = bytes_of(gains, count) >= window->peak_bytes / NOTABLE_PEAK_PART;
     if (count >= MIN_GAINS &&
         later_percent(gains, count, gains[count - 1].period) >= STEADY_TAIL_PERCENT) {
         struct trend tail = measure(gains, count);
         bool fixed = tail.rule == RULE_FIXED_INTERVAL;
         tail.rule = RULE_STEADY_TAIL;
-        if ((count >= MANY_GAINS || (fixed && levelled)) &&
+        if ((count >= MANY_GAINS || (fixed && later < LEVELLED_PERCENT)) &&
             is_steady(gains, count, window, TAIL_DECLINE_PERCENT))
             return tail;
         if (count >= MANY_GAINS)
             return whole;
     }
-    return levelled ? (struct trend){RULE_SLOWED} : slows ? (struct trend){RULE_FILLING} : whole;
+    if (later < (is_notable ? NOTABLE_LEVELLED_PERCENT : LEVELLED_PERCENT))
+        return (struct trend){RULE_SLOWED};
+    return slows && !is_notable ? (struct trend){RULE_FILLING} : whole;
 }
 
 /* One-off gains long before a late start would lower its rate. */
@@ -189,10 +190,12 @@ static size_t count_outliers(const struct gain *gains, size_t count)
 static bool is_sporadic(const struct gain *gains, size_t count, uint64_t span, uint64_t horizon)
 {
     uint64_t gap = most(longest_gap(gains, count), excess(horizon, gains[count - 1].period));
-    if (count >= MANY_GAINS)
+    uint64_t bytes = bytes_of(gains, count);
+    /* A buffer that grows by a factor is replaced ever more seldom. */
+    bool is_buffer = gains->weight == gains->bytes && bytes >= SMALL_GROWTH_BYTES;
+    if (count >= (is_buffer ? MIN_RECORD_SIZES : MANY_GAINS))
         return gap > span / LONG_GAP_PART;
     /* The less there is, the more of the run it must cover, and the more evenly. */
-    uint64_t bytes = bytes_of(gains, count);
     if (bytes < TINY_GROWTH_BYTES)
         return span < horizon * TINY_GROWTH_PERCENT / 100 || gap * (count - 1) > span + span / 2;
     return (bytes < SMALL_GROWTH_BYTES && span < horizon / SMALL_GROWTH_PART) ||
@@ -364,9 +367,11 @@ static struct trend judge_history(const struct history *history, struct window w
     struct level levels[MAX_LEVELS];
     size_t all = history_thin(levels, history->levels, history->count, window.shift);
     size_t count = count_before_fall(levels, all);
+    bool released = false;
     if (count < all) {
         uint64_t fall = levels[count].period >> window.shift;
-        if (window.stepped && fall < window.last >> coarser)
+        released = window.stepped && fall < window.last >> coarser;
+        if (released && history->peak_bytes < window.peak_bytes / RAMP_PEAK_PART)
             return (struct trend){RULE_RELEASED};
         window.horizon = least(window.horizon, fall - 1);
     }
@@ -379,8 +384,8 @@ static struct trend judge_history(const struct history *history, struct window w
         find_highs(&highs, levels, count, &window, false);
     /* Noise reaches new highs too, but falls about as far as it rises. */
     if (highs.deepest_dip > (highs.height - highs.base) / NOISE_DIP_PART)
-        return (struct trend){RULE_NOISE};
-    if (is_doubling(highs.gains, highs.count, history->peak_bytes, &window)) {
+        return (struct trend){released ? RULE_RELEASED : RULE_NOISE};
+    if (!released && is_doubling(highs.gains, highs.count, history->peak_bytes, &window)) {
         struct trend trend = measure(highs.gains + highs.count - DOUBLINGS, DOUBLINGS);
         bool sure = window.stepped || window.ran_out || history->peak_bytes >= SMALL_ARRAY_BYTES;
         trend.rule = sure ? RULE_DOUBLING : RULE_SPORADIC;
@@ -388,6 +393,8 @@ static struct trend judge_history(const struct history *history, struct window w
     }
     window.min_gains = most(window.min_gains, MIN_GAINS);
     struct trend trend = judge_gains(highs.gains, highs.count, &window);
+    if (released)
+        trend.rule = trend_is_leak(trend) ? RULE_SET_PEAK : RULE_RELEASED;
     if (trend_shape(trend) != TREND_RISING)
         return trend;
     if (in_bytes && highs.count < MIN_RECORD_SIZES && trend.rule != RULE_FIXED_INTERVAL &&

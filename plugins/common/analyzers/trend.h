@@ -34,9 +34,9 @@ struct window {
     uint64_t min_span; /* from the first gain to the last */
     unsigned shift;    /* a period is 1 << shift of the history's periods */
     bool stepped;
-    bool ran_out;           /* a request has failed, so growth needs no further proof */
-    uint64_t late_span;     /* so much is growth if it lasts until the end; 0 for never */
-    uint64_t notable_bytes; /* a cache that gains so much in its later half has not levelled off */
+    bool ran_out;        /* a request has failed, so growth needs no further proof */
+    uint64_t late_span;  /* so much is growth if it lasts until the end; 0 for never */
+    uint64_t peak_bytes; /* of the pool */
 };
 
 enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
@@ -60,6 +60,7 @@ enum trend_rule {
     RULE_UNCOLLECTED,
     RULE_LATE,
     RULE_STARTUP,
+    RULE_SET_PEAK,
     /* TREND_RISING: a leak */
     RULE_FIXED_INTERVAL,
     RULE_EPOCHS,
