@@ -267,6 +267,8 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
         MS_LOAD(ms_interpreter)) {
         recalled = walk_native(scratch, HANDLER_DEPTH, unloading) && !native_depth;
         interrupted = native->interrupted;
+    } else if (!native_depth && !unloading && MS_LOAD(ms_interpreter)) {
+        recalled = ms_walk_cache_skip(&scratch->cache);
     }
     bool lacks_frames = walk_native(scratch, native_depth, unloading);
     recalled |= lacks_frames;

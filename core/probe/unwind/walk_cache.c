@@ -147,15 +147,26 @@ static bool recall(struct ms_walk_cache *cache, struct ms_walk *walk, uint32_t d
     return false;
 }
 
-bool ms_walk_cache_look_up(struct ms_walk_cache *cache, struct ms_walk *walk, uint32_t depth,
-                           const struct ms_cursor *start)
+static bool has_tables(struct ms_walk_cache *cache)
 {
     /* What was readable for a thread that has ended may be unmapped now. */
     if (cache->thread != ms_thread_pointer() && cache->tables)
         ms_walk_cache_reset(cache);
     cache->thread = ms_thread_pointer();
-    if (!cache->tables && !(cache->tables = map_tables())) {
+    if (!cache->tables && !(cache->tables = map_tables()))
         cache->uncached_walks = 0;
+    return cache->tables;
+}
+
+bool ms_walk_cache_skip(struct ms_walk_cache *cache)
+{
+    return ms_walk_cache_is_due(cache) && has_tables(cache);
+}
+
+bool ms_walk_cache_look_up(struct ms_walk_cache *cache, struct ms_walk *walk, uint32_t depth,
+                           const struct ms_cursor *start)
+{
+    if (!has_tables(cache)) {
         ms_walk(walk, depth);
         return false;
     }
@@ -172,7 +183,8 @@ uint64_t *ms_walk_cache_key(struct ms_walk_cache *cache, uint64_t identity)
 {
     struct known_key *keys = cache->tables->keys;
     uint16_t slot = identity % KEY_SLOTS;
-    keys[cache->key_slot].next = slot;
+    if (slot != cache->key_slot)
+        keys[cache->key_slot].next = slot;
     cache->key_slot = slot;
     if (keys[slot].tag != identity / KEY_SLOTS)
         keys[slot] = (struct known_key){identity / KEY_SLOTS};

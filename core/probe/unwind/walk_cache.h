@@ -22,6 +22,18 @@ struct ms_walk_cache {
 /* A thread gets its tables after this many walks, and rests as long after too few hits. */
 #define MS_WALKS_BEFORE_CACHING 8192
 
+/* Counts a walk, unless it is time to use the cache. */
+MS_INLINE bool ms_walk_cache_is_due(struct ms_walk_cache *cache)
+{
+    if (cache->uncached_walks == MS_WALKS_BEFORE_CACHING)
+        return true;
+    cache->uncached_walks++;
+    return false;
+}
+
+/* In place of a walk, for a stack that needs no native frames. True counts as a hit. */
+bool ms_walk_cache_skip(struct ms_walk_cache *cache);
+
 /* Call ms_walk_or_recall() instead. */
 bool ms_walk_cache_look_up(struct ms_walk_cache *cache, struct ms_walk *walk, uint32_t depth,
                            const struct ms_cursor *start);
@@ -29,11 +41,10 @@ bool ms_walk_cache_look_up(struct ms_walk_cache *cache, struct ms_walk *walk, ui
 /* As ms_walk(). But after a hit it returns true, and `walk->frames` is not filled in. */
 MS_INLINE bool ms_walk_or_recall(struct ms_walk_cache *cache, struct ms_walk *walk, uint32_t depth)
 {
-    if (cache->uncached_walks == MS_WALKS_BEFORE_CACHING) {
+    if (ms_walk_cache_is_due(cache)) {
         struct ms_cursor start = ms_cursor_here();
         return ms_walk_cache_look_up(cache, walk, depth, &start);
     }
-    cache->uncached_walks++;
     ms_walk(walk, depth);
     return false;
 }
