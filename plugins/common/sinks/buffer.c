@@ -11,7 +11,7 @@ char *buffer_grow(buffer *out, size_t length, size_t more)
 
 char *put_long_decimal(char *at, uint64_t value)
 {
-    const uint64_t group = 100000000;
+    const uint64_t group = NINE_DIGITS;
     uint64_t high = value / group;
     if (high < group) {
         at = put_leading_digits(at, (uint32_t)high);

@@ -85,6 +85,8 @@ static inline char *put_word(char *at, uint64_t bytes)
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
+#define NINE_DIGITS UINT64_C(100000000) /* the least such number */
+
 /* The eight decimal digits of a value below 1e8, one in each byte, the first lowest. */
 static inline uint64_t eight_digits(uint32_t value)
 {
@@ -95,11 +97,19 @@ static inline uint64_t eight_digits(uint32_t value)
     return tens | (pairs - tens * 10) << 8;
 }
 
+/* Not from the digits themselves, or the rest of the row would have to wait for them. */
+static inline unsigned digit_count(uint32_t value)
+{
+    static const uint32_t least[] = {0, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    unsigned most = (32 - (unsigned)__builtin_clz(value | 1)) * 1233 >> 12; /* times log10(2) */
+    return most + (value >= least[most]);
+}
+
 static inline char *put_leading_digits(char *at, uint32_t value)
 {
-    uint64_t digits = eight_digits(value);
-    int zeros = __builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
-    return put_word(at, (digits | EACH_BYTE('0')) >> zeros * 8) - zeros;
+    unsigned count = digit_count(value);
+    put_word(at, (eight_digits(value) | EACH_BYTE('0')) >> (64 - count * 8));
+    return at + count;
 }
 
 static inline char *put_eight_digits(char *at, uint32_t value)
@@ -111,7 +121,7 @@ char *put_long_decimal(char *at, uint64_t value);
 
 static inline char *put_decimal(char *at, uint64_t value)
 {
-    return value < 100000000 ? put_leading_digits(at, (uint32_t)value)
+    return value < NINE_DIGITS ? put_leading_digits(at, (uint32_t)value)
                              : put_long_decimal(at, value);
 }
 
@@ -121,21 +131,16 @@ static inline char *put_signed(char *at, int64_t value)
     return put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-static inline char *put_eight_hex(char *at, uint32_t value)
-{
-    uint64_t digits = value;
-    digits = (digits | digits << 16) & UINT64_C(0x0000ffff0000ffff);
-    digits = (digits | digits << 8) & UINT64_C(0x00ff00ff00ff00ff);
-    digits = __builtin_bswap64((digits | digits << 4) & EACH_BYTE(0xf));
-    uint64_t letters = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
-    return put_word(at, digits + EACH_BYTE('0') + letters * ('a' - '0' - 10));
-}
-
-/* 0x and sixteen digits. */
+/* 0x and sixteen digits, all made at once. Hosts are little-endian. */
 static inline char *put_address(char *at, uint64_t value)
 {
-    at = put_eight_hex(put_text(at, "0x"), (uint32_t)(value >> 32));
-    return put_eight_hex(at, (uint32_t)value);
+    typedef uint8_t eight_bytes __attribute__((vector_size(8)));
+    typedef uint16_t eight_pairs __attribute__((vector_size(16)));
+    typedef int8_t sixteen_digits __attribute__((vector_size(16)));
+    eight_pairs pairs = __builtin_convertvector((eight_bytes)__builtin_bswap64(value), eight_pairs);
+    sixteen_digits digits = (sixteen_digits)((pairs >> 4 | pairs << 8) & 0x0f0f);
+    digits += '0' + ((digits > 9) & ('a' - '0' - 10));
+    return mempcpy(put_text(at, "0x"), &digits, sizeof digits);
 }
 
 #endif

@@ -32,12 +32,22 @@ enum { DUMP_COLUMNS = 12, DUMP_ATTR_COLUMN = 9, DUMP_FINDING_COLUMNS = 13 };
 extern const dump_column dump_columns[DUMP_COLUMNS];
 extern const dump_column dump_finding_columns[DUMP_FINDING_COLUMNS];
 
+/* The text around the last eight digits of a row's time. The next row seldom needs another. */
+typedef struct dump_origin {
+    uint64_t first_time;
+    int64_t pid, tid; /* -1 for none */
+    ms_device device;
+    uint8_t before_length, after_length;
+    char before[16], after[64];
+} dump_origin;
+
 typedef struct dump {
     spool out;
     bool database;
     char separator;
     uint64_t rows;
     uint64_t time;        /* of the last row */
+    dump_origin origin;
     const ms_name *host;  /* of the first process; rows from any other host give its name */
     ms_table allocations; /* by block: its MALLOC row, in a database */
     ms_table moves;       /* by block: where it was allocated */

@@ -93,3 +93,17 @@ char *write_stack_cells(void *context, buffer *out, char *at, const void *object
     at = cell_frames(context, out, at, object, MS_FRAME_PYTHON);
     return cell_frames(context, out, at, object, 0);
 }
+
+void set_origin(dump *d, int64_t pid, int64_t tid, ms_device device)
+{
+    dump_origin *origin = &d->origin;
+    uint64_t first_digits = d->time / NINE_DIGITS;
+    origin->first_time = first_digits * NINE_DIGITS;
+    origin->pid = pid, origin->tid = tid, origin->device = device;
+    char *at = first_digits ? put_decimal(origin->before, first_digits) : origin->before;
+    origin->before_length = (uint8_t)(at - origin->before);
+    at = cell_end(d, origin->after);
+    at = pid < 0 ? cell_absent(d, at) : cell_number(d, at, (uint64_t)pid);
+    at = tid < 0 ? cell_absent(d, at) : cell_number(d, at, (uint64_t)tid);
+    origin->after_length = (uint8_t)(cell_device(d, at, device) - origin->after);
+}

@@ -10,6 +10,8 @@
 
 text_writer write_name_cell, write_labels, write_stack_cells;
 
+/* Fills in `origin` for the time of the last row. */
+void set_origin(dump *d, int64_t pid, int64_t tid, ms_device device);
 char *cell_bytes(const dump *d, buffer *out, char *at, const char *text, size_t length);
 char *cell_text(const dump *d, buffer *out, char *at, const char *text);
 /* An attribute whose key or value may hold anything. */

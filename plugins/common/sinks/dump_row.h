@@ -16,10 +16,18 @@ ALWAYS_INLINE char *row_origin(dump *d, char *at, const ms_event *event, ms_devi
 {
     if (event->time > d->time)
         d->time = event->time;
-    at = cell_number(d, at, d->time);
-    at = event->process ? cell_number(d, at, event->process->pid) : cell_absent(d, at);
-    at = event->thread ? cell_number(d, at, event->thread->tid) : cell_absent(d, at);
-    return cell_device(d, at, device);
+    const dump_origin *origin = &d->origin;
+    int64_t pid = event->process ? (int64_t)event->process->pid : -1;
+    int64_t tid = event->thread ? (int64_t)event->thread->tid : -1;
+    if (d->time - origin->first_time >= NINE_DIGITS || origin->pid != pid || origin->tid != tid ||
+        origin->device != device || !origin->after_length)
+        set_origin(d, pid, tid, device);
+    uint32_t last_digits = (uint32_t)(d->time - origin->first_time);
+    memcpy(at, origin->before, sizeof origin->before);
+    at = origin->before_length ? put_eight_digits(at + origin->before_length, last_digits)
+                               : put_leading_digits(at, last_digits);
+    memcpy(at, origin->after, sizeof origin->after);
+    return at + origin->after_length;
 }
 
 /* Ends the Attr cell. Equal pids on different hosts stay apart by its last attribute. */

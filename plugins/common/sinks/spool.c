@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FILE_BATCH_BYTES (256 << 10)
+#define FILE_BATCH_BYTES (960 << 10) /* with its last record, this is mostly one write */
 #define CACHED_BYTES (8 << 20)
 #define BYTES_AT_ONCE (1 << 20) /* so that a slow disk can be told from one that has stopped */
 #define NS_PER_MS 1000000
