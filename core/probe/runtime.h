@@ -210,7 +210,8 @@ static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
         return NULL;
     unsigned char *record = writer->data + (writer->head & writer->mask);
     /* The collector's core holds these lines, and taking a number waits for all earlier stores. */
-    prefetch_to_write(record + 768);
+    for (uint32_t line = 0; line < size; line += 64)
+        prefetch_to_write(record + 768 + line);
     return record;
 }
 
