@@ -295,6 +295,11 @@ bool ms_session_is_first(void)
     return atomic_load(&membership()->epoch) == 1;
 }
 
+bool ms_session_is_limited(void)
+{
+    return atomic_load_explicit(&ms_runtime.owned_limit, memory_order_relaxed) < MS_OWNED_RINGS;
+}
+
 void ms_session_leave(void)
 {
     struct membership *member = membership();

@@ -37,5 +37,7 @@ void ms_stack_reset(void);
 
 /* Whether this process has joined, and is no forked child. It makes no system call. */
 bool ms_session_is_first(void);
+/* Whether a resource limit has made the rings shrink. */
+bool ms_session_is_limited(void);
 
 #endif

@@ -88,6 +88,23 @@ def test_a_file_size_limit_leaves_more_threads_than_rings_traced(memscope, tmp_p
     assert tallies(run) == [(128_005, 5)]
 
 
+@pytest.mark.parametrize("limit", [1000 * MIB, resource.RLIM_INFINITY])
+def test_only_a_job_with_no_address_limit_gets_a_cache_of_walks(memscope, limit):
+    script = """if 1:
+        import mmap, threading
+        def mapped(): return int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
+        def work():
+            before = mapped()
+            for _ in range(20000):
+                bytearray(1000)
+            print(mapped() - before)
+        threading.Thread(target=work).start()
+    """
+    job = [sys.executable, "-c", script]
+    run = memscope("-c", "heap", "--", *job, preexec_fn=limited(resource.RLIMIT_AS, limit))
+    assert (int(run.stdout) > 4 * MIB) == (limit == resource.RLIM_INFINITY)
+
+
 def test_the_collector_fits_the_limit_of_a_small_python_job(memscope):
     job = [sys.executable, "-c", "held = bytearray(60 << 20)"]
     run = memscope("-c", "heap", "--", *job, preexec_fn=limited(resource.RLIMIT_AS, 100 * MIB))

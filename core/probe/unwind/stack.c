@@ -255,7 +255,8 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     struct ms_walk *native = &scratch->native;
     bool unloading = MS_LOAD(ms_unloads.in_progress) > 0;
     uint64_t generation = MS_LOAD(ms_unloads.generation);
-    if (scratch->generation != generation) {
+    /* Under `ulimit -v`, the cache's address space could be what the program lacks. */
+    if (scratch->generation != generation || ms_session_is_limited()) {
         scratch->generation = generation;
         ms_walk_cache_reset(&scratch->cache);
     }
