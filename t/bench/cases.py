@@ -111,22 +111,30 @@ def calls() -> None:
         show(f"memscope.{call} in Python", duration(cost.reported))
 
 
+def beside_msmemscope(
+    label: str, options: Command, events: int, peer_options: Command, peer_events: int
+) -> None:
+    for threads in (1, 2):
+        name = f"{label}, {threads} thread(s)"
+        ours = per_event(name, traced(options, []), "device", events, threads=threads)
+        if peer := tool("msmemscope"):
+            tracer = [peer, "--events=alloc,free", *peer_options, "-o", "out", "--"]
+            per_event("  msMemScope", tracer, "device", peer_events, ours, threads=threads)
+
+
 @case
 def device() -> None:
     """device events with the default analyzers, for each event"""
-    peer = tool("msmemscope")
-    for label, options, events, peer_options, peer_events in (
-        ("protobuf", NO_STACKS, MANY, [], 1_000_000),
-        ("CSV", [*NO_STACKS, "--format", "csv"], 5_000_000, [], 1_000_000),
-        ("SQLite", [*NO_STACKS, "--format", "db"], 2_000_000, ["--format=db"], 100_000),
-        ("native stacks, protobuf", [], MANY, ["--call-stack=c:64"], 100_000),
-    ):
-        for threads in (1, 2):
-            name = f"{label}, {threads} thread(s)"
-            ours = per_event(name, traced(options, []), "device", events, threads=threads)
-            if peer:
-                tracer = [peer, "--events=alloc,free", *peer_options, "-o", "out", "--"]
-                per_event("  msMemScope", tracer, "device", peer_events, ours, threads=threads)
+    beside_msmemscope("protobuf", NO_STACKS, MANY, [], 1_000_000)
+    database = [*NO_STACKS, "--format", "db"]
+    beside_msmemscope("SQLite", database, 2_000_000, ["--format=db"], 100_000)
+    beside_msmemscope("native stacks, protobuf", [], MANY, ["--call-stack=c:64"], 100_000)
+
+
+@case
+def csv() -> None:
+    """the same, written to CSV as well"""
+    beside_msmemscope("CSV", [*NO_STACKS, "--format", "csv"], 5_000_000, [], 1_000_000)
 
 
 @case

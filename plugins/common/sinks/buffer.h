@@ -122,7 +122,7 @@ char *put_long_decimal(char *at, uint64_t value);
 static inline char *put_decimal(char *at, uint64_t value)
 {
     return value < NINE_DIGITS ? put_leading_digits(at, (uint32_t)value)
-                             : put_long_decimal(at, value);
+                               : put_long_decimal(at, value);
 }
 
 static inline char *put_signed(char *at, int64_t value)

@@ -46,7 +46,7 @@ typedef struct dump {
     bool database;
     char separator;
     uint64_t rows;
-    uint64_t time;        /* of the last row */
+    uint64_t time; /* of the last row */
     dump_origin origin;
     const ms_name *host;  /* of the first process; rows from any other host give its name */
     ms_table allocations; /* by block: its MALLOC row, in a database */
