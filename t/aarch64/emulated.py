@@ -51,12 +51,14 @@ LEFT_OUT = {
         "test_past_a_limit_it_refuses_in_little_time_and_memory",
         "test_an_endless_file_is_refused",
         "test_a_child_short_of_address_space_is_reported",
+        "test_a_job_that_fits_its_address_space_still_fits[outside]",
     ],
     "/proc shows QEMU's command line": [
         "test_a_signal_to_each_matching_command_line_arrives_once",
         "test_what_is_plainly_harmless_is_kept",
         "test_the_start_of_a_word_that_was_cut_is_not_kept",
         "test_the_title_skips_a_launcher_that_only_called_exec",
+        "test_memscope_returns_and_the_outputs_follow_the_ranks",
     ],
     "the user namespace has only one user": [
         "test_a_setuid_program_is_reported",
@@ -78,6 +80,10 @@ LEFT_OUT = {
         "test_the_limit_of_the_container_is_forecast",
         "test_a_kill_is_the_kernels_only_if_it_counted_one",
         "test_near_the_limit_no_copy_of_the_collector_is_made",
+    ],
+    "/proc counts pages of this machine's size": ["test_an_idle_daemon_holds_up_nothing[gate1]"],
+    "with large pages, malloc itself changes errno under QEMU": [
+        "test_counts_are_exact[family-13-11]"
     ],
     "LeakSanitizer needs ptrace": ["test_a_program_built_with_address_sanitizer_runs"],
     "starts its own emulator": ["test_walker_on_aarch64"],

@@ -78,7 +78,7 @@ def test_a_gate_fails_if_a_rank_fails_in_the_background(memscope):
 
 
 def test_a_rank_in_the_background_may_run_a_command_that_fails(memscope):
-    rank = f"RANK=1 nohup sh -c '{LOAD}; sleep 1; /bin/false; true' {QUIET} &"
+    rank = f"RANK=1 nohup sh -c '{LOAD}; sleep 1; env false; true' {QUIET} &"
     assert "exited" not in memscope("-c", "heap", *GATE, "--", "sh", "-c", rank).stderr
 
 
