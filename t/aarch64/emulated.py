@@ -81,7 +81,10 @@ LEFT_OUT = {
         "test_a_kill_is_the_kernels_only_if_it_counted_one",
         "test_near_the_limit_no_copy_of_the_collector_is_made",
     ],
-    "/proc counts pages of this machine's size": ["test_an_idle_daemon_holds_up_nothing[gate1]"],
+    "/proc counts pages of this machine's size": [
+        "test_an_idle_daemon_holds_up_nothing[gate1]",
+        "test_new_stacks_are_cut_once_too_many_are_dead",
+    ],
     "with large pages, malloc itself changes errno under QEMU": [
         "test_counts_are_exact[family-13-11]"
     ],
