@@ -135,6 +135,18 @@ def test_resident_remainder(split):
     assert owners(run, "end_bytes", "cpu") == {"untraced": 12 * MIB}
 
 
+def test_a_sampled_heap_is_not_called_unexplained(split):
+    work = Workload("TORCH", device="cpu")
+    work.new(MIB)
+    work.new(40 * MIB, pool="HEAP", flags=["sampled"])
+    work.resident(size=50 * MIB)
+    (rest,) = [f for f in split(work).findings("owner") if f["details"]["owner"] == "untraced"]
+    assert (
+        rest["message"].startswith("The sampled heap, with all other memory")
+        and rest["bytes"] == 49 * MIB
+    )
+
+
 def test_other_owners_are_summed_up(split):
     work = Workload()
     for number in range(1, 6):

@@ -124,17 +124,25 @@ static void merge_equal_owners(struct table *table)
     table->rows.count = count;
 }
 
+/* A sampled heap has no owners of its own, and a leak in it is not unexplained. */
+static const char *untraced_text(const struct table *table)
+{
+    for (const ms_pool *pool = table->process->pools; pool; pool = pool->next)
+        if (pool->sampled && pool->device == table->usage->device)
+            return "The sampled heap, with all other memory that has no owner,";
+    return "Memory that no traced block explains";
+}
+
 static void report_row(const struct table *table, const struct row *row)
 {
     const struct device_usage *usage = table->usage;
     bool untraced = !row->pool && !strcmp(row->owner->text, MS_OWNER_UNTRACED);
-    char *message =
-        ms_format("%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
-                  untraced ? "Memory that no traced block explains" : row->owner->text,
-                  ms_bytes_text(row->peak.bytes).text,
-                  100.0 * (double)row->peak.bytes / (double)most(table->peak_bytes, 1),
-                  ms_device_text(usage->device).text, ms_bytes_text(row->end.bytes).text,
-                  table->process->end_time ? "at the end" : "now");
+    char *message = ms_format(
+        "%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
+        untraced ? untraced_text(table) : row->owner->text, ms_bytes_text(row->peak.bytes).text,
+        100.0 * (double)row->peak.bytes / (double)most(table->peak_bytes, 1),
+        ms_device_text(usage->device).text, ms_bytes_text(row->end.bytes).text,
+        table->process->end_time ? "at the end" : "now");
     struct details details = {0};
     detail_text(&details, "owner", row->owner->text);
     detail_integer(&details, MS_OWNER_END_BYTES, row->end.bytes);
