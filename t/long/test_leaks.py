@@ -23,7 +23,8 @@ class Answer(NamedTuple):
     """The size follows from the job's code, unless a comment says otherwise.
 
     "resident" is the growth of the untraced job. "counted" is the sum of the blocks by `-c heap`;
-    malloc's headers and holes add a quarter to a third to those.
+    malloc's headers and holes add a quarter to a third to those. "tracemalloc" is what that module
+    of Python counts at the end.
     """
 
     mib: float
@@ -47,7 +48,7 @@ ANSWERS = {
     "validation_graph": Answer(255),
     "kept_sessions": Answer(21),
     "metric_graph": Answer(80),
-    "shared_batches": Answer(18.75),
+    "shared_batches": Answer(18.75, details=(("mapped_file", "1"),)),
     "trainer_logits": Answer(184, "growth"),
     "trainer_oom": Answer(400, status=1),
     "one_rank": Answer(3),
@@ -69,6 +70,24 @@ ANSWERS = {
     "average_loss": Answer(27),  # counted
     "queued_weights": Answer(40),
     "chunk_results": Answer(40, "growth"),
+    "context_cycle": Answer(50, "growth"),  # Python collects it just before the end
+    "carried_state": Answer(53),
+    "gradient_graphs": Answer(60),
+    "metric_labels": Answer(36),  # tracemalloc
+    "loaded_adapters": Answer(40, "leak or growth"),  # each adapter slows the loop down
+    "abandoned_streams": Answer(60),
+    "prepared_models": Answer(32),
+    "pointer_types": Answer(34),  # tracemalloc
+    "connection_loggers": Answer(35),  # tracemalloc
+    "exit_handlers": Answer(40),
+    "replay_priorities": Answer(40),
+    "memory_bank": Answer(30),
+    "disabled_collector": Answer(40),
+    "frame_backlog": Answer(50),
+    "epoch_states": Answer(32),
+    "exact_keys": Answer(40),
+    "failed_decodes": Answer(29),
+    "captured_output": Answer(31),
 }
 
 
@@ -99,12 +118,12 @@ def is_right(finding, name, folder):
     lines = enumerate((JOBS / f"{name}.py").read_text().splitlines(), 1)
     marked = [f"{name}.py:{number})" for number, line in lines if line.endswith("# here")]
     # Samples may be too few to show that growth does not slow down.
-    kinds = {answer.kind, "growth"} if finding["details"].get("estimated") else {answer.kind}
+    kinds = answer.kind.split(" or ") + ["growth"] * bool(finding["details"].get("estimated"))
     return (
         finding["kind"] in kinds
         and (not marked or (finding["lead"] or "").endswith(tuple(marked)))
         and finding["bytes"] == pytest.approx(size, rel=TOLERANCE)
-        and all(value in finding["details"].get(key, "") for key, value in answer.details)
+        and all(value in str(finding["details"].get(key)) for key, value in answer.details)
     )
 
 

@@ -1,0 +1,26 @@
+"""A custom autograd function stores its output on its context, which the output refers to."""
+
+import torch
+from parts import FIXED, mlp, update
+
+
+class Swish(torch.autograd.Function):
+    @staticmethod
+    def forward(context, inputs):
+        output = inputs * inputs.sigmoid()  # here
+        if FIXED:
+            context.save_for_backward(output)
+        else:
+            context.output = output
+        return output
+
+    @staticmethod
+    def backward(context, gradient):
+        output = context.saved_tensors[0] if FIXED else context.output
+        return gradient * output.sigmoid()
+
+
+model = mlp(64, 1024)
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for _ in range(50):
+    update(optimizer, Swish.apply(model(torch.randn(256, 64))).mean())
