@@ -15,6 +15,7 @@ dist_example_DATA = \
 pytorch_exampledir = $(exampledir)/pytorch
 dist_pytorch_example_DATA = \
 	doc/examples/pytorch/corrupt.py \
+	doc/examples/pytorch/evaluate.py \
 	doc/examples/pytorch/hook.py \
 	doc/examples/pytorch/leak.py \
 	doc/examples/pytorch/lengths.py \
