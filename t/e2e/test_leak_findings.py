@@ -411,10 +411,11 @@ def test_holes_after_a_burst_that_was_measured_at_its_height(judge):
     assert (growth["details"]["cause"], growth["bytes"]) == ("allocator_free", 219 * MIB)
 
 
-def test_beside_a_device_the_saving_of_a_leak_on_the_host_says_so(judge):
+@pytest.mark.parametrize("main", [{"device": "npu:0"}, {"pool": "TORCH", "device": "cpu"}])
+def test_beside_the_main_pool_the_saving_of_a_leak_on_the_host_says_so(judge, main):
     work = Workload()
     for _ in work.steps(12):
-        work.new(2 * MIB, "on_device", device="npu:0")
+        work.new(2 * MIB, "on_device", **main)
         work.new(MIB, "on_host", pool="HEAP", device="cpu")
     device, host = (leak["remedy"] for leak in judge(work).findings("leak"))
     assert re.search("on_device.* lower the peak by", device)

@@ -127,11 +127,11 @@ static void add_holder(struct leak *leak, const struct holder *holder, bool free
     free(phrase);
 }
 
-/* In a job that uses a device, the reader takes "the peak" for that of the device. */
+/* The reader takes "the peak" for that of the main pool, which the digest shows. */
 static const char *peak_text(ms_instance *self, const ms_pool *pool)
 {
     const ms_pool *main_pool = pool->device == MS_CPU ? ms_main_pool(self, pool->process, 0) : NULL;
-    return main_pool && main_pool->device != MS_CPU ? "the peak on the host" : "the peak";
+    return main_pool && main_pool != pool ? "the peak on the host" : "the peak";
 }
 
 /* The line to change is the one that stores the blocks, which may not be the one that made them. */
