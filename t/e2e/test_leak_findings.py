@@ -188,6 +188,7 @@ def test_one_line_in_two_pools_is_one_row(judge):
     (leak,) = growing(judge(work))
     assert (leak["pool"], leak["bytes"], leak["details"]["sites"]) == ("HEAP", 30 * MIB, 3)
     assert (leak["details"]["bytes_per_step"], leak["peak_saving_bytes"]) == (3 * MIB, 27 * MIB)
+    assert "the peak on the host by 27 MiB" in leak["remedy"]
 
 
 @pytest.mark.parametrize("by_turns", [True, False])

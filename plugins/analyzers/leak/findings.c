@@ -128,10 +128,15 @@ static void add_holder(struct leak *leak, const struct holder *holder, bool free
 }
 
 /* The reader takes "the peak" for that of the main pool, which the digest shows. */
-static const char *peak_text(ms_instance *self, const ms_pool *pool)
+static const char *peak_text(ms_instance *self, const struct row *row)
 {
-    const ms_pool *main_pool = pool->device == MS_CPU ? ms_main_pool(self, pool->process, 0) : NULL;
-    return main_pool && main_pool != pool ? "the peak on the host" : "the peak";
+    const ms_pool *pool = row->total.pool;
+    if (pool->device != MS_CPU)
+        return "the peak";
+    bool only_main = ms_main_pool(self, pool->process, 0) == pool;
+    for (size_t at = 0; at < row->sites.count; at++)
+        only_main &= row->sites.items[at]->pool == pool;
+    return only_main ? "the peak" : "the peak on the host";
 }
 
 /* The line to change is the one that stores the blocks, which may not be the one that made them. */
@@ -145,7 +150,7 @@ static char *remedy_of(ms_instance *self, const struct row *row, const ms_name *
     if (line && !strstr(row->place, line))
         ms_append(&text, ", ", "stored at %s,", stored_at->text);
     free(line);
-    ms_append(&text, " ", "would lower %s by %s%s.", peak_text(self, growth->pool),
+    ms_append(&text, " ", "would lower %s by %s%s.", peak_text(self, row),
               growth->held.estimated ? "about " : "", ms_bytes_text(row->saving).text);
     return text;
 }
