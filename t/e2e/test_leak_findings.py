@@ -579,3 +579,19 @@ def test_the_last_output_of_a_loop_has_not_levelled_off(judge):
         output, earlier = work.new(16 * MIB, "forward"), output
         work.drop(earlier)
     assert not judge(work).findings("bounded")
+
+
+@pytest.mark.parametrize(("later", "found"), [(10, 0), (20, 1)])
+def test_a_few_samples_after_a_set_up_are_no_growth(judge, later, found):
+    work = Workload("HEAP", device="cpu")
+    for request in range(200):
+        scratch = work.new(KIB, "request", time=work.time + 5 * MILLISECOND, flags=["sampled"])
+        work.drop(scratch, flags=["sampled"])
+        if request < 8:
+            for _ in range(3):
+                work.new(64 * KIB, "compile", **SAMPLE)
+            for _ in range(100):
+                work.drop(work.new(KIB, "parse", flags=["sampled"]), flags=["sampled"])
+        elif request >= 30 and request % (170 // later) == 0:
+            work.new(64 * KIB, "compile", **SAMPLE)
+    assert len(growing(judge(work))) == found

@@ -211,6 +211,9 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
             total.freed = part.freed;
         }
         growth_add(&total, &part);
+        if (!trend.by_history)
+            total.earlier_bytes +=
+                holding_of(e, (struct extent){extent.first, trend.first}, true).bytes;
     }
     /* An estimate takes in the leak's share of the blocks that are too young to tell from garbage.
      */

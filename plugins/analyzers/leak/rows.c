@@ -93,13 +93,18 @@ static void join_lines(part_list *parts)
     MS_ARRAY_SORT(*parts, by_line_and_pool);
     size_t count = 0;
     for (size_t first = 0, end = 0; first < parts->count; first = end) {
-        uint64_t estimated = 0;
-        for (; end < parts->count && !by_line(&parts->items[first], &parts->items[end]); end++)
-            estimated +=
-                parts->items[end].growth->held.estimated ? parts->items[end].growth->held.bytes : 0;
+        uint64_t estimated = 0, earlier = 0;
+        for (; end < parts->count && !by_line(&parts->items[first], &parts->items[end]); end++) {
+            const struct growth *growth = parts->items[end].growth;
+            estimated += growth->held.estimated ? growth->held.bytes : 0;
+            earlier += growth->held.estimated ? growth->earlier_bytes : 0;
+        }
+        /* What a line set up once does not make the few samples after it trustworthy. */
+        bool is_small =
+            estimated < MIN_ESTIMATE_BYTES || excess(estimated, earlier) < MIN_ESTIMATE_BYTES / 2;
         for (size_t leader = count, at = first; at < end; at++) {
             struct part part = parts->items[at];
-            if (part.growth->held.estimated && estimated < MIN_ESTIMATE_BYTES)
+            if (part.growth->held.estimated && is_small)
                 part_free(&part);
             else
                 parts->items[count++] = (struct part){part.growth, part.place, part.line, leader};

@@ -44,6 +44,7 @@ struct growth {
     uint64_t since_step;      /* from which the rate holds */
     uint64_t phase_start;     /* a time, if it lies in a phase */
     uint64_t after_step;      /* which that phase follows */
+    uint64_t earlier_bytes;   /* of those held, from before the first gain */
     uint64_t first_gain;      /* a period */
     uint64_t gains;           /* how many periods have left blocks */
     unsigned decline_percent; /* see struct trend */
