@@ -54,10 +54,13 @@ void ms_annotate_module(uintptr_t module, ms_key labels)
 
 void ms_annotate_pairs(const uint64_t *pairs, size_t count)
 {
-    for (size_t at = 0; at + 1 < count; at += 2)
-        if (pairs[at])
-            ms_probe_emit(
-                &(ms_probe_event){.kind = MS_LABEL, .address = pairs[at], .labels = pairs[at + 1]});
+    ms_probe_event event = {.kind = MS_LABEL};
+    for (size_t at = 0; at + 1 < count; at += 2) {
+        event.address = pairs[at];
+        event.labels = pairs[at + 1];
+        if (event.address)
+            ms_probe_emit(&event);
+    }
 }
 
 ms_key ms_probe_module_labels(void)

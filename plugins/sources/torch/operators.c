@@ -55,15 +55,16 @@ static void touch(const struct torch_tensor *tensor, void *context)
         return;
     if (call->watched && call->access & MS_EVENT_WRITE)
         ms_watch_output(&call->watch, tensor->extent);
-    if (call->wants & MS_WANT_OP_ACCESS)
-        ms_probe_emit(&(ms_probe_event){.kind = MS_ACCESS,
-                                        .flags = call->access,
-                                        .device = tensor->extent.device,
-                                        .address = tensor->extent.address,
-                                        .size = tensor->bytes,
-                                        .name = call->event.name,
-                                        .category = call->event.category,
-                                        .tensor = &tensor->facts});
+    if (!(call->wants & MS_WANT_OP_ACCESS))
+        return;
+    ms_probe_event access = call->event; /* a copy is quicker than zeroing a new one */
+    access.kind = MS_ACCESS;
+    access.flags = call->access;
+    access.device = tensor->extent.device;
+    access.address = tensor->extent.address;
+    access.size = tensor->bytes;
+    access.tensor = &tensor->facts;
+    ms_probe_emit(&access);
 }
 
 /* An interpreter passes its whole stack, of which the operator's values are the top. */
@@ -107,8 +108,10 @@ bool torch_operator_begin(struct torch_schema *schema, struct torch_values argum
 
     call->schema = schema;
     call->lacks_memory = false;
-    call->event = (ms_probe_event){
-        .kind = MS_OP_BEGIN, .name = key_of(schema), .category = ASCEND_KEY("ATEN")};
+    call->event.kind = MS_OP_BEGIN;
+    call->event.device = 0;
+    call->event.name = key_of(schema);
+    call->event.category = ASCEND_KEY("ATEN");
     arguments = own_values(arguments, schema->arguments);
     for (size_t i = 0; i < arguments.count; i++)
         torch_each_tensor(&arguments.items[i], survey, call);
