@@ -3,10 +3,12 @@ pkginclude_HEADERS = \
 	core/include/memscope/annotate.h \
 	core/include/memscope/caller.h \
 	core/include/memscope/csv.h \
+	core/include/memscope/curve.h \
 	core/include/memscope/event.h \
 	core/include/memscope/holders.h \
 	core/include/memscope/plugin.h \
 	core/include/memscope/probe.h \
+	core/include/memscope/shards.h \
 	core/include/memscope/types.h \
 	core/include/memscope/util.h \
 	core/include/memscope/watch.h
@@ -35,11 +37,11 @@ noinst_HEADERS = \
 noinst_LIBRARIES += core/libcore.a
 core_libcore_a_SOURCES = core/collector/config/pipeline.h core/collector/symbols/symbols.h
 core_libcore_a_CPPFLAGS = $(CORE_CPPFLAGS) $(INIH_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) \
-	$(XXHASH_CFLAGS) $(DW_CFLAGS)
+	$(XXHASH_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS)
 
 # Plugins call into the executable, so all of the archive goes in and is exported.
 CORE_LINK_FLAGS = -rdynamic -Wl,--whole-archive,core/libcore.a,--no-whole-archive
-CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) -ldl -lm
+CORE_LIBS = core/libcore.a $(INIH_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(DW_LIBS) $(ZSTD_LIBS) -ldl -lm
 
 include core/collector/ledger/local.mk
 include core/collector/bus/local.mk

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import jobs  # noqa: F401 (it adds its cases)
+import shards  # noqa: F401
 from cases import CASES
 from measure import missing_tools
 

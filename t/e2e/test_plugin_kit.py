@@ -178,7 +178,7 @@ def test_the_executable_exports_the_public_calls_and_no_others():
         pytest.skip("a sanitizer exports its own")
     # The C runtime's are reserved names, or copies of libc's variables with a version.
     own = {name for name in exported(MEMSCOPE) if not re.search("^_|@|^data_start$", name)}
-    headers = "plugin.h", "util.h", "align.h", "csv.h", "holders.h"
+    headers = "plugin.h", "util.h", "align.h", "csv.h", "holders.h", "curve.h", "shards.h"
     assert own == functions(code_of(INCLUDE, *headers)).keys()
 
 

@@ -14,6 +14,7 @@
 
 typedef struct script {
     const char *file;
+    int64_t second;
     ms_instance *self;
     ms_map running; /* by host and pid */
     uint64_t epoch;
@@ -158,7 +159,7 @@ static void read_script(ms_instance *self, void *state)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     s->self = self;
-    s->epoch = ((uint64_t)now.tv_sec + LEAD_SECONDS) * 1000000000;
+    s->epoch = ((uint64_t)(s->second ?: now.tv_sec) + LEAD_SECONDS) * 1000000000;
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0) {
@@ -179,6 +180,8 @@ static void read_script(ms_instance *self, void *state)
 
 static const ms_option options[] = {
     {"file", MS_OPTION_TEXT, offsetof(script, file), NULL, "the events, one JSON object a line"},
+    {"second", MS_OPTION_INTEGER, offsetof(script, second), "0",
+     "stands for the present, so that several runs have one clock"},
     {NULL},
 };
 

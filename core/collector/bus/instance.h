@@ -3,7 +3,7 @@
 #ifndef MS_BUS_INSTANCE_H
 #define MS_BUS_INSTANCE_H
 
-#include <memscope/plugin.h>
+#include <memscope/shards.h>
 
 struct ms_instance {
     struct ms_host *host;
@@ -21,6 +21,10 @@ struct ms_instance {
     bool muted;    /* an analyzer that the user or the program left out: it reports nothing */
     bool attached; /* a source whose probe found something to trace */
     ms_struct_sizes sizes;
+    bool allows_shards;
+    ms_run_transfer *run_transfer;
+    ms_pool_transfer *pool_transfer;
+    ms_table saved_pools; /* by pool: where a shard's pool_transfer put it */
 };
 
 static inline bool ms_instance_precedes(const ms_instance *a, const ms_instance *b)

@@ -52,6 +52,10 @@ int ms_run_replay_until(struct ms_pipeline *pipeline, ms_list inputs, struct ms_
         return MS_STATUS_FAILED;
     if (!moment)
         ms_host_read_inputs(host);
+    if (ms_host_leaves_report(host)) {
+        ms_host_abandon(host);
+        return 0;
+    }
     if (moment ? !ms_host_read_until(host, moment)
                : ms_host_final_results(host)->failed && !ms_processes(ms_host_core(host))) {
         ms_host_abandon(host);

@@ -10,7 +10,7 @@
 
 const char ms_usage[] =
     "Usage: memscope [OPTION...] -- PROGRAM [ARG...]  profile a program's memory\n"
-    "       memscope replay [--at MOMENT] [OPTION...] FILE...  analyze recordings\n"
+    "       memscope replay [--at MOMENT] [-j N] [OPTION...] FILE...  analyze runs\n"
     "       memscope compare [-o DIR] BASE OTHER      show how two runs differ\n"
     "       memscope whatif [--alloc-conf TEXT] FILE  try allocator settings\n"
     "       memscope fit --capacity SIZE [--predict N] N=FILE...  the largest batch\n"
@@ -98,6 +98,7 @@ static void add_flag(struct ms_arguments *arguments, int code, int position)
 {
     enum ms_flag flag = code == 'c'   ? MS_FLAG_CONFIG
                         : code == 'o' ? MS_FLAG_OUTPUT
+                        : code == 'j' ? MS_FLAG_JOBS
                         : code == 'q' ? MS_FLAG_QUIET
                         : code == 'v' ? MS_FLAG_VERBOSE
                                       : (enum ms_flag)((code - LONG_ONLY) % MS_FLAG_COUNT);
@@ -171,7 +172,7 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
                       (command == MS_CONTROL && flag != MS_FLAG_CAPTURE) ||
                       (command == MS_DOCTOR && flag != MS_FLAG_OUTPUT)))
             return ms_format("%s does not take %s", commands[command], value->origin);
-        if (value && flag == MS_FLAG_AT && command != MS_REPLAY)
+        if (value && (flag == MS_FLAG_AT || flag == MS_FLAG_JOBS) && command != MS_REPLAY)
             return ms_format("only replay takes %s", value->origin);
         if (value && flag == MS_FLAG_PREDICT && command != MS_FIT)
             return ms_format("only fit takes %s", value->origin);
@@ -193,7 +194,7 @@ static int next_option(const struct ms_arguments *arguments, int argc, char **ar
         if (arguments->command == MS_STATUS && options[i].val == FLAG(MS_FLAG_WATCH, 0))
             options[i].has_arg = no_argument;
     }
-    return getopt_long(argc, argv, "-:c:o:qvhV", options, position);
+    return getopt_long(argc, argv, "-:c:j:o:qvhV", options, position);
 }
 
 ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **argv)

@@ -36,6 +36,7 @@ enum ms_flag {
     MS_FLAG_CAPACITY,
     MS_FLAG_PREDICT,
     MS_FLAG_AT,
+    MS_FLAG_JOBS,
     MS_FLAG_SET,
     MS_FLAG_FAIL_ON,
     MS_FLAG_COUNT

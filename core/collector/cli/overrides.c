@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "config/capture.h"
 #include "config/names.h"
+#include "config/options.h"
 #include "config/shorthand.h"
 
 #include <string.h>
@@ -76,6 +77,13 @@ static ms_refusal apply_capture(struct ms_pipeline *pipeline, const struct ms_no
     return ms_settings_parse(&pipeline->settings, &key, flag);
 }
 
+static ms_refusal apply_jobs(struct ms_pipeline *pipeline, const struct ms_node *flag)
+{
+    static const ms_option jobs = {"-j", MS_OPTION_INTEGER, offsetof(struct ms_pipeline, jobs),
+                                   .min = 1, .max = 4096};
+    return ms_option_parse(&pipeline->arena, &jobs, flag, pipeline);
+}
+
 static ms_refusal apply_each(struct ms_pipeline *pipeline, const struct ms_node *values,
                              ms_refusal (*apply)(struct ms_pipeline *, const struct ms_node *))
 {
@@ -102,6 +110,8 @@ static ms_refusal apply_flag(struct ms_pipeline *pipeline, enum ms_flag flag,
         return apply_each(pipeline, values, ms_pipeline_watch);
     case MS_FLAG_CAPTURE:
         return apply_each(pipeline, values, apply_capture);
+    case MS_FLAG_JOBS:
+        return apply_each(pipeline, values, apply_jobs);
     case MS_FLAG_SET:
         return apply_each(pipeline, values, apply_set);
     case MS_FLAG_FAIL_ON:

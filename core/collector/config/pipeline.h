@@ -31,6 +31,7 @@ struct ms_pipeline {
     struct ms_settings settings;
     ms_list fail_on;      /* kinds of finding */
     uint64_t peak_budget; /* bytes that no pool's peak may pass; 0 for none */
+    uint64_t jobs;        /* shards that a replay analyzes at once; 0 if the user did not say */
     bool quiet;
     bool analysis_chosen; /* by the program */
 
@@ -83,6 +84,7 @@ ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline);
 
 /* Writes YAML that reads back as the same pipeline. */
 void ms_pipeline_print(const struct ms_pipeline *pipeline, FILE *out);
+void ms_stage_print(const struct ms_pipeline *pipeline, const struct ms_stage *stage, FILE *out);
 
 static inline bool ms_pipeline_has_gate(const struct ms_pipeline *pipeline)
 {

@@ -125,7 +125,7 @@ static void print_name(const struct ms_pipeline *pipeline, const struct ms_stage
     free(built_in);
 }
 
-static void print_stage(const struct ms_pipeline *pipeline, const struct ms_stage *stage, FILE *out)
+void ms_stage_print(const struct ms_pipeline *pipeline, const struct ms_stage *stage, FILE *out)
 {
     fputs("\n  - ", out);
     print_name(pipeline, stage, out);
@@ -204,7 +204,7 @@ void ms_pipeline_print(const struct ms_pipeline *pipeline, FILE *out)
         size_t first = at;
         fprintf(out, "\n%ss:", ms_role_name(role));
         for (; at < pipeline->stage_count && pipeline->stages[at]->plugin->role == role; at++)
-            print_stage(pipeline, pipeline->stages[at], out);
+            ms_stage_print(pipeline, pipeline->stages[at], out);
         fputs(at == first ? " []" : "", out);
     }
     fputc('\n', out);

@@ -68,10 +68,23 @@ static bool is_new(ms_map *seen, const struct stat *status)
 static void add(struct ms_inputs *inputs, struct ms_input input)
 {
     struct stat status;
-    if (!stat(input.path, &status) && !is_new(&inputs->seen, &status))
-        input.reader = NULL;
+    if (!stat(input.path, &status) && !is_new(&inputs->seen, &status)) {
+        free(input.results);
+        input = (struct ms_input){input.path, .fd = input.fd};
+    }
     inputs->items = ms_grow(inputs->items, &inputs->capacity, inputs->count + 1, sizeof input);
     inputs->items[inputs->count++] = input;
+}
+
+/* They stand for the one input of their folder, if it has no more. Takes over the path. */
+static void add_results(struct ms_inputs *inputs, size_t first_of_folder, char *path)
+{
+    if (inputs->count == first_of_folder)
+        add(inputs, (struct ms_input){ms_format("%s", path), .results = path, .fd = -1});
+    else if (inputs->count == first_of_folder + 1 && inputs->items[first_of_folder].reader)
+        inputs->items[first_of_folder].results = path;
+    else
+        free(path);
 }
 
 struct search {
@@ -106,13 +119,16 @@ static void add_folder(struct search *search, const char *path, int depth)
         ms_fail(&search->inputs->host->core, "%s: %s", path, strerror(errno));
         return;
     }
+    char *results = NULL;
     struct ms_input *files = ms_alloc((size_t)count + 1, sizeof *files);
     for (int i = 0; i < count; i++) {
         char *child = files[i].path =
             ms_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name);
         struct stat status = {0};
         stat(child, &status);
-        if (S_ISREG(status.st_mode))
+        if (S_ISREG(status.st_mode) && strcmp(entries[i]->d_name, MS_RESULTS_NAME) == 0)
+            results = ms_format("%s", child);
+        else if (S_ISREG(status.st_mode))
             files[i] = offer(search->inputs, child, false);
         else if (S_ISDIR(status.st_mode) && depth < MAX_DEPTH && is_wanted(search, child) &&
                  is_new(&search->folders, &status))
@@ -120,13 +136,16 @@ static void add_folder(struct search *search, const char *path, int depth)
         fullest = MAX(fullest, files[i].match);
         free(entries[i]);
     }
+    size_t first = search->inputs->count;
     for (struct ms_input *file = files; file < files + count; file++) {
         if (file->reader && (file->match == fullest || file->match == MS_MATCH))
             add(search->inputs, *file);
         else
             free(file->path);
     }
-    search->found |= fullest > 0;
+    search->found |= fullest > 0 || results;
+    if (results)
+        add_results(search->inputs, first, results);
     free(files);
     free(entries);
 }

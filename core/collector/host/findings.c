@@ -41,10 +41,9 @@ static uint64_t detail_count(const ms_finding *finding, const char *key)
     return counts ? (uint64_t)detail->integer : 0;
 }
 
-static void copy_charts(ms_instance *self, const ms_finding *given, struct ms_result *result,
-                        ms_chart *charts)
+static void copy_charts(ms_instance *self, const ms_finding *given, struct ms_result *result)
 {
-    result->charts = charts;
+    ms_chart *charts = (ms_chart *)result->charts;
     for (size_t at = 0; at < given->chart_count; at++) {
         ms_chart chart =
             MS_STRUCT_FROM(self, chart, (const char *)given->charts + at * self->sizes.chart);
@@ -56,14 +55,24 @@ static void copy_charts(ms_instance *self, const ms_finding *given, struct ms_re
     }
 }
 
-static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given)
+struct ms_result *ms_result_new(const ms_finding *given)
 {
     struct ms_result *result =
         ms_alloc(1, sizeof *result + given->detail_count * sizeof(ms_detail) +
                         given->chart_count * sizeof(ms_chart));
-    ms_detail *details = (ms_detail *)(result + 1);
+    result->finding = *given;
+    result->finding.details = (ms_detail *)(result + 1);
+    result->finding.charts = NULL;
+    result->finding.chart_count = 0;
+    result->charts = (const ms_chart *)(result->finding.details + given->detail_count);
+    return result;
+}
+
+static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given)
+{
+    struct ms_result *result = ms_result_new(given);
     ms_finding *copy = &result->finding;
-    *copy = *given;
+    ms_detail *details = (ms_detail *)copy->details;
     copy->analyzer = ms_intern(self, self->stage ? self->stage->name : "memscope")->text;
     copy->kind = ms_intern(self, given->kind ?: copy->analyzer)->text;
     copy->severity = given->severity > MS_PROBLEM ? MS_PROBLEM : given->severity;
@@ -71,9 +80,6 @@ static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given
     copy->subject = given->subject ? copy_text(given->subject) : NULL;
     copy->remedy = given->remedy ? copy_text(given->remedy) : NULL;
     copy->time = given->time ?: self->ledger->now;
-    copy->details = details;
-    copy->charts = NULL;
-    copy->chart_count = 0;
     if (given->pool) {
         copy->process = given->process ?: given->pool->process;
         copy->device = given->device ?: given->pool->device;
@@ -82,8 +88,13 @@ static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given
         details[at] = copy_detail(self, given->details[at]);
     copy->peak_saving_bytes = given->peak_saving_bytes ?: detail_count(copy, "peak_saving_bytes");
     result->intended = detail_count(copy, "intended");
-    copy_charts(self, given, result, (ms_chart *)(details + given->detail_count));
+    copy_charts(self, given, result);
     return result;
+}
+
+static uint64_t stamp_time(const struct ms_host *host)
+{
+    return host->results.reporting_run ? MS_AFTER_ALL_EVENTS : host->ledger.now;
 }
 
 void ms_report(ms_instance *self, const ms_finding *finding)
@@ -94,7 +105,7 @@ void ms_report(ms_instance *self, const ms_finding *finding)
     struct ms_results *results = host->draft ?: &host->results;
     struct ms_result *result = copy_finding(self, &MS_STRUCT_FROM(self, finding, finding));
     *MS_ARRAY_PUSH(results->findings) = result;
-    results->edition++;
+    result->stamp = (struct ms_stamp){stamp_time(host), results->edition++};
     const ms_process *process = host->draft ? NULL : result->finding.process;
     if (process)
         ms_state_of(process)->finding_count++;
@@ -106,24 +117,35 @@ void ms_report(ms_instance *self, const ms_finding *finding)
                                         .finding = &result->finding});
 }
 
-void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
-                   const char *text, const ms_process *process)
+void ms_notice_count_add(ms_instance *self, struct ms_results *results,
+                         struct ms_notice_count notice)
 {
     if (results->notices.count >= MAX_NOTICES) {
-        topic = "notice";
-        text = "there were more notices than these";
+        notice.topic = ms_intern(self, "notice");
+        notice.text = ms_intern(self, "there were more notices than these");
     }
-    results->edition++;
-    struct ms_notice_count notice = {ms_intern(self, topic), ms_intern(self, text ?: ""), process,
-                                     1};
+    notice.stamp.edition = results->edition++;
     for (size_t at = results->notices.count; at--;) {
         struct ms_notice_count *known = &results->notices.items[at];
         if (known->topic == notice.topic && known->text == notice.text) {
-            known->count++;
+            known->count = notice.count += known->count;
+            if (notice.stamp.time < known->stamp.time)
+                *known = notice;
             return;
         }
     }
     *MS_ARRAY_PUSH(results->notices) = notice;
+}
+
+void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
+                   const char *text, const ms_process *process)
+{
+    /* Past the limit, a text must not take memory. */
+    text = text && results->notices.count < MAX_NOTICES ? text : "";
+    ms_notice_count_add(
+        self, results,
+        (struct ms_notice_count){
+            ms_intern(self, topic), ms_intern(self, text), process, 1, {stamp_time(self->host)}});
 }
 
 void ms_notice(ms_instance *self, ms_process *process, const char *topic, const char *format, ...)

@@ -123,6 +123,7 @@ static void send_restated(void *context, const ms_event *event)
 ms_instance *ms_host_add_stage(struct ms_host *host, const struct ms_stage *stage)
 {
     ms_instance *instance = open_stage(host, stage);
+    instance->allows_shards = false; /* it has missed what a replay would show it */
     ms_host_enter(instance);
     ms_restate(instance, NULL, send_restated, instance);
     ms_bus_drain(&host->ledger.bus);
@@ -201,10 +202,12 @@ int ms_host_free(struct ms_host *host)
     if (!ms_folder_settle(&host->folder, host->heartbeat))
         ms_fail(&host->core, "cannot move the output from %s to %s: %s", host->folder.origin,
                 host->folder.path, strerror(errno));
+    ms_split_free(host->split);
     atomic_store(&host->heartbeat->done, true);
     int status = host->results.failed || host->results.incomplete ? MS_STATUS_FAILED : 0;
     for (ms_instance *next, *instance = host->core.next; instance; instance = next) {
         next = instance->next;
+        ms_table_free(&instance->saved_pools);
         free(instance);
     }
     for (size_t at = 0; at < host->environment.count; at++)

@@ -30,9 +30,13 @@ void ms_host_read(struct ms_host *host);
 void ms_host_read_inputs(struct ms_host *host);
 /* The same, up to the moment. False, after ms_fail(), if the inputs end before it. */
 bool ms_host_read_until(struct ms_host *host, struct ms_moment *moment);
+/* After the inputs are read: another task of mpirun or srun makes the report. */
+bool ms_host_leaves_report(const struct ms_host *host);
 void ms_host_flush(struct ms_host *host);
 /* Ends the processes that still run, and takes the plugins' last reports. */
 void ms_host_finish(struct ms_host *host);
+/* Of a live job with ranks, so that the report of all its runs needs no replay. */
+void ms_host_save_results(struct ms_host *host);
 void ms_host_close_plugins(struct ms_host *host);
 /* Returns 0, or MS_STATUS_FAILED if something failed or was lost. */
 int ms_host_free(struct ms_host *host);

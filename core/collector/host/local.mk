@@ -19,5 +19,15 @@ core_libcore_a_SOURCES += \
 	core/collector/host/readers.c \
 	core/collector/host/reporting.c \
 	core/collector/host/results.h \
+	core/collector/host/shards/archive.c \
+	core/collector/host/shards/archive.h \
+	core/collector/host/shards/devices.c \
+	core/collector/host/shards/file.c \
+	core/collector/host/shards/findings.c \
+	core/collector/host/shards/launcher.c \
+	core/collector/host/shards/merge.c \
+	core/collector/host/shards/processes.c \
+	core/collector/host/shards/shards.h \
+	core/collector/host/shards/split.c \
 	core/collector/host/state.h \
 	core/collector/host/heartbeat.h

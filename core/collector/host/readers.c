@@ -15,7 +15,6 @@ struct replay {
     struct ms_inputs inputs;
     ms_list operands;
     struct ms_names left; /* the operands that no reader takes */
-    struct ms_input **heap;
 };
 
 static void refuse(struct ms_host *host, const char *path)
@@ -101,6 +100,27 @@ static void merge(struct ms_input **heap, size_t count)
     }
 }
 
+void ms_inputs_play(struct ms_inputs *inputs)
+{
+    struct ms_host *host = inputs->host;
+    size_t count = 0;
+    inputs->heap = ms_alloc(inputs->count + 1, sizeof(struct ms_input *));
+    for (size_t i = 0; i < inputs->count && !host->results.failed; i++)
+        if (inputs->items[i].reader)
+            open_input(host, inputs->heap[count++] = &inputs->items[i]);
+        else if (inputs->items[i].results)
+            ms_fail(&host->core,
+                    "%s: its folder holds no recording, and these results serve only a replay with "
+                    "the release, analyzers and options of their run",
+                    inputs->items[i].path);
+    if (!host->results.failed)
+        merge(inputs->heap, count);
+    for (size_t i = 0; i < inputs->count; i++)
+        close_input(&inputs->items[i]);
+    ms_host_enter(&host->core);
+    ms_backlog_clear(&host->backlog);
+}
+
 static void play_inputs(void *context)
 {
     struct replay *replay = context;
@@ -115,18 +135,8 @@ static void play_inputs(void *context)
     }
     if (replay->left.count && !inputs->has_other_sources && !host->results.failed)
         refuse(host, replay->left.items[0]);
-
-    size_t count = 0;
-    replay->heap = ms_alloc(inputs->count + 1, sizeof(struct ms_input *));
-    for (size_t i = 0; i < inputs->count && !host->results.failed; i++)
-        if (inputs->items[i].reader)
-            open_input(host, replay->heap[count++] = &inputs->items[i]);
-    if (!host->results.failed)
-        merge(replay->heap, count);
-    for (size_t i = 0; i < inputs->count; i++)
-        close_input(&inputs->items[i]);
-    ms_host_enter(&host->core);
-    ms_backlog_clear(&host->backlog);
+    if (host->results.failed || replay->left.count || !ms_inputs_split(inputs))
+        ms_inputs_play(inputs);
 }
 
 size_t ms_input_position(ms_instance *self)
@@ -158,9 +168,10 @@ void ms_host_read_inputs(struct ms_host *host)
         if (replay.inputs.items[i].fd >= 0)
             close(replay.inputs.items[i].fd);
         free(replay.inputs.items[i].path);
+        free(replay.inputs.items[i].results);
     }
     ms_map_free(&replay.inputs.seen, NULL);
     free(replay.inputs.items);
     free(replay.left.items);
-    free(replay.heap);
+    free(replay.inputs.heap);
 }

@@ -48,11 +48,13 @@ static void report_all(struct ms_host *host, ms_process *process)
 
 void ms_report_finally(struct ms_host *host, ms_process *process)
 {
+    host->results.reporting_run = !process;
     /* A plugin's crash may have cut the first attempt short. */
     if (!process || !ms_state_of(process)->reported)
         report_all(host, process);
     *(process ? &ms_state_of(process)->reported : &host->results.finished) = true;
     ms_bus_drain(&host->ledger.bus);
+    host->results.reporting_run = false;
     if (!process || ms_state_of(process)->forgotten)
         return;
     process->folded = ms_should_fold(host, process);

@@ -5,11 +5,20 @@
 
 #include <memscope/plugin.h>
 
+#define MS_AFTER_ALL_EVENTS UINT64_MAX
+
+/* When a result was made, by which those of several shards are put in order. */
+struct ms_stamp {
+    uint64_t time; /* MS_AFTER_ALL_EVENTS in the report of the whole run */
+    uint64_t edition;
+};
+
 /* A finding and all that it points to, in the host's care. */
 struct ms_result {
     ms_finding finding;
     const ms_chart *charts;
     size_t chart_count;
+    struct ms_stamp stamp;
     bool intended; /* the job meant it to happen: it answers no question and fails no gate */
 };
 
@@ -19,6 +28,7 @@ struct ms_notice_count {
     const ms_name *text;
     const ms_process *process; /* the first that it concerned, or NULL */
     uint64_t count;
+    struct ms_stamp stamp;
 };
 
 struct ms_results {
@@ -28,7 +38,8 @@ struct ms_results {
     uint64_t edition; /* rises with each change */
     uint64_t lost;
     bool incomplete;
-    bool failed;   /* a plugin or the core could not do its work */
+    bool failed; /* a plugin or the core could not do its work */
+    bool reporting_run;
     bool finished; /* every plugin has had its last chance to report */
     bool frozen;   /* the job runs on, but no further event comes to this copy of the state */
 };

@@ -35,6 +35,7 @@ struct ms_host {
     struct ms_heartbeat own_heartbeat;
     struct ms_folding folding;
     struct ms_backlog backlog;
+    struct ms_split *split; /* of a replay with several inputs, or NULL */
 };
 
 /* ---- host.c ---- */
@@ -82,8 +83,16 @@ void ms_fold(struct ms_host *host, ms_process *process);
 
 /* ---- findings.c ---- */
 
+/* A shallow copy, with zeroed room for its details and charts. */
+struct ms_result *ms_result_new(const ms_finding *given);
 void ms_result_free(struct ms_result *result);
+void ms_notice_count_add(ms_instance *self, struct ms_results *results,
+                         struct ms_notice_count notice);
 void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
                    const char *text, const ms_process *process);
+
+/* ---- shards/split.c ---- */
+
+void ms_split_free(struct ms_split *split);
 
 #endif

@@ -5,12 +5,26 @@
 #include <stdlib.h>
 
 /* Two processes of one host that name the same device share it. */
-static ms_device_totals **totals_link(const ms_process *process, ms_device device)
+static ms_device_totals **totals_link(struct ms_ledger *ledger, const ms_name *host,
+                                      ms_device device)
 {
-    ms_device_totals **link = &ms_state_of(process)->ledger->devices;
-    while (*link && ((*link)->host != process->host || (*link)->device != device))
+    ms_device_totals **link = &ledger->devices;
+    while (*link && ((*link)->host != host || (*link)->device != device))
         link = &(*link)->next;
     return link;
+}
+
+ms_device_totals *ms_device_totals_get(struct ms_ledger *ledger, const ms_name *host,
+                                       ms_device device)
+{
+    ms_device_totals **link = totals_link(ledger, host, device);
+    if (!*link) {
+        struct ms_device_state *added = ms_alloc(1, sizeof *added);
+        *added = (struct ms_device_state){{host, .device = device, .use = &added->use},
+                                          .begin_time = ledger->now};
+        *link = &added->public;
+    }
+    return *link;
 }
 
 static struct ms_device_use *find_use(const ms_process *process, ms_device device)
@@ -26,13 +40,9 @@ struct ms_device_use *ms_device_use_of(struct ms_process_state *process, ms_devi
     struct ms_device_use *use = find_use(&process->public, device);
     if (use)
         return use;
-    ms_device_totals **totals = totals_link(&process->public, device);
-    if (!*totals) {
-        *totals = ms_alloc(1, sizeof **totals);
-        **totals = (ms_device_totals){process->public.host, .device = device};
-    }
+    ms_device_totals *totals = ms_device_totals_get(process->ledger, process->public.host, device);
     use = ms_alloc(1, sizeof *use);
-    *use = (struct ms_device_use){.totals = *totals, .next = process->devices};
+    *use = (struct ms_device_use){.totals = totals, .next = process->devices};
     return process->devices = use;
 }
 
@@ -51,6 +61,10 @@ void ms_devices_release(struct ms_process_state *process)
         process->devices = use->next;
         use->totals->used_bytes -= use->bytes;
         use->totals->processes -= use->bytes != 0;
+        struct ms_device_state *device = ms_device_state(use->totals);
+        device->end_time = process->ledger->now;
+        if (use->bytes)
+            ms_curve_add(&device->use, device->end_time, use->totals->used_bytes, MS_DEVICE_POINTS);
         free(use);
     }
 }
@@ -63,5 +77,5 @@ uint64_t ms_device_footprint(const ms_process *process, ms_device device)
 
 const ms_device_totals *ms_device_totals_of(const ms_process *process, ms_device device)
 {
-    return *totals_link(process, device);
+    return *totals_link(ms_state_of(process)->ledger, process->host, device);
 }

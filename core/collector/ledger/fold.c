@@ -9,10 +9,9 @@
 
 /* ---- Totals ---- */
 
-static struct ms_folded_program *program_of(struct ms_ledger *ledger, const ms_process *process)
+struct ms_folded_program *ms_folded_program_of(struct ms_ledger *ledger, const char *command)
 {
     struct ms_folds *folds = &ledger->folds;
-    const char *command = process->command->text;
     const ms_name *name = ms_intern_bytes(ledger->core, command, strcspn(command, " "));
     for (size_t at = 0; at < folds->programs.count; at++)
         if (folds->programs.items[at].name == name || at == MAX_PROGRAMS)
@@ -24,7 +23,7 @@ static struct ms_folded_program *program_of(struct ms_ledger *ledger, const ms_p
     return added;
 }
 
-static void add_pool(struct ms_folded_program *program, const ms_pool *pool)
+void ms_folded_pool_add(struct ms_folded_program *program, const struct ms_folded_pool *pool)
 {
     size_t at = 0;
     while (at < program->pools.count && program->pools.items[at].allocator != pool->allocator)
@@ -43,7 +42,9 @@ static void add_process(struct ms_folded_program *program, const ms_process *pro
 {
     bool allocated = false;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
-        add_pool(program, pool);
+        ms_folded_pool_add(program, &(struct ms_folded_pool){pool->allocator, pool->allocations,
+                                                             pool->frees, pool->unmatched_frees,
+                                                             pool->live_bytes, pool->peak_bytes});
         allocated |= pool->allocations > 0;
     }
     program->processes++;
@@ -132,7 +133,7 @@ void ms_process_fold(ms_process *process)
 {
     struct ms_process_state *state = ms_state_of(process);
     struct ms_ledger *ledger = state->ledger;
-    add_process(program_of(ledger, process), process);
+    add_process(ms_folded_program_of(ledger, process->command->text), process);
     release_indexes(state);
     unlink_process(ledger, process);
     memset(ledger->segment_spans, 0, sizeof ledger->segment_spans);

@@ -48,6 +48,9 @@ static inline uint32_t ms_index_take(struct ms_folds *folds, ms_table_key key, u
     return spare->count ? spare->items[--spare->count] : (*count)++;
 }
 
+/* Adds it, if it is new. */
+struct ms_folded_program *ms_folded_program_of(struct ms_ledger *ledger, const char *command);
+void ms_folded_pool_add(struct ms_folded_program *program, const struct ms_folded_pool *pool);
 /* Adds a released process to the totals, and removes it with its threads, pools and sites. */
 void ms_process_fold(ms_process *process);
 void ms_folds_free(struct ms_folds *folds);

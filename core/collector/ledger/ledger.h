@@ -13,6 +13,10 @@
 #include "ledger/table.h"
 #include "wire/settings.h"
 
+#include <memscope/curve.h>
+
+#define MS_DEVICE_POINTS 2048
+
 /* Addresses known to lie in a pool's segments, so that most allocations need no search. */
 struct ms_segment_span {
     uint64_t begin;
@@ -71,6 +75,19 @@ struct ms_family {
     bool sampled;           /* so its blocks overlap memory that is not theirs */
     struct ms_family *next; /* in the order to search them for an address */
 };
+
+struct ms_device_state {
+    ms_device_totals public;
+    ms_curve use;
+    uint64_t begin_time;
+    uint64_t end_time;  /* of the last process that used it */
+    bool peak_is_bound; /* it was added up from thinned curves, so the true one may be lower */
+};
+
+static inline struct ms_device_state *ms_device_state(const ms_device_totals *totals)
+{
+    return (struct ms_device_state *)totals;
+}
 
 /* What one process takes from one device. */
 struct ms_device_use {
@@ -179,6 +196,7 @@ int ms_pools_highest_first(const void *left, const void *right);
 
 /* ---- sites.c ---- */
 
+ms_site *ms_site_add(struct ms_pool_state *pool, ms_site facts);
 ms_site *ms_site_find(struct ms_pool_state *pool, const ms_event *event);
 
 /* ---- segments.c ---- */
@@ -208,6 +226,9 @@ void ms_unmapped_drop(struct ms_pool_state *pool);
 
 /* ---- devices.c ---- */
 
+/* Adds it, if it is new. */
+ms_device_totals *ms_device_totals_get(struct ms_ledger *ledger, const ms_name *host,
+                                       ms_device device);
 struct ms_device_use *ms_device_use_of(struct ms_process_state *process, ms_device device);
 /* Takes an MS_DEVICE_MEMORY event. */
 void ms_device_note_size(const ms_event *event);
@@ -230,6 +251,8 @@ static inline void ms_device_update(struct ms_pool_state *pool)
     totals->used_bytes += bytes - use->bytes;
     totals->processes += (uint32_t)(bytes != 0) - (use->bytes != 0);
     use->bytes = bytes;
+    ms_curve_add(&ms_device_state(totals)->use, pool->ledger->now, totals->used_bytes,
+                 MS_DEVICE_POINTS);
     if (totals->used_bytes > totals->peak_bytes) {
         totals->peak_bytes = totals->used_bytes;
         totals->processes_at_peak = totals->processes;

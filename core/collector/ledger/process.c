@@ -182,6 +182,7 @@ void ms_ledger_close(struct ms_ledger *ledger)
     }
     for (ms_device_totals *next; ledger->devices; ledger->devices = next) {
         next = ledger->devices->next;
+        free(ledger->devices->use->points.items);
         free(ledger->devices);
     }
     ms_folds_free(&ledger->folds);

@@ -7,7 +7,7 @@
 /* Keys of a pool's sites. Pointers are even, and sizes are made odd. */
 enum { HIDDEN_SITE = 2, OTHER_SIZES_SITE = 4 };
 
-static ms_site *new_site(struct ms_pool_state *pool, ms_site facts)
+ms_site *ms_site_add(struct ms_pool_state *pool, ms_site facts)
 {
     struct ms_ledger *ledger = pool->ledger;
     uint32_t index = ms_index_take(&ledger->folds, MS_PER_SITE, &ledger->counts.sites);
@@ -23,7 +23,7 @@ static ms_site *new_site(struct ms_pool_state *pool, ms_site facts)
 
 static ms_site *add_site(struct ms_pool_state *pool, uint64_t key, ms_site facts)
 {
-    ms_site *site = new_site(pool, facts);
+    ms_site *site = ms_site_add(pool, facts);
     ms_map_put(&pool->sites, key, site);
     return site;
 }
@@ -57,8 +57,8 @@ static ms_site *site_with_stack(struct ms_pool_state *pool, const ms_stack *whol
     const ms_stack *stack = ms_stack_of_site(&pool->ledger->interned, whole);
     struct ms_stack_node *node = (struct ms_stack_node *)stack;
     if (!node->site) /* it is new, or its first site was folded */
-        node->site =
-            ms_map_get(&pool->sites, (uintptr_t)stack) ?: new_site(pool, (ms_site){.stack = stack});
+        node->site = ms_map_get(&pool->sites, (uintptr_t)stack)
+                         ?: ms_site_add(pool, (ms_site){.stack = stack});
     ms_site *site = node->site->pool == &pool->public
                         ? node->site
                         : SITE_AT(pool, (uintptr_t)stack, .stack = stack);

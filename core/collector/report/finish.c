@@ -186,6 +186,7 @@ static int judge_gates(struct ms_host *host)
 int ms_run_finish(struct ms_host *host)
 {
     ms_host_finish(host);
+    ms_host_save_results(host);
     int gate_status = judge_gates(host);
     ms_host_close_plugins(host);
     ms_report_write(host);

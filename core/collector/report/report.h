@@ -6,6 +6,10 @@
 #include "host/host.h"
 
 #define MS_SUMMARY_NAME "summary.json"
+#define MS_JSON_STYLE (JSON_INDENT(1) | JSON_REAL_PRECISION(12))
+
+/* The text of summary.json as it stands. */
+void ms_summary_print(struct ms_host *host, FILE *to);
 
 /* Ends the run, applies fail_on, writes the reports and frees the host. Returns 0 or an ms_status.
  */

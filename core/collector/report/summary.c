@@ -124,16 +124,26 @@ static json_t *finding_json(struct stack_texts *texts, const struct ms_placed *p
                   placed->result->chart_count ? charts_json(placed->result) : NULL));
 }
 
+static void free_texts(struct stack_texts *texts)
+{
+    ms_map_free(&texts->stacks, release);
+    ms_map_free(&texts->frames, release);
+}
+
+/* Only those that stand for a group. A cluster has too many to hold, so they are made to print. */
 static json_t *findings_json(const struct ms_builder *builder)
 {
     struct stack_texts texts = {0};
     json_t *list = json_array();
-    for (size_t at = 0; at < builder->findings.count; at++) {
-        ms_progress(builder->core, "listing findings", at, builder->findings.count);
-        json_array_append_new(list, finding_json(&texts, &builder->findings.items[at]));
+    for (size_t at = 0; at < builder->findings.count; at++)
+        json_array_append_new(list, json_null());
+    for (size_t at = 0; at < builder->group_count; at++) {
+        const struct ms_placed *worst = builder->groups[at].worst;
+        ms_progress(builder->core, "listing findings", at, builder->group_count);
+        json_array_set_new(list, (size_t)(worst - builder->findings.items),
+                           finding_json(&texts, worst));
     }
-    ms_map_free(&texts.stacks, release);
-    ms_map_free(&texts.frames, release);
+    free_texts(&texts);
     return list;
 }
 
@@ -155,10 +165,12 @@ static json_t *devices_json(const ms_device_totals *devices)
     for (const ms_device_totals *at = devices; at; at = at->next)
         if (at->device && at->peak_bytes)
             json_array_append_new(
-                list, json_pack("{ss ss so so*}", "host", at->host->text, "device",
-                                ms_device_text(at->device).text, "peak_bytes",
-                                ms_json_count(at->peak_bytes), "total_bytes",
-                                at->total_bytes ? ms_json_count(at->total_bytes) : NULL));
+                list,
+                json_pack("{ss ss so so* so*}", "host", at->host->text, "device",
+                          ms_device_text(at->device).text, "peak_bytes",
+                          ms_json_count(at->peak_bytes), "total_bytes",
+                          at->total_bytes ? ms_json_count(at->total_bytes) : NULL, "peak_is_bound",
+                          ms_device_state(at)->peak_is_bound ? json_true() : NULL));
     return list;
 }
 
@@ -180,11 +192,10 @@ static json_t *report_json(struct ms_builder *builder)
     return report;
 }
 
-static json_t *build(struct ms_host *host)
+static json_t *build(struct ms_builder *builder)
 {
-    struct ms_builder builder = {ms_host_core(host), ms_host_current_results(host)};
-    const struct ms_ledger *ledger = builder.core->ledger;
-    const struct ms_results *results = &builder.results;
+    const struct ms_ledger *ledger = builder->core->ledger;
+    const struct ms_results *results = &builder->results;
     json_t *processes = json_array();
     json_t *pools = json_array();
     for (const ms_process *process = ledger->first_process; process; process = process->next) {
@@ -192,35 +203,43 @@ static json_t *build(struct ms_host *host)
         for (const ms_pool *pool = process->pools; pool; pool = pool->next)
             json_array_append_new(pools, pool_json(pool));
     }
-    ms_findings_place(&builder);
-    json_t *summary = json_pack(
-        "{s{so so sb sb} so so so so so so}", "capture", "events",
-        ms_json_count(ledger->event_count), "lost", ms_json_count(results->lost), "complete",
-        !results->incomplete, "running", ms_job_runs(results), "processes", processes, "devices",
-        devices_json(ledger->devices), "pools", pools, "findings", findings_json(&builder),
-        "notices", notices_json(results), "report", report_json(&builder));
+    ms_findings_place(builder);
+    json_t *report = report_json(builder);
+    json_t *summary =
+        json_pack("{s{so so sb sb} so so so so so so}", "capture", "events",
+                  ms_json_count(ledger->event_count), "lost", ms_json_count(results->lost),
+                  "complete", !results->incomplete, "running", ms_job_runs(results), "processes",
+                  processes, "devices", devices_json(ledger->devices), "pools", pools, "findings",
+                  findings_json(builder), "notices", notices_json(results), "report", report);
     json_object_set_new(summary, "folded", ms_folded_json(&ledger->folds));
-    for (size_t at = 0; at < builder.group_count; at++)
-        free(builder.groups[at].processes.items);
-    free(builder.groups);
-    free(builder.findings.items);
-    free(builder.pools);
-    ms_map_free(&builder.shown_topics, NULL);
-    ms_results_free(&builder.results);
     return ms_checked(summary);
 }
 
 /* The latest summary. It is the state of the core's instance. */
 struct cache {
+    struct ms_builder builder;
     json_t *summary;
     uint64_t edition; /* of the final results that it holds, plus 1; else 0 */
     char *text;
 };
 
+static void drop_summary(struct cache *cache)
+{
+    struct ms_builder *builder = &cache->builder;
+    for (size_t at = 0; at < builder->group_count; at++)
+        free(builder->groups[at].processes.items);
+    free(builder->groups);
+    free(builder->findings.items);
+    free(builder->pools);
+    ms_map_free(&builder->shown_topics, NULL);
+    ms_results_free(&builder->results);
+    json_decref(cache->summary);
+}
+
 static void free_cache(void *state)
 {
     struct cache *cache = state;
-    json_decref(cache->summary);
+    drop_summary(cache);
     free(cache->text);
     free(cache);
 }
@@ -233,8 +252,10 @@ static struct cache *summary_of(struct ms_host *host)
     core->free_state = free_cache;
     struct cache *cache = core->state = core->state ?: ms_alloc(1, sizeof *cache);
     if (cache->edition != final->edition + 1) {
-        json_t *summary = build(host);
-        json_decref(cache->summary);
+        struct ms_builder builder = {core, ms_host_current_results(host)};
+        json_t *summary = build(&builder);
+        drop_summary(cache);
+        cache->builder = builder;
         cache->summary = summary;
         cache->edition = final->finished || final->frozen ? final->edition + 1 : 0;
     }
@@ -246,16 +267,53 @@ const json_t *ms_summary_document(struct ms_host *host)
     return summary_of(host)->summary;
 }
 
-static const char *cached_text(struct cache *cache, const json_t *document)
+static int put_text(const char *bytes, size_t size, void *file)
 {
-    free(cache->text);
-    return cache->text = ms_checked(json_dumps(document, JSON_COMPACT));
+    return fwrite_unlocked(bytes, 1, size, file) == size ? 0 : -1;
+}
+
+static void print_findings(const struct ms_builder *builder, FILE *to)
+{
+    struct stack_texts texts = {0};
+    fputc('[', to);
+    for (size_t at = 0; at < builder->findings.count && !ferror(to); at++) {
+        ms_progress(builder->core, "writing " MS_SUMMARY_NAME, at, builder->findings.count);
+        json_t *finding = finding_json(&texts, &builder->findings.items[at]);
+        fputs(at ? ",\n" : "", to);
+        json_dump_callback(finding, put_text, to, MS_JSON_STYLE);
+        json_decref(finding);
+    }
+    fputc(']', to);
+    free_texts(&texts);
+}
+
+void ms_summary_print(struct ms_host *host, FILE *to)
+{
+    const struct cache *cache = summary_of(host);
+    const char *key, *before = "{";
+    json_t *value;
+    json_object_foreach(cache->summary, key, value)
+    {
+        fprintf(to, "%s\n\"%s\": ", before, key);
+        if (strcmp(key, "findings") == 0)
+            print_findings(&cache->builder, to);
+        else
+            json_dump_callback(value, put_text, to, MS_JSON_STYLE);
+        before = ",";
+    }
+    fputs("\n}\n", to);
 }
 
 const char *ms_summary(ms_instance *self)
 {
-    struct cache *cache = summary_of(self->host);
-    return cached_text(cache, cache->summary);
+    char *text;
+    size_t size;
+    FILE *to = ms_checked(open_memstream(&text, &size));
+    ms_summary_print(self->host, to);
+    fclose(to);
+    struct cache *cache = ms_host_core(self->host)->state;
+    free(cache->text);
+    return cache->text = text;
 }
 
 const char *ms_summary_brief(ms_instance *self)
@@ -277,7 +335,8 @@ const char *ms_summary_brief(ms_instance *self)
     }
     json_object_set_new(brief, "group_count", ms_json_count(json_array_size(groups)));
     json_object_set_new(brief, "groups", findings);
-    const char *text = cached_text(cache, brief);
+    free(cache->text);
+    cache->text = ms_checked(json_dumps(brief, JSON_COMPACT));
     json_decref(brief);
-    return text;
+    return cache->text;
 }

@@ -8,31 +8,23 @@
 #include <string.h>
 #include <unistd.h>
 
-#define JSON_STYLE (JSON_INDENT(1) | JSON_REAL_PRECISION(12))
-
-struct output {
-    FILE *file;
-    ms_instance *core; /* or NULL */
-};
-
-static int put_json(const char *bytes, size_t size, void *context)
-{
-    const struct output *output = context;
-    if (*bytes == '{' && output->core)
-        ms_progress(output->core, "writing " MS_SUMMARY_NAME, 0, 0);
-    return fwrite_unlocked(bytes, 1, size, output->file) == size ? 0 : -1;
-}
-
-static ms_refusal write_summary(struct ms_folder *folder, const json_t *summary, ms_instance *core)
+/* That of the host, or with no host `summary`. */
+static ms_refusal write_summary(struct ms_folder *folder, struct ms_host *host,
+                                const json_t *summary)
 {
     ms_folder_begin_drafts(folder);
     int fd = ms_folder_create_file(folder, MS_SUMMARY_NAME, NULL);
     bool written = fd >= 0;
     if (written) {
-        struct output output = {ms_checked(fdopen(fd, "w")), core};
-        written = json_dump_callback(summary, put_json, &output, JSON_STYLE) == 0 &&
-                  fputc('\n', output.file) != EOF;
-        written &= fclose(output.file) == 0;
+        FILE *file = ms_checked(fdopen(fd, "w"));
+        char buffer[1 << 16];
+        setvbuf(file, buffer, _IOFBF, sizeof buffer);
+        if (host)
+            ms_summary_print(host, file);
+        else
+            json_dumpf(summary, file, MS_JSON_STYLE);
+        written = !ferror(file);
+        written &= fclose(file) == 0;
     }
     if (ms_folder_end_drafts(folder, written) && written)
         return NULL;
@@ -47,7 +39,7 @@ void ms_report_write(struct ms_host *host)
     if (!folder->path)
         return;
     const json_t *summary = ms_summary_document(host);
-    ms_refusal fault = write_summary(folder, summary, ms_host_core(host));
+    ms_refusal fault = write_summary(folder, host, NULL);
     if (fault)
         ms_fail(ms_host_core(host), "%s", fault);
     free(fault);
@@ -61,7 +53,7 @@ void ms_report_write(struct ms_host *host)
 ms_refusal ms_report_refresh(struct ms_host *host)
 {
     ms_host_refresh_sinks(host);
-    return write_summary(ms_host_folder(host), ms_summary_document(host), ms_host_core(host));
+    return write_summary(ms_host_folder(host), host, NULL);
 }
 
 /* The last refreshed summary is worth more than an empty one. */
@@ -92,7 +84,7 @@ void ms_report_write_lost(const struct ms_heartbeat *heartbeat, const char *caus
                           json_pack("{ss so si sn}", "topic", "loss", "message",
                                     ms_json_text(ms_utf8_copy(cause, strlen(cause))), "count", 1,
                                     "pid"));
-    ms_refusal fault = write_summary(&folder, summary, NULL);
+    ms_refusal fault = write_summary(&folder, NULL, summary);
     if (fault)
         ms_error("%s", fault);
     free(fault);

@@ -107,6 +107,7 @@ typedef struct ms_device_totals {
     ms_device device;
     uint32_t processes; /* that hold memory on it */
     uint32_t processes_at_peak;
+    const struct ms_curve *use; /* `used_bytes` over time; see curve.h */
 } ms_device_totals;
 
 /* The blocks of one allocator on one device in one process. Figures include the current event. */

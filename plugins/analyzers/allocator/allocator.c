@@ -2,6 +2,8 @@
 /* The allocator analyzer: predicts what PyTorch's pool does under another setting or size. */
 #include "predict.h"
 
+#include <memscope/shards.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -73,6 +75,8 @@ static void open_allocator(ms_instance *self, void *state)
     check_settings(self, allocator);
     if (allocator->sizes.count)
         fit_check_options(self, allocator);
+    else if (!allocator->print)
+        ms_allow_shards(self, NULL, NULL);
 }
 
 static void close_allocator(ms_instance *self, void *state)

@@ -2,6 +2,8 @@
 /* The cache analyzer: follows the unused bytes of each segment, by the line that made it. */
 #include "cache.h"
 
+#include <memscope/shards.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -197,6 +199,7 @@ static void forget_process(ms_instance *self, void *state, ms_process *process)
 static void open_cache(ms_instance *self, void *state)
 {
     (void)state;
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_SEGMENT), on_segment);
 }
 

@@ -2,6 +2,8 @@
 /* The decompose analyzer: keeps an account for each owner, now and at the peak of its device. */
 #include "decompose.h"
 
+#include <memscope/shards.h>
+
 #include <stdlib.h>
 
 static struct account **account_of(struct decompose *d, const ms_block *block)
@@ -408,6 +410,7 @@ static void open_decompose(ms_instance *self, void *state)
     d->aten = ms_intern(self, "ATEN");
     d->role = ms_intern(self, "role");
     d->nn_module = ms_intern(self, "nn_module");
+    ms_allow_shards(self, NULL, NULL);
     purposes_open(d);
     ms_table_bind(self, &d->pools, MS_PER_POOL, sizeof(struct pool_usage));
     ms_table_bind(self, &d->scopes, MS_PER_THREAD, sizeof(struct scope *));

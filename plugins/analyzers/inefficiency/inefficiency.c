@@ -2,6 +2,8 @@
 /* The inefficiency analyzer: its options and its findings. */
 #include "inefficiency.h"
 
+#include <memscope/shards.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -158,6 +160,17 @@ static void forget(ms_instance *self, void *context, ms_process *process)
         flagged_free(&POOL_STATE(state, pool)->flagged);
 }
 
+static void transfer(ms_instance *self, void *context, ms_archive *archive)
+{
+    (void)self;
+    struct inefficiency *state = context;
+    bool seen[] = {state->met_kernels, state->accessed, state->events_before_access};
+    MS_TRANSFER(archive, seen);
+    state->met_kernels |= seen[0];
+    state->accessed |= seen[1];
+    state->events_before_access |= seen[2];
+}
+
 static void open_inefficiency(ms_instance *self, void *context)
 {
     struct inefficiency *state = context;
@@ -171,6 +184,7 @@ static void open_inefficiency(ms_instance *self, void *context)
     ms_table_bind(self, &state->pools, MS_PER_POOL, sizeof(struct pool_state));
     ms_table_bind(self, &state->processes, MS_PER_PROCESS, sizeof(struct process_state));
     ms_table_bind(self, &state->sites, MS_PER_SITE, sizeof(uint8_t));
+    ms_allow_shards(self, transfer, NULL);
     accesses_open(state);
 }
 

@@ -16,6 +16,7 @@ static void open_leak(ms_instance *self, void *state)
     }
     leak->self = self;
     ms_table_bind(self, &leak->sites.states, MS_PER_SITE, sizeof(struct site_state));
+    ms_allow_shards(self, leak_transfer, NULL);
     retention_open(leak);
     holders_open(leak);
     ms_subscribe(self, MS_KIND(MS_RESIDENT), leak_on_resident);

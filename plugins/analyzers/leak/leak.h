@@ -7,6 +7,8 @@
 #include "timeline.h"
 #include "verdict.h"
 
+#include <memscope/shards.h>
+
 /* One finding: the growths that have one cause. */
 struct row {
     struct growth total; /* its place is that of the largest */
@@ -234,6 +236,7 @@ const struct holder *holder_of_row(struct leak *leak, const struct row *row);
 row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,
                        bool reports_holdings);
 void leak_report(ms_instance *self, void *state, ms_process *process);
+ms_run_transfer leak_transfer;
 void leak_forget(ms_instance *self, void *state, ms_process *process);
 
 /* resident_report.c */

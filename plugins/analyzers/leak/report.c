@@ -107,8 +107,8 @@ static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
     return helper->end_time - helper->begin_time > run_time / HELPER_PART;
 }
 
-/* Returns whether one of them ran for long enough to be part of the job. */
-static bool report_helpers(struct leak *leak)
+/* Returns how many of them ran for long enough to be part of the job. */
+static size_t judge_helpers(struct leak *leak, bool reports)
 {
     uint64_t begin = UINT64_MAX;
     uint64_t end = 0;
@@ -118,20 +118,33 @@ static bool report_helpers(struct leak *leak)
         end = most(end,
                    process->end_time ?: most(state->steps.boundary_time, state->slices.last_time));
     }
-    size_t left_out = leak->folded_helpers;
+    size_t long_ones = 0;
     for (size_t at = 0; at < leak->helpers.count; at++) {
         const struct helper *helper = &leak->helpers.items[at];
-        if (is_part_of_job(helper->process, end - begin))
+        bool is_long = is_part_of_job(helper->process, end - begin);
+        if (is_long && reports)
             report_rows(leak, helper->process, &helper->rows);
-        else
-            left_out++;
+        long_ones += is_long;
     }
-    if (left_out)
-        ms_notice(leak->self, NULL, "helpers",
-                  "Heap growth in %zu short helper process%s is left out. To judge one, run it "
-                  "under memscope alone.",
-                  left_out, left_out == 1 ? "" : "es");
-    return left_out < leak->folded_helpers + leak->helpers.count;
+    return long_ones;
+}
+
+void leak_transfer(ms_instance *self, void *state, ms_archive *archive)
+{
+    (void)self;
+    struct leak *leak = state;
+    size_t long_helpers = ms_archive_loads(archive) ? 0 : judge_helpers(leak, false);
+    size_t short_helpers = leak->folded_helpers + leak->helpers.count - long_helpers;
+    struct outcome outcome = combined(leak->ended, (struct outcome){.found = long_helpers});
+    bool checked_marks = leak->checked_marks;
+    MS_TRANSFER(archive, short_helpers);
+    MS_TRANSFER(archive, outcome);
+    MS_TRANSFER(archive, checked_marks);
+    if (!ms_archive_loads(archive))
+        return;
+    leak->folded_helpers += short_helpers;
+    leak->ended = combined(leak->ended, outcome);
+    leak->checked_marks |= checked_marks;
 }
 
 /*
@@ -147,7 +160,14 @@ static void report_run(struct leak *leak)
         run = combined(run, process_state(leak, process)->outcome);
         resident = most(resident, process->resident_bytes);
     }
-    run.found |= report_helpers(leak);
+    size_t long_helpers = judge_helpers(leak, true);
+    size_t left_out = leak->folded_helpers + leak->helpers.count - long_helpers;
+    run.found |= long_helpers > 0;
+    if (left_out)
+        ms_notice(self, NULL, "helpers",
+                  "Heap growth in %zu short helper process%s is left out. To judge one, run it "
+                  "under memscope alone.",
+                  left_out, left_out == 1 ? "" : "es");
     bool too_short = run.too_short_peak > run.judged_peak && !run.found && !leak->checked_marks;
     if (run.too_few_steps)
         ms_notice(self, too_short ? NULL : ms_processes(self), "leak",

@@ -2,6 +2,8 @@
 /* The oom analyzer: follows each failed request, and reports those that no retry made good. */
 #include "oom.h"
 
+#include <memscope/shards.h>
+
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -263,6 +265,7 @@ static void on_system(ms_instance *self, void *state, const ms_event *event)
 static void open_oom(ms_instance *self, void *state)
 {
     (void)state;
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_OOM), on_oom);
     ms_subscribe(self, MS_KIND(MS_DEVICE_MEMORY), on_device_memory);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);

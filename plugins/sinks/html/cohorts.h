@@ -30,10 +30,12 @@ static inline uint64_t hash_with(uint64_t hash, uint64_t value)
     return hash ^ hash >> 32;
 }
 
+/* Not of addresses, or what is thinned would differ from one replay to the next. */
 static inline uint64_t origin_hash(const struct origin *origin)
 {
-    return hash_with(hash_with(hash_with(0, (uintptr_t)origin->site), (uintptr_t)origin->stack),
-                     (uintptr_t)origin->labels);
+    uint64_t site = origin->site ? origin->site->index + 1 : 0;
+    return hash_with(hash_with(0, site << 32 | (origin->stack ? origin->stack->index : 0)),
+                     origin->labels ? origin->labels->index : 0);
 }
 
 /* How many of the moments came before the block's allocation, and how many before its free. */

@@ -30,17 +30,20 @@ static bool is_about(const json_t *peak, const ms_pool *pool)
            !strcmp(device, ms_device_text(pool->device).text);
 }
 
-static void choose_tracks(struct writer *w, const char *report_text)
+static void choose_tracks(ms_instance *self, struct writer *w, const char *report_text)
 {
     json_t *report = json_loads(report_text, 0, NULL);
     const json_t *peaks = json_object_get(report, "peaks");
     for (size_t i = 0; i < json_array_size(peaks); i++) {
         const json_t *peak = json_array_get(peaks, i);
-        json_int_t process = json_integer_value(json_object_get(peak, "process"));
-        for (size_t at = 0; at < w->history->tracks.count; at++) {
-            struct track *track = w->history->tracks.items[at];
-            if (track->pool->process->position == process && track->latest.serial &&
-                is_about(peak, track->pool))
+        json_int_t position = json_integer_value(json_object_get(peak, "process"));
+        const ms_process *process = ms_processes(self);
+        while (process && process->position != position)
+            process = process->next;
+        for (const ms_pool *pool = process ? process->pools : NULL; pool; pool = pool->next) {
+            struct track *track =
+                is_about(peak, pool) ? history_track(self, w->history, pool) : NULL;
+            if (track && track->latest.serial)
                 *MS_ARRAY_PUSH(w->tracks) = track;
         }
     }
@@ -81,11 +84,11 @@ static void put_time(struct writer *w, const char *before, uint64_t time)
 }
 
 /* A point with one value has it once. */
-static void put_curve(struct writer *w, const char *before, const struct curve *curve)
+static void put_curve(struct writer *w, const char *before, const ms_curve *curve)
 {
     json_put(&w->out, before);
     for (size_t i = 0; i < curve->points.count; i++) {
-        const struct point *point = &curve->points.items[i];
+        const ms_point *point = &curve->points.items[i];
         put_time(w, "[", point->time);
         json_put_count(&w->out, "", point->low);
         if (point->low != point->high) {
@@ -163,7 +166,7 @@ static void put_process(struct writer *w, const ms_process *process, double shar
 {
     struct process_history *kept = history_of_process(w->history, process);
     history_thin_steps(kept, part_of(PAGE_STEPS, share));
-    curve_thin(&kept->resident, part_of(PAGE_SIDE_POINTS, share));
+    ms_curve_thin(&kept->resident, part_of(PAGE_SIDE_POINTS, share));
     json_put_count(&w->out, "{\"process\":", process->position);
     json_put_count(&w->out, "\"stride\":", kept->skip_mask + 1);
     uint32_t last_step =
@@ -192,21 +195,26 @@ static void put_process(struct writer *w, const ms_process *process, double shar
     json_close(&w->out, "},");
 }
 
-static void put_device(struct writer *w, const struct track *track, double share)
+static void put_device(struct writer *w, const ms_device_totals *totals, double share)
 {
-    const ms_device_totals *totals = track->pool->device_totals;
-    curve_thin(track->device_use, part_of(PAGE_SIDE_POINTS, share));
+    ms_curve use = *totals->use;
+    use.points.capacity = use.points.count + 1;
+    use.points.items = ms_alloc(use.points.capacity, sizeof(ms_point));
+    for (size_t at = 0; at < use.points.count; at++)
+        use.points.items[at] = totals->use->points.items[at];
+    ms_curve_thin(&use, part_of(PAGE_SIDE_POINTS, share));
     json_put_string(&w->out, "{\"host\":", totals->host->text);
     json_put_string(&w->out, "\"device\":", ms_device_text(totals->device).text);
     json_put_count(&w->out, "\"total_bytes\":", totals->total_bytes);
-    put_curve(w, "\"points\":[", track->device_use);
+    put_curve(w, "\"points\":[", &use);
     json_close(&w->out, "},");
+    free(use.points.items);
 }
 
-/* Whether `key` is not NULL and is met for the first time. */
+/* Whether `key` is met for the first time. */
 static bool is_new(ms_map *met, const void *key)
 {
-    if (!key || ms_map_get(met, (uintptr_t)key))
+    if (ms_map_get(met, (uintptr_t)key))
         return false;
     ms_map_put(met, (uintptr_t)key, key);
     return true;
@@ -226,8 +234,8 @@ static void put_all(struct writer *w)
             put_process(w, tracks[at]->pool->process, share);
     json_close(&w->out, "],\"devices\":[");
     for (size_t at = 0; at < w->tracks.count; at++)
-        if (is_new(&met, tracks[at]->device_use))
-            put_device(w, tracks[at], share);
+        if (tracks[at]->pool->device != MS_CPU && is_new(&met, tracks[at]->pool->device_totals))
+            put_device(w, tracks[at]->pool->device_totals, share);
     json_close(&w->out, "],");
     names_put(&w->names, &w->out);
     json_close(&w->out, "}");
@@ -239,7 +247,7 @@ char *history_json(ms_instance *self, struct history *history, const char *repor
     const ms_process *first = ms_processes(self);
     struct writer w = {history, .origin = first ? first->begin_time : 0, .scale = 1};
     history_end(self, history);
-    choose_tracks(&w, report);
+    choose_tracks(self, &w, report);
     for (int attempt = 1;; attempt++) {
         ms_progress(self, "writing the page", 0, 0);
         thin_tracks(&w);

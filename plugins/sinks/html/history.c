@@ -5,6 +5,7 @@
 
 #define MAX_STEPS 1024       /* of a process */
 #define MAX_ENDED_TRACKS 256 /* the highest peaks */
+#define MAX_RESTORED 1000000 /* cohorts and blocks from shards; the page shows far fewer */
 #define FULL_TRACKS 16       /* more than these share the memory of so many */
 #define SMALLEST_SHARE 64    /* as a fraction of the full limits */
 
@@ -41,9 +42,6 @@ static __attribute__((noinline)) struct track *add_track(struct history *history
                                                          const ms_pool *pool)
 {
     struct track *track = track_new(pool, &history->limits);
-    if (pool->device != MS_CPU && pool->device_totals)
-        track->device_use =
-            entry_of(&history->device_use, pool->device_totals, sizeof(struct curve));
     *place_of(history, pool) = *MS_ARRAY_PUSH(history->tracks) = track;
     share_limits(history);
     return track;
@@ -54,25 +52,16 @@ static inline struct track *track_of(struct history *history, const ms_pool *poo
     return *place_of(history, pool) ?: add_track(history, pool);
 }
 
-static inline void note_device_use(const struct track *track, uint64_t time)
-{
-    struct curve *use = track->device_use;
-    if (use && use->open.last != track->pool->device_totals->used_bytes)
-        curve_add(use, time, track->pool->device_totals->used_bytes, &track->limits->points);
-}
-
 static void on_alloc(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
-    struct track *track = track_of(state, event->pool);
-    track_alloc(track, event);
-    note_device_use(track, event->time);
+    track_alloc(track_of(state, event->pool), event);
 }
 
 static void note_reserve(struct track *track, const ms_pool *pool, uint64_t time)
 {
     if (pool->reserved_bytes != track->reserved.open.last)
-        curve_add(&track->reserved, time, pool->reserved_bytes, &track->limits->points);
+        ms_curve_add(&track->reserved, time, pool->reserved_bytes, track->limits->points);
 }
 
 static void on_free(ms_instance *self, void *state, const ms_event *event)
@@ -80,9 +69,7 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     (void)self;
     if (!event->block)
         return;
-    struct track *track = track_of(state, event->pool);
-    track_free(track, event);
-    note_device_use(track, event->time);
+    track_free(track_of(state, event->pool), event);
     const ms_pool *carver = ms_segment_pool(event->block);
     if (carver) {
         track_add_segment(track_of(state, carver), event->block, event->time, 0);
@@ -93,9 +80,7 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
 static void on_pool_size(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
-    struct track *track = track_of(state, event->pool);
-    note_reserve(track, event->pool, event->time);
-    note_device_use(track, event->time);
+    note_reserve(track_of(state, event->pool), event->pool, event->time);
 }
 
 static void on_refusal(ms_instance *self, void *state, const ms_event *event)
@@ -115,8 +100,8 @@ static void on_resident(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
     struct history *history = state;
-    curve_add(&history_of_process(history, event->process)->resident, event->time, event->size,
-              &history->limits.moments);
+    ms_curve_add(&history_of_process(history, event->process)->resident, event->time, event->size,
+                 history->limits.moments);
 }
 
 void history_thin_steps(struct process_history *process, size_t limit)
@@ -244,8 +229,36 @@ void history_end(ms_instance *self, struct history *history)
                         most(now, history_of_process(history, process)->resident.open.time));
 }
 
+static void transfer_pool(ms_instance *self, void *state, const ms_pool *pool, ms_archive *archive)
+{
+    (void)self;
+    struct history *history = state;
+    struct track *track =
+        ms_archive_loads(archive) ? track_of(history, pool) : *place_of(history, pool);
+    if (!track)
+        return;
+    track_transfer(track, archive);
+    struct process_history *process = history_of_process(history, pool->process);
+    MS_TRANSFER(archive, process->skip_mask);
+    MS_TRANSFER(archive, process->last_step_end);
+    MS_TRANSFER_ARRAY(archive, process->steps);
+    MS_TRANSFER_ARRAY(archive, process->refusals);
+    ms_archive_curve(archive, &process->resident);
+}
+
+struct track *history_track(ms_instance *self, struct history *history, const ms_pool *pool)
+{
+    struct track **track = place_of(history, pool);
+    if (!*track && history->restored < MAX_RESTORED && ms_pool_restore(self, pool) && *track) {
+        history->restored += (*track)->cohorts.all.count + (*track)->blocks.kept.count;
+        track_thin(*track, &history->limits);
+    }
+    return *track;
+}
+
 void history_subscribe(ms_instance *self, struct history *history)
 {
+    ms_allow_shards(self, NULL, transfer_pool);
     share_limits(history);
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
@@ -256,12 +269,6 @@ void history_subscribe(ms_instance *self, struct history *history)
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
-static void delete_curve(void *curve)
-{
-    free(((struct curve *)curve)->points.items);
-    free(curve);
-}
-
 void history_free(struct history *history)
 {
     for (size_t at = 0; at < history->tracks.count; at++)
@@ -269,5 +276,4 @@ void history_free(struct history *history)
     free(history->tracks.items);
     ms_table_free(&history->tracks_by_pool);
     ms_map_free(&history->processes, delete_process);
-    ms_map_free(&history->device_use, delete_curve);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* All that the page shows over time: pools, steps, refusals, resident memory and devices. */
+/* All that the page shows over time: pools, steps, refusals and resident memory. */
 #ifndef MS_HTML_HISTORY_H
 #define MS_HTML_HISTORY_H
 
@@ -23,7 +23,7 @@ struct process_history {
     MS_ARRAY(struct step) steps;
     uint64_t last_step_end;
     MS_ARRAY(struct refusal) refusals; /* the latest ones */
-    struct curve resident;
+    ms_curve resident;
 };
 
 struct history {
@@ -31,14 +31,16 @@ struct history {
     struct limits limits;    /* they fall as the tracks become more */
     MS_ARRAY(struct track *) tracks;
     size_t ended_tracks; /* since the lowest were last dropped */
+    size_t restored;     /* cohorts and blocks that came from shards */
     ms_map processes;    /* struct process_history, by the process's address */
-    ms_map device_use;   /* struct curve, by the address of the device's totals */
 };
 
 /* The plugin's state is a struct history. */
 void history_subscribe(ms_instance *self, struct history *history);
 /* Makes an empty one if there is none. */
 struct process_history *history_of_process(struct history *history, const ms_process *process);
+/* NULL if it has none. */
+struct track *history_track(ms_instance *self, struct history *history, const ms_pool *pool);
 void history_thin_steps(struct process_history *process, size_t limit);
 /* Takes in what the running processes hold. No event may follow. */
 void history_end(ms_instance *self, struct history *history);

@@ -3,8 +3,10 @@
 #ifndef MS_HTML_LIFETIMES_H
 #define MS_HTML_LIFETIMES_H
 
-#include "curve.h"
+#include "../../common/analyzers/analysis.h"
 #include "ranking.h"
+
+#include <memscope/curve.h>
 
 #define NEVER_FREED UINT64_MAX
 

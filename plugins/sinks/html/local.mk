@@ -37,8 +37,6 @@ plugin_PROGRAMS += lib/memscope/html.so
 lib_memscope_html_so_SOURCES = \
 	plugins/sinks/html/cohorts.c \
 	plugins/sinks/html/cohorts.h \
-	plugins/sinks/html/curve.c \
-	plugins/sinks/html/curve.h \
 	plugins/sinks/html/data.c \
 	plugins/sinks/html/data.h \
 	plugins/sinks/html/history.c \

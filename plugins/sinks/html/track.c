@@ -11,7 +11,7 @@ struct track *track_new(const ms_pool *pool, const struct limits *limits)
     struct track *track = ms_alloc(1, sizeof *track);
     track->pool = pool;
     track->limits = limits;
-    track->cohorts.shift = FINEST_SHIFT;
+    track->cohorts.shift = MS_FINEST_SHIFT;
     return track;
 }
 
@@ -69,7 +69,7 @@ void track_close_interval(struct track *track, uint64_t now)
 void track_open_with_free(struct track *track, const ms_event *event)
 {
     track_close_interval(track, event->time);
-    track->open_until = interval_end(event->time, track->cohorts.shift);
+    track->open_until = ms_interval_end(event->time, track->cohorts.shift);
     track_advance(track, event);
     track->highest = track->latest;
     struct lifetime freed = lifetime_of(event->block, event->time, track->latest.serial);
@@ -116,11 +116,50 @@ void track_end(struct track *track, uint64_t now)
 
 void track_thin(struct track *track, const struct limits *limits)
 {
-    curve_thin(&track->reserved, limits->points / 4);
-    curve_thin(&track->allocated, limits->points);
+    ms_curve_thin(&track->reserved, limits->points / 4);
+    ms_curve_thin(&track->allocated, limits->points);
     cohorts_thin(&track->cohorts, limits->moments, limits->cohorts);
     lifetimes_thin(&track->blocks, &track->key, limits->blocks);
     lifetimes_thin(&track->segments, &no_key_moments, limits->blocks);
+}
+
+static void transfer_origin(struct origin *origin, ms_archive *archive)
+{
+    origin->site = ms_archive_site(archive, origin->site);
+    origin->stack = ms_archive_stack(archive, origin->stack);
+    origin->labels = ms_archive_labels(archive, origin->labels);
+}
+
+static void transfer_lifetimes(struct lifetimes *lifetimes, ms_archive *archive)
+{
+    MS_TRANSFER_FIELDS(archive, lifetimes, lowest_grade, thinned);
+    MS_TRANSFER_LENGTH(archive, lifetimes->kept);
+    for (size_t i = 0; i < lifetimes->kept.count; i++) {
+        transfer_origin(&lifetimes->kept.items[i].origin, archive);
+        MS_TRANSFER_FIELDS(archive, &lifetimes->kept.items[i], address, end_serial);
+    }
+}
+
+void track_transfer(struct track *track, ms_archive *archive)
+{
+    struct cohorts *cohorts = &track->cohorts;
+    MS_TRANSFER(archive, track->latest);
+    MS_TRANSFER(archive, track->key);
+    MS_TRANSFER(archive, track->ended);
+    ms_archive_curve(archive, &track->allocated);
+    ms_archive_curve(archive, &track->reserved);
+    transfer_lifetimes(&track->blocks, archive);
+    transfer_lifetimes(&track->segments, archive);
+    MS_TRANSFER(archive, cohorts->shift);
+    MS_TRANSFER_ARRAY(archive, cohorts->moments);
+    MS_TRANSFER_LENGTH(archive, cohorts->all);
+    for (size_t i = 0; i < cohorts->all.count; i++) {
+        struct cohort *cohort = &cohorts->all.items[i];
+        transfer_origin(&cohort->origin, archive);
+        MS_TRANSFER_FIELDS(archive, cohort, bytes, to);
+        if (cohort->from > cohort->to || cohort->to > cohorts->moments.count)
+            cohort->from = cohort->to = 0;
+    }
 }
 
 void track_delete(struct track *track)

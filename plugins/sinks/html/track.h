@@ -8,6 +8,8 @@
 
 #include "cohorts.h"
 
+#include <memscope/shards.h>
+
 /* How many of each a track may keep. */
 struct limits {
     size_t points;
@@ -20,15 +22,14 @@ struct track {
     uint64_t open_until;   /* the end of the open interval; 0 if there is none */
     struct moment latest;  /* after the latest event */
     struct moment highest; /* of the open interval so far */
-    struct curve allocated;
+    ms_curve allocated;
     struct lifetimes blocks;
     const struct limits *limits;
     const ms_pool *pool;
-    struct curve *device_use; /* NULL on the host */
     /* Blocks that were live at `highest`. They count there unless a higher moment replaces it. */
     MS_ARRAY(struct lifetime) freed_since;
     struct key_moments key;
-    struct curve reserved;
+    ms_curve reserved;
     struct lifetimes segments;
     bool ended;
     struct cohorts cohorts;
@@ -44,7 +45,7 @@ static inline void track_advance(struct track *track, const ms_event *event)
     track->latest.time = event->time;
     track->latest.bytes = event->pool->live_bytes;
     track->latest.serial++;
-    curve_add(&track->allocated, event->time, event->pool->live_bytes, &track->limits->points);
+    ms_curve_add(&track->allocated, event->time, event->pool->live_bytes, track->limits->points);
 }
 
 static inline void track_alloc(struct track *track, const ms_event *event)
@@ -52,7 +53,7 @@ static inline void track_alloc(struct track *track, const ms_event *event)
     bool opens = event->time >= track->open_until;
     if (__builtin_expect(opens, 0)) {
         track_close_interval(track, event->time);
-        track->open_until = interval_end(event->time, track->cohorts.shift);
+        track->open_until = ms_interval_end(event->time, track->cohorts.shift);
     }
     track_advance(track, event);
     /* A plugin that joins late is told the live blocks in any order. */
@@ -90,6 +91,8 @@ void track_add_segment(struct track *track, const ms_block *segment, uint64_t no
 /* Takes in the blocks that are still live. No event may follow. */
 void track_end(struct track *track, uint64_t now);
 void track_thin(struct track *track, const struct limits *limits);
+/* Saves a track that has ended, or loads it. */
+void track_transfer(struct track *track, ms_archive *archive);
 void track_delete(struct track *track);
 
 #endif

@@ -5,6 +5,8 @@
  */
 #include "profile.h"
 
+#include <memscope/shards.h>
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,5 +111,12 @@ static void refresh(ms_instance *self, void *state)
         write_profile(self, &kinds, "live.pb.gz", false);
 }
 
+static void open_pprof(ms_instance *self, void *state)
+{
+    (void)state;
+    ms_allow_shards(self, NULL, NULL);
+}
+
 MS_PLUGIN(.name = "pprof", .help = "bytes by call stack for pprof, peak.pb.gz and live.pb.gz",
-          .role = MS_SINK, .flags = MS_PLUGIN_ALLOWS_FOLDING, .refresh = refresh);
+          .role = MS_SINK, .flags = MS_PLUGIN_ALLOWS_FOLDING, .open = open_pprof,
+          .refresh = refresh);

@@ -3,6 +3,8 @@
 #include "dictionary.h"
 #include "unpack.h"
 
+#include <memscope/shards.h>
+
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -315,6 +317,12 @@ static int recognize(ms_instance *self, void *state, const ms_offered_file *file
     return has_magic ? MS_MATCH_RECORDING : MS_MATCH_GUESS;
 }
 
+static void open_reader(ms_instance *self, void *state)
+{
+    (void)state;
+    ms_allow_shards(self, NULL, NULL);
+}
+
 MS_PLUGIN(.name = "replay", .help = "reads memscope's recordings", .role = MS_SOURCE,
-          .flags = MS_PLUGIN_ALLOWS_FOLDING, .recognize = recognize, .open_file = open_recording,
-          .play = play, .close_file = close_recording);
+          .flags = MS_PLUGIN_ALLOWS_FOLDING, .open = open_reader, .recognize = recognize,
+          .open_file = open_recording, .play = play, .close_file = close_recording);

@@ -5,6 +5,8 @@
  */
 #include "measure.h"
 
+#include <memscope/shards.h>
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
@@ -222,6 +224,10 @@ static void on_process_end(ms_instance *self, void *state, const ms_event *event
 static void open_resident(ms_instance *self, void *state)
 {
     struct resident *resident = state;
+    ms_allow_shards(self, NULL, NULL);
+    /* In a replay, the recorded pids would name other processes. */
+    if (!ms_is_live(self))
+        return;
     resident->heap = ms_intern(self, "HEAP");
     resident->python = ms_intern(self, "PYTHON");
     resident->mappings = ms_intern(self, "MMAP");
