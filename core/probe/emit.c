@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Turns a probe's calls into records. */
 #include "probe/runtime.h"
+#include "probe/unwind/interpreter.h"
 
 #include <errno.h>
 
@@ -177,6 +178,9 @@ static ms_key stack_for(struct ms_writer *writer, uint16_t kind, const ms_probe_
     const struct ms_settings *settings = &ms_runtime.settings;
     if (kind == MS_OOM)
         return capture_stack(writer, settings->native_depth << 16 | settings->python_depth, pool);
+    /* Only the line of an access matters, and in a Python program that is a Python frame. */
+    if (kind == MS_ACCESS)
+        return capture_stack(writer, depths_now() & (MS_LOAD(ms_interpreter) ? 0xffff : ~0U), pool);
     return kind == MS_ALLOC ? capture_stack(writer, depths_now(), pool) : 0;
 }
 

@@ -22,7 +22,9 @@ void ms_window_update(void)
     const struct ms_settings *settings = &ms_runtime.settings;
     bool joined = atomic_load(&member->epoch);
     bool open = joined && ms_settings_window_open(settings, atomic_load(&member->step));
-    bool stacks = open && settings->events & MS_EVENTS_ALLOC;
+    /* A fix that is found in the chosen steps may be for a block that is older than them. */
+    bool may_be_judged = joined && !settings->stopped && settings->events & MS_EVENTS_ACCESS;
+    bool stacks = (open || may_be_judged) && settings->events & MS_EVENTS_ALLOC;
     atomic_store(&member->depths,
                  stacks ? settings->native_depth << 16 | settings->python_depth : 0);
     atomic_store(&member->wants, open ? wants_in_window(settings) : joined ? MS_WANT_MEMORY : 0);

@@ -59,8 +59,9 @@ static uint64_t weight_of(const ms_pool *pool)
     if (!is_named(pool, "HEAP") && !is_named(pool, "PYTHON") && !is_named(pool, "MMAP"))
         return pool->peak_bytes + FRAMEWORK_LEAD;
     uint64_t weight = pool->peak_bytes;
+    /* Imports cannot be told from the rest of what came before the capture window. */
     for (const ms_site *site = pool->sites; site; site = site->next)
-        if (ms_site_peak_bytes(site) && ms_stack_is_import(site->stack))
+        if (ms_site_peak_bytes(site) && (site->hidden || ms_stack_is_import(site->stack)))
             weight -= ms_site_peak_bytes(site);
     uint64_t room = is_named(pool, "MMAP") ? room_for_mappings(pool) : UINT64_MAX;
     return weight < room ? weight : room;

@@ -75,22 +75,47 @@ static bool is_wanted(const struct inefficiency *state, const ms_block *block, e
     return state->wanted >> pattern & 1 && block->size >= state->min_bytes;
 }
 
-static uint64_t group_key(const ms_site *site, enum pattern pattern)
+/* A pool has one site for all that came from outside the capture window. */
+static uint64_t group_key(const ms_site *site, const ms_stack *stack, enum pattern pattern)
 {
-    return (uint64_t)site->index * PATTERN_COUNT + pattern;
+    uint64_t number =
+        site->hidden && stack ? (uint64_t)ms_stack_lead(stack)->index << 32 : site->index;
+    return number * PATTERN_COUNT + pattern;
+}
+
+/* The entry of an earlier block with the same index is cleared. */
+static struct block_use *use_of(struct inefficiency *state, const ms_block *block)
+{
+    struct block_use *use = MS_TABLE_AT(&state->uses, block->index, struct block_use);
+    if (use->block_id != block->id)
+        *use = (struct block_use){block->id};
+    return use;
+}
+
+static void add_use(struct group *group, const ms_block *block, const struct block_use *use)
+{
+    group->last_uses_differ |= group->largest && use->last != group->last_use &&
+                               ms_stack_lead(use->last) != ms_stack_lead(group->last_use);
+    if (block->size <= group->largest)
+        return;
+    group->largest = block->size;
+    group->last_use = use->last;
+    group->tensor = use->tensor;
 }
 
 /* The fix would free the block in [from, to). `is_new` counts the block into its group. */
 static struct group *add_interval(struct flagged *flagged, const ms_block *block,
-                                  enum pattern pattern, uint64_t from, uint64_t to, bool is_new)
+                                  const struct block_use *use, enum pattern pattern, uint64_t from,
+                                  uint64_t to, bool is_new)
 {
-    uint64_t key = group_key(block->site, pattern);
+    uint64_t key = group_key(block->site, block->stack ?: use->last, pattern);
     uintptr_t number = (uintptr_t)ms_map_get(&flagged->numbers, key);
     if (!number) {
         *MS_ARRAY_PUSH(flagged->groups) = (struct group){block->site, block->stack, pattern};
         ms_map_put(&flagged->numbers, key, (void *)(number = flagged->groups.count));
     }
     struct group *group = &flagged->groups.items[number - 1];
+    add_use(group, block, use);
     group->blocks += is_new;
     group->bytes += is_new ? block->size : 0;
     journal_interval(&flagged->journal, (uint32_t)number, from, to, block->size);
@@ -106,8 +131,8 @@ static struct group *flag(struct inefficiency *state, const ms_block *block, enu
     struct block_state *last = BLOCK_STATE(state, block->index);
     bool is_new = !(last->patterns >> pattern & 1);
     last->patterns |= 1U << pattern;
-    return add_interval(&POOL_STATE(state, block->site->pool)->flagged, block, pattern, from, to,
-                        is_new);
+    return add_interval(&POOL_STATE(state, block->site->pool)->flagged, block, use_of(state, block),
+                        pattern, from, to, is_new);
 }
 
 static void label(struct inefficiency *state, ms_block *block, unsigned patterns)
@@ -160,7 +185,8 @@ static bool is_late_so_far(struct inefficiency *state, const ms_block *block)
     const struct block_state *last = BLOCK_STATE(state, block->index);
     const struct pool_state *pool = POOL_STATE(state, block->site->pool);
     return last->accessed && last->operation_end && is_wanted(state, block, LATE) &&
-           ms_map_get(&pool->flagged.numbers, group_key(block->site, LATE)) &&
+           ms_map_get(&pool->flagged.numbers,
+                      group_key(block->site, block->stack ?: use_of(state, block)->last, LATE)) &&
            came_between(&pool->allocations, last, (struct moment){0}) &&
            coverage_of(state, block) == ALL_SEEN;
 }
@@ -317,6 +343,11 @@ static void access_block(struct inefficiency *state, const ms_event *event, cons
     if (!pool->has_operators)
         pool->has_operators = !is_copy(event);
     struct moment now = moment_of(state, event, pool);
+    struct block_use *use = use_of(state, block);
+    if (!last->accessed && last->operation == now.operation && event->flags & MS_EVENT_WRITE)
+        use->tensor.made_by = event->name;
+    if (block == event->block)
+        tensor_facts_add(&use->tensor, event);
     if (last->accessed && last->operation == now.operation) {
         last->position = now.position;
         last->clock = now.clock;
@@ -331,6 +362,7 @@ static void access_block(struct inefficiency *state, const ms_event *event, cons
         else if (last->accessed && between > (uint64_t)state->idle_ops)
             flag(state, block, IDLE, last->operation_end ?: now.operation, now.operation);
     }
+    use->last = event->stack;
     *last = (struct block_state){now.operation, now.position,   now.thread ? 0 : now.position + 1,
                                  now.clock,     last->patterns, true};
     if (now.thread)
@@ -398,10 +430,11 @@ static void add_live_block(ms_block *block, void *context)
     struct live_search *search = context;
     const struct block_state *last = BLOCK_STATE(search->state, block->index);
     if (is_unused_so_far(search->state, block))
-        add_interval(&search->flagged, block, UNUSED, last->position, FOREVER, true);
+        add_interval(&search->flagged, block, &(struct block_use){0}, UNUSED, last->position,
+                     FOREVER, true);
     else if (is_late_so_far(search->state, block))
-        add_interval(&search->flagged, block, LATE, last->operation_end, FOREVER,
-                     !(last->patterns >> LATE & 1));
+        add_interval(&search->flagged, block, use_of(search->state, block), LATE,
+                     last->operation_end, FOREVER, !(last->patterns >> LATE & 1));
 }
 
 struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool)
@@ -411,7 +444,8 @@ struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool)
     for (size_t at = 0; at < known->groups.count; at++) {
         const struct group *group = &known->groups.items[at];
         *MS_ARRAY_PUSH(search.flagged.groups) = *group;
-        ms_map_put(&search.flagged.numbers, group_key(group->site, group->pattern),
+        ms_map_put(&search.flagged.numbers,
+                   group_key(group->site, group->stack ?: group->last_use, group->pattern),
                    (void *)(at + 1));
     }
     ms_pool_each_block(pool, add_live_block, &search);
@@ -461,6 +495,7 @@ void accesses_close(struct inefficiency *state)
     for (uint32_t index = 0; index < state->thread_count; index++)
         free(THREAD_STATE(state, index)->accessed.items);
     ms_table_free(&state->blocks);
+    ms_table_free(&state->uses);
     ms_table_free(&state->threads);
     ms_table_free(&state->processes);
     ms_table_free(&state->sites);

@@ -25,25 +25,56 @@ static const struct {
     [UNUSED] = {"are never accessed", "not allocating them"},
 };
 
+static char *place_of(const struct group *group, const ms_pool *pool)
+{
+    if (!group->site)
+        return ms_format("at other sites");
+    if (!group->site->hidden || !group->stack)
+        return ms_site_text(group->site);
+    char *line = ms_line_text(pool, group->stack), *place = ms_format("at %s", line);
+    free(line);
+    return place;
+}
+
+static char *fault_of(const struct group *group, const char *last_use)
+{
+    if (group->scratch_blocks == group->blocks)
+        return ms_format("live within one operator, probably as its scratch space");
+    char *text = ms_format("%s", wording[group->pattern].fault);
+    if (last_use)
+        ms_append(&text, group->last_uses_differ ? ", the largest " : " ", "%s %s",
+                  group->pattern == LATE ? "at" : "after", last_use);
+    return text;
+}
+
 static void report_group(ms_instance *self, const struct group *group, const ms_pool *pool,
                          uint64_t peak)
 {
-    char *place = group->site ? ms_site_text(group->site) : ms_format("at other sites");
+    char *place = place_of(group, pool);
+    char *last_use = group->last_use ? ms_line_text(pool, group->last_use) : NULL;
+    char *fault = fault_of(group, last_use);
+    const ms_stack *stack = group->stack ?: group->last_use;
+    struct tensor_words words = tensor_words_of(self, &group->tensor);
+    words.made_by = words.made_by ?: operator_in(self, group->stack);
+    char *tensor = tensor_phrase(words);
     bool scratch = group->scratch_blocks == group->blocks;
     char *effect = group->saving ? ms_format("lower the peak by %s%s", group->site ? "" : "up to ",
                                              ms_bytes_text(group->saving).text)
                                  : ms_format("not lower the peak");
     char *message =
-        ms_format("%s blocks %s %s (%s in %" PRIu64 " block%s): %s would %s.",
-                  pool->allocator->name->text, place,
-                  scratch ? "live within one operator, probably as its scratch space"
-                          : wording[group->pattern].fault,
-                  ms_bytes_text(group->bytes).text, group->blocks, plural(group->blocks),
-                  scratch ? "doing without them" : wording[group->pattern].fix, effect);
+        ms_format("%s blocks %s %s (%s in %" PRIu64 " block%s", pool->allocator->name->text, place,
+                  fault, ms_bytes_text(group->bytes).text, group->blocks, plural(group->blocks));
+    if (tensor)
+        ms_append(&message, group->blocks > 1 ? ", such as " : ", ", "%s", tensor);
+    ms_append(&message, "", "): %s would %s.",
+              scratch ? "doing without them" : wording[group->pattern].fix, effect);
     struct details details = {0};
     detail_integer(&details, "peak_saving_bytes", group->saving);
     detail_integer(&details, "peak_bytes", peak);
     detail_text(&details, "site", place);
+    if (last_use)
+        detail_text(&details, "last_use", last_use);
+    tensor_add_details(words, &details);
     if (scratch)
         detail_integer(&details, "inside_operator", 1);
     report_with(self,
@@ -53,12 +84,15 @@ static void report_group(ms_instance *self, const struct group *group, const ms_
                              .pool = pool,
                              .blocks = group->blocks,
                              .bytes = group->bytes,
-                             .stack = group->stack,
-                             .subject = group->stack ? NULL : place,
+                             .stack = stack,
+                             .subject = stack ? NULL : place,
                              .peak_saving_bytes = scratch ? 0 : group->saving},
                 &details);
     free(message);
     free(effect);
+    free(tensor);
+    free(fault);
+    free(last_use);
     free(place);
 }
 

@@ -2,11 +2,12 @@
 #ifndef MS_INEFFICIENCY_H
 #define MS_INEFFICIENCY_H
 
+#include "../../common/analyzers/tensor.h"
 #include "journal.h"
 
 enum pattern { EARLY, LATE, IDLE, UNUSED, PATTERN_COUNT };
 
-/* The blocks of one site that show one pattern. */
+/* The blocks of one site that show one pattern. Those from outside the window go by their line. */
 struct group {
     const ms_site *site;
     const ms_stack *stack;
@@ -15,6 +16,10 @@ struct group {
     uint64_t bytes;
     uint64_t scratch_blocks; /* unused ones that lived within one operator */
     uint64_t saving;
+    uint64_t largest; /* the size of the block that the next two tell of */
+    struct tensor_facts tensor;
+    const ms_stack *last_use; /* before the stretch that was flagged, or NULL */
+    bool last_uses_differ;    /* in their lines */
 };
 
 /* What has been flagged in a pool. A group's number, from 1, is its fix in the journal. */
@@ -51,6 +56,13 @@ struct block_state {
     uint64_t accessed : 1;
 };
 
+/* What accesses have told of a block. */
+struct block_use {
+    uint64_t block_id;
+    const ms_stack *last;
+    struct tensor_facts tensor;
+};
+
 struct process_state {
     uint64_t operations;
     uint64_t last_unseen;   /* the last position at which accesses may have gone unseen */
@@ -77,6 +89,7 @@ struct inefficiency {
     bool paused;
     bool met_kernels; /* a block was left unjudged for them */
     ms_table blocks;
+    ms_table uses;
     ms_table threads;
     ms_table pools;
     ms_table processes;

@@ -8,3 +8,4 @@ lib_memscope_inefficiency_so_SOURCES = \
 	plugins/analyzers/inefficiency/journal.c \
 	plugins/analyzers/inefficiency/journal.h
 lib_memscope_inefficiency_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+lib_memscope_inefficiency_so_LDADD = $(ANALYZER_LIBRARY)

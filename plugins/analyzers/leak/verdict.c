@@ -9,7 +9,8 @@ struct holding holding_of(const struct evidence *e, struct extent extent, bool w
     struct holding held = {e->site, e->site ? e->site->stack : NULL, .sites = 1};
     EACH_COHORT(c, e, extent)
     {
-        held.stack = c->stack ?: held.stack;
+        /* All lines from outside the capture window are one site, and none stands for them. */
+        held.stack = e->site && e->site->hidden ? NULL : c->stack ?: held.stack;
         held.owner = c->owner ?: held.owner;
         held.estimated |= c->estimated;
         held.blocks += with_freed || !c->freed ? c->blocks : 0;
