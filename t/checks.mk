@@ -50,12 +50,16 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-soak check-packages check-fresh-root
+check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-peaks check-soak check-packages check-fresh-root
 
 .PHONY: check-leaks
 check-leaks: programs
 	LEAK_LONG=1 $(LONG_PYTEST)/test_leaks.py $(srcdir)/t/long/test_leak_edits.py \
 		$(srcdir)/t/e2e/test_leak_rates.py
+
+.PHONY: check-peaks
+check-peaks: programs
+	$(LONG_PYTEST)/test_peak_edits.py
 
 .PHONY: check-fit
 check-fit: programs

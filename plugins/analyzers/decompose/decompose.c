@@ -94,6 +94,7 @@ static struct account *account_like(struct decompose *d, const struct account *l
                                 .next = in_pool->usage->accounts};
     account->part = budget_part_of(d, account);
     find_layer(d, account);
+    find_setting(d, account);
     ms_map_put(&like->scope->accounts, key, account);
     return in_pool->usage->accounts = account;
 }
@@ -127,6 +128,8 @@ static inline void count_block(struct account *account, uint64_t size, int sign)
         return;
     }
     in_pool->used += change;
+    if (account->total)
+        *account->total += change;
     if (account->part == ACTIVATIONS)
         in_pool->usage->activations += change;
     if (in_pool->pooled || in_pool->caches)
@@ -175,6 +178,7 @@ static void transfer(struct decompose *d, const ms_block *block, const struct ac
     count_block(*account, block->size, -1);
     count_block(to, block->size, 1);
     restate_peak(*account, to, block);
+    settings_relabel(*account, to, block);
     *account = to;
 }
 
@@ -254,6 +258,8 @@ static void on_alloc(ms_instance *self, void *state, const ms_event *event)
     }
     if (in_pool->group_count)
         checkpoint_alloc(d, account, block);
+    if (in_pool->settings.is_followed)
+        settings_alloc(account, block);
     struct device_usage *usage = in_pool->usage;
     usage->most_activations = most(usage->most_activations, usage->activations);
     look_for_peak(d, usage, event);
@@ -372,8 +378,10 @@ static void on_stop_or_end(ms_instance *self, void *state, const ms_event *event
         ms_pool_each_block(pool, label_live_block, state);
     const struct device_usage *usage = *devices_of(state, event->process);
     for (; usage && event->kind == MS_PROCESS_END; usage = usage->next)
-        for (struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next)
+        for (struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next) {
             checkpoint_forget(state, in_pool);
+            settings_end(&in_pool->settings);
+        }
 }
 
 static void report_process(ms_instance *self, void *state, ms_process *process)
@@ -386,6 +394,7 @@ static void report_process(ms_instance *self, void *state, ms_process *process)
         for (const struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next) {
             report_modules(state, in_pool);
             report_checkpoints(state, in_pool);
+            report_settings(state, in_pool);
         }
     }
 }
@@ -462,7 +471,8 @@ static const ms_option options[] = {
     {0},
 };
 
-static const char *const kinds[] = {"owner", "budget", "module", "modules", "checkpoint", NULL};
+static const char *const kinds[] = {"owner",      "budget",          "module", "modules",
+                                    "checkpoint", "library_setting", NULL};
 
 static const ms_question questions[] = {
     {MS_TOPIC_OWNERS, (const char *const[]){"owner", NULL}},

@@ -49,6 +49,29 @@ struct layer_group {
     uint64_t recomputed_bytes;
 };
 
+/* A pool's bytes after an allocation, at which some gradients may not be labelled yet. */
+struct level {
+    uint64_t block_id;
+    uint64_t bytes;
+    uint64_t gradient_bytes;
+    uint64_t bucket_bytes;
+    uint64_t found_before; /* `found_bytes` of the settings then */
+    uint64_t found_bytes;  /* of gradients that were labelled later, and are live from here on */
+};
+
+/* What settings.c knows of a pool. A peak is 0 until its setting is seen to apply. */
+struct settings {
+    bool is_followed;
+    uint64_t output_bytes; /* of the Trainer's evaluation */
+    uint64_t preprocessed_peak;
+    uint64_t gradient_bytes;
+    uint64_t bucket_bytes;
+    uint64_t view_peak;
+    MS_ARRAY(struct level) levels; /* above that peak, since the last forward pass */
+    uint64_t found_bytes;
+    uint64_t settled_block_id;
+};
+
 /* The blocks of a pool that have the same scope, purpose and labels. */
 struct account {
     struct amount live;
@@ -61,6 +84,7 @@ struct account {
     enum budget_part part;
     struct layer_group *group; /* these two for the activations of a numbered layer */
     const ms_name *layer;
+    uint64_t *total; /* of the pool's settings, that its bytes count towards; or NULL */
     const ms_label *labels;
     const ms_label *owner;    /* made on first use */
     const ms_label *labelled; /* all labels of the block that was last given it */
@@ -88,6 +112,7 @@ struct pool_usage {
     struct layer_call *call; /* that is running, or NULL */
     size_t group_count;
     struct layer_group groups[MAX_LAYER_GROUPS];
+    struct settings settings;
     struct pool_usage *next;
 };
 
@@ -151,6 +176,13 @@ void checkpoint_alloc(struct decompose *d, const struct account *account, const 
 void checkpoint_free(struct decompose *d, const ms_block *block, const struct scope *scope);
 void checkpoint_forget(struct decompose *d, struct pool_usage *in_pool);
 void report_checkpoints(const struct decompose *d, const struct pool_usage *in_pool);
+
+/* settings.c */
+void find_setting(struct decompose *d, struct account *account);
+void settings_alloc(const struct account *account, const ms_block *block);
+void settings_relabel(const struct account *from, const struct account *to, const ms_block *block);
+void settings_end(struct settings *settings);
+void report_settings(const struct decompose *d, const struct pool_usage *in_pool);
 
 /* modules.c */
 /* Of the part of a path that begins here, if that is a number; else 0. */

@@ -7,5 +7,6 @@ lib_memscope_decompose_so_SOURCES = \
 	plugins/analyzers/decompose/modules.c \
 	plugins/analyzers/decompose/owner.c \
 	plugins/analyzers/decompose/purpose.c \
-	plugins/analyzers/decompose/rows.c
+	plugins/analyzers/decompose/rows.c \
+	plugins/analyzers/decompose/settings.c
 lib_memscope_decompose_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
