@@ -59,7 +59,7 @@ check-leaks: programs
 
 .PHONY: check-peaks
 check-peaks: programs
-	$(LONG_PYTEST)/test_peak_edits.py
+	$(LONG_PYTEST)/test_peak_edits.py $(srcdir)/t/long/test_host_edits.py
 
 .PHONY: check-fit
 check-fit: programs
