@@ -73,6 +73,19 @@ def test_compare_shows_modules_and_no_rows_that_cancel(memscope, tmp_path):
     assert "layers.1" not in shown and "moved" not in shown
 
 
+def test_compare_pairs_the_modules_of_a_wrapped_model(memscope, tmp_path):
+    def record(name, path, size):
+        script = Script()
+        script.alloc(1 << 20, size, pool="PTA", labels={"nn_module": path})
+        script.run(memscope, tmp_path, sinks=["protobuf"], options=("-o", tmp_path / name))
+        return tmp_path / name / "latest"
+
+    wrapped = "DistributedDataParallel.module._orig_mod.layers.1._checkpoint_wrapped_module.mlp"
+    runs = record("wrapped", wrapped, 1024), record("plain", "Net.layers.1.mlp", 4096)
+    section = memscope("compare", *runs).stdout.partition("by module\n")[2].partition("\n\n")[0]
+    assert re.fullmatch(r" +\+3 KiB +1 KiB +4 KiB .* Net\.layers\.\*\.mlp", section)
+
+
 def test_modules_on_a_device_and_parameters_in_one_buffer(memscope, tmp_path):
     script = write_script(
         tmp_path,

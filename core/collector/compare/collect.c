@@ -227,6 +227,9 @@ static void on_finding(ms_instance *self, void *state, const ms_event *event)
     struct ms_holder holder = {is_owner ? MS_BY_OWNER : MS_BY_MODULE,
                                .name = keep(collector, ms_format("%s", finding->subject)),
                                .key = hash(finding->subject, 0)};
+    /* The outermost part is a class, which changes when the program wraps its model. */
+    if (is_part)
+        holder.loose_key = hash(finding->subject + strcspn(finding->subject, "."), MS_BY_MODULE);
     add_holder(collector, finding->pool, finding->device, holder, finding->bytes,
                live ? (uint64_t)live->integer : 0);
 }

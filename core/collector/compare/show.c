@@ -89,13 +89,27 @@ static char *holder_title(const struct ms_holder *holder)
     return ms_format("%s %s", holder->pool, device_text(base ? base : other).text);
 }
 
+/* Whether a part inside this one has the same figures, and so says more. */
+static bool is_repeated(const struct ms_holders *holders, const struct ms_holder *outer)
+{
+    for (size_t i = 0; outer->section == MS_BY_MODULE && i < holders->count; i++) {
+        const struct ms_holder *inner = &holders->items[i];
+        if (inner->section == MS_BY_MODULE && ms_starts_with(inner->name, outer->name) &&
+            inner->name[strlen(outer->name)] == '.' &&
+            inner->on[MS_BASE].peak == outer->on[MS_BASE].peak &&
+            inner->on[MS_OTHER].peak == outer->on[MS_OTHER].peak)
+            return true;
+    }
+    return false;
+}
+
 static void show_section(const struct ms_holders *holders, enum ms_section section, FILE *screen)
 {
     size_t seen = 0, changed = 0;
     for (const struct ms_holder *at = holders->items; at && at < holders->items + holders->count;
          at++) {
         const struct ms_held_bytes *base = &at->on[MS_BASE], *other = &at->on[MS_OTHER];
-        if (at->section != section || at->holds_segments)
+        if (at->section != section || at->holds_segments || is_repeated(holders, at))
             continue;
         if (!seen++)
             fprintf(screen, "\n%11s %11s %11s  %11s %11s %11s  by %s\n", "peak", "base", "other",

@@ -22,7 +22,7 @@ struct ms_holder {
     const char *name;
     const char *stack;
     uint64_t key;         /* what makes two holders the same */
-    uint64_t loose_key;   /* of a site: the same without line numbers */
+    uint64_t loose_key;   /* the same without line numbers, or without the outermost part */
     uint64_t name_key;    /* of a site: the same for all that the screen would call alike */
     uint64_t order;       /* of first appearance */
     bool holds_segments;  /* a site of a pool that only backs another, whose sites say more */

@@ -57,6 +57,26 @@ static char *with_layers_folded(const char *path)
     return folded;
 }
 
+/* The path without the levels that PyTorch's wrappers add. NULL if it ends in such a level. */
+static char *without_wrappers(const char *path)
+{
+    static const char *const levels[] = {"*._orig_mod", "*._fsdp_wrapped_module",
+                                         "*._checkpoint_wrapped_module", "*DataParallel.module"};
+    char *kept = NULL;
+    bool is_wrapper = false;
+    for (size_t from = 0, end = strcspn(path, "."); end; from = end, end = next_end(path, end)) {
+        char *longer = ms_format("%s%.*s", kept ?: "", (int)(end - from), path + from);
+        is_wrapper = false;
+        for (size_t at = 0; at < MS_COUNT(levels); at++)
+            is_wrapper |= !fnmatch(levels[at], longer, 0);
+        free(is_wrapper ? longer : kept);
+        kept = is_wrapper ? kept : longer;
+    }
+    if (is_wrapper)
+        free(kept);
+    return is_wrapper ? NULL : kept;
+}
+
 /* To each module on the path whose own path has at least `shortest` characters. */
 static void add_along(struct tree *tree, const char *path, size_t shortest, int role,
                       uint64_t bytes)
@@ -146,14 +166,16 @@ static void report_module(ms_instance *self, const ms_pool *pool, const struct m
     char *message = ms_format("%s holds %s at the peak.", path, ms_bytes_text(module->bytes).text);
     /* A numbered layer is no part of its own, as its folded row stands for it. */
     char *folded = with_layers_folded(path);
+    char *subject = strcmp(folded, path) ? NULL : without_wrappers(path);
     report_with(self,
                 (ms_finding){.kind = "module",
                              .severity = MS_INFO,
                              .message = message,
                              .pool = pool,
                              .bytes = module->bytes,
-                             .subject = strcmp(folded, path) ? NULL : path},
+                             .subject = subject},
                 &details);
+    free(subject);
     free(folded);
     free(message);
 }
