@@ -12,10 +12,21 @@ static const struct alias {
     const char *plugin;
     const char *argument; /* the option that `word:N` sets */
 } aliases[] = {
-    {MS_ANALYZER, "leaks", "leak"},     {MS_ANALYZER, "inefficient", "inefficiency"},
-    {MS_ANALYZER, "oom", "oom", "top"}, {MS_SINK, "csv", "csv"},
+    {MS_ANALYZER, "leaks", "leak"},
+    {MS_ANALYZER, "inefficient", "inefficiency"},
+    {MS_ANALYZER, "oom", "oom", "top"},
+    {MS_ANALYZER, "decompose", "decompose"},
+    {MS_SINK, "csv", "csv"},
     {MS_SINK, "db", "sqlite"},
 };
+
+bool ms_has_shorthand(const ms_plugin *plugin)
+{
+    for (size_t i = 0; i < MS_COUNT(aliases); i++)
+        if (strcmp(aliases[i].plugin, plugin->name) == 0)
+            return true;
+    return false;
+}
 
 static ms_refusal set_text(struct ms_pipeline *pipeline, struct ms_stage *stage,
                            const struct ms_node *place, const char *option, const char *text)
@@ -46,10 +57,7 @@ static ms_refusal require_word(struct ms_pipeline *pipeline, const struct ms_nod
 /* A format is a choice between the dumps. It leaves the recording and the report alone. */
 static bool is_rival(const ms_plugin *plugin, ms_role role)
 {
-    bool replaceable = role == MS_ANALYZER;
-    for (size_t i = 0; i < MS_COUNT(aliases); i++)
-        replaceable |= strcmp(aliases[i].plugin, plugin->name) == 0;
-    return replaceable && plugin->role == role;
+    return plugin->role == role && (role == MS_ANALYZER || ms_has_shorthand(plugin));
 }
 
 static ms_refusal choose_stages(struct ms_pipeline *pipeline, const struct ms_node *value,

@@ -17,6 +17,9 @@ ms_refusal ms_pipeline_analysis(struct ms_pipeline *pipeline, const struct ms_no
 ms_refusal ms_pipeline_format(struct ms_pipeline *pipeline, const struct ms_node *value,
                               bool replace);
 
+/* Whether one of msMemScope's own values stands for the plugin. */
+bool ms_has_shorthand(const ms_plugin *plugin);
+
 /* `[START[:OUTPUT]],END[,full-content]` */
 ms_refusal ms_pipeline_watch(struct ms_pipeline *pipeline, const struct ms_node *value);
 

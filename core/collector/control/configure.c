@@ -78,8 +78,7 @@ static void open_new_stages(struct ms_host *host)
 /* A script chooses among msMemScope's analyses, and cannot disarm a gate of the run. */
 static bool may_mute(const struct ms_pipeline *pipeline, const ms_plugin *plugin)
 {
-    static const char *const choices[] = {"leak", "decompose", "inefficiency", "oom", NULL};
-    if (ms_name_position(choices, plugin->name) < 0)
+    if (plugin->role != MS_ANALYZER || !ms_has_shorthand(plugin))
         return false;
     for (size_t at = 0; at < pipeline->fail_on.count; at++)
         if (ms_name_position(plugin->findings, pipeline->fail_on.items[at]) >= 0)
