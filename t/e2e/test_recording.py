@@ -307,6 +307,21 @@ def test_a_service_without_steps_still_shows_its_leak_under_a_cap(memscope, tmp_
     assert leak["details"]["bytes_per_second"] == pytest.approx(4096, rel=0.05)
 
 
+@pytest.mark.parametrize("setting", ["", "expandable_segments:True"])
+def test_the_allocators_setting_outlasts_the_cap(memscope, tmp_path, setting):
+    chance = random.Random(1)
+    script = Script()
+    script.system(name="ALLOC_CONF", text=setting)
+    script.alloc(1 << 30, 4096, pool="PTA", stack=["weights train.py:7"])
+    for _ in range(2000):
+        script.mark(text=chance.randbytes(40).hex())
+    script.process_end(id=1, status=1)
+    live = script.run(memscope, tmp_path, ["oom"], [{"protobuf": {"max_size": "64KiB"}}])
+    again = memscope("replay", live.folder)
+    assert "dropped its oldest events" in notices(again)
+    assert "No request for memory failed" in again.stderr
+
+
 def test_live_blocks_are_not_dropped_to_fit_the_cap(memscope, tmp_path):
     chance = random.Random(1)
     script = Script()
