@@ -5,6 +5,7 @@ import platform
 import sys
 from pathlib import Path
 
+import commands  # noqa: F401 (it adds its cases)
 import jobs  # noqa: F401 (it adds its cases)
 import shards  # noqa: F401
 from cases import CASES

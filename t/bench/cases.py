@@ -292,10 +292,11 @@ def plugins() -> None:
 
         bare = replay("", "")
         show_added("replay, with the block table", bare, NOTHING, events)
-        analyzers = ["leak", "decompose", "inefficiency", "oom"]
-        for name in [*analyzers, ", ".join(analyzers)]:
+        analyzers = ["leak", "decompose", "inefficiency", "oom", "cache", "allocator"]
+        for name in analyzers:
             show_added(name, replay(name, ""), bare, events)
-        for name in ("protobuf", "html", "chrome_json", "csv", "sqlite"):
+        show_added("those together", replay(", ".join(analyzers), ""), bare, events)
+        for name in "protobuf html chrome_json csv sqlite snapshot pprof prometheus".split():
             show_added(name, replay("", name), bare, events)
         compared = measure([MEMSCOPE, "compare", recording, recording])
         show_added("compare, in all", compared, NOTHING, 2 * events)

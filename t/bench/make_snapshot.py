@@ -1,4 +1,4 @@
-"""Writes a snapshot of a training loop: make_snapshot.py FILE EVENTS FRAMES.
+"""Writes a snapshot of a training loop: make_snapshot.py FILE EVENTS FRAMES [BATCH].
 
 As in PyTorch's files, each allocation has a list of its own, of frames that are shared.
 """
@@ -7,11 +7,12 @@ import pickle
 import sys
 
 LAYERS = 500
-BLOCK = 4 << 20
+SAMPLE = 4 << 20
 BASE = 1 << 40
 
 
-def main(path: str, events: int, depth: int) -> None:
+def main(path: str, events: int, depth: int, batch: int = 1) -> None:
+    stride = batch * SAMPLE
     frames = [{"name": f"f{i}", "filename": f"/src/m{i % 9}.py", "line": i} for i in range(999)]
     trace: list[dict[str, object]] = []
     annotations = []
@@ -23,11 +24,11 @@ def main(path: str, events: int, depth: int) -> None:
             order += [("free_requested", layer), ("free_completed", layer)]
         for action, layer in order:
             now += 7
-            event = {"action": action, "addr": BASE + layer * BLOCK, "size": BLOCK - layer}
+            event = {"action": action, "addr": BASE + layer * stride, "size": stride - layer}
             trace.append({**event, "stream": 0, "time_us": now, "frames": stacks[layer]})
         for stage in ("START", "END"):
             annotations.append({"stage": stage, "name": "Optimizer.step#SGD.step", "time_us": now})
-    size = LAYERS * BLOCK
+    size = LAYERS * stride
     block = {"address": BASE, "size": size, "requested_size": 0, "state": "inactive"}
     segment = {"device": 0, "address": BASE, "total_size": size, "stream": 0, "blocks": [block]}
     snapshot = {"segments": [segment], "device_traces": [trace]}
@@ -36,4 +37,4 @@ def main(path: str, events: int, depth: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], *map(int, sys.argv[2:]))
