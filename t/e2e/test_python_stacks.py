@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import OPTIONAL, compile_c, need
-from pythons import PYTHONS
+from pythons import PYTHONS, torch_python, write_script
 from stacks import LIBRARY, PROGRAMS, PYTHON, Stacks, functions
 
 SCRIPT = PROGRAMS / "frames.py"
@@ -84,6 +84,22 @@ def test_stacks_that_repeat(tmp_path, python, call_stack):
     for number in range(1, 41):
         seen = [(frame.function, frame.line) for frame in stacks[number] if frame.flags & PYTHON]
         assert seen == [("one_of_two", 5 - number % 2), (f"made_{number}", 1), ("<module>", 13)]
+
+
+def test_repeated_stacks_of_tensors_with_no_native_frames(memscope, tmp_path):
+    script = """
+        import torch
+        def even(): torch.empty(111)
+        def odd(): torch.empty(222)
+        for i in range(12000):
+            (even, odd)[i % 2]()
+    """
+    options = ["--call-stack", "python:2", "--format", "csv"]
+    run = memscope(*options, "--", torch_python(), write_script(tmp_path, script))
+    rows = [row for row in run.rows if (row["Event"], row["Event Type"]) == ("MALLOC", "TORCH")]
+    for name, size in ("even", 444), ("odd", 888):
+        stacks = [row["Call Stack(Python)"] for row in rows if f"size:{size}," in row["Attr"]]
+        assert len(stacks) == 6000 and len(set(stacks)) == 1 and f": {name}" in stacks[0]
 
 
 def test_native_alone(tmp_path):
