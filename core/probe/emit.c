@@ -197,27 +197,26 @@ void ms_probe_emit(const ms_probe_event *event)
     uint32_t size = padded(sizeof(struct ms_event_record) + rank * sizeof(int64_t) + length);
     struct ms_event_record *record = writer_reserve(writer, size);
     if (likely(record)) {
-        *record = (struct ms_event_record){
-            .kind = event->kind,
-            .flags = event->flags,
-            .device = event->device,
-            .text_length = event->text ? (uint32_t)length : UINT32_MAX,
-            .rank = tensor ? rank : UINT32_MAX,
-            .address = event->address,
-            .size = event->size,
-            .value = event->value,
-            .id = event->id,
-            .stream = event->stream,
-            .pool = pool,
-            .stack = stack,
-            .name = event->name,
-            .category = event->category,
-            .labels = event->labels,
-            .dtype = tensor ? tensor->dtype : 0,
-            .format = tensor ? tensor->format : 0,
-        };
-        if (rank)
-            memcpy(record->shape, tensor->shape, rank * sizeof(int64_t));
+        /* Field by field, because compilers zero and copy such sizes with a slow `rep`. */
+        record->kind = event->kind;
+        record->flags = event->flags;
+        record->device = event->device;
+        record->text_length = event->text ? (uint32_t)length : UINT32_MAX;
+        record->rank = tensor ? rank : UINT32_MAX;
+        record->address = event->address;
+        record->size = event->size;
+        record->value = event->value;
+        record->id = event->id;
+        record->stream = event->stream;
+        record->pool = pool;
+        record->stack = stack;
+        record->name = event->name;
+        record->category = event->category;
+        record->labels = event->labels;
+        record->dtype = tensor ? tensor->dtype : 0;
+        record->format = tensor ? tensor->format : 0;
+        for (uint32_t at = 0; at < rank; at++)
+            record->shape[at] = tensor->shape[at];
         if (length)
             memcpy(record->shape + rank, event->text, length);
         writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
