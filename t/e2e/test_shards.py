@@ -260,3 +260,12 @@ def test_the_results_of_a_real_job_are_those_of_its_recordings(memscope, tmp_pat
 @pytest.mark.parametrize("arguments", [["replay", "-j", "0", "job"], ["-j", "2", "--", "true"]])
 def test_a_wrong_use_of_j_is_refused(memscope, arguments):
     assert "-j" in memscope(*arguments, status=125).stderr
+
+
+def test_a_replay_measures_no_process_that_has_a_recorded_pid(memscope, record):
+    _large = b"x" * 300 * MIB  # a small process would get no finding
+    script = Script(pid=os.getpid())
+    for number in range(5000):
+        script.resident(size=1 << 30, time=number * 10**8)
+    record(script)
+    assert memscope("replay", "job").findings("resident") == []
