@@ -131,16 +131,21 @@ static inline char *put_signed(char *at, int64_t value)
     return put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-/* 0x and sixteen digits, all made at once. Hosts are little-endian. */
+/* Eight hexadecimal digits, all made at once. Hosts are little-endian. */
+static inline char *put_hex_word(char *at, uint32_t value)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    uint64_t digits = (value | (uint64_t)value << 16) & UINT64_C(0x0000ffff0000ffff);
+    digits = (digits | digits << 8) & UINT64_C(0x00ff00ff00ff00ff);
+    digits = (digits | digits << 4) & 15 * each_byte;
+    uint64_t letters = (digits + 6 * each_byte) >> 4 & each_byte;
+    digits = __builtin_bswap64(digits + '0' * each_byte + letters * ('a' - '0' - 10));
+    return mempcpy(at, &digits, sizeof digits);
+}
+
 static inline char *put_address(char *at, uint64_t value)
 {
-    typedef uint8_t eight_bytes __attribute__((vector_size(8)));
-    typedef uint16_t eight_pairs __attribute__((vector_size(16)));
-    typedef int8_t sixteen_digits __attribute__((vector_size(16)));
-    eight_pairs pairs = __builtin_convertvector((eight_bytes)__builtin_bswap64(value), eight_pairs);
-    sixteen_digits digits = (sixteen_digits)((pairs >> 4 | pairs << 8) & 0x0f0f);
-    digits += '0' + ((digits > 9) & ('a' - '0' - 10));
-    return mempcpy(put_text(at, "0x"), &digits, sizeof digits);
+    return put_hex_word(put_hex_word(put_text(at, "0x"), (uint32_t)(value >> 32)), (uint32_t)value);
 }
 
 #endif
