@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import time
@@ -22,7 +23,8 @@ UNSPLIT = ["--format", "csv"]
 @pytest.fixture
 def record(memscope, tmp_path):
     """record(script, ...) makes a run of each script in the folder `job`, all on one clock."""
-    second = f"scripted.second={int(time.time())}"
+    # A round number in the future, so that curves are always cut at the same events.
+    second = f"scripted.second={int(time.time()) | 0xFFFF}"
 
     def run_each(*scripts, sinks=("protobuf", "html")):
         for script in scripts:
@@ -114,7 +116,9 @@ def test_a_run_without_results_is_replayed_beside_the_others(memscope, record, t
     expected = result(memscope("replay", "job"))
     lacking, older, _ = files(tmp_path, "results.bin")
     lacking.unlink()
-    older.write_bytes(older.read_bytes().replace(b" format 1", b" format 0"))
+    # Another build's parts may mean anything. Its trailer has another checksum of the sources.
+    (checksum,) = re.findall(rb"[0-9a-f]{64}", older.read_bytes()[-128:])
+    older.write_bytes(older.read_bytes()[-128:].replace(checksum, b"0" * 64))
     merged = memscope("replay", "job")
     assert was_split(merged) and result(merged) == expected
     assert not list(merged.folder.glob(".*"))

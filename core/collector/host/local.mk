@@ -31,3 +31,10 @@ core_libcore_a_SOURCES += \
 	core/collector/host/shards/split.c \
 	core/collector/host/state.h \
 	core/collector/host/heartbeat.h
+
+# Any change of the code may change what saved results mean.
+BUILT_SOURCES += core/collector/host/shards/checksum.h
+CLEANFILES += core/collector/host/shards/checksum.h
+core/collector/host/shards/checksum.h: $(sort $(filter core/% plugins/%,$(DIST_SOURCES) $(HEADERS)))
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $^ | sha256sum | \
+		sed 's/\([0-9a-f]*\).*/#define MS_SOURCES_CHECKSUM "\1"/' >$@

@@ -111,7 +111,7 @@ void ms_inputs_play(struct ms_inputs *inputs)
         else if (inputs->items[i].results)
             ms_fail(&host->core,
                     "%s: its folder holds no recording, and these results serve only a replay with "
-                    "the release, analyzers and options of their run",
+                    "the build, analyzers and options of their run",
                     inputs->items[i].path);
     if (!host->results.failed)
         merge(inputs->heap, count);

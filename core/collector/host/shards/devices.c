@@ -54,6 +54,8 @@ static void add_changes(change_list *changes, struct ms_device_state *run)
         const ms_point *point = &run->use.points.items[at];
         uint64_t end =
             MIN(ms_interval_end(point->time, run->use.shift), MAX(run->end_time, point->time + 1));
+        /* After a thinning, two points may lie in one interval. */
+        end = at + 1 < run->use.points.count ? MIN(end, point[1].time) : end;
         bytes = add_change(changes, run, point->time, bytes, point->high);
         bytes = add_change(changes, run, end, bytes, point->last);
     }

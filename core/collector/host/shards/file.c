@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A file of results: a row of zstd frames, each an archive that can be loaded alone, and a trailer.
  */
+#include "core/collector/host/shards/checksum.h"
 #include "host/shards/shards.h"
 
 #include <fcntl.h>
@@ -11,12 +12,12 @@
 #define MAX_PART_BYTES (1 << 30)
 #define MAGIC "memscope results"
 
-/* Archives hold structs as they lie in memory, so only their own release reads them. */
+/* Archives hold structs as they lie in memory, so only a build of the same sources reads them. */
 static const struct trailer {
     struct ms_part catalog;
-    char release[48];
-    char magic[24];
-} own_trailer = {.release = PACKAGE_VERSION " format 1", .magic = MAGIC};
+    char sources[72];
+    char magic[24]; /* last in every build */
+} own_trailer = {.sources = MS_SOURCES_CHECKSUM, .magic = MAGIC};
 
 static void append(struct ms_results_file *file, const void *bytes, size_t size)
 {
@@ -202,7 +203,7 @@ bool ms_catalog_read(struct ms_host *host, const char *path, struct ms_catalog *
     ms_catalog_free(catalog);
     struct trailer *trailer = read_bytes(path, -(off_t)sizeof *trailer, sizeof *trailer);
     bool whole = trailer && memcmp(trailer->magic, own_trailer.magic, sizeof trailer->magic) == 0;
-    if (whole && memcmp(trailer->release, own_trailer.release, sizeof trailer->release) == 0) {
+    if (whole && memcmp(trailer->sources, own_trailer.sources, sizeof trailer->sources) == 0) {
         ms_archive archive = ms_part_read(&host->core, path, trailer->catalog);
         transfer_catalog(&archive, catalog);
         whole = ms_archive_close(&archive);

@@ -49,7 +49,7 @@ void ms_results_refuse(ms_instance *self, const char *path);
 bool ms_results_write(struct ms_host *host, int fd);
 /* The text that a catalog must have for its results to serve this pipeline. */
 const ms_name *ms_stages_text(struct ms_host *host);
-/* False if the file is damaged. That of another release has an empty catalog. */
+/* False if the file is damaged. That of another build has an empty catalog. */
 bool ms_catalog_read(struct ms_host *host, const char *path, struct ms_catalog *catalog);
 void ms_catalog_free(struct ms_catalog *catalog);
 
