@@ -423,6 +423,16 @@ def test_beside_the_main_pool_the_saving_of_a_leak_on_the_host_says_so(judge, ma
     assert re.search("on_host.* lower the peak on the host by", host)
 
 
+@pytest.mark.parametrize("file", ["convert_frame.py", "utils.py"])
+def test_a_leak_beneath_the_compiler_is_called_recompiling(judge, file):
+    work = Workload()
+    stack = [f"_compile /site-packages/torch/_dynamo/{file}:9", "serve app.py:17"]
+    for _ in work.steps(12):
+        work.new(MIB, stack=stack, pool="HEAP", device="cpu")
+    (leak,) = judge(work).findings("leak")
+    assert ("TORCH_LOGS=recompiles" in leak["message"]) == (file == "convert_frame.py")
+
+
 def test_small_blocks_in_a_large_pool_take_no_row(judge):
     work = Workload()
     work.drop(work.new(100 * MIB, "load", pool="HEAP", device="cpu"), device="cpu")

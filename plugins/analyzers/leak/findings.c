@@ -155,6 +155,18 @@ static char *remedy_of(ms_instance *self, const struct row *row, const ms_name *
     return text;
 }
 
+/* The compiler's own tables hold what it keeps, so the edit is not at the holder. */
+static const char *advice_on(ms_instance *self, const struct growth *growth,
+                             const struct holder *holder)
+{
+    const char *use = ms_stack_purpose(self, growth->held.stack).use;
+    if (use && strcmp(use, "compilation") == 0)
+        return "`torch.compile` compiles again and again, and keeps each graph. "
+               "`TORCH_LOGS=recompiles` names the input that changes; keep it the same, or make "
+               "it a tensor.";
+    return holder ? holder_advice(self, holder) : NULL;
+}
+
 static void report_row(struct leak *leak, const struct row *row, struct forecast forecast)
 {
     static const ms_chart chart = {"curve", MS_CHART_SERIES, "What it holds"};
@@ -168,7 +180,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
         holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL);
     struct details details = {0};
     add_holder(leak, holder, growth->freed, &message, &details);
-    const char *advice = holder ? holder_advice(leak->self, holder) : NULL;
+    const char *advice = advice_on(leak->self, growth, holder);
     if (advice)
         ms_append(&message, " ", "%s", advice);
     if (growth->held.stack && growth->held.site &&
