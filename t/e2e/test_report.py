@@ -69,6 +69,17 @@ def test_a_line_with_a_negligible_share_takes_no_row(memscope):
     assert shares == [100 * MIB, MIB]
 
 
+def test_a_peak_that_comes_again_in_the_chosen_steps_is_shown_there(memscope, tmp_path):
+    script = Script()
+    for step in range(1, 7):
+        script.step_begin(id=step)
+        script.alloc(1 << 32, 30 * MIB, pool="PTA", stack=["forward train.py:20", MAIN])
+        script.free(1 << 32, pool="PTA")
+        script.step_end(id=step)
+    peak, line = texts(script.run(memscope, tmp_path, options=["--steps", "3-5"]), "peak")[:2]
+    assert "30 MiB in step 3" in peak and line == "forward (train.py:20)"
+
+
 def test_a_failure_comes_first_with_its_shortfall_and_a_remedy(memscope):
     run = memscope("replay", CASES / "oom-fragmented.csv")
     assert re.match("Failure .*256 MiB.*196 MiB short.*fragmented", run.stderr.splitlines()[1])

@@ -90,6 +90,13 @@ static struct ms_slot *free_stale_block(struct ms_ledger *ledger, struct ms_spac
     return slot;
 }
 
+/* The same height again counts if only now the blocks have their lines. */
+static bool is_new_peak(const struct ms_pool_state *pool, const ms_site *site)
+{
+    return pool->public.live_bytes > pool->public.peak_bytes ||
+           (pool->peak_is_hidden && !site->hidden);
+}
+
 void ms_ledger_alloc(struct ms_ledger *ledger, ms_event *event)
 {
     struct ms_pool_state *state = pool_of(event);
@@ -125,7 +132,8 @@ void ms_ledger_alloc(struct ms_ledger *ledger, ms_event *event)
     pool->allocations++;
     pool->live_blocks++;
     pool->live_bytes += block->size;
-    if (pool->live_bytes > pool->peak_bytes) {
+    if (pool->live_bytes >= pool->peak_bytes && is_new_peak(state, site)) {
+        state->peak_is_hidden = site->hidden;
         pool->peak_bytes = pool->live_bytes;
         pool->peak_time = event->time;
         pool->peak_step = block->step;

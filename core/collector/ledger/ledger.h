@@ -112,7 +112,8 @@ struct ms_pool_state {
     struct ms_space *unmapped;        /* NULL until a block has lost its memory */
     struct ms_step_ends step_ends;
     uint32_t size_site_count;
-    bool excluded; /* on a device that was not chosen: tracked, and shown to nobody */
+    bool peak_is_hidden; /* it was reached outside the capture window */
+    bool excluded;       /* on a device that was not chosen: tracked, and shown to nobody */
 };
 
 struct ms_process_state {
