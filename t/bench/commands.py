@@ -91,10 +91,11 @@ def page() -> None:
     from browser import Page, chromium
 
     for label, shape in {**SHAPES, "512 processes": {"processes": 512}}.items():
-        with tempfile.TemporaryDirectory() as folder, chromium(Path(folder, "profile")) as browser:
+        with tempfile.TemporaryDirectory() as folder:
             run_in(folder, traced([], load("device", MANY, **shape)))
             file = Path(folder, "memscope-out/latest/report.html")
-            start = time.perf_counter()
-            Page(browser, file)
-            opening = duration(time.perf_counter() - start)
+            with chromium(Path(folder, "profile")) as browser:
+                start = time.perf_counter()
+                Page(browser, file)
+                opening = duration(time.perf_counter() - start)
             show(label, f"{opening:>9} {file.stat().st_size / 2**20:6.1f} MiB")
