@@ -13,9 +13,11 @@ struct candidate {
     uint64_t weight;
 };
 
-static bool is_named(const ms_pool *pool, const char *name)
+/* It is asked for each allocation, and with a literal this needs no call. */
+static inline bool is_named(const ms_pool *pool, const char *name)
 {
-    return strcmp(pool->allocator->name->text, name) == 0;
+    const ms_name *own = pool->allocator->name;
+    return own->length == strlen(name) && memcmp(own->text, name, strlen(name)) == 0;
 }
 
 bool ms_pool_holds_tensors(const ms_pool *pool)
@@ -36,6 +38,8 @@ bool ms_pool_is_address_space(const ms_pool *pool)
 bool ms_stack_is_import(const ms_stack *stack)
 {
     static const char importer[] = "<frozen importlib.";
+    if (!stack || !(stack->frame->flags & MS_FRAME_PYTHON))
+        return false;
     for (; stack && stack->frame->flags & MS_FRAME_LIBRARY; stack = stack->caller)
         if (stack->frame->file && !strncmp(stack->frame->file->text, importer, strlen(importer)))
             return true;

@@ -111,7 +111,7 @@ MS_API char *ms_frame_text(const ms_frame *frame);
  * It is one of the stack's, and so the host's.
  */
 MS_API const ms_frame *ms_stack_lead(const ms_stack *stack);
-/* Whether it is that of an installed module while Python imports it. */
+/* Whether a site's stack is that of an installed module while Python imports it. */
 MS_API bool ms_stack_is_import(const ms_stack *stack);
 
 /*

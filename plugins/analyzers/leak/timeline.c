@@ -95,12 +95,26 @@ static bool is_replacing(const struct site_record *record, const ms_site *site)
            site->live_blocks > 1 && site->live_blocks <= MAX_BUFFERS + 1;
 }
 
+/* A site leads to its record, and that to its history. With many sites, each is a cache miss. */
+static void prefetch_changed(struct sites *sites, const struct timeline *timeline, size_t at)
+{
+    enum { HISTORY_AHEAD = 4, RECORD_AHEAD = 8, SITE_AHEAD = 16 };
+    const ms_site *const *coming = timeline->changed.items + at;
+    if (at + SITE_AHEAD >= timeline->changed.count)
+        return;
+    __builtin_prefetch(coming[SITE_AHEAD]);
+    __builtin_prefetch(&coming[SITE_AHEAD]->index);
+    __builtin_prefetch(record_of(sites, timeline, coming[RECORD_AHEAD]));
+    __builtin_prefetch(record_of(sites, timeline, coming[HISTORY_AHEAD])->history);
+}
+
 void timeline_end_period(struct sites *sites, struct timeline *timeline, uint64_t period,
                          uint64_t time)
 {
     learn_lifetimes(sites, timeline);
     for (size_t i = 0; i < timeline->changed.count; i++) {
         const ms_site *site = timeline->changed.items[i];
+        prefetch_changed(sites, timeline, i);
         struct site_record *record = record_of(sites, timeline, site);
         record->changed = false;
         if (timeline->stepped || !is_replacing(record, site))
