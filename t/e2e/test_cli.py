@@ -17,7 +17,7 @@ def test_help_fits_one_screen_and_names_every_flag(memscope):
         r'\{"([a-z-]+)", \w+_argument', (SOURCE / "core/collector/cli/arguments.c").read_text()
     )
     shown = set(re.findall(r"--([a-z-]+)", "\n".join(lines)))
-    assert set(table) - shown == {"output-path", "data-format", "verbose", "debug", "log-level"}
+    assert set(table) - shown == {"output-path", "data-format", "debug"}
     assert re.fullmatch(r"memscope \d+\.\d+\.\d+ .*\n", memscope("--version").stdout)
 
 

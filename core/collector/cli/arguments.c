@@ -31,7 +31,7 @@ const char ms_usage[] =
     "  --analysis NAMES        leaks, decompose, inefficient, oom[:K], or none\n"
     "  --format NAMES          also write csv, db, or any other sink's file\n"
     "  --watch START,END       checksum tensors: [START[:OUTPUT]],END[,full-content]\n"
-    "  -q, --quiet             print errors only        -h, --help    -V, --version\n"
+    "  -q, --quiet   -v, --verbose   --log-level LEVEL   -h, --help   -V, --version\n"
     "Status: the program's own if it failed, else 125 if memscope did, else 23 or 0.\n";
 
 static const char *const commands[] = {"replay", "compare", "whatif", "fit",  "status", "control",
