@@ -605,3 +605,18 @@ def test_a_few_samples_after_a_set_up_are_no_growth(judge, later, found):
         elif request >= 30 and request % (170 // later) == 0:
             work.new(64 * KIB, "compile", **SAMPLE)
     assert len(growing(judge(work))) == found
+
+
+@pytest.mark.parametrize("stored_at, saving", [("model.py:18", 14), ("model.py:40", 11)])
+def test_a_saving_includes_what_the_statement_stored_for_another_caller(judge, stored_at, saving):
+    work = Workload()
+    statement = ["linear /site-packages/torch/nn/linear.py:5", "validate model.py:18"]
+    work.new(3 * MIB, stack=[*statement, "sanity_check /site-packages/trainer.py:1"])
+    # Another call in that statement has set up something that no edit frees.
+    work.new(5 * MIB, stack=["set_up /site-packages/torch/lazy.py:2", statement[1]])
+    for _ in work.steps(12):
+        at = work.new(MIB, stack=[*statement, "run /site-packages/trainer.py:2"])
+        labels = {"holder": "outputs[*]", "holder_name": "outputs", "stored_at": stored_at}
+        work.label(at, labels={**labels, "holder_scope": "global"})
+    (leak,) = judge(work).findings("leak")
+    assert leak["peak_saving_bytes"] == saving * MIB

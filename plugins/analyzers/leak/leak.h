@@ -231,6 +231,12 @@ void holders_open(struct leak *leak);
 void holders_forget(struct leak *leak, const ms_process *process);
 /* NULL if it is not known. */
 const struct holder *holder_of_row(struct leak *leak, const struct row *row);
+/*
+ * Adds what the leak's statement stored earlier for another caller, such as a trial run of the
+ * validation. That site does not grow, but the same edit frees it. It is in peaks.c.
+ */
+void kept_by_other_callers(struct leak *leak, const struct row *row, const struct peaks *peaks,
+                           uint64_t *kept);
 
 /* report.c */
 row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,

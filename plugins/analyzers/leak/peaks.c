@@ -52,6 +52,54 @@ void kept_from(uint64_t *kept, const struct peaks *peaks, uint64_t start, bool i
     }
 }
 
+/* Whether both make the same calls from the line `lead` inwards. */
+static bool agree_up_to(const ms_stack *a, const ms_stack *b, const ms_frame *lead)
+{
+    for (; a && b && a->frame == b->frame; a = a->caller, b = b->caller)
+        if (a->frame == lead)
+            return true;
+    return false;
+}
+
+static bool stores_its_blocks(struct leak *leak, const struct row *row, const ms_frame *line)
+{
+    const struct holder *holder = holder_of_row(leak, row);
+    const ms_name *stored_at =
+        holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL;
+    if (!stored_at || !line || !line->file)
+        return false;
+    char *text = ms_format("%s:%u", basename(line->file->text), line->line);
+    bool same = strcmp(text, stored_at->text) == 0;
+    free(text);
+    return same;
+}
+
+static bool has_site(const struct row *row, const ms_site *site)
+{
+    for (size_t at = 0; at < row->sites.count; at++)
+        if (row->sites.items[at] == site)
+            return true;
+    return false;
+}
+
+void kept_by_other_callers(struct leak *leak, const struct row *row, const struct peaks *peaks,
+                           uint64_t *kept)
+{
+    const ms_site *leaking = row->total.held.site;
+    const ms_frame *line = leaking ? ms_stack_lead(leaking->stack) : NULL;
+    if (!row->total.per_step || !stores_its_blocks(leak, row, line))
+        return;
+    for (const ms_site *site = leaking->pool->sites; site; site = site->next) {
+        if (!ms_site_peak_bytes(site) || !agree_up_to(site->stack, leaking->stack, line) ||
+            has_site(row, site))
+            continue;
+        uint32_t last_step = site_state(&leak->sites, site)->last_step;
+        for (size_t at = 0; last_step < peaks->items[peaks->count - 1].step && at < peaks->count;
+             at++)
+            kept[at] += peaks->items[at].step >= last_step ? ms_site_peak_bytes(site) : 0;
+    }
+}
+
 uint64_t saving_of(const uint64_t *kept, const struct peaks *peaks)
 {
     uint64_t highest = 0;

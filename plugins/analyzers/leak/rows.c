@@ -274,6 +274,8 @@ static void add_pool(struct leak *leak, struct row *row, const ms_pool *pool,
     if (!sum.held.sites)
         return;
     struct peaks peaks = peaks_now(leak, pool);
+    if (pool == row->total.pool)
+        kept_by_other_callers(leak, row, &peaks, sum.kept);
     /* What a start-up needs is no fault that could be ended. */
     bool has_fix = row->total.held.site && row->total.held.rule != RULE_STARTUP;
     row->saving += has_fix ? saving_of(sum.kept, &peaks) : 0;
