@@ -88,6 +88,9 @@ LEFT_OUT = {
     "with large pages, malloc itself changes errno under QEMU": [
         "test_counts_are_exact[family-13-11]"
     ],
+    "with pages of 64 KiB, the emulated collector grows even while the program sleeps": [
+        "test_a_million_accesses_to_one_block_add_no_memory"
+    ],
     "LeakSanitizer needs ptrace": ["test_a_program_built_with_address_sanitizer_runs"],
     "starts its own emulator": ["test_walker_on_aarch64"],
 }
