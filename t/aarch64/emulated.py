@@ -58,6 +58,7 @@ LEFT_OUT = {
         "test_what_is_plainly_harmless_is_kept",
         "test_the_start_of_a_word_that_was_cut_is_not_kept",
         "test_the_title_skips_a_launcher_that_only_called_exec",
+        "test_the_title_skips_a_launcher_with_a_heap_of_its_own",
         "test_memscope_returns_and_the_outputs_follow_the_ranks",
     ],
     "the user namespace has only one user": [

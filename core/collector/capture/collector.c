@@ -17,7 +17,6 @@
 #define FLUSH_INTERVAL (500 * MS_NS_PER_MS)
 /* With fewer records in a round, sleep: reading close behind a writer slows it down. */
 #define BUSY_ROUND 1024
-/* The rest wait in the queue, so that many joins at once do not use up the descriptors. */
 #define ACCEPTS_PER_ROUND 32
 #define SHORT_SLEEP_MS 4
 #define LONG_SLEEP_MS 128
@@ -32,6 +31,8 @@ struct loop {
     struct pollfd *polled;
     size_t polled_count;
     size_t polled_capacity;
+    /* More connections wait in the queue, so that slow senders do not use up the descriptors. */
+    size_t most_polled;
     struct ms_program_update program; /* the latest */
     bool end_noted;
     bool stop_waiting;
@@ -67,6 +68,7 @@ static void read_update(struct loop *loop)
 static void wait_for_work(struct loop *loop, int timeout_ms)
 {
     struct ms_session *session = loop->collector->session;
+    loop->polled[LISTENER].events = loop->polled_count < loop->most_polled ? POLLIN : 0;
     if (timeout_ms)
         atomic_store(&session->asleep, 1);
     poll(loop->polled, loop->polled_count, timeout_ms);
@@ -83,6 +85,8 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
         if (fd < 0)
             break;
         watch(loop, fd);
+        if (loop->polled_count >= loop->most_polled)
+            break;
     }
 }
 
@@ -227,7 +231,8 @@ static void announce_readiness(const struct ms_host *host, int supervisor)
 static bool run_capture(struct ms_collector *collector, const struct ms_collector_setup *setup,
                         struct ms_contact contact)
 {
-    struct loop loop = {.collector = collector};
+    struct loop loop = {.collector = collector,
+                        .most_polled = FIRST_CONNECTION + (size_t)sysconf(_SC_OPEN_MAX) / 2};
     watch(&loop, setup->supervisor);
     watch(&loop, open_wakeup_fd());
     watch(&loop, setup->listener);
