@@ -105,6 +105,24 @@ def test_only_a_job_with_no_address_limit_gets_a_cache_of_walks(memscope, limit)
     assert (int(run.stdout) > 4 * MIB) == (limit == resource.RLIM_INFINITY)
 
 
+def test_under_an_address_limit_no_thread_of_the_collector_reserves_a_heap(memscope):
+    """Such a heap is 64 MiB of addresses, nearly all of which may not be touched."""
+    script = """if 1:
+        import os, time
+        held = bytearray(60 << 20)
+        time.sleep(1.5)
+        parent = os.getppid()
+        for pid in [parent, *open(f"/proc/{parent}/task/{parent}/children").read().split()]:
+            if int(pid) != os.getpid():
+                areas = [line.split() for line in open(f"/proc/{pid}/maps")]
+                spans = [area[0].split("-") for area in areas if area[1] == "---p"]
+                print(max([0, *(int(end, 16) - int(begin, 16) for begin, end in spans)]))
+    """
+    job = [sys.executable, "-c", script]
+    run = memscope("--", *job, preexec_fn=limited(resource.RLIMIT_AS, 1000 * MIB))
+    assert max(map(int, run.stdout.split())) < 32 * MIB
+
+
 def test_the_collector_fits_the_limit_of_a_small_python_job(memscope):
     job = [sys.executable, "-c", "held = bytearray(60 << 20)"]
     run = memscope("-c", "heap", "--", *job, preexec_fn=limited(resource.RLIMIT_AS, 100 * MIB))

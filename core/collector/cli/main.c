@@ -7,8 +7,10 @@
 #include "compare/compare.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static int refuse(ms_refusal refusal)
 {
@@ -95,10 +97,19 @@ static int run_command(struct ms_arguments *arguments, struct ms_pipeline *pipel
     }
 }
 
+/* glibc reserves 64 MiB of address space for each thread's own heap. Under a limit, they share. */
+static void fit_heap_to_address_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+}
+
 int main(int argc, char **argv)
 {
     struct ms_arguments arguments;
     struct ms_pipeline pipeline = {0};
+    fit_heap_to_address_limit();
     ms_descriptors_reserve();
     ms_refusal refusal = ms_arguments_parse(&arguments, argc, argv);
     int status = refusal ? refuse(refusal) : run_command(&arguments, &pipeline);
