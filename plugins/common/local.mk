@@ -11,7 +11,8 @@ plugins_common_libsinks_a_SOURCES = \
 	plugins/common/sinks/finding_text.c plugins/common/sinks/finding_text.h \
 	plugins/common/sinks/python_calls.c plugins/common/sinks/python_calls.h \
 	plugins/common/sinks/spool.c plugins/common/sinks/spool.h \
-	plugins/common/sinks/text_cache.c plugins/common/sinks/text_cache.h
+	plugins/common/sinks/text_cache.c plugins/common/sinks/text_cache.h \
+	plugins/common/thread.h
 
 # What the analyzers share.
 ANALYZER_LIBRARY = plugins/common/libanalyzers.a

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "spool.h"
 
+#include "../thread.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -128,18 +129,6 @@ static void fail_on(spool *out, const char *error)
     }
 }
 
-/* The thread takes no signals: they are the host's. */
-static void start_thread(spool *out)
-{
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    out->has_thread = pthread_create(&out->thread, NULL, run_thread, out) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 /* Whether the thread is idle. ms_progress() tells the supervisor that the sink has not hung. */
 static bool wait_until_idle(spool *out, unsigned limit_ms)
 {
@@ -167,7 +156,7 @@ static bool wait_until_idle(spool *out, unsigned limit_ms)
 static void hand_over(spool *out, bool closing)
 {
     if (!out->has_thread)
-        start_thread(out);
+        out->has_thread = start_background_thread(&out->thread, run_thread, out);
     pthread_mutex_lock(&out->lock);
     buffer filled = out->text;
     out->text = out->storing;

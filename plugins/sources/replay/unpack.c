@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unpack.h"
 
+#include "../../common/thread.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -235,7 +236,7 @@ const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fau
         struct chunk *played = unpacker->chunks_in_play;
         unpacker->chunks_in_play = unpacker->chunks;
         unpacker->chunks = played;
-        unpacker->reading_ahead = !pthread_create(&unpacker->reader, NULL, read_batch, unpacker);
+        unpacker->reading_ahead = start_background_thread(&unpacker->reader, read_batch, unpacker);
     }
     return batch;
 }

@@ -5,11 +5,11 @@
  */
 #include "measure.h"
 
+#include "../../common/thread.h"
+
 #include <memscope/shards.h>
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,17 +135,12 @@ static void begin_round(struct resident *resident, uint64_t time)
             *MS_ARRAY_PUSH(round->tasks) = (struct task){
                 followed->process->serial, .measurement = read_ledger(resident, followed)};
 
-    /* The collector's signals are for its own thread. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (round->tasks.count && pthread_create(&resident->thread, NULL, run_round, round) == 0) {
+    if (round->tasks.count && start_background_thread(&resident->thread, run_round, round)) {
         resident->round = round;
         resident->round_began = time;
     } else {
         free_round(round);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void publish(ms_instance *self, struct followed *followed, const struct measurement *m,
