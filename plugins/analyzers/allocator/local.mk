@@ -25,6 +25,7 @@ lib_memscope_allocator_so_SOURCES = \
 	plugins/analyzers/allocator/fit/report.c \
 	plugins/analyzers/allocator/fit/runs.c \
 	plugins/analyzers/allocator/fit/scaling.c \
+	plugins/analyzers/allocator/parallel.c plugins/analyzers/allocator/parallel.h \
 	plugins/analyzers/allocator/predict.c plugins/analyzers/allocator/predict.h \
 	plugins/analyzers/allocator/pressure.c \
 	plugins/analyzers/allocator/simulate.c plugins/analyzers/allocator/simulate.h \

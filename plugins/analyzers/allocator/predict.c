@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "predict.h"
 
+#include "parallel.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -184,7 +186,7 @@ static void find_capacity(ms_instance *self, const struct study *study,
             least(prediction->capacity.high, most(device, study->room + study->log->outside));
 }
 
-static void add_prediction(ms_instance *self, struct study *study, char *setting, bool repeats)
+static void add_setting(struct study *study, char *setting, bool repeats)
 {
     struct prediction prediction = {setting};
     prediction.rejection = rules_for(&study->check, setting, &prediction.rules);
@@ -205,7 +207,6 @@ static void add_prediction(ms_instance *self, struct study *study, char *setting
             study->log->pool_limit ? study->log->device_bytes : study->capacity;
         prediction.recorded = setting_same(parsed, &study->check.rules.setting);
         prediction.confirmed = setting_is_confirmed(parsed);
-        predict(self, study, &prediction);
     }
     *MS_ARRAY_PUSH(study->predictions) = prediction;
 }
@@ -227,32 +228,69 @@ static bool is_better(const struct study *study, const struct prediction *a,
     return (double)saving >= WORTHWHILE_SAVING * (double)b->peak.likely && saving;
 }
 
-static void choose_best(struct study *study)
+static void choose_best(struct study *study, size_t count)
 {
     const struct prediction *best = study->predictions.items;
-    for (size_t i = 1; i < study->predictions.count; i++)
+    for (size_t i = 1; i < count; i++)
         if (is_better(study, &study->predictions.items[i], best))
             best = &study->predictions.items[i];
     study->best = best->recorded ? NULL : best;
 }
 
-/* Keys of the recorded setting that are about something else stay as they are. */
-static void add_sensible(ms_instance *self, struct study *study, bool all)
+static void add_sensible_settings(struct study *study)
 {
+    /* Keys of the recorded setting that are about something else stay as they are. */
     char *others = setting_other_pairs(study->check.rules.setting.vendor, study->check.setting);
-    add_prediction(self, study, ms_format("%s", study->check.setting), true);
+    add_setting(study, ms_format("%s", study->check.setting), true);
     for (size_t i = 0; i < SENSIBLE_SETTINGS; i++) {
         char *setting = i || !others ? ms_format("%s", sensible_settings[i]) : NULL;
         if (others)
             ms_append(&setting, ",", "%s", others);
-        add_prediction(self, study, setting, false);
-        choose_best(study);
-        /* The settings that follow could not be preferred to this one. */
-        if (!all && study->best && study->best->rules.setting.expandable &&
-            (study->best->fits == FITS_YES || !study->models_failure))
-            break;
+        add_setting(study, setting, false);
     }
     free(others);
+}
+
+static void predict_in_full(ms_instance *self, void *context, size_t index)
+{
+    struct study *study = context;
+    struct prediction *prediction = &study->predictions.items[index];
+    if (prediction->rejection)
+        return;
+    predict(self, study, prediction);
+    find_capacity(self, study, prediction);
+}
+
+static void free_predictions_from(struct study *study, size_t first)
+{
+    for (size_t i = first; i < study->predictions.count; i++) {
+        free(study->predictions.items[i].setting);
+        free(study->predictions.items[i].rejection);
+    }
+    study->predictions.count = first;
+}
+
+/* Whether no later setting could be preferred to the best. */
+static bool is_settled(const struct study *study)
+{
+    return study->best && study->best->rules.setting.expandable &&
+           (study->best->fits == FITS_YES || !study->models_failure);
+}
+
+/* For an answer that nobody asked for. The search for a capacity is most of the work. */
+static void predict_best_only(ms_instance *self, struct study *study)
+{
+    size_t count = 0;
+    while (count < study->predictions.count && !is_settled(study)) {
+        struct prediction *prediction = &study->predictions.items[count++];
+        if (!prediction->rejection)
+            predict(self, study, prediction);
+        choose_best(study, count);
+    }
+    free_predictions_from(study, count);
+    struct prediction *subject = (struct prediction *)study_subject(study);
+    if (!subject->rejection)
+        find_capacity(self, study, subject);
 }
 
 struct study *study_make(ms_instance *self, const struct allocator *allocator,
@@ -271,15 +309,16 @@ struct study *study_make(ms_instance *self, const struct allocator *allocator,
     study->fails_afresh =
         study->models_failure && !run(self, study, recorded, study->recorded_room, NULL).passed;
     for (size_t i = 0; i < allocator->settings.count; i++)
-        add_prediction(self, study, ms_format("%s", allocator->settings.items[i]), true);
+        add_setting(study, ms_format("%s", allocator->settings.items[i]), true);
     if (!allocator->settings.count)
-        add_sensible(self, study, is_asked(allocator));
-    /* The search is most of the work, so an answer that nobody asked for does it only once. */
-    for (size_t i = 0; i < study->predictions.count; i++) {
-        struct prediction *prediction = &study->predictions.items[i];
-        if (!prediction->rejection && (is_asked(allocator) || prediction == study_subject(study)))
-            find_capacity(self, study, prediction);
+        add_sensible_settings(study);
+    if (!is_asked(allocator)) {
+        predict_best_only(self, study);
+        return study;
     }
+    run_in_parallel(self, predict_in_full, study, study->predictions.count);
+    if (!allocator->settings.count)
+        choose_best(study, study->predictions.count);
     return study;
 }
 
@@ -292,10 +331,7 @@ void study_free(struct study *study)
 {
     if (!study)
         return;
-    for (size_t i = 0; i < study->predictions.count; i++) {
-        free(study->predictions.items[i].setting);
-        free(study->predictions.items[i].rejection);
-    }
+    free_predictions_from(study, 0);
     free(study->predictions.items);
     free(study->check.refusal);
     free(study);

@@ -167,6 +167,12 @@ static bool play(struct player *player, const struct entry *entry)
     return true;
 }
 
+void note_progress(ms_instance *self)
+{
+    if (self)
+        ms_progress(self, "modelling the allocator", 0, 0);
+}
+
 struct outcome simulate(ms_instance *self, const struct history *history,
                         const struct simulation *simulation)
 {
@@ -177,7 +183,7 @@ struct outcome simulate(ms_instance *self, const struct history *history,
         if (history->entries.items[i].flags & ENTRY_AT_START)
             add_unused(&player, &history->entries.items[i]);
     for (size_t point = 0, i = 0; point < CURVE_POINTS && player.outcome.passed; point++) {
-        ms_progress(self, "modelling the allocator", 0, 0);
+        note_progress(self);
         player.model.peak_reserved = player.model.reserved;
         for (size_t end = count * (point + 1) / CURVE_POINTS; i < end && player.outcome.passed; i++)
             player.outcome.passed = play(&player, &history->entries.items[i]);

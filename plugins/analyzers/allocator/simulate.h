@@ -37,6 +37,9 @@ struct outcome {
     uint64_t failures_missed; /* those that the model would have served */
 };
 
+/* Tells the host that the plugin has not hung. Here and below, `self` may be NULL. */
+void note_progress(ms_instance *self);
+
 struct outcome simulate(ms_instance *self, const struct history *history,
                         const struct simulation *simulation);
 
