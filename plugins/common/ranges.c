@@ -1,39 +1,37 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ranges.h"
 
-#include <search.h>
 #include <stdlib.h>
 
-/* Ranges that overlap are equal. */
-static int by_address(const void *left, const void *right)
+static const struct range *numbered(const struct ranges *ranges, uint32_t number)
 {
-    const struct range *a = left, *b = right;
-    return a->end <= b->begin ? -1 : a->begin >= b->end;
+    return number ? &ranges->slots.items[number - 1] : NULL;
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t begin, uint64_t end)
 {
-    struct range *const *found =
-        begin < end ? tfind(&(struct range){begin, end}, &ranges->tree, by_address) : NULL;
-    return found ? *found : NULL;
+    const struct range *range =
+        begin < end ? numbered(ranges, ms_sorted_floor(&ranges->numbers, end - 1)) : NULL;
+    return range && range->end > begin ? range : NULL;
 }
 
 const struct range *ranges_next(const struct ranges *ranges, uint64_t address)
 {
-    const struct range *lowest = NULL, *lower;
-    while ((lower = ranges_find(ranges, address, lowest ? lowest->begin : UINT64_MAX)))
-        lowest = lower;
-    return lowest;
+    return ranges_find(ranges, address, address + 1)
+               ?: numbered(ranges, ms_sorted_above(&ranges->numbers, address));
 }
 
 static void insert(struct ranges *ranges, struct range range)
 {
     if (range.begin >= range.end)
         return;
-    struct range *copy = ms_alloc(1, sizeof *copy);
-    *copy = range;
-    if (!tsearch(copy, &ranges->tree, by_address))
-        abort();
+    if (!ranges->spare_numbers.count) {
+        (void)MS_ARRAY_PUSH(ranges->slots);
+        *MS_ARRAY_PUSH(ranges->spare_numbers) = (uint32_t)ranges->slots.count;
+    }
+    uint32_t number = ranges->spare_numbers.items[--ranges->spare_numbers.count];
+    ranges->slots.items[number - 1] = range;
+    ms_sorted_insert(&ranges->numbers, range.begin, number);
     ranges->bytes += range.end - range.begin;
 }
 
@@ -41,14 +39,13 @@ uint64_t ranges_remove(struct ranges *ranges, uint64_t begin, uint64_t end)
 {
     uint64_t before = ranges->bytes;
     for (const struct range *found; (found = ranges_find(ranges, begin, end));) {
-        struct range head = *found, tail = *found;
-        ranges->bytes -= found->end - found->begin;
-        tdelete(found, &ranges->tree, by_address);
-        free((void *)found);
-        head.end = begin;
-        tail.begin = end;
-        insert(ranges, head);
-        insert(ranges, tail);
+        struct range whole = *found;
+        ranges->bytes -= whole.end - whole.begin;
+        ms_sorted_remove(&ranges->numbers, whole.begin);
+        *MS_ARRAY_PUSH(ranges->spare_numbers) = (uint32_t)(found - ranges->slots.items) + 1;
+        insert(ranges, (struct range){whole.begin, begin, whole.data});
+        insert(ranges, (struct range){end, whole.end, whole.data});
+        end = whole.begin;
     }
     return before - ranges->bytes;
 }
@@ -72,6 +69,8 @@ void ranges_add(struct ranges *ranges, struct range range)
 
 void ranges_free(struct ranges *ranges)
 {
-    tdestroy(ranges->tree, free);
+    ms_sorted_free(&ranges->numbers);
+    free(ranges->slots.items);
+    free(ranges->spare_numbers.items);
     *ranges = (struct ranges){0};
 }

@@ -13,11 +13,13 @@ struct range {
 
 /* Empty when zeroed. */
 struct ranges {
-    void *tree;
+    ms_sorted numbers; /* by `begin`: a range's position in `slots`, from 1 */
+    MS_ARRAY(struct range) slots;
+    MS_ARRAY(uint32_t) spare_numbers;
     uint64_t bytes;
 };
 
-/* One that overlaps [begin, end), or NULL. It lasts until the next change. */
+/* The highest that overlaps [begin, end), or NULL. It lasts until the next change. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t begin, uint64_t end);
 /* The lowest that reaches past the address, or NULL. */
 const struct range *ranges_next(const struct ranges *ranges, uint64_t address);

@@ -106,6 +106,10 @@ static void ranges_agree_with_a_flag_for_each_address(void)
     for (int round = 0; round < 5000; round++) {
         struct range range = {unit_random(&seed) % (SPACE - 30)};
         range.end = range.begin + unit_random(&seed) % 30;
+        const bool *first = memchr(flags + range.begin, true, SPACE - range.begin);
+        const struct range *next = ranges_next(&ranges, range.begin);
+        wrong += !first != !next;
+        wrong += first && next && (first < flags + next->begin || first >= flags + next->end);
         if (unit_random(&seed) % 2) {
             ranges_add(&ranges, range);
             memset(flags + range.begin, true, range.end - range.begin);

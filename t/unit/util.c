@@ -29,6 +29,50 @@ static void the_map_agrees_with_an_array(void)
     ms_map_free(&map, NULL);
 }
 
+enum { SORTED_KEYS = 5000, KEY_STEP = 3 };
+
+/* Key `at * KEY_STEP + 1` has the value `at + 1`, so there is room to ask on both sides of it. */
+static unsigned wrong_answers(const ms_sorted *map, const bool *present)
+{
+    unsigned wrong = 0;
+    uint32_t floor = 0, above = 0;
+    for (uint32_t key = 0; key < SORTED_KEYS * KEY_STEP; key++) {
+        if (key % KEY_STEP == 1 && present[key / KEY_STEP])
+            floor = key / KEY_STEP + 1;
+        struct ms_sorted_search search = {map, key};
+        ms_sorted_floors(&search, 1);
+        wrong += ms_sorted_floor(map, key) != floor || search.value != floor;
+    }
+    for (uint32_t key = SORTED_KEYS * KEY_STEP; key-- > 0;) {
+        wrong += ms_sorted_above(map, key) != above;
+        if (key % KEY_STEP == 1 && present[key / KEY_STEP])
+            above = key / KEY_STEP + 1;
+    }
+    return wrong;
+}
+
+static void the_sorted_map_agrees_with_an_array_as_it_fills_and_empties(void)
+{
+    static const unsigned percent_present[] = {0, 50, 100, 3, 90, 0, 20};
+    static bool present[SORTED_KEYS];
+    ms_sorted map = {0};
+    uint64_t seed = 5;
+    for (size_t phase = 0; phase < MS_COUNT(percent_present); phase++) {
+        for (int round = 0; round < 20 * SORTED_KEYS; round++) {
+            uint32_t at = (uint32_t)(unit_random(&seed) % SORTED_KEYS);
+            bool wanted = unit_random(&seed) % 100 < percent_present[phase];
+            if (wanted && !present[at])
+                ms_sorted_insert(&map, at * KEY_STEP + 1, at + 1);
+            else if (!wanted && present[at])
+                ms_sorted_remove(&map, at * KEY_STEP + 1);
+            present[at] = wanted;
+        }
+        CU_ASSERT_EQUAL(wrong_answers(&map, present), 0);
+        CU_ASSERT_EQUAL(map.count == 0, percent_present[phase] == 0);
+    }
+    ms_sorted_free(&map);
+}
+
 static void bad_utf8_is_mended(void)
 {
 #define BAD "\xef\xbf\xbd"
@@ -55,5 +99,6 @@ static void text_for_people(void)
     CU_ASSERT_STRING_EQUAL(ms_device_text(MS_DEVICE(MS_DEVICE_NPU, 3)).text, "npu:3");
 }
 
-UNIT_MAIN("util", UNIT(the_map_agrees_with_an_array), UNIT(bad_utf8_is_mended),
-          UNIT(text_for_people))
+UNIT_MAIN("util", UNIT(the_map_agrees_with_an_array),
+          UNIT(the_sorted_map_agrees_with_an_array_as_it_fills_and_empties),
+          UNIT(bad_utf8_is_mended), UNIT(text_for_people))

@@ -212,7 +212,7 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
         name_owner(collector, &event);
     if (event.kind == MS_ALLOC && event.allocator)
         confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
-    ms_publish(collector->core, &event);
+    (event.kind == MS_ACCESS ? ms_publish_soon : ms_publish)(collector->core, &event);
     return true;
 }
 

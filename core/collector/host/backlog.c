@@ -1,25 +1,30 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Allocations and frees are applied by the batch. With many blocks or sites, each event misses the
- * cache several times in a row; a batch lets those misses start some events ahead, and overlap.
+ * Allocations, frees and accesses are applied by the batch. With many blocks or sites, each event
+ * misses the cache several times in a row; a batch lets those misses start early, and overlap.
  */
 #include "host/state.h"
 
 #define STRIDE 6 /* events between two links of a chain of loads */
 #define CACHED_OBJECTS 8192
 
+static inline const struct ms_slot *home_slot_in(const struct ms_space *space,
+                                                 const ms_event *event)
+{
+    return &space->slots[ms_address_hash(event->address) & space->mask];
+}
+
 static inline const struct ms_slot *home_slot(const ms_event *event)
 {
     const struct ms_family *family = ms_family_find(event->process, event->allocator);
-    return family ? &family->space.slots[ms_address_hash(event->address) & family->space.mask]
-                  : NULL;
+    return family ? home_slot_in(&family->space, event) : NULL;
 }
 
 /* Starts the first loads of one event, and the second loads of an earlier one. */
 static inline __attribute__((always_inline)) void prefetch(struct ms_host *host, size_t at)
 {
     struct ms_backlog *backlog = &host->backlog;
-    if (at < backlog->count) {
+    if (at < backlog->count && backlog->events[at].kind != MS_ACCESS) {
         const ms_event *event = &backlog->events[at];
         __builtin_prefetch(home_slot(event));
         if (event->stack)
@@ -31,8 +36,47 @@ static inline __attribute__((always_inline)) void prefetch(struct ms_host *host,
     const struct ms_slot *slot = event->kind == MS_FREE ? home_slot(event) : NULL;
     if (slot && slot->index)
         __builtin_prefetch(ms_store_at(&host->ledger.store, slot->index));
-    else if (event->stack)
+    else if (event->kind != MS_ACCESS && event->stack)
         __builtin_prefetch(((const struct ms_stack_node *)event->stack)->site);
+}
+
+static void prefetch_block(const struct ms_ledger *ledger, uint32_t index)
+{
+    ms_prefetch_bytes(ms_store_at(&ledger->store, index), sizeof(ms_block));
+    for (size_t at = 0; at < ledger->folds.tables.count; at++) {
+        const struct ms_bound_table *bound = &ledger->folds.tables.items[at];
+        const void *entry = bound->key == MS_PER_BLOCK ? ms_bound_entry(bound, index) : NULL;
+        if (entry)
+            ms_prefetch_bytes(entry, bound->entry_size);
+    }
+}
+
+/* Loads what the search for each access's block will read, and then what is kept on that block. */
+static void prefetch_accesses(const struct ms_host *host)
+{
+    const struct ms_backlog *backlog = &host->backlog;
+    struct ms_sorted_search searches[MS_BACKLOG_LENGTH];
+    const struct ms_slot *slots[MS_BACKLOG_LENGTH];
+    size_t count = 0;
+    for (size_t at = 0; at < backlog->access_count; at++) {
+        const ms_event *event = backlog->accesses[at].event;
+        const struct ms_family *family = ms_state_of(event->process)->families;
+        while (family && (family->sampled || event->address < family->space.lowest ||
+                          event->address > family->space.highest_end))
+            family = family->next;
+        if (!family)
+            continue;
+        const struct ms_space *space = &family->space;
+        slots[count] = space->last_was_inside ? NULL : home_slot_in(space, event);
+        __builtin_prefetch(slots[count]);
+        searches[count++] = (struct ms_sorted_search){&space->order, event->address};
+    }
+    ms_sorted_floors(searches, count);
+    for (size_t at = 0; at < count; at++) {
+        uint32_t index = searches[at].value ?: slots[at] ? slots[at]->index : 0;
+        if (index)
+            prefetch_block(&host->ledger, index);
+    }
 }
 
 static void apply_all(void *context)
@@ -41,14 +85,14 @@ static void apply_all(void *context)
     struct ms_backlog *backlog = &host->backlog;
     bool large = host->ledger.store.last_index > CACHED_OBJECTS ||
                  host->ledger.counts.sites > CACHED_OBJECTS;
+    if (host->ledger.store.last_index > CACHED_OBJECTS)
+        prefetch_accesses(host);
     for (size_t at = 0; large && at < (size_t)2 * STRIDE; at++)
         prefetch(host, at);
     while (backlog->applied < backlog->count) {
         if (large)
             prefetch(host, backlog->applied + (size_t)2 * STRIDE);
-        ms_event *event = &backlog->events[backlog->applied++];
-        ms_admit(host, event);
-        (event->kind == MS_ALLOC ? ms_ledger_alloc : ms_ledger_free)(&host->ledger, event);
+        ms_take(host, &backlog->events[backlog->applied++]);
     }
 }
 
@@ -58,5 +102,20 @@ void ms_backlog_apply(struct ms_backlog *backlog)
     uint32_t calling = atomic_load_explicit(&host->heartbeat->calling, memory_order_relaxed);
     while (!ms_host_guard(host, apply_all, host))
         atomic_store(&host->heartbeat->calling, calling);
-    backlog->applied = backlog->count = 0;
+    backlog->applied = backlog->count = backlog->access_count = 0;
+}
+
+void ms_backlog_add_access(struct ms_backlog *backlog, const ms_event *access)
+{
+    ms_event *event = ms_backlog_add(backlog);
+    struct ms_waiting_access *waiting = &backlog->accesses[backlog->access_count++];
+    *event = *access;
+    waiting->event = event;
+    if (!access->tensor)
+        return;
+    waiting->tensor = *access->tensor;
+    for (uint32_t at = 0; at < access->tensor->rank; at++)
+        waiting->shape[at] = access->tensor->shape[at];
+    waiting->tensor.shape = waiting->shape;
+    event->tensor = &waiting->tensor;
 }

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Allocations and frees that wait to be applied as a batch. */
+/* Allocations, frees and accesses that wait to be applied as a batch. */
 #ifndef MS_HOST_BACKLOG_H
 #define MS_HOST_BACKLOG_H
 
 #include "util/util.h"
 
+#define MS_BACKLOG_LENGTH 128
+#define MS_BACKLOG_MAX_RANK 8 /* an access of a tensor with more dimensions does not wait */
+
 struct ms_backlog {
     size_t count;
     size_t applied;
+    size_t access_count;
     struct ms_host *host;
-    ms_event events[128];
+    ms_event events[MS_BACKLOG_LENGTH];
+    struct ms_waiting_access {
+        const ms_event *event;
+        ms_tensor tensor;
+        int64_t shape[MS_BACKLOG_MAX_RANK];
+    } accesses[MS_BACKLOG_LENGTH];
 };
 
 void ms_backlog_apply(struct ms_backlog *backlog);
@@ -28,5 +37,8 @@ static inline ms_event *ms_backlog_add(struct ms_backlog *backlog)
         ms_backlog_apply(backlog);
     return &backlog->events[backlog->count++];
 }
+
+/* Copies a well-formed MS_ACCESS that has no text, with its tensor. */
+void ms_backlog_add_access(struct ms_backlog *backlog, const ms_event *access);
 
 #endif

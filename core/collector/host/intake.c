@@ -149,7 +149,7 @@ static bool is_dropped(const ms_event *event)
                        !ms_settings_has_device(&process->settings, event->device));
 }
 
-static void take_other(struct ms_host *host, ms_event *event)
+void ms_take_other(struct ms_host *host, ms_event *event)
 {
     switch (event->kind) {
     case MS_MOVE:
@@ -182,13 +182,7 @@ static void take_other(struct ms_host *host, ms_event *event)
 static void intake(struct ms_host *host, ms_event *event)
 {
     ms_backlog_clear(&host->backlog);
-    ms_admit(host, event);
-    if (event->kind == MS_ALLOC)
-        ms_ledger_alloc(&host->ledger, event);
-    else if (event->kind == MS_FREE)
-        ms_ledger_free(&host->ledger, event);
-    else
-        take_other(host, event);
+    ms_take(host, event);
 }
 
 static bool is_deliverable(const ms_event *event)
@@ -263,11 +257,14 @@ void ms_publish(ms_instance *self, ms_event *event)
 
 void ms_publish_soon(ms_instance *self, ms_event *event)
 {
-    bool can_wait = !self->converts_events && event->kind <= MS_FREE && event->process &&
-                    !event->text && !event->tensor && !event->block &&
-                    !self->host->ledger.bus.dispatching && !self->host->moment;
-    if (can_wait && is_deliverable(event))
+    bool can_wait = !self->converts_events && event->process && !event->text && !event->block &&
+                    !self->host->ledger.bus.dispatching && !self->host->moment &&
+                    is_deliverable(event);
+    if (can_wait && event->kind <= MS_FREE && !event->tensor)
         *ms_backlog_add(&self->host->backlog) = *event;
+    else if (can_wait && event->kind == MS_ACCESS && !event->pool &&
+             (!event->tensor || event->tensor->rank <= MS_BACKLOG_MAX_RANK))
+        ms_backlog_add_access(&self->host->backlog, event);
     else
         ms_publish(self, event);
 }

@@ -57,14 +57,22 @@ void ms_host_refresh_sink(ms_instance *sink);
 
 /* ---- intake.c ---- */
 
-/* Keeps time from running backwards, and hides what lies outside the window. */
-static inline void ms_admit(struct ms_host *host, ms_event *event)
+void ms_take_other(struct ms_host *host, ms_event *event);
+
+/* Keeps time from running backwards, hides what lies outside the window, and applies the event. */
+static inline void ms_take(struct ms_host *host, ms_event *event)
 {
     ms_heartbeat_tick(host->heartbeat);
     host->ledger.now = event->time =
         event->time > host->ledger.now ? event->time : host->ledger.now;
     if (ms_likely(event->process))
         event->flags |= ms_state_of(event->process)->hidden_kinds >> event->kind & MS_EVENT_HIDDEN;
+    if (event->kind == MS_ALLOC)
+        ms_ledger_alloc(&host->ledger, event);
+    else if (event->kind == MS_FREE)
+        ms_ledger_free(&host->ledger, event);
+    else
+        ms_take_other(host, event);
 }
 
 void ms_intake_queued(void *host, ms_event *event);

@@ -63,11 +63,11 @@ void ms_table_bind(ms_instance *self, ms_table *table, ms_table_key key, size_t 
 
 static void clear_entries(const struct ms_folds *folds, ms_table_key key, uint32_t index)
 {
-    size_t page = index / MS_TABLE_PAGE;
     for (size_t at = 0; at < folds->tables.count; at++) {
         const struct ms_bound_table *bound = &folds->tables.items[at];
-        if (bound->key == key && page < bound->table->page_count && bound->table->pages[page])
-            memset(ms_table_at(bound->table, index, bound->entry_size), 0, bound->entry_size);
+        void *entry = bound->key == key ? ms_bound_entry(bound, index) : NULL;
+        if (entry)
+            memset(entry, 0, bound->entry_size);
     }
 }
 

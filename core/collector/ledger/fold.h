@@ -31,6 +31,14 @@ struct ms_bound_table {
     size_t entry_size;
 };
 
+/* NULL if the table has not grown to it. */
+static inline void *ms_bound_entry(const struct ms_bound_table *bound, uint32_t index)
+{
+    size_t page = index / MS_TABLE_PAGE;
+    bool exists = page < bound->table->page_count && bound->table->pages[page];
+    return exists ? ms_table_at(bound->table, index, bound->entry_size) : NULL;
+}
+
 typedef MS_ARRAY(uint32_t) ms_index_list;
 
 struct ms_folds {

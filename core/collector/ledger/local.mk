@@ -11,8 +11,6 @@ core_libcore_a_SOURCES += \
 	core/collector/ledger/lines.c \
 	core/collector/ledger/lines.h \
 	core/collector/ledger/main_pool.c \
-	core/collector/ledger/order.c \
-	core/collector/ledger/order.h \
 	core/collector/ledger/pools.c \
 	core/collector/ledger/process.c \
 	core/collector/ledger/purposes.c \

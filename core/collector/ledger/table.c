@@ -57,7 +57,7 @@ void ms_space_free(struct ms_space *space)
         if (space->slots[at].index)
             space->store->spare[space->store->spare_count++] = space->slots[at].index;
     free(space->slots);
-    ms_order_free(&space->order);
+    ms_sorted_free(&space->order);
 }
 
 ms_block *ms_space_next(const struct ms_space *space, size_t *cursor)
@@ -87,9 +87,9 @@ ms_block *ms_space_overlap(struct ms_space *space, uint64_t address, uint64_t si
         space->ordered = true;
         size_t cursor = 0;
         for (const ms_block *block; (block = ms_space_next(space, &cursor));)
-            ms_order_insert(&space->order, block->address, block->index);
+            ms_sorted_insert(&space->order, block->address, block->index);
     }
-    index = ms_order_floor(&space->order, last);
+    index = ms_sorted_floor(&space->order, last);
     ms_block *block = index ? ms_store_at(space->store, index) : NULL;
     space->last_was_inside = block && block->address != address;
     return block && (block->address >= address || address - block->address < block->size) ? block

@@ -3,7 +3,6 @@
 #ifndef MS_LEDGER_TABLE_H
 #define MS_LEDGER_TABLE_H
 
-#include "ledger/order.h"
 #include "util/util.h"
 
 /* Holds the blocks of all spaces. A zeroed store is empty. */
@@ -29,7 +28,7 @@ struct ms_space {
     bool last_was_inside; /* so the next search is unlikely to be for a block's start */
     uint64_t lowest;
     uint64_t highest_end;
-    struct ms_order order;
+    ms_sorted order;
 };
 
 static inline ms_block *ms_store_at(const struct ms_store *store, uint32_t index)
@@ -86,7 +85,7 @@ static inline void ms_space_insert(struct ms_space *space, struct ms_slot *slot,
     space->lowest = block->address < space->lowest ? block->address : space->lowest;
     space->highest_end = end > space->highest_end ? end : space->highest_end;
     if (space->ordered)
-        ms_order_insert(&space->order, block->address, block->index);
+        ms_sorted_insert(&space->order, block->address, block->index);
     if (ms_unlikely(++space->count > space->limit))
         ms_space_enlarge(space);
 }
@@ -106,7 +105,7 @@ static inline ms_block *ms_space_remove(struct ms_space *space, struct ms_slot *
     slots[hole].index = 0;
     space->count--;
     if (space->ordered)
-        ms_order_remove(&space->order, block->address);
+        ms_sorted_remove(&space->order, block->address);
     return block;
 }
 

@@ -49,7 +49,26 @@ static inline void *ms_struct_copy(void *to, size_t room, const void *from, size
     return __builtin_memcpy(to, from, size < room ? size : room);
 }
 
+static inline void ms_prefetch_bytes(const void *bytes, size_t size)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)bytes + at);
+    __builtin_prefetch((const char *)bytes + size - 1);
+}
+
 void ms_map_prefetch(const ms_map *map, uint64_t key);
+
+struct ms_sorted_search {
+    const ms_sorted *map;
+    uint64_t key;
+    uint32_t value; /* the result */
+    uint32_t group;
+    const struct ms_sorted_leaf *leaf;
+};
+
+/* ms_sorted_floor() of many keys, in rounds, so that their cache misses overlap. */
+void ms_sorted_floors(struct ms_sorted_search *searches, size_t count);
 
 char *ms_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 

@@ -238,9 +238,8 @@ MS_API void ms_unsubscribe(ms_instance *self, uint64_t kinds, ms_handler *handle
 MS_API void ms_publish(ms_instance *self, ms_event *event);
 
 /*
- * A faster ms_publish() for a source with many events. They keep their order, but an allocation or
- * free may change the blocks and totals only at the next ms_publish(), or when the callback
- * returns.
+ * A faster ms_publish() for a source with many events. They keep their order, but an allocation,
+ * free or access may take effect only at the next ms_publish(), or when the callback returns.
  */
 MS_API void ms_publish_soon(ms_instance *self, ms_event *event);
 
@@ -278,9 +277,18 @@ MS_API ms_process *ms_processes(ms_instance *self);
 /* Before its `forget`: the process will not be folded, so it lasts until `close`. */
 MS_API void ms_process_keep(const ms_process *process);
 
-typedef enum ms_table_key { MS_PER_PROCESS, MS_PER_THREAD, MS_PER_POOL, MS_PER_SITE } ms_table_key;
+typedef enum ms_table_key {
+    MS_PER_PROCESS,
+    MS_PER_THREAD,
+    MS_PER_POOL,
+    MS_PER_SITE,
+    MS_PER_BLOCK,
+} ms_table_key;
 
-/* The host zeroes an entry before its index is used again. The table stays put until `close`. */
+/*
+ * The host zeroes an entry before its index is used again. A block's entry is not zeroed: the host
+ * only loads it into the cache ahead of an MS_ACCESS. The table stays put until `close`.
+ */
 MS_API void ms_table_bind(ms_instance *self, ms_table *table, ms_table_key key, size_t entry_size);
 
 /*

@@ -95,6 +95,24 @@ MS_API void *ms_map_next(const ms_map *map, size_t *cursor);
 /* Empties the map, handing each value to `release` unless that is NULL. */
 MS_API void ms_map_free(ms_map *map, void (*release)(void *));
 
+/* A sorted map from any 64-bit key to a number other than 0. */
+typedef struct ms_sorted {
+    uint64_t *firsts; /* the lowest key of each leaf */
+    struct ms_sorted_leaf **leaves;
+    size_t count;
+    size_t firsts_capacity;
+    size_t leaves_capacity;
+} ms_sorted;
+
+/* An inserted key must be absent, and a removed one present. */
+MS_API void ms_sorted_insert(ms_sorted *map, uint64_t key, uint32_t value);
+MS_API void ms_sorted_remove(ms_sorted *map, uint64_t key);
+/* The value at the highest key that is not above `key`, or 0. */
+MS_API uint32_t ms_sorted_floor(const ms_sorted *map, uint64_t key);
+/* The value at the lowest key that is above `key`, or 0. */
+MS_API uint32_t ms_sorted_above(const ms_sorted *map, uint64_t key);
+MS_API void ms_sorted_free(ms_sorted *map);
+
 /* Returned by value, so that `ms_bytes_text(n).text` can be an argument of printf(). */
 typedef struct ms_short_text {
     char text[32];

@@ -424,6 +424,7 @@ static void open_decompose(ms_instance *self, void *state)
     ms_table_bind(self, &d->pools, MS_PER_POOL, sizeof(struct pool_usage));
     ms_table_bind(self, &d->scopes, MS_PER_THREAD, sizeof(struct scope *));
     ms_table_bind(self, &d->sites, MS_PER_SITE, sizeof(const struct purpose *));
+    ms_table_bind(self, &d->accounts, MS_PER_BLOCK, sizeof(struct account *));
     ms_subscribe(self, MS_KIND(MS_ALLOC), on_alloc);
     ms_subscribe(self, MS_KIND(MS_FREE), on_free);
     ms_subscribe(self, MS_KIND(MS_LABEL), on_label);

@@ -218,6 +218,8 @@ static void open_inefficiency(ms_instance *self, void *context)
     ms_table_bind(self, &state->pools, MS_PER_POOL, sizeof(struct pool_state));
     ms_table_bind(self, &state->processes, MS_PER_PROCESS, sizeof(struct process_state));
     ms_table_bind(self, &state->sites, MS_PER_SITE, sizeof(uint8_t));
+    ms_table_bind(self, &state->blocks, MS_PER_BLOCK, sizeof(struct block_state));
+    ms_table_bind(self, &state->uses, MS_PER_BLOCK, sizeof(struct block_use));
     ms_allow_shards(self, transfer, NULL);
     accesses_open(state);
 }
