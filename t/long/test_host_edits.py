@@ -21,7 +21,7 @@ def peak(run, folder, finding):
 EDITS = {
     "committed_pages": ("commit_arena", peak, EXACT_TOLERANCE),
     "malloc_holes": ("malloc_trim", grown, EXACT_TOLERANCE),
-    "loader_copies": ("NumPy", copied, 0.1),  # any worker copies some pages of the interpreter
+    "loader_copies": ("NumPy", copied, EXACT_TOLERANCE),
     "recompile": ("recompile.py", peak, TOLERANCE),  # estimated from samples
 }
 

@@ -74,6 +74,12 @@ t_unit_trend_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins/common
 t_unit_trend_LDFLAGS = $(CORE_LINK_FLAGS)
 t_unit_trend_LDADD = $(ANALYZER_LIBRARY) $(UNIT_LIBS)
 
+UNIT_TESTS += t/unit/resident
+t_unit_resident_SOURCES = t/unit/resident.c t/unit/unit.h plugins/analyzers/leak/resident.c
+t_unit_resident_CPPFLAGS = $(UNIT_CPPFLAGS) -I$(srcdir)/plugins
+t_unit_resident_LDFLAGS = $(CORE_LINK_FLAGS)
+t_unit_resident_LDADD = $(UNIT_LIBS)
+
 UNIT_TESTS += t/unit/util
 t_unit_util_SOURCES = t/unit/util.c t/unit/pipeline.h
 t_unit_util_CPPFLAGS = $(UNIT_CPPFLAGS)

@@ -19,6 +19,9 @@
 #define MIN_IDLE_PART 8         /* of the run */
 #define MIN_FILLING_SECONDS 5   /* the room under the limit is read once a second */
 
+#define FIRST_INTERVALS 2              /* between samples; they give the early rate of copying */
+#define MAX_COPIED_AT_START (10 << 20) /* a PyTorch worker copies about 7 MiB before any work */
+
 uint64_t resident_total(const struct resident_figures *figures)
 {
     uint64_t total = 0;
@@ -176,6 +179,20 @@ struct resident_growth resident_judge(const struct resident_history *history, ui
                                     .stopped = stopped,
                                     .bytes = bytes,
                                     .rate = (double)bytes / seconds};
+}
+
+/* The work began before the first sample, so the rate after that sample is carried back. */
+uint64_t resident_copied_in_work(const struct resident_history *history, const ms_process *process)
+{
+    const struct resident_sample *first = history->samples.items;
+    const struct resident_sample *later =
+        first + least(FIRST_INTERVALS, history->samples.count - 1);
+    double rate = (double)later->gain[PART_COPIED] / (double)most(later->time - first->time, 1);
+    double in_work = (double)history->latest.gain[PART_COPIED] +
+                     rate * (double)excess(first->time, process->begin_time);
+    uint64_t copied = history->figures.of[PART_COPIED];
+    double at_start = in_work < 0 ? MAX_COPIED_AT_START : (double)copied - in_work;
+    return at_start > 0 ? excess(copied, least((uint64_t)at_start, MAX_COPIED_AT_START)) : copied;
 }
 
 static uint64_t most_reused(const struct resident_history *history, size_t begin, size_t end)

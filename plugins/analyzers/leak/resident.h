@@ -45,6 +45,9 @@ struct resident_growth {
 struct resident_growth resident_judge(const struct resident_history *history, uint32_t added,
                                       uint32_t subtracted);
 
+/* What a forked process has copied in its work, without the pages that its start copied at once. */
+uint64_t resident_copied_in_work(const struct resident_history *history, const ms_process *process);
+
 /* By how much the memory that is freed and soon used again has risen. The events tell it exactly.
  */
 uint64_t resident_working_set_rise(const struct resident_history *history);

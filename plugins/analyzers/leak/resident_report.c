@@ -154,9 +154,9 @@ static struct resident_growth growth_of(const struct resident_history *history,
                                         const ms_process *process, const struct cause *cause)
 {
     struct resident_growth growth = resident_judge(history, cause->added, cause->subtracted);
-    /* Nothing had been copied at the fork, and copying is fastest before the first sample. */
+    /* Copying slows down as fewer pages are left, so it need not last to the end. */
     if (growth.bytes && cause->added == FIGURE(PART_COPIED))
-        growth.bytes = most(growth.bytes, history->figures.of[PART_COPIED]);
+        growth.bytes = most(growth.bytes, resident_copied_in_work(history, process));
     else if (growth.stopped)
         growth.steady = growth.too_short = false;
     /* A sample sees any share of the working set as free, so chance can make its rise look like
