@@ -214,4 +214,6 @@ void trace_clear(struct trace *trace)
         drop(&trace->blocks, range);
     for (const struct range *range; (range = ranges_find(&trace->segments, 0, UINT64_MAX));)
         drop(&trace->segments, range);
+    ranges_free(&trace->blocks);
+    ranges_free(&trace->segments);
 }
