@@ -8,6 +8,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#define FAILURE_WAIT_NS 500000000 /* for the collector to read a failed request */
+
 /* Keys that the collector has been told. One that is pushed out is told again. */
 static _Atomic ms_key sent_keys[4096];
 
@@ -220,8 +222,9 @@ void ms_probe_emit(const ms_probe_event *event)
         if (length)
             memcpy(record->shape + rank, event->text, length);
         writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
+        /* The job may be killed next, and memscope with it. */
         if (unlikely(event->kind == MS_OOM))
-            ms_writer_hurry(writer); /* the job may be killed next, and memscope with it */
+            ms_writer_hurry(writer, FAILURE_WAIT_NS);
     }
     writer_leave(writer);
     if (record && (event->kind == MS_ALLOC || event->kind == MS_OOM || event->kind == MS_STEP_END))

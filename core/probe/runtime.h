@@ -165,9 +165,8 @@ static inline bool has_new_control(void)
 
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
-/* Wakes the collector. The first few calls also wait, half a second at most, until it has read all.
- */
-void ms_writer_hurry(struct ms_writer *writer);
+/* Wakes the collector. The first few calls also wait, `most_ns` at most, until it has read all. */
+void ms_writer_hurry(struct ms_writer *writer, uint64_t most_ns);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
                      const void *bytes, size_t length);

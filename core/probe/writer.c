@@ -11,7 +11,6 @@
 #define WAIT_NS 20000000
 #define WAITS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
 #define AWAITED_CALLS 8 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
-#define MAX_WAITS_FOR_READ 25
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000
 #define NEVER_DIES UINT32_MAX
@@ -34,7 +33,7 @@ static void raise_count(_Atomic uint32_t *count, uint32_t at_least)
         continue;
 }
 
-static void set_up(struct membership *member, uint32_t index)
+static struct ms_writer *set_up(struct membership *member, uint32_t index)
 {
     struct ms_writer *writer = &ms_runtime.writers[index];
     struct ms_region *region = ms_runtime.region;
@@ -47,6 +46,7 @@ static void set_up(struct membership *member, uint32_t index)
         raise_count(&member->borrowed_count, index - MS_OWNED_RINGS + 1);
     raise_count(&region->owned_count, atomic_load(&member->owned_count));
     raise_count(&region->borrowed_count, atomic_load(&member->borrowed_count));
+    return writer;
 }
 
 static struct ms_writer *claim(struct membership *member, uint32_t owner)
@@ -63,9 +63,9 @@ static struct ms_writer *claim(struct membership *member, uint32_t owner)
         /* The second look at the limit pairs with shrink_rings(). */
         if (atomic_compare_exchange_weak(&member->owned_count, &count, count + 1) &&
             count < atomic_load(&ms_runtime.owned_limit)) {
-            set_up(member, count);
-            atomic_store(&ms_runtime.writers[count].owner, owner);
-            return &ms_runtime.writers[count];
+            struct ms_writer *writer = set_up(member, count);
+            atomic_store(&writer->owner, owner);
+            return writer;
         }
     }
     return NULL;
@@ -80,9 +80,7 @@ static struct ms_writer *borrow(struct membership *member, uint32_t tid)
             struct ms_writer *writer = &ms_runtime.writers[index];
             if (!take_over(writer, 0, tid))
                 continue;
-            if (!writer->data)
-                set_up(member, index);
-            return writer;
+            return writer->data ? writer : set_up(member, index);
         }
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
     }
@@ -181,12 +179,12 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
     return ready;
 }
 
-void ms_writer_hurry(struct ms_writer *writer)
+void ms_writer_hurry(struct ms_writer *writer, uint64_t most_ns)
 {
     static _Atomic uint32_t calls;
     int saved_errno = errno;
     struct membership *member = membership();
-    uint32_t waits = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? MAX_WAITS_FOR_READ : 0;
+    uint64_t waits = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? most_ns / WAIT_NS : 0;
     wake_collector(member);
     for (uint32_t tail; waits-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
         wait_for_reader(member, writer, tail);

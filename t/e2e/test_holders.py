@@ -4,7 +4,7 @@ import ctypes
 import textwrap
 
 import pytest
-from harness import need
+from harness import compile_c, need
 from npu import run_on_npu
 from pythons import PYTHONS, line_of, python_of, torch_python, write_script
 
@@ -352,6 +352,39 @@ def test_a_job_that_ends_at_once_is_searched_at_its_exit(memscope, tmp_path, is_
     path = "<Model>.outputs[*]" if is_garbage else "model.outputs[*]"
     assert_holders(run, script, {path: ("the list `self.outputs` of Model", "# here")})
     assert ("garbage collector" in run.stderr) == is_garbage
+
+
+LATE_SINK = """
+#include <memscope/plugin.h>
+#include <unistd.h>
+static void on_step(ms_instance *self, void *state, const ms_event *event)
+{
+    static int steps;
+    if (!steps++)
+        usleep(900000);
+}
+static void start(ms_instance *self, void *state)
+{
+    ms_subscribe(self, MS_KIND(MS_STEP_END), on_step);
+}
+MS_PLUGIN(.name = "late", .role = MS_SINK, .open = start);
+"""
+
+
+def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path):
+    (tmp_path / "late.c").write_text(LATE_SINK)
+    compile_c(tmp_path / "late.so", "-shared", "-fPIC", tmp_path / "late.c")
+    script = job(
+        tmp_path,
+        """
+        kept = []
+        for _ in range(8):
+            kept.append(block())  # here
+            memscope.step()
+        """,
+    )
+    run = memscope("--format", tmp_path / "late.so", "--", python_of("python3.11"), script)
+    assert_holders(run, script, {"kept[*]": ("the list `kept`", "# here")})
 
 
 def test_a_line_is_not_guessed(memscope, tmp_path):

@@ -25,6 +25,7 @@ IF_PYTHON void PyEval_RestoreThread(void *thread);
 /* For the thread's stack and malloc arena, and for the search, with room left for the program. */
 #define ADDRESS_SPACE_BYTES ((size_t)384 << 20)
 #define START_WAIT_NS 100000000
+#define EXIT_WAIT_NS 2000000000 /* for a collector that is behind */
 #define ANSWER_WAIT_NS (MAX_PAUSE_NS + START_WAIT_NS)
 
 enum { STARTING, STARTED, FINISHED };
@@ -169,7 +170,7 @@ void ms_holders_before_exit(void)
         return;
     bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, MS_ABOUT_TO_EXIT, 0, NULL, 0);
     if (is_sent)
-        ms_writer_hurry(writer);
+        ms_writer_hurry(writer, EXIT_WAIT_NS);
     writer_leave(writer);
     if (is_sent)
         notice_question(NULL, true);
