@@ -433,6 +433,19 @@ def test_a_leak_beneath_the_compiler_is_called_recompiling(judge, file):
     assert ("TORCH_LOGS=recompiles" in leak["message"]) == (file == "convert_frame.py")
 
 
+def test_the_code_that_a_compiled_graph_gets_at_its_first_call_is_in_the_same_row(judge):
+    work = Workload()
+    compiling = ["_compile /site-packages/torch/_dynamo/convert_frame.py:9", "serve app.py:17"]
+    calling = ["real_recompile /site-packages/torch/fx/_lazy_graph_module.py:9", "score app.py:7"]
+    for _ in work.steps(12):
+        work.new(4 * MIB, stack=compiling, pool="HEAP", device="cpu")
+        work.new(MIB, stack=calling, pool="HEAP", device="cpu")
+        work.new(2 * MIB, "keep_reply", pool="HEAP", device="cpu")
+    compiler, other = judge(work).findings("leak")
+    assert (compiler["bytes"], other["bytes"]) == (60 * MIB, 24 * MIB)
+    assert compiler["lead"] == "serve (app.py:17)"
+
+
 def test_small_blocks_in_a_large_pool_take_no_row(judge):
     work = Workload()
     work.drop(work.new(100 * MIB, "load", pool="HEAP", device="cpu"), device="cpu")

@@ -49,6 +49,7 @@ static const struct pattern patterns[] = {
     {"*/torch/utils/data/_utils/worker.py", "_worker_loop", {DATA}},
     {"*/torch/utils/data/_utils/pin_memory.py", "_pin_memory_loop", {DATA}},
     {"*/torch/_dynamo/convert_frame.py", "_compile", {.use = "compilation"}},
+    {"*/torch/fx/_lazy_graph_module.py", "real_recompile", {.use = "compilation"}},
     {"*/torch/_inductor/compile_fx.py", "compile_fx*", {.use = "compilation"}},
     {"*/torch/_inductor/cudagraph_trees.py", "_record", {GRAPHS}},
     {"*/graphs.py", "make_graphed_callables", {GRAPHS}},

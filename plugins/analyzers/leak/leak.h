@@ -202,6 +202,7 @@ const ms_frame *native_frame(const ms_stack *stack);
 
 /* rows.c: the largest first */
 row_list rows_of(struct leak *leak, const struct growth *growths, size_t count);
+bool is_from_compiler(ms_instance *self, const struct growth *growth);
 void growth_add(struct growth *total, const struct growth *part);
 void rows_free(row_list *rows);
 

@@ -2,7 +2,7 @@
 /*
  * Makes one row of the growths that have one cause: those of one line, also in several pools of a
  * device, or in the steps and in a phase; those whose blocks were freed by turns, or that one
- * variable holds; and the tensors of a kept autograd graph.
+ * variable holds; what `torch.compile` keeps on the host; and the tensors of a kept autograd graph.
  */
 #include "leak.h"
 
@@ -165,6 +165,25 @@ static void join_by_holder(struct leak *leak, part_list *parts)
                 are_one_variable(leak->self, holder, holder_of_part(leak, other)))
                 join(parts, at, earlier);
         }
+    }
+}
+
+bool is_from_compiler(ms_instance *self, const struct growth *growth)
+{
+    const char *use = ms_stack_purpose(self, growth->held.stack).use;
+    return use && strcmp(use, "compilation") == 0;
+}
+
+/* A graph's code is generated at its first call, so one compilation allocates at several lines. */
+static void join_compilations(struct leak *leak, part_list *parts)
+{
+    size_t first = 0;
+    for (size_t at = 0, count = 0; at < parts->count; at++) {
+        const struct growth *growth = parts->items[at].growth;
+        if (growth->pool->device != MS_CPU || !is_from_compiler(leak->self, growth))
+            continue;
+        first = count++ ? first : at;
+        join(parts, at, first);
     }
 }
 
@@ -338,6 +357,7 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count)
     join_lines(&parts);
     join_freed_by_turns(leak, &parts);
     join_by_holder(leak, &parts);
+    join_compilations(leak, &parts);
     join_graphs(&parts);
     for (size_t at = 0; at < parts.count; at++)
         parts.items[at].leader = leader_of(&parts, at);
