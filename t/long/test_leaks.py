@@ -70,7 +70,7 @@ ANSWERS = {
     "average_loss": Answer(27),  # counted
     "queued_weights": Answer(40),
     "chunk_results": Answer(40, "growth"),
-    "context_cycle": Answer(50, "growth"),  # Python collects it just before the end
+    "context_cycle": Answer(50),
     "carried_state": Answer(53),
     "gradient_graphs": Answer(60),
     "metric_labels": Answer(36),  # tracemalloc

@@ -1,5 +1,7 @@
 """A custom autograd function stores its output on its context, which the output refers to."""
 
+import gc
+
 import torch
 from parts import FIXED, mlp, update
 
@@ -22,5 +24,8 @@ class Swish(torch.autograd.Function):
 
 model = mlp(64, 1024)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
+# With the default threshold, the imports decide whether a collection falls inside the loop.
+gc.set_threshold(10_000)
+gc.collect()
 for _ in range(50):
     update(optimizer, Swish.apply(model(torch.randn(256, 64))).mean())
