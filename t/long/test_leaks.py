@@ -42,7 +42,7 @@ ANSWERS = {
     "loader_copies": Answer(100, "growth", (("cause", "copy_on_write"),)),  # resident
     "malloc_holes": Answer(0, "growth", (("cause", "allocator_free"),)),  # measures itself
     "committed_pages": Answer(200),
-    "recompile": Answer(47),  # resident
+    "recompile": Answer(58),  # resident, with PyTorch 2.13
     "workspace_queue": Answer(512, "bounded"),
     "hook_features": Answer(60),
     "validation_graph": Answer(255),
