@@ -4,9 +4,10 @@ import ctypes
 import textwrap
 
 import pytest
-from harness import compile_c, need
+from harness import need
 from npu import run_on_npu
 from pythons import PYTHONS, line_of, python_of, torch_python, write_script
+from slow_plugin import slow_plugin
 
 # The job leaks until the answers are in, however slow the machine is.
 PRELUDE = """
@@ -354,26 +355,8 @@ def test_a_job_that_ends_at_once_is_searched_at_its_exit(memscope, tmp_path, is_
     assert ("garbage collector" in run.stderr) == is_garbage
 
 
-LATE_SINK = """
-#include <memscope/plugin.h>
-#include <unistd.h>
-static void on_step(ms_instance *self, void *state, const ms_event *event)
-{
-    static int steps;
-    if (!steps++)
-        usleep(900000);
-}
-static void start(ms_instance *self, void *state)
-{
-    ms_subscribe(self, MS_KIND(MS_STEP_END), on_step);
-}
-MS_PLUGIN(.name = "late", .role = MS_SINK, .open = start);
-"""
-
-
 def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path):
-    (tmp_path / "late.c").write_text(LATE_SINK)
-    compile_c(tmp_path / "late.so", "-shared", "-fPIC", tmp_path / "late.c")
+    slow = slow_plugin(tmp_path, "MS_SINK", "MS_STEP_END", pause_ms=900, slow_events=1)
     script = job(
         tmp_path,
         """
@@ -383,7 +366,7 @@ def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path):
             memscope.step()
         """,
     )
-    run = memscope("--format", tmp_path / "late.so", "--", python_of("python3.11"), script)
+    run = memscope("--format", slow, "--", python_of("python3.11"), script)
     assert_holders(run, script, {"kept[*]": ("the list `kept`", "# here")})
 
 
