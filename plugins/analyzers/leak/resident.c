@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MIN_GROWTH (16 << 20)  /* less is the noise of stacks, code and allocators */
 #define NEAR_HIGHEST (1 << 20) /* the latest sample this near to the highest stands for it */
@@ -191,8 +192,8 @@ uint64_t resident_copied_in_work(const struct resident_history *history, const m
     double in_work = (double)history->latest.gain[PART_COPIED] +
                      rate * (double)excess(first->time, process->begin_time);
     uint64_t copied = history->figures.of[PART_COPIED];
-    double at_start = in_work < 0 ? MAX_COPIED_AT_START : (double)copied - in_work;
-    return at_start > 0 ? excess(copied, least((uint64_t)at_start, MAX_COPIED_AT_START)) : copied;
+    double at_start = MAX((double)copied - in_work, 0);
+    return excess(copied, (uint64_t)MIN(at_start, MAX_COPIED_AT_START));
 }
 
 static uint64_t most_reused(const struct resident_history *history, size_t begin, size_t end)

@@ -177,12 +177,12 @@ bool is_from_compiler(ms_instance *self, const struct growth *growth)
 /* A graph's code is generated at its first call, so one compilation allocates at several lines. */
 static void join_compilations(struct leak *leak, part_list *parts)
 {
-    size_t first = 0;
-    for (size_t at = 0, count = 0; at < parts->count; at++) {
+    size_t first = SIZE_MAX;
+    for (size_t at = 0; at < parts->count; at++) {
         const struct growth *growth = parts->items[at].growth;
         if (growth->pool->device != MS_CPU || !is_from_compiler(leak->self, growth))
             continue;
-        first = count++ ? first : at;
+        first = least(first, at);
         join(parts, at, first);
     }
 }
