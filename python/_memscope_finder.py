@@ -63,8 +63,21 @@ def call_after(spec: ModuleSpec) -> None:
     loader.exec_module = exec_module
 
 
+def read_fatal_error() -> None:
+    """An error of another process has a cause, or says so before its own first line."""
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, Exception) and error.__cause__ is None and error.args:
+        line = error.args[0].partition("\n")[0] if type(error.args[0]) is str else ""
+        if "Tried to allocate" in line:
+            __import__("memscope._errors")._errors.report_failed_request(line)
+
+
 def install(folder: str) -> None:
     sys.meta_path.insert(0, Finder(folder))
+    was_loaded = "atexit" in sys.modules
+    __import__("atexit").register(read_fatal_error)
+    if not was_loaded:
+        del sys.modules["atexit"]
 
 
 def trace_if_wanted() -> None:

@@ -9,6 +9,7 @@ dist_pythonpackage_DATA = \
 	python/memscope/_attach.py \
 	python/memscope/_capture.py \
 	python/memscope/_context.py \
+	python/memscope/_errors.py \
 	python/memscope/_frameworks.py \
 	python/memscope/_labels.py \
 	python/memscope/_modules.py \

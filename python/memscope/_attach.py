@@ -9,18 +9,21 @@ from . import _probe
 attached = False
 
 
-def _search_at_exit() -> None:
-    """The handler added last runs first, so this precedes torch_npu's reset of its devices."""
-    before_exit = getattr(_probe.waiting, "ms_holders_before_exit", None)
-    if before_exit is not None:
-        atexit.unregister(before_exit)
-        atexit.register(before_exit)
+def _renew_exit_handlers() -> None:
+    """The handler added last runs first, so these precede torch_npu's reset of its devices."""
+    for handler in (
+        getattr(_probe.waiting, "ms_holders_before_exit", None),
+        getattr(sys.modules.get("_memscope_finder"), "read_fatal_error", None),
+    ):
+        if handler is not None:
+            atexit.unregister(handler)
+            atexit.register(handler)
 
 
 def attach() -> None:
     """Call it again after a change to what is wanted."""
     global attached
-    _search_at_exit()
+    _renew_exit_handlers()
     torch = sys.modules.get("torch")
     if not hasattr(_probe.c, "ms_torch_observe"):
         return

@@ -51,6 +51,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_torch_track": (None, c_void_p, c_void_p, c_bool, c_bool),
     "ms_torch_observe_rejections": (None, c_void_p, c_void_p, c_bool),
     "ms_torch_report_failure": (None, c_uint32, *[c_uint64] * 5),
+    "ms_torch_report_fatal_request": (None, c_uint64, c_uint64),
     "ms_torch_report_settings": (None, c_char_p),
     "ascend_named_device": (c_uint32, c_uint32),
     "cuda_named_device": (c_uint32, c_uint32),

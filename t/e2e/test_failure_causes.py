@@ -434,6 +434,51 @@ def test_pytorch_with_expandable_segments(memscope, tmp_path, cause):
     assert details["shortfall_bytes"] == details["request_bytes"] - room
 
 
+DIES_WITH_NO_OBSERVER = """
+import sys, torch, torch_npu
+del torch_npu._C._npu_attach_out_of_memory_observer
+weights = [torch.empty(50 << 20, dtype=torch.uint8, device="npu") for _ in range(12)]
+if sys.argv[1] == "limit":
+    torch.npu.set_per_process_memory_fraction(0.7)
+torch.empty(800 << 20, dtype=torch.uint8, device="npu")
+"""
+
+
+@pytest.mark.parametrize("cause", ["exhausted", "limit"])
+def test_with_no_observer_the_fatal_error_gives_the_request(memscope, tmp_path, cause):
+    script = write_script(tmp_path, DIES_WITH_NO_OBSERVER)
+    env = {"ASCEND_SIM_CAPACITY": "1G", "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True"}
+    (oom,) = run_on_npu(memscope, script, cause, env=env, status=1).findings("oom")
+    details = oom["details"]
+    assert figures(oom, "request_bytes", "failures") == [cause, 800 * MIB, 1]
+    assert "request_is_lower_bound" not in details
+    short_on_device = 800 * MIB - (GIB - details["reserved_bytes"])
+    if cause == "exhausted":
+        assert details["shortfall_bytes"] == short_on_device
+    else:
+        assert f"the device is {short_on_device // MIB} MiB short too" in oom["remedy"]
+
+
+REFUSAL = "NPU out of memory. Tried to allocate 0.25 GiB (NPU 0; 424.00 MiB free; 700.00 MiB allowed)"
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_own"),
+    [
+        (f"raise RuntimeError('{REFUSAL}')", True),
+        (f"raise RuntimeError('{REFUSAL}') from Exception('in a pool of processes')", False),
+        (f"raise RuntimeError('Caught RuntimeError in a worker.\\n{REFUSAL}')", False),
+    ],
+)
+def test_only_the_programs_own_error_is_its_failure(memscope, tmp_path, statement, is_own):
+    weights = "weights = torch.empty(600 << 20, dtype=torch.uint8, device='npu')"
+    script = write_script(tmp_path, f"import torch, torch_npu\n{weights}\n{statement}")
+    found = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "1G"}, status=1).findings("oom")
+    assert [figures(oom, "request_bytes", "limit_bytes") for oom in found] == (
+        [["limit", 256 * MIB, 700 * MIB]] if is_own else []
+    )
+
+
 def test_a_failure_in_backward_names_its_node_and_no_batch_for_a_weights_gradient(
     memscope, tmp_path
 ):

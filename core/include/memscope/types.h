@@ -116,6 +116,8 @@ enum ms_event_flag {
 #define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
 #define MS_DEVICE_RESET "DEVICE_RESET"   /* device: its blocks are about to be reclaimed */
 #define MS_ALLOC_CONF "ALLOC_CONF"       /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
+/* The error that ended the program names a request. size: its bytes; value: the pool's limit. */
+#define MS_FATAL_REQUEST "FATAL_REQUEST"
 
 /* Keys of the labels of an MS_OOM. Numbers are decimal. */
 #define MS_FINAL "final"                   /* the pool has given up, and will not retry */

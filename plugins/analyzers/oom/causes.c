@@ -137,16 +137,19 @@ static struct diagnosis explain_outsiders(const struct evidence *e)
 static struct diagnosis explain_limit(const struct evidence *e)
 {
     bool device_is_short = e->device_total && e->device_free < e->request->size;
+    char *reason = ms_format("%s holds %s", pool_name(e), BYTES(e->moment->pool_reserved));
+    if (e->request->limit_bytes)
+        ms_append(&reason, " ", "and has a limit of %s", BYTES(e->request->limit_bytes));
+    else
+        ms_append(&reason, ", ", "and the allocator refused more without asking the device");
     return (struct diagnosis){
-        LIMIT,
-        ms_format("%s holds %s and has a limit of %s", pool_name(e),
-                  BYTES(e->moment->pool_reserved), BYTES(e->request->limit_bytes)),
+        LIMIT, reason,
         device_is_short
             ? ms_format("A higher limit is not enough, as the device is %s short too. Shrink the "
                         "largest holders or this request.",
                         BYTES(e->request->size - e->device_free))
-            : ms_format("Raise the pool's limit, such as its memory fraction, by %s.",
-                        BYTES(e->shortfall))};
+            : ms_format("Raise the pool's limit, such as its memory fraction, by %s%s.",
+                        e->exact ? "" : "up to ", BYTES(e->shortfall))};
 }
 
 static struct diagnosis explain_left_over(const struct evidence *e)

@@ -42,15 +42,16 @@ static void find_shortfall(struct evidence *e, uint64_t own_pieces)
         excess(device->total_bytes + own_pieces, device->used_bytes + device->untraced_bytes);
     uint64_t room = e->device_free;
     uint64_t room_under_limit = excess(request->limit_bytes, e->moment->pool_reserved);
-    e->at_limit = request->limit_bytes && room_under_limit < needed &&
-                  (!e->device_total || room_under_limit <= room);
+    bool limit_is_unknown = request->never_sent && !request->limit_bytes;
+    e->at_limit = limit_is_unknown || (request->limit_bytes && room_under_limit < needed &&
+                                       (!e->device_total || room_under_limit <= room));
     if (e->at_limit)
         room = room_under_limit;
     else if (needed <= room && room < in_pages)
         needed = in_pages;
     else if (needed && needed <= room) /* the device has just refused, so that figure is old */
         room = e->device_total = e->device_free = 0;
-    e->exact = needed && (e->at_limit || e->device_total);
+    e->exact = needed && !limit_is_unknown && (e->at_limit || e->device_total);
     /* A hole that is large enough and was not used is no room for this request. */
     e->largest_free =
         most(room, e->layout.largest_hole < request->size ? e->layout.largest_hole : 0);

@@ -149,12 +149,10 @@ static uint64_t earlier_last_block(const struct failing_process *known,
     return last_block;
 }
 
-static void on_oom(ms_instance *self, void *state, const ms_event *event)
+static void add_failure(ms_instance *self, struct oom *oom, struct request request)
 {
-    struct oom *oom = state;
-    struct failing_process *known = failures_of(oom, event->process);
-    struct request request = request_of(self, event);
-    struct failure *earlier = unconfirmed_of(known, event->thread);
+    struct failing_process *known = failures_of(oom, request.process);
+    struct failure *earlier = unconfirmed_of(known, request.thread);
     /* Of a request and its retry, the state after the pool has given up its cache counts. */
     if (earlier && earlier->request.device == request.device &&
         (earlier->request.size == request.size || request.final ||
@@ -174,6 +172,33 @@ static void on_oom(ms_instance *self, void *state, const ms_event *event)
     }
     if (request.final)
         confirm(oom, known, &known->failures.items[known->failures.count - 1]);
+}
+
+static void on_oom(ms_instance *self, void *state, const ms_event *event)
+{
+    add_failure(self, state, request_of(self, event));
+}
+
+/* Gives the last failure its true size. If the device saw none, the allocator has refused. */
+static void take_fatal_request(ms_instance *self, struct oom *oom, const ms_event *event)
+{
+    struct failing_process *known = failures_of(oom, event->process);
+    for (size_t i = known->failures.count; i-- > 0;) {
+        struct request *last = &known->failures.items[i].request;
+        if (last->device == MS_CPU)
+            continue;
+        if (!last->final && (last->is_piece || event->size > last->size + ROUNDING)) {
+            last->size = event->size;
+            last->is_piece = false;
+        }
+        return;
+    }
+    const ms_pool *pool = ms_main_pool(self, event->process, 0);
+    if (pool && pool->device != MS_CPU)
+        add_failure(self, oom,
+                    (struct request){event->process, event->thread, pool, pool->device, event->size,
+                                     event->time, event->process->step, .limit_bytes = event->value,
+                                     .final = true, .never_sent = true});
 }
 
 /* A pool may ask for the device's free bytes just after the failure. */
@@ -255,9 +280,11 @@ static void on_label(ms_instance *self, void *state, const ms_event *event)
     holders_add(self, &failures_of(state, event->process)->kept_by, event);
 }
 
-/* The torch source reports the allocator's settings as it attaches its observer. */
 static void on_system(ms_instance *self, void *state, const ms_event *event)
 {
+    if (event->name == ms_intern(self, MS_FATAL_REQUEST))
+        take_fatal_request(self, state, event);
+    /* The torch source reports the allocator's settings as it attaches its observer. */
     if (event->name == ms_intern(self, MS_ALLOC_CONF))
         failures_of(state, event->process)->has_observer = true;
 }

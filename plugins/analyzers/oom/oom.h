@@ -26,6 +26,7 @@ struct request {
     uint64_t limit_bytes;    /* the pool's own cap, or 0 */
     bool is_piece;           /* of an expandable segment, so `size` is only a lower bound */
     bool final;              /* the framework has given up, and raises its error */
+    bool never_sent;         /* to the device: the allocator refused it, whatever its limit is */
 };
 
 /* What the leak analyzer found on the device. */

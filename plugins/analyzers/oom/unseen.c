@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * torch_npu refuses a request under its memory fraction before any call to the driver. Only its
- * observer tells of that, so without one the silence proves nothing.
+ * torch_npu refuses a request under its memory fraction before any call to the driver. If the
+ * program catches that error, only an observer tells of it, so without one silence proves nothing.
  */
 #include "oom.h"
 

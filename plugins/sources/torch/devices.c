@@ -163,6 +163,12 @@ void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit, ui
     send_failure(device, size, limit);
 }
 
+void ms_torch_report_fatal_request(uint64_t size, uint64_t limit)
+{
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_SYSTEM, .name = ASCEND_KEY(MS_FATAL_REQUEST), .size = size, .value = limit});
+}
+
 /* The rejected thread copies the observer, and a new thread calls the copy. */
 static bool manage_rejection_observer(struct callable *to, const struct callable *from,
                                       int operation)

@@ -43,6 +43,9 @@ MS_API void ms_torch_end_capture(void);
 MS_API void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit,
                                     uint64_t reserved, uint64_t total, uint64_t available);
 
+/* As the error that ended the program has them. */
+MS_API void ms_torch_report_fatal_request(uint64_t size, uint64_t limit);
+
 MS_API void ms_torch_report_settings(const char *text);
 
 #endif
