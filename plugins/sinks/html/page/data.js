@@ -54,13 +54,15 @@ function decode(track, peak) {
   const process = history.processes.find((each) => each.process === track.process);
   const device = history.devices.find((each) => each.host === peak.host && each.device === track.device);
   const moments = track.moments.map(([time, duration, bytes]) => ({ time, until: time + duration, bytes }));
+  const cohorts = track.cohorts.map(([origin, from, to, bytes]) => ({ origin: originAt(origin), from, to, bytes }));
   return {
     ...track,
     moments,
     peak: moments.reduce((best, { bytes }, at) => (bytes > moments[best].bytes ? at : best), 0),
     points: curveOf(track.points),
     reserved: curveOf(track.reserved),
-    cohorts: track.cohorts.map(([origin, from, to, bytes]) => ({ origin: originAt(origin), from, to, bytes })),
+    cohorts,
+    labelKeys: new Set([...new Set(cohorts.map(({ origin }) => origin))].flatMap(({ labels }) => [...labels.keys()])),
     blocks: track.blocks.map(lifetimeOf),
     segments: track.segments.map(lifetimeOf),
     steps: process,

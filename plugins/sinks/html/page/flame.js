@@ -9,6 +9,7 @@ import { bytesText, percentOf } from "page/text.js";
 
 const ROW_HEIGHT = 22;
 const NARROWEST = 0.3; // percent of the width
+const NARROWEST_NAMED = 2; // no letter of a narrower frame could be read, and there may be thousands
 
 // Folded, a stack keeps only the user's own frames, if it has any.
 function pathOf({ line, frames }, folded) {
@@ -89,10 +90,11 @@ export function showFlame(container, title, held, zoomKey) {
     buttons.set(node, button(node.id, {
       class: [node.own ? "own" : "", above ? "above" : "", matched ? "match" : ""].join(" "),
       tabindex: node === target ? 0 : -1,
+      "aria-label": text,
       style: { top: `${depth * ROW_HEIGHT}px`, left: `${left}%`, width: `${width}%` },
       onclick: () => zoom(node), onfocus: tell, onpointerenter: tell,
       onkeydown: (event) => (event.key === "Escape" ? zoom(root) : moveFocus(event, node, buttons)),
-    }, nameView(node.text, ` · ${bytesText(node.bytes)}`)));
+    }, width >= NARROWEST_NAMED && nameView(node.text, ` · ${bytesText(node.bytes)}`)));
   }
   const rows = boxes.reduce((most, { depth }) => Math.max(most, depth + 1), 0);
   fill(container,

@@ -8,8 +8,7 @@ const BY_LINE = "line";
 const NOT_FOR_STACKING = ["estimated"];
 
 export function stackings(track) {
-  const keys = new Set(track.cohorts.flatMap(({ origin }) => [...origin.labels.keys()]));
-  return [BY_LINE, ...[...keys].filter((key) => key !== BY_LINE && !NOT_FOR_STACKING.includes(key)).sort()];
+  return [BY_LINE, ...[...track.labelKeys].filter((key) => key !== BY_LINE && !NOT_FOR_STACKING.includes(key)).sort()];
 }
 
 export const chosenStacking = (track) => (track && stackings(track).includes(chosen("by")) ? chosen("by") : BY_LINE);
