@@ -35,6 +35,7 @@ TOOLS = {
 LEFT_OUT = {
     "QEMU runs vfork as fork, and ignores MADV_WIPEONFORK": [
         "test_fork_vfork_spawn_exec_and_closed_descriptors",
+        "test_sampling_is_harmless[-each_way]",
         "test_a_clone_that_runs_no_fork_handler",
         "test_a_forked_worker_that_first_starts_a_program",
         "test_nobody_waits_on_the_rings_of_a_process_that_has_ended",
@@ -55,6 +56,7 @@ LEFT_OUT = {
     ],
     "/proc shows QEMU's command line": [
         "test_a_signal_to_each_matching_command_line_arrives_once",
+        "test_ended_processes_become_exact_totals",
         "test_what_is_plainly_harmless_is_kept",
         "test_the_start_of_a_word_that_was_cut_is_not_kept",
         "test_the_title_skips_a_launcher_that_only_called_exec",
