@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 import pytest
 from harness import SOURCE, compile_c
@@ -279,7 +280,7 @@ def test_named_tuples_belong_to_the_line_that_makes_them(memscope, tmp_path):
             points += [Point(*range(8)) for _ in range(1000)]
             time.sleep(0.005)
     """
-    run = memscope("--", "python3", write_script(tmp_path, text))
+    run = memscope("--", sys.executable, write_script(tmp_path, text))
     assert [finding["lead"].split()[-1] for finding in growing(run)] == ["(job.py:5)"]
 
 
@@ -293,7 +294,7 @@ def test_native_function_beneath_a_python_line(memscope, tmp_path):
             if call % 200 == 0:
                 time.sleep(0.01)
     """
-    run = memscope("--", "python3", write_script(tmp_path, text))
+    run = memscope("--", sys.executable, write_script(tmp_path, text))
     (found,) = [finding for finding in growing(run) if finding["pool"] == "HEAP"]
     assert found["lead"].endswith("job.py:5)")
     assert found["details"]["native"] == "encode_text in libnative.so"
@@ -431,6 +432,19 @@ def test_a_leak_beneath_the_compiler_is_called_recompiling(judge, file):
         work.new(MIB, stack=stack, pool="HEAP", device="cpu")
     (leak,) = judge(work).findings("leak")
     assert ("TORCH_LOGS=recompiles" in leak["message"]) == (file == "convert_frame.py")
+
+
+def test_the_saving_of_recompiling_takes_in_the_compilers_bounded_records(judge):
+    work = Workload()
+    compiling = ["_compile /site-packages/torch/_dynamo/convert_frame.py:9", "serve app.py:17"]
+    for step in work.steps(20):
+        work.new(4 * MIB, stack=compiling, pool="HEAP", device="cpu")
+        if step < 8:
+            record = ["record /site-packages/torch/_dynamo/utils.py:3", *compiling]
+            work.new(MIB, stack=record, pool="HEAP", device="cpu")
+    run = judge(work)
+    (leak,), (records,) = run.findings("leak"), run.findings("bounded")
+    assert leak["peak_saving_bytes"] == leak["bytes"] - 4 * MIB + records["bytes"]
 
 
 def test_the_code_that_a_compiled_graph_gets_at_its_first_call_is_in_the_same_row(judge):

@@ -98,7 +98,7 @@ def score():
     print("\n" + ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items())))
 
 
-def run_job(folder, name, variant, number, status):
+def run_job(folder, name, variant, number, status, options=(), **env):
     """Returns the run, and the folder in which the job ran."""
     kept = RECORDINGS and Path(RECORDINGS, f"{name}-{variant}-{number}")
     if kept and (kept / "memscope-out/latest/summary.json").exists():
@@ -107,9 +107,9 @@ def run_job(folder, name, variant, number, status):
     folder.mkdir(parents=True, exist_ok=True)
     compile_c(folder / "libnative.so", "-shared", "-fPIC", JOBS / "native.c")
     command = [torch_python(), JOBS / f"{name}.py", variant]
-    return run_memscope(
-        folder, "--", *command, status=status, env={"OMP_NUM_THREADS": 1}, timeout=1200
-    ), folder
+    env["OMP_NUM_THREADS"] = 1
+    run = run_memscope(folder, *options, "--", *command, status=status, env=env, timeout=1200)
+    return run, folder
 
 
 def is_right(finding, name, folder):

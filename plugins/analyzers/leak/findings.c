@@ -159,7 +159,7 @@ static char *remedy_of(ms_instance *self, const struct row *row, const ms_name *
 static const char *advice_on(ms_instance *self, const struct growth *growth,
                              const struct holder *holder)
 {
-    if (is_from_compiler(self, growth))
+    if (is_from_compiler(self, growth->held.stack))
         return "`torch.compile` compiles again and again, and keeps each graph. "
                "`TORCH_LOGS=recompiles` names the input that changes; keep it the same, or make "
                "it a tensor.";

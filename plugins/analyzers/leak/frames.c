@@ -42,3 +42,9 @@ const ms_frame *native_frame(const ms_stack *stack)
                       !matches("Py[A-Z]*", frame->function, false);
     return is_library && ms_stack_lead(stack)->flags & MS_FRAME_PYTHON ? frame : NULL;
 }
+
+bool is_from_compiler(ms_instance *self, const ms_stack *stack)
+{
+    const char *use = ms_stack_purpose(self, stack).use;
+    return use && strcmp(use, "compilation") == 0;
+}

@@ -197,12 +197,12 @@ static inline bool is_growth_suppressed(const struct leak *leak, const struct gr
 {
     return growth->held.site && is_suppressed(leak, growth->held.stack);
 }
+bool is_from_compiler(ms_instance *self, const ms_stack *stack);
 /* The innermost function of a library beneath the stack's Python frames, or NULL. */
 const ms_frame *native_frame(const ms_stack *stack);
 
 /* rows.c: the largest first */
 row_list rows_of(struct leak *leak, const struct growth *growths, size_t count);
-bool is_from_compiler(ms_instance *self, const struct growth *growth);
 void growth_add(struct growth *total, const struct growth *part);
 void rows_free(row_list *rows);
 

@@ -41,9 +41,21 @@ static bool may_be_helper(ms_instance *self, const ms_process *process)
     return false;
 }
 
+/* `torch.compile` keeps records of its last compilations. They are bounded, but one fix ends both. */
+static uint64_t compiler_records(struct leak *leak, const struct verdicts *verdicts)
+{
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < verdicts->holdings.count; at++) {
+        const struct holding *held = &verdicts->holdings.items[at];
+        bytes += is_bounded(held) && is_from_compiler(leak->self, held->stack) ? held->bytes : 0;
+    }
+    return bytes;
+}
+
 row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,
                        bool reports_holdings)
 {
+    uint64_t record_bytes = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
         if (!pool->allocations)
             continue;
@@ -55,12 +67,18 @@ row_list judge_process(struct leak *leak, const ms_process *process, struct verd
         }
         all->too_short |= verdicts.too_short;
         all->suppressed_bytes += verdicts.suppressed_bytes;
+        record_bytes += pool->device == MS_CPU ? compiler_records(leak, &verdicts) : 0;
         if (reports_holdings)
             report_holdings(leak, pool, &verdicts);
         verdicts_free(&verdicts);
         ms_progress(leak->self, "judging leaks", 0, 0);
     }
-    return rows_of(leak, all->growths.items, all->growths.count);
+    row_list rows = rows_of(leak, all->growths.items, all->growths.count);
+    for (struct row *row = rows.items; row && row < rows.items + rows.count; row++)
+        if (row->saving && row->total.pool->device == MS_CPU &&
+            is_from_compiler(leak->self, row->total.held.stack))
+            row->saving += record_bytes;
+    return rows;
 }
 
 static void report_process(struct leak *leak, ms_process *process)

@@ -168,19 +168,13 @@ static void join_by_holder(struct leak *leak, part_list *parts)
     }
 }
 
-bool is_from_compiler(ms_instance *self, const struct growth *growth)
-{
-    const char *use = ms_stack_purpose(self, growth->held.stack).use;
-    return use && strcmp(use, "compilation") == 0;
-}
-
 /* A graph's code is generated at its first call, so one compilation allocates at several lines. */
 static void join_compilations(struct leak *leak, part_list *parts)
 {
     size_t first = SIZE_MAX;
     for (size_t at = 0; at < parts->count; at++) {
         const struct growth *growth = parts->items[at].growth;
-        if (growth->pool->device != MS_CPU || !is_from_compiler(leak->self, growth))
+        if (growth->pool->device != MS_CPU || !is_from_compiler(leak->self, growth->held.stack))
             continue;
         first = least(first, at);
         join(parts, at, first);
