@@ -50,6 +50,68 @@ def assert_holders(run, script, expected):
         assert found[path]["details"].get("stored_at") == (marker and line_of(script, marker)[:-1])
 
 
+def test_the_storing_line_is_found_when_it_does_not_call_the_variable(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import bisect, heapq
+
+        class Miner:
+            def __init__(self):
+                self.hardest, self.groups, self.rows = [], {0: []}, {0: []}
+
+            def push(self):
+                heapq.heappush(self.hardest, (time.time(), bytes(200_000)))  # heap
+
+            def group(self):
+                group = self.groups[0]
+                group.append(bytes(200_001))  # alias
+                group = []
+                group.append(0)
+
+            def row(self):
+                self.rows.get(0).append(bytes(200_002))  # call
+
+            def count(self):
+                group = self.groups[0].count(None)
+                group += 1
+
+        def insert():
+            bisect.insort(ranked, (time.time(), bytes(200_003)))  # sorted
+
+        def evaluate(
+            limit=max(1, 2),
+            results=None,
+        ):
+            results.append(bytes(200_004))  # parameter
+
+        def unrelated():
+            results = []
+            results.append(0)
+
+        def main():
+            results = []
+            work = miner.push, miner.group, miner.row, insert
+            for turn in range(400):
+                evaluate(1, results)
+                for function in work:
+                    function()
+                memscope.step()
+                time.sleep(0.01)
+                found = memscope.report().get("findings", []) if turn % 25 == 24 else []
+                if sum("holder" in finding["details"] for finding in found) >= 5:
+                    return
+
+        miner, ranked = Miner(), []
+        main()
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    markers = "# heap", "# alias", "# call", "# sorted", "# parameter"
+    stored = {finding["details"].get("stored_at") for finding in leaks(run).values()}
+    assert stored == {line_of(script, marker)[:-1] for marker in markers}, run.stderr
+
+
 @pytest.mark.parametrize("version", PYTHONS)
 def test_a_buffer_belongs_to_the_object_that_owns_it(memscope, tmp_path, version):
     script = job(

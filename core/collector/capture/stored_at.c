@@ -13,8 +13,12 @@
 
 enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32 };
 
-/* A line's score is the sum of these. A line that adds to the variable beats any assignment. */
-enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, IS_STACK_LINE = 1, IN_OWNER = 3, ADDS = 8 };
+/*
+ * A line's score is the sum of these. A line that adds to the variable beats one that adds to an
+ * alias of it, and that beats any assignment.
+ */
+enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, IS_STACK_LINE = 1, IN_OWNER = 3 };
+enum { ADDS_TO_ALIAS = 8, ADDS = 16 };
 
 struct block {
     size_t indent;
@@ -30,6 +34,9 @@ struct scan {
     const char *file;
     struct block blocks[MAX_NESTING]; /* the definitions around the present line */
     size_t depth;
+    int open_brackets;  /* of a function's parameters, which may take several lines */
+    char alias[64];     /* a parameter of the variable's name, or a name that was set to it */
+    size_t alias_depth; /* of the definition that it belongs to */
     int best_score;
     char *best; /* NULL if several lines have that score */
 };
@@ -69,7 +76,7 @@ static const char *after_brackets(const char *text)
 {
     int depth = 0;
     do
-        depth += (*text == '[') - (*text == ']');
+        depth += (*text == '[' || *text == '(') - (*text == ']' || *text == ')');
     while (*++text && depth);
     return text;
 }
@@ -87,23 +94,54 @@ static bool is_adding_call(const char *text)
     return false;
 }
 
+/* Where the expression begins that has the name at `use`, as `self.a.name` does. */
+static const char *expression_start(const char *line, const char *use)
+{
+    while (use > line && (is_word_part(use[-1]) || use[-1] == '.'))
+        use--;
+    return use;
+}
+
+/* Some containers are filled by a function that takes them as its first argument. */
+static bool is_given_to_adder(const char *line, const char *use)
+{
+    static const char *const functions[] = {"heappush(", "insort(", "insort_left(", "insort_right(",
+                                            "setattr("};
+    const char *start = expression_start(line, use);
+    for (size_t at = 0; at < MS_COUNT(functions); at++) {
+        size_t length = strlen(functions[at]);
+        if ((size_t)(start - line) >= length && ms_starts_with(start - length, functions[at]))
+            return true;
+    }
+    return false;
+}
+
+/* Past the item, attribute or call at `text`. NULL if there is none. */
+static const char *after_selector(const char *text)
+{
+    if (*text == '[' || *text == '(')
+        return after_brackets(text);
+    if (*text != '.' || !is_word_part(text[1]))
+        return NULL;
+    while (is_word_part(*++text))
+        continue;
+    return text;
+}
+
 /* What the statement does with the name at `use`: ADDS, ASSIGNS or 0. */
 static int effect_of(const char *line, const char *use, const char *name)
 {
     const char *rest = use + strlen(name);
     bool has_item = false;
-    while (*rest == '[' || (*rest == '.' && is_word_part(rest[1]))) {
+    for (const char *next; (next = after_selector(rest)); rest = next) {
         if (*rest == '.' && is_adding_call(rest + 1))
             return ADDS;
         has_item |= *rest == '[';
-        if (*rest == '[')
-            rest = after_brackets(rest);
-        else
-            while (is_word_part(*++rest))
-                continue;
     }
     bool is_whole = rest == use + strlen(name);
     rest += strspn(rest, " ");
+    if (*rest == ',' && is_given_to_adder(line, use))
+        return ADDS;
     if (*rest && strchr("+-*|", *rest) && rest[1] == '=')
         return ADDS;
     /* An `=` behind an open bracket gives an argument. */
@@ -120,11 +158,55 @@ static void follow_definitions(struct scan *scan, const char *line, uint32_t num
         return;
     while (scan->depth && scan->blocks[scan->depth - 1].indent >= indent)
         scan->depth--;
+    if (scan->depth < scan->alias_depth)
+        *scan->alias = '\0';
     text += ms_starts_with(text, "async ") ? strlen("async ") : 0;
     struct block block = {indent, number, ms_starts_with(text, "class ")};
     if ((block.is_class || ms_starts_with(text, "def ")) && scan->depth < MAX_NESTING &&
         sscanf(text, "%*s %63[^(: ]", block.name) == 1)
         scan->blocks[scan->depth++] = block;
+}
+
+/* A caller may pass the variable to a function, which mostly gives it the same name. */
+static void follow_parameters(struct scan *scan, const char *line, uint32_t number)
+{
+    const struct block *inner = scan->depth ? &scan->blocks[scan->depth - 1] : NULL;
+    if (!inner || inner->is_class || (inner->line != number && scan->open_brackets <= 0))
+        return;
+    if (inner->line == number)
+        scan->open_brackets = 0;
+    for (const char *at = line; *at; at++)
+        scan->open_brackets += (*at == '(') - (*at == ')');
+    if (find_word(line, line, scan->name->name)) {
+        snprintf(scan->alias, sizeof scan->alias, "%s", scan->name->name);
+        scan->alias_depth = scan->depth;
+    }
+}
+
+/* Notes `alias = self.name[key]`. `use` is the variable's last use on the line, or NULL. */
+static void follow_alias(struct scan *scan, const char *line, const char *use)
+{
+    char target[sizeof scan->alias];
+    int value = 0;
+    if (sscanf(line, " %63[A-Za-z0-9_] = %n", target, &value) != 1 || !value ||
+        line[value] == '=' || scan->open_brackets > 0)
+        return;
+    if (use && expression_start(line, use) == line + value) {
+        memcpy(scan->alias, target, sizeof target);
+        scan->alias_depth = scan->depth;
+    } else if (!strcmp(target, scan->alias)) {
+        *scan->alias = '\0';
+    }
+}
+
+/* `alias += 1` does not count, as the alias may be a number that was read from the variable. */
+static bool adds_to_alias(const struct scan *scan, const char *line)
+{
+    for (const char *use = line; *scan->alias && (use = find_word(line, use, scan->alias)); use++)
+        if (expression_start(line, use) == use && effect_of(line, use, scan->alias) == ADDS &&
+            (after_selector(use + strlen(scan->alias)) || is_given_to_adder(line, use)))
+            return true;
+    return false;
 }
 
 static bool is_inside(const struct scan *scan, const char *definition)
@@ -150,27 +232,29 @@ static int stack_score(const struct scan *scan, uint32_t number)
     return score;
 }
 
-static int score_of(const struct scan *scan, const char *line, uint32_t number)
+static int score_of(struct scan *scan, const char *line, uint32_t number)
 {
     const struct ms_holder_name *name = scan->name;
     bool is_own_file = !strcmp(scan->file, name->file);
     bool in_owner = is_own_file && is_inside(scan, name->owner);
     bool is_attribute = name->scope == MS_SCOPE_ATTRIBUTE || name->scope == MS_SCOPE_CLASS;
-    if (name->first_line && !in_owner)
-        return 0;
+    bool is_visible = !name->first_line || in_owner;
     /* A cache around a function is filled by its calls, so its definition is the line to change. */
-    if (is_own_file && strstr(name->type, "lru_cache"))
+    if (is_visible && is_own_file && strstr(name->type, "lru_cache"))
         return scan->depth && scan->blocks[scan->depth - 1].line == number &&
                        !strcmp(scan->blocks[scan->depth - 1].name, name->name)
                    ? ADDS + (in_owner ? IN_OWNER : 0)
                    : 0;
-    int effect = 0;
-    for (const char *use = line; (use = find_word(line, use, name->name)); use++) {
+    int effect = adds_to_alias(scan, line) ? ADDS_TO_ALIAS : 0;
+    const char *last_use = NULL;
+    for (const char *use = line; is_visible && (use = find_word(line, use, name->name)); use++) {
         bool after_dot = use > line && use[-1] == '.';
         bool fits = is_attribute ? after_dot : !after_dot || !is_own_file;
         int found = fits ? effect_of(line, use, name->name) : 0;
         effect = found > effect ? found : effect;
+        last_use = fits ? use : last_use;
     }
+    follow_alias(scan, line, last_use);
     if (!effect || (effect == ASSIGNS && scan->is_container))
         return 0;
     return effect + (in_owner ? IN_OWNER : 0) + stack_score(scan, number);
@@ -187,11 +271,14 @@ static void scan_file(struct scan *scan, const char *path, uint64_t since)
         return;
     scan->file = path;
     scan->depth = 0;
+    scan->open_brackets = 0;
+    *scan->alias = '\0';
     char *line = NULL;
     size_t capacity = 0;
     for (uint32_t number = 1; getline(&line, &capacity, file) > 0; number++) {
         blank_text(line);
         follow_definitions(scan, line, number);
+        follow_parameters(scan, line, number);
         int score = score_of(scan, line, number);
         if (!score || score < scan->best_score)
             continue;
