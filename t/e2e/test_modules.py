@@ -51,11 +51,45 @@ def test_modules_and_the_saving_of_checkpoints(memscope, tmp_path):
 
     (advice,) = run.findings("checkpoint")
     assert "Checkpointing each of Net.layers.* would" in run.stderr
+    assert "`torch.utils.checkpoint.checkpoint()`" in run.stderr
     peak = run.pool("TORCH")["peak_bytes"]
     applied = memscope("--", torch_python(), script, "checkpoint")
     saved = peak - applied.pool("TORCH")["peak_bytes"]
     assert abs(advice["bytes"] - saved) < 0.05 * saved
     assert not applied.findings("checkpoint")
+
+
+def test_the_advice_for_a_model_of_transformers_names_its_switch(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import sys, torch
+        from transformers import LlamaConfig, LlamaForCausalLM
+        sizes = dict(hidden_size=64, intermediate_size=256, num_attention_heads=2)
+        model = LlamaForCausalLM(LlamaConfig(vocab_size=64, num_hidden_layers=6, **sizes))
+        if sys.argv[1:]:
+            model.gradient_checkpointing_enable()
+        tokens = torch.randint(64, (8, 128))
+        model(tokens, labels=tokens, use_cache=False).loss.backward()
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    assert "Call the model's `gradient_checkpointing_enable()`." in run.stderr
+    applied = memscope("--", torch_python(), script, "applied")
+    saved = run.pool("TORCH")["peak_bytes"] - applied.pool("TORCH")["peak_bytes"]
+    assert abs(run.findings("checkpoint")[0]["bytes"] - saved) < 0.05 * saved
+
+
+def test_the_list_of_modules_does_not_repeat_a_long_path(memscope, tmp_path):
+    script = Script()
+    for size, name in enumerate(["attention", "mlp_norm", "mlp.up", "mlp.gate"], 6):
+        labels = {"nn_module": f"Peft.base_model.model.model.layers.0.{name}"}
+        script.alloc(size << 20, size << 10, pool="PTA", labels=labels)
+    (listed,) = script.run(memscope, tmp_path, analyzers=["decompose"]).findings("modules")
+    assert listed["message"].endswith(
+        ": base_model.model.model.layers.*.mlp.gate 9 KiB, ...mlp.up 8 KiB, "
+        "...layers.*.mlp_norm 7 KiB, ...layers.*.attention 6 KiB."
+    )
 
 
 def test_compare_shows_modules_and_no_rows_that_cancel(memscope, tmp_path):

@@ -54,6 +54,16 @@ void find_layer(struct decompose *d, struct account *account)
         ms_intern_bytes(d->self, path->text, length + 1 + layer_number_length(dot + 1));
 }
 
+/* The layers of transformers cannot be wrapped from outside, but they have a switch. */
+static const char *remedy_for(const ms_stack *stack)
+{
+    for (; stack; stack = stack->caller)
+        if (stack->frame->file &&
+            !fnmatch("*/transformers/modeling_layers.py", stack->frame->file->text, 0))
+            return "Call the model's `gradient_checkpointing_enable()`.";
+    return "Call each through `torch.utils.checkpoint.checkpoint()`.";
+}
+
 static void end_call(struct pool_usage *in_pool)
 {
     struct layer_call *call = in_pool->call;
@@ -76,6 +86,7 @@ void checkpoint_alloc(struct decompose *d, const struct account *account, const 
     if (account->layer && !in_pool->call) {
         in_pool->call = ms_alloc(1, sizeof *in_pool->call);
         *in_pool->call = (struct layer_call){account->group, account->layer, .users = 1};
+        account->group->remedy = account->group->remedy ?: remedy_for(block->stack);
     }
     struct layer_call *call = in_pool->call;
     if (call) {
@@ -150,6 +161,7 @@ void report_checkpoints(const struct decompose *d, const struct pool_usage *in_p
                                          .pool = pool,
                                          .bytes = saving,
                                          .subject = layers,
+                                         .remedy = group->remedy,
                                          .peak_saving_bytes = saving});
         free(message);
         free(layers);

@@ -47,6 +47,7 @@ struct layer_group {
     uint64_t absent_bytes; /* live now, but not in that case */
     uint64_t ever_absent_bytes;
     uint64_t recomputed_bytes;
+    const char *remedy; /* NULL before the first call */
 };
 
 /* A pool's bytes after an allocation, at which some gradients may not be labelled yet. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define MAX_LISTED 4
+#define MAX_REPEATED 16 /* characters of the path before it, that a path in the list may repeat */
 
 enum { WEIGHT, GRADIENT, OPTIMIZER, ACTIVATION, ROLES };
 
@@ -180,15 +181,31 @@ static void report_module(ms_instance *self, const ms_pool *pool, const struct m
     free(message);
 }
 
+/* Where to start `path` after `previous`: at the last level that they share, if they share much. */
+static const char *without_repetition(const char *path, const char *previous)
+{
+    size_t start = 0;
+    for (size_t from = 0, end = strcspn(path, "."); end; from = end, end = next_end(path, end)) {
+        if (strncmp(path, previous, end) != 0 || (previous[end] && previous[end] != '.'))
+            break;
+        start = from && path[from + 1] != '*' ? from + 1 : start;
+    }
+    return start > MAX_REPEATED ? path + start : path;
+}
+
 static void report_list(struct tree *tree, const ms_pool *pool, uint64_t total)
 {
     MS_ARRAY_SORT(tree->modules, most_listed_first);
     char *list = NULL;
+    const char *previous = "";
     uint64_t rest = total;
     for (size_t at = 0; at < tree->modules.count && at < MAX_LISTED && rest; at++) {
         const struct module *module = &tree->modules.items[at];
         const char *path = module->path->text, *dot = strchr(path, '.');
-        ms_append(&list, ", ", "%s%s %s", dot && dot[1] != '*' ? dot + 1 : path,
+        path = dot && dot[1] != '*' ? dot + 1 : path;
+        const char *shown = without_repetition(path, previous);
+        previous = path;
+        ms_append(&list, ", ", "%s%s%s %s", shown == path ? "" : "...", shown,
                   module->is_divided ? " itself" : "", ms_bytes_text(module->listed_bytes).text);
         rest -= module->listed_bytes;
     }
