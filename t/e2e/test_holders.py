@@ -50,6 +50,33 @@ def assert_holders(run, script, expected):
         assert found[path]["details"].get("stored_at") == (marker and line_of(script, marker)[:-1])
 
 
+def test_two_variables_that_keep_the_outputs_of_one_line_are_two_leaks(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import torch
+
+        def embed(rows):
+            return torch.nn.functional.relu(torch.ones(rows, 1024))
+
+        def index():
+            documents.append(embed(96))  # documents
+
+        def search():
+            queries.append(embed(32))  # queries
+
+        documents, queries = [], []
+        leak_until_answered(2, index, search)
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    expected = {
+        "documents[*]": ("384 KiB a step", "# documents"),
+        "queries[*]": ("128 KiB a step", "# queries"),
+    }
+    assert_holders(run, script, expected)
+
+
 def test_the_storing_line_is_found_when_it_does_not_call_the_variable(memscope, tmp_path):
     script = job(
         tmp_path,

@@ -10,6 +10,7 @@ enum {
     UNANSWERED_FACTOR = 2, /* a site is asked about again once it has grown so many times */
     ANSWERED_FACTOR = 16,  /* and this, if its holder is known */
     LARGE_SITE_PART = 8,   /* of its pool, for a site to be asked about at a failed request */
+    LARGE_CALLER_PART = 8, /* of a leak, for another caller of its line to be asked about */
 };
 
 struct question {
@@ -74,19 +75,57 @@ static bool is_worth_asking(struct leak *leak, const struct row *row)
     return true;
 }
 
+static const ms_stack *own_call_from(const ms_stack *stack)
+{
+    while (stack && stack->frame->flags != MS_FRAME_PYTHON)
+        stack = stack->caller;
+    return stack;
+}
+
+/* Whether the two were made at one line of the user's, but for different callers of theirs. */
+static bool have_other_callers(const ms_site *one, const ms_site *other)
+{
+    const ms_stack *a = own_call_from(one->stack), *b = own_call_from(other->stack);
+    if (!a || !b || a->frame != b->frame)
+        return false;
+    while (a && b && a->frame == b->frame) {
+        a = own_call_from(a->caller);
+        b = own_call_from(b->caller);
+    }
+    return a || b;
+}
+
+/* Each caller of a shared line may keep the blocks in a variable of its own. */
+static void add_other_callers(struct leak *leak, const struct row *row, struct question *question)
+{
+    const holder_list *holders = &process_state(leak, row->total.pool->process)->searches.holders;
+    const ms_site *main = site_to_ask(row);
+    for (size_t at = 0; at < row->sites.count; at++) {
+        const ms_site *site = row->sites.items[at];
+        if (site->live_bytes > row->total.held.bytes / LARGE_CALLER_PART &&
+            have_other_callers(main, site) && !holder_is_known(holder_of_site(holders, site)))
+            add_site(question, site);
+    }
+}
+
 static void add_leaks(struct leak *leak, const ms_process *process, struct question *question)
 {
     struct searches *searches = &process_state(leak, process)->searches;
     struct verdicts all = {0};
     row_list rows = judge_process(leak, process, &all, false);
+    const struct row *asked[MS_MAX_HOLDER_SITES];
+    size_t asked_count = 0;
     for (const struct row *row = rows.items; row && row < rows.items + rows.count; row++) {
         const ms_site *site = site_to_ask(row);
-        if (!site || question->count == MS_MAX_HOLDER_SITES || !is_worth_asking(leak, row))
+        if (!site || asked_count == MS_MAX_HOLDER_SITES || !is_worth_asking(leak, row))
             continue;
         add_site(question, site);
+        asked[asked_count++] = row;
         *MS_ARRAY_PUSH(searches->asked) = (struct asked_site){
             site, row->total.held.bytes, holder_is_known(holder_of_row(leak, row))};
     }
+    for (size_t at = 0; at < asked_count; at++)
+        add_other_callers(leak, asked[at], question);
     rows_free(&rows);
     verdicts_free(&all);
 }

@@ -154,6 +154,30 @@ static const struct holder *holder_of_part(struct leak *leak, const struct part 
                           growth->held.site);
 }
 
+/* A line may serve several callers that each keep its blocks. Each of those needs its own edit. */
+static void split_by_holder(struct leak *leak, part_list *parts)
+{
+    for (size_t first = 0, end = 0; first < parts->count; first = end) {
+        const struct holder *main = NULL;
+        uint64_t main_bytes = 0;
+        for (; end < parts->count && parts->items[end].leader == first; end++) {
+            const struct holder *holder = holder_of_part(leak, &parts->items[end]);
+            uint64_t bytes = parts->items[end].growth->held.bytes;
+            if (holder_is_known(holder) && bytes > main_bytes) {
+                main = holder;
+                main_bytes = bytes;
+            }
+        }
+        size_t leader = SIZE_MAX;
+        for (size_t at = first; main && at < end; at++) {
+            bool leaves =
+                are_stored_apart(leak->self, main, holder_of_part(leak, &parts->items[at]));
+            leader = leaves ? leader : least(leader, at);
+            parts->items[at].leader = leaves ? at : leader;
+        }
+    }
+}
+
 static void join_by_holder(struct leak *leak, part_list *parts)
 {
     for (size_t at = 0; at < parts->count; at++) {
@@ -349,6 +373,7 @@ row_list rows_of(struct leak *leak, const struct growth *growths, size_t count)
             *MS_ARRAY_PUSH(parts) =
                 (struct part){&growths[at], place_of(&growths[at]), line_of(&growths[at])};
     join_lines(&parts);
+    split_by_holder(leak, &parts);
     join_freed_by_turns(leak, &parts);
     join_by_holder(leak, &parts);
     join_compilations(leak, &parts);

@@ -158,6 +158,15 @@ bool are_one_variable(ms_instance *self, const struct holder *one, const struct 
     return same;
 }
 
+bool are_stored_apart(ms_instance *self, const struct holder *one, const struct holder *other)
+{
+    if (!other)
+        return false;
+    const char *line = label(self, one, MS_STORED_AT),
+               *other_line = label(self, other, MS_STORED_AT);
+    return *line && *other_line && strcmp(line, other_line) != 0;
+}
+
 bool holder_is_native(ms_instance *self, const struct holder *holder)
 {
     return !strcmp(label(self, holder, MS_HOLDER), MS_HOLDER_NATIVE);
