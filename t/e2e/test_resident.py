@@ -118,6 +118,13 @@ def test_holes_grow_beside_a_steady_working_set(memscope, tmp_path, seed):
     samples = [heap(50 - free, 5 * at + free, 40) for at, free in enumerate(seen_free)]
     (growth,) = judge_samples(memscope, tmp_path, samples).findings("growth")
     assert growth["details"]["rule"] == "resident_rises"
+    assert "levels off" not in growth["message"]
+
+
+def test_holes_of_the_size_of_the_working_set_may_level_off(memscope, tmp_path):
+    samples = [heap(10, 40 + 2 * at, 90) for at in range(40)]
+    (growth,) = judge_samples(memscope, tmp_path, samples).findings("growth")
+    assert growth["message"].endswith("at this size it often levels off.")
 
 
 @pytest.mark.parametrize(("traced", "until"), [(False, 20), (True, 20), (False, 6)])

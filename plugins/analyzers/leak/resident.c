@@ -204,6 +204,11 @@ static uint64_t most_reused(const struct resident_history *history, size_t begin
     return reused;
 }
 
+uint64_t resident_working_set(const struct resident_history *history)
+{
+    return most_reused(history, 0, history->samples.count);
+}
+
 uint64_t resident_working_set_rise(const struct resident_history *history)
 {
     size_t count = history->samples.count;

@@ -48,8 +48,9 @@ struct resident_growth resident_judge(const struct resident_history *history, ui
 /* What a forked process has copied in its work, without the pages that its start copied at once. */
 uint64_t resident_copied_in_work(const struct resident_history *history, const ms_process *process);
 
-/* By how much the memory that is freed and soon used again has risen. The events tell it exactly.
- */
+/* The most memory that was freed and soon used again. The events tell it exactly. */
+uint64_t resident_working_set(const struct resident_history *history);
+/* By how much that has risen. */
 uint64_t resident_working_set_rise(const struct resident_history *history);
 
 /* By how much a part of free memory has grown, counting only what has lain unused of late. */

@@ -10,6 +10,8 @@
 #define MIN_IDLE_GROWTH (64 << 20) /* of memory that malloc keeps after a single burst */
 #define MIN_IDLE_PART 4            /* and of the resident set */
 #define MIN_LISTED_PART 100        /* of the total: the sentence sums up smaller parts */
+#define SETTLING_FACTOR                                                                            \
+    2 /* malloc's holes often level off below this multiple of the working set */
 
 static const char *const part_names[PART_COUNT] = {
     [PART_BLOCKS] = "live blocks",
@@ -75,7 +77,13 @@ static void report_growth(struct leak *leak, const ms_process *process, const st
         ms_append(&message, ", ", "%s a second", ms_bytes_text((uint64_t)growth.rate).text);
     else
         ms_append(&message, ", ", "and has not been used again");
-    struct forecast forecast = forecast_on_host(leak, process, cause->unbounded ? growth.rate : 0);
+    uint64_t working_set = resident_working_set(&process_state(leak, process)->resident);
+    bool may_settle = cause->added == FIGURE(PART_MALLOC_FREE) && growth.steady &&
+                      growth.bytes < SETTLING_FACTOR * working_set;
+    if (may_settle)
+        ms_append(&message, "; ", "at this size it often levels off");
+    struct forecast forecast =
+        forecast_on_host(leak, process, cause->unbounded && !may_settle ? growth.rate : 0);
     append_forecast(&message, forecast);
     ms_append(&message, "", ".");
     struct details details = {0};
