@@ -94,7 +94,10 @@ def page() -> None:
         with tempfile.TemporaryDirectory() as folder:
             run_in(folder, traced([], load("device", MANY, **shape)))
             file = Path(folder, "memscope-out/latest/report.html")
+            empty = Path(folder, "empty.html")
+            empty.write_text("<!doctype html><p>empty")
             with chromium(Path(folder, "profile")) as browser:
+                Page(browser, empty)  # the browser's own start is no part of the figure
                 start = time.perf_counter()
                 Page(browser, file)
                 opening = duration(time.perf_counter() - start)

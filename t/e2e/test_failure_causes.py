@@ -459,7 +459,9 @@ def test_with_no_observer_the_fatal_error_gives_the_request(memscope, tmp_path, 
         assert f"the device is {short_on_device // MIB} MiB short too" in oom["remedy"]
 
 
-REFUSAL = "NPU out of memory. Tried to allocate 0.25 GiB (NPU 0; 424.00 MiB free; 700.00 MiB allowed)"
+REFUSAL = (
+    "NPU out of memory. Tried to allocate 0.25 GiB (NPU 0; 424.00 MiB free; 700.00 MiB allowed)"
+)
 
 
 @pytest.mark.parametrize(
@@ -473,8 +475,8 @@ REFUSAL = "NPU out of memory. Tried to allocate 0.25 GiB (NPU 0; 424.00 MiB free
 def test_only_the_programs_own_error_is_its_failure(memscope, tmp_path, statement, is_own):
     weights = "weights = torch.empty(600 << 20, dtype=torch.uint8, device='npu')"
     script = write_script(tmp_path, f"import torch, torch_npu\n{weights}\n{statement}")
-    found = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "1G"}, status=1).findings("oom")
-    assert [figures(oom, "request_bytes", "limit_bytes") for oom in found] == (
+    run = run_on_npu(memscope, script, env={"ASCEND_SIM_CAPACITY": "1G"}, status=1)
+    assert [figures(oom, "request_bytes", "limit_bytes") for oom in run.findings("oom")] == (
         [["limit", 256 * MIB, 700 * MIB]] if is_own else []
     )
 

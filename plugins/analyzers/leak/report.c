@@ -41,7 +41,7 @@ static bool may_be_helper(ms_instance *self, const ms_process *process)
     return false;
 }
 
-/* `torch.compile` keeps records of its last compilations. They are bounded, but one fix ends both. */
+/* `torch.compile` keeps a bounded number of records. The fix of recompiling ends them too. */
 static uint64_t compiler_records(struct leak *leak, const struct verdicts *verdicts)
 {
     uint64_t bytes = 0;

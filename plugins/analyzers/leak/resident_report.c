@@ -10,8 +10,7 @@
 #define MIN_IDLE_GROWTH (64 << 20) /* of memory that malloc keeps after a single burst */
 #define MIN_IDLE_PART 4            /* and of the resident set */
 #define MIN_LISTED_PART 100        /* of the total: the sentence sums up smaller parts */
-#define SETTLING_FACTOR                                                                            \
-    2 /* malloc's holes often level off below this multiple of the working set */
+#define SETTLING_FACTOR 2          /* times the working set: below it, holes often level off */
 
 static const char *const part_names[PART_COUNT] = {
     [PART_BLOCKS] = "live blocks",
