@@ -235,6 +235,12 @@ static void a_level_that_falls_back_is_no_leak(void)
     ASSERT_RULE(levels("5463728191a9", false), "noise");
 }
 
+static void ever_larger_bursts_are_no_growth(void)
+{
+    CU_ASSERT(trend_shape(levels("111211311511181111wx", false)) != TREND_RISING);
+    ASSERT_RULE(levels("111213456789abcdefgh", false), "rising_blocks");
+}
+
 static void an_array_that_doubles_leaks(void)
 {
     ASSERT_RULE(levels("12448888ggggggggwwww", true), "doubling");
@@ -263,4 +269,5 @@ UNIT_MAIN("trend", UNIT(three_gains_at_one_interval_leak),
           UNIT(large_growth_must_slow_further_to_level_off), UNIT(uneven_growth_is_sporadic),
           UNIT(garbage_must_outlive_its_last_collection), UNIT(a_backlog_rises_in_blocks),
           UNIT(a_replaced_buffer_rises_in_bytes), UNIT(a_level_that_falls_back_is_no_leak),
-          UNIT(an_array_that_doubles_leaks), UNIT(a_long_history_keeps_its_rate))
+          UNIT(ever_larger_bursts_are_no_growth), UNIT(an_array_that_doubles_leaks),
+          UNIT(a_long_history_keeps_its_rate))

@@ -343,6 +343,9 @@ static void find_highs(struct highs *highs, const struct level *levels, size_t c
             highs->base = highs->base ? highs->base : value;
             bytes = most(bytes, level->bytes);
         }
+        /* Highs from which it has come all the way down were bursts, and growth begins anew. */
+        if (!rise && value <= highs->base + excess(highs->height, highs->base) / EMPTIED_PART)
+            highs->count = 0;
         highs->height = most(highs->height, value);
         highs->deepest_dip = most(highs->deepest_dip, highs->height - value);
     }
