@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -67,11 +68,15 @@ def test_a_job_with_a_million_blocks_runs_on_while_its_report_is_made(memscope, 
     # The collector may still be behind the program.
     eventually(lambda: memscope("status") and most_live_blocks() >= 1000000)
     (tmp_path / "orders").write_text("wait")
-    child = held_child(tmp_path / "orders")
-    job.send("churn 500000")  # many times what the rings hold
-    assert job.process.stdout.readline() == "done\n"
-    assert Path(f"/proc/{child}").exists()
-    (tmp_path / "orders").unlink()
+    # Unasked, the next report comes after a pause of many times the cost of the last.
+    with ThreadPoolExecutor() as asker:
+        status = asker.submit(memscope, "status")
+        child = held_child(tmp_path / "orders")
+        job.send("churn 500000")  # many times what the rings hold
+        assert job.process.stdout.readline() == "done\n"
+        assert Path(f"/proc/{child}").exists()
+        (tmp_path / "orders").unlink()
+        status.result()
     eventually(lambda: not Path(f"/proc/{child}").exists())
     assert most_live_blocks() >= 1000000
     assert job.end().summary["capture"]["complete"]
