@@ -59,6 +59,19 @@ def test_modules_and_the_saving_of_checkpoints(memscope, tmp_path):
     assert not applied.findings("checkpoint")
 
 
+def test_a_checkpoint_keeps_the_input_that_a_norm_made(memscope, tmp_path):
+    """As in nn.TransformerEncoderLayer, no layer saves its own input for backward. And the norm's
+    last allocation is not its output."""
+    plain = "x + self.mlp[:2](x) @ self.mlp[2].weight.T"
+    normed = "torch.layer_norm(x + self.mlp(x.clone()), [32])"
+    script = write_script(tmp_path, JOB.replace(plain, normed))
+    run = memscope("--", torch_python(), script)
+    applied = memscope("--", torch_python(), script, "checkpoint")
+    saved = run.pool("TORCH")["peak_bytes"] - applied.pool("TORCH")["peak_bytes"]
+    assert abs(run.findings("checkpoint")[0]["bytes"] - saved) < 0.05 * saved
+    assert not applied.findings("checkpoint")
+
+
 def test_the_advice_for_a_model_of_transformers_names_its_switch(memscope, tmp_path):
     script = write_script(
         tmp_path,

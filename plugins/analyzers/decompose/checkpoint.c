@@ -2,18 +2,22 @@
 /*
  * The peak that a pool would have if each of a model's repeated layers were checkpointed. What a
  * layer's call leaves behind, apart from its output, would be absent from the end of that call
- * until backward reaches the layer.
+ * until backward reaches the layer. Its input would stay for as long.
  */
 #include "decompose.h"
 
 #include <stdlib.h>
+
+#define MIN_NORM_WIDTH 16
 
 struct layer_call {
     struct layer_group *group;
     const ms_name *layer;
     uint64_t bytes;
     uint64_t users;      /* its live blocks, and the pool while the call runs */
-    struct kept *output; /* the block allocated last, if that is live */
+    struct kept *output; /* the block allocated last, if that is live; see is_statistic() */
+    const ms_site *output_site;
+    uint64_t input_bytes; /* freed, but its checkpoint would keep them */
     bool is_absent;
 };
 
@@ -24,8 +28,16 @@ struct kept {
 
 static void release(struct layer_call *call)
 {
-    if (!--call->users)
-        free(call);
+    if (--call->users)
+        return;
+    call->group->input_bytes -= call->input_bytes;
+    free(call);
+}
+
+static void raise_peak(struct layer_group *group, uint64_t live_bytes)
+{
+    group->peak_bytes =
+        most(group->peak_bytes, excess(live_bytes + group->input_bytes, group->absent_bytes));
 }
 
 void find_layer(struct decompose *d, struct account *account)
@@ -78,6 +90,13 @@ static void end_call(struct pool_usage *in_pool)
     release(call);
 }
 
+/* A norm allocates its output first, and then a small mean and deviation. */
+static bool is_statistic(const struct layer_call *call, const ms_block *block)
+{
+    return call->output && block->site == call->output_site &&
+           block->size <= call->output->bytes / MIN_NORM_WIDTH;
+}
+
 void checkpoint_alloc(struct decompose *d, const struct account *account, const ms_block *block)
 {
     struct pool_usage *in_pool = account->in_pool;
@@ -90,33 +109,40 @@ void checkpoint_alloc(struct decompose *d, const struct account *account, const 
     }
     struct layer_call *call = in_pool->call;
     if (call) {
-        call->output = MS_TABLE_AT(&d->kept, block->index, struct kept);
-        *call->output = (struct kept){call, block->size};
+        struct kept *kept = MS_TABLE_AT(&d->kept, block->index, struct kept);
+        *kept = (struct kept){call, block->size};
+        if (!is_statistic(call, block)) {
+            call->output = kept;
+            call->output_site = block->site;
+        }
         call->bytes += block->size;
         call->users++;
     }
     for (struct layer_group *group = in_pool->groups;
          group < in_pool->groups + in_pool->group_count; group++)
-        group->peak_bytes =
-            most(group->peak_bytes, excess(in_pool->pool->live_bytes, group->absent_bytes));
+        raise_peak(group, in_pool->pool->live_bytes);
 }
 
-void checkpoint_free(struct decompose *d, const ms_block *block, const struct scope *scope)
+void checkpoint_free(struct decompose *d, const struct account *account, const ms_block *block,
+                     const struct scope *scope)
 {
     struct kept *kept = MS_TABLE_AT(&d->kept, block->index, struct kept);
     struct layer_call *call = kept->call;
     if (!call)
         return;
+    struct layer_call *next = account->in_pool->call;
+    if (call->output == kept && next && next->group == call->group && next->layer != call->layer) {
+        next->input_bytes += block->size;
+        next->group->input_bytes += block->size;
+    }
     if (call->is_absent && kept->bytes) {
         const char *phase = scope ? scope_phase(scope) : NULL;
         call->is_absent = !phase || strcmp(phase, "backward") != 0;
         call->group->absent_bytes -= call->is_absent ? kept->bytes : call->bytes;
         if (!call->is_absent) {
             /* The layer was recomputed before backward could free any of it. */
-            uint64_t level = block->site->pool->live_bytes + block->size;
             call->group->recomputed_bytes += call->bytes;
-            call->group->peak_bytes =
-                most(call->group->peak_bytes, excess(level, call->group->absent_bytes));
+            raise_peak(call->group, block->site->pool->live_bytes + block->size);
         }
     }
     call->bytes -= kept->bytes;

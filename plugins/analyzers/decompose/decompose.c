@@ -278,7 +278,7 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     if (account) {
         *place = NULL;
         if (account->in_pool->group_count)
-            checkpoint_free(d, block, event->thread ? *scope_of(d, event->thread) : NULL);
+            checkpoint_free(d, account, block, event->thread ? *scope_of(d, event->thread) : NULL);
         count_block(account, block->size, -1);
         label(self, block, account);
     } else if ((segment_of = ms_segment_pool(block))) {

@@ -45,6 +45,7 @@ struct layer_group {
     const ms_name *list;
     uint64_t peak_bytes;
     uint64_t absent_bytes; /* live now, but not in that case */
+    uint64_t input_bytes;  /* the reverse: a checkpoint keeps its layer's input */
     uint64_t ever_absent_bytes;
     uint64_t recomputed_bytes;
     const char *remedy; /* NULL before the first call */
@@ -174,7 +175,8 @@ void report_budget(struct decompose *d, const ms_process *process,
 void find_layer(struct decompose *d, struct account *account);
 void checkpoint_alloc(struct decompose *d, const struct account *account, const ms_block *block);
 /* `scope` is that of the thread that frees, or NULL. */
-void checkpoint_free(struct decompose *d, const ms_block *block, const struct scope *scope);
+void checkpoint_free(struct decompose *d, const struct account *account, const ms_block *block,
+                     const struct scope *scope);
 void checkpoint_forget(struct decompose *d, struct pool_usage *in_pool);
 void report_checkpoints(const struct decompose *d, const struct pool_usage *in_pool);
 
