@@ -96,6 +96,20 @@ def test_an_idle_daemon_holds_up_nothing(memscope, tmp_path, gate):
     assert (tallies(run), len(notices(run, "outlived"))) == ([(7, 7)], 1)
 
 
+def test_a_job_that_is_killed_with_its_launcher_has_not_outlived_it(memscope, tmp_path):
+    """As under `timeout -s KILL`. The large process takes longer to die."""
+    script = """
+import os, time
+held = b"x" * (1 << 30)
+time.sleep(1)
+os.kill(os.getppid(), 9), os.kill(os.getpid(), 9)
+"""
+    (tmp_path / "job.py").write_text(script)
+    launcher = ["env", "--default-signal", "sh", "-c", f"{sys.executable} job.py; true"]
+    run = memscope(*tallied(tmp_path), *launcher, status=137)
+    assert not notices(run, "outlived")
+
+
 def test_workers_that_a_crash_leaves_do_not_delay_its_report(memscope, tmp_path):
     worker = [str(CONFINED), "rank", "go"]
     script = f"import subprocess as s; s.Popen({worker}, stdout=-3, stderr=-3); exit(1)"

@@ -16,6 +16,7 @@
 #define SAMPLE_INTERVAL (SECOND / 2)
 #define START_UP SECOND  /* a daemon, too, works for a moment as it starts */
 #define WIND_DOWN SECOND /* helpers end this soon after the program */
+#define TIME_TO_DIE (3 * SECOND)
 #define BUSY_CPU_PERCENT 10
 #define STARVED_CPU_PERCENT 2 /* is enough for a process that waits for a core */
 #define LARGE_PROCESS_BYTES (UINT64_C(64) << 20)
@@ -155,6 +156,7 @@ static void refresh(struct ms_collector *collector)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
         activity->stat.in_background = stat.in_background;
+        activity->stat.killed = stat.killed;
         activity->has_child = false;
         ms_map_put(&alive, (uint64_t)activity->pid, activity);
     }
@@ -227,8 +229,10 @@ static uint64_t idle_limit(const struct ms_background *background, const struct 
 static enum ms_background_state judge(const struct ms_background *background,
                                       const struct activity *activity, uint64_t now)
 {
-    /* The workers that a crashed program leaves must not delay the report of the crash. */
     const struct ms_proc_stat *stat = &activity->stat;
+    if (stat->killed && now - background->program_end_time < TIME_TO_DIE)
+        return MS_BACKGROUND_UNKNOWN;
+    /* The workers that a crashed program leaves must not delay the report of the crash. */
     bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
     bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP;
     if (background->program_failed && (!stat->in_background || forked_worker))

@@ -202,6 +202,7 @@ struct ms_proc_stat {
     char state;         /* as ps shows it */
     bool in_background; /* it ignores SIGHUP, as after nohup, or SIGINT, as after & in a script */
     bool forked;        /* and has not called exec since */
+    bool killed;        /* by a signal; it may still be releasing its memory */
     bool zombie;
     int exit_status;
     uint64_t start_time; /* in nanoseconds of CLOCK_BOOTTIME */

@@ -10,6 +10,7 @@
 
 #define MAX_COMMAND 4096
 #define PF_FORKNOEXEC 0x40 /* from the kernel's sched.h */
+#define PF_SIGNALED 0x400
 
 /* Returns the length read, and ends the text with a NUL. */
 static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
@@ -36,6 +37,7 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
         THREADS = 20,
         START = 22,
         RESIDENT = 24,
+        PENDING_SIGNALS = 31,
         IGNORED_SIGNALS = 33,
         EXIT_CODE = 52
     };
@@ -58,6 +60,7 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
         .session = (pid_t)fields[SESSION],
         .state = state,
         .forked = fields[FLAGS] & PF_FORKNOEXEC,
+        .killed = fields[FLAGS] & PF_SIGNALED || fields[PENDING_SIGNALS] & 1 << (SIGKILL - 1),
         .in_background = fields[IGNORED_SIGNALS] & (1 << (SIGHUP - 1) | 1 << (SIGINT - 1)),
         .start_time = fields[START] * tick,
         .cpu_time = (times[0] + times[1] + times[2] + times[3]) * tick,
