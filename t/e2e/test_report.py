@@ -287,6 +287,14 @@ def test_the_digest_of_64_ranks_fits_one_screen(tmp_path, function, columns):
         assert re.search(r"was not traced. \(\+\d+ more\)", words)
 
 
+def test_a_library_line_and_its_caller_both_keep_their_place_on_a_terminal(tmp_path):
+    script = Script()
+    library = "torch_pad_and_concatenate /env/site-packages/transformers/trainer_pt_utils.py:87"
+    script.alloc(1 << 20, 1 << 20, pool="PTA", stack=[library, "evaluate_the_model train.py:16"])
+    words = " ".join(digest_of(script, tmp_path, NO_COLOR="1").split())
+    assert "(trainer_pt_utils.py:87) via evaluate_the_model (train.py:16)" in words
+
+
 def test_a_long_answer_keeps_its_end_while_the_screen_has_room(tmp_path):
     script = training()
     script.notice(name="untraced", text="A long cause. " * 24 + "Its remedy.")

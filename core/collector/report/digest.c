@@ -15,6 +15,7 @@
 #define MAX_ROWS 40
 #define MAX_ENTRY_ROWS 7 /* a failure, its holder and its remedy, at 80 columns */
 #define SHARE_COLUMNS 17
+#define VIA " via "
 
 #define BOLD "\033[1m"
 #define PLAIN "\033[0m"
@@ -78,6 +79,21 @@ static char *shortened(const char *text, size_t columns)
     return ms_printable(ms_format("%.*s...%s", head, text, tail));
 }
 
+/* In "A via B", each of the two frames keeps its own file and line. */
+static char *shortened_line(const char *line, size_t columns)
+{
+    const char *via = strstr(line, VIA);
+    if (!via)
+        return shortened(line, columns);
+    char *inner = ms_format("%.*s", (int)(via - line), line);
+    char *first = shortened(inner, columns), *second = shortened(via + strlen(VIA), columns);
+    char *both = ms_format("%s" VIA "%s", first, second);
+    free(second);
+    free(first);
+    free(inner);
+    return both;
+}
+
 static bool is_unit(const char *word)
 {
     return (*word && strncmp(word + 1, "iB", 2) == 0) || strcmp(word, "more)") == 0;
@@ -114,7 +130,7 @@ static struct marked compose(const struct screen *screen, const json_t *entry, u
     ms_append(&line.text, "", "%.*s", (int)(found ? (size_t)(found - text) : strlen(text)), text);
     if (found) {
         size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
-        char *name = shortened(lead, columns - INDENT);
+        char *name = shortened_line(lead, columns - INDENT);
         line.from = strlen(line.text);
         line.to = line.from + strlen(name);
         ms_append(&line.text, "", "%s%s", name, found + strlen(lead));
