@@ -242,7 +242,7 @@ def test_wholly_free_segments_would_have_served(analyze):
     refuse(work, 160 * MIB, 34 * MIB, name="aclrtMallocPhysical")
     (oom,) = analyze(work).findings("oom")
     assert figures(oom, "shortfall_bytes") == ["cached", 102 * MIB]
-    assert "490 MiB in wholly free segments, most of them made at reload" in oom["message"]
+    assert "490 MiB in empty segments, most of them made at reload" in oom["message"]
 
 
 @pytest.mark.parametrize(("cycles", "grows"), [(4, False), (10, True)])

@@ -26,7 +26,7 @@ static const struct {
     [WAITS] = {"waiting", "waiting for a stream",
                "After record_stream a block stays unusable until that stream is done: synchronize "
                "sooner, or keep the tensor instead."},
-    [FREE] = {"wholly_free", "wholly free",
+    [FREE] = {"wholly_free", "in empty ones",
               "Emptying the cache gives them back. The pool does that itself only when one of its "
               "own requests fails."},
     [PINS] =

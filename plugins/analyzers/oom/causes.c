@@ -101,7 +101,7 @@ static struct diagnosis explain_holes(const struct evidence *e)
 static struct diagnosis explain_cache(const struct evidence *e)
 {
     char *makers = clause_about(&e->cache_makers, ", most of them made ", "");
-    char *reason = ms_format("%s keeps %s in wholly free segments%s", pool_name(e),
+    char *reason = ms_format("%s keeps %s in empty segments%s", pool_name(e),
                              BYTES(e->layout.wholly_free), makers);
     free(makers);
     return (struct diagnosis){
