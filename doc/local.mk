@@ -21,6 +21,9 @@ dist_pytorch_example_DATA = \
 	doc/examples/pytorch/lengths.py \
 	doc/examples/pytorch/metric.py \
 	doc/examples/pytorch/model.py \
+	doc/examples/pytorch/owners.py \
+	doc/examples/pytorch/ported.py \
+	doc/examples/pytorch/ranks.py \
 	doc/examples/pytorch/serve.py \
 	doc/examples/pytorch/train.py
 

@@ -11,7 +11,18 @@ INTRODUCTION = """\
 # The plugins and their options
 
 Set an option in the [description](description.md), or with `--set PLUGIN.OPTION=VALUE`.
-`memscope plugins NAME` prints the same, also for a plugin of your own. Every analyzer and sink
+For example, `suppress` of the plugin `leak` hides the leak of [leak.py](examples/pytorch/leak.py):
+
+```sh
+memscope -- python leak.py
+memscope replay --set 'leak.suppress=*/linear.py' memscope-out/latest
+```
+
+```text
+Not seen  Suppressions hid 123.0 MiB from the leak analyzer.
+```
+
+`memscope plugins NAME` prints the options of one plugin, also of your own. Every analyzer and sink
 also accepts `priority`."""
 OPTION = re.compile(r"^  (\S+): (.*?)(?: \(default (.*)\))?\n      (.*)$", re.MULTILINE)
 
