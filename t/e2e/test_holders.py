@@ -357,6 +357,34 @@ def test_graphs_and_views_of_tensors_and_arrays(memscope, tmp_path):
     assert_holders(run, script, expected)
 
 
+def test_graphs_that_keep_their_tensors_through_hooks(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import torch
+        from torch.utils.checkpoint import checkpoint
+
+        def checkpointed():
+            inputs = torch.ones(50_000)
+            losses.append(checkpoint(weight.mul, inputs, use_reentrant=False).sum())  # checkpoint
+
+        def offloaded():
+            global total
+            with torch.autograd.graph.save_on_cpu():
+                total += (weight * torch.ones(50_001)).sum()  # offload
+
+        weight, losses, total = torch.ones(1, requires_grad=True), [], 0
+        leak_until_answered(2, checkpointed, offloaded)
+        """,
+    )
+    run = memscope("--", torch_python(), script)
+    expected = {
+        "losses[*]": ("through the autograd graph of its items", "# checkpoint"),
+        "total": ("through its autograd graph", "# offload"),
+    }
+    assert_holders(run, script, expected)
+
+
 def test_a_job_with_no_steps_no_import_and_a_blocked_main_thread(memscope, tmp_path):
     script = write_script(
         tmp_path,

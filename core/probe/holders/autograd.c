@@ -13,7 +13,7 @@
 enum { PAGE = 4096, CACHED_PAGES = 256, CACHED_CLASSES = 256, MAX_BASE_CLASSES = 8 };
 enum { MIN_NODE_BYTES = 128, MAX_NODE_BYTES = 2048, MAX_VECTOR_BYTES = 1 << 16 };
 
-enum cxx_class { NO_CLASS, OTHER_CLASS, TENSOR, STORAGE, AUTOGRAD_META, NODE, PYTHON_NODE };
+enum cxx_class { NO_CLASS, OTHER_CLASS, TENSOR, STORAGE, HOOKS, AUTOGRAD_META, NODE, PYTHON_NODE };
 
 struct page {
     uintptr_t address;
@@ -66,6 +66,7 @@ static enum cxx_class class_of_table(struct search *search, uintptr_t table)
     static const char *const names[] = {
         [TENSOR] = "N3c1010TensorImplE",
         [STORAGE] = "N3c1011StorageImplE",
+        [HOOKS] = "N5torch8autograd20PySavedVariableHooksE",
         [AUTOGRAD_META] = "N5torch8autograd12AutogradMetaE",
         [NODE] = "N5torch8autograd4NodeE",
         [PYTHON_NODE] = "N5torch8autograd6PyNodeE",
@@ -186,6 +187,11 @@ void match_tensor(struct search *search, uint32_t entry)
                      entry, 0);
         return;
     }
+    if (py_kind_of(object) == PY_SAVED_TENSOR) {
+        /* pybind11 points to the SavedVariable, which begins with its tensor. */
+        match_data(search, field(search, field(search, object, 2), 0), entry, MS_VIA_GRAPH);
+        return;
+    }
     uintptr_t tensor = implementation_of(search, object, TENSOR);
     search->has_gaps |= !header_of(search, tensor); /* such as a sparse one */
     match_data(search, tensor, entry, 0);
@@ -198,7 +204,7 @@ void match_tensor(struct search *search, uint32_t entry)
 static void add_if_known(struct search *search, uintptr_t object)
 {
     enum cxx_class class = class_of(search, object);
-    if (class == TENSOR || class == NODE || class == PYTHON_NODE)
+    if (class == TENSOR || class == HOOKS || class == NODE || class == PYTHON_NODE)
         list_add(search, &search->native, (struct entry){object});
 }
 
@@ -260,6 +266,16 @@ static void add_grad_fn(struct search *search, uintptr_t tensor)
     add_if_known(search, field(search, meta, gradient_position(search, meta) + 1));
 }
 
+/* With saved-tensor hooks, as in a checkpoint, the graph holds Python objects instead of tensors. */
+static void note_hooks(struct search *search, uintptr_t hooks, uint32_t holder)
+{
+    enum { PACK_FUNCTION = 1, PACKED_DATA = 3 };
+    for (intptr_t at = PACK_FUNCTION; at <= PACKED_DATA; at++)
+        if (field(search, hooks, at))
+            list_add(search, &search->hooks,
+                     (struct entry){field(search, hooks, at), holder, .is_hook = true});
+}
+
 void match_graph(struct search *search, uint32_t entry)
 {
     uint32_t at = search->native.count;
@@ -273,6 +289,10 @@ void match_graph(struct search *search, uint32_t entry)
             continue;
         }
         search_match(search, object, entry, MS_VIA_GRAPH);
+        if (class == HOOKS) {
+            note_hooks(search, object, entry);
+            continue;
+        }
         intptr_t words = words_of_node(search, object);
         scan(search, object, words, entry);
         if (class == PYTHON_NODE)
@@ -283,6 +303,7 @@ void match_graph(struct search *search, uint32_t entry)
 void autograd_free(struct search *search)
 {
     list_free(&search->native);
+    list_free(&search->hooks);
     if (search->pages)
         syscall(SYS_munmap, search->pages, CACHED_PAGES * sizeof(struct page));
     memset(cached_classes, 0, sizeof cached_classes);

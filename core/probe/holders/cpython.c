@@ -85,6 +85,9 @@ static bool has_name(py_object type, const char *name)
 
 static enum py_kind kind_of_type(py_object type)
 {
+    /* A class of pybind11 looks like one of Python code. A false one does no harm in autograd.c. */
+    if (!strcmp((const char *)word(type, TYPE_NAME), "torch._C._autograd.SavedTensor"))
+        return PY_SAVED_TENSOR;
     for (; type; type = word(type, TYPE_BASE))
         for (size_t at = 0; at < sizeof known_types / sizeof *known_types; at++)
             if (type == (py_object)known_types[at].type || has_name(type, known_types[at].name))

@@ -37,6 +37,7 @@ enum py_kind {
     PY_NUMPY,
     PY_TENSOR,
     PY_STORAGE,
+    PY_SAVED_TENSOR,
     PY_MODULE,
     PY_TYPE,
     PY_FUNCTION,

@@ -42,11 +42,18 @@ static struct target *unfound_target_at(const struct search *search, uintptr_t a
 struct target *search_match(struct search *search, uintptr_t address, uint32_t holder, uint32_t via)
 {
     struct target *target = unfound_target_at(search, address);
-    if (target) {
-        target->holder = holder;
-        target->via = via;
-        search->found_count++;
-    }
+    if (!target)
+        return NULL;
+    target->holder = holder;
+    target->via = via;
+    search->found_count++;
+    /* What lies beyond a hook is PyTorch's own, so the tensor with the graph is the holder. */
+    const struct entry *entries = search->objects.entries;
+    for (uint32_t at = holder; at; at = entries[at].parent)
+        if (entries[at].is_hook) {
+            target->holder = entries[at].parent;
+            target->via = MS_VIA_GRAPH;
+        }
     return target;
 }
 
@@ -117,6 +124,7 @@ static void match_contents(struct search *search, py_object object)
         break;
     case PY_TENSOR:
     case PY_STORAGE:
+    case PY_SAVED_TENSOR:
         match_tensor(search, entry);
         break;
     default:
@@ -258,6 +266,26 @@ static bool has_enough(const struct search *search)
     return true;
 }
 
+static int add_if_hook(py_object object, void *context)
+{
+    struct search *search = context;
+    uint32_t number = list_find(&search->hooks, object);
+    if (number)
+        list_add(search, &search->objects, search->hooks.entries[number]);
+    return search_is_over(search);
+}
+
+/* Only an object that the cycle collector tracks is sure to be alive. */
+static void explore_hooks(struct search *search)
+{
+    while (search->hooks_done < search->hooks.count && !has_enough(search) && !search->stopped) {
+        uint32_t first = search->objects.count + 1;
+        search->hooks_done = search->hooks.count;
+        py_each_tracked(add_if_hook, search);
+        explore(search, first);
+    }
+}
+
 static void take_targets(struct search *search, const struct ms_holder_question *question)
 {
     for (size_t at = 0; at < MS_COUNT(search->targets); at++) {
@@ -293,8 +321,10 @@ bool search_run(struct search *search, const struct ms_holder_question *question
         add_frames(search, ROOT_FRAME);
         explore(search, first);
     }
+    explore_hooks(search);
     if (!has_enough(search))
         explore_globals(search, last_of_main + 1, last_of_globals);
+    explore_hooks(search);
     if (has_enough(search) || search->stopped)
         return false;
     explore_unreached(search);

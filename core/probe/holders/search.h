@@ -20,6 +20,7 @@ struct entry {
     uintptr_t address;
     uint32_t parent; /* the entry that led here; among the unreached, a count of references */
     uint8_t root;
+    bool is_hook; /* its parent is a tensor, whose autograd graph holds it */
 };
 
 /* Addresses in the order in which they came, numbered from 1. Its memory is not from malloc. */
@@ -47,6 +48,8 @@ struct search {
     uint32_t current; /* the entry that is being expanded */
     uint32_t graphs_done;
     struct address_list native; /* C++ objects that have been read */
+    struct address_list hooks;  /* Python objects that graphs point to; they may have been freed */
+    uint32_t hooks_done;
     struct page *pages;
     uint64_t deadline;
     uint32_t steps;
