@@ -385,6 +385,27 @@ def test_graphs_that_keep_their_tensors_through_hooks(memscope, tmp_path):
     assert_holders(run, script, expected)
 
 
+def test_a_replay_of_some_steps_keeps_the_holder(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        def keep():
+            kept.append(block())  # here
+
+        kept = []
+        leak_until_answered(1, keep)
+        for _ in range(20):
+            keep()
+            memscope.step()
+        print(len(kept))
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    last = int(run.stdout)
+    replayed = memscope("replay", "--steps", f"{last - 15}-{last}", run.folder)
+    assert_holders(replayed, script, {"kept[*]": ("kept by the list `kept`", "# here")})
+
+
 def test_a_job_with_no_steps_no_import_and_a_blocked_main_thread(memscope, tmp_path):
     script = write_script(
         tmp_path,

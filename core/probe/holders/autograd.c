@@ -266,7 +266,7 @@ static void add_grad_fn(struct search *search, uintptr_t tensor)
     add_if_known(search, field(search, meta, gradient_position(search, meta) + 1));
 }
 
-/* With saved-tensor hooks, as in a checkpoint, the graph holds Python objects instead of tensors. */
+/* With saved-tensor hooks, as in a checkpoint, a graph holds Python objects and no tensors. */
 static void note_hooks(struct search *search, uintptr_t hooks, uint32_t holder)
 {
     enum { PACK_FUNCTION = 1, PACKED_DATA = 3 };

@@ -16,11 +16,19 @@ void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
                             event->time, block->stack,  is_unfinished};
 }
 
+/* A replay of some steps hides the blocks of the others, and the answer may be on one of those. */
+static bool is_answer_for(const struct holder *holder, const ms_site *site)
+{
+    return holder->site == site ||
+           (site && site->stack && holder->site->hidden && holder->site->pool == site->pool &&
+            ms_stack_lead(holder->stack) == ms_stack_lead(site->stack));
+}
+
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site)
 {
     const struct holder *found = NULL;
     for (size_t at = holders->count; at-- && !holder_is_known(found);)
-        if (holders->items[at].site == site)
+        if (is_answer_for(&holders->items[at], site))
             found = &holders->items[at];
     return found;
 }
