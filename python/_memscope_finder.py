@@ -76,7 +76,8 @@ def install(folder: str) -> None:
     sys.meta_path.insert(0, Finder(folder))
     was_loaded = "atexit" in sys.modules
     __import__("atexit").register(read_fatal_error)
-    if not was_loaded:
+    # Before 3.10 the module owns the handlers, and the interpreter uses it without a reference.
+    if not was_loaded and sys.version_info >= (3, 10):
         del sys.modules["atexit"]
 
 

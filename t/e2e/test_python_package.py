@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import MEMSCOPE, OPTIONAL, PLUGINS, SOURCE, need
-from pythons import PYTHONS, in_order, owners, torch_python, write_script
+from pythons import PYTHONS, in_order, owners, python_of, torch_python, write_script
 
 MALLOC = """
         import ctypes, glob, os, subprocess, sys
@@ -36,7 +36,8 @@ def test_start_up_is_unchanged_and_the_package_imports(memscope, tmp_path, versi
         """
         import os, sys
         print(sys.path, os.environ.get("PYTHONPATH"), sys.modules.get("sitecustomize"))
-        print(sorted(set(sys.modules) - {"_memscope_finder"}))
+        ours = {"_memscope_finder", "atexit" if sys.version_info < (3, 10) else ""}
+        print(sorted(set(sys.modules) - ours))
         if len(sys.argv) > 1:
             import memscope
             memscope.step()
@@ -49,6 +50,16 @@ def test_start_up_is_unchanged_and_the_package_imports(memscope, tmp_path, versi
         assert max(process["steps"] for process in run.summary["processes"]) == 1
     assert "customized" in run.stdout
     assert not list(PLUGINS.rglob("*.pyc"))
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+@pytest.mark.parametrize("has_handler", [False, True])
+def test_the_exit_is_unchanged_after_a_collection(memscope, tmp_path, version, has_handler):
+    text = "import gc; gc.collect(); junk = [[b'x' * size] for size in range(1000)]\n"
+    text += "import atexit; atexit.register(print, 'bye')" * has_handler
+    script = write_script(tmp_path, text)
+    run = memscope("--", python_of(version), script, env={"PYTHONMALLOC": "debug"})
+    assert run.stdout == "bye\n" * has_handler
 
 
 def test_config_defers_is_inherited_and_stop_flushes(memscope, tmp_path):
