@@ -89,7 +89,12 @@ LEFT_OUT = {
         "test_new_stacks_are_cut_once_too_many_are_dead",
     ],
     "with large pages, malloc itself changes errno under QEMU": [
-        "test_counts_are_exact[family-13-11]"
+        "test_counts_are_exact[family-13-11]",
+        "test_sampling_is_harmless[-family]",
+    ],
+    "with large pages, the program fails under QEMU also when it is not traced": [
+        "test_a_program_built_with_address_sanitizer_is_sampled",
+        "test_a_reservation_counts_while_it_is_committed",
     ],
     "with pages of 64 KiB, the emulated collector grows even while the program sleeps": [
         "test_a_million_accesses_to_one_block_add_no_memory"
