@@ -255,6 +255,19 @@ def test_a_growing_cache_is_found_without_steps(analyze, cycles, grows):
     assert [function_of(found) for found in run.findings("growth")] == ["reload"] * grows
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+def test_emptying_the_cache_alone_is_advised_only_where_it_frees_the_segments(analyze, pinned):
+    work = Workload()
+    start = segment(work, 200 * MIB, "gather")
+    whole = work.new(180 * MIB, "gather", at=start, stream=7)
+    rest = work.new(20 * MIB, "shard", at=start + 180 * MIB, stream=7)
+    work.drop(whole, *[rest] * (not pinned))
+    work.new(200 * MIB, "forward", at=segment(work, 200 * MIB, "forward"))
+    (cached,) = analyze(work).findings("cached")
+    assert cached["details"]["reason"] == "other_stream"
+    assert ("free those blocks and then empty the cache" in cached["remedy"]) == pinned
+
+
 REASONS = {
     "pinned": ({}, {}),
     "other_stream": ({"stream": 7}, {}),
@@ -432,6 +445,49 @@ def test_pytorch_with_expandable_segments(memscope, tmp_path, cause):
     assert 800 * MIB <= details["request_bytes"] <= 802 * MIB
     room = details.get("limit_bytes", GIB) - details["reserved_bytes"]
     assert details["shortfall_bytes"] == details["request_bytes"] - room
+
+
+SMALL_MODEL = """
+import sys, torch, torch_npu, memscope
+if sys.argv[1] == "unobserved":
+    del torch_npu._C._npu_attach_out_of_memory_observer
+weights = torch.empty(100 << 20, dtype=torch.uint8, device="npu")
+for _ in range(12):
+    torch.empty(40 << 20, dtype=torch.uint8, device="npu")
+    torch.empty(1000, device="npu")
+    memscope.step()
+torch.empty(3000 << 20, dtype=torch.uint8, device="npu")
+"""
+
+
+@pytest.mark.parametrize("way", ["observed", "unobserved", "native stacks"])
+def test_the_pieces_of_a_request_that_dwarfs_the_pool_are_no_leak(memscope, tmp_path, way):
+    script = write_script(tmp_path, SMALL_MODEL)
+    env = {"ASCEND_SIM_CAPACITY": "1G", "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True"}
+    options = ["--call-stack=c"] if way == "native stacks" else []
+    run = run_on_npu(memscope, script, way, env=env, status=1, options=options)
+    (oom,) = run.findings("oom")
+    assert oom["details"]["cause"] != "leak"
+    assert oom["details"]["request_bytes"] == pytest.approx(3000 * MIB, rel=0.01)
+    assert "ffi" not in oom["lead"]
+    if way == "observed":
+        assert "with expandable_segments:True it needs 3.1 GiB" in run.stderr
+
+
+def test_a_caught_failure_after_the_loop_is_after_its_last_step(memscope, tmp_path):
+    text = """
+        import torch, torch_npu
+        weight = torch.nn.Parameter(torch.ones(10, device="npu"))
+        optimizer = torch.optim.SGD([weight], 0.1)
+        for _ in range(14):
+            weight.sum().backward(), optimizer.step()
+        try:
+            torch.empty(1 << 40, device="npu")
+        except RuntimeError:
+            pass
+    """
+    (oom,) = run_on_npu(memscope, write_script(tmp_path, text)).findings("oom")
+    assert "failed on npu:0 after step 14," in oom["message"]
 
 
 DIES_WITH_NO_OBSERVER = """

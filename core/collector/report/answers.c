@@ -130,14 +130,8 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
     char *text = ms_format("%s%s%s peaked at %s%s", pool->allocator->name->text,
                            pool->device ? " on " : "", ms_device_text(pool->device).text,
                            pool->sampled ? "about " : "", MS_BYTES(pool->peak_bytes));
-    const ms_process *owner = pool->process;
-    /* The last optimizer step is followed by the shutdown, unless the job failed in the next. */
-    bool failed = owner->ending == MS_ENDING_SIGNAL || owner->status;
-    if (owner->end_time && owner->ending != MS_ENDING_RUNNING && !failed && owner->steps &&
-        pool->peak_step > owner->steps)
-        ms_append(&text, " ", "after step %u", owner->steps);
-    else if (pool->peak_step)
-        ms_append(&text, " ", "in step %u", pool->peak_step);
+    if (pool->peak_step)
+        ms_append(&text, " ", "%s", ms_step_text(pool->process, pool->peak_step).text);
     if (pool->peak_reserved_bytes > pool->peak_bytes)
         ms_append(&text, " ", "and reserved up to %s", MS_BYTES(pool->peak_reserved_bytes));
     ms_append(&text, "", ".");

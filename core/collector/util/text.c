@@ -145,6 +145,19 @@ const char *ms_device_type_name(uint32_t type)
     return type < MS_COUNT(names) ? names[type] : NULL;
 }
 
+ms_short_text ms_step_text(const ms_process *process, uint32_t step)
+{
+    /* The last optimizer step is followed by the shutdown, unless the job failed in the next. */
+    bool ended_well = process->end_time && process->ending != MS_ENDING_RUNNING &&
+                      process->ending != MS_ENDING_SIGNAL && !process->status;
+    ms_short_text result = {""};
+    if (ended_well && process->steps && step > process->steps)
+        snprintf(result.text, sizeof result.text, "after step %u", process->steps);
+    else if (step)
+        snprintf(result.text, sizeof result.text, "in step %u", step);
+    return result;
+}
+
 ms_short_text ms_device_text(ms_device device)
 {
     const char *type = ms_device_type_name(MS_DEVICE_TYPE(device));

@@ -121,6 +121,8 @@ typedef struct ms_short_text {
 MS_API ms_short_text ms_bytes_text(uint64_t bytes);    /* "1.5 MiB" */
 MS_API ms_short_text ms_count_text(uint64_t count);    /* "12,345" */
 MS_API ms_short_text ms_device_text(ms_device device); /* "npu:0", "cpu", or "" for none */
+/* "in step 3", or "after step 14" for what follows the last step of a process that ended well. */
+MS_API ms_short_text ms_step_text(const ms_process *process, uint32_t step);
 
 /* `function (file:line)`, or `function (module+0xoffset)`. The caller frees it. */
 MS_API char *ms_frame_text(const ms_frame *frame);

@@ -106,6 +106,15 @@ static line_list lines_of(ms_instance *self, const ms_pool *owner, const struct 
     return lines;
 }
 
+static const char *remedy_for(const struct cache_line *line, enum reason reason)
+{
+    if (reason == OTHER_STREAM && line->wholly_free < line->by_reason[reason] / 2)
+        return "Only their own stream can reuse them, and live blocks in them keep the pool from "
+               "giving them back. Allocate on the main stream, or free those blocks and then "
+               "empty the cache.";
+    return reasons[reason].remedy;
+}
+
 static void report_line(ms_instance *self, const ms_pool *pool, const struct cache_line *line,
                         bool grows)
 {
@@ -137,7 +146,7 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
             .subject = line->stack ? NULL : line->place->text,
             .remedy =
                 grows ? "Ask for the largest size first, or empty the cache between those requests."
-                      : reasons[main].remedy},
+                      : remedy_for(line, main)},
         &details);
     free(message);
 }

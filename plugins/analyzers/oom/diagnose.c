@@ -33,8 +33,8 @@ static char *autograd_node_of(const ms_stack *stack)
 static char *describe_failure(const struct evidence *e, const char *node)
 {
     const struct request *request = e->request;
-    char *step =
-        request->step ? ms_format(" in step %" PRIu32, request->step) : ms_format("%s", "");
+    char *step = ms_format("%s%s", request->step ? " " : "",
+                           ms_step_text(request->process, request->step).text);
     char *text;
     if (request->size) {
         char *line = request->stack ? ms_line_text(e->moment->pool, request->stack) : NULL;

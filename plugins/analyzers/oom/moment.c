@@ -37,9 +37,17 @@ static double number_of(const ms_detail *detail)
 
 struct leak_search {
     ms_instance *self;
-    ms_device device;
+    const struct request *request;
     struct leaks leaks;
 };
+
+/* The pieces of one large request come in quick succession, as the blocks of a leak do. */
+static bool are_own_pieces(const struct request *request, const ms_finding *finding)
+{
+    return request->is_piece && finding->pool == request->pool &&
+           ms_stack_lead(finding->stack) == ms_stack_lead(request->stack) &&
+           finding->bytes <= request->size;
+}
 
 static void take_leak(const ms_finding *finding, void *context)
 {
@@ -49,7 +57,8 @@ static void take_leak(const ms_finding *finding, void *context)
     bool in_phase = strcmp(finding->kind, "growth") == 0 && finding->stack && finding->pool &&
                     !finding->pool->segment_blocks;
     if ((!in_phase && strcmp(finding->kind, "leak") != 0) ||
-        !is_on_device(finding->pool, search->device) || !site ||
+        !is_on_device(finding->pool, search->request->device) || !site ||
+        are_own_pieces(search->request, finding) ||
         number_of(ms_detail_find(finding, "freed")) != 0)
         return;
     leaks->bytes += finding->bytes;
@@ -75,7 +84,7 @@ static struct leaks leaks_now(ms_instance *self, struct failing_process *known,
         bytes <= known->leaks_due_bytes)
         return known->leaks_device == request->device ? known->leaks : (struct leaks){0};
 
-    struct leak_search search = {self, request->device};
+    struct leak_search search = {self, request};
     ms_ask(self, "leak", request->process, take_leak, &search);
     known->leaks_asked++;
     known->leaks_device = request->device;
@@ -92,10 +101,10 @@ static const ms_pool *failing_pool(ms_instance *self, const struct request *requ
 {
     if (request->pool && request->pool->reserved_bytes)
         return request->pool;
-    /* A cache that could have served the request matters, however small its pool's peak. */
+    /* However small its peak, a pool matters if it asked for the pieces, or had enough cached. */
     for (const ms_pool *pool = request->process->pools; pool; pool = pool->next)
         if (pool->device == request->device && pool->has_segments && request->size &&
-            ms_pool_footprint(pool) - pool->live_bytes >= request->size)
+            (request->is_piece || ms_pool_footprint(pool) - pool->live_bytes >= request->size))
             return pool;
     const ms_pool *main =
         request->device ? ms_main_pool(self, request->process, request->device) : NULL;

@@ -121,6 +121,17 @@ static uint64_t label_number(ms_instance *self, const ms_event *event, const cha
     return value ? strtoull(value->text, NULL, 10) : 0;
 }
 
+/* The allocator's observer is Python code. Its native frames lie inside those of the allocator. */
+static const ms_stack *without_observer(const ms_stack *stack)
+{
+    if (!stack || ms_stack_lead(stack)->flags & MS_FRAME_PYTHON)
+        return stack;
+    for (const ms_stack *at = stack; at; at = at->caller)
+        if (at->frame->function && strcasestr(at->frame->function->text, "alloc"))
+            return at;
+    return stack;
+}
+
 static struct request request_of(ms_instance *self, const ms_event *event)
 {
     struct request request = {event->process, event->thread, event->pool,          event->device,
@@ -130,6 +141,7 @@ static struct request request_of(ms_instance *self, const ms_event *event)
     request.unmapped_bytes = label_number(self, event, MS_UNMAPPED_BYTES);
     request.limit_bytes = label_number(self, event, MS_LIMIT_BYTES);
     request.final = label_number(self, event, MS_FINAL);
+    request.stack = request.final ? without_observer(event->stack) : event->stack;
     request.size += request.unmapped_bytes;
     request.is_piece = request.unmapped_bytes;
     return request;
@@ -149,6 +161,13 @@ static uint64_t earlier_last_block(const struct failing_process *known,
     return last_block;
 }
 
+/* An allocator tries again from another place in its code, and may then get more pieces. */
+static bool is_second_attempt(const struct request *first, const struct request *second)
+{
+    return (first->is_piece || second->is_piece) && first->call == second->call &&
+           ms_stack_lead(first->stack) == ms_stack_lead(second->stack);
+}
+
 static void add_failure(ms_instance *self, struct oom *oom, struct request request)
 {
     struct failing_process *known = failures_of(oom, request.process);
@@ -156,8 +175,7 @@ static void add_failure(ms_instance *self, struct oom *oom, struct request reque
     /* Of a request and its retry, the state after the pool has given up its cache counts. */
     if (earlier && earlier->request.device == request.device &&
         (earlier->request.size == request.size || request.final ||
-         (earlier->request.call == request.call && earlier->request.stack == request.stack &&
-          (earlier->request.is_piece || request.is_piece))))
+         is_second_attempt(&earlier->request, &request)))
         remove_failure(oom, known, earlier);
     else if (earlier)
         confirm(oom, known, earlier);

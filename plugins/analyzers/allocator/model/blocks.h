@@ -50,7 +50,8 @@ void reserve(struct model *model, uint64_t bytes);
 /* ---- expandable.c ---- */
 
 /* An unmapped range of addresses, listed. */
-struct model_block *range_make(struct model *model, struct free_list *list, uint64_t address);
+struct model_block *range_make(struct model *model, struct free_list *list, uint64_t address,
+                               uint64_t request);
 /* Maps a part of a listed gap. Returns the listed free block that now holds the part. */
 struct model_block *range_map(struct model *model, struct model_block *gap, uint64_t address,
                               uint64_t size);

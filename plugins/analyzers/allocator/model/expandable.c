@@ -4,9 +4,11 @@
 
 #define ENDLESS_RANGE (UINT64_C(1) << 56) /* where the size of the device is unknown */
 
-struct model_block *range_make(struct model *model, struct free_list *list, uint64_t address)
+struct model_block *range_make(struct model *model, struct free_list *list, uint64_t address,
+                               uint64_t request)
 {
-    uint64_t device = model->rules.device_bytes;
+    /* To find the device that would do, it must also take a request that exceeds this one. */
+    uint64_t device = model->rules.device_bytes ? most(model->rules.device_bytes, request) : 0;
     uint64_t size = round_up(device ? device + device / 8 : ENDLESS_RANGE, page_size(model, list));
     return block_settle(model, segment_make(model, list, address, size, BLOCK_UNMAPPED),
                         BLOCK_UNMAPPED);
@@ -56,7 +58,7 @@ struct model_block *range_grow(struct model *model, struct free_list *list, uint
 {
     struct model_block *block = find_space(list, size);
     if (!block)
-        block = range_make(model, list, address);
+        block = range_make(model, list, address, size);
     while (block->state == BLOCK_UNMAPPED || block->size < size) {
         struct model_block *gap = block->state == BLOCK_UNMAPPED ? block : block->after;
         if (!gap)

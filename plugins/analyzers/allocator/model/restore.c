@@ -57,7 +57,7 @@ void model_put_segment(struct model *model, struct arena arena, bool small, uint
     }
     struct model_block *gap = holder_of(&list->unmapped, address, size);
     if (!gap)
-        gap = extend_down(model, list, address, size) ?: range_make(model, list, address);
+        gap = extend_down(model, list, address, size) ?: range_make(model, list, address, size);
     if (size <= gap->size)
         range_map(model, gap, address, size);
 }
