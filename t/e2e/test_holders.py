@@ -144,7 +144,14 @@ def test_a_buffer_belongs_to_the_object_that_owns_it(memscope, tmp_path, version
     script = job(
         tmp_path,
         """
-        import array
+        import array, io
+
+        def keep_bytes_io():
+            files.append(io.BytesIO(bytes(200_003)))  # BytesIO
+
+        def keep_string_io():
+            logs.append(io.StringIO())  # StringIO
+            logs[-1].write(str(len(logs)).zfill(200_004))
 
         def keep_bytearray():
             buffers.append(bytearray(200_001))  # bytearray
@@ -152,14 +159,16 @@ def test_a_buffer_belongs_to_the_object_that_owns_it(memscope, tmp_path, version
         def keep_array():
             arrays.append(array.array("b", [0]) * 200_002)  # array.array
 
-        buffers, arrays = [], []
-        leak_until_answered(2, keep_bytearray, keep_array)
+        buffers, arrays, files, logs = [], [], [], []
+        leak_until_answered(4, keep_bytearray, keep_array, keep_bytes_io, keep_string_io)
         """,
     )
     run = memscope("--", python_of(version), script)
     expected = {
         "buffers[*]": ("`buffers`", "# bytearray"),
         "arrays[*]": ("`arrays`", "# array.array"),
+        "files[*]": ("`files`", "# BytesIO"),
+        "logs[*]": ("`logs`", "# StringIO"),
     }
     assert_holders(run, script, expected)
 

@@ -50,6 +50,8 @@ static const struct {
     {PY_TRACEBACK, &PyTraceBack_Type},
     {PY_DEQUE, .name = "collections.deque"},
     {PY_ARRAY, .name = "array.array"},
+    {PY_BYTES_IO, .name = "_io.BytesIO"},
+    {PY_STRING_IO, .name = "_io.StringIO"},
     {PY_NUMPY, .name = "numpy.ndarray"},
     {PY_TENSOR, .name = "torch._C.TensorBase"},
     {PY_TENSOR, .name = "torch._C._TensorBase"},

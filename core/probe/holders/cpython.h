@@ -34,6 +34,8 @@ enum py_kind {
     PY_DEQUE,
     PY_BYTE_ARRAY,
     PY_ARRAY,
+    PY_BYTES_IO,
+    PY_STRING_IO,
     PY_NUMPY,
     PY_TENSOR,
     PY_STORAGE,

@@ -12,7 +12,7 @@ enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
 
 /* Where some objects point to the memory of their items. */
 enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520, MODULE_DICT = 16 };
-enum { BYTE_ARRAY_BYTES = 32 };
+enum { BYTE_ARRAY_BYTES = 32, STREAM_BUFFER = 16, STREAM_WRITER = 56 };
 enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48, NUMPY_DTYPE = 56 };
 enum { DTYPE_CLASS = 16 };
 
@@ -93,6 +93,20 @@ static void match_numpy(struct search *search, py_object array)
     visit(word(array, NUMPY_BASE), search);
 }
 
+/* Until it is read, the text is in two lists, from 3.12 in a writer, and from 3.14 behind that. */
+static void match_string_io(struct search *search, py_object stream)
+{
+    uintptr_t writer = word(stream, STREAM_WRITER);
+    unsigned minor = ms_interpreter->layout.minor;
+    search_match(search, word(stream, STREAM_BUFFER), search->current, 0);
+    if (minor < 12) {
+        visit(writer, search);
+        visit(word(stream, STREAM_WRITER + 8), search);
+    } else if (writer) {
+        search_match(search, minor < 14 ? writer : word(writer, 0), search->current, 0);
+    }
+}
+
 /* The memory that an object owns beside its own, and what tp_traverse leaves out. */
 static void match_contents(struct search *search, py_object object)
 {
@@ -110,6 +124,12 @@ static void match_contents(struct search *search, py_object object)
         break;
     case PY_BYTE_ARRAY:
         search_match(search, word(object, BYTE_ARRAY_BYTES), entry, 0);
+        break;
+    case PY_BYTES_IO:
+        search_match(search, word(object, STREAM_BUFFER), entry, 0);
+        break;
+    case PY_STRING_IO:
+        match_string_io(search, object);
         break;
     case PY_SET:
         search_match(search, word(object, SET_TABLE), entry, 0);

@@ -127,6 +127,14 @@ static void join(part_list *parts, size_t one, size_t other)
     parts->items[most(a, b)].leader = least(a, b);
 }
 
+static const struct holder *holder_of_part(struct leak *leak, const struct part *part)
+{
+    const struct growth *growth = part->growth;
+    return holder_of_site(&process_state(leak, growth->pool->process)->searches.holders,
+                          growth->held.site);
+}
+
+/* The garbage collector also frees by turns, whichever variables held the objects. */
 static void join_freed_by_turns(struct leak *leak, part_list *parts)
 {
     ms_map by_site = {0};
@@ -140,18 +148,14 @@ static void join_freed_by_turns(struct leak *leak, part_list *parts)
         const struct part *other = site && site->votes >= MIN_FREE_VOTES
                                        ? ms_map_get(&by_site, (uintptr_t)site->freed_after)
                                        : NULL;
-        if (other && other->growth->per_step == growth->per_step &&
-            other->growth->pool == growth->pool)
+        if (!other || other->growth->per_step != growth->per_step ||
+            other->growth->pool != growth->pool)
+            continue;
+        const struct holder *holder = holder_of_part(leak, &parts->items[at]);
+        if (!holder || !are_stored_apart(leak->self, holder, holder_of_part(leak, other)))
             join(parts, at, (size_t)(other - parts->items));
     }
     ms_map_free(&by_site, NULL);
-}
-
-static const struct holder *holder_of_part(struct leak *leak, const struct part *part)
-{
-    const struct growth *growth = part->growth;
-    return holder_of_site(&process_state(leak, growth->pool->process)->searches.holders,
-                          growth->held.site);
 }
 
 /* A line may serve several callers that each keep its blocks. Each of those needs its own edit. */
