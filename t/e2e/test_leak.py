@@ -434,6 +434,22 @@ def test_forecast_is_round_and_timed_only_by_real_steps(judge, pause, ending):
     assert leak["message"].endswith(ending)
 
 
+@pytest.mark.parametrize(("failing_step", "has_forecast"), [(3, True), (None, False)])
+def test_only_a_failure_that_ends_the_job_takes_the_forecast_away(
+    judge, failing_step, has_forecast
+):
+    work = Workload()
+    work.device_memory(size=10669 * MIB, free_bytes=10669 * MIB)
+    for step in work.steps(10):
+        work.new(MIB, "keep")
+        if step == failing_step:
+            work.oom(size=1 << 40, pool="PTA")
+    if not failing_step:
+        work.oom(size=1 << 40, pool="PTA")
+    (leak,) = judge(work).findings("leak")
+    assert ("full in about 11000 steps" in leak["message"]) == has_forecast
+
+
 @pytest.mark.parametrize("bursts", [6, 10])
 def test_server_with_pauses_between_its_bursts(judge, bursts):
     work = Workload("HEAP", device="cpu")

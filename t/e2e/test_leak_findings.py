@@ -116,6 +116,45 @@ def test_evaluation_between_steps_that_sets_the_peak(judge, rounds):
     assert f"after step {4 * rounds} and set the peak" in growth["message"]
 
 
+def passes_before_training(layers, passes):
+    work = Workload()
+    stack = ["forward net.py:3", MODULE_CALL, "label train.py:7"]
+    for _ in range(passes):
+        for layer in range(layers):
+            work.new(4 * MIB, stack=stack, labels={"nn_module": f"Net.layers.{layer}"})
+    train(work, 10, MIB)
+    return work
+
+
+def test_forward_passes_that_are_kept_before_the_first_step(judge):
+    run = judge(passes_before_training(layers=2, passes=20))
+    (growth,) = growing(run)
+    assert (growth["kind"], growth["details"]["rule"]) == ("growth", "setup")
+    assert growth["bytes"] == growth["peak_saving_bytes"] == 160 * MIB
+    assert "grew before the first step and set the peak" in growth["message"]
+
+
+def test_other_growth_before_the_first_step_gets_no_verdict_and_no_all_clear(judge):
+    work = passes_before_training(layers=40, passes=1)
+    work.new(KIB, "small", pool="HEAP", device="cpu")
+    run = judge(work)
+    assert not growing(run)
+    assert "Nothing grows steadily." not in run.stderr
+    assert "One line gathered 160 MiB before it" in run.stderr
+
+
+@pytest.mark.parametrize("batches", range(5, 12))
+def test_the_saving_of_a_leak_by_epoch_takes_in_the_last_epoch(judge, batches):
+    work = Workload()
+    for _ in range(3):
+        train(work, 10)
+        for _ in range(batches):
+            work.new(4 * MIB, "outputs"), work.new(4 * MIB, "targets")
+    run = judge(work)
+    saving = sum(leak["peak_saving_bytes"] for leak in run.findings("leak"))
+    assert saving >= run.pool("PTA")["peak_bytes"] - 10 * MIB - 8 * MIB
+
+
 def test_evaluation_below_the_peak_is_not_reported(judge):
     work = Workload()
     train(work, 4, 100 * MIB)
@@ -634,11 +673,20 @@ def test_a_few_samples_after_a_set_up_are_no_growth(judge, later, found):
     assert len(growing(judge(work))) == found
 
 
-@pytest.mark.parametrize("stored_at, saving", [("model.py:18", 14), ("model.py:40", 11)])
-def test_a_saving_includes_what_the_statement_stored_for_another_caller(judge, stored_at, saving):
+@pytest.mark.parametrize(
+    "stored_at, caller, saving",
+    [
+        ("model.py:18", "warm_up model.py:50", 14),
+        ("model.py:40", "sanity_check /site-packages/trainer.py:1", 14),
+        ("model.py:40", "warm_up model.py:50", 11),
+    ],
+)
+def test_a_saving_includes_what_the_same_code_stored_for_another_caller(
+    judge, stored_at, caller, saving
+):
     work = Workload()
     statement = ["linear /site-packages/torch/nn/linear.py:5", "validate model.py:18"]
-    work.new(3 * MIB, stack=[*statement, "sanity_check /site-packages/trainer.py:1"])
+    work.new(3 * MIB, stack=[*statement, caller])
     # Another call in that statement has set up something that no edit frees.
     work.new(5 * MIB, stack=["set_up /site-packages/torch/lazy.py:2", statement[1]])
     for _ in work.steps(12):

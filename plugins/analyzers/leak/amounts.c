@@ -96,13 +96,21 @@ static void draw_history(const struct judge *judge, const struct history *histor
               part->per_step, at_peak);
 }
 
+static uint64_t count_periods(const struct evidence *e)
+{
+    uint64_t periods = 0;
+    for (size_t at = 0; at < e->count; at++)
+        periods += !at || e->cohorts[at].period != e->cohorts[at - 1].period;
+    return periods;
+}
+
 /* With any fix, the iteration in which a peak falls needs its own blocks, if all have some. */
 static void draw_cohorts(const struct judge *judge, const struct evidence *e, struct extent extent,
                          struct growth *part)
 {
     const struct peak *peaks = judge->peaks.items;
     size_t last = judge->peaks.count - 1;
-    bool is_seldom = e->count < (judge->window.last - e->cohorts->period) / SELDOM_STEPS;
+    bool is_seldom = count_periods(e) < (judge->window.last - e->cohorts->period) / SELDOM_STEPS;
     uint64_t earlier = judge->timeline->start_time ?: e->cohorts->at;
     EACH_COHORT(c, e, extent)
     {

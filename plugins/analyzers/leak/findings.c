@@ -55,8 +55,11 @@ static char *message_of(const struct row *row, const char *native, struct foreca
     if (native)
         ms_append(&text, ", ", "made by %s,", native);
     if (growth->set_peak && !growth->is_leak) {
-        ms_append(&text, " ", "grew in a phase after step %" PRIu64 " and set the peak: %s%s",
-                  growth->after_step, growth->held.estimated ? "about " : "",
+        if (growth->after_step)
+            ms_append(&text, " ", "grew in a phase after step %" PRIu64, growth->after_step);
+        else
+            ms_append(&text, " ", "grew before the first step");
+        ms_append(&text, " ", "and set the peak: %s%s", growth->held.estimated ? "about " : "",
                   ms_bytes_text(growth->held.bytes).text);
     } else {
         ms_append(&text, " ", "%s", growth->is_leak ? "leak" : growth->freed ? "grew" : "grow");
@@ -71,7 +74,7 @@ static char *message_of(const struct row *row, const char *native, struct foreca
         ms_append(&text, ", ", "%s",
                   growth->is_leak ? "freed only at the end" : "which the program then freed");
     } else if (!growth->is_leak && !trend_is_leak((struct trend){growth->held.rule}) &&
-               growth->held.site) {
+               growth->held.site && growth->held.rule != RULE_SETUP) {
         if (growth->decline_percent)
             ms_append(&text, "; ",
                       "the rate has fallen by %u%%, as when a cache fills or a loop slows down",

@@ -14,10 +14,19 @@ static double roughly(double value)
     return (double)(uint64_t)(value / unit + 0.5) * unit;
 }
 
+/* A job that has gone on after a failure has caught it. */
+static bool has_run_out(struct leak *leak, const ms_process *process)
+{
+    const struct process_state *state = process_state(leak, process);
+    return process->failed_requests > state->earlier_failures &&
+           (state->steps.stepped || process->end_time);
+}
+
 struct forecast forecast_on_host(struct leak *leak, const ms_process *process, double rate)
 {
     double seconds = resident_seconds_left(&process_state(leak, process)->resident, process, rate);
-    return (struct forecast){process, MS_CPU, seconds, .seconds_per_unit = 1};
+    return (struct forecast){process, MS_CPU, seconds, 1,
+                             .has_run_out = has_run_out(leak, process)};
 }
 
 /* The host's pools all take from one limit. */
@@ -43,7 +52,8 @@ struct forecast forecast_of(struct leak *leak, const row_list *rows, const struc
     double step = (double)excess(process->steps.boundary_time, process->first_step_time) / 1e9 /
                   (double)(excess(process->steps.completed, process->first_step) + 1);
     double unit = !of->per_step ? 1 : process->has_no_times ? 0 : step;
-    struct forecast forecast = {pool->process, pool->device, -1, unit, of->per_step};
+    struct forecast forecast = {pool->process, pool->device, -1,
+                                unit,          of->per_step, has_run_out(leak, pool->process)};
     bool is_burst =
         !of->per_step && of->curve_end && of->curve_end < SHORT_RUN_MS * UINT64_C(1000000);
     double rate = of->is_leak && !is_burst ? rate_of_leaks(rows, of) : 0;
@@ -64,7 +74,7 @@ static bool meets_limit(struct forecast forecast)
 
 void append_forecast(char **text, struct forecast forecast)
 {
-    if (forecast.units < 0 || forecast.process->failed_requests)
+    if (forecast.units < 0 || forecast.has_run_out)
         return;
     double seconds = forecast.units * forecast.seconds_per_unit;
     const char *unit = seconds < 120      ? "s"

@@ -48,3 +48,22 @@ bool is_from_compiler(ms_instance *self, const ms_stack *stack)
     const char *use = ms_stack_purpose(self, stack).use;
     return use && strcmp(use, "compilation") == 0;
 }
+
+static const ms_stack *own_call_from(const ms_stack *stack)
+{
+    while (stack && stack->frame->flags != MS_FRAME_PYTHON)
+        stack = stack->caller;
+    return stack;
+}
+
+bool have_other_callers(const ms_site *one, const ms_site *other)
+{
+    const ms_stack *a = own_call_from(one->stack), *b = own_call_from(other->stack);
+    if (!a || !b || a->frame != b->frame)
+        return false;
+    while (a && b && a->frame == b->frame) {
+        a = own_call_from(a->caller);
+        b = own_call_from(b->caller);
+    }
+    return a || b;
+}

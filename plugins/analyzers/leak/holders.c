@@ -75,26 +75,6 @@ static bool is_worth_asking(struct leak *leak, const struct row *row)
     return true;
 }
 
-static const ms_stack *own_call_from(const ms_stack *stack)
-{
-    while (stack && stack->frame->flags != MS_FRAME_PYTHON)
-        stack = stack->caller;
-    return stack;
-}
-
-/* Whether the two were made at one line of the user's, but for different callers of theirs. */
-static bool have_other_callers(const ms_site *one, const ms_site *other)
-{
-    const ms_stack *a = own_call_from(one->stack), *b = own_call_from(other->stack);
-    if (!a || !b || a->frame != b->frame)
-        return false;
-    while (a && b && a->frame == b->frame) {
-        a = own_call_from(a->caller);
-        b = own_call_from(b->caller);
-    }
-    return a || b;
-}
-
 /* Each caller of a shared line may keep the blocks in a variable of its own. */
 static void add_other_callers(struct leak *leak, const struct row *row, struct question *question)
 {

@@ -39,6 +39,7 @@ struct helper {
 struct outcome {
     uint64_t judged_peak;    /* the highest of a pool in a process that could be judged */
     uint64_t too_short_peak; /* the same, in one that was too short */
+    uint64_t setup_bytes;    /* see setup_gathered() */
     bool too_few_steps;
     bool found;
     bool saw_heap;
@@ -180,6 +181,14 @@ void judge_ended_phase(struct leak *leak, const ms_process *process);
 /* All that is known of the pool. */
 struct verdicts judge_pool(struct leak *leak, const ms_pool *pool);
 
+/* setup.c */
+/* To be called when the first step is marked. */
+void setup_end(struct leak *leak, const ms_pool *pool);
+/* The forward passes that were kept before it, with their bytes at the peak. */
+struct verdicts judge_setup(struct leak *leak, const ms_pool *pool, const struct peaks *peaks);
+/* The most that one site gathered before it, if that is much of a pool's peak. Else 0. */
+uint64_t setup_gathered(struct leak *leak, const ms_process *process);
+
 /* peaks.c */
 /* To be called before each step ends. */
 void peaks_update(struct leak *leak, const ms_pool *pool);
@@ -198,6 +207,8 @@ static inline bool is_growth_suppressed(const struct leak *leak, const struct gr
     return growth->held.site && is_suppressed(leak, growth->held.stack);
 }
 bool is_from_compiler(ms_instance *self, const ms_stack *stack);
+/* Whether the two were made at one line of the user's, but for different callers of theirs. */
+bool have_other_callers(const ms_site *one, const ms_site *other);
 /* The innermost function of a library beneath the stack's Python frames, or NULL. */
 const ms_frame *native_frame(const ms_stack *stack);
 
@@ -213,6 +224,7 @@ struct forecast {
     double units; /* steps or seconds from now; negative if unknown */
     double seconds_per_unit;
     bool in_steps;
+    bool has_run_out;
 };
 
 struct forecast forecast_of(struct leak *leak, const row_list *rows, const struct growth *of);

@@ -19,6 +19,7 @@ lib_memscope_leak_so_SOURCES = \
 	plugins/analyzers/leak/resident_report.c \
 	plugins/analyzers/leak/retention.c \
 	plugins/analyzers/leak/rows.c \
+	plugins/analyzers/leak/setup.c \
 	plugins/analyzers/leak/timeline.c \
 	plugins/analyzers/leak/timeline.h \
 	plugins/analyzers/leak/verdict.c \

@@ -87,11 +87,12 @@ void kept_by_other_callers(struct leak *leak, const struct row *row, const struc
 {
     const ms_site *leaking = row->total.held.site;
     const ms_frame *line = leaking ? ms_stack_lead(leaking->stack) : NULL;
-    if (!row->total.per_step || !stores_its_blocks(leak, row, line))
+    if (!row->total.per_step || !line || !holder_is_known(holder_of_row(leak, row)))
         return;
+    bool is_one_statement = stores_its_blocks(leak, row, line);
     for (const ms_site *site = leaking->pool->sites; site; site = site->next) {
         if (!ms_site_peak_bytes(site) || !agree_up_to(site->stack, leaking->stack, line) ||
-            has_site(row, site))
+            has_site(row, site) || (!is_one_statement && have_other_callers(site, leaking)))
             continue;
         uint32_t last_step = site_state(&leak->sites, site)->last_step;
         for (size_t at = 0; last_step < peaks->items[peaks->count - 1].step && at < peaks->count;

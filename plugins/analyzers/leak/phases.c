@@ -162,6 +162,10 @@ static struct verdicts judge_steps_and_phases(struct leak *leak, const ms_pool *
         }
     }
     add_growths(&all, &judged, &phase);
+    struct verdicts setup = judge_setup(leak, pool, &peaks);
+    keep_important(&setup, &peaks, false);
+    add_growths(&all, &judged, &setup);
+    verdicts_free(&setup);
     for (; first < all.growths.count; first++)
         ms_map_put(&by_phase, (uintptr_t)all.growths.items[first].held.site, &all);
     add_holdings(&all, &by_phase, &steps);

@@ -93,7 +93,8 @@ static void report_process(struct leak *leak, ms_process *process)
         grows |= !is_harmless(&rows.items[at].total);
     if (!state->is_helper)
         report_rows(leak, process, &rows);
-    state->outcome = (struct outcome){.found = grows && !state->is_helper};
+    state->outcome = (struct outcome){.found = grows && !state->is_helper,
+                                      .setup_bytes = setup_gathered(leak, process)};
     uint64_t run_time = excess(process->end_time, ms_processes(leak->self)->begin_time);
     if (!state->is_helper || process->end_time - process->begin_time > run_time / HELPER_PART)
         state->outcome.found |= report_resident(leak, process);
@@ -115,9 +116,12 @@ static void report_process(struct leak *leak, ms_process *process)
 
 static struct outcome combined(struct outcome a, struct outcome b)
 {
-    return (struct outcome){
-        most(a.judged_peak, b.judged_peak), most(a.too_short_peak, b.too_short_peak),
-        a.too_few_steps || b.too_few_steps, a.found || b.found, a.saw_heap || b.saw_heap};
+    return (struct outcome){most(a.judged_peak, b.judged_peak),
+                            most(a.too_short_peak, b.too_short_peak),
+                            most(a.setup_bytes, b.setup_bytes),
+                            a.too_few_steps || b.too_few_steps,
+                            a.found || b.found,
+                            a.saw_heap || b.saw_heap};
 }
 
 static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
@@ -200,6 +204,11 @@ static void report_run(struct leak *leak)
         ms_notice(self, ms_processes(self), "leak",
                   "No traced pool grows steadily, but the heap was not watched. To judge it too, "
                   "run the job with the default pipeline.");
+    else if (run.setup_bytes && !run.found)
+        ms_notice(self, ms_processes(self), "leak",
+                  "Nothing grows steadily from the first step on. One line gathered %s before it, "
+                  "which may be data or a leak. To judge that part, run it alone.",
+                  ms_bytes_text(run.setup_bytes).text);
     if (leak->marks.count && !leak->checked_marks)
         ms_notice(self, NULL, "marks",
                   "Nothing was checked between marks: no process made all three, starting with "

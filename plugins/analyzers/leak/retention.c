@@ -193,13 +193,15 @@ static void start_stepping(struct leak *leak, const ms_process *traced)
     process->steps.last_id = process->slices.last_id;
     process->usual_duration = process->slices.clock;
     timeline_free(&process->slices);
-    for (const ms_pool *pool = traced->pools; pool; pool = pool->next)
+    for (const ms_pool *pool = traced->pools; pool; pool = pool->next) {
+        setup_end(leak, pool);
         for (const ms_site *site = pool->sites; site; site = site->next) {
             struct site_state *state = site_state(&leak->sites, site);
             clear_record(&state->records[false]);
             if (site->live_blocks)
                 timeline_change(&process->steps, &state->records[true], site, true);
         }
+    }
 }
 
 static void end_step(struct leak *leak, struct process_state *process, const ms_event *event,

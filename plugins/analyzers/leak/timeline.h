@@ -30,7 +30,9 @@ struct site_state {
     bool importing; /* it runs while Python imports a library */
     bool has_segments : 1;
     bool maps_files : 1;
-    bool grows : 1; /* by a frozen verdict */
+    bool grows : 1;       /* by a frozen verdict */
+    bool gathered : 1;    /* many blocks before the first step */
+    bool kept_passes : 1; /* and they are of forward passes */
 };
 
 /* Blocks of one site and period that have just been freed, perhaps only for the exit. */

@@ -89,6 +89,8 @@ enum threshold {
     LONG_PHASE_STEPS      = 2,   /* it is judged if it takes as long, or allocates as often as one */
     PHASE_PEAK_PART       = 4,   /* of the pool's peak, which its growth must hold to set it */
     SAME_PEAK_PERCENT     = 90,
+    MIN_SETUP_BLOCKS      = 16,  /* that a site, or one module at it, keeps before the first step */
+    MIN_SETUP_BYTES       = 64 << 20, /* for the all-clear to say that they were not judged */
 
     /* What makes one finding */
     MIN_ESTIMATE_BYTES    = 2 << 20, /* for a line; less is a handful of samples */

@@ -9,10 +9,11 @@
 #include <string.h>
 
 const char *const trend_rule_names[RULE_COUNT] = {
-    "few_gains",      "brief",       "released",       "noise",        "stopped",        "slowed",
-    "filling",        "garbage",     "largest_so_far", "turnover",     "slowing",        "sporadic",
-    "uncollected",    "late",        "startup",        "set_peak",     "fixed_interval", "epochs",
-    "repeated_gains", "steady_tail", "rising_blocks",  "rising_bytes", "doubling",
+    "few_gains",   "brief",         "released",       "noise",          "stopped",
+    "slowed",      "filling",       "garbage",        "largest_so_far", "turnover",
+    "slowing",     "sporadic",      "uncollected",    "late",           "startup",
+    "set_peak",    "setup",         "fixed_interval", "epochs",         "repeated_gains",
+    "steady_tail", "rising_blocks", "rising_bytes",   "doubling",
 };
 
 /* ---- Gains ---- */

@@ -61,6 +61,7 @@ enum trend_rule {
     RULE_LATE,
     RULE_STARTUP,
     RULE_SET_PEAK,
+    RULE_SETUP,
     /* TREND_RISING: a leak */
     RULE_FIXED_INTERVAL,
     RULE_EPOCHS,
