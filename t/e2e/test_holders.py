@@ -77,6 +77,25 @@ def test_two_variables_that_keep_the_outputs_of_one_line_are_two_leaks(memscope,
     assert_holders(run, script, expected)
 
 
+def test_of_two_storing_lines_the_one_that_takes_the_result_is_named(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        def work():
+            when = time.time()
+            log.append(when)
+            output = block()
+            log.append(output)  # stores
+            log.append(None)
+
+        log = []
+        leak_until_answered(1, work)
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    assert_holders(run, script, {"log[*]": ("`log`", "# stores")})
+
+
 def test_the_storing_line_is_found_when_it_does_not_call_the_variable(memscope, tmp_path):
     script = job(
         tmp_path,

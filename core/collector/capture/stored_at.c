@@ -17,8 +17,8 @@ enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32 };
  * A line's score is the sum of these. A line that adds to the variable beats one that adds to an
  * alias of it, and that beats any assignment.
  */
-enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, IS_STACK_LINE = 1, IN_OWNER = 3 };
-enum { ADDS_TO_ALIAS = 8, ADDS = 16 };
+enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, USES_RESULT = 1, IS_STACK_LINE = 2, IN_OWNER = 4 };
+enum { ADDS_TO_ALIAS = 16, ADDS = 32 };
 
 struct block {
     size_t indent;
@@ -37,6 +37,7 @@ struct scan {
     int open_brackets;  /* of a function's parameters, which may take several lines */
     char alias[64];     /* a parameter of the variable's name, or a name that was set to it */
     size_t alias_depth; /* of the definition that it belongs to */
+    char result[64];    /* the name that the last line of the stack assigned to */
     int best_score;
     char *best; /* NULL if several lines have that score */
 };
@@ -183,15 +184,22 @@ static void follow_parameters(struct scan *scan, const char *line, uint32_t numb
     }
 }
 
+/* Reads `target = value`, and returns where the value begins. NULL for any other line. */
+static const char *read_assignment(const char *line, char target[static 64])
+{
+    int value = 0;
+    bool assigns = sscanf(line, " %63[A-Za-z0-9_] = %n", target, &value) == 1 && value;
+    return assigns && line[value] != '=' ? line + value : NULL;
+}
+
 /* Notes `alias = self.name[key]`. `use` is the variable's last use on the line, or NULL. */
 static void follow_alias(struct scan *scan, const char *line, const char *use)
 {
     char target[sizeof scan->alias];
-    int value = 0;
-    if (sscanf(line, " %63[A-Za-z0-9_] = %n", target, &value) != 1 || !value ||
-        line[value] == '=' || scan->open_brackets > 0)
+    const char *value = read_assignment(line, target);
+    if (!value || scan->open_brackets > 0)
         return;
-    if (use && expression_start(line, use) == line + value) {
+    if (use && expression_start(line, use) == value) {
         memcpy(scan->alias, target, sizeof target);
         scan->alias_depth = scan->depth;
     } else if (!strcmp(target, scan->alias)) {
@@ -217,19 +225,35 @@ static bool is_inside(const struct scan *scan, const char *definition)
     return false;
 }
 
-static int stack_score(const struct scan *scan, uint32_t number)
+static bool is_in_file(const struct scan *scan, const ms_frame *frame)
 {
+    return frame->file && frame->function && !strcmp(frame->file->text, scan->file);
+}
+
+static bool is_stack_line(const struct scan *scan, uint32_t number)
+{
+    for (const ms_stack *at = scan->stack; at; at = at->caller)
+        if (at->frame->line == number && is_in_file(scan, at->frame))
+            return true;
+    return false;
+}
+
+static void follow_result(struct scan *scan, const char *line, uint32_t number)
+{
+    if (is_stack_line(scan, number) && !read_assignment(line, scan->result))
+        *scan->result = '\0';
+}
+
+static int stack_score(const struct scan *scan, const char *line, uint32_t number)
+{
+    if (is_stack_line(scan, number))
+        return IN_STACK_FUNCTION + IS_STACK_LINE;
     const char *function = scan->depth ? scan->blocks[scan->depth - 1].name : "<module>";
-    int score = 0;
-    for (const ms_stack *at = scan->stack; at; at = at->caller) {
-        const ms_frame *frame = at->frame;
-        if (!frame->file || !frame->function || strcmp(frame->file->text, scan->file) != 0)
-            continue;
-        if (frame->line == number)
-            return IN_STACK_FUNCTION + IS_STACK_LINE;
-        score = strcmp(frame->function->text, function) ? score : IN_STACK_FUNCTION;
-    }
-    return score;
+    bool uses_result = *scan->result && find_word(line, line, scan->result);
+    for (const ms_stack *at = scan->stack; at; at = at->caller)
+        if (is_in_file(scan, at->frame) && !strcmp(at->frame->function->text, function))
+            return IN_STACK_FUNCTION + (uses_result ? USES_RESULT : 0);
+    return 0;
 }
 
 static int score_of(struct scan *scan, const char *line, uint32_t number)
@@ -257,7 +281,7 @@ static int score_of(struct scan *scan, const char *line, uint32_t number)
     follow_alias(scan, line, last_use);
     if (!effect || (effect == ASSIGNS && scan->is_container))
         return 0;
-    return effect + (in_owner ? IN_OWNER : 0) + stack_score(scan, number);
+    return effect + (in_owner ? IN_OWNER : 0) + stack_score(scan, line, number);
 }
 
 static void scan_file(struct scan *scan, const char *path, uint64_t since)
@@ -272,13 +296,14 @@ static void scan_file(struct scan *scan, const char *path, uint64_t since)
     scan->file = path;
     scan->depth = 0;
     scan->open_brackets = 0;
-    *scan->alias = '\0';
+    *scan->alias = *scan->result = '\0';
     char *line = NULL;
     size_t capacity = 0;
     for (uint32_t number = 1; getline(&line, &capacity, file) > 0; number++) {
         blank_text(line);
         follow_definitions(scan, line, number);
         follow_parameters(scan, line, number);
+        follow_result(scan, line, number);
         int score = score_of(scan, line, number);
         if (!score || score < scan->best_score)
             continue;
