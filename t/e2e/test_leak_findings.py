@@ -155,6 +155,22 @@ def test_the_saving_of_a_leak_by_epoch_takes_in_the_last_epoch(judge, batches):
     assert saving >= run.pool("PTA")["peak_bytes"] - 10 * MIB - 8 * MIB
 
 
+@pytest.mark.parametrize("freed", [False, True])
+def test_a_list_that_is_resized_at_the_leaking_line_hides_no_blocks(judge, freed):
+    work = Workload()
+    kept = []
+    for step in work.steps(100):
+        kept.append(work.new(MIB, "append"))
+        if step == 10:
+            items = work.new(KIB, "append")
+        if step == 30:
+            work.drop(items)
+    work.drop(*kept * freed)
+    (leak,) = judge(work).findings("leak")
+    assert leak["bytes"] == 100 * MIB
+    assert leak["peak_saving_bytes"] == pytest.approx(99 * MIB, abs=KIB)
+
+
 def test_evaluation_below_the_peak_is_not_reported(judge):
     work = Workload()
     train(work, 4, 100 * MIB)

@@ -128,6 +128,18 @@ static void draw_cohorts(const struct judge *judge, const struct evidence *e, st
             part->per_step || part->held.estimated ? 0 : part->held.bytes / part->held.blocks);
 }
 
+/*
+ * Whether a growth that was freed had more than its cohorts show. Clearing up may take several
+ * slices, and only the last leaves cohorts. Nor do blocks as young as the site's turnover.
+ */
+static bool lacks_cohorts(const struct evidence *e, const struct growth *part, uint64_t held_bytes,
+                          uint64_t peak_bytes)
+{
+    double missing = (double)excess(peak_bytes, held_bytes);
+    double young = e->lifetime > 1 ? YOUNG_BLOCKS_FACTOR * part->rate * (double)e->lifetime : 0;
+    return missing > 0 && (!part->per_step || missing <= young);
+}
+
 /* One site's part of a growth. Its other blocks get verdicts of their own. */
 static struct growth part_of(struct judge *judge, const struct evidence *e, struct extent extent,
                              struct growth part)
@@ -135,9 +147,9 @@ static struct growth part_of(struct judge *judge, const struct evidence *e, stru
     struct holding live = holding_of(e, extent, false);
     struct holding held = holding_of(e, extent, true);
     const struct history *history = e->grouped ? NULL : history_of(judge, e->site);
-    /* Clearing up may take several slices, and only the last of them leaves cohorts. */
-    bool by_history = history && (e->trend.by_history || (!part.per_step && !live.blocks &&
-                                                          history->peak_bytes > held.bytes));
+    bool by_history =
+        history && (e->trend.by_history ||
+                    (!live.blocks && lacks_cohorts(e, &part, held.bytes, history->peak_bytes)));
     if (by_history) {
         held.blocks = history->peak_blocks;
         held.bytes = history->peak_bytes;
