@@ -70,6 +70,7 @@ LEFT_OUT = {
     "needs a program of this machine, such as Python": [
         "test_the_stack_under_test_is_the_one_that_was_asked_for",
         "test_doctor.py",
+        "test_manual_examples.py",
         "test_seeds",
         "test_uninstall_leaves_nothing",
         "test_python_loaded_as_a_plugin",
