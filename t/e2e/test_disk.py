@@ -57,6 +57,11 @@ class Job:
                 total += path.stat().st_size
         return total
 
+    def is_recorded(self):
+        before = self.recorded_bytes()
+        time.sleep(2)
+        return self.recorded_bytes() == before
+
     def end(self, status=0):
         streams = self.process.communicate(timeout=120)
         assert self.process.returncode == status, streams[1]
@@ -115,6 +120,8 @@ def test_the_recording_shrinks_when_others_fill_the_disk(memscope, small_disk, t
     job = Job(small_disk)
     job.do("churn 150000")
     wait_for(lambda: job.recorded_bytes() > 500_000)
+    # Events that the collector has yet to read would take the room again at once.
+    wait_for(job.is_recorded)
     fill(small_disk)
     wait_for(lambda: job.recorded_bytes() < 100_000)
     job.do("churn 100000")
