@@ -116,6 +116,22 @@ def test_evaluation_between_steps_that_sets_the_peak(judge, rounds):
     assert f"after step {4 * rounds} and set the peak" in growth["message"]
 
 
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_long_work_on_the_gathered_outputs_does_not_hide_them(judge, goes_on):
+    work = Workload()
+    train(work, 4)
+    whole = concatenate(work, 24)
+    for _ in range(400):
+        work.drop(work.new(KIB, "metrics", time=work.time + MILLISECOND))
+        if goes_on:
+            work.drop(*whole)
+            whole = [work.new(24 * MIB, "cat")]
+    work.drop(*whole)
+    train(work, 4)
+    # A buffer that is still replaced, but by none that is larger, has levelled off.
+    assert [function_of(found) for found in growing(judge(work))] == ["cat"] * (not goes_on)
+
+
 def passes_before_training(layers, passes):
     work = Workload()
     stack = ["forward net.py:3", MODULE_CALL, "label train.py:7"]

@@ -25,7 +25,8 @@ static bool slice_window(const struct process_state *process, const ms_pool *poo
         slices / WARMUP_PART, slices, slices, MIN_GAINS, slices / (ran_out ? 2 : MIN_SPAN_PART),
         timeline->shift};
     /* A phase has no start-up of its own. */
-    if (process->steps.completed)
+    window->is_phase = process->steps.completed;
+    if (window->is_phase)
         return false;
     /* Whatever does not fit grows until it fails: a model that loads, or its first forward pass. */
     bool has_loop = pool->frees >= pool->allocations / CHURN_PART;

@@ -378,6 +378,9 @@ static struct trend judge_history(const struct history *history, struct window w
         if (released && history->peak_bytes < window.peak_bytes / RAMP_PEAK_PART)
             return (struct trend){RULE_RELEASED};
         window.horizon = least(window.horizon, fall - 1);
+        /* A loop that has ended has not levelled off, however long its results are then used. */
+        if (window.is_phase)
+            window.horizon = least(window.horizon, levels[count - 1].period >> window.shift);
     }
 
     /* Blocks are immune to varying sizes. Bytes decide only where the blocks stay as many. */

@@ -37,6 +37,7 @@ struct window {
     bool ran_out;        /* a request has failed, so growth needs no further proof */
     uint64_t late_span;  /* so much is growth if it lasts until the end; 0 for never */
     uint64_t peak_bytes; /* of the pool */
+    bool is_phase;       /* beside the steps, such as an evaluation */
 };
 
 enum trend_shape { TREND_NONE, TREND_LEVELLED, TREND_RISING };
