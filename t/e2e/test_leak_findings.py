@@ -132,6 +132,19 @@ def test_long_work_on_the_gathered_outputs_does_not_hide_them(judge, goes_on):
     assert [function_of(found) for found in growing(judge(work))] == ["cat"] * (not goes_on)
 
 
+@pytest.mark.parametrize(("kept_mib", "rows"), [(2, 1), (8, 2)])
+def test_what_malloc_keeps_of_a_phase_is_no_second_row(judge, kept_mib, rows):
+    work = Workload("TORCH", device="cpu")
+    train(work, 4)
+    work.drop(*concatenate(work, 60))
+    for sample in range(40):
+        train(work, 1)
+        text = f"block_bytes={10 * MIB}\nmalloc_free_bytes={sample * kept_mib * MIB}\n"
+        work.resident(size=300 * MIB, text=text, time=work.time + 500 * MILLISECOND)
+    found = growing(judge(work))
+    assert len(found) == rows and "set the peak" in found[0]["message"]
+
+
 def passes_before_training(layers, passes):
     work = Workload()
     stack = ["forward net.py:3", MODULE_CALL, "label train.py:7"]

@@ -260,8 +260,8 @@ void leak_forget(ms_instance *self, void *state, ms_process *process);
 
 /* resident_report.c */
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event);
-/* Returns whether a part of the process's resident memory grows. */
-bool report_resident(struct leak *leak, ms_process *process);
+/* Returns whether a part of the process's resident memory grows, beside its `rows`. */
+bool report_resident(struct leak *leak, ms_process *process, const row_list *rows);
 
 /* marks.c */
 void leak_on_mark(ms_instance *self, void *state, const ms_event *event);

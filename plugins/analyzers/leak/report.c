@@ -97,7 +97,7 @@ static void report_process(struct leak *leak, ms_process *process)
                                       .setup_bytes = setup_gathered(leak, process)};
     uint64_t run_time = excess(process->end_time, ms_processes(leak->self)->begin_time);
     if (!state->is_helper || process->end_time - process->begin_time > run_time / HELPER_PART)
-        state->outcome.found |= report_resident(leak, process);
+        state->outcome.found |= report_resident(leak, process, &rows);
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         state->outcome.saw_heap |= is_heap(pool);
     if (!all.too_short || grows) {

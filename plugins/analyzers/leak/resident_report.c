@@ -191,7 +191,19 @@ static struct resident_growth growth_of(const struct resident_history *history,
     return (struct resident_growth){.bytes = is_large ? idle : 0};
 }
 
-bool report_resident(struct leak *leak, ms_process *process)
+/* What malloc keeps of a phase's growth goes away with the same fix, so it is no second row. */
+static uint64_t freed_by_phases(const row_list *rows)
+{
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < rows->count; at++) {
+        const struct growth *growth = &rows->items[at].total;
+        if (growth->pool->device == MS_CPU && growth->set_peak && growth->freed)
+            bytes += growth->held.bytes;
+    }
+    return bytes;
+}
+
+bool report_resident(struct leak *leak, ms_process *process, const row_list *rows)
 {
     const struct resident_history *history = &process_state(leak, process)->resident;
     if (history->highest_total)
@@ -202,6 +214,8 @@ bool report_resident(struct leak *leak, ms_process *process)
     bool found = false;
     for (const struct cause *cause = causes; cause < causes + MS_COUNT(causes); cause++) {
         struct resident_growth growth = growth_of(history, process, cause);
+        if (cause->added == FIGURE(PART_MALLOC_FREE) && growth.bytes <= freed_by_phases(rows))
+            continue;
         if (growth.too_short) {
             ms_notice(leak->self, process, "leak",
                       "%s grew by %s, but the run is too short to judge that: run it for longer.",
