@@ -152,3 +152,9 @@ check-device: all t/programs/acl_script
 		MEMSCOPE_REAL_CANN=1 MEMSCOPE_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 \
 		$(PYTEST) -q -rs -p no:cacheprovider -m '$(DEVICE_TESTS)' \
 		$(srcdir)/t/e2e/test_ascend_*.py $(TESTFLAGS)
+
+# The tests build the simulated torch_npu there, for the PyTorch that they find.
+clean-local: clean-torch-npu
+.PHONY: clean-torch-npu
+clean-torch-npu:
+	rm -rf t/sim/site-packages
