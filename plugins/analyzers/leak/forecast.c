@@ -17,9 +17,8 @@ static double roughly(double value)
 /* A job that has gone on after a failure has caught it. */
 static bool has_run_out(struct leak *leak, const ms_process *process)
 {
-    const struct process_state *state = process_state(leak, process);
-    return process->failed_requests > state->earlier_failures &&
-           (state->steps.stepped || process->end_time);
+    return has_failed_in_step(leak, process) &&
+           (process_state(leak, process)->steps.stepped || process->end_time);
 }
 
 struct forecast forecast_on_host(struct leak *leak, const ms_process *process, double rate)

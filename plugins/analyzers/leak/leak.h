@@ -139,6 +139,12 @@ static inline struct process_state *process_state(struct leak *leak, const ms_pr
     return MS_TABLE_AT(&leak->processes, process->index, struct process_state);
 }
 
+/* Since the last step ended, or at any time in a job without steps. */
+static inline bool has_failed_in_step(struct leak *leak, const ms_process *process)
+{
+    return process->failed_requests > process_state(leak, process)->earlier_failures;
+}
+
 /* retention.c: the handlers of events */
 void retention_open(struct leak *leak);
 void retention_forget(struct leak *leak, const ms_process *process);

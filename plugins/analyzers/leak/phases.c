@@ -119,7 +119,7 @@ static struct verdicts judge_present_phase(struct leak *leak, const ms_pool *poo
     if (!is_long_phase(process))
         return (struct verdicts){0};
     struct verdicts phase = judge_phase(leak, pool);
-    bool ran_out = pool->process->failed_requests > process->earlier_failures;
+    bool ran_out = has_failed_in_step(leak, pool->process);
     bool lasted = process->slices.clock >= SHORT_RUN_MS * UINT64_C(1000000);
     bool has_loop = process->slices.frees >= process->phase_allocations / CHURN_PART &&
                     process->slices.frees >= SHORT_RUN_GAINS;

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-struct census {
+struct block_counts {
     struct leak *leak;
     const ms_name *module_key;
     const ms_name *role_key;
@@ -15,41 +15,41 @@ struct census {
     ms_map lines;  /* at which passes were kept */
 };
 
-static uintptr_t count_in(struct census *census, const ms_site *site, const ms_name *module)
+static uintptr_t count_in(struct block_counts *counts, const ms_site *site, const ms_name *module)
 {
     uint64_t key = (uint64_t)site->index << 32 | (module ? module->index + 1 : 0);
-    uintptr_t count = (uintptr_t)ms_map_get(&census->blocks, key) + 1;
-    ms_map_put(&census->blocks, key, (void *)count);
+    uintptr_t count = (uintptr_t)ms_map_get(&counts->blocks, key) + 1;
+    ms_map_put(&counts->blocks, key, (void *)count);
     return count;
 }
 
 /* The layers of one pass may share a site, but then each module has only a few blocks. */
 static void count_block(ms_block *block, void *context)
 {
-    struct census *census = context;
+    struct block_counts *counts = context;
     const ms_site *site = block->site;
-    struct site_state *state = site_state(&census->leak->sites, site);
+    struct site_state *state = site_state(&counts->leak->sites, site);
     if (site->live_blocks < MIN_SETUP_BLOCKS || !site->stack || state->importing ||
-        ms_label_find(block->labels, census->role_key) || ms_segment_pool(block))
+        ms_label_find(block->labels, counts->role_key) || ms_segment_pool(block))
         return;
-    state->gathered = count_in(census, site, NULL) >= MIN_SETUP_BLOCKS;
-    const ms_name *module = ms_label_find(block->labels, census->module_key);
-    if (module && count_in(census, site, module) == MIN_SETUP_BLOCKS)
-        ms_map_put(&census->lines, ms_stack_lead(site->stack)->index, census);
+    state->gathered = count_in(counts, site, NULL) >= MIN_SETUP_BLOCKS;
+    const ms_name *module = ms_label_find(block->labels, counts->module_key);
+    if (module && count_in(counts, site, module) == MIN_SETUP_BLOCKS)
+        ms_map_put(&counts->lines, ms_stack_lead(site->stack)->index, counts);
 }
 
 void setup_end(struct leak *leak, const ms_pool *pool)
 {
-    struct census census = {leak, ms_intern(leak->self, "nn_module"),
-                            ms_intern(leak->self, "role")};
-    ms_pool_each_block(pool, count_block, &census);
+    struct block_counts counts = {leak, ms_intern(leak->self, "nn_module"),
+                                  ms_intern(leak->self, "role")};
+    ms_pool_each_block(pool, count_block, &counts);
     for (const ms_site *site = pool->sites; site; site = site->next) {
         struct site_state *state = site_state(&leak->sites, site);
         state->kept_passes =
-            state->gathered && ms_map_get(&census.lines, ms_stack_lead(site->stack)->index);
+            state->gathered && ms_map_get(&counts.lines, ms_stack_lead(site->stack)->index);
     }
-    ms_map_free(&census.blocks, NULL);
-    ms_map_free(&census.lines, NULL);
+    ms_map_free(&counts.blocks, NULL);
+    ms_map_free(&counts.lines, NULL);
 }
 
 /* A site that goes on allocating is judged with the steps. */

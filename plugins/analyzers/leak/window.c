@@ -54,7 +54,7 @@ bool window_of(struct leak *leak, const struct timeline *timeline, const ms_pool
                struct window *window)
 {
     const struct process_state *process = process_state(leak, pool->process);
-    bool ran_out = pool->process->failed_requests > process->earlier_failures;
+    bool ran_out = has_failed_in_step(leak, pool->process);
     bool too_short = timeline->stepped
                          ? step_window(leak, process, pool->process->failed_requests, window)
                          : slice_window(process, pool, ran_out, window);
