@@ -44,10 +44,15 @@ static bool common_attribute(struct draft *draft, struct cell key, struct cell v
 static void block_attribute(struct draft *draft, struct cell key, struct cell value)
 {
     /* A replay works these out again. */
-    static const char *const derived[] = {"allocation_id", "used", "pinned", "inefficient_type"};
+    static const char *const derived[] = {"allocation_id", "pinned", "inefficient_type"};
     struct row *row = &draft->row;
     if (cell_is(key, "shadow")) {
         draft->shadow = cell_is(value, "true");
+        return;
+    }
+    if (cell_is(key, "used")) {
+        if (cell_number(value, &row->used) != NUMBER_EXACT)
+            row->used = 0;
         return;
     }
     for (size_t i = 0; i < MS_COUNT(derived); i++)

@@ -65,6 +65,7 @@ struct row {
     uint64_t address;
     uint64_t size;
     uint64_t total; /* of the pool or device, or UNKNOWN_SIZE */
+    uint64_t used;  /* of the pool, or 0 */
     const ms_allocator *allocator;
     const ms_name *host; /* NULL for that of the dump */
     const ms_name *name;

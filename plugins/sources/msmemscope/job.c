@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Plays the rows of one job's dumps as events. */
-#include "dump.h"
+#include "balance.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define STEP_RANGE "step start"
+#define MAX_SELECTED_STEPS 5 /* of msMemScope's --steps */
 
 enum step_source { STEPS_UNSEEN, STEPS_BY_RANGE, STEPS_BY_CALL, STEPS_STATED };
 
@@ -14,12 +16,20 @@ struct open_range {
     uint32_t step; /* 0 unless the range is one */
 };
 
+struct pool {
+    uint64_t total; /* as last published, or UNKNOWN_SIZE */
+    struct balance balance;
+};
+
 struct process {
     ms_process *process; /* NULL before its first row */
     uint64_t last_start; /* the time of its last START_TRACE */
     bool stopped;        /* between a STOP_TRACE and a START_TRACE */
-    ms_map reserved;     /* the row that gave a pool's size last */
-    ms_map started;      /* the start rows of running device tasks */
+    bool has_system_row; /* msMemScope writes those at exit, and at each stop */
+    uint32_t starts;     /* START_TRACE rows so far */
+    uint32_t open_step;  /* 0 outside the range of a step */
+    ms_map pools;
+    ms_map started; /* the start rows of running device tasks */
     struct open_range *ranges;
     size_t range_count;
     size_t range_capacity;
@@ -35,6 +45,7 @@ struct job {
     const struct row *last;
     const struct dump *last_dump;
     ms_map processes;
+    char *missing_blocks; /* a message about the first row that shows some */
 };
 
 static const ms_name *host_of(const struct job *job, const struct row *row)
@@ -81,7 +92,7 @@ static void begin_range(struct job *job, struct process *process, ms_event *even
     process->ranges_begun++;
     struct open_range range = {event->id ? event->id : process->ranges_begun, tid};
     if (event->text && !strcmp(event->text, STEP_RANGE) && counts_steps(process, STEPS_BY_RANGE))
-        range.step = ++process->steps_begun;
+        range.step = process->open_step = ++process->steps_begun;
     process->ranges =
         ms_grow(process->ranges, &process->range_capacity, process->range_count + 1, sizeof range);
     process->ranges[process->range_count++] = range;
@@ -114,21 +125,51 @@ static void end_range(struct job *job, struct process *process, ms_event *event,
         return;
     event->id = range->id;
     ms_publish(job->self, event);
-    if (range->step)
+    if (range->step) {
         publish_step(job, event, MS_STEP_END, range->step, 0);
+        process->open_step = 0;
+    }
     process->range_count--;
     memmove(range, range + 1,
             (size_t)(process->ranges + process->range_count - range) * sizeof *range);
 }
 
-static void publish_pool_size(struct job *job, struct process *process, const struct row *row,
+static struct pool *pool_of(struct process *process, const struct row *row)
+{
+    uint64_t key = (uint64_t)row->allocator->index << 32 | row->device;
+    struct pool *pool = ms_map_get(&process->pools, key);
+    if (!pool) {
+        ms_map_put(&process->pools, key, pool = ms_alloc(1, sizeof *pool));
+        pool->total = UNKNOWN_SIZE;
+    }
+    return pool;
+}
+
+static void check_balance(struct job *job, const struct process *process, struct pool *pool,
+                          const struct row *row)
+{
+    bool was_finished = process->has_system_row && !process->last_start;
+    if (job->missing_blocks || was_finished || process->step_source == STEPS_STATED)
+        return;
+    /* With --steps, each selected step is a capture window, and no row says so. */
+    uint32_t window = process->last_start                        ? process->starts + 1
+                      : process->open_step <= MAX_SELECTED_STEPS ? process->open_step
+                                                                 : WHOLE_RUN;
+    uint64_t missing = balance_add(&pool->balance, row, window);
+    if (missing)
+        job->missing_blocks = ms_format(
+            "%s lacks blocks: the row with ID %" PRIu64 " counts %s more in %s than the rows "
+            "before it. The file was cut, or its job was killed. msMemScope writes the blocks that "
+            "are never freed last, so a leak may be missing",
+            job->dumps->path, row->order, ms_bytes_text(missing).text, row->allocator->name->text);
+}
+
+static void publish_pool_size(struct job *job, struct pool *pool, const struct row *row,
                               const ms_event *like)
 {
-    uint64_t pool = (uint64_t)row->allocator->index << 32 | row->device;
-    const struct row *last = ms_map_get(&process->reserved, pool);
-    if (row->total == UNKNOWN_SIZE || !row->device || (last && last->total == row->total))
+    if (row->total == UNKNOWN_SIZE || !row->device || pool->total == row->total)
         return;
-    ms_map_put(&process->reserved, pool, row);
+    pool->total = row->total;
     ms_event event = event_beside(like, MS_POOL_SIZE);
     event.allocator = row->allocator;
     event.device = row->device;
@@ -178,7 +219,7 @@ static void begin_process(struct job *job, struct process *process, const struct
                         .begin_time = row->time};
     if (row->kind == MS_PROCESS_BEGIN) {
         process->step_source = STEPS_STATED;
-        ms_map_free(&process->reserved, NULL);
+        ms_map_free(&process->pools, free);
         facts.command = row->name ? row->name : facts.command;
     }
     if (row->kind == MS_PROCESS_BEGIN && row->extra) {
@@ -224,6 +265,7 @@ static void play_row(struct job *job, const struct row *row)
     struct process *process = process_of(job, row);
     if (row->kind == MS_CAPTURE_START || row->kind == MS_CAPTURE_STOP)
         process->stopped = row->kind == MS_CAPTURE_STOP;
+    process->starts += row->kind == MS_CAPTURE_START;
     /* Real ones lie between a stop and a start. The rest were invented, at exit or on a reuse. */
     if (row->kind == ROW_SHADOW_FREE && (!process->stopped || row->time > process->last_start))
         return;
@@ -238,15 +280,18 @@ static void play_row(struct job *job, const struct row *row)
         process->process = NULL;
         break;
     case MS_POOL_SIZE:
-        publish_pool_size(job, process, row, &event);
+        publish_pool_size(job, pool_of(process, row), row, &event);
         return;
     case ROW_SHADOW_FREE:
         event.kind = MS_FREE;
         break;
     case MS_ALLOC:
-    case MS_FREE:
-        publish_pool_size(job, process, row, &event);
+    case MS_FREE: {
+        struct pool *pool = pool_of(process, row);
+        check_balance(job, process, pool, row);
+        publish_pool_size(job, pool, row, &event);
         break;
+    }
     case MS_CAPTURE_START:
     case MS_SNAPSHOT:
         if (process->step_source != STEPS_STATED)
@@ -300,6 +345,8 @@ static void end(struct job *job)
     bool told = job->dumps->damaged;
     for (struct dump *dump = job->dumps; dump; dump = dump->next)
         dump_report(dump);
+    if (job->missing_blocks && !told)
+        ms_publish(job->self, &(ms_event){.kind = MS_LOSS, .text = job->missing_blocks});
     size_t cursor = 0;
     for (struct process *process; (process = ms_map_next(&job->processes, &cursor));) {
         if (!process->process)
@@ -337,7 +384,7 @@ uint64_t job_play(struct job *job, uint64_t until)
 static void free_process(void *memory)
 {
     struct process *process = memory;
-    ms_map_free(&process->reserved, NULL);
+    ms_map_free(&process->pools, free);
     ms_map_free(&process->started, NULL);
     free(process->ranges);
     free(process);
@@ -346,6 +393,7 @@ static void free_process(void *memory)
 void job_close(struct job *job)
 {
     ms_map_free(&job->processes, free_process);
+    free(job->missing_blocks);
     free(job);
 }
 
@@ -356,6 +404,8 @@ struct job *job_open(struct dump *dumps, const ms_name *host)
     for (struct dump *dump = dumps; dump; dump = dump->next) {
         for (size_t i = 0; i < dump->count; i++) {
             const struct row *row = &dump->rows[i];
+            if (row->kind == MS_SYSTEM || row->kind == MS_CAPTURE_STOP)
+                process_of(job, row)->has_system_row = true;
             if (row->kind == MS_CAPTURE_START && process_of(job, row)->last_start < row->time)
                 process_of(job, row)->last_start = row->time;
         }

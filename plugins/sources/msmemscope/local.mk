@@ -2,6 +2,8 @@ plugin_PROGRAMS += lib/memscope/msmemscope.so
 lib_memscope_msmemscope_so_SOURCES = \
 	plugins/common/sources/cann_names.c \
 	plugins/sources/msmemscope/attributes.c \
+	plugins/sources/msmemscope/balance.c \
+	plugins/sources/msmemscope/balance.h \
 	plugins/sources/msmemscope/cell.c \
 	plugins/sources/msmemscope/cell.h \
 	plugins/sources/msmemscope/csv.c \
