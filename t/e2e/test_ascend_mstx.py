@@ -70,6 +70,19 @@ def test_an_access_finds_the_tensor_and_not_its_segment(acl_script):
     assert access.attr["type"] == "PTA"
 
 
+def test_each_thread_returns_its_own_workspace(acl_script):
+    """torch_npu names the buffer of the second thread in both frees."""
+    run = acl_script(
+        """stream s; stream t; workspace a 1M s
+        thread; device 0; workspace b 3M t; end; join; mark first; workspace_free
+        mark queue; workspace c 1M s; thread; device 0; workspace_free; end; join"""
+    )
+    assert story(run, "PTA_WORKSPACE") == [
+        *(f"total {2 * MIB}", 2 * MIB, f"total {6 * MIB}", 4 * MIB),
+        *("first", -2 * MIB, "queue", 2 * MIB, -4 * MIB),
+    ]
+
+
 def test_two_live_workspaces_have_their_own_sizes(acl_script):
     run = acl_script(
         """stream s; stream t; workspace a 1M s; workspace b 3M t; workspace_free; workspace_free

@@ -2,11 +2,13 @@
 /*
  * torch_npu's workspace pool has one buffer for each stream, and hands it out whole. A heap tells
  * the new total whenever a buffer comes or goes. A region's size is a running total, and its end
- * names the latest buffer handed out, whichever is returned. So sizes come from the heaps alone.
+ * names the latest buffer handed out, whichever is returned. So sizes come from the heaps alone,
+ * and the thread tells which buffer is returned.
  */
 #include "domain.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct buffer {
     uint64_t address;
@@ -15,10 +17,19 @@ struct buffer {
     uint32_t users;
 };
 
+struct use {
+    uint64_t address;
+    ms_device device;
+    uint32_t tid;
+};
+
 struct state {
     struct buffer *buffers;
     size_t count;
     size_t capacity;
+    struct use *uses; /* the oldest first */
+    size_t use_count;
+    size_t use_capacity;
 };
 
 static struct buffer *buffer_at(struct state *state, uint64_t address)
@@ -59,16 +70,36 @@ static void begin_use(const struct context *context, struct state *state)
     struct buffer *buffer = buffer_at(state, context->call->address);
     if (!buffer)
         buffer = add_buffer(state, context->call, context->call->size);
+    state->uses =
+        ms_grow(state->uses, &state->use_capacity, state->use_count + 1, sizeof(struct use));
+    state->uses[state->use_count++] =
+        (struct use){buffer->address, buffer->device, context->message->thread->tid};
     if (buffer->users++ == 0)
         domain_publish(context, MS_ALLOC, buffer->device, buffer->address, buffer->size);
 }
 
+/*
+ * An operator holds its workspace in a local variable, so a thread returns its own latest one. A
+ * thread that has none runs queued operators, and so returns the oldest.
+ */
+static struct use *returned_use(struct state *state, ms_device device, uint32_t tid)
+{
+    struct use *found = NULL;
+    for (struct use *use = state->uses; use < state->uses + state->use_count; use++)
+        if (use->device == device && (!found || use->tid == tid))
+            found = use;
+    return found;
+}
+
 static void end_use(const struct context *context, struct state *state)
 {
-    struct buffer *named = buffer_at(state, context->call->address), *buffer = named;
-    for (size_t i = 0; named && !buffer->users && i < state->count; i++)
-        if (state->buffers[i].device == named->device)
-            buffer = &state->buffers[i];
+    const struct buffer *named = buffer_at(state, context->call->address);
+    struct use *use =
+        named ? returned_use(state, named->device, context->message->thread->tid) : NULL;
+    if (!use)
+        return;
+    struct buffer *buffer = buffer_at(state, use->address);
+    memmove(use, use + 1, (size_t)(state->uses + --state->use_count - use) * sizeof *use);
     if (buffer && buffer->users && --buffer->users == 0)
         domain_publish(context, MS_FREE, 0, buffer->address, 0);
 }
@@ -87,6 +118,7 @@ static void forget(void *opaque)
 {
     struct state *state = opaque;
     free(state->buffers);
+    free(state->uses);
 }
 
 const struct convention workspace_convention = {sizeof(struct state), apply, forget};
