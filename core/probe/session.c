@@ -295,6 +295,11 @@ bool ms_session_is_first(void)
     return atomic_load(&membership()->epoch) == 1;
 }
 
+bool ms_session_forbids_calls(void)
+{
+    return ms_runtime.calls_forbidden;
+}
+
 bool ms_session_is_limited(void)
 {
     return atomic_load_explicit(&ms_runtime.owned_limit, memory_order_relaxed) < MS_OWNED_RINGS;

@@ -37,6 +37,8 @@ void ms_stack_reset(void);
 
 /* Whether this process has joined, and is no forked child. It makes no system call. */
 bool ms_session_is_first(void);
+/* Whether a seccomp filter has ended the tracing, here and in all children. */
+bool ms_session_forbids_calls(void);
 /* Whether a resource limit has made the rings shrink. */
 bool ms_session_is_limited(void);
 

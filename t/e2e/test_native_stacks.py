@@ -184,6 +184,25 @@ def test_library_rewritten_in_place(tmp_path):
     assert [stacks[number][0].function for number in (1, 2, 3)] == [*LIBRARIES, LIBRARIES[0]]
 
 
+@pytest.mark.parametrize("forks", [False, True])
+def test_libraries_unloaded_past_the_hook(tmp_path, forks):
+    """libc's own dlclose, as libc itself and a library opened with RTLD_DEEPBIND call it."""
+    script = f"""
+        if {forks} and os.fork():
+            os._exit(os.wait()[1])
+        unload = ctypes.CDLL("libc.so.6").dlclose
+        entries = set()
+        for number, path in enumerate([first, second, first], 1):
+            library = ctypes.CDLL(path)
+            entries.add(ctypes.cast(library.entry, ctypes.c_void_p).value >> 12)
+            exec("\\n" * number + "library.entry(number)")  # a new stack each time
+            unload(ctypes.c_void_p(library._handle))
+        assert len(entries) == 1
+    """
+    stacks = run_with_libraries(tmp_path, script)
+    assert [stacks[number][0].function for number in (1, 2, 3)] == [*LIBRARIES, LIBRARIES[0]]
+
+
 def test_library_without_a_path(tmp_path):
     script = """
         held = os.memfd_create("library")

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Wraps dlclose(). dlopen() is not wrapped, because its search path depends on its caller. */
+/* Forgets what is cached about addresses when a library has been unloaded. */
 #include "unload.h"
 #include "probe/stack.h"
 #include "python.h"
@@ -12,6 +12,10 @@
 
 struct ms_unloads ms_unloads __attribute__((aligned(64)));
 
+MS_PROBE_RESOLVER
+
+static uint64_t known_removals; /* the loader's count of unloaded libraries */
+
 static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
 {
     (void)size;
@@ -19,15 +23,21 @@ static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
     return 1;
 }
 
-/* Most calls only drop a reference. */
-static bool anything_unloaded(uint64_t *removals)
+static uint64_t count_removals(void)
 {
-    /* A forked child may have inherited the loader's lock from a thread that it does not have. */
-    if (!ms_session_is_first())
-        return true;
-    uint64_t before = *removals;
-    dl_iterate_phdr(read_removals, removals);
-    return *removals != before;
+    uint64_t removals = 0;
+    dl_iterate_phdr(read_removals, &removals);
+    return removals;
+}
+
+static void forget_addresses(void)
+{
+    ms_interpreter_recheck();
+    if (ms_session_forbids_calls())
+        return;
+    ms_python_forget();
+    __atomic_add_fetch(&ms_unloads.generation, 1, __ATOMIC_SEQ_CST);
+    ms_rules_forget();
 }
 
 static void end_unloading(void)
@@ -50,21 +60,52 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
     static int (*next)(void *);
     if (!MS_LOAD(next))
         MS_STORE(next, (int (*)(void *))dlsym(RTLD_NEXT, "dlclose"));
-    uint64_t removals = 0;
-    anything_unloaded(&removals);
+    /* A forked child may have inherited the loader's lock from a thread that it does not have. */
+    bool can_count = ms_session_is_first();
+    uint64_t before = can_count ? count_removals() : 0;
 
     __atomic_add_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST);
     int result = MS_LOAD(next)(handle), saved = errno;
-    bool unloaded = anything_unloaded(&removals);
-    if (unloaded) {
-        ms_interpreter_recheck();
-        ms_python_forget();
-        __atomic_add_fetch(&ms_unloads.generation, 1, __ATOMIC_SEQ_CST);
-        ms_rules_forget();
-    }
+    /* Most calls only drop a reference. */
+    uint64_t after = can_count ? count_removals() : 0;
+    bool unloaded = !can_count || after != before;
+    if (unloaded)
+        forget_addresses();
+    if (after != before)
+        MS_STORE(known_removals, after);
     end_unloading();
     if (unloaded)
         await_collector();
     errno = saved;
     return result;
+}
+
+static void (*next_gmon_start)(void);
+static bool watches_loads;
+
+__attribute__((constructor)) static void watch_loads(void)
+{
+    next_gmon_start = MS_PROBE_RESOLVE("__gmon_start__", NULL);
+    watches_loads = true;
+}
+
+/*
+ * libc, and a library opened with RTLD_DEEPBIND, unload without the hook above. But the start-up
+ * code of each library calls gprof's function, if there is one, before any other code runs at the
+ * new addresses. The loader has just taken its lock, so that is safe also in a forked child.
+ */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((visibility("default"))) void __gmon_start__(void)
+{
+    if (!watches_loads)
+        return;
+    uint64_t removals = count_removals();
+    if (removals != MS_LOAD(known_removals)) {
+        __atomic_add_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST);
+        forget_addresses();
+        end_unloading();
+        MS_STORE(known_removals, removals);
+    }
+    if (next_gmon_start)
+        next_gmon_start();
 }
