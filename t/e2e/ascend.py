@@ -75,3 +75,11 @@ def counts(pool):
 
 def printed(run):
     return [int(word, 0) for word in run.stdout.split()]
+
+
+def install_cann(home):
+    """Makes `home` look like CANN 8.5.0, with the simulator's libraries."""
+    (home / "x86_64-linux").mkdir(parents=True)
+    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("arch=x86_64\nversion=8.5.0\n")
+    (home / "lib64").symlink_to(SIMULATOR)
+    return home

@@ -4,8 +4,9 @@ import csv
 import json
 import mmap
 import os
+import resource
 import subprocess
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ BUILD = Path(os.environ.get("MEMSCOPE_BUILD", SOURCE)).resolve()
 MEMSCOPE = BUILD / "bin/memscope"
 PLUGINS = BUILD / "lib/memscope"
 INCLUDE = SOURCE / "core/include"
+DEMO_TRAIN = BUILD / "t/programs/demo_train"
 # Where .ci/run puts the large optional packages.
 OPTIONAL = Path(os.environ.get("MEMSCOPE_OPTIONAL", "/opt/memscope-ci"))
 # The page size that traced programs see.
@@ -42,9 +44,17 @@ class Run:
     @cached_property
     def rows(self):
         """The rows of the csv sink's dump."""
+        return self.csv_rows("memscope_dump_*.csv")
+
+    @property
+    def unwrapped(self):
+        """Standard error with one space between words, wherever the digest broke its lines."""
+        return " ".join(self.stderr.split())
+
+    def csv_rows(self, pattern):
         csv.field_size_limit(1 << 24)
-        with self.file("memscope_dump_*.csv").open(newline="", encoding="utf-8") as dump:
-            return list(csv.DictReader(dump, strict=True))
+        with self.file(pattern).open(newline="", encoding="utf-8") as table:
+            return list(csv.DictReader(table, strict=True))
 
     def file(self, pattern):
         (path,) = self.folder.glob(pattern)
@@ -59,6 +69,15 @@ class Run:
 
     def findings(self, kind, **fields):
         return _matching(self.summary["findings"], kind=kind, **fields)
+
+    def growing(self, **fields):
+        """The leaks, and then the findings of growth."""
+        return self.findings("leak", **fields) + self.findings("growth", **fields)
+
+
+def latest_run(folder):
+    """The outputs of a memscope that was started in `folder` in some other way."""
+    return Run(subprocess.CompletedProcess([], None, "", ""), folder / "memscope-out")
 
 
 def _matching(items, **fields):
@@ -86,3 +105,12 @@ def compile_c(output, *args, compiler="cc"):
     """Builds a program or plugin as a user would."""
     subprocess.run([compiler, "-g", "-O1", f"-I{INCLUDE}", "-o", output, *args], check=True)
     return output
+
+
+def compile_library(output, *args, **keywords):
+    return compile_c(output, "-shared", "-fPIC", *args, **keywords)
+
+
+def limited(which, soft, hard=None):
+    """A `preexec_fn` that sets a resource limit."""
+    return partial(resource.setrlimit, which, (soft, hard or soft))

@@ -1,16 +1,22 @@
 """Runs the scenarios of t/programs/host under the heap source and the tally analyzer."""
 
 import json
+import os
+import signal
+import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
-from harness import BUILD, Run
+from harness import BUILD, latest_run, need
 
 ALLOCATING = BUILD / "t/programs/host/allocating"
+CHURN = BUILD / "t/programs/host/churn"
 CONFINED = BUILD / "t/programs/host/confined"
+ENDLESS = BUILD / "t/programs/host/endless"
 FORKING = BUILD / "t/programs/host/forking"
 MISBEHAVING = BUILD / "t/programs/host/misbehaving"
+RESIDENT = BUILD / "t/programs/host/resident"
 TALLY = str(BUILD / "t/plugins/tally.so")
 FAULTY = str(BUILD / "t/plugins/faulty.so")
 
@@ -44,7 +50,7 @@ def eventually(condition):
 def outputs(folder):
     """Waits for the last summary."""
     eventually(lambda: b'"running": false' in read(folder / "memscope-out/latest/summary.json"))
-    return Run(SimpleNamespace(returncode=None, stdout="", stderr=""), folder / "memscope-out")
+    return latest_run(folder)
 
 
 def read(path):
@@ -52,3 +58,31 @@ def read(path):
         return Path(path).read_bytes()
     except OSError:
         return b""
+
+
+def children_of(pid):
+    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
+
+
+def under_mount(mount, *command):
+    """A command line that runs `command` after `mount`, in a mount namespace of its own."""
+    isolated = ["unshare", "--mount", "sh", "-c"]
+    need(not subprocess.run([*isolated, mount], check=False).returncode, "mount rights")
+    return [*isolated, f'{mount} && "$@"', "sh", *command]
+
+
+def preloading_collector(name):
+    """The variables that load a library of t/plugins into memscope, also a sanitized one."""
+    return {
+        "LD_PRELOAD": str(BUILD / "t/plugins" / name),
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+
+
+def kill_with_children(parent):
+    """Stops them all first, so that the collector has no time to finish the outputs."""
+    pids = [parent, *children_of(parent)]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)

@@ -1,9 +1,10 @@
 """A copy of the build, installed as a packager would, and the environment of its user."""
 
 import os
+import shutil
 import subprocess
 
-from harness import BUILD
+from harness import BUILD, need
 
 
 def make(*arguments):
@@ -57,3 +58,13 @@ LOCAL_MPI = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "HWLOC_COMPONENTS": "-gl,-opencl",
 }
+
+
+def mpirun(folder, tasks, *command):
+    launcher = [need(shutil.which("mpirun"), "Open MPI"), "-n", str(tasks), *map(str, command)]
+    environment = {**os.environ, **LOCAL_MPI}
+    done = subprocess.run(
+        launcher, cwd=folder, env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done

@@ -1,6 +1,6 @@
 """Builds a plugin that makes the collector fall behind the program."""
 
-from harness import compile_c
+from harness import compile_library
 
 SOURCE = """
 #include <memscope/plugin.h>
@@ -24,5 +24,4 @@ def slow_plugin(folder, role, kind, pause_ms, slow_events=1 << 30):
     (folder / "slow.c").write_text(SOURCE)
     macros = {"ROLE": role, "KIND": kind, "PAUSE_MS": pause_ms, "SLOW_EVENTS": slow_events}
     flags = [f"-D{name}={value}" for name, value in macros.items()]
-    compile_c(folder / "slow.so", "-shared", "-fPIC", *flags, folder / "slow.c")
-    return folder / "slow.so"
+    return compile_library(folder / "slow.so", *flags, folder / "slow.c")

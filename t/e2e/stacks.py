@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict, namedtuple
 
-from harness import SOURCE, compile_c, run_memscope
+from harness import SOURCE, compile_library, run_memscope
 
 PROGRAMS = SOURCE / "t/programs/stacks"
 PYTHON, LIBRARY = 1, 2
@@ -13,7 +13,7 @@ Frame = namedtuple("Frame", "function file module line flags")
 
 class Stacks:
     def __init__(self, folder, *command, call_stack="c:64,python:64", env=None):
-        sink = compile_c(folder / "stacks.so", "-shared", "-fPIC", PROGRAMS / "sink.c")
+        sink = compile_library(folder / "stacks.so", PROGRAMS / "sink.c")
         pipeline = {"sources": ["heap"], "analyzers": [], "sinks": [str(sink)]}
         (folder / "stacks.yaml").write_text(json.dumps(pipeline))
         options = ["-c", "./stacks.yaml", "--call-stack", call_stack]

@@ -1,14 +1,13 @@
 """The default pipeline on the simulated Ascend stack: its verdicts, live and replayed."""
 
-import json
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, MEMSCOPE, compile_c
+from ascend import SCRIPT
+from harness import MEMSCOPE, compile_c, latest_run
 from workload import MIB
 
-SCRIPT = BUILD / "t/programs/acl_script"
 SMALL_DEVICE = {"ASCEND_SIM_CAPACITY": "1G"}
 TRAIN = "repeat {}; step; pool_malloc a 4M; at 1 pool_malloc kept {}; pool_free a; end"
 
@@ -146,7 +145,7 @@ def test_a_million_accesses_to_one_block_add_no_memory(tmp_path):
         script = f"malloc a 1M; repeat {accesses}; fill a 64; end"
         command = [peak_of, MEMSCOPE, *options, "--", SCRIPT, script]
         kibibytes = int(subprocess.check_output(command, cwd=tmp_path))
-        summary = json.loads((tmp_path / "memscope-out/latest/summary.json").read_text())
+        summary = latest_run(tmp_path).summary
         assert summary["capture"]["events"] > accesses
         return kibibytes << 10
 

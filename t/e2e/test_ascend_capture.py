@@ -19,7 +19,7 @@ from ascend import (
     simulated,
     trace,
 )
-from harness import BUILD
+from harness import DEMO_TRAIN
 
 
 @pytest.mark.brief
@@ -168,7 +168,7 @@ def test_device_memory_is_not_counted_as_heap_too(acl_script):
 
 @simulated
 def test_the_demo_finds_its_leak_and_says_that_the_device_is_simulated(memscope):
-    run = memscope("--", BUILD / "t/programs/demo_train")
+    run = memscope("--", DEMO_TRAIN)
     assert "simulated" in run.stdout
     (leak,) = run.findings("leak")
     assert (leak["pool"], leak["blocks"]) == ("PTA", 30)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from ascend import EVERYTHING, SIMULATOR, counts, rows, trace
-from harness import BUILD, PLUGINS, compile_c
+from harness import BUILD, PLUGINS, compile_library
 
 MODEL = BUILD / "t/programs/atb_model"
 DEMO = ["+DemoOperation", "+CopyKernel", "-CopyKernel", "+AddKernel", "-AddKernel"]
@@ -177,7 +177,7 @@ YES(16IsTensorNeedSaveERKSt6vectorIlSaIlEERKSs)
 @pytest.mark.parametrize("order", ["$0:$LD_PRELOAD", "$LD_PRELOAD:$0"])
 def test_another_tools_dumps_go_on(memscope, tmp_path, order):
     (tmp_path / "tool.c").write_text(DUMP_TOOL)
-    tool = compile_c(tmp_path / "tool.so", "-shared", "-fPIC", tmp_path / "tool.c")
+    tool = compile_library(tmp_path / "tool.so", tmp_path / "tool.c")
     shell = ("sh", "-c", f'LD_PRELOAD={order} exec "$@"', tool)
     run = trace(memscope, tmp_path, "--", *shell, MODEL, library("abi0"), "local", sources="atb")
     assert f"dumps={len(ROUND)} " in run.stdout

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from described import BUILT_IN, ENV, KNOBS, TEST_PLUGINS, checked, names, options, refusal
-from harness import BUILD, MEMSCOPE, SOURCE, compile_c
+from harness import BUILD, MEMSCOPE, SOURCE, compile_library
 
 
 def test_help_fits_one_screen_and_names_every_flag(memscope):
@@ -141,7 +141,7 @@ def test_the_search_path_has_an_order_and_no_current_folder(memscope, tmp_path):
 
 def build_library(tmp_path, name, code):
     (tmp_path / "code.c").write_text(f"#include <memscope/plugin.h>\n#include <stdio.h>\n{code}")
-    return compile_c(tmp_path / name, "-shared", "-fPIC", tmp_path / "code.c")
+    return compile_library(tmp_path / name, tmp_path / "code.c")
 
 
 NOISY = '__attribute__((constructor)) static void noise(void) { puts("constructor ran"); }'

@@ -1,7 +1,5 @@
 """memscope compare."""
 
-import csv
-
 import pytest
 from recorded import CASES
 from scripted import Script
@@ -13,9 +11,7 @@ def record(memscope, tmp_path):
 
 
 def rows(run, name="compare.csv", **wanted):
-    with run.file(name).open(newline="", encoding="utf-8") as file:
-        found = csv.DictReader(file, strict=True)
-        return [row for row in found if wanted.items() <= row.items()]
+    return [row for row in run.csv_rows(name) if wanted.items() <= row.items()]
 
 
 def cells(found, *names):

@@ -6,10 +6,8 @@ import re
 from collections import Counter
 
 import pytest
-from harness import SOURCE
+from recorded import CASES
 from workload import KIB, MIB, Workload
-
-CASES = SOURCE / "t/cases"
 
 
 @pytest.fixture

@@ -249,7 +249,7 @@ def test_a_mistake_is_refused_with_its_place(memscope, tmp_path, name, text, lin
     assert cause in message
 
 
-def laughs(levels):
+def nested_aliases(levels):
     lines = [f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, levels)]
     return "\n".join(["x-0: &a0 [ha]", *lines, f"fail_on: *a{levels - 1}"])
 
@@ -257,7 +257,7 @@ def laughs(levels):
 TOO_MUCH = {
     "size": ("#" * (5 << 20), "the limit is 4 MiB"),
     "nesting": ("sinks: " + "[" * 1000000, "the limit is 32 levels"),
-    "expansion": (laughs(30), "aliases make the description too large"),
+    "expansion": (nested_aliases(30), "aliases make the description too large"),
     "aliases": ("x-a: &a 1\nx-b: [" + "*a," * 99999 + "]", "too many aliases; the limit is 1000"),
     "anchors": ("x-a: [" + "&a 1," * 99999 + "]", "too many anchors; the limit is 1000"),
     "values": ("x-a: [" + "1," * 1000000 + "]", "too many values"),

@@ -72,7 +72,7 @@ def test_a_reset_frees_the_blocks_of_its_device_alone(run_script, memscope):
 
 def test_a_leak_outlasts_the_reset_that_ends_the_program(run_script):
     run = run_script("repeat 400; at 3 malloc a 1M; sleep 3; end; reset")
-    (leak,) = run.findings("leak") + run.findings("growth")
+    (leak,) = run.growing()
     assert any(frame.startswith("site_3") for frame in leak["stack"])
 
 

@@ -12,24 +12,13 @@ from pathlib import Path
 
 import pytest
 from ascend import SIMULATOR
-from harness import BUILD, MEMSCOPE, Run, need
+from harness import BUILD, MEMSCOPE, Run, limited, need
+from hosted import CHURN, eventually, preloading_collector
 from recorded import figures, notices
 
-CHURN = BUILD / "t/programs/host/churn"
 LIVE = ["live_blocks", "live_bytes"]
 MIB = 1 << 20
-STALLING = {
-    "LD_PRELOAD": str(BUILD / "t/plugins/slow_disk.so"),
-    "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-    "MEMSCOPE_PATIENCE": "2",
-}
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+STALLING = {**preloading_collector("slow_disk.so"), "MEMSCOPE_PATIENCE": "2"}
 
 
 class Job:
@@ -44,7 +33,7 @@ class Job:
             **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE),
         )
         self.do("churn 1")
-        wait_for((self.output / "latest").exists)
+        eventually((self.output / "latest").exists)
 
     def do(self, line):
         print(line, file=self.process.stdin, flush=True)
@@ -82,10 +71,10 @@ def small_disk(tmp_path):
         os.close(fd)
 
 
-def fill(disk, leave=0):
+def fill(disk):
     space = os.statvfs(disk)
     with (disk / "filler").open("ab", buffering=0) as filler, contextlib.suppress(OSError):
-        filler.write(bytes(space.f_bavail * space.f_frsize - leave))
+        filler.write(bytes(space.f_bavail * space.f_frsize))
 
 
 def ended(job, status=0):
@@ -119,11 +108,11 @@ def test_the_recording_takes_a_quarter_of_the_free_space_at_most(memscope, small
 def test_the_recording_shrinks_when_others_fill_the_disk(memscope, small_disk, tmp_path):
     job = Job(small_disk)
     job.do("churn 150000")
-    wait_for(lambda: job.recorded_bytes() > 500_000)
+    eventually(lambda: job.recorded_bytes() > 500_000)
     # Events that the collector has yet to read would take the room again at once.
-    wait_for(job.is_recorded)
+    eventually(job.is_recorded)
     fill(small_disk)
-    wait_for(lambda: job.recorded_bytes() < 100_000)
+    eventually(lambda: job.recorded_bytes() < 100_000)
     job.do("churn 100000")
     run = ended(job)
     assert run.pool("HEAP")["allocations"] > 250_000
@@ -133,12 +122,12 @@ def test_the_recording_shrinks_when_others_fill_the_disk(memscope, small_disk, t
 def test_a_recording_without_room_for_the_live_blocks_waits_for_it(memscope, small_disk, tmp_path):
     job = Job(small_disk)
     job.do("hold 150000")
-    wait_for(lambda: job.recorded_bytes() > 200_000)
+    eventually(lambda: job.recorded_bytes() > 200_000)
     fill(small_disk)
-    wait_for(lambda: job.recorded_bytes() < 1000)
+    eventually(lambda: job.recorded_bytes() < 1000)
     job.do("churn 1000")
     (small_disk / "filler").unlink()
-    wait_for(lambda: job.recorded_bytes() > 200_000)
+    eventually(lambda: job.recorded_bytes() > 200_000)
     run = ended(job)
     assert figures(replayed(memscope, run, tmp_path), LIVE) == figures(run, LIVE)
 
@@ -155,9 +144,7 @@ def test_the_summary_and_the_page_are_whole_on_a_full_disk(small_disk):
 
 
 def test_the_recording_fits_a_limit_on_file_size(memscope):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8 * MIB, 8 * MIB))
-
+    limit = limited(resource.RLIMIT_FSIZE, 8 * MIB)
     run = memscope("-c", "heap", "--", CHURN, input="churn 2000000\n", preexec_fn=limit)
     assert "limited to 8 MiB" in notices(run)
     assert figures(memscope("replay", run.folder), LIVE) == figures(run, LIVE)

@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from ascend import SIMULATOR, each_layout
-from harness import SOURCE, compile_c
+from ascend import SIMULATOR, each_layout, install_cann
+from harness import SOURCE, compile_library, limited
 from npu import npu_environment
 from pythons import python_of, torch_python
 
@@ -45,8 +45,8 @@ def doctor(memscope, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def odd_cann(tmp_path_factory):
     folder = tmp_path_factory.mktemp("odd")
-    link = "-shared", "-fPIC", f"-L{SIMULATOR}", "-Wl,--no-as-needed", "-lacl_rt", "-ldl"
-    compile_c(folder / "libascendcl.so", SOURCE / "t/programs/odd_acl.c", *link)
+    link = f"-L{SIMULATOR}", "-Wl,--no-as-needed", "-lacl_rt", "-ldl"
+    compile_library(folder / "libascendcl.so", SOURCE / "t/programs/odd_acl.c", *link)
     return {**CANN, "LD_LIBRARY_PATH": f"{folder}:{SIMULATOR}"}
 
 
@@ -62,10 +62,7 @@ def test_without_cann_it_confirms_the_host_and_claims_no_npu(doctor, tmp_path, v
 
 @each_layout
 def test_a_device_is_confirmed_against_the_driver(doctor, tmp_path, layout):
-    home = tmp_path / "cann"
-    (home / "x86_64-linux").mkdir(parents=True)
-    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("arch=x86_64\nversion=8.5.0\n")
-    (home / "lib64").symlink_to(SIMULATOR)
+    home = install_cann(tmp_path / "cann")
     device = {"ASCEND_RT_VISIBLE_DEVICES": 3, "ASCEND_SIM_RUNTIME_BYTES": "20M"}
     screen = doctor(env={**CANN, "ASCEND_HOME_PATH": home, **device, **layout})
     assert screen["CANN"].startswith(f"ok: 8.5.0 in {home}")
@@ -161,9 +158,7 @@ def test_missing_parts_of_cann_are_named(doctor, tmp_path):
 
 
 def test_other_profilers_limits_and_the_output_folder_are_named(doctor, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 30, 1 << 30))
-
+    limit = limited(resource.RLIMIT_FSIZE, 1 << 30)
     (tmp_path / "file").touch()
     rivals = {"MSTX_INJECTION_PATH": "/opt/libother.so", "PROFILER_SAMPLECONFIG": "{}"}
     screen = doctor("-o", "file/out", env=rivals, preexec_fn=limit, status=1)

@@ -24,8 +24,8 @@ def tensor(work, size, site, **fields):
     return work.new(size, site, at=segment(work, size, site), **fields)
 
 
-def refuse(work, size, free, total=GIB, **fields):
-    work.device_memory(size=total, free_bytes=free)
+def refuse(work, size, free, **fields):
+    work.device_memory(size=GIB, free_bytes=free)
     work.oom(size=size, **{"stack": ASKING, "name": "aclrtMalloc", **fields})
 
 

@@ -1,13 +1,20 @@
 """Whatever goes wrong in memscope, the job runs to its end and the evidence is kept."""
 
-import os
-import signal
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import MEMSCOPE, need
-from hosted import ALLOCATING, FAULTY, FORKING, MISBEHAVING, notices, tallied, tallies
+from harness import MEMSCOPE
+from hosted import (
+    ALLOCATING,
+    FAULTY,
+    FORKING,
+    MISBEHAVING,
+    kill_with_children,
+    notices,
+    tallied,
+    tallies,
+    under_mount,
+)
 from scripted import Script
 
 IMPATIENT = {"MEMSCOPE_PATIENCE": 1}
@@ -94,10 +101,7 @@ def test_everything_killed_at_once_leaves_a_recording_that_names_the_leak(memsco
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as job:
         while int(job.stdout.readline()) < 1500:
             pass
-        children = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in [job.pid, *map(int, children)]:
-                subprocess.run(["kill", f"-{int(number)}", str(pid)], capture_output=True)
+        kill_with_children(job.pid)
     run = memscope("replay", "memscope-out/latest", status=125)
     (leak,) = run.findings("leak")
     assert any(frame.startswith("leaking (") for frame in leak["stack"])
@@ -117,12 +121,10 @@ def test_a_program_that_scribbles_over_its_rings(memscope, seed):
     assert not run.summary["capture"]["complete"]
 
 
-def test_a_tiny_dev_shm_does_no_harm(memscope, tmp_path):
-    isolated = ["unshare", "--mount", "sh", "-c"]
+def test_a_tiny_dev_shm_does_no_harm(tmp_path):
     mount = "mount -t tmpfs -o size=4k none /dev/shm"
-    need(os.geteuid() == 0 and not subprocess.run([*isolated, mount]).returncode, "mount rights")
-    command = [MEMSCOPE, *tallied(tmp_path), ALLOCATING, "trading"]
-    subprocess.run([*isolated, f'{mount} && "$@"', "sh", *command], cwd=tmp_path, check=True)
+    command = under_mount(mount, MEMSCOPE, *tallied(tmp_path), ALLOCATING, "trading")
+    subprocess.run(command, cwd=tmp_path, check=True)
     assert '"allocations": 200000' in (tmp_path / "memscope-out/latest/summary.json").read_text()
 
 

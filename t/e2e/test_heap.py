@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from harness import MEMSCOPE, PAGE_SIZE, Run, compile_c, need
-from hosted import ALLOCATING, notices, tallied, tallies
+from hosted import ALLOCATING, notices, tallied, tallies, under_mount
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_deeply_bound_library_keeps_its_binding_and_is_reported(memscope, tmp_
 
 def test_growth_through_raw_system_calls_shows_in_the_resident_set(memscope):
     run = memscope("-c", "heap", "--", ALLOCATING, "raw_growth")
-    (growth,) = [f for f in run.summary["findings"] if f["kind"] in ("leak", "growth")]
+    (growth,) = run.growing()
     assert growth["pool"] is None
     assert 100 * 2**20 < growth["bytes"] < 210 * 2**20
 
@@ -102,10 +102,8 @@ def test_a_program_built_with_address_sanitizer_runs(memscope, tmp_path):
     assert tallies(memscope(*tallied(tmp_path), program)) == [(1, 0)]
 
     # Where no cycle counter is listed, the probe asks libc for the time.
-    isolated = ["unshare", "--mount", "sh", "-c"]
     hide = "mount -t tmpfs none /sys/devices/system/clocksource"
-    need(not subprocess.run([*isolated, hide], check=False).returncode, "mount rights")
-    command = [*isolated, f'{hide} && "$@"', "sh", MEMSCOPE, *tallied(tmp_path), program]
+    command = under_mount(hide, MEMSCOPE, *tallied(tmp_path), program)
     done = subprocess.run(command, cwd=tmp_path, check=True)
     assert tallies(Run(done, tmp_path / "memscope-out")) == [(1, 0)]
 

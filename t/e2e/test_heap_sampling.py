@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, OPTIONAL, compile_c, need
+from harness import BUILD, compile_c, need
 from hosted import ALLOCATING, FORKING
-from pythons import PYTHONS, torch_python
+from pythons import PYTHONS, python_of, torch_python
 
 SAMPLED = BUILD / "t/programs/host/sampled"
 MIB = 2**20
@@ -173,9 +173,7 @@ def check_small_objects(memscope, tmp_path, python, *options):
 
 @pytest.mark.parametrize("folder", PYTHONS)
 def test_small_objects_belong_to_their_own_line(memscope, tmp_path, folder):
-    python = OPTIONAL / folder / "bin/python3"
-    need(python.exists(), folder)
-    check_small_objects(memscope, tmp_path, python)
+    check_small_objects(memscope, tmp_path, python_of(folder))
 
 
 def test_small_objects_under_the_heap_pipeline(memscope, tmp_path):

@@ -37,8 +37,7 @@ def job(folder, text):
 
 
 def leaks(run):
-    found = run.findings("leak") + run.findings("growth")
-    return {f["details"]["holder"]: f for f in found if "holder" in f["details"]}
+    return {f["details"]["holder"]: f for f in run.growing() if "holder" in f["details"]}
 
 
 def assert_holders(run, script, expected):

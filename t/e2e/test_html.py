@@ -4,8 +4,9 @@ import random
 
 import pytest
 from browser import Page, chromium, history_of
-from harness import BUILD, SOURCE
+from harness import BUILD
 from jobs import ANALYZERS, MIB, answers, training
+from recorded import CASES
 from scripted import Script
 
 ENTER, ESCAPE, RIGHT, DOWN, SHIFT = "\ue007", "\ue00c", "\ue014", "\ue015", "\ue008"
@@ -110,7 +111,7 @@ def test_ranks_lie_side_by_side_and_can_be_chosen(job, show):
 
 
 def test_a_failure_shows_the_segments_against_the_request(memscope, show):
-    page = show(memscope("replay", SOURCE / "t/cases/oom-fragmented.csv"))
+    page = show(memscope("replay", CASES / "oom-fragmented.csv"))
     request, *segments = [segment.rect["width"] for segment in page.all("#charts-failure .segment")]
     assert segments == pytest.approx([request / 4] * 15, abs=1)
     assert page.one(".segment > span").rect["width"] == pytest.approx(request / 64, abs=1)

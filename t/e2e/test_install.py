@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 
-from harness import BUILD, SOURCE, need
+from harness import DEMO_TRAIN, SOURCE, latest_run, need
 from installed import LOCAL_MPI, Install, make
 
 
@@ -27,9 +27,9 @@ def test_the_manual_is_installed_with_working_links(install):
 
 def test_mpirun_and_a_replay_give_one_report_for_the_job(install, tmp_path):
     need(shutil.which("mpirun"), "mpirun")
-    job = f"mpirun -n 4 memscope -q -o job -- {BUILD}/t/programs/demo_train"
+    job = f"mpirun -n 4 memscope -q -o job -- {DEMO_TRAIN}"
     install.shell(f"{job}; memscope replay job", tmp_path, **LOCAL_MPI)
-    summary = json.loads((tmp_path / "memscope-out/latest/summary.json").read_text())
+    summary = latest_run(tmp_path).summary
     ranks = {path.resolve() for path in tmp_path.glob("job/*/summary.json")}
     ranks = [json.loads(path.read_text()) for path in ranks]
     assert len(ranks) == 4 and summary["capture"]["complete"]

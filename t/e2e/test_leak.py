@@ -6,11 +6,8 @@ import random
 from collections import deque
 
 import pytest
-from harness import SOURCE
-from workload import KIB, MIB, Workload, by_function, function_of, rates
-
-CASES = SOURCE / "t/cases"
-MILLISECOND = 1_000_000
+from recorded import CASES
+from workload import KIB, MIB, MILLISECOND, Workload, by_function, function_of, rates
 
 
 @pytest.fixture
@@ -51,7 +48,7 @@ def test_real_runs_with_less_to_go_on(memscope, tmp_path, case, without):
 @pytest.mark.parametrize("case", ["train-clean", "train-window", "oom-fragmented"])
 def test_real_runs_without_a_leak(memscope, case):
     run = memscope("replay", CASES / f"{case}.csv")
-    assert not run.findings("leak") + run.findings("growth")
+    assert not run.growing()
     assert [f["blocks"] for f in run.findings("bounded")] == [3] * (case == "train-window")
 
 
@@ -198,11 +195,11 @@ def test_chosen_steps(judge):
     assert run.findings("leak")[0]["blocks"] == 6
 
 
-def serve(work, requests, handle, pause=MILLISECOND):
+def serve(work, requests, handle):
     dice = random.Random(0)
     in_flight = []
     for request in range(requests):
-        in_flight.append(work.new(KIB, "request", time=work.time + pause))
+        in_flight.append(work.new(KIB, "request", time=work.time + MILLISECOND))
         handle(request, in_flight)
         while len(in_flight) > dice.randint(0, 30):
             work.drop(in_flight.pop(dice.randrange(len(in_flight))))

@@ -5,11 +5,11 @@ import re
 import sys
 
 import pytest
-from harness import SOURCE, compile_c
+from harness import SOURCE, compile_library
+from jobs import answers
 from pythons import write_script
-from workload import KIB, MIB, Workload, function_of
+from workload import KIB, MIB, MILLISECOND, Workload, function_of
 
-MILLISECOND = 1_000_000
 SAMPLE = {"flags": ["sampled"], "labels": {"estimated": "true"}}
 MODULE_CALL = "_call_impl /site-packages/torch/nn/modules/module.py:9"
 
@@ -20,15 +20,6 @@ def judge(memscope, tmp_path):
         return work.run(memscope, tmp_path, ["leak", *analyzers], **arguments)
 
     return run
-
-
-def growing(run):
-    return run.findings("leak") + run.findings("growth")
-
-
-def growth_rows(run):
-    (answer,) = [a for a in run.summary["report"]["answers"] if a["topic"] == "growth"]
-    return answer["entries"]
 
 
 def train(work, steps, size=10 * MIB):
@@ -60,7 +51,7 @@ def test_loop_after_the_last_step(judge, steps):
     work = Workload()
     train(work, steps)
     evaluate(work, 100, lambda _: work.new(MIB, "total"))
-    (leak,) = growing(judge(work, options=["--fail-on=leak"], status=23))
+    (leak,) = judge(work, options=["--fail-on=leak"], status=23).growing()
     assert (function_of(leak), leak["bytes"]) == ("total", 100 * MIB)
     assert leak["details"]["after_step"] == steps
     assert leak["details"]["bytes_per_second"] == pytest.approx(100 * MIB, rel=0.01)
@@ -72,7 +63,7 @@ def test_loop_after_the_last_step_without_stacks(judge):
     for _ in work.steps(8):
         work.drop(work.new(MIB))
     evaluate(work, 300, lambda _: work.new(MIB))
-    (leak,) = growing(judge(work))
+    (leak,) = judge(work).growing()
     assert (leak["kind"], leak["bytes"]) == ("leak", 300 * MIB)
 
 
@@ -98,7 +89,7 @@ def test_one_forward_pass_after_the_steps_is_no_phase(judge):
     for _ in range(30):
         work.drop(work.new(KIB, "scratch"))
         work.new(4 * MIB, "predict", time=work.time + 20 * MILLISECOND)
-    assert not growing(judge(work))
+    assert not judge(work).growing()
 
 
 @pytest.mark.parametrize("rounds", [1, 3])
@@ -109,7 +100,7 @@ def test_evaluation_between_steps_that_sets_the_peak(judge, rounds):
         work.drop(*concatenate(work, 12 + number))
     train(work, 4)
     run = judge(work)
-    (growth,) = growing(run)
+    (growth,) = run.growing()
     peak = run.pool("PTA")["peak_bytes"]
     assert (growth["kind"], function_of(growth), growth["bytes"]) == ("growth", "cat", peak)
     assert growth["peak_saving_bytes"] == peak - 10 * MIB
@@ -129,7 +120,7 @@ def test_long_work_on_the_gathered_outputs_does_not_hide_them(judge, goes_on):
     work.drop(*whole)
     train(work, 4)
     # A buffer that is still replaced, but by none that is larger, has levelled off.
-    assert [function_of(found) for found in growing(judge(work))] == ["cat"] * (not goes_on)
+    assert [function_of(found) for found in judge(work).growing()] == ["cat"] * (not goes_on)
 
 
 @pytest.mark.parametrize(("kept_mib", "rows"), [(2, 1), (8, 2)])
@@ -141,7 +132,7 @@ def test_what_malloc_keeps_of_a_phase_is_no_second_row(judge, kept_mib, rows):
         train(work, 1)
         text = f"block_bytes={10 * MIB}\nmalloc_free_bytes={sample * kept_mib * MIB}\n"
         work.resident(size=300 * MIB, text=text, time=work.time + 500 * MILLISECOND)
-    found = growing(judge(work))
+    found = judge(work).growing()
     assert len(found) == rows and "set the peak" in found[0]["message"]
 
 
@@ -157,7 +148,7 @@ def passes_before_training(layers, passes):
 
 def test_forward_passes_that_are_kept_before_the_first_step(judge):
     run = judge(passes_before_training(layers=2, passes=20))
-    (growth,) = growing(run)
+    (growth,) = run.growing()
     assert (growth["kind"], growth["details"]["rule"]) == ("growth", "setup")
     assert growth["bytes"] == growth["peak_saving_bytes"] == 160 * MIB
     assert "grew before the first step and set the peak" in growth["message"]
@@ -167,7 +158,7 @@ def test_other_growth_before_the_first_step_gets_no_verdict_and_no_all_clear(jud
     work = passes_before_training(layers=40, passes=1)
     work.new(KIB, "small", pool="HEAP", device="cpu")
     run = judge(work)
-    assert not growing(run)
+    assert not run.growing()
     assert "Nothing grows steadily." not in run.stderr
     assert "One line gathered 160 MiB before it" in run.stderr
 
@@ -205,7 +196,7 @@ def test_evaluation_below_the_peak_is_not_reported(judge):
     train(work, 4, 100 * MIB)
     work.drop(*concatenate(work, 12))
     train(work, 4, 100 * MIB)
-    assert not growing(judge(work))
+    assert not judge(work).growing()
 
 
 def test_evaluation_that_runs_out_of_memory(judge):
@@ -227,7 +218,7 @@ def test_three_epochs(judge, cleared):
         outputs = [work.new(MIB, "validate") for _ in range(4)]
         work.drop(*outputs * cleared)
     found = [
-        (f["details"]["rule"], f["bytes"], f["peak_saving_bytes"]) for f in growing(judge(work))
+        (f["details"]["rule"], f["bytes"], f["peak_saving_bytes"]) for f in judge(work).growing()
     ]
     assert found == [("epochs", 12 * MIB, 8 * MIB)] * (not cleared)
 
@@ -270,7 +261,7 @@ def test_one_line_in_two_pools_is_one_row(judge):
     for _ in work.steps(10):
         for path, pool in (("keys", "HEAP"), ("values", "HEAP"), ("state", "MMAP")):
             work.new(MIB, stack=[f"{path} /site-packages/lib.py:1", "serve app.py:3"], pool=pool)
-    (leak,) = growing(judge(work))
+    (leak,) = judge(work).growing()
     assert (leak["pool"], leak["bytes"], leak["details"]["sites"]) == ("HEAP", 30 * MIB, 3)
     assert (leak["details"]["bytes_per_step"], leak["peak_saving_bytes"]) == (3 * MIB, 27 * MIB)
     assert "the peak on the host by 27 MiB" in leak["remedy"]
@@ -283,7 +274,7 @@ def test_lines_that_are_freed_by_turns_are_one_row(judge, by_turns):
     work.system(name="PYTHON_SHUTDOWN")
     for blocks in pairs if by_turns else zip(*pairs):
         work.drop(*blocks)
-    leaks = growing(judge(work))
+    leaks = judge(work).growing()
     assert [f["bytes"] // MIB for f in leaks] == ([30] if by_turns else [20, 10])
     assert "mask" in leaks[-1]["message"]
 
@@ -298,7 +289,7 @@ def test_graph_is_one_row_at_its_forward_pass(judge, with_loss):
             work.new(512, "loss")
         if step % 3 == 0:
             work.new(MIB, "checkpoint")
-    found = [(f["lead"].split()[0], f["bytes"] // MIB) for f in growing(judge(work))]
+    found = [(f["lead"].split()[0], f["bytes"] // MIB) for f in judge(work).growing()]
     graph = [("predict", 60)] if with_loss else [("load", 36), ("predict", 24)]
     assert found == [*graph, ("checkpoint", 4)]
 
@@ -311,7 +302,7 @@ def test_nodes_of_a_graph_in_the_heap_are_one_row(judge):
     stacks += [["mul ops.cc:2", "average train.py:8"], ["log train.py:9"]]
     for _ in work.steps(400):
         work.new(64 * KIB, stack=dice.choice(stacks), **SAMPLE)
-    assert [f["lead"].split()[0] for f in growing(judge(work))] == ["predict", "log"]
+    assert [f["lead"].split()[0] for f in judge(work).growing()] == ["predict", "log"]
 
 
 def spiky_job(seed, leaks):
@@ -343,7 +334,7 @@ def test_samples_of_one_line_are_judged_together(judge, samples, found):
         if step - 1 in kept:
             path = f"compile{dice.randrange(200)} /site-packages/lib.py:1"
             work.new(64 * KIB, stack=[path, "serve app.py:3"], **SAMPLE)
-    leaks = [(f["lead"], f["bytes"], f["details"]["estimated"]) for f in growing(judge(work))]
+    leaks = [(f["lead"], f["bytes"], f["details"]["estimated"]) for f in judge(work).growing()]
     assert leaks == [("serve (app.py:3)", 20 * MIB, 1)] * found
 
 
@@ -352,7 +343,7 @@ def test_samples_of_many_lines_add_up(judge):
     work = Workload("HEAP", device="cpu")
     for _ in work.steps(320):
         work.new(64 * KIB, f"handler{dice.randrange(100)}", **SAMPLE)
-    (leak,) = growing(judge(work))
+    (leak,) = judge(work).growing()
     assert leak["bytes"] == 20 * MIB and "many other lines" in leak["message"]
 
 
@@ -365,11 +356,11 @@ def test_named_tuples_belong_to_the_line_that_makes_them(memscope, tmp_path):
             time.sleep(0.005)
     """
     run = memscope("--", sys.executable, write_script(tmp_path, text))
-    assert [finding["lead"].split()[-1] for finding in growing(run)] == ["(job.py:5)"]
+    assert [finding["lead"].split()[-1] for finding in run.growing()] == ["(job.py:5)"]
 
 
 def test_native_function_beneath_a_python_line(memscope, tmp_path):
-    compile_c(tmp_path / "libnative.so", "-shared", "-fPIC", SOURCE / "t/long/leaks/native.c")
+    compile_library(tmp_path / "libnative.so", SOURCE / "t/long/leaks/native.c")
     text = """
         import ctypes, time
         encode = ctypes.CDLL("./libnative.so").encode_text
@@ -379,7 +370,7 @@ def test_native_function_beneath_a_python_line(memscope, tmp_path):
                 time.sleep(0.01)
     """
     run = memscope("--", sys.executable, write_script(tmp_path, text))
-    (found,) = [finding for finding in growing(run) if finding["pool"] == "HEAP"]
+    (found,) = [finding for finding in run.growing() if finding["pool"] == "HEAP"]
     assert found["lead"].endswith("job.py:5)")
     assert found["details"]["native"] == "encode_text in libnative.so"
     assert found["bytes"] == pytest.approx(20 * MIB, rel=0.2)
@@ -397,7 +388,7 @@ def test_short_helper_is_not_the_job(judge, job_seconds, found):
     work.process_end(id=1, **helper)
     work.process_end(id=1, time=work.time + job_seconds * 1000 * MILLISECOND)
     run = judge(work)
-    assert [function_of(f) for f in growing(run)] == ["tree"] * found
+    assert [function_of(f) for f in run.growing()] == ["tree"] * found
     assert ("short helper" in run.stderr) != found
 
 
@@ -408,7 +399,7 @@ def test_no_all_clear_unless_the_heap_was_watched(judge, heap):
     train(work, 8)
     if heap:
         work.new(KIB, "config", pool="HEAP", device="cpu")
-    row = growth_rows(judge(work))[0]
+    row = answers(judge(work))["growth"][0]
     assert (row["tone"] == "good", "heap was not watched" in row["text"]) == (heap, not heap)
 
 
@@ -416,7 +407,7 @@ def test_serving_that_is_shorter_than_loading(judge):
     work = Workload()
     evaluate(work, 1000, lambda _: None)
     evaluate(work, 100, lambda _: work.new(MIB, "session"))
-    assert [(f["details"]["rule"], f["bytes"]) for f in growing(judge(work))] == [
+    assert [(f["details"]["rule"], f["bytes"]) for f in judge(work).growing()] == [
         ("late", 100 * MIB)
     ]
 
@@ -427,7 +418,7 @@ def test_start_up_work_in_the_last_free_bytes(judge, cache, kind):
     work.new(cache * MIB, "cache")
     evaluate(work, 35, lambda _: work.new(2 * MIB, "capture"))
     work.oom(size=2 * MIB, pool="PTA")
-    assert [finding["kind"] for finding in growing(judge(work))] == [kind]
+    assert [finding["kind"] for finding in judge(work).growing()] == [kind]
 
 
 @pytest.mark.parametrize(("size", "tone"), [(KIB, "good"), (20 * KIB, "advice")])
@@ -436,14 +427,14 @@ def test_few_results_that_are_freed_take_no_row(judge, size, tone):
     results = [work.new(50 * MIB, "model")]
     evaluate(work, 100, lambda _: results.append(work.new(size, "result")))
     work.drop(*results)
-    assert [row["tone"] for row in growth_rows(judge(work))] == [tone]
+    assert [row["tone"] for row in answers(judge(work))["growth"]] == [tone]
 
 
 def test_no_all_clear_for_a_launcher_alone(judge):
     work = Workload("HEAP", device="cpu")
     evaluate(work, 100, lambda _: None)
     work.new(900 * MIB, "model", pid=42, pool="HAL", device="npu:0")
-    assert "too short" in growth_rows(judge(work))[0]["text"]
+    assert "too short" in answers(judge(work))["growth"][0]["text"]
 
 
 @pytest.mark.parametrize("in_module", [True, False])
@@ -467,12 +458,12 @@ def test_digest_goes_by_size_and_leaves_out_crumbs(judge):
         for _ in range(50 - step):
             work.new(MIB, "cache")
     run = judge(work)
-    assert [(f["kind"], function_of(f)) for f in growing(run)] == [
+    assert [(f["kind"], function_of(f)) for f in run.growing()] == [
         ("leak", "keep"),
         ("leak", "crumb"),
         ("growth", "cache"),
     ]
-    rows = [(row["lead"].split()[0], row.get("more")) for row in growth_rows(run)]
+    rows = [(row["lead"].split()[0], row.get("more")) for row in answers(run)["growth"]]
     assert rows == [("cache", None), ("keep", 1)]
 
 
@@ -481,7 +472,7 @@ def test_small_blocks_that_are_left_take_no_row(judge, size, rows):
     work = Workload()
     work.new(size, "table")
     train(work, 8)
-    assert len(growth_rows(judge(work))) == rows
+    assert len(answers(judge(work))["growth"]) == rows
 
 
 def test_holes_after_a_burst_that_was_measured_at_its_height(judge):
@@ -493,7 +484,7 @@ def test_holes_after_a_burst_that_was_measured_at_its_height(judge):
         text = "".join(f"{part}_bytes={size * MIB}\n" for part, size in parts.items())
         work.resident(size=(20 + live + free) * MIB, text=text, time=number * 400 * MILLISECOND)
     work.process_end(id=1, time=work.time + 900 * MILLISECOND)
-    (growth,) = growing(judge(work))
+    (growth,) = judge(work).growing()
     assert (growth["details"]["cause"], growth["bytes"]) == ("allocator_free", 219 * MIB)
 
 
@@ -551,7 +542,7 @@ def test_small_blocks_in_a_large_pool_take_no_row(judge):
     train(work, 8, KIB)
     run = judge(work)
     assert [function_of(finding) for finding in run.findings("unfreed")] == ["table"]
-    assert len(growth_rows(run)) == 1
+    assert len(answers(run)["growth"]) == 1
 
 
 def test_one_line_in_the_steps_and_after_them_is_one_row(judge):
@@ -564,7 +555,7 @@ def test_one_line_in_the_steps_and_after_them_is_one_row(judge):
         work.drop(work.new(KIB, "train", time=work.time + MILLISECOND))
         keep("train")
     evaluate(work, 100, lambda _: keep("test"))
-    (leak,) = growing(judge(work))
+    (leak,) = judge(work).growing()
     assert leak["bytes"] == 120 * MIB
     assert leak["details"]["bytes_per_second"] == pytest.approx(100 * MIB, rel=0.02)
     assert leak["peak_saving_bytes"] == pytest.approx(119 * MIB, rel=0.01)
@@ -578,7 +569,7 @@ def test_a_small_cache_that_surely_slows_is_levelling_off(judge):
             work.new(KIB, "cache")
     run = judge(work)
     (cache,) = run.findings("bounded")
-    assert "are levelling off" in cache["message"] and not growing(run)
+    assert "are levelling off" in cache["message"] and not run.growing()
 
 
 def test_growth_that_slows_says_by_how_much(judge):
@@ -586,7 +577,7 @@ def test_growth_that_slows_says_by_how_much(judge):
     for step in work.steps(22):
         for _ in range(4 if step <= 12 else 2):
             work.new(MIB, "cache")
-    (growth,) = growing(judge(work))
+    (growth,) = judge(work).growing()
     assert (growth["kind"], growth["details"]["decline_percent"]) == ("growth", 50)
     assert "the rate has fallen by 50%" in growth["message"]
 
@@ -598,7 +589,7 @@ def test_what_a_start_up_needs_is_no_fix(judge):
         work.drop(work.new(MIB, "forward", time=work.time + 50 * MILLISECOND))
         work.new(5 * MIB, "capture_graphs")
     work.oom(size=10 * MIB, pool="PTA")
-    (growth,) = growing(judge(work))
+    (growth,) = judge(work).growing()
     assert growth["details"]["rule"] == "startup" and "peak_saving_bytes" not in growth
 
 
@@ -611,7 +602,7 @@ def test_growth_over_steps_that_was_freed_counts_if_it_set_the_peak(judge, other
         garbage.append(work.new(MIB, "cycle"))
         while step == 41 and len(garbage) > 1:
             work.drop(garbage.pop(0))
-    found = growing(judge(work))
+    found = judge(work).growing()
     assert [finding["details"]["rule"] for finding in found] == expected
     assert all((f["kind"], f["bytes"]) == ("growth", 40 * MIB) for f in found)
 
@@ -661,7 +652,7 @@ def test_a_leak_that_ran_faster_at_first_keeps_its_whole_size(judge):
             work.new(KIB, "request", time=work.time + pause, flags=["sampled"]), flags=["sampled"]
         )
         work.new(64 * KIB, "keep", **SAMPLE)
-    (leak,) = growing(judge(work))
+    (leak,) = judge(work).growing()
     assert leak["bytes"] == 1000 * 64 * KIB
 
 
@@ -674,7 +665,7 @@ def test_one_pass_that_runs_out_of_memory_is_no_leak(judge, layers, leaks):
         stack = ["forward model.py:3", MODULE_CALL]
         work.new(10 * MIB, stack=stack, labels=labels, time=work.time + 10 * MILLISECOND)
     work.oom(size=10 * MIB, pool="PTA")
-    assert len(growing(judge(work))) == leaks
+    assert len(judge(work).growing()) == leaks
 
 
 def test_the_lines_that_one_variable_holds_are_one_row(judge):
@@ -715,7 +706,7 @@ def test_a_few_samples_after_a_set_up_are_no_growth(judge, later, found):
                 work.drop(work.new(KIB, "parse", flags=["sampled"]), flags=["sampled"])
         elif request >= 30 and request % (170 // later) == 0:
             work.new(64 * KIB, "compile", **SAMPLE)
-    assert len(growing(judge(work))) == found
+    assert len(judge(work).growing()) == found
 
 
 @pytest.mark.parametrize(

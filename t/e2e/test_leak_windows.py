@@ -1,9 +1,7 @@
 """A leak's rate when the capture window was closed for a part of the run."""
 
 import pytest
-from workload import KIB, Workload, rates
-
-MILLISECOND = 1_000_000
+from workload import KIB, MILLISECOND, Workload, rates
 
 
 @pytest.mark.parametrize("leaks_while_closed", [True, False])

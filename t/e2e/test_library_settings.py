@@ -41,7 +41,7 @@ def ddp(memscope, tmp_path):
 
 def test_views_of_ddps_buckets_save_what_is_predicted(ddp):
     peak, predicted, run = ddp(0, 4, 0)
-    assert "`gradient_as_bucket_view=True` would lower" in " ".join(run.stderr.split())
+    assert "`gradient_as_bucket_view=True` would lower" in run.unwrapped
     lower_peak, predicted_again, _ = ddp(1, 4, 0)
     assert predicted == pytest.approx(peak - lower_peak, rel=0.05)
     assert predicted > 4 * MIB and not predicted_again

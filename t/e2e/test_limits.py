@@ -1,4 +1,4 @@
-"""What a job makes up without end is folded into totals. t/long/test_flat.py measures the gain."""
+"""Names, stacks and processes past a limit become totals. t/long/test_flat.py measures the gain."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 from browser import history_of
-from harness import BUILD, SOURCE, compile_c, run_memscope
+from harness import SOURCE, compile_c, compile_library, run_memscope
+from hosted import ENDLESS, notices
 
-ENDLESS = BUILD / "t/programs/host/endless"
 NAMES = 4096
 PATTERNS = 1024
 THREADS = 4096
@@ -20,10 +20,6 @@ CHILDREN = 400
 
 def endless(memscope, mode, count, *options):
     return memscope("-c", "heap", *options, "--", ENDLESS, mode, count)
-
-
-def limits(run):
-    return [n["message"] for n in run.summary["notices"] if n["topic"] == "limit"]
 
 
 def main_owner(run):
@@ -38,7 +34,7 @@ def scope_names(run):
 def test_later_scopes_are_grouped_by_pattern(memscope):
     run = endless(memscope, "scopes", NAMES + 10, "--format=csv")
     assert scope_names(run) == [f"request-{i}" for i in range(NAMES)] + ["request-*"] * 10
-    (notice,) = limits(run)
+    (notice,) = notices(run, "limit")
     assert "4,096 different scopes and labels" in notice
 
 
@@ -53,14 +49,14 @@ def test_later_scopes_are_grouped_by_pattern(memscope):
 def test_later_labels_are_grouped(memscope, mode, count, owner):
     run = endless(memscope, mode, count)
     assert main_owner(run) == f"HEAP@{owner}"
-    assert len(limits(run)) == (count > NAMES)
+    assert len(notices(run, "limit")) == (count > NAMES)
 
 
-def test_unclosed_scopes_end_at_a_depth_and_still_pair_up(memscope, tmp_path):
+def test_unclosed_scopes_end_at_a_depth_and_still_pair_up(memscope):
     run = endless(memscope, "unclosed", 1000, "--format=csv,protobuf")
     assert scope_names(run) == [f"request-{i}" for i in range(DEPTH - 1)] + ["other"]
     assert main_owner(run) == "HEAP@request-0"
-    (notice,) = limits(run)
+    (notice,) = notices(run, "limit")
     assert "64 scopes were open" in notice
     replayed = memscope("replay", run.folder)
     assert [n["count"] for n in replayed.summary["notices"] if n["topic"] == "limit"] == [1]
@@ -82,7 +78,7 @@ def last_stack(run):
 @pytest.mark.unsanitized
 def test_new_stacks_are_cut_once_too_many_are_dead(memscope):
     run = endless(memscope, "stacks", 800_000)
-    (notice,) = limits(run)
+    (notice,) = notices(run, "limit")
     assert "innermost 12 native frames" in notice
     calls = [frame.split()[0] for frame in last_stack(run)]
     assert "main" not in calls
@@ -92,7 +88,7 @@ def test_new_stacks_are_cut_once_too_many_are_dead(memscope):
 
 def test_stacks_of_live_blocks_stay_whole(memscope):
     run = endless(memscope, "sites", 400_000)
-    assert not limits(run)
+    assert not notices(run, "limit")
     assert any(frame.startswith("main ") for frame in last_stack(run))
 
 
@@ -196,7 +192,7 @@ for child in range({CHILDREN + 100}):
 def test_folding_changes_nothing_for_the_processes_that_stay(memscope, tmp_path):
     folded = memscope("--", sys.executable, "-c", VARIED)
     # This plugin lacks the flag, so the replay folds nothing.
-    plugin = compile_c(tmp_path / "old.so", "-shared", "-fPIC", SOURCE / "doc/examples/analyzer.c")
+    plugin = compile_library(tmp_path / "old.so", SOURCE / "doc/examples/analyzer.c")
     whole = memscope("replay", f"--analysis=leak,decompose,{plugin}", folded.folder)
     assert (len(whole.summary["processes"]), whole.summary["folded"]) == (CHILDREN + 101, [])
     assert sum(program["processes"] for program in folded.summary["folded"]) > 100

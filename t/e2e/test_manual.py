@@ -14,15 +14,16 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, MEMSCOPE, SOURCE, need
+from harness import DEMO_TRAIN, MEMSCOPE, SOURCE, need
 from installed import LOCAL_MPI
+from recorded import CASES
 
 PAGES = [SOURCE / "README", *sorted(SOURCE.glob("doc/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- (file|needs): (.*?) -->\n)?```(\w*)\n((?s:.*?))^```$", re.M)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # Every program is the demo's training loop, which leaks on the simulated NPU.
-DEMO = f"exec {shlex.quote(str(BUILD / 't/programs/demo_train'))}"
+DEMO = f"exec {shlex.quote(str(DEMO_TRAIN))}"
 STAND_INS = {
     "app": DEMO,
     "server": DEMO,
@@ -65,10 +66,10 @@ def test_the_commands_of_the_page_run(install, tmp_path, page):
     for name, script in STAND_INS.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    shutil.copytree(SOURCE / "t/cases", tmp_path / "t/cases", copy_function=shutil.copyfile)
+    shutil.copytree(CASES, tmp_path / "t/cases", copy_function=shutil.copyfile)
     (tmp_path / "memscopeDumpResults").mkdir()
     for name in ("memscope_dump.csv", "memscopeDumpResults/memscope_dump_1.csv"):
-        shutil.copyfile(SOURCE / "t/cases/train-leak.csv", tmp_path / name)
+        shutil.copyfile(CASES / "train-leak.csv", tmp_path / name)
     path = f"{tmp_path}/bin:{install.environment['PATH']}"
     install.shell("\n".join(map(checked, commands)), tmp_path, PATH=path, **LOCAL_MPI)
 

@@ -10,8 +10,8 @@ import signal
 import subprocess
 
 import pytest
-from ascend import SIMULATOR
-from harness import SOURCE, Run
+from ascend import SIMULATOR, install_cann
+from harness import SOURCE, latest_run
 from hosted import eventually
 from npu import npu_environment
 from pythons import torch_python
@@ -80,8 +80,7 @@ class Reader:
         return output
 
     def findings(self, kind):
-        done = subprocess.CompletedProcess([], 0)
-        return Run(done, self.folder / "memscope-out").findings(kind)
+        return latest_run(self.folder).findings(kind)
 
 
 @pytest.fixture(scope="module")
@@ -127,10 +126,7 @@ def test_the_stack_of_the_leak(reader):
 
 def test_the_screen_of_the_doctor(reader):
     (command,), sample = sample_of("doc/install.md", "memscope")
-    home = reader.folder / "cann"
-    (home / "x86_64-linux").mkdir(parents=True)
-    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("version=8.5.0\n")
-    (home / "lib64").symlink_to(SIMULATOR)
+    home = install_cann(reader.folder / "cann")
     cann = {"ASCEND_HOME_PATH": home, "LD_LIBRARY_PATH": SIMULATOR}
     assert_shows(reader.type(command, **cann, **npu_environment()), sample)
 

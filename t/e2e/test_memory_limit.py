@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMSCOPE, Run, need
+from harness import MEMSCOPE, Run
+from hosted import RESIDENT, under_mount
 
-RESIDENT = BUILD / "t/programs/host/resident"
 MIB = 2**20
 
 
@@ -18,9 +18,7 @@ def in_mock_container(tmp_path, script):
     else:
         mount, names = "/sys/fs/cgroup", "max current events"
     limit, usage, kills = (f"{mount}/memory.{name}" for name in names.split())
-    isolated = ["unshare", "--mount", "sh", "-c"]
     hide = f"mount -t tmpfs none {mount}"
-    need(not subprocess.run([*isolated, hide], check=False).returncode, "mount rights")
     own = mount + (version_1 or [groups[-1][2]])[0]
     kills = f"{own}/{Path(kills).name}"
     fill = (
@@ -28,7 +26,7 @@ def in_mock_container(tmp_path, script):
         f" && echo oom_kill 0 >{kills}"
     )
     job = [MEMSCOPE, "--", "sh", "-c", script, RESIDENT, kills, usage]
-    command = [*isolated, f'{hide} && {fill} && "$@"', "sh", *job]
+    command = under_mount(hide, "sh", "-c", f'{fill} && "$@"', "sh", *job)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     return Run(done, tmp_path / "memscope-out")
 
@@ -36,7 +34,7 @@ def in_mock_container(tmp_path, script):
 @pytest.mark.unsanitized
 def test_the_limit_of_the_container_is_forecast(tmp_path):
     run = in_mock_container(tmp_path, '"$0" shared & "$0" small_leak; wait')
-    for finding in (*run.findings("leak"), *run.findings("growth")):
+    for finding in run.growing():
         details = finding["details"]
         assert details["seconds_until_full"] * details["bytes_per_second"] == pytest.approx(
             768 * MIB, rel=0.1

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 from ascend import counts, rows, trace
-from harness import SOURCE, compile_c
+from harness import SOURCE, compile_library
 
 
 @pytest.fixture
 def minimal(memscope, tmp_path):
-    library = compile_c(tmp_path / "libown.so", "-shared", "-fPIC", SOURCE / "t/sim/minimal.c")
+    library = compile_library(tmp_path / "libown.so", SOURCE / "t/sim/minimal.c")
     program = f"import ctypes; assert ctypes.CDLL({str(library)!r}).run()"
 
     def run(sources):

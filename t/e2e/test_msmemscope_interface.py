@@ -4,8 +4,8 @@ import json
 import sys
 
 import pytest
-from harness import SOURCE
 from pythons import in_order, owners, write_script
+from recorded import CASES
 
 MALLOC = """
         import ctypes, sys
@@ -115,7 +115,7 @@ def test_analyzers_are_listed_and_run_by_name_or_class(memscope, tmp_path):
             print(json.dumps([found, configs, str(error)]))
         """,
     )
-    run = memscope("--", sys.executable, script, SOURCE / "t/cases/train-leak.csv")
+    run = memscope("--", sys.executable, script, CASES / "train-leak.csv")
     found, configs, refusal = json.loads(run.stdout)
     assert [f["details"]["bytes_per_step"] for f in found if f["kind"] == "leak"] == [262144]
     assert configs == {

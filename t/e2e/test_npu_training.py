@@ -110,7 +110,7 @@ def test_a_leak_without_steps_outlasts_the_reset_at_exit(memscope, tmp_path):
         """,
     )
     run = run_on_npu(memscope, script)
-    (leak,) = run.findings("leak", pool="PTA") + run.findings("growth", pool="PTA")
+    (leak,) = run.growing(pool="PTA")
     assert line_of(script, "# the leak") in leak["message"]
     assert not run.findings("unfreed", device="npu:0")
 

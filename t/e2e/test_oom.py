@@ -5,10 +5,9 @@ import random
 import signal
 
 import pytest
-from harness import SOURCE
+from recorded import CASES
 from workload import KIB, MIB, Workload, function_of
 
-CASES = SOURCE / "t/cases"
 FAILING = ["attention model.py:40"]
 
 
@@ -17,14 +16,14 @@ def diagnose(memscope, tmp_path):
     return lambda work: work.run(memscope, tmp_path, ["oom"]).findings("oom")
 
 
-def tensor(work, size, site, segment=None):
-    return work.new(size, site, at=work.new(segment or size, pool="HAL", labels={"module": "APP"}))
+def tensor(work, size, site):
+    return work.new(size, site, at=work.new(size, pool="HAL", labels={"module": "APP"}))
 
 
-def fail(work, size, free=None, total=1000 * MIB, **fields):
+def fail(work, size, free=None):
     if free is not None:
-        work.device_memory(size=total, free_bytes=free)
-    work.oom(size=size, stack=FAILING, name="aclrtMalloc", **fields)
+        work.device_memory(size=1000 * MIB, free_bytes=free)
+    work.oom(size=size, stack=FAILING, name="aclrtMalloc")
 
 
 def test_real_fragmentation(memscope):

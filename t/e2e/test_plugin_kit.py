@@ -1,4 +1,4 @@
-"""A stranger's plugins, built outside the tree against an installed copy."""
+"""Third-party plugins, built outside the tree against an installed copy."""
 
 import json
 import re
@@ -8,9 +8,8 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from harness import BUILD, INCLUDE, MEMSCOPE, SOURCE, need
+from harness import DEMO_TRAIN, INCLUDE, MEMSCOPE, SOURCE, latest_run, need
 
-DEMO = BUILD / "t/programs/demo_train"
 ABI_1 = SOURCE / "t/abi1"
 STRICT = "-Wall -Wextra -pedantic -Werror"
 CFLAGS = "$(pkg-config --cflags memscope)"
@@ -56,8 +55,8 @@ def run(install, built, tmp_path):
         (tmp_path / "p.yaml").write_text(description)
         command = f"memscope -c p.yaml --plugin-dir '{plugins}' {arguments}"
         assert install.shell(f"{command} && echo 0 || echo $?", tmp_path).split()[-1] == str(status)
-        folder = (tmp_path / "memscope-out/latest").resolve()
-        return folder, json.loads((folder / "summary.json").read_text())
+        latest = latest_run(tmp_path)
+        return latest.folder, latest.summary
 
     return run
 
@@ -68,7 +67,7 @@ def largest(summary, analyzer="largest"):
 
 def test_the_examples_work_live_and_on_a_replay(run):
     description = "analyzers: [largest]\nsinks: [steps, protobuf]\n"
-    folder, live = run(description, f"-- {DEMO}")
+    folder, live = run(description, f"-- {DEMO_TRAIN}")
     assert largest(live)["PTA"] == WEIGHT_BLOCK
     assert largest(live).keys() == {pool["pool"] for pool in live["pools"]}
     steps = (folder / "steps.txt").read_text()
@@ -111,19 +110,19 @@ def test_the_finding_reaches_every_sink_and_the_gate(install, run, built, tmp_pa
     listing = install.shell(f"memscope plugins --plugin-dir '{built}'", tmp_path)
     sinks = ", ".join(re.findall(r"^(\S+) +sink ", listing, re.M))
     description = f"fail_on: [largest]\nanalyzers: [largest]\nsinks: [{sinks}]\n"
-    folder, _ = run(description, f"-- {DEMO} 2>digest", status=23)
+    folder, _ = run(description, f"-- {DEMO_TRAIN} 2>digest", status=23)
     (database,) = folder.glob("*.db")
     with closing(sqlite3.connect(database)) as tables:
         query = "select bytes from findings where kind = 'largest' and pool = 'PTA'"
         assert tables.execute(query).fetchall() == [(WEIGHT_BLOCK,)]
     for name in ("findings.csv", "timeline.json", "report.html", "steps.txt", tmp_path / "digest"):
         assert "is the largest block of PTA" in (folder / name).read_text(), name
-    run(description, f"--set largest.min_bytes=1024GiB -- {DEMO}", status=0)
+    run(description, f"--set largest.min_bytes=1024GiB -- {DEMO_TRAIN}", status=0)
 
 
 def test_one_plugin_twice_with_different_options(run, built):
     uses = f"[{built}/largest.so, {built}/largest.so@big: {{min_bytes: 24MiB}}]"
-    _, summary = run(f"analyzers: {uses}\nsinks: []\n", f"-- {DEMO}")
+    _, summary = run(f"analyzers: {uses}\nsinks: []\n", f"-- {DEMO_TRAIN}")
     every = largest(summary)
     big = {pool: size for pool, size in every.items() if size >= 24 * MIB}
     assert largest(summary, "largest@big") == big and {} != big != every

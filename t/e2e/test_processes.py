@@ -1,6 +1,5 @@
 """Every descendant is traced, or said not to be, and runs as it would without memscope."""
 
-import functools
 import os
 import resource
 import select
@@ -9,7 +8,7 @@ import stat
 import subprocess
 
 import pytest
-from harness import BUILD, MEMSCOPE, SOURCE, compile_c, need
+from harness import BUILD, MEMSCOPE, SOURCE, compile_c, limited, need
 from hosted import ALLOCATING, CONFINED, FAULTY, FORKING, eventually, notices, tallied, tallies
 
 
@@ -57,7 +56,7 @@ def test_nobody_waits_on_the_rings_of_a_process_that_has_ended(memscope, tmp_pat
 
 
 def test_more_processes_join_at_once_than_the_collector_has_descriptors(memscope, tmp_path):
-    limit = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (100, 100))
+    limit = limited(resource.RLIMIT_NOFILE, 100)
     run = memscope(*tallied(tmp_path), FORKING, "crowd", preexec_fn=limit)
     assert tallies(run) == [(5, 5)] * 300
 
@@ -103,7 +102,7 @@ def test_a_static_program_is_reported(memscope, tmp_path, launcher):
     program = compile_c(tmp_path / "static", "-static", "-pthread", "-w", "-D_GNU_SOURCE", source)
     run = memscope(*tallied(tmp_path), *launcher, program, "load", 1, 0)
     assert (run.stdout, tallies(run)) == ("done\n", [])
-    assert f"'{program}' was not traced" in " ".join(run.stderr.split())
+    assert f"'{program}' was not traced" in run.unwrapped
     assert "no leak" not in run.stderr.lower()
 
 
@@ -148,7 +147,7 @@ def test_memscope_inside_memscope(memscope, tmp_path):
     assert tallies(outer) == [(107, 7)]
 
 
-def test_the_users_preload_and_descriptors_are_as_they_were(memscope, tmp_path):
+def test_the_users_preload_and_descriptors_are_as_they_were(memscope):
     script = 'echo "${LD_PRELOAD##*:}"; ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status'
     preload = {"LD_PRELOAD": "libm.so.6"}
     plain = subprocess.run(["sh", "-c", script], env=os.environ | preload, capture_output=True)

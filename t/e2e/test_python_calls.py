@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from pythons import PYTHONS, line_of, python_of, torch_python, write_script
-from test_timeline import slices
+from viewers import slices
 
 COLUMNS = ["FuncInfo", "StartTime(ns)", "EndTime(ns)", "Thread Id", "Process Id"]
 JOB = """

@@ -9,8 +9,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import MEMSCOPE, OPTIONAL, PLUGINS, SOURCE, need
+from harness import MEMSCOPE, PLUGINS, SOURCE
 from pythons import PYTHONS, in_order, owners, python_of, torch_python, write_script
+from recorded import CASES
 
 MALLOC = """
         import ctypes, glob, os, subprocess, sys
@@ -27,8 +28,7 @@ def sizes(run):
 
 @pytest.mark.parametrize("version", PYTHONS)
 def test_start_up_is_unchanged_and_the_package_imports(memscope, tmp_path, version):
-    python = OPTIONAL / version / "bin/python"
-    need(python.exists(), version)
+    python = python_of(version)
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("print('customized')")
     script = write_script(
@@ -192,7 +192,7 @@ def test_pip_installs_a_package_that_is_inert_and_analyzes_offline(tmp_path):
         """,
     )
     env = {"PYTHONPATH": tmp_path / "site", "PATH": f"{MEMSCOPE.parent}:{os.defpath}"}
-    (case,) = SOURCE.glob("t/cases/**/train-leak.csv*")
+    case = CASES / "train-leak.csv"
     done = subprocess.run([sys.executable, script, case], env=env, capture_output=True, text=True)
     assert done.stderr.count("\n") == 1 and "nothing is captured" in done.stderr
     leaks, inefficiencies, refusal = json.loads(done.stdout)

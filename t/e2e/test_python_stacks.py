@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import OPTIONAL, compile_c, need
-from pythons import PYTHONS, torch_python, write_script
+from harness import compile_c, compile_library, need
+from pythons import PYTHONS, python_of, torch_python, write_script
 from stacks import LIBRARY, PROGRAMS, PYTHON, Stacks, functions
 
 SCRIPT = PROGRAMS / "frames.py"
@@ -15,11 +15,7 @@ SCRIPT = PROGRAMS / "frames.py"
 
 @pytest.fixture(params=[*PYTHONS, "system"])
 def python(request):
-    if request.param == "system":
-        return sys.executable
-    path = OPTIONAL / request.param / "bin/python3"
-    need(path.exists(), request.param)
-    return path
+    return sys.executable if request.param == "system" else python_of(request.param)
 
 
 def check_frames(stacks, depth=64):
@@ -135,7 +131,7 @@ def test_a_signal_handler_reads_no_python_frames(tmp_path, call_stack):
         static void handle(int number) { kept = malloc(777001); }
         void interrupt(void) { signal(SIGUSR1, handle); raise(SIGUSR1); kept = malloc(777002); }
     """)
-    library = compile_c(tmp_path / "handler.so", "-shared", "-fPIC", "-w", tmp_path / "handler.c")
+    library = compile_library(tmp_path / "handler.so", "-w", tmp_path / "handler.c")
     script = f"import ctypes; ctypes.CDLL({str(library)!r}).interrupt()"
     stacks = Stacks(tmp_path, sys.executable, "-c", script, call_stack=call_stack)
     seen = [[frame.function for frame in stacks[n] if frame.flags & PYTHON] for n in (1, 2)]

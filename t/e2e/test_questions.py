@@ -1,4 +1,4 @@
-"""A stranger's analyzer can do all that a bundled one does, and reports can be had at any time."""
+"""A third-party analyzer can do all that a bundled one does, and a report can come at any time."""
 
 import json
 import random
@@ -8,12 +8,11 @@ import signal
 
 import pytest
 from browser import Page, chromium
-from harness import INCLUDE, SOURCE, compile_c
+from harness import INCLUDE, SOURCE, compile_library
 from jobs import texts
 from workload import KIB, MIB, Workload
 
 ANALYZERS = ["leak", "decompose", "oom", "inefficiency", "allocator", "cache"]
-SHARED = ("-shared", "-fPIC")
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def churn(install, tmp_path_factory):
 @pytest.fixture(scope="module")
 def impatient(tmp_path_factory):
     library = tmp_path_factory.mktemp("impatient") / "impatient.so"
-    return str(compile_c(library, *SHARED, SOURCE / "t/plugins/impatient.c"))
+    return str(compile_library(library, SOURCE / "t/plugins/impatient.c"))
 
 
 def attributes(run):
@@ -81,7 +80,7 @@ def test_structs_of_another_size_are_read_as_their_plugin_has_them(memscope, tmp
         )
 
     def build(name, *files):
-        return str(compile_c(tmp_path / name, *SHARED, "-include", later / "all.h", *files))
+        return str(compile_library(tmp_path / name, "-include", later / "all.h", *files))
 
     names = ("types", "event", "util", "plugin")
     (later / "all.h").write_text("".join(f'#include "{later}/memscope/{n}.h"\n' for n in names))

@@ -1,13 +1,12 @@
-"""A stranger's reader of a made-up format, built against an installed copy."""
+"""A third-party reader of a made-up format, built against an installed copy."""
 
-import csv
-import json
 import shutil
 
 import pytest
-from harness import SOURCE
+from harness import SOURCE, latest_run
+from recorded import CASES
 
-CASE = SOURCE / "t/cases/oom-fragmented.csv"
+CASE = CASES / "oom-fragmented.csv"
 BUILD_PLUGIN = "cc -shared -fPIC -Wall -Wextra -pedantic -Werror"
 # A source as the first release described it, with only `read`.
 PLAIN_SOURCE = """
@@ -65,8 +64,7 @@ def test_files_of_all_readers_are_found_and_merged_by_time(memscope, plugins, lo
 
 def test_a_reader_works_with_compare(memscope, plugins, logs):
     run = memscope("compare", logs / "a", logs / "b", env={"MEMSCOPE_PLUGIN_PATH": plugins})
-    with run.file("compare.csv").open() as table:
-        pool = next(csv.DictReader(table))
+    pool = run.csv_rows("compare.csv")[0]
     assert (pool["name"], pool["peak_change"], pool["live_change"]) == ("ARENA", "550", "-50")
 
 
@@ -74,7 +72,7 @@ def test_a_reader_in_the_description_reads_a_slow_pipe(install, plugins, logs, t
     (tmp_path / "p.yaml").write_text(f"sources: [acl, {plugins}/arena.so]")
     slowly = f"printf are; sleep 0.2; tail -c +4 {logs}/a"
     install.shell(f"({slowly}) | memscope replay -c p.yaml /dev/stdin", tmp_path)
-    summary = json.loads((tmp_path / "memscope-out/latest/summary.json").read_text())
+    summary = latest_run(tmp_path).summary
     assert [pool["peak_bytes"] for pool in summary["pools"]] == [150]
 
 

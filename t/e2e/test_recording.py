@@ -12,7 +12,8 @@ import sys
 import time
 
 import pytest
-from harness import MEMSCOPE, SOURCE, compile_c, need
+from harness import MEMSCOPE, SOURCE, compile_c, limited
+from installed import mpirun
 from recorded import ANALYZERS, CASES, figures, notices, random_script
 from scripted import FLAGS, KINDS, Script
 
@@ -66,6 +67,13 @@ def zstd(data, *options):
 
 def message_of(pb, path):
     return pb.Recording.FromString(zstd(path.read_bytes(), "-d"))
+
+
+def add_filler(script, count):
+    """Marks whose text does not compress, so that the recording reaches its cap."""
+    chance = random.Random(len(script.events))
+    for _ in range(count):
+        script.mark(text=chance.randbytes(40).hex())
 
 
 def kept_blocks(run):
@@ -234,10 +242,7 @@ def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
 
 def test_a_recording_that_cannot_be_written_is_one_message(memscope, churn):
     whole = memscope("-c", "heap", "--", churn, 100_000)
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
+    limit = limited(resource.RLIMIT_FSIZE, 100_000)
     run = memscope("replay", whole.folder, status=125, preexec_fn=limit)
     assert len(re.findall("cannot write .*trace.pb.zst: File too large", run.stderr)) == 1
     assert figures(run) == figures(whole)
@@ -275,14 +280,12 @@ def test_a_cap_keeps_the_state_of_every_process(memscope, tmp_path, seed):
 
 
 def test_a_leak_that_began_before_the_cap_has_its_rate(memscope, tmp_path):
-    chance = random.Random(1)
     script = Script()
     script.loss(size=3, text="three were lost")
     for step in range(1, 41):
         script.step_begin(id=step)
         script.alloc(step << 20, 4096, pool="PTA", stack=["keep train.py:8"])
-        for _ in range(50):
-            script.mark(text=chance.randbytes(40).hex())
+        add_filler(script, 50)
         script.step_end(id=step)
     sinks = [{"protobuf": {"max_size": "64KiB"}}]
     live = script.run(memscope, tmp_path, ["leak"], sinks, status=125)
@@ -294,12 +297,10 @@ def test_a_leak_that_began_before_the_cap_has_its_rate(memscope, tmp_path):
 
 
 def test_a_service_without_steps_still_shows_its_leak_under_a_cap(memscope, tmp_path):
-    chance = random.Random(1)
     script = Script()
     for second in range(1, 201):
         script.alloc(second << 20, 4096, stack=["keep serve.py:8"], time=second * 10**9)
-        for _ in range(10):
-            script.mark(text=chance.randbytes(40).hex())
+        add_filler(script, 10)
     live = script.run(memscope, tmp_path, ["leak"], [{"protobuf": {"max_size": "64KiB"}}])
     again = memscope("replay", live.folder)
     assert "dropped its oldest events" in notices(again)
@@ -309,12 +310,10 @@ def test_a_service_without_steps_still_shows_its_leak_under_a_cap(memscope, tmp_
 
 @pytest.mark.parametrize("setting", ["", "expandable_segments:True"])
 def test_the_allocators_setting_outlasts_the_cap(memscope, tmp_path, setting):
-    chance = random.Random(1)
     script = Script()
     script.system(name="ALLOC_CONF", text=setting)
     script.alloc(1 << 30, 4096, pool="PTA", stack=["weights train.py:7"])
-    for _ in range(2000):
-        script.mark(text=chance.randbytes(40).hex())
+    add_filler(script, 2000)
     script.process_end(id=1, status=1)
     live = script.run(memscope, tmp_path, ["oom"], [{"protobuf": {"max_size": "64KiB"}}])
     again = memscope("replay", live.folder)
@@ -350,14 +349,12 @@ def recorded_allocations(pb, path):
 
 @pytest.mark.parametrize("cap", ["0", "64KiB"])
 def test_streams_and_requested_sizes_are_kept_and_cost_nothing_if_zero(memscope, tmp_path, pb, cap):
-    chance = random.Random(1)
     given = [(512, 0, 0, 0), (1024, 1000, 0, pb.VALUE), (2048, 0, 2**47 + 8, pb.STREAM)]
     given += [(4096, 4001, 7, pb.VALUE | pb.STREAM), (8192, 0, 0, 0)]
     script = Script()
     for at, (size, requested, stream, _) in enumerate(given):
         script.alloc((at + 1) << 20, size, pool="PTA", value=requested, stream=stream)
-    for _ in range(2000):
-        script.mark(text=chance.randbytes(40).hex())
+    add_filler(script, 2000)
     live = script.run(memscope, tmp_path, sinks=[{"protobuf": {"max_size": cap}}])
     again = memscope("replay", live.folder)
     assert ("dropped its oldest events" in notices(again)) == (cap != "0")
@@ -365,7 +362,6 @@ def test_streams_and_requested_sizes_are_kept_and_cost_nothing_if_zero(memscope,
 
 
 def test_a_cap_keeps_what_is_open_on_a_thread(memscope, tmp_path):
-    chance = random.Random(1)
     script = Script()
     script.thread_name(text="loader")
     script.step_begin(id=4)
@@ -373,8 +369,7 @@ def test_a_cap_keeps_what_is_open_on_a_thread(memscope, tmp_path):
     script.op_begin(name="matmul", category="ATEN")
     script.pool_size(size=2**30, pool="PTA")
     script.device_memory(size=2**36, free_bytes=2**35)
-    for _ in range(2000):
-        script.mark(text=chance.randbytes(40).hex())
+    add_filler(script, 2000)
     script.alloc(1 << 20, 4096, pool="PTA")
     script.op_end(name="matmul", category="ATEN")
     sinks = [{"protobuf": {"max_size": "64KiB"}}, "csv"]
@@ -432,9 +427,7 @@ def test_a_rank_that_wrote_next_to_nothing_does_not_stop_the_rest(memscope, tmp_
 
 
 def test_more_ranks_than_the_usual_limit_on_open_files(memscope, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 256))
-
+    limit = limited(resource.RLIMIT_NOFILE, 32, 256)
     for rank in range(50):
         shutil.copy(CASES / "format-1.pb.zst", tmp_path / f"{rank}.pb.zst")
     assert len(memscope("replay", ".", preexec_fn=limit).summary["processes"]) == 150
@@ -446,10 +439,7 @@ def test_a_pipe_is_read(memscope):
 
 
 def test_one_memscope_a_rank_under_mpirun(memscope, tmp_path, churn):
-    mpirun = need(shutil.which("mpirun"), "Open MPI")
-    local = "--allow-run-as-root --oversubscribe --mca btl self --mca oob_tcp_if_include lo".split()
-    job = [MEMSCOPE, "-q", "-c", "heap", "-o", "job", "--", churn, "1000"]
-    subprocess.run([mpirun, *local, "-n", "3", *job], cwd=tmp_path, check=True, timeout=120)
+    mpirun(tmp_path, 3, MEMSCOPE, "-q", "-c", "heap", "-o", "job", "--", churn, "1000")
     run = memscope("replay", "job")
     assert sorted(pool["rank"] for pool in run.pools("HEAP")) == [0, 1, 2]
     assert kept_blocks(run) == 300

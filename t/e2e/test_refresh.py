@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, SOURCE
-from hosted import eventually, read
+from hosted import CHURN, children_of, eventually, read
 from running import MIB, live_bytes
 
 REFRESHING = ("--format", BUILD / "t/plugins/refreshing.so", "--set", "refreshing.orders=orders")
@@ -50,15 +50,14 @@ def test_the_copy_holds_only_the_askers_socket_and_is_reaped(start):
     job.do("bool(memscope.report())")
     state, collector, sockets = read(job.folder / "state.txt").split()
     assert state == b"running" and int(sockets) <= 1
-    eventually(lambda: not read(f"/proc/{int(collector)}/task/{int(collector)}/children"))
+    eventually(lambda: not children_of(int(collector)))
     run = job.end()
     files = {path.name: path.read_text().split()[0] for path in run.folder.glob("*state*")}
     assert files == {"state.txt": "final", "state2.txt": "final"}
 
 
 def test_a_job_with_a_million_blocks_runs_on_while_its_report_is_made(memscope, start, tmp_path):
-    churn = BUILD / "t/programs/host/churn"
-    job = start("-c", "heap", *REFRESHING, program=[churn])
+    job = start("-c", "heap", *REFRESHING, program=[CHURN])
     job.send("hold 1000000")
     assert job.process.stdout.readline() == "done\n"
 

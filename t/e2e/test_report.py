@@ -14,11 +14,11 @@ from contextlib import suppress
 
 import pytest
 from ascend import SCRIPT
-from harness import BUILD, MEMSCOPE, PLUGINS, SOURCE, compile_c
+from harness import DEMO_TRAIN, MEMSCOPE, PLUGINS, compile_library
 from jobs import ANALYZERS, MAIN, MIB, answers, texts, training
+from recorded import CASES
 from scripted import Script
 
-CASES = SOURCE / "t/cases"
 LABELS = ["memscope:", "Failure", "Growth", "Peak", "Ranks", "Fixes", "Not seen", "Output"]
 
 
@@ -46,7 +46,7 @@ def width(line):
 
 
 def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
-    run = memscope("--", BUILD / "t/programs/demo_train")
+    run = memscope("--", DEMO_TRAIN)
     lines = run.stderr.splitlines()
     assert [line[:10].strip() for line in lines if line[0] != " "] == [
         label for label in LABELS if label not in ("Ranks", "Not seen")
@@ -148,7 +148,7 @@ def test_devices_are_compared_unless_most_stand_empty(memscope, tmp_path, sizes,
 
 
 def test_an_analyzer_listed_by_its_path_replaces_the_one_of_that_name(memscope):
-    run = memscope(f"--analysis={PLUGINS}/leak.so,oom", "--", BUILD / "t/programs/demo_train")
+    run = memscope(f"--analysis={PLUGINS}/leak.so,oom", "--", DEMO_TRAIN)
     assert run.stderr.count("leak 3.0 MiB a step") == 1
     assert len(run.findings("leak")) == 1
 
@@ -342,7 +342,7 @@ MS_PLUGIN(.name = "slow", .help = "slow", .role = MS_ANALYZER, .finish = finish)
 
 def test_a_long_finish_shows_progress_on_a_terminal_only(memscope, tmp_path):
     (tmp_path / "slow.c").write_text(SLOW_FINISH)
-    compile_c(tmp_path / "slow.so", "-shared", "-fPIC", tmp_path / "slow.c")
+    compile_library(tmp_path / "slow.so", tmp_path / "slow.c")
     (tmp_path / "slow.yaml").write_text("analyzers: [./slow.so]\n")
     arguments = ["replay", "-c", "slow.yaml", CASES / "train-clean.csv"]
     *progress, digest = on_terminal(tmp_path, *arguments, NO_COLOR="1").split("\033[K")

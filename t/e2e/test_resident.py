@@ -3,11 +3,10 @@
 import random
 
 import pytest
-from harness import BUILD, run_memscope
-from workload import KIB, MIB, Workload
+from harness import run_memscope
+from hosted import RESIDENT
+from workload import KIB, MIB, MILLISECOND, Workload
 
-RESIDENT = BUILD / "t/programs/host/resident"
-MILLISECOND = 1_000_000
 GROWING = {
     "holes": ("allocator_free", "malloc_free_bytes", "malloc_trim"),
     "holes_in_a_thread": ("allocator_free", "malloc_free_bytes", "MALLOC_ARENA_MAX"),

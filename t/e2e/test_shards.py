@@ -3,14 +3,12 @@
 import os
 import random
 import re
-import shutil
-import subprocess
 import time
 
 import pytest
 from browser import history_of
-from harness import BUILD, MEMSCOPE, Run, need
-from installed import LOCAL_MPI
+from harness import DEMO_TRAIN, MEMSCOPE, Run
+from installed import mpirun
 from jobs import MIB, training
 from recorded import random_script
 from scripted import Script
@@ -26,10 +24,10 @@ def record(memscope, tmp_path):
     # A round number in the future, so that curves are always cut at the same events.
     second = f"scripted.second={int(time.time()) | 0xFFFF}"
 
-    def run_each(*scripts, sinks=("protobuf", "html")):
+    def run_each(*scripts):
         for script in scripts:
             options = ["-o", "job", "--set", second]
-            script.run(memscope, tmp_path, ANALYZERS, sinks, options, status=None)
+            script.run(memscope, tmp_path, ANALYZERS, ["protobuf", "html"], options, status=None)
 
     return run_each
 
@@ -46,11 +44,11 @@ def result(run):
     return run.summary, history_of(run)
 
 
-def runs_of(script, key="rank"):
-    """A script for each value of the key. No two events have the same time."""
+def runs_of(script):
+    """A script for each rank. No two events have the same time."""
     runs = {}
     for number, event in enumerate(script.events):
-        runs.setdefault(event[key], Script()).events.append({**event, "time": 2048 * number})
+        runs.setdefault(event["rank"], Script()).events.append({**event, "time": 2048 * number})
     return list(runs.values())
 
 
@@ -96,7 +94,7 @@ def test_saved_results_need_no_recording(memscope, record, tmp_path):
         recording.unlink()
     merged = memscope("replay", "--fail-on", "leak", "job", status=23)
     assert sorted(finding["rank"] for finding in merged.findings("leak")) == [0, 1, 2, 3]
-    assert "rank 2 ends step 12 at 40 MiB above" in " ".join(merged.stderr.split())
+    assert "rank 2 ends step 12 at 40 MiB above" in merged.unwrapped
     assert result(merged) == result(whole)
     refused = memscope("replay", "--set", "leak.warmup_steps=3", "job", status=125)
     assert "results.bin: its folder holds no recording" in refused.stderr
@@ -211,7 +209,7 @@ def test_short_processes_of_all_runs_are_folded(memscope, record):
     assert folded["pools"][0]["live_bytes"] == 64 * folded["processes"]
 
 
-def test_a_plugin_that_knows_no_shards_gets_every_event(memscope, record, tmp_path):
+def test_a_plugin_that_knows_no_shards_gets_every_event(memscope, record):
     record(*runs_of(training(3)))
     run = memscope("replay", "-j", 3, "--format", "csv", "job")
     assert len({row["Process Id"] for row in run.rows if row["Event"] == "MALLOC"}) == 3
@@ -222,21 +220,11 @@ def test_only_a_run_with_ranks_saves_results(record, tmp_path):
     assert files(tmp_path, "summary.json") and not files(tmp_path, "results.bin")
 
 
-def mpirun(tmp_path, tasks, *command, status=0):
-    launcher = [need(shutil.which("mpirun"), "Open MPI"), "-n", str(tasks), *map(str, command)]
-    environment = {**os.environ, **LOCAL_MPI}
-    done = subprocess.run(
-        launcher, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == status, done.stderr
-    return Run(done, tmp_path / "report")
-
-
 @pytest.mark.parametrize("tasks, options", [(3, []), (6, []), (2, UNSPLIT)])
 def test_the_tasks_of_mpirun_make_one_report(memscope, record, tmp_path, tasks, options):
     record(*runs_of(training(4, odd_rank=1)))
     again = ["replay", "--set", "leak.warmup_steps=3", *options, "job"]
-    run = mpirun(tmp_path, tasks, MEMSCOPE, *again, "-o", "report")
+    run = Run(mpirun(tmp_path, tasks, MEMSCOPE, *again, "-o", "report"), tmp_path / "report")
     assert sorted(os.listdir(tmp_path / "report")) == [run.folder.name, "latest"]
     assert was_split(run) == (not options)
     assert result(run) == result(memscope(*again, *UNSPLIT))
@@ -254,7 +242,7 @@ def test_a_step_of_slurm_needs_only_one_of_its_tasks(memscope, record, tmp_path)
 
 
 def test_the_results_of_a_real_job_are_those_of_its_recordings(memscope, tmp_path):
-    mpirun(tmp_path, 2, MEMSCOPE, "-q", "-o", "job", "--", BUILD / "t/programs/demo_train")
+    mpirun(tmp_path, 2, MEMSCOPE, "-q", "-o", "job", "--", DEMO_TRAIN)
     assert len(files(tmp_path, "results.bin")) == 2
     saved = memscope("replay", "job")
     assert len(saved.findings("leak")) == 2

@@ -11,7 +11,17 @@ import time
 
 import pytest
 from harness import MEMSCOPE, need
-from hosted import ALLOCATING, FAULTY, MISBEHAVING, eventually, outputs, read, tallied, tallies
+from hosted import (
+    ALLOCATING,
+    FAULTY,
+    MISBEHAVING,
+    children_of,
+    eventually,
+    outputs,
+    read,
+    tallied,
+    tallies,
+)
 
 
 def state_of(pid):
@@ -40,10 +50,6 @@ def test_each_signal_arrives_once(job, send):
     job.terminate()
     assert job.stdout.read() == "done\n"
     assert job.wait() == 0
-
-
-def children_of(pid):
-    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -146,14 +152,13 @@ class Terminal:
         self.seen = ""
 
     def type(self, keys, until):
-        """Returns what was printed up to and including `until`."""
+        """Fails unless `until` is then printed."""
         os.write(self.fd, keys.encode())
         deadline = time.monotonic() + 60
         while until not in self.seen:
             assert select.select([self.fd], [], [], deadline - time.monotonic())[0], self.seen
             self.seen += os.read(self.fd, 4096).decode(errors="replace")
-        before, _, self.seen = self.seen.partition(until)
-        return before + until
+        self.seen = self.seen.partition(until)[2]
 
 
 @pytest.fixture

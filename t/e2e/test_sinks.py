@@ -1,6 +1,5 @@
 """The csv and sqlite sinks, and what all three text sinks promise when things go wrong."""
 
-import csv
 import json
 import os
 import random
@@ -11,16 +10,14 @@ import time
 from contextlib import closing
 
 import pytest
-from harness import BUILD, MEMSCOPE
+from harness import MEMSCOPE
+from hosted import eventually, preloading_collector
+from jobs import STACK, every_kind
+from recorded import HEADER
 from scripted import Script
 from viewers import insight, perfetto, timeline_entries
 
-HEADER = (
-    "ID,Event,Event Type,Name,Timestamp(ns),Process Id,Thread Id,Device Id,Ptr,Attr,"
-    "Call Stack(Python),Call Stack(C)"
-)
 SINKS = ["csv", "sqlite", "chrome_json"]
-STACK = ["malloc_it alloc.c:7", "forward /m/model.py:12", "main app.c:3", "<module> /m/run.py:1"]
 AWKWARD = ['say "hi", twice', "two\nlines\r\n", "内存 🙂", "back\\slash\x01", "{a}}", "x" * 8000]
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "'=1"]
 
@@ -44,47 +41,9 @@ def pointer(address):
     return f"0x{address:016x}"
 
 
-def every_kind():
-    script = Script()
-    script.system(name="ACL_INIT")
-    script.thread_name(text="main")
-    script.step_begin(id=1)
-    script.range_begin(text="forward", id=7)
-    script.scope_begin(category="phase", name="fwd")
-    script.alloc(0x1000, 4096, labels={"page_type": "huge"})
-    script.pool_size(size=4096, pool="PTA")
-    script.op_begin(name="aten.mm", category="ATEN")
-    script.alloc(0x1200, 512, pool="PTA", stack=STACK)
-    tensor = {"shape": [2, 3], "dtype": "float16"}
-    script.access(0x1210, 12, name="aten.mm", category="ATEN", flags=["write"], **tensor)
-    script.launch(name="MatMul", stream=2, task=9, id=5)
-    script.op_end(name="aten.mm", category="ATEN")
-    for kind in "op_begin", "op_end":
-        script.add(kind, 0xF00, 64, name="Linear", category="ATB", text="0/Linear")
-    for kind in "kernel_begin", "kernel_end":
-        script.add(kind, name="Gemm", category="ATB", text="0/Linear/Gemm", stream=2)
-    script.device_task(name="MatMul", stream=2, task=9, id=5, start=12000, duration=300)
-    script.label(0x1200, labels={"owner": "PTA@model@weight"})
-    script.content(0x1200, 512, name="aten.mm", text="w", checksum=0xAB, flags=["after"])
-    script.free(0x1200, pool="PTA")
-    script.scope_end()
-    script.range_end(id=7)
-    script.mark(text="here")
-    script.step_end(id=1)
-    script.snapshot(name="now", text="reserved=4096\nrate=0.5\n")
-    script.device_memory(size=1000, free_bytes=400)
-    script.resident(size=77)
-    script.oom(size=9000, name="halMemAlloc", stack=STACK)
-    script.move(0x1000, new_address=0x9000)
-    script.notice(name="topic", text="not seen")
-    script.finding(text="look, here", id=2, size=64, stack=STACK)
-    script.process_end(id=1, status=0)
-    return script
-
-
 def test_every_kind_has_its_row(memscope, tmp_path):
     run = every_kind().run(memscope, tmp_path, sinks=SINKS)
-    assert run.file("memscope_dump_*.csv").read_text().startswith(HEADER + "\n")
+    assert run.file("memscope_dump_*.csv").read_text().startswith(HEADER)
     rows = scripted(run.rows)
     epoch = int(rows[0]["Timestamp(ns)"]) - 1000
     low, tensor, task = pointer(0x1000), pointer(0x1200), "streamId:2,taskId:9,launch_id:5"
@@ -141,7 +100,7 @@ def test_every_kind_has_its_row(memscope, tmp_path):
 def test_database_has_the_same_rows_and_findings(memscope, tmp_path):
     run = every_kind().run(memscope, tmp_path, sinks=SINKS)
     stored, written = scripted(table(run)), scripted(run.rows)
-    assert ",".join(stored[0]) == HEADER
+    assert ",".join(stored[0]) == HEADER.rstrip()
     assert {type(stored[1][key]) for key in ("ID", "Timestamp(ns)", "Thread Id")} == {int}
     tensor = of(written, "MALLOC")[1]
     tensor["Attr"] = tensor["Attr"][:-1] + ",owner:PTA@model@weight}"
@@ -150,8 +109,7 @@ def test_database_has_the_same_rows_and_findings(memscope, tmp_path):
         row["Attr"] = pairs and f"{{{pairs}}}"
     assert [{key: str(value) for key, value in row.items()} for row in stored] == written
 
-    with run.file("findings.csv").open(newline="") as file:
-        (finding,) = csv.DictReader(file, strict=True)
+    (finding,) = run.csv_rows("findings.csv")
     assert [{k: str(v) for k, v in row.items()} for row in table(run, "findings")] == [finding]
     (reported,) = run.summary["findings"]
     for key in "analyzer kind severity message pid device pool blocks bytes".split():
@@ -181,8 +139,7 @@ def test_text_stays_text(memscope, tmp_path):
         assert [row["Event Type"] for row in of(rows, "MALLOC")] == expected
         stacks = [row["Call Stack(C)"] for row in of(rows, "MALLOC")]
         assert stacks == [f"{text} (a.c:1)\n" for text in expected]
-    with run.file("findings.csv").open(newline="", encoding="utf-8") as file:
-        findings = list(csv.DictReader(file, strict=True))
+    findings = run.csv_rows("findings.csv")
     assert [finding["message"] for finding in findings] == guarded
     assert not [cell for row in run.rows + findings for cell in row.values() if cell in texts[6:-1]]
     for text, row in zip(texts, of(table(run), "MALLOC")):
@@ -281,8 +238,7 @@ def test_full_disk(memscope, tmp_path, full, limit):
         script.mark(text=f"{number:01500}")
     description = script.pipeline(tmp_path, sinks=SINKS)
     env = {
-        "LD_PRELOAD": BUILD / "t/plugins/full_disk.so",
-        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        **preloading_collector("full_disk.so"),
         "FULL_DISK_FILES": full,
         "FULL_DISK_BYTES": limit,
     }
@@ -305,7 +261,7 @@ def test_full_disk(memscope, tmp_path, full, limit):
             assert 0 < len(numbers) < marks if name == full else len(numbers) == marks
 
 
-def test_files_are_usable_after_a_kill(memscope, tmp_path):
+def test_files_are_usable_after_a_kill(tmp_path):
     script = Script()
     script.alloc(0x1000, 64)
     script.mark(text="last words")
@@ -317,10 +273,7 @@ def test_files_are_usable_after_a_kill(memscope, tmp_path):
 
     job = subprocess.Popen(command, cwd=tmp_path, start_new_session=True)
     try:
-        deadline = time.monotonic() + 60
-        while not all(map(written, ["*.csv", "*.db", "timeline.json"])):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        eventually(lambda: all(map(written, ["*.csv", "*.db", "timeline.json"])))
         time.sleep(1)  # The pages of a transaction reach the file just before it commits.
     finally:
         os.killpg(job.pid, signal.SIGKILL)

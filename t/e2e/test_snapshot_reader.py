@@ -1,7 +1,6 @@
 """Replays PyTorch's memory snapshots."""
 
 import collections
-import csv
 import pickle
 import pickletools
 import random
@@ -9,6 +8,7 @@ import resource
 import subprocess
 
 import pytest
+from harness import limited
 from snapshots import MIB, OPTIMIZER, Job, dump, frames
 
 
@@ -20,10 +20,6 @@ def replay(memscope, tmp_path):
         )
 
     return replay
-
-
-def notices(run):
-    return " ".join(run.stderr.split())
 
 
 def figures(run, name="TORCH", **fields):
@@ -61,9 +57,9 @@ def test_figures_are_exact_for_whole_and_late_traces(replay, seed):
     for device in job.devices:
         name, kind = ("PTA", "npu") if npu else ("TORCH", "cuda")
         assert figures(run, name, device=f"{kind}:{device.number}") == truth(device)
-    assert "does not lead" not in notices(run)
-    assert ("has no times" in notices(run)) == npu
-    assert ("starts late" in notices(run)) == bool(late)
+    assert "does not lead" not in run.unwrapped
+    assert ("has no times" in run.unwrapped) == npu
+    assert ("starts late" in run.unwrapped) == bool(late)
 
 
 def test_any_cut_of_the_trace_ends_in_the_dump(replay):
@@ -72,7 +68,7 @@ def test_any_cut_of_the_trace_ends_in_the_dump(replay):
     while snapshot["device_traces"][0]:
         snapshot["device_traces"][0].pop(0)
         run = replay(snapshot)
-        assert figures(run)[::2] == [4096, 22 * MIB] and "does not lead" not in notices(run)
+        assert figures(run)[::2] == [4096, 22 * MIB] and "does not lead" not in run.unwrapped
 
 
 def test_the_oldest_files_and_bare_lists_give_their_state(replay):
@@ -83,8 +79,8 @@ def test_the_oldest_files_and_bare_lists_give_their_state(replay):
     for snapshot in (segments, {"segments": segments, "device_traces": []}):
         run = replay(snapshot)
         assert figures(run) == [4096, 4096, 22 * MIB, 22 * MIB]
-        assert "load (job.py:3)" in run.stderr and "has no trace" in notices(run)
-        assert "No request for memory failed" not in notices(run)
+        assert "load (job.py:3)" in run.stderr and "has no trace" in run.unwrapped
+        assert "No request for memory failed" not in run.unwrapped
 
 
 def test_pages_are_unmapped_in_other_pieces_than_they_were_mapped(replay):
@@ -99,7 +95,7 @@ def test_pages_are_unmapped_in_other_pieces_than_they_were_mapped(replay):
     ]
     run = replay({"segments": [segment, later], "device_traces": [trace]})
     assert figures(run) == [3 * MIB, 3 * MIB, 40 * MIB, 80 * MIB]
-    assert "does not lead" not in notices(run)
+    assert "does not lead" not in run.unwrapped
 
 
 @pytest.mark.parametrize("left_out", ["free_requested", "free_completed"])
@@ -124,7 +120,7 @@ def test_missing_events_are_told_and_the_end_is_still_exact(replay):
     no_frees = [event for event in device.trace if not event["action"].startswith("free")]
     for device.trace, told in ((recorded, "does not lead to"), (no_frees, "has no frees")):
         run = replay(job.snapshot())
-        assert figures(run)[::2] == truth(device)[::2] and told in notices(run)
+        assert figures(run)[::2] == truth(device)[::2] and told in run.unwrapped
 
 
 @pytest.mark.parametrize("npu", [False, True])
@@ -193,16 +189,16 @@ def test_a_trace_without_times_gets_no_rate(replay):
     run = replay(growing_until_it_fails(npu=True))
     (failure,) = run.findings("oom")
     assert failure["details"]["cause"] == "leak" and "bytes_per_second" not in failure["details"]
-    assert " a second" not in notices(run)
+    assert " a second" not in run.unwrapped
 
 
 def test_a_late_trace_gets_no_plain_all_clear(replay):
     job = small_job()
-    assert "No request for memory failed." in notices(replay(job.snapshot()))
+    assert "No request for memory failed." in replay(job.snapshot()).unwrapped
     job.devices[0].start_recording()  # the earlier block has a stack, as after max_entries
     job.devices[0].alloc(MIB, "forward /src/job.py:9")
     job.devices[0].alloc(MIB, "forward /src/job.py:9")
-    said = notices(replay(job.snapshot()))
+    said = replay(job.snapshot()).unwrapped
     assert "No request for memory failed during the trace, which starts late." in said
     assert "4 KiB was allocated before it" in said and "run the job under memscope --events" in said
 
@@ -210,7 +206,7 @@ def test_a_late_trace_gets_no_plain_all_clear(replay):
 def test_the_segments_of_another_device_are_not_said_to_hold_the_main_pool(replay):
     job = small_job(devices=2)
     job.devices[1].alloc(900 * MIB, "attend /src/model.py:7")
-    assert "SEGMENTS" not in notices(replay(job.snapshot()))
+    assert "SEGMENTS" not in replay(job.snapshot()).unwrapped
 
 
 def test_stacks_lead_with_the_users_line_or_the_autograd_node(replay):
@@ -292,8 +288,7 @@ def test_a_folder_of_ranks_and_compare(memscope, tmp_path):
     run = memscope("replay", folder)
     assert sorted(process["rank"] for process in run.summary["processes"]) == [0, 1, 2]
     run = memscope("compare", f"{folder}@rank=0", f"{folder}@rank=2")
-    with run.file("compare.csv").open() as table:
-        rows = [row for row in csv.DictReader(table) if row["pool"] == "TORCH"]
+    rows = [row for row in run.csv_rows("compare.csv") if row["pool"] == "TORCH"]
     (site,) = [row for row in rows if row["by"] == "site" and row["peak_change"] != "0"]
     assert (site["name"], int(site["peak_change"])) == ("embed (job.py:12)", 40 * MIB)
     assert "SEGMENTS" not in run.stdout.partition("by site")[2]
@@ -309,8 +304,7 @@ def test_a_pipe_and_long_text_are_read(memscope, tmp_path):
 
 @pytest.fixture
 def refusal(memscope, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+    limit = limited(resource.RLIMIT_CPU, 10)
 
     def refusal(content):
         (tmp_path / "x.pickle").write_bytes(content)

@@ -5,11 +5,10 @@ import pickletools
 import random
 
 import pytest
-from harness import BUILD
+from harness import DEMO_TRAIN
 from scripted import Script
 from snapshots import MIB, Job, dump
 
-DEMO = BUILD / "t/programs/demo_train"
 VIEWER_OPCODES = set(
     "PROTO MARK STOP EMPTY_DICT SETITEMS EMPTY_LIST APPENDS TUPLE2 BININT1 BININT LONG1 NEWTRUE"
     " NEWFALSE BINUNICODE MEMOIZE BINGET LONG_BINGET".split()
@@ -89,7 +88,7 @@ FIGURES = ("peak_bytes", "live_bytes", "live_blocks", "peak_reserved_bytes")
 
 @pytest.mark.parametrize("conf", ["", "expandable_segments:True"])
 def test_a_live_run_is_written_and_read_back(memscope, conf):
-    live = memscope("--format", "snapshot", "--", DEMO, env={"PYTORCH_NPU_ALLOC_CONF": conf})
+    live = memscope("--format", "snapshot", "--", DEMO_TRAIN, env={"PYTORCH_NPU_ALLOC_CONF": conf})
     pool, file = live.pool("PTA"), live.file("snapshot*")
     device = Undo(load(file))
     assert (device.live, device.peak_reserved) == (pool["live_bytes"], pool["peak_reserved_bytes"])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+from ascend import SCRIPT
 from harness import BUILD, MEMSCOPE, need
 from hosted import eventually, notices, read
 from pythons import torch_python, write_script
@@ -39,9 +40,8 @@ def test_status_prints_the_digest_as_it_stands_and_then_the_final_one(start, mem
 
 
 def test_watch_shows_each_rank_until_the_job_ends(start, tmp_path):
-    script = f"{BUILD}/t/programs/acl_script"
-    steady = f"RANK=0 {script} 'malloc a 8M; repeat 999999; step; sleep 5; end'"
-    leaking = f"RANK=1 {script} 'device 1; repeat 999999; step; malloc a 4K; sleep 5; end'"
+    steady = f"RANK=0 {SCRIPT} 'malloc a 8M; repeat 999999; step; sleep 5; end'"
+    leaking = f"RANK=1 {SCRIPT} 'device 1; repeat 999999; step; malloc a 4K; sleep 5; end'"
     job = start(program=["sh", "-c", f"{steady} & a=$!; {leaking} & read line; kill $a $!; wait"])
     eventually(lambda: live_bytes(job.summary()) > 8 * MIB)  # both have begun
     with subprocess.Popen(
@@ -158,8 +158,7 @@ def test_blocks_are_not_called_unused_while_accesses_are_off(start, memscope):
 
 
 def test_a_process_that_starts_later_follows_the_last_command(start, memscope):
-    script = f"{BUILD}/t/programs/acl_script"
-    job = start("--format", "csv", program=["sh", "-c", f"read line; {script} 'malloc a 1M'"])
+    job = start("--format", "csv", program=["sh", "-c", f"read line; {SCRIPT} 'malloc a 1M'"])
     memscope("control", job.folder, "stop")
     run = job.end()
     assert not npu_rows(run, "MALLOC") and live_bytes(run.summary) == MIB
@@ -199,7 +198,7 @@ def test_a_leak_that_will_fill_the_device_is_announced_once(start):
 
 
 def test_a_leak_of_a_process_that_has_ended_is_not_urgent(start, memscope):
-    leak = f"{BUILD}/t/programs/acl_script 'repeat 50; step; malloc a 1M; end'"
+    leak = f"{SCRIPT} 'repeat 50; step; malloc a 1M; end'"
     job = start(program=["sh", "-c", f"{leak}; echo 0; read line || true"])
     job.receive()
     eventually(lambda: memscope("status") and job.summary()["processes"][-1]["ending"] == "exit")

@@ -3,15 +3,10 @@
 import random
 
 import pytest
+from jobs import every_kind
 from scripted import Script
-from test_sinks import every_kind
-from viewers import perfetto, timeline_entries
+from viewers import SLICES, perfetto, slices, timeline_entries
 
-SLICES = """
-    select process.name, thread.name, slice.name, parent.name, slice.dur from slice
-    join thread_track on thread_track.id = slice.track_id join thread using (utid)
-    join process using (upid) left join slice parent on parent.id = slice.parent_id
-    order by slice.ts, slice.name"""
 FLOWS = """
     select source.name, target.name, target.ts - source.ts from flow
     join slice source on source.id = slice_out join slice target on target.id = slice_in
@@ -29,12 +24,6 @@ def timeline(memscope, tmp_path):
         return done.file("timeline.json")
 
     return run
-
-
-def slices(file):
-    """Name to parent and duration."""
-    (rows,) = perfetto(file, SLICES)
-    return {name: (parent, int(duration)) for _, _, name, parent, duration in rows}
 
 
 def test_every_kind_is_in_its_layer(timeline):

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 
-from harness import PLUGINS, compile_c
+from harness import PLUGINS, compile_library
 from pythons import SCRIPTS, in_order, line_of, owners, torch_python, write_script
 
 TRAIN = SCRIPTS / "train.py"
@@ -44,7 +44,7 @@ def test_a_bounded_history_with_workers_and_accesses_is_clean_and_unchanged(mems
     job = TRAIN, "--bounded", "--workers"
     run = memscope(ACCESS, "--", torch_python(), *job)
     assert run.stdout == bare(*job)
-    assert not run.findings("leak") + run.findings("growth")
+    assert not run.growing()
     trainer = run.summary["processes"][0]["pid"]
     assert all(
         "inside_operator" in f["details"] for f in run.findings("unused_allocation", pid=trainer)
@@ -57,7 +57,7 @@ def test_torchrun_is_unchanged_and_pins_a_leak_to_its_rank(memscope, monkeypatch
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
     launch += "--nproc-per-node=4", TRAIN
-    run = memscope("--", torch_python(), *launch, env={"GLOO_SOCKET_IFNAME": "lo"})
+    run = memscope("--", torch_python(), *launch)
     ranks = {p["rank"]: p for p in run.summary["processes"] if p["steps"] == 12}
     assert sorted(ranks) == [0, 1, 2, 3]
     digests = [re.findall("[0-9a-f]{64}", text) for text in (run.stdout, bare(*launch))]
@@ -81,7 +81,7 @@ def test_a_serving_loop_without_steps(memscope, tmp_path):
         """,
     )
     run = memscope("--", torch_python(), script)
-    (leak,) = run.findings("leak") + run.findings("growth")
+    (leak,) = run.growing()
     assert line_of(script, "# the leak") in leak["message"]
     assert run.summary["processes"][0]["steps"] == 0
     assert owners(run)["TORCH@model@weight"]["bytes"] == 257 * 256 * 4
@@ -233,7 +233,7 @@ def test_pytorch_under_another_name_still_runs(memscope, tmp_path):
         "namespace c10 { void *alloc_cpu(size_t n) { return malloc(n); } }\n"
         'extern "C" bool work() { return c10::alloc_cpu(1234); }\n'
     )
-    library = compile_c(tmp_path / "libc10-5f3a.so", "-shared", "-fPIC", source, compiler="c++")
+    library = compile_library(tmp_path / "libc10-5f3a.so", source, compiler="c++")
     call = f"import ctypes; assert ctypes.CDLL('{library}').work()"
     assert memscope("--", sys.executable, "-c", call).pool("TORCH")["live_bytes"] == 1234
 

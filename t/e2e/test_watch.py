@@ -1,6 +1,5 @@
 """Finding the operator that corrupts a block."""
 
-import csv
 import struct
 
 import pytest
@@ -11,8 +10,7 @@ CORRUPT = SCRIPTS / "corrupt.py"
 
 
 def checksums(run):
-    with run.file("watch_checksums.csv").open() as table:
-        return list(csv.DictReader(table))
+    return run.csv_rows("watch_checksums.csv")
 
 
 def test_outputs_between_two_operators_in_full(memscope):

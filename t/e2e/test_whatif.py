@@ -6,10 +6,10 @@ import random
 import pytest
 from harness import SOURCE
 from npu import run_on_npu
+from recorded import CASES
 from scripted import Script
 from snapshots import MIB, Job, dump
 
-CASES = SOURCE / "t/cases"
 EXPANDABLE = "expandable_segments:True"
 FRAGMENTING = SOURCE / "t/e2e/scripts/npu_fragmenting.py"
 
@@ -18,13 +18,10 @@ def predictions(run):
     return {f["details"]["setting"]: f["details"] for f in run.findings("prediction")}
 
 
-def churned(seed, count=1500, warmup=0, npu=False):
+def churned(seed, count=1500, npu=False):
     job = Job(npu=npu)
     (device,) = job.devices
-    generator = random.Random(seed)
-    device.churn(generator, warmup)
-    device.start_recording()
-    device.churn(generator, count)
+    device.churn(random.Random(seed), count)
     return job, device
 
 

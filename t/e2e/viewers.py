@@ -12,6 +12,11 @@ from types import SimpleNamespace
 from harness import OPTIONAL, need
 
 _PERFETTO_ERRORS = "select name, value from stats where value > 0 and severity != 'info'"
+SLICES = """
+    select process.name, thread.name, slice.name, parent.name, slice.dur from slice
+    join thread_track on thread_track.id = slice.track_id join thread using (utid)
+    join process using (upid) left join slice parent on parent.id = slice.parent_id
+    order by slice.ts, slice.name"""
 
 
 def perfetto(timeline, *queries):
@@ -31,6 +36,12 @@ def perfetto(timeline, *queries):
     written = [sum(map(phases.count, kinds)) for kinds in ("XI", "f", "C")]
     assert answers[: len(checks)] == [[], [], *([[str(count)]] for count in written)]
     return answers[len(checks) :]
+
+
+def slices(file):
+    """Name to parent and duration."""
+    (rows,) = perfetto(file, SLICES)
+    return {name: (parent, int(duration)) for _, _, name, parent, duration in rows}
 
 
 def timeline_entries(timeline):

@@ -6,6 +6,7 @@ from scripted import Script
 
 KIB = 1 << 10
 MIB = 1 << 20
+MILLISECOND = 1_000_000
 
 
 class Workload(Script):

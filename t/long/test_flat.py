@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMSCOPE, run_memscope
+from harness import MEMSCOPE, run_memscope
+from hosted import ENDLESS, children_of, notices
 from pythons import torch_python
 
-ENDLESS = BUILD / "t/programs/host/endless"
 SLACK = 4 << 20
 SLACK_PART = 20  # the limit on stacks follows samples of the resident size, so it varies a little
 REPEAT = 'n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do "$@" >/dev/null; done'
@@ -58,8 +58,7 @@ def peak_of(pid):
     with suppress(OSError, TypeError):
         if Path(f"/proc/{pid}/exe").samefile(MEMSCOPE):
             own = re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]
-            children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-            return max([int(own) << 10, *map(peak_of, children)])
+            return max([int(own) << 10, *map(peak_of, children_of(pid))])
     return 0
 
 
@@ -90,13 +89,9 @@ def test_ten_times_the_job_takes_the_same_memory(tmp_path, job):
         assert large[1] <= small[1] * 1.1
 
 
-def limits(run):
-    return [n["message"] for n in run.summary["notices"] if n["topic"] == "limit"]
-
-
 def test_the_shortest_stacks_still_name_the_line(tmp_path):
     run = run_memscope(tmp_path, *JOBS["frames"][1](600_000), timeout=None)
-    assert limits(run)[-1].endswith("3 native frames and 2 Python frames")
+    assert notices(run, "limit")[-1].endswith("3 native frames and 2 Python frames")
     assert run.summary["report"]["peaks"][0]["sites"][0]["site"] == "load (<string>:8)"
 
 
@@ -104,4 +99,4 @@ def test_pytorch_alone_meets_no_limit(tmp_path):
     script = "import torch; torch.optim.AdamW(torch.nn.Linear(2, 2).parameters()).step()"
     run = run_memscope(tmp_path, "-c", "heap", "--", torch_python(), "-c", script, timeout=None)
     assert run.pool("HEAP")["allocations"] > 500_000
-    assert not limits(run)
+    assert not notices(run, "limit")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from harness import compile_c, run_memscope
+from harness import compile_library, run_memscope
 from pythons import torch_python
 
 JOBS = Path(__file__).parent / "leaks"
@@ -105,7 +105,7 @@ def run_job(folder, name, variant, number, status, options=(), **env):
         return run_memscope(folder, "replay", kept / "memscope-out/latest"), kept
     folder = kept or folder
     folder.mkdir(parents=True, exist_ok=True)
-    compile_c(folder / "libnative.so", "-shared", "-fPIC", JOBS / "native.c")
+    compile_library(folder / "libnative.so", JOBS / "native.c")
     command = [torch_python(), JOBS / f"{name}.py", variant]
     env["OMP_NUM_THREADS"] = 1
     run = run_memscope(folder, *options, "--", *command, status=status, env=env, timeout=1200)
@@ -128,8 +128,7 @@ def is_right(finding, name, folder):
 
 
 def alarms(run):
-    growing = run.findings("leak") + run.findings("growth")
-    return [finding for finding in growing if finding["severity"] != "info"]
+    return [finding for finding in run.growing() if finding["severity"] != "info"]
 
 
 @pytest.mark.parametrize("number", range(RUNS))

@@ -68,7 +68,7 @@ def run_job(folder, edit, is_applied):
 def test_the_named_edit_saves_what_was_predicted(tmp_path, name):
     edit = EDITS[name]
     run, peak = run_job(tmp_path / "before", edit, False)
-    assert edit.words in " ".join(run.stderr.split())
+    assert edit.words in run.unwrapped
     predicted = max(finding["bytes"] for finding in run.findings(edit.kind, pool="TORCH"))
     _, lower_peak = run_job(tmp_path / "after", edit, True)
     print(f"{name}: predicted {predicted}, saved {peak - lower_peak}")

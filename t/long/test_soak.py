@@ -6,7 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import BUILD, MEMSCOPE, Run, run_memscope
+from ascend import counts
+from harness import BUILD, MEMSCOPE, latest_run, run_memscope
+from hosted import children_of
 
 EVENTS = int(os.environ.get("SOAK_EVENTS", 10**9))
 PROCESSES = 8
@@ -18,8 +20,7 @@ LARGEST_BLOCK = 32 + 255 * 2
 def collector_of(supervisor):
     """The one child that leads a session."""
     while True:
-        children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
-        for child in map(int, children):
+        for child in children_of(supervisor):
             if os.getsid(child) == child:
                 return child
         time.sleep(0.1)
@@ -44,13 +45,12 @@ def test_soak(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path) as supervisor:
         samples = private_bytes(supervisor.pid)
     assert supervisor.returncode == 0
-    run = Run(subprocess.CompletedProcess(command, 0), tmp_path / "memscope-out")
+    run = latest_run(tmp_path)
     capture = run.summary["capture"]
     assert (capture["events"], capture["lost"], capture["complete"]) == (EVENTS, 0, True)
     pools = run.pools("HAL")
     each = EVENTS // 2 // PROCESSES
-    counts = [(p["allocations"], p["frees"], p["unmatched_frees"], p["live_bytes"]) for p in pools]
-    assert counts == [(each, each, 0, 0)] * PROCESSES
+    assert [counts(pool) for pool in pools] == [(each, each, 0, 0)] * PROCESSES
     assert all(0 < pool["peak_bytes"] <= LIVE * LARGEST_BLOCK for pool in pools)
 
     early, late = max(samples[: len(samples) // 4]), max(samples)

@@ -1,6 +1,5 @@
 """`make check-wheel`: installs memscope with pip, as its users do, and uses it."""
 
-import json
 import os
 import platform
 import re
@@ -9,7 +8,7 @@ import subprocess
 import zipfile
 
 import pytest
-from harness import BUILD, OPTIONAL, SOURCE, need
+from harness import BUILD, OPTIONAL, SOURCE, latest_run, need
 from pythons import PYTHONS, python_of, torch_python
 
 MACHINES = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -42,9 +41,9 @@ def run(*command, status=0, **keywords):
 
 
 def findings(folder, kind):
-    summary = json.loads((folder / "memscope-out/latest/summary.json").read_text())
-    assert summary["capture"]["complete"]
-    return [finding for finding in summary["findings"] if finding["kind"] == kind]
+    latest = latest_run(folder)
+    assert latest.summary["capture"]["complete"]
+    return latest.findings(kind)
 
 
 def build_examples(compiler, prefix, folder):
