@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "installed")
+pytest.register_assert_rewrite("harness", "installed", "leaking")
 
 import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
@@ -34,6 +34,23 @@ def acl_script(memscope, tmp_path):
         return ascend.trace(memscope, tmp_path, *options, "--", ascend.SCRIPT, commands, **keywords)
 
     return run
+
+
+@pytest.fixture
+def judge(memscope, tmp_path):
+    """judge(work, ANALYZER..., top=2) runs a Workload under the leak analyzer with that setting."""
+
+    def run(work, *analyzers, options=(), status=0, **settings):
+        pipeline = [{"leak": settings}, *analyzers]
+        return work.run(memscope, tmp_path, pipeline, options=options, status=status)
+
+    return run
+
+
+@pytest.fixture
+def explain(memscope, tmp_path):
+    """explain(work) runs a Workload under the analyzers that explain a full device."""
+    return lambda work: work.run(memscope, tmp_path, ["leak", "decompose", "oom", "cache"])
 
 
 @pytest.fixture

@@ -6,16 +6,9 @@ import random
 from collections import deque
 
 import pytest
+from loops import SAMPLE
 from recorded import CASES
 from workload import KIB, MIB, MILLISECOND, Workload, by_function, function_of, rates
-
-
-@pytest.fixture
-def judge(memscope, tmp_path):
-    def run(work, options=(), status=0, **settings):
-        return work.run(memscope, tmp_path, [{"leak": settings}], options=options, status=status)
-
-    return run
 
 
 def test_real_leak(memscope):
@@ -190,7 +183,7 @@ def test_chosen_steps(judge):
         window.append(work.new(KIB, "window"))
         if len(window) > 10:
             work.drop(window.popleft())
-    run = judge(work, ["--steps=11-16"])
+    run = judge(work, options=["--steps=11-16"])
     assert rates(run) == {"keep": KIB}
     assert run.findings("leak")[0]["blocks"] == 6
 
@@ -461,3 +454,67 @@ def test_server_with_pauses_between_its_bursts(judge, bursts):
     else:
         assert rates(run, "bytes_per_second") == {"keep": pytest.approx(50000, rel=0.05)}
         assert run.findings("leak")[0]["blocks"] == 500
+
+
+def test_a_small_cache_that_surely_slows_is_levelling_off(judge):
+    work = Workload()
+    work.new(100 * MIB, "model")
+    for step in work.steps(40):
+        for _ in range(20 - step // 3):
+            work.new(KIB, "cache")
+    run = judge(work)
+    (cache,) = run.findings("bounded")
+    assert "are levelling off" in cache["message"] and not run.growing()
+
+
+def test_growth_that_slows_says_by_how_much(judge):
+    work = Workload()
+    for step in work.steps(22):
+        for _ in range(4 if step <= 12 else 2):
+            work.new(MIB, "cache")
+    (growth,) = judge(work).growing()
+    assert (growth["kind"], growth["details"]["decline_percent"]) == ("growth", 50)
+    assert "the rate has fallen by 50%" in growth["message"]
+
+
+def test_a_buffer_that_grows_by_a_factor_leaks(judge):
+    work = Workload("HEAP", device="cpu")
+    capacity, buffer = 0, None
+    for request in range(1, 2000):
+        work.drop(work.new(KIB, "request", time=work.time + MILLISECOND))
+        if request * 16 * KIB > capacity:
+            capacity, old = request * 18 * KIB, buffer
+            buffer = work.new(capacity, "write")
+            work.drop(*[old] * bool(old))
+    assert [function_of(leak) for leak in judge(work).findings("leak")] == ["write"]
+
+
+def test_the_silence_after_a_burst_lowers_its_rate(judge):
+    work = Workload("HEAP", device="cpu")
+    for _ in range(100):
+        work.drop(work.new(KIB, "request", time=work.time + 6000))
+        work.new(3 * KIB, "keep")
+    work.process_end(time=work.time + 30_000 * MILLISECOND)
+    (leak,) = judge(work).findings("leak")
+    assert leak["details"]["bytes_per_second"] == pytest.approx(10 * KIB, rel=0.2)
+
+
+def test_a_leak_that_ran_faster_at_first_keeps_its_whole_size(judge):
+    work = Workload("HEAP", device="cpu")
+    for request in range(1000):
+        pause = MILLISECOND if request < 300 else 5 * MILLISECOND
+        work.drop(
+            work.new(KIB, "request", time=work.time + pause, flags=["sampled"]), flags=["sampled"]
+        )
+        work.new(64 * KIB, "keep", **SAMPLE)
+    (leak,) = judge(work).growing()
+    assert leak["bytes"] == 1000 * 64 * KIB
+
+
+def test_the_last_output_of_a_loop_has_not_levelled_off(judge):
+    work = Workload()
+    output = work.new(16 * MIB, "forward")
+    for _ in work.steps(12):
+        output, earlier = work.new(16 * MIB, "forward"), output
+        work.drop(earlier)
+    assert not judge(work).findings("bounded")

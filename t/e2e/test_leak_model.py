@@ -106,7 +106,7 @@ class Site:
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_programs_match_their_model(memscope, tmp_path, seed):
+def test_random_programs_match_their_model(judge, seed):
     dice = random.Random(seed)
     work = Workload()
     steps = dice.choice([30, 60, 150])
@@ -117,7 +117,7 @@ def test_random_programs_match_their_model(memscope, tmp_path, seed):
     if seed % 2:
         for site in sites:
             site.release()
-    found = rates(work.run(memscope, tmp_path, [{"leak": {"top": 100}}]))
+    found = rates(judge(work, top=100))
     names = {site.name: f"{site.name} {site.behaviour.__name__}" for site in sites}
     assert {names[name]: rate for name, rate in found.items()} == pytest.approx(
         {names[site.name]: site.rate for site in sites if site.rate}

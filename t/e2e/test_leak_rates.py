@@ -73,7 +73,7 @@ HARMLESS = (filling_cache, skewed_cache, collected_garbage, random_lifetimes)
 LEAKING = (steady_leak, random_leak)
 
 
-def verdicts(memscope, folder, kind, stepped):
+def verdicts(judge, kind, stepped):
     """The percentage of sites that got each kind of finding."""
     counts = Counter()
     for steps in LENGTHS:
@@ -87,7 +87,7 @@ def verdicts(memscope, folder, kind, stepped):
                 kept, freed = next(behaviour)
                 work.drop(*(held.pop(dice.randrange(len(held))) for _ in range(freed)))
                 held.extend(work.new(KIB, name) for _ in range(kept))
-        run = work.run(memscope, folder, [{"leak": {"top": SITES}}])
+        run = judge(work, top=SITES)
         counts.update(f["kind"] for f in run.summary["findings"] if function_of(f))
     rates = {found: 100 * count / SITES / len(LENGTHS) for found, count in counts.items()}
     print(kind.__name__, "with steps" if stepped else "without steps", rates)
@@ -96,13 +96,13 @@ def verdicts(memscope, folder, kind, stepped):
 
 @pytest.mark.parametrize("stepped", [True, False])
 @pytest.mark.parametrize("kind", HARMLESS)
-def test_false_leaks_are_under_two_percent(memscope, tmp_path, kind, stepped):
-    rates = verdicts(memscope, tmp_path, kind, stepped)
+def test_false_leaks_are_under_two_percent(judge, kind, stepped):
+    rates = verdicts(judge, kind, stepped)
     assert rates["leak"] < 2 and rates["growth"] < 55
 
 
 @pytest.mark.parametrize("stepped", [True, False])
 @pytest.mark.parametrize("kind", LEAKING)
-def test_leaks_are_still_found(memscope, tmp_path, kind, stepped):
-    rates = verdicts(memscope, tmp_path, kind, stepped)
+def test_leaks_are_still_found(judge, kind, stepped):
+    rates = verdicts(judge, kind, stepped)
     assert rates["leak"] == 100 if kind is steady_leak else rates["leak"] + rates["growth"] > 95

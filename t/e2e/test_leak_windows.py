@@ -6,7 +6,7 @@ from workload import KIB, MILLISECOND, Workload, rates
 
 @pytest.mark.parametrize("leaks_while_closed", [True, False])
 @pytest.mark.parametrize(("rounds", "requests"), [(2, 200), (400, 2)])
-def test_rate_a_second(memscope, tmp_path, rounds, requests, leaks_while_closed):
+def test_rate_a_second(judge, rounds, requests, leaks_while_closed):
     work = Workload()
 
     def serve(count, leaks):
@@ -22,7 +22,7 @@ def test_rate_a_second(memscope, tmp_path, rounds, requests, leaks_while_closed)
         serve(requests, leaks_while_closed)
     work.capture_start()
     serve(requests, True)
-    run = work.run(memscope, tmp_path, ["leak"])
+    run = judge(work)
     kept = KIB * requests * (rounds + 1 + rounds * leaks_while_closed)
     assert rates(run, "bytes_per_second") == {
         "keep": pytest.approx(kept / (work.time / 1e9), rel=0.06)
@@ -30,9 +30,9 @@ def test_rate_a_second(memscope, tmp_path, rounds, requests, leaks_while_closed)
 
 
 @pytest.mark.parametrize("steps", ["5-15,30-40", "10,20,30,40"])
-def test_rate_a_step(memscope, tmp_path, steps):
+def test_rate_a_step(judge, steps):
     work = Workload()
     for _ in work.steps(40):
         work.new(KIB, "keep")
-    run = work.run(memscope, tmp_path, ["leak"], options=[f"--steps={steps}"])
+    run = judge(work, options=[f"--steps={steps}"])
     assert rates(run) == {"keep": pytest.approx(KIB)}
