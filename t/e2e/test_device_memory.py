@@ -76,6 +76,11 @@ def test_a_leak_outlasts_the_reset_that_ends_the_program(run_script):
     assert any(frame.startswith("site_3") for frame in leak["stack"])
 
 
+def test_the_size_of_the_runtimes_own_block_may_have_a_unit(run_script):
+    run = run_script("meminfo", ASCEND_SIM_RUNTIME_BYTES="20M")
+    assert printed(run) == [1004 * MIB, 1024 * MIB]
+
+
 def test_the_runtimes_own_blocks_are_not_the_users_unfreed(run_script):
     run = run_script("stream s; at 2 malloc a 1M", ASCEND_SIM_RUNTIME_BYTES=20 * MIB)
     (unfreed,) = run.findings("unfreed", pool="HAL")

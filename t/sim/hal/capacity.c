@@ -29,7 +29,7 @@ static void unlock_after_fork(void)
     hal_unlock(HAL_OK);
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise)
+uint64_t sim_setting(const char *name, uint64_t otherwise)
 {
     static const char units[] = "KMG";
     const char *text = getenv(name);
@@ -43,11 +43,11 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 
 __attribute__((constructor)) static void power_on(void)
 {
-    device_count = setting("ASCEND_SIM_DEVICES", 8);
+    device_count = sim_setting("ASCEND_SIM_DEVICES", 8);
     if (device_count > SIM_MAX_DEVICES)
         device_count = SIM_MAX_DEVICES;
-    capacity = setting("ASCEND_SIM_CAPACITY", UINT64_C(32) << 30);
-    huge_capacity = setting("ASCEND_SIM_HUGE_CAPACITY", capacity);
+    capacity = sim_setting("ASCEND_SIM_CAPACITY", UINT64_C(32) << 30);
+    huge_capacity = sim_setting("ASCEND_SIM_HUGE_CAPACITY", capacity);
     pthread_atfork(hal_lock, unlock_after_fork, unlock_after_fork);
 }
 

@@ -35,12 +35,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static long chip, expanded, drift_ppm, task_ns, read_bytes, broken_poll;
 
-static long setting(const char *name, long otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtol(text, NULL, 10) : otherwise;
-}
-
 static void leave_devices_to_parent(void)
 {
     for (size_t i = 0; i < SIM_MAX_DEVICES; i++)
@@ -51,12 +45,12 @@ static void leave_devices_to_parent(void)
 
 __attribute__((constructor)) static void read_settings(void)
 {
-    chip = setting("ASCEND_SIM_CHIP", 5);
-    expanded = setting("ASCEND_SIM_EXPANDED_IDS", 0);
-    drift_ppm = setting("ASCEND_SIM_DRIFT_PPM", 0);
-    task_ns = setting("ASCEND_SIM_TASK_NS", 2000);
-    read_bytes = setting("ASCEND_SIM_READ_BYTES", LOG_BYTES);
-    broken_poll = setting("ASCEND_SIM_BROKEN_POLL", 0);
+    chip = (long)sim_setting("ASCEND_SIM_CHIP", 5);
+    expanded = (long)sim_setting("ASCEND_SIM_EXPANDED_IDS", 0);
+    drift_ppm = (long)sim_setting("ASCEND_SIM_DRIFT_PPM", 0);
+    task_ns = (long)sim_setting("ASCEND_SIM_TASK_NS", 2000);
+    read_bytes = (long)sim_setting("ASCEND_SIM_READ_BYTES", LOG_BYTES);
+    broken_poll = (long)sim_setting("ASCEND_SIM_BROKEN_POLL", 0);
     pthread_atfork(NULL, NULL, leave_devices_to_parent);
 }
 

@@ -95,10 +95,10 @@ bool take_object_memory(void)
 
 static int take_own_memory(uint32_t device)
 {
-    const char *bytes = getenv(RUNTIME_BYTES);
+    uint64_t bytes = sim_setting(RUNTIME_BYTES, 0);
     if (!bytes || has_own_memory[device])
         return ACL_SUCCESS;
-    has_own_memory[device] = take_memory(device, strtoull(bytes, NULL, 10));
+    has_own_memory[device] = take_memory(device, bytes);
     return has_own_memory[device] ? ACL_SUCCESS : fail(ACL_ERROR_RT_DEV_SETUP_ERROR);
 }
 

@@ -43,6 +43,9 @@ struct hal_memory_info {
 
 #pragma GCC visibility push(default)
 
+/* The simulator's own: the number in a variable of the environment, such as 512, 4K or 2G. */
+uint64_t sim_setting(const char *name, uint64_t otherwise);
+
 int drvGetDevNum(uint32_t *count);
 /* Takes back all that the process holds on the device, with no call of halMemFree(). */
 int halDeviceClose(uint32_t device, const void *how);
