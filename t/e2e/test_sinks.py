@@ -1,9 +1,7 @@
 """The csv and sqlite sinks, and what all three text sinks promise when things go wrong."""
 
 import json
-import os
 import random
-import signal
 import sqlite3
 import subprocess
 import time
@@ -11,7 +9,7 @@ from contextlib import closing
 
 import pytest
 from harness import MEMSCOPE
-from hosted import eventually, preloading_collector
+from hosted import eventually, kill_with_children, preloading_collector
 from jobs import STACK, every_kind
 from recorded import HEADER
 from scripted import Script
@@ -276,7 +274,7 @@ def test_files_are_usable_after_a_kill(tmp_path):
         eventually(lambda: all(map(written, ["*.csv", "*.db", "timeline.json"])))
         time.sleep(1)  # The pages of a transaction reach the file just before it commits.
     finally:
-        os.killpg(job.pid, signal.SIGKILL)
+        kill_with_children(job.pid)
         job.wait()
     assert [block.size for block in insight(next(folder.glob("*.db"))).blocks] == [64]
     query = "select name from slice union all select cast(max(value) as int) from counter"
