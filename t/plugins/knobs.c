@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* An analyzer with an option of every type. The macros let a test build a faulty one. */
+/* An analyzer with an option of every type. The macro lets a test build a faulty one. */
 #include <memscope/plugin.h>
 
-#ifndef ROLE
-#define ROLE MS_ANALYZER
-#endif
 #ifndef EXTRA_OPTION
 #define EXTRA_OPTION
 #endif
@@ -49,6 +46,6 @@ static void finish(ms_instance *self, void *state)
                                       .bytes = knobs->size});
 }
 
-MS_PLUGIN(.name = "knobs", .help = "has every type of option", .role = ROLE,
+MS_PLUGIN(.name = "knobs", .help = "has every type of option", .role = MS_ANALYZER,
           .state_size = sizeof(struct knobs), .options = options, .findings = findings,
           .finish = finish);

@@ -9,6 +9,10 @@
 #include <string.h>
 
 static const char *const copy_kinds[] = {"h2h", "h2d", "d2h", "d2d", "default", NULL};
+/* The entry points of a launch, in the order of their names. */
+enum way { HOST_ARGS, ACL, RTS, STUB, TILING_KEY, NO_TILING_KEY, CPU };
+static const char *const ways[] = {"host_args", "acl", "rts", "stub", "key", "no_key", "cpu", NULL};
+
 static void *binary;
 static uint64_t arguments[16];
 
@@ -79,25 +83,25 @@ static int unload(char **words)
     return error;
 }
 
-static int launch_by(char **words, uint32_t blocks, int way)
+static int launch_by(char **words, uint32_t blocks, enum way way)
 {
     void *function, *stream = value_of(words[1]).pointer;
     int error = find_kernel(words[0], &function);
     if (error)
         return error;
-    if (way == 0)
+    if (way == HOST_ARGS)
         return aclrtLaunchKernelWithHostArgs(function, blocks, stream, NULL, arguments,
                                              sizeof(arguments), NULL, 0);
-    if (way == 1)
+    if (way == ACL)
         return aclrtLaunchKernel(function, blocks, arguments, sizeof(arguments), stream);
-    if (way == 2)
+    if (way == RTS)
         return rtsLaunchKernelWithHostArgs(function, blocks, stream, NULL, arguments,
                                            sizeof(arguments), NULL, 0);
-    if (way == 6)
+    if (way == CPU)
         return rtCpuKernelLaunchWithFlag("libcpu.so", words[0], blocks, arguments, NULL, stream, 0);
-    if (way >= 4)
-        return rtKernelLaunchWithHandleV2(binary, way == 4 ? strlen(words[0]) : UINT64_MAX, blocks,
-                                          arguments, NULL, stream, NULL);
+    if (way == TILING_KEY || way == NO_TILING_KEY)
+        return rtKernelLaunchWithHandleV2(binary, way == TILING_KEY ? strlen(words[0]) : UINT64_MAX,
+                                          blocks, arguments, NULL, stream, NULL);
     error = rtFunctionRegister(binary, words[0], "stub", words[0], 0);
     return error ? error
                  : rtKernelLaunch(words[0], blocks, arguments, sizeof(arguments), NULL, stream);
@@ -105,19 +109,17 @@ static int launch_by(char **words, uint32_t blocks, int way)
 
 static int launch(char **words)
 {
-    return launch_by(words, 1, 0);
+    return launch_by(words, 1, HOST_ARGS);
 }
 
 static int launch_with(char **words)
 {
-    return launch_by(words + 1, 1,
-                     choice(words[0], (const char *[]){"host_args", "acl", "rts", "stub", "key",
-                                                       "no_key", "cpu", NULL}));
+    return launch_by(words + 1, 1, choice(words[0], ways));
 }
 
 static int launch_nothing(char **words)
 {
-    return launch_by(words, 0, 0);
+    return launch_by(words, 0, HOST_ARGS);
 }
 
 struct copy {
