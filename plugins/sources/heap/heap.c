@@ -36,22 +36,35 @@ static void publish(ms_instance *self, const struct heap *heap, const ms_message
                                  .stack = message->stack});
 }
 
-/* The traced blocks at the start of the range become a reservation again. */
+/* Where the adjacent blocks at the start of the range end. That is its start if there are none. */
+static uint64_t end_of_blocks(const struct heap *heap, ms_process *process, struct range range)
+{
+    while (range.begin < range.end) {
+        const ms_block *block = ms_block_in(process, heap->mappings, range.begin);
+        if (!block || !block->size)
+            return range.begin;
+        range.begin = block->address + block->size;
+    }
+    return range.end;
+}
+
+/* The range's blocks become reservations again, up to the first address that is not traced. */
 static void decommit(ms_instance *self, struct heap *heap, const ms_message *message,
                      struct range range)
 {
     ms_process *process = message->thread->process;
-    struct range traced = {range.begin, range.begin};
-    for (const ms_block *block; traced.end < range.end &&
-                                (block = ms_block_in(process, heap->mappings, traced.end)) &&
-                                block->size;)
-        traced.end = block->address + block->size;
-    if (traced.end == traced.begin)
-        return;
-    if (traced.end > range.end)
-        traced.end = range.end;
-    publish(self, heap, message, MS_FREE, traced);
-    ranges_add(reservations_of(heap, process), traced);
+    struct ranges *reservations = reservations_of(heap, process);
+    while (range.begin < range.end) {
+        struct range blocks = {range.begin, end_of_blocks(heap, process, range)};
+        if (blocks.begin < blocks.end) {
+            publish(self, heap, message, MS_FREE, blocks);
+            ranges_add(reservations, blocks);
+        }
+        const struct range *reserved = ranges_find(reservations, blocks.end, blocks.end + 1);
+        if (!reserved)
+            return;
+        range.begin = reserved->end;
+    }
 }
 
 static void follow_mapping(ms_instance *self, void *state, const ms_message *message)
