@@ -128,7 +128,7 @@ uint32_t context_index(struct loader *loader, const union fields *fields)
     if (key.pool[0] || key.pool[1]) {
         char *id = ms_format("%" PRIu64 "-%" PRIu64, key.pool[0], key.pool[1]);
         labels = with_label(loader, labels, MS_PRIVATE_POOL, ms_intern(snapshot->self, id));
-        snapshot->has_private_pools = true;
+        snapshot->private_pool_key = labels->key;
         free(id);
     }
     *MS_ARRAY_PUSH(snapshot->contexts) = (struct context){key.stream, labels};

@@ -61,6 +61,18 @@ static ms_event event_of(const struct snapshot *snapshot, const struct device *d
                       .stream = kind == MS_FREE ? 0 : snapshot->contexts.items[context].stream};
 }
 
+/* The id of the private pool whose segment holds the address, or NULL. */
+static const ms_name *private_pool_at(const struct snapshot *snapshot, const struct device *device,
+                                      uint64_t address)
+{
+    const struct range *segment =
+        snapshot->private_pool_key ? ranges_find(&device->segments, address, address + 1) : NULL;
+    if (!segment)
+        return NULL;
+    const ms_label *labels = snapshot->contexts.items[maker_of(segment)->context].labels;
+    return ms_label_find(labels, snapshot->private_pool_key);
+}
+
 static void allocate(struct snapshot *snapshot, struct device *device, const struct block *block,
                      uint16_t flags)
 {
@@ -69,15 +81,10 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
     event.address = block->address;
     event.size = block->size ?: block_size(snapshot, device, block->address, block->requested_size);
     event.requested_size = snapshot->rounding.none ? 0 : block->requested_size;
-    const struct range *segment =
-        snapshot->has_private_pools
-            ? ranges_find(&device->segments, event.address, event.address + 1)
-            : NULL;
-    const ms_label *pool =
-        segment ? snapshot->contexts.items[maker_of(segment)->context].labels : NULL;
-    if (pool)
-        event.labels = ms_label_with(snapshot->self, event.labels, pool->key, pool->value);
     ms_instance *self = snapshot->self;
+    const ms_name *pool = private_pool_at(snapshot, device, block->address);
+    if (pool)
+        event.labels = ms_label_with(self, event.labels, snapshot->private_pool_key, pool);
     const struct stack *stack = &snapshot->stacks.items[block->stack];
     if (stack->makes_weight)
         event.labels =

@@ -126,8 +126,8 @@ struct snapshot {
     const ms_name *pool_name; /* NULL for that of the device type */
     size_t longest_trace;
     bool has_times;
-    bool has_private_pools;
-    char *settings; /* in the syntax of PYTORCH_CUDA_ALLOC_CONF, or NULL */
+    const ms_name *private_pool_key; /* of that label; NULL if the file has no private pool */
+    char *settings;                  /* in the syntax of PYTORCH_CUDA_ALLOC_CONF, or NULL */
     struct rounding rounding;
     MS_ARRAY(struct entry) entries, annotations;
     MS_ARRAY(struct stack) stacks;

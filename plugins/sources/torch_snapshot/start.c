@@ -58,7 +58,7 @@ static void rewind_segments(const struct snapshot *snapshot, struct device *devi
             /* Only the dump says which private pool a segment belongs to. */
             const struct range *later =
                 ranges_find(&device->segments, event->address, event->address + event->size);
-            if (later && snapshot->has_private_pools)
+            if (later && snapshot->private_pool_key)
                 event->context = ((const struct entry *)later->data)->context;
             ranges_remove(&device->segments, event->address, event->address + event->size);
         } else if (event->action == ACTION_SEGMENT_FREE || event->action == ACTION_SEGMENT_UNMAP) {
