@@ -16,7 +16,7 @@ struct unmapped {
     uint64_t first_sequence;
 };
 
-extern __thread struct unmapped unmapped __attribute__((tls_model("initial-exec")));
+extern THREAD_LOCAL struct unmapped unmapped;
 
 /* For each answer of the driver to a request for memory. */
 void note_refusal(ms_device device, uint32_t module, uint64_t size);

@@ -30,7 +30,7 @@ static bool is_on_host(const void *address)
 
 static bool is_queue_thread(void)
 {
-    static __thread enum { UNKNOWN, QUEUE, OTHER } role __attribute__((tls_model("initial-exec")));
+    static THREAD_LOCAL enum { UNKNOWN, QUEUE, OTHER } role;
     if (role == UNKNOWN) {
         char name[THREAD_NAME_SIZE] = "";
         prctl(PR_GET_NAME, name);

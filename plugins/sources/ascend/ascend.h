@@ -6,6 +6,8 @@
 #ifndef MS_ASCEND_H
 #define MS_ASCEND_H
 
+#include "../../common/sources/probing.h"
+
 #include <memscope/probe.h>
 
 #define ASCEND_MAX_DEVICES 64
@@ -43,7 +45,7 @@ struct ascend_thread {
     uint64_t failures;             /* calls that have failed for lack of memory */
 };
 
-MS_API __thread struct ascend_thread ascend_thread __attribute__((tls_model("initial-exec")));
+MS_API THREAD_LOCAL struct ascend_thread ascend_thread;
 
 /*
  * For a probe that learns of a launch from inside the launch call, and sends MS_LAUNCH itself:
@@ -110,5 +112,11 @@ MS_API void ascend_copy_rows(struct ascend_call call, const void *to, uint64_t t
                              int direction);
 MS_API void ascend_copy_batch(struct ascend_call call, void *const *to, void *const *from,
                               const size_t *sizes, size_t count);
+
+/* ---- For the watch. These are ordinary ACL calls, so a failure sets the last error. ---- */
+
+/* Both return false if the program has not loaded ACL, or the call fails. */
+MS_API bool ascend_synchronize(void *stream);
+MS_API bool ascend_read(void *to, uint64_t from, size_t size);
 
 #endif

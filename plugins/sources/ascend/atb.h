@@ -8,14 +8,8 @@
 #define ATB_EXECUTE "_ZN3atb6Runner7ExecuteERNS_17RunnerVariantPackE"
 #define ATB_INTERNAL_ERROR 3
 
-static const char *const in_atb[] = {"libatb.so", NULL};
-
-/* ATB's definition of a mangled name, or NULL. `type` is a function with the same signature. */
-#define ATB_REAL(type, symbol)                                                                     \
-    __extension__({                                                                                \
-        static void *kept_;                                                                        \
-        (typeof(type) *)ascend_resolve(&kept_, symbol, in_atb);                                    \
-    })
+#define IN_ATB "libatb.so"
+#define ATB_REAL(like, symbol) VENDOR_FUNCTION(like, symbol, IN_ATB)
 
 /* Starts the definition of a hook. */
 #define ATB_EXPORT(result, name, symbol, parameters)                                               \

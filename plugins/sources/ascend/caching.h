@@ -27,7 +27,7 @@ struct caching_trace {
     uint64_t pending; /* the address of a block whose free has not completed, or 0 */
 };
 
-MS_API __thread struct caching_trace caching_trace __attribute__((tls_model("initial-exec")));
+MS_API THREAD_LOCAL struct caching_trace caching_trace;
 
 static inline bool caching_has_reported(const struct caching_pool *pool)
 {

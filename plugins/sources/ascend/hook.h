@@ -38,13 +38,16 @@ static inline void *ascend_resolve(void **kept, const char *symbol, const char *
     return found ? found : ascend_look_up(kept, symbol, libraries);
 }
 
-/* The vendor's definition of the declared function `name`, or NULL. A miss is tried again. */
-#define ASCEND_REAL(name, ...)                                                                     \
+/* The vendor's `symbol`, typed as the function `like`, or NULL. A miss is tried again. */
+#define VENDOR_FUNCTION(like, symbol, ...)                                                         \
     __extension__({                                                                                \
         static void *kept_;                                                                        \
         static const char *const libraries_[] = {__VA_ARGS__, NULL};                               \
-        (typeof(name) *)ascend_resolve(&kept_, #name, libraries_);                                 \
+        (typeof(like) *)ascend_resolve(&kept_, symbol, libraries_);                                \
     })
+
+/* The same for the declared C function `name`. */
+#define ASCEND_REAL(name, ...) VENDOR_FUNCTION(name, #name, __VA_ARGS__)
 
 /* The same, once its library is known to be loaded: a miss is final, and costs nothing again. */
 #define ASCEND_OPTIONAL(name, ...)                                                                 \

@@ -2,7 +2,6 @@
 /* Turns operators and kernels into events. */
 #include "calls.h"
 
-#include "../../common/sources/npu_copy.h"
 #include "../ascend/ascend.h"
 
 #include <memscope/watch.h>
@@ -35,7 +34,7 @@ static void send_accesses(const struct atb_call *call, const struct atb_tensors 
 
 static bool copy_from_device(const ms_watch_operator *op, ms_watch_range from, void *to)
 {
-    return npu_synchronize(op->stream) && npu_copy_to_host(to, from.address, from.size);
+    return ascend_synchronize(op->stream) && ascend_read(to, from.address, from.size);
 }
 
 static ms_watch_operator as_watched(const struct atb_call *call)

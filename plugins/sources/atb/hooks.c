@@ -24,21 +24,16 @@ struct frame {
     struct atb_call kernel;
 };
 
-static __thread struct frame *innermost __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL struct frame *innermost;
 
 /* ---- Deferring to a tool that dumps tensors ---- */
 
 #define SAVE_BEFORE "_ZN3atb5Probe18IsSaveTensorBeforeEv"
 
-static const void *library_of(const void *function)
-{
-    Dl_info info;
-    return function && dladdr(function, &info) ? info.dli_fbase : NULL;
-}
-
 /* Such a tool defines atb::Probe too, and is preloaded either before this probe or after it. */
 static bool has_other_dump_tool(void)
 {
+    static const char *const in_atb[] = {IN_ATB, NULL};
     const void *atb = library_of(MS_PROBE_SEARCH("_ZNK3atb6Runner12IsSaveTensorEv", in_atb));
     const void *next = library_of(MS_PROBE_SEARCH(SAVE_BEFORE, in_atb));
     const void *first = library_of(dlsym(RTLD_DEFAULT, SAVE_BEFORE));

@@ -5,8 +5,6 @@ lib_memscope_atb_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
 lib_memscope_atb_probe_so_SOURCES = \
 	plugins/common/sources/late_unwinder.c \
-	plugins/common/sources/npu_copy.c \
-	plugins/common/sources/npu_copy.h \
 	plugins/sources/ascend/atb.h \
 	plugins/sources/atb/calls.c \
 	plugins/sources/atb/calls.h \

@@ -82,12 +82,6 @@ static inline bool ready(void)
     return __builtin_expect(atomic_load_explicit(&resolved, memory_order_acquire), 1) || resolve();
 }
 
-static bool in_same_library(const void *first, const void *second)
-{
-    Dl_info a, b;
-    return dladdr(first, &a) && dladdr(second, &b) && a.dli_fbase == b.dli_fbase;
-}
-
 /* An allocator that comes before this probe, and passes nothing on, leaves the hooks unused. */
 __attribute__((constructor)) static void check_reach(void)
 {
@@ -95,7 +89,7 @@ __attribute__((constructor)) static void check_reach(void)
     void *(*first_malloc)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
     void (*first_free)(void *) = dlsym(RTLD_DEFAULT, "free");
     /* Even one block would move all later ones, and so change what malloc keeps. */
-    if (in_same_library(first_malloc, &heap))
+    if (library_of(first_malloc) == library_of(&heap))
         ready();
     else
         first_free(first_malloc(1));
@@ -106,7 +100,7 @@ __attribute__((constructor)) static void check_reach(void)
                  basename(owner.dli_fname));
         ms_probe_notice("untraced", text);
     }
-    if (atomic_load(&resolved) && in_same_library(real.malloc, gnu_get_libc_version()))
+    if (atomic_load(&resolved) && library_of(real.malloc) == library_of(gnu_get_libc_version()))
         atomic_store(&fast_below, sampler.interval);
     ms_probe_unmute();
     ms_probe_attached("heap");

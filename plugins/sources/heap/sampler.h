@@ -3,6 +3,7 @@
 #ifndef MS_HEAP_SAMPLER_H
 #define MS_HEAP_SAMPLER_H
 
+#include "../../common/sources/probing.h"
 #include "address_set.h"
 #include "countdown.h"
 
@@ -10,8 +11,6 @@
 
 #define HOOK __attribute__((visibility("default")))
 #define SLOW_PATH __attribute__((noinline))
-/* Any other model may call malloc on first use. */
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 
 struct sampler {

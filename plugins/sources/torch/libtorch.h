@@ -3,11 +3,9 @@
 #ifndef MS_TORCH_LIBTORCH_H
 #define MS_TORCH_LIBTORCH_H
 
-#include "../ascend/ascend.h"
+#include "../ascend/hook.h"
 
 #include <stdatomic.h>
-
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 /* Declares a C function that stands in for the C++ one with this mangled name. */
 #define INTERPOSE(mangled) __asm__(mangled) __attribute__((visibility("default")))
@@ -35,15 +33,7 @@ static inline ms_device torch_device_of(struct torch_device device)
     }
 }
 
-/* Looks a symbol up and keeps a hit in `*cache`. */
-void *torch_resolve(void **cache, const char *symbol);
-
-/* The library's own `symbol`, with the type of the function `like`, or NULL. */
 #define TORCH_FUNCTION(like, symbol)                                                               \
-    ({                                                                                             \
-        static void *cache;                                                                        \
-        void *found = __atomic_load_n(&cache, __ATOMIC_RELAXED);                                   \
-        (__typeof__(like) *)(found ? found : torch_resolve(&cache, symbol));                       \
-    })
+    VENDOR_FUNCTION(like, symbol, "libc10.so", "libtorch_cpu.so", "libtorch_npu.so", "libcuda.so.1")
 
 #endif

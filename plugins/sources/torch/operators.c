@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Turns an operator's call into its begin, its accesses and its end, and shows it to the watch. */
-#include "../../common/sources/npu_copy.h"
 #include "observer.h"
 
 #include <string.h>
@@ -37,7 +36,7 @@ static bool copy_from_device(const ms_watch_operator *op, ms_watch_range from, v
     (void)op;
     if (MS_DEVICE_TYPE(from.device) == MS_DEVICE_CUDA)
         return copy_from_cuda(to, from.address, from.size);
-    return synchronize_npu(false) && npu_copy_to_host(to, from.address, from.size);
+    return synchronize_npu(false) && ascend_read(to, from.address, from.size);
 }
 
 static void survey(const struct torch_tensor *tensor, void *context)
