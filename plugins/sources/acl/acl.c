@@ -352,13 +352,13 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
     case ACL_UNMAP:
         return unmap(&context);
     case ACL_OPEN:
-        return add_reference(&context, &process->opened, "IPC");
+        return add_reference(&context, &process->opened, POOL_IPC);
     case ACL_CLOSE:
-        return drop_reference(&context, &process->opened, "IPC");
+        return drop_reference(&context, &process->opened, POOL_IPC);
     case ACL_REGISTER:
-        return add_reference(&context, &process->registered, "HOST_REGISTERED");
+        return add_reference(&context, &process->registered, POOL_REGISTERED);
     case ACL_UNREGISTER:
-        return drop_reference(&context, &process->registered, "HOST_REGISTERED");
+        return drop_reference(&context, &process->registered, POOL_REGISTERED);
     case ACL_DESCRIBE:
         return describe(&context);
     case ACL_COPY:

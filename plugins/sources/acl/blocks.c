@@ -112,9 +112,7 @@ ASCEND_EXPORT(halDeviceClose, (uint32_t device, const uint32_t *how))
     int result = real       ? real(device, how)
                  : releases ? close_older_driver(device)
                             : HAL_NOT_SUPPORTED;
-    if (result == 0 && releases) {
-        struct acl_message message = {ACL_RESET, ASCEND_NPU(device)};
-        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
-    }
+    if (result == 0 && releases)
+        send_message((struct acl_message){ACL_RESET, ASCEND_NPU(device)}, false);
     return result;
 }

@@ -3,18 +3,20 @@
 #include "probe.h"
 
 /* A descriptor lies on the device, so the collector's half remembers what was put in it. */
-static void send_message(int result, struct acl_message message)
+static void describe_copy(int result, uint64_t descriptor, uint64_t to, uint64_t from, size_t size)
 {
+    struct acl_message message = {ACL_DESCRIBE, .handle = descriptor, .address = to, .source = from,
+                                  .size = size};
     if (result == 0)
-        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+        send_message(message, false);
 }
 
-static void described_copy(int result, uint64_t descriptor)
+static void run_described_copy(int result, uint64_t descriptor)
 {
-    if (ascend_wants_accesses())
-        send_message(result,
-                     (struct acl_message){ACL_COPY, ascend_current_device(), .handle = descriptor,
-                                          .flags = ascend_access_level()});
+    if (result == 0 && ascend_wants_accesses())
+        send_message((struct acl_message){ACL_COPY, ascend_current_device(), .handle = descriptor,
+                                          .flags = ascend_access_level()},
+                     false);
 }
 
 #define ACCESS(name, parameters, arguments, report, ...)                                           \
@@ -50,10 +52,9 @@ ACCESS(aclrtMemcpyBatchAsyncV2, (BATCH, void *stream), (BATCH_ARGUMENTS, stream)
 ACL_HOOK(aclrtSetMemcpyDesc,
          (uint64_t descriptor, int kind, uint64_t from, uint64_t to, size_t size, void *config),
          (descriptor, kind, from, to, size, config), ,
-         send_message(result, (struct acl_message){ACL_DESCRIBE, .handle = descriptor, .address = to,
-                                           .source = from, .size = size}))
+         describe_copy(result, descriptor, to, from, size))
 ACL_HOOK(aclrtMemcpyAsyncWithDesc, (uint64_t descriptor, int kind, void *stream),
-         (descriptor, kind, stream), , described_copy(result, descriptor))
+         (descriptor, kind, stream), , run_described_copy(result, descriptor))
 
 /* A symbol lies in a kernel's binary, not in a block, so only the other side is reported. */
 #define FROM_SYMBOL void *to, size_t room, const void *symbol, size_t size, size_t offset, int kind

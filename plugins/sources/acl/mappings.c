@@ -29,13 +29,13 @@ static void acquired(struct acl_message message)
     if (!unmapped.bytes)
         unmapped.first_sequence = message.sequence;
     unmapped.bytes = message.change == ACL_CREATE ? unmapped.bytes + message.size : 0;
-    ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), true);
+    send_message(message, true);
 }
 
 static void released(struct acl_message message)
 {
     unmapped.bytes = 0;
-    ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+    send_message(message, false);
 }
 
 /* The runtime takes a hook for proof that the driver has the call, so a missing one says so. */

@@ -15,6 +15,8 @@
 
 #define POOL_IMPORTED "IMPORTED"
 #define POOL_ALIAS "ALIAS"
+#define POOL_IPC "IPC"
+#define POOL_REGISTERED "HOST_REGISTERED"
 
 /* The calls that depend on earlier ones, each sent once it has succeeded. */
 enum acl_change {

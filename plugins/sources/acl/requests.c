@@ -5,77 +5,14 @@
  */
 #include "probe.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #define SAMPLE_ABOVE_BYTES (1 << 20)
-#define SAMPLE_PERIOD_MS 250
 #define LABELS_SIZE 64
 
-enum { MEMORY_DDR = 1, MEMORY_HBM = 2 }; /* the driver's numbers, one above those of ACL */
-
-struct memory_info {
-    uint64_t total;
-    uint64_t free;
-    uint64_t huge_total;
-    uint64_t huge_free;
-    uint64_t other_answers[124]; /* it is a union in the driver, which may clear all of it */
-};
-
-int aclrtGetMemInfo(int kind, size_t *available, size_t *total);
-int halMemGetInfo(uint32_t device, unsigned type, struct memory_info *info);
-
 static ms_probe_pool stream_pool = {.name = POOL_STREAM, .family = POOL_FAMILY};
-
-/* The driver is preferred: ACL knows only the thread's device, and could note an error. */
-static bool measure(ms_device device, unsigned type, struct memory_info *info)
-{
-    typeof(halMemGetInfo) *driver = ASCEND_OPTIONAL(halMemGetInfo, IN_DRIVER);
-    if (driver)
-        return driver(MS_DEVICE_NUMBER(device), type, info) == 0;
-    typeof(aclrtGetMemInfo) *acl = ASCEND_OPTIONAL(aclrtGetMemInfo, IN_PUBLIC_ACL);
-    if (!acl || device != ascend_current_device())
-        return false;
-    ascend_thread.depth++;
-    bool measured = acl((int)type - 1, &info->free, &info->total) == 0;
-    ascend_thread.depth--;
-    return measured;
-}
-
-static void sample(ms_device device)
-{
-    if (MS_DEVICE_TYPE(device) != MS_DEVICE_NPU || !ms_probe_wants())
-        return;
-    int saved_errno = errno;
-    for (unsigned type = MEMORY_HBM; type >= MEMORY_DDR; type--) {
-        struct memory_info info = {0};
-        if (!measure(device, type, &info) || info.total + info.huge_total == 0)
-            continue;
-        ms_probe_emit(&(ms_probe_event){.kind = MS_DEVICE_MEMORY,
-                                        .device = device,
-                                        .size = info.total + info.huge_total,
-                                        .value = info.free + info.huge_free});
-        break;
-    }
-    errno = saved_errno;
-}
-
-/* The question costs a system call, so each device is asked a few times a second at most. */
-static void sample_if_due(ms_device device)
-{
-    static uint64_t due_ms[ASCEND_MAX_DEVICES];
-    uint64_t *due = &due_ms[MS_DEVICE_NUMBER(device) % ASCEND_MAX_DEVICES];
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    uint64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
-    if (now_ms < __atomic_load_n(due, __ATOMIC_RELAXED))
-        return;
-    __atomic_store_n(due, now_ms + SAMPLE_PERIOD_MS, __ATOMIC_RELAXED);
-    sample(device);
-}
 
 /* ---- Failed requests ---- */
 
@@ -85,7 +22,7 @@ static void send_failure(ms_probe_pool *pool, ms_device device, const char *call
     const char *layer = strstr(call, "Impl");
     ascend_thread.refusal.report = NULL;
     ascend_thread.failures++;
-    sample(device);
+    sample_device(device);
     ms_probe_emit(&(ms_probe_event){
         .kind = MS_OOM,
         .pool = device == MS_CPU ? &host_pool : pool,
@@ -117,8 +54,7 @@ static void out_of_memory(ms_probe_pool *pool, const char *call, uint64_t size)
                                             : ascend_current_device();
     char labels[LABELS_SIZE] = "";
     if (unmapped.bytes && strstr(call, "Physical")) {
-        struct acl_message message = {ACL_REFUSED, .sequence = unmapped.first_sequence};
-        ms_probe_send(ASCEND_KEY("acl"), &message, sizeof(message), false);
+        send_message((struct acl_message){ACL_REFUSED, .sequence = unmapped.first_sequence}, false);
         snprintf(labels, sizeof(labels), MS_UNMAPPED_BYTES "=%" PRIu64, unmapped.bytes);
     } else if (refusal->report && refusal->size > size) {
         snprintf(labels, sizeof(labels), MS_DRIVER_BYTES "=%" PRIu64, refusal->size);
@@ -129,7 +65,7 @@ static void out_of_memory(ms_probe_pool *pool, const char *call, uint64_t size)
 static void granted(const ms_probe_pool *pool, uint64_t size)
 {
     if (size >= SAMPLE_ABOVE_BYTES && pool != &host_pool)
-        sample_if_due(ascend_current_device());
+        sample_device_if_due(ascend_current_device());
 }
 
 #define REQUEST(hook, name, pool, parameters, arguments)                                           \
@@ -217,10 +153,6 @@ ACL_HOOK(aclInit, (const char *config), (config), , system_event(result == 0, AS
 ACL_HOOK(aclFinalize, (void), (), , system_event(result == 0, ASCEND_KEY("ACL_FINI")))
 ACL_HOOK(aclFinalizeReference, (uint64_t *left), (left), ,
          system_event(result == 0 && left && *left == 0, ASCEND_KEY("ACL_FINI")))
-ACL_HOOK(aclrtSetDevice, (int32_t user), (user), ,
-         if (result == 0) sample_if_due(ascend_opened_device(user)))
-ACL_HOOK(aclrtGetMemInfo, (int kind, size_t *available, size_t *total), (kind, available, total), ,
-         if (result == 0) sample(ascend_current_device()))
 /* clang-format on */
 
 /* ---- Objects for which the runtime takes device memory. Wrapping them is enough. ---- */
