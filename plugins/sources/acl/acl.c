@@ -3,9 +3,8 @@
  * The acl source. Its probe sends plain blocks as events. This half counts the references to
  * physical and shared memory, which goes back only with the last of them.
  */
+#include "../../common/sources/labels.h"
 #include "protocol.h"
-
-#include <memscope/plugin.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -111,12 +110,6 @@ static struct physical *add_physical(const struct context *context, ms_device de
     return physical;
 }
 
-static const ms_label *with(ms_instance *self, const ms_label *labels, const char *key,
-                            const char *value)
-{
-    return ms_label_with(self, labels, ms_intern(self, key), ms_intern(self, value));
-}
-
 static void create(const struct context *context)
 {
     ms_instance *self = context->self;
@@ -124,17 +117,17 @@ static void create(const struct context *context)
     struct physical *physical = add_physical(context, call->device);
     const char *pool = call->device == MS_CPU ? POOL_HOST : POOL_DEVICE;
     physical->allocator = ms_allocator_get(self, pool, POOL_FAMILY, MS_LEVEL_SYSTEM);
-    const ms_label *labels = with(self, NULL, "module", module_name(call->module));
-    labels = with(self, labels, "page_type", page_type_name(call->page_type));
+    const ms_label *labels = with_label(self, NULL, "module", module_name(call->module));
+    labels = with_label(self, labels, "page_type", page_type_name(call->page_type));
     publish(context, (ms_event){MS_ALLOC, .device = call->device, .allocator = physical->allocator,
                                 .address = call->handle, .size = call->size,
-                                .labels = with(self, labels, "alloc_type", "create")});
+                                .labels = with_label(self, labels, "alloc_type", "create")});
 }
 
 /* These pieces fill the device for a moment, and would otherwise look like another holder's. */
 static void label_refused_pieces(const struct context *context)
 {
-    const ms_label *labels = with(context->self, NULL, "user", "failed_request");
+    const ms_label *labels = with_label(context->self, NULL, "user", "failed_request");
     size_t cursor = 0;
     for (const struct physical *item; (item = ms_map_next(&context->process->physicals, &cursor));)
         if (item->creator == context->message->thread->tid &&

@@ -4,6 +4,7 @@ lib_memscope_acl_so_SOURCES = \
 	plugins/sources/acl/acl.c \
 	plugins/common/sources/cann_names.c \
 	plugins/common/sources/cann_names.h \
+	plugins/common/sources/labels.h \
 	plugins/sources/acl/protocol.h
 lib_memscope_acl_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 

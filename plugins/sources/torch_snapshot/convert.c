@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "convert.h"
 
+#include "../../common/sources/labels.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,8 +101,8 @@ uint64_t number_field(struct loader *loader, value field, const char *key, uint6
     return 0;
 }
 
-static const ms_label *with_label(struct loader *loader, const ms_label *labels, const char *key,
-                                  const ms_name *text)
+static const ms_label *with_label_if_set(struct loader *loader, const ms_label *labels,
+                                         const char *key, const ms_name *text)
 {
     ms_instance *self = loader->snapshot->self;
     return text && text->length && strcmp(text->text, "N/A") != 0
@@ -123,11 +125,11 @@ uint32_t context_index(struct loader *loader, const union fields *fields)
     if (known)
         return (uint32_t)(known - 1);
 
-    const ms_label *labels = with_label(loader, NULL, "user", name_of(values, key.user));
-    labels = with_label(loader, labels, "compile_context", name_of(values, key.region));
+    const ms_label *labels = with_label_if_set(loader, NULL, "user", name_of(values, key.user));
+    labels = with_label_if_set(loader, labels, "compile_context", name_of(values, key.region));
     if (key.pool[0] || key.pool[1]) {
         char *id = ms_format("%" PRIu64 "-%" PRIu64, key.pool[0], key.pool[1]);
-        labels = with_label(loader, labels, MS_PRIVATE_POOL, ms_intern(snapshot->self, id));
+        labels = with_label(snapshot->self, labels, MS_PRIVATE_POOL, id);
         snapshot->private_pool_key = labels->key;
         free(id);
     }

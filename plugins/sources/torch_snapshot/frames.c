@@ -58,7 +58,7 @@ static struct frame native_frame(struct loader *loader, ms_frame *frame)
     loader->has_npu_frames |= has(function, "c10_npu::");
     loader->has_cuda_frames |= has(function, "c10::cuda::");
     if (!frame->line || has(function, "at::") || has(function, "c10") || has(function, "torch::") ||
-        !strncmp(function, "std::", strlen("std::")))
+        ms_starts_with(function, "std::"))
         frame->flags |= MS_FRAME_LIBRARY;
     if (!frame->line)
         frame->file = NULL;

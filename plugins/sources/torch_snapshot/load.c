@@ -17,7 +17,7 @@ struct entry *trace_entry(const struct snapshot *snapshot, const struct device *
 struct walk {
     struct loader loader;
     bool has_stream, has_null_stream;
-    uint64_t items_left; /* an item takes a byte or more, unless lists are shared to inflate it */
+    uint64_t items_left; /* an item takes a byte or more, unless a bad file repeats a list */
 };
 
 static value get(struct walk *walk, value dict, const char *key)
@@ -80,7 +80,7 @@ static void read_segment(struct walk *walk, value dict)
     uint64_t size = number_field(loader, fields.total_size, "total_size", MAX_SIZE);
     uint64_t address = number_field(loader, fields.address, "address", MAX_ADDRESS);
     struct device *device = device_at(
-        loader->snapshot,
+        snapshot,
         fields.device ? number_field(loader, fields.device, "device", MAX_DEVICES - 1) : 0);
     struct entry *made =
         MS_TABLE_AT(&snapshot->dumped_segments, snapshot->dumped_segment_count++, struct entry);
@@ -92,8 +92,9 @@ static void read_segment(struct walk *walk, value dict)
                            .context = context_index(loader, &fields)};
     struct range segment = entry_range(made);
     ranges_add(&device->last_segments, segment);
-    *(snapshot->contexts.items[made->context].stream ? &walk->has_stream : &walk->has_null_stream) =
-        true;
+    uint64_t stream = snapshot->contexts.items[made->context].stream;
+    walk->has_stream |= stream != 0;
+    walk->has_null_stream |= stream == 0;
     struct items blocks = list_of(walk, fields.blocks, "blocks");
     for (size_t i = 0; i < blocks.count; i++) {
         const struct entry *block =

@@ -8,6 +8,7 @@ lib_memscope_torch_snapshot_so_SOURCES = \
 	plugins/sources/torch_snapshot/frames.c \
 	plugins/sources/torch_snapshot/load.c \
 	plugins/sources/torch_snapshot/play.c \
+	plugins/sources/torch_snapshot/rounding.c \
 	plugins/sources/torch_snapshot/snapshot.h \
 	plugins/sources/torch_snapshot/start.c \
 	plugins/sources/torch_snapshot/steps.c \

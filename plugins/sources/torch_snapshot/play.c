@@ -1,54 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Publishes a snapshot: the state before its trace, the trace, and what only the dump shows. */
+#include "../../common/sources/labels.h"
 #include "snapshot.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define PIECES_PER_ENTRY 16   /* bounds the work that a bad file can cause */
-#define MADE_UP_EVENT_NS 1000 /* in a file without times */
-
-static const struct entry *maker_of(const struct range *segment)
-{
-    return segment->data;
-}
-
-static uint64_t round_up(uint64_t size, uint64_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
-static uint64_t rounded_request(const struct rounding *rounding, uint64_t request)
-{
-    uint64_t size = MAX(request + rounding->padding, 1);
-    int power = 63 - __builtin_clzll(size), octave = power - __builtin_ctzll(MAX_SMALL);
-    uint64_t divisions =
-        rounding->divisions[MIN((size_t)MAX(octave, 0), MS_COUNT(rounding->divisions) - 1)];
-    bool divided = divisions > 1 && divisions < size / MIN_BLOCK;
-    return round_up(size, divided ? (UINT64_C(1) << power) / divisions : MIN_BLOCK);
-}
-
-/*
- * An event has only the request. A large block also keeps the free space after it, if that is too
- * small to be a large block itself. The next block is then larger than that, so one look finds it.
- */
-static uint64_t block_size(const struct snapshot *snapshot, const struct device *device,
-                           uint64_t address, uint64_t request)
-{
-    if (snapshot->rounding.none)
-        return request;
-    uint64_t size = rounded_request(&snapshot->rounding, request), end = address + size;
-    const struct range *segment =
-        size > MAX_SMALL ? ranges_find(&device->segments, address, address + 1) : NULL;
-    if (!segment || maker_of(segment)->action >= ACTION_SEGMENT_MAP || end >= segment->end)
-        return size;
-    uint64_t max_split = snapshot->rounding.max_split_size;
-    if (segment->end - end <= MAX_SMALL || (max_split && size >= max_split))
-        return segment->end - address;
-    const ms_block *next =
-        ms_block_in(snapshot->thread->process, snapshot->pool_allocator, end + MAX_SMALL);
-    return next && next->address > end ? next->address - address : size;
-}
+#define UNTIMED_EVENT_NS 1000 /* between two events of a file without times */
 
 static ms_event event_of(const struct snapshot *snapshot, const struct device *device, ms_kind kind,
                          uint32_t stack, uint32_t context)
@@ -69,7 +28,7 @@ static const ms_name *private_pool_at(const struct snapshot *snapshot, const str
         snapshot->private_pool_key ? ranges_find(&device->segments, address, address + 1) : NULL;
     if (!segment)
         return NULL;
-    const ms_label *labels = snapshot->contexts.items[maker_of(segment)->context].labels;
+    const ms_label *labels = snapshot->contexts.items[segment_entry(segment)->context].labels;
     return ms_label_find(labels, snapshot->private_pool_key);
 }
 
@@ -87,8 +46,7 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
         event.labels = ms_label_with(self, event.labels, snapshot->private_pool_key, pool);
     const struct stack *stack = &snapshot->stacks.items[block->stack];
     if (stack->makes_weight)
-        event.labels =
-            ms_label_with(self, event.labels, ms_intern(self, "role"), ms_intern(self, "weight"));
+        event.labels = with_label(self, event.labels, "role", "weight");
     steps_enter_phase(snapshot, stack->phase, device->id);
     snapshot_publish(snapshot, &event);
     device->pool = event.pool;
@@ -98,7 +56,7 @@ static void allocate(struct snapshot *snapshot, struct device *device, const str
 static void publish_reserved(struct snapshot *snapshot, const struct device *device,
                              struct range gained, uint16_t flags)
 {
-    ms_event event = event_of(snapshot, device, MS_POOL_SIZE, 0, maker_of(&gained)->context);
+    ms_event event = event_of(snapshot, device, MS_POOL_SIZE, 0, segment_entry(&gained)->context);
     event.flags = flags;
     event.size = device->segments.bytes;
     event.address = gained.begin;
@@ -110,16 +68,15 @@ static void publish_reserved(struct snapshot *snapshot, const struct device *dev
 static void publish_segment(struct snapshot *snapshot, struct device *device, struct range segment,
                             uint16_t flags)
 {
-    const struct entry *maker = segment.data;
+    const struct entry *entry = segment_entry(&segment);
     /* A segment from before the trace is known only from its release. */
-    bool made = maker->action == ACTION_SEGMENT_ALLOC || maker->action == ACTION_SEGMENT_MAP;
+    uint32_t stack = adds_segment(entry->action) ? entry->stack : 0;
     for (uint64_t begin = segment.begin, end; begin < segment.end; begin = end) {
         const struct range *edge =
             snapshot->pieces_left ? ranges_next(&device->unmap_edges, begin + 1) : NULL;
         end = edge ? MIN(edge->begin, segment.end) : segment.end;
         snapshot->pieces_left -= end < segment.end;
-        ms_event event =
-            event_of(snapshot, device, MS_ALLOC, made ? maker->stack : 0, maker->context);
+        ms_event event = event_of(snapshot, device, MS_ALLOC, stack, entry->context);
         event.flags = flags;
         event.allocator = snapshot->segment_allocator;
         event.address = begin;
@@ -133,7 +90,7 @@ static void change_segment(struct snapshot *snapshot, struct device *device, str
                            bool added)
 {
     if (ranges_remove(&device->segments, segment.begin, segment.end)) {
-        ms_event event = event_of(snapshot, device, MS_FREE, maker_of(&segment)->stack, 0);
+        ms_event event = event_of(snapshot, device, MS_FREE, segment_entry(&segment)->stack, 0);
         event.flags = MS_EVENT_SPAN;
         event.allocator = snapshot->segment_allocator;
         event.address = segment.begin;
@@ -148,7 +105,7 @@ static void change_segment(struct snapshot *snapshot, struct device *device, str
     }
 }
 
-/* The device's size is not in the file. What the pool could have had at most stands for it. */
+/* The device's size is not in the file. The most that the pool could have had stands for it. */
 static void publish_failure(struct snapshot *snapshot, struct device *device,
                             const struct entry *entry)
 {
@@ -159,38 +116,38 @@ static void publish_failure(struct snapshot *snapshot, struct device *device,
                                                .size = held + entry->device_free,
                                                .free_bytes = entry->device_free});
     }
-    ms_instance *self = snapshot->self;
     ms_event event = event_of(snapshot, device, MS_OOM, entry->stack, entry->context);
     event.size = event.requested_size = entry->size;
-    event.labels =
-        ms_label_with(self, event.labels, ms_intern(self, MS_FINAL), ms_intern(self, "1"));
+    event.labels = with_label(snapshot->self, event.labels, MS_FINAL, "1");
     snapshot_publish(snapshot, &event);
+}
+
+static void play_alloc(struct snapshot *snapshot, struct device *device, const struct entry *entry)
+{
+    struct block block = {entry->address, 0, entry->size, entry->stack, entry->context};
+    const struct block *last = last_block_over(device, entry->address, 1);
+    bool is_in_dump = last && last->traced && last->last_use == device->played;
+    if (is_in_dump) {
+        block.size = last->size;
+        block.stack = block.stack ?: last->stack;
+    }
+    /* With no frees in the trace, any other block would seem to live for ever. */
+    if (is_in_dump || device->free_action)
+        allocate(snapshot, device, &block, 0);
+    else
+        snapshot->has_unseen_frees = true;
 }
 
 static void play_entry(struct snapshot *snapshot, struct device *device, const struct entry *entry)
 {
     if (entry->action == ACTION_ALLOC) {
-        const struct block *last = last_block_over(device, entry->address, 1);
-        bool survives = last && last->traced && last->last_use == device->played;
-        /* With no frees in the trace, any other block would seem to live for ever. */
-        if (survives || device->free_action)
-            allocate(snapshot, device,
-                     &(struct block){entry->address, survives ? last->size : 0, entry->size,
-                                     entry->stack
-                                         ?: survives ? last->stack
-                                                     : 0,
-                                     entry->context},
-                     0);
-        else
-            snapshot->has_unseen_frees = true;
+        play_alloc(snapshot, device, entry);
     } else if (entry->action && entry->action == device->free_action) {
         ms_event event = event_of(snapshot, device, MS_FREE, entry->stack, 0);
         event.address = entry->address;
         snapshot_publish(snapshot, &event);
-    } else if (entry->action >= ACTION_SEGMENT_ALLOC && entry->action <= ACTION_SEGMENT_UNMAP) {
-        change_segment(snapshot, device, entry_range(entry),
-                       entry->action == ACTION_SEGMENT_ALLOC ||
-                           entry->action == ACTION_SEGMENT_MAP);
+    } else if (adds_segment(entry->action) || removes_segment(entry->action)) {
+        change_segment(snapshot, device, entry_range(entry), adds_segment(entry->action));
     } else if (entry->action == ACTION_OOM) {
         publish_failure(snapshot, device, entry);
     } else if (entry->action == ACTION_SNAPSHOT) {
@@ -222,6 +179,9 @@ static void publish_start(struct snapshot *snapshot, struct device *device)
     }
 }
 
+/* ---- Where the trace does not lead to the dump. Each function returns its count of changes. ----
+ */
+
 struct stale_search {
     const struct device *device;
     block_list found;
@@ -235,19 +195,22 @@ static void note_if_stale(ms_block *block, void *context)
         *MS_ARRAY_PUSH(search->found) = (struct block){block->address};
 }
 
-/* Makes the state that of the dump. Returns the changes: none, unless events are missing. */
-static size_t publish_end(struct snapshot *snapshot, struct device *device)
+static size_t free_stale_blocks(struct snapshot *snapshot, struct device *device)
 {
     struct stale_search stale = {device};
     if (device->pool)
         ms_pool_each_block(device->pool, note_if_stale, &stale);
-    size_t changes = stale.found.count;
     for (size_t i = 0; i < stale.found.count; i++)
         snapshot_publish(snapshot, &(ms_event){.kind = MS_FREE,
                                                .allocator = snapshot->pool_allocator,
                                                .address = stale.found.items[i].address});
     free(stale.found.items);
+    return stale.found.count;
+}
 
+static size_t free_stale_segments(struct snapshot *snapshot, struct device *device)
+{
+    size_t changes = 0;
     uint64_t address = 0;
     for (const struct range *last;; address = last->end) {
         last = ranges_next(&device->last_segments, address);
@@ -257,19 +220,37 @@ static size_t publish_end(struct snapshot *snapshot, struct device *device)
             changes++;
         }
         if (!last)
-            break;
+            return changes;
     }
+}
+
+static bool covers(const struct ranges *ranges, struct range range)
+{
+    while (range.begin < range.end) {
+        const struct range *part = ranges_find(ranges, range.begin, range.begin + 1);
+        if (!part)
+            return false;
+        range.begin = part->end;
+    }
+    return true;
+}
+
+static size_t add_missing_segments(struct snapshot *snapshot, struct device *device)
+{
+    size_t changes = 0;
     for (const struct range *last = ranges_next(&device->last_segments, 0); last;
          last = ranges_next(&device->last_segments, last->end)) {
-        const struct range *part;
-        for (address = last->begin; (part = ranges_find(&device->segments, address, address + 1));)
-            if ((address = part->end) >= last->end)
-                break;
-        if (address < last->end) {
+        if (!covers(&device->segments, *last)) {
             change_segment(snapshot, device, *last, true);
             changes++;
         }
     }
+    return changes;
+}
+
+static size_t add_missing_blocks(struct snapshot *snapshot, struct device *device)
+{
+    size_t changes = 0;
     for (size_t i = 0; i < device->last_blocks.count; i++) {
         const struct block *last = &device->last_blocks.items[i];
         if (last->last_use && !last->traced) {
@@ -279,6 +260,16 @@ static size_t publish_end(struct snapshot *snapshot, struct device *device)
     }
     return changes;
 }
+
+static size_t publish_end(struct snapshot *snapshot, struct device *device)
+{
+    size_t changes = free_stale_blocks(snapshot, device);
+    changes += free_stale_segments(snapshot, device);
+    changes += add_missing_segments(snapshot, device);
+    return changes + add_missing_blocks(snapshot, device);
+}
+
+/* ---- The whole file ---- */
 
 static void begin(struct snapshot *snapshot)
 {
@@ -311,6 +302,38 @@ static void begin(struct snapshot *snapshot)
     steps_begin(snapshot);
 }
 
+/* Says what this file cannot show. `changes` is how many blocks and segments no event explains. */
+static void notice_limits(const struct snapshot *snapshot, size_t changes)
+{
+    ms_instance *self = snapshot->self;
+    ms_process *process = snapshot->thread->process;
+    /* Recording only the state leaves one event. */
+    if (snapshot->longest_trace <= 1) {
+        ms_notice(self, process, "state_only",
+                  "The snapshot has no trace, so the peak is only what was live at the dump. Call "
+                  "_record_memory_history() early in the job to see more");
+        if (!process->failed_requests) /* the topic replaces that analyzer's all-clear */
+            ms_notice(self, process, "oom",
+                      "A snapshot with no trace cannot show a failed request");
+    } else if (snapshot->early_bytes) {
+        ms_notice(self, process, MS_NOTICE_LATE_START,
+                  "The snapshot's trace starts late: %s was allocated before it, and an earlier "
+                  "peak would not show. Call _record_memory_history() earlier, or with more "
+                  "max_entries",
+                  ms_bytes_text(snapshot->early_bytes).text);
+    }
+    if (snapshot->has_unseen_frees)
+        ms_notice(self, process, "missing_events",
+                  "The snapshot's trace has no frees, so only the blocks that were live at the "
+                  "dump are counted, and the true peak may be higher");
+    if (changes)
+        ms_notice(self, process, "missing_events",
+                  "The snapshot's trace does not lead to its final state, as when recording stops "
+                  "before the dump: %zu blocks and segments differ. The figures at the end are "
+                  "exact, and the peak may not be",
+                  changes);
+}
+
 static void end(struct snapshot *snapshot)
 {
     steps_follow_annotations(snapshot, UINT64_MAX);
@@ -319,7 +342,7 @@ static void end(struct snapshot *snapshot)
     size_t changes = 0;
     for (size_t number = 0; number < snapshot->devices.count; number++)
         changes += publish_end(snapshot, &snapshot->devices.items[number]);
-    snapshot_tell_limits(snapshot, changes);
+    notice_limits(snapshot, changes);
     snapshot_publish(snapshot, &(ms_event){.kind = MS_PROCESS_END, .id = MS_ENDING_RUNNING});
 }
 
@@ -336,7 +359,7 @@ static struct device *earliest(const struct snapshot *snapshot, uint64_t *time)
             snapshot->has_times
                 ? trace_entry(snapshot, device, device->played)->time
                 : (device->played * snapshot->longest_trace / device->trace_length + 1) *
-                      MADE_UP_EVENT_NS;
+                      UNTIMED_EVENT_NS;
         if (!first || next < *time)
             first = device, *time = next;
     }
@@ -346,7 +369,7 @@ static struct device *earliest(const struct snapshot *snapshot, uint64_t *time)
 uint64_t snapshot_play(struct snapshot *snapshot, uint64_t until)
 {
     for (;;) {
-        uint64_t time = MADE_UP_EVENT_NS;
+        uint64_t time = UNTIMED_EVENT_NS;
         struct device *device = earliest(snapshot, &time);
         time = MAX(time, MAX(snapshot->now, 1));
         if (time > until)

@@ -37,6 +37,16 @@ enum action {
     ACTION_INACTIVE_BLOCK,
 };
 
+static inline bool adds_segment(enum action action)
+{
+    return action == ACTION_SEGMENT_ALLOC || action == ACTION_SEGMENT_MAP;
+}
+
+static inline bool removes_segment(enum action action)
+{
+    return action == ACTION_SEGMENT_FREE || action == ACTION_SEGMENT_UNMAP;
+}
+
 /* An event, block or annotation. A large file has millions, so it is kept to 32 bytes. */
 struct entry {
     union {
@@ -142,7 +152,7 @@ struct snapshot {
     uint64_t now;
     size_t pieces_left; /* cuts that segments may still get */
     bool has_unseen_frees;
-    uint64_t early_bytes; /* of blocks from before the trace that have no stack */
+    uint64_t early_bytes; /* of blocks from before the trace */
     struct steps steps;
 };
 
@@ -156,11 +166,17 @@ void device_rewind(const struct snapshot *snapshot, struct device *device);
 struct block *last_block_over(const struct device *device, uint64_t address, uint64_t size);
 struct range entry_range(const struct entry *entry);
 
+static inline const struct entry *segment_entry(const struct range *segment)
+{
+    return segment->data;
+}
+
+/* The size of the block that a request gets at that address, as the segments and blocks stand. */
+uint64_t block_size(const struct snapshot *snapshot, const struct device *device, uint64_t address,
+                    uint64_t request);
+
 /* As a reader's `play`. */
 uint64_t snapshot_play(struct snapshot *snapshot, uint64_t until);
-
-/* Says what this file cannot show. `changes` is how many blocks and segments no event explains. */
-void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes);
 
 /* ---- steps.c ---- */
 

@@ -54,14 +54,14 @@ static void rewind_segments(const struct snapshot *snapshot, struct device *devi
         ranges_add(&device->segments, *segment);
     for (size_t at = device->trace_length; at-- > 0;) {
         struct entry *event = trace_entry(snapshot, device, at);
-        if (event->action == ACTION_SEGMENT_ALLOC || event->action == ACTION_SEGMENT_MAP) {
+        if (adds_segment(event->action)) {
             /* Only the dump says which private pool a segment belongs to. */
             const struct range *later =
                 ranges_find(&device->segments, event->address, event->address + event->size);
             if (later && snapshot->private_pool_key)
-                event->context = ((const struct entry *)later->data)->context;
+                event->context = segment_entry(later)->context;
             ranges_remove(&device->segments, event->address, event->address + event->size);
-        } else if (event->action == ACTION_SEGMENT_FREE || event->action == ACTION_SEGMENT_UNMAP) {
+        } else if (removes_segment(event->action)) {
             ranges_add(&device->segments, entry_range(event));
         }
         for (int edge = 0; edge < 2 && event->action == ACTION_SEGMENT_UNMAP; edge++) {

@@ -6,20 +6,13 @@
  */
 #include "snapshot.h"
 
-#include <string.h>
-
 #define OPTIMIZER_STEP "Optimizer.step#"
 #define PROFILER_STEP "ProfilerStep#"
-
-static bool begins_with(const struct entry *annotation, const char *prefix)
-{
-    return !strncmp(annotation->name->text, prefix, strlen(prefix));
-}
 
 static bool has_annotation(const struct snapshot *snapshot, const char *prefix)
 {
     for (size_t i = 0; i < snapshot->annotations.count; i++)
-        if (begins_with(&snapshot->annotations.items[i], prefix))
+        if (ms_starts_with(snapshot->annotations.items[i].name->text, prefix))
             return true;
     return false;
 }
@@ -97,18 +90,18 @@ void steps_follow_annotations(struct snapshot *snapshot, uint64_t until)
         const struct entry *annotation = &snapshot->annotations.items[steps->annotations_played];
         if (annotation->time > until)
             return;
+        const ms_name *name = annotation->name;
         bool begins = annotation->action == ACTION_RANGE_BEGIN;
-        uint32_t *depth = MS_TABLE_AT(&steps->depths, annotation->name->index, uint32_t);
+        uint32_t *depth = MS_TABLE_AT(&steps->depths, name->index, uint32_t);
         if (begins || *depth) {
-            uint64_t id =
-                (uint64_t)(begins ? (*depth)++ : --*depth) << 32 | annotation->name->index;
+            uint64_t id = (uint64_t)(begins ? (*depth)++ : --*depth) << 32 | name->index;
             snapshot_publish(snapshot, &(ms_event){.kind = begins ? MS_RANGE_BEGIN : MS_RANGE_END,
-                                                   .text = begins ? annotation->name->text : NULL,
+                                                   .text = begins ? name->text : NULL,
                                                    .id = id});
         }
-        if (!begins && steps->from_profiler && begins_with(annotation, PROFILER_STEP))
+        if (!begins && steps->from_profiler && ms_starts_with(name->text, PROFILER_STEP))
             end_step(snapshot);
-        if (!begins_with(annotation, OPTIMIZER_STEP))
+        if (!ms_starts_with(name->text, OPTIMIZER_STEP))
             continue;
         if (begins)
             steps->optimizer_depth++;

@@ -70,38 +70,6 @@ static void *open_snapshot(ms_instance *self, void *state, int fd, const char *p
     return snapshot;
 }
 
-void snapshot_tell_limits(const struct snapshot *snapshot, size_t changes)
-{
-    ms_instance *self = snapshot->self;
-    ms_process *process = snapshot->thread->process;
-    /* Recording only the state leaves one event. A topic that names an analyzer stops its
-     * all-clear. */
-    if (snapshot->longest_trace <= 1) {
-        ms_notice(self, process, "state_only",
-                  "The snapshot has no trace, so the peak is only what was live at the dump. Call "
-                  "_record_memory_history() early in the job to see more");
-        if (!process->failed_requests)
-            ms_notice(self, process, "oom",
-                      "A snapshot with no trace cannot show a failed request");
-    } else if (snapshot->early_bytes) {
-        ms_notice(self, process, MS_NOTICE_LATE_START,
-                  "The snapshot's trace starts late: %s was allocated before it, and an earlier "
-                  "peak would not show. Call _record_memory_history() earlier, or with more "
-                  "max_entries",
-                  ms_bytes_text(snapshot->early_bytes).text);
-    }
-    if (snapshot->has_unseen_frees)
-        ms_notice(self, process, "missing_events",
-                  "The snapshot's trace has no frees, so only the blocks that were live at the "
-                  "dump are counted, and the true peak may be higher");
-    if (changes)
-        ms_notice(self, process, "missing_events",
-                  "The snapshot's trace does not lead to its final state, as when recording stops "
-                  "before the dump: %zu blocks and segments differ. The figures at the end are "
-                  "exact, and the peak may not be",
-                  changes);
-}
-
 static uint64_t play(ms_instance *self, void *file, uint64_t until)
 {
     (void)self;

@@ -54,7 +54,7 @@ static uint64_t offset(const struct machine *m)
     return m->pickle->bytes_read - (uint64_t)(m->end - m->at);
 }
 
-/* The file is padded with zeros, so a fault past its end is only a sign of the cut. */
+/* The file is padded with zeros, so a fault past its end is only a sign that it is truncated. */
 static void fail(struct machine *m, const char *what)
 {
     if (m->at > m->end)
@@ -196,11 +196,6 @@ static size_t take_marked(struct machine *m)
     return m->marks[m->mark_count--];
 }
 
-static void fail_for_nesting(struct machine *m)
-{
-    values_fail(m->values, "is nested more than %d deep, which is the limit", MAX_NESTING);
-}
-
 /* Starts a container whose first items are on the stack from that height. */
 static void begin(struct machine *m, unsigned type, size_t height)
 {
@@ -211,7 +206,7 @@ static void begin(struct machine *m, unsigned type, size_t height)
         height = m->height;
     }
     if (m->open_count == MAX_OPEN) {
-        fail_for_nesting(m);
+        values_fail_for_nesting(m->values);
         return;
     }
     push(m, VALUE_NONE);
@@ -272,7 +267,7 @@ static inline void recall(struct machine *m, size_t slot)
 static void refuse(struct machine *m, uint8_t opcode)
 {
     /* clang-format off */
-    static const char *const running[256] = {
+    static const char *const runs_code[256] = {
         ['c'] = "GLOBAL", [0x93] = "STACK_GLOBAL", [0x82] = "EXT1", [0x83] = "EXT2",
         [0x84] = "EXT4", ['R'] = "REDUCE", ['b'] = "BUILD", ['i'] = "INST", ['o'] = "OBJ",
         [0x81] = "NEWOBJ", [0x92] = "NEWOBJ_EX", ['P'] = "PERSID", ['Q'] = "BINPERSID",
@@ -287,10 +282,10 @@ static void refuse(struct machine *m, uint8_t opcode)
     };
     /* clang-format on */
     char *what =
-        running[opcode]
+        runs_code[opcode]
             ? ms_format("is refused: it has the opcode %s, which would import, call or build an "
                         "object, and no snapshot does that",
-                        running[opcode])
+                        runs_code[opcode])
         : unused[opcode] ? ms_format("has the opcode %s, which no snapshot has", unused[opcode])
                          : ms_format("is damaged or not a pickle: 0x%02x is not an opcode", opcode);
     fail(m, what);
@@ -349,7 +344,7 @@ static inline void run_opcode(struct machine *m, uint8_t opcode)
         break;
     case OP_MARK:
         if (m->mark_count == MAX_NESTING)
-            fail_for_nesting(m);
+            values_fail_for_nesting(m->values);
         else
             m->marks[++m->mark_count] = m->height;
         break;

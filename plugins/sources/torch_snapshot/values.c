@@ -20,10 +20,15 @@ void values_fail(struct values *values, const char *format, ...)
     values->fault = ms_format("%s", text);
 }
 
+void values_fail_for_nesting(struct values *values)
+{
+    values_fail(values, "is nested more than %d deep, which is the limit", MAX_NESTING);
+}
+
 void values_free(struct values *values)
 {
     ms_table_free(&values->names);
-    free(values->words);
+    free(values->words.items);
     free(values->items);
     free(values->fault);
     *values = (struct values){0};
@@ -39,10 +44,8 @@ value value_checked(struct values *values, unsigned type, size_t index)
 
 value value_of_word(struct values *values, unsigned type, uint64_t word)
 {
-    values->words =
-        ms_grow(values->words, &values->word_capacity, values->word_count + 1, sizeof word);
-    values->words[values->word_count] = word;
-    return value_checked(values, type, values->word_count++);
+    *MS_ARRAY_PUSH(values->words) = word;
+    return value_checked(values, type, values->words.count - 1);
 }
 
 value value_of_name(struct values *values, const ms_name *name)
@@ -69,7 +72,7 @@ value value_of_items(struct values *values, unsigned type, const value *items, s
     stored[COUNT_SLOT] = (uint32_t)count;
     stored[DEPTH_SLOT] = deepest + 1;
     if (deepest >= MAX_NESTING)
-        values_fail(values, "is nested more than %d deep, which is the limit", MAX_NESTING);
+        values_fail_for_nesting(values);
     return value_at(type, start);
 }
 
@@ -77,7 +80,7 @@ double real_of(const struct values *values, value item)
 {
     double real = 0;
     if (type_of(item) == VALUE_REAL)
-        memcpy(&real, &values->words[index_of(item)], sizeof real);
+        memcpy(&real, &values->words.items[index_of(item)], sizeof real);
     return real;
 }
 

@@ -28,8 +28,7 @@ enum { TYPE_BITS = 4, MAX_NESTING = 32 };
 
 struct values {
     ms_table names;
-    uint64_t *words;
-    size_t word_count, word_capacity;
+    MS_ARRAY(uint64_t) words;
     uint32_t *items;
     size_t item_count, item_capacity;
     char *fault; /* the first; it follows the file's name in a message */
@@ -41,6 +40,7 @@ struct items {
 };
 
 void values_fail(struct values *values, const char *format, ...) MS_PRINTF(2);
+void values_fail_for_nesting(struct values *values);
 void values_free(struct values *values);
 
 static inline unsigned type_of(value item)
@@ -87,7 +87,7 @@ static inline bool is_integer(value item)
 static inline uint64_t integer_of(const struct values *values, value item)
 {
     return type_of(item) == VALUE_INTEGER        ? index_of(item)
-           : type_of(item) == VALUE_WIDE_INTEGER ? values->words[index_of(item)]
+           : type_of(item) == VALUE_WIDE_INTEGER ? values->words.items[index_of(item)]
                                                  : 0;
 }
 
