@@ -5,14 +5,8 @@
 
 #include <stdlib.h>
 
-static void append(struct entries *entries, const void *item)
-{
-    entries->items =
-        ms_grow(entries->items, &entries->capacity, entries->count + 1, sizeof *entries->items);
-    entries->items[entries->count++] = item;
-}
-
-static const void *need(struct dictionary *all, const struct entries *entries, uint64_t number)
+static const void *look_up_required(struct dictionary *all, const entry_list *entries,
+                                    uint64_t number)
 {
     return look_up(all, entries, number ? number : UINT64_MAX);
 }
@@ -25,38 +19,38 @@ static void add_frame(struct dictionary *all, const Memscope__Frame *message)
                       .offset = message->offset,
                       .line = message->line,
                       .flags = message->flags};
-    append(&all->frames, ms_frame_intern(all->self, &frame));
+    *MS_ARRAY_PUSH(all->frames) = ms_frame_intern(all->self, &frame);
 }
 
 static void add_stack(struct dictionary *all, uint32_t frame_number, uint32_t caller_distance)
 {
-    const ms_frame *frame = need(all, &all->frames, frame_number);
+    const ms_frame *frame = look_up_required(all, &all->frames, frame_number);
     const ms_stack *caller = look_up(all, &all->stacks, all->stacks.count + 1 - caller_distance);
     if (caller && caller->depth >= MAX_STACK_DEPTH)
         all->fault = "a stack is deeper than the limit";
     if (!all->fault)
-        append(&all->stacks, ms_stack_push(all->self, caller, frame));
+        *MS_ARRAY_PUSH(all->stacks) = ms_stack_push(all->self, caller, frame);
 }
 
 static void add_label(struct dictionary *all, const Memscope__Label *message)
 {
-    const ms_name *key = need(all, &all->names, message->key);
-    const ms_name *value = need(all, &all->names, message->value);
+    const ms_name *key = look_up_required(all, &all->names, message->key);
+    const ms_name *value = look_up_required(all, &all->names, message->value);
     const ms_label *next = look_up(all, &all->labels, message->next);
     if (count_labels(next) >= MAX_LABELS)
         all->fault = "a block has more labels than the limit";
     if (!all->fault)
-        append(&all->labels, ms_label_with(all->self, next, key, value));
+        *MS_ARRAY_PUSH(all->labels) = ms_label_with(all->self, next, key, value);
 }
 
 static void add_allocator(struct dictionary *all, const Memscope__Allocator *message)
 {
-    const ms_name *name = need(all, &all->names, message->name);
+    const ms_name *name = look_up_required(all, &all->names, message->name);
     const ms_name *family = look_up(all, &all->names, message->family);
     uint32_t level = message->level < MS_LEVEL_FOREIGN ? message->level : MS_LEVEL_FOREIGN;
     if (!all->fault)
-        append(&all->allocators,
-               ms_allocator_get(all->self, name->text, family ? family->text : NULL, level));
+        *MS_ARRAY_PUSH(all->allocators) =
+            ms_allocator_get(all->self, name->text, family ? family->text : NULL, level);
 }
 
 static void add_process(struct dictionary *all, const Memscope__Process *message)
@@ -85,7 +79,7 @@ void dictionary_add(struct dictionary *all, const Memscope__Batch *batch)
     if (batch->n_stack_frame != batch->n_stack_caller)
         all->fault = "the two columns of its stacks differ in length";
     for (size_t i = 0; i < batch->n_names; i++)
-        append(&all->names, ms_intern(all->self, batch->names[i]));
+        *MS_ARRAY_PUSH(all->names) = ms_intern(all->self, batch->names[i]);
     for (size_t i = 0; i < batch->n_frames; i++)
         add_frame(all, batch->frames[i]);
     for (size_t i = 0; i < batch->n_stack_frame && !all->fault; i++)

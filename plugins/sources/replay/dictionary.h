@@ -7,11 +7,8 @@
 
 #include <memscope/plugin.h>
 
-struct entries {
-    const void **items; /* from number 1 */
-    size_t count;
-    size_t capacity;
-};
+/* The items have the numbers from 1. */
+typedef MS_ARRAY(const void *) entry_list;
 
 struct recorded_process {
     ms_process facts;
@@ -21,14 +18,14 @@ struct recorded_process {
 
 struct dictionary {
     ms_instance *self;
-    struct entries names, frames, stacks, labels, allocators;
+    entry_list names, frames, stacks, labels, allocators;
     ms_map processes;
     MS_ARRAY(uint32_t) folded_ids; /* the forms of this batch may still point to them */
-    const char *fault;             /* the first, after which nothing more is to be played */
+    const char *fault;             /* once set, nothing more is played */
 };
 
 /* NULL for 0, and for a number that was never defined, which is a fault. */
-static inline const void *look_up(struct dictionary *all, const struct entries *entries,
+static inline const void *look_up(struct dictionary *all, const entry_list *entries,
                                   uint64_t number)
 {
     if (number - 1 < entries->count)

@@ -27,11 +27,7 @@ struct form {
     uint64_t id;
 };
 
-struct addresses {
-    uint64_t *items;
-    size_t count;
-    size_t capacity;
-};
+typedef MS_ARRAY(uint64_t) address_list;
 
 struct recording {
     const char *path;
@@ -43,7 +39,7 @@ struct recording {
     struct form *forms;
     size_t form_capacity;
     uint64_t generation; /* from 1; rises when a process is folded */
-    struct addresses allocated, freed;
+    address_list allocated, freed;
     uint64_t unknown_events;
     bool grows; /* its job still ran when it was opened */
 };
@@ -60,7 +56,8 @@ static uint64_t exhausted(struct recording *recording)
          ? ((recording)->left.n_##column--, (uint64_t) * (recording)->left.column++)               \
          : exhausted(recording))
 
-static uint64_t earlier(struct recording *recording, const struct addresses *list, uint64_t back)
+static uint64_t earlier_address(struct recording *recording, const address_list *list,
+                                uint64_t back)
 {
     if (back - 1 < list->count)
         return list->items[list->count - back];
@@ -116,9 +113,9 @@ static void read_columns(struct recording *recording, struct form *form, ms_even
     if (form->columns & COLUMN_BIT(SIZE))
         event->size = NEXT(recording, size);
     if (form->columns & COLUMN_BIT(REUSE))
-        event->address = earlier(recording, &recording->freed, NEXT(recording, reuse));
+        event->address = earlier_address(recording, &recording->freed, NEXT(recording, reuse));
     if (form->columns & COLUMN_BIT(AGE))
-        event->address = earlier(recording, &recording->allocated, NEXT(recording, age));
+        event->address = earlier_address(recording, &recording->allocated, NEXT(recording, age));
     if (form->columns & COLUMN_BIT(ADDRESS)) {
         event->address = form->address + NEXT(recording, address);
         form->address = event->address + event->size;
@@ -199,7 +196,7 @@ static struct form form_of(struct dictionary *all, const Memscope__Form *message
     return form;
 }
 
-static void clear(struct addresses *list, size_t room)
+static void clear(address_list *list, size_t room)
 {
     list->items = ms_grow(list->items, &list->capacity, room + 1, sizeof *list->items);
     list->count = 0;
@@ -235,7 +232,7 @@ static void end(struct recording *recording, const char *fault, const char *deta
         ms_notice(self, NULL, "unknown_events",
                   "%s: %" PRIu64 " events are of kinds from a newer memscope, and were skipped",
                   recording->path, recording->unknown_events);
-    if (fault == unpacker_cut && recording->grows) {
+    if (fault == unpacker_truncated && recording->grows) {
         ms_notice(self, NULL, MS_NOTICE_RUNNING,
                   "the job still runs; this is what it had recorded so far");
     } else if (fault) {
@@ -264,7 +261,7 @@ static uint64_t play(ms_instance *self, void *file, uint64_t until)
             const char *fault;
             const Memscope__Batch *batch = unpacker_next(recording->unpacker, &fault);
             if (!batch) {
-                end(recording, fault || recording->left.last ? fault : unpacker_cut, "");
+                end(recording, fault || recording->left.last ? fault : unpacker_truncated, "");
                 return MS_END_OF_FILE;
             }
             begin_batch(recording, batch);

@@ -16,13 +16,13 @@
 #define HEADER_BYTES 32
 #define READ_BYTES (64 << 10)
 #define CHUNK_BYTES (4 << 20)
-#define EVENTS_WORTH_A_THREAD 16384
+#define MIN_EVENTS_TO_READ_AHEAD 16384
 
-const char unpacker_cut[] = "the recording is truncated";
-static const char garbled[] = "the recording is damaged: it is not a valid message";
+const char unpacker_truncated[] = "the recording is truncated";
+static const char invalid_message[] = "the recording is damaged: it is not a valid message";
 static const char too_large[] = "the recording is damaged: a batch is larger than the limit";
 
-/* protobuf-c makes many small objects for a batch, and they all die together. */
+/* protobuf-c makes many small objects for a batch, and they are all freed together. */
 struct chunk {
     struct chunk *older;
     size_t used;
@@ -43,9 +43,9 @@ struct unpacker {
     uint8_t *message;
     size_t message_capacity;
     struct chunk *chunks;
-    struct chunk *chunks_in_play;
+    struct chunk *chunks_in_use;
     size_t unpacked_bytes;
-    /* While it runs, this thread owns all but `offset`, `file_size` and `chunks_in_play`. */
+    /* While it runs, that thread owns all but `offset`, `file_size` and `chunks_in_use`. */
     pthread_t reader;
     bool reading_ahead;
     const Memscope__Batch *next;
@@ -70,7 +70,7 @@ static void *chunk_alloc(void *context, size_t size)
     return (char *)chunk->data + chunk->used - size;
 }
 
-static void chunk_keep(void *context, void *memory)
+static void ignore_free(void *context, void *memory)
 {
     (void)context;
     (void)memory;
@@ -143,12 +143,12 @@ static bool take_varint(struct unpacker *unpacker, uint64_t *value)
     for (int shift = 0; shift < 64; shift += 7) {
         uint8_t byte;
         if (!take(unpacker, &byte, 1))
-            return shift || unpacker->in_frame ? fail(unpacker, unpacker_cut) : false;
+            return shift || unpacker->in_frame ? fail(unpacker, unpacker_truncated) : false;
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return true;
     }
-    return fail(unpacker, garbled);
+    return fail(unpacker, invalid_message);
 }
 
 /* A field of Recording. `value` is its number, or the length of what is now in `message`. */
@@ -161,16 +161,16 @@ static bool take_field(struct unpacker *unpacker, uint64_t *tag, uint64_t *value
         *value = type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4;
     else if (*tag < 8 ||
              (type != PROTOBUF_C_WIRE_TYPE_VARINT && type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
-        return fail(unpacker, garbled);
+        return fail(unpacker, invalid_message);
     else if (!take_varint(unpacker, value))
-        return fail(unpacker, unpacker_cut);
+        return fail(unpacker, unpacker_truncated);
     if (type == PROTOBUF_C_WIRE_TYPE_VARINT)
         return true;
     if (*value > MAX_BATCH_BYTES)
         return fail(unpacker, too_large);
     unpacker->message = ms_grow(unpacker->message, &unpacker->message_capacity, *value + 1, 1);
     if (!take(unpacker, unpacker->message, *value))
-        return fail(unpacker, unpacker_cut);
+        return fail(unpacker, unpacker_truncated);
     /* Runs on to the frame's checksum, if that comes next, so that no damaged batch is played. */
     ZSTD_outBuffer no_room = {unpacker->message, 0, 0};
     while (unpacker->in_frame && decompress(unpacker, &no_room))
@@ -187,10 +187,10 @@ char *unpacker_check(struct unpacker *unpacker)
                  value == strlen(RECORDING_MAGIC) &&
                  !memcmp(unpacker->message, RECORDING_MAGIC, value);
     bool versioned = named && take_field(unpacker, &tag, &value) && tag == FIELD_FORMAT << 3;
-    bool cut_in_header =
-        !unpacker->bytes_read || (unpacker->fault == unpacker_cut && unpacker->in_frame &&
+    bool ends_in_header =
+        !unpacker->bytes_read || (unpacker->fault == unpacker_truncated && unpacker->in_frame &&
                                   unpacker->bytes_read < HEADER_BYTES);
-    if (!versioned && cut_in_header)
+    if (!versioned && ends_in_header)
         return NULL;
     if (!versioned || !value)
         return ms_format("is compressed with zstd, but does not start as a recording does: it is "
@@ -210,12 +210,13 @@ static void *read_batch(void *context)
     unpacker->next_offset = unpacker->bytes_read - (unpacker->in.size - unpacker->in.pos);
     const Memscope__Batch *batch = NULL;
     for (uint64_t tag, length; !batch && take_field(unpacker, &tag, &length);) {
-        ProtobufCAllocator allocator = {chunk_alloc, chunk_keep, unpacker};
+        ProtobufCAllocator allocator = {chunk_alloc, ignore_free, unpacker};
         if (tag == BYTES_TAG(FIELD_MAGIC))
             fail(unpacker, "a second recording starts here: give each as a file of its own");
         else if (tag == BYTES_TAG(FIELD_BATCH) &&
                  !(batch = memscope__batch__unpack(&allocator, length, unpacker->message)))
-            fail(unpacker, unpacker->unpacked_bytes > MAX_UNPACKED_BYTES ? too_large : garbled);
+            fail(unpacker,
+                 unpacker->unpacked_bytes > MAX_UNPACKED_BYTES ? too_large : invalid_message);
     }
     unpacker->next = batch;
     return NULL;
@@ -232,9 +233,9 @@ const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fau
     *fault = unpacker->fault;
 
     unpacker->reading_ahead = false;
-    if (batch && batch->n_time >= EVENTS_WORTH_A_THREAD) {
-        struct chunk *played = unpacker->chunks_in_play;
-        unpacker->chunks_in_play = unpacker->chunks;
+    if (batch && batch->n_time >= MIN_EVENTS_TO_READ_AHEAD) {
+        struct chunk *played = unpacker->chunks_in_use;
+        unpacker->chunks_in_use = unpacker->chunks;
         unpacker->chunks = played;
         unpacker->reading_ahead = start_background_thread(&unpacker->reader, read_batch, unpacker);
     }
@@ -269,7 +270,7 @@ void unpacker_close(struct unpacker *unpacker)
         pthread_join(unpacker->reader, NULL);
     ZSTD_freeDCtx(unpacker->zstd);
     free(release_chunks(unpacker->chunks));
-    free(release_chunks(unpacker->chunks_in_play));
+    free(release_chunks(unpacker->chunks_in_use));
     free(unpacker->message);
     free(unpacker->fault_text);
     free(unpacker);

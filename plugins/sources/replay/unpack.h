@@ -10,11 +10,10 @@
 struct unpacker;
 
 /* The fault of a file that ends too early. */
-extern const char unpacker_cut[];
+extern const char unpacker_truncated[];
 
 struct unpacker *unpacker_open(int fd);
-/* Reads the header. Returns NULL, or what follows the file's name in a refusal; the caller frees.
- */
+/* Reads the header. Returns NULL, or an error to put after the file's name; the caller frees it. */
 char *unpacker_check(struct unpacker *unpacker);
 /* The batch lasts until the next call. NULL at the end, with a `fault` unless that was clean. */
 const Memscope__Batch *unpacker_next(struct unpacker *unpacker, const char **fault);
