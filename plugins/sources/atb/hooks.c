@@ -45,13 +45,13 @@ enum role { UNDECIDED, TRACING, FORWARDING };
 static __attribute__((noinline)) enum role decide_role(enum role *role)
 {
     ms_probe_mute();
-    bool rival = has_other_dump_tool();
+    bool has_other_tool = has_other_dump_tool();
     ms_probe_unmute();
-    enum role decided = ms_probe_may_want() && !rival ? TRACING : FORWARDING;
+    enum role decided = ms_probe_may_want() && !has_other_tool ? TRACING : FORWARDING;
     if (__atomic_exchange_n(role, decided, __ATOMIC_RELAXED) != UNDECIDED)
         return decided;
     ms_probe_attached("atb");
-    if (rival)
+    if (has_other_tool)
         ms_probe_notice("atb", "another tool, such as msprobe, is dumping ATB's tensors: "
                                "operators and kernels are not shown");
     return decided;

@@ -42,6 +42,8 @@ _Static_assert(offsetof(struct pack, scratch) == 13784, "the layout of RunnerVar
 enum { ATB_MAX_INLINE = 64, ATB_MAX_ON_HEAP = 256, MKI_SLOTS = 49, MKI_MAX = 48 };
 
 #define MAX_BYTES (UINT64_C(1) << 42) /* more than any device has, and less than most pointers */
+#define MIN_ADDRESS 65536
+#define MAX_ADDRESS (UINT64_C(1) << 56)
 
 static const char *const dtype_names[] = {
     [0] = "ACL_FLOAT",          [1] = "ACL_FLOAT16",      [2] = "ACL_INT8",
@@ -136,21 +138,25 @@ static bool are_plausible(const struct atb_tensors *tensors)
     return true;
 }
 
-/* The program may hold garbage there, so a pointer is followed only if the fields around it are
- * valid. */
+static bool is_plausible_pointer(uintptr_t address)
+{
+    return address % sizeof(uint64_t) == 0 && address >= MIN_ADDRESS && address < MAX_ADDRESS;
+}
+
+/* In an unknown layout the pointer is garbage, so it is followed only if all fields look valid. */
 static bool view_atb_vector(const struct atb_vector *vector, struct atb_tensors *view)
 {
     uintptr_t heap = (uintptr_t)vector->heap;
     if (vector->capacity > ATB_MAX_ON_HEAP ||
         vector->count > (heap ? ATB_MAX_ON_HEAP : ATB_MAX_INLINE) ||
-        (heap && (heap % 8 || heap < 65536 || heap >> 56)))
+        (heap && !is_plausible_pointer(heap)))
         return false;
     *view =
         (struct atb_tensors){&atb_layout, heap ? vector->heap : vector->slots[0], vector->count};
     return are_plausible(view);
 }
 
-static struct atb_arguments drop_untimed(bool *unknown)
+static struct atb_arguments reject_layout(bool *unknown)
 {
     static bool told;
     __atomic_store_n(unknown, true, __ATOMIC_RELAXED);
@@ -185,7 +191,7 @@ struct atb_arguments atb_operator_arguments(const void *variant_pack)
         pack->intermediates_size > MAX_BYTES ||
         !view_atb_vector(&pack->inputs, &arguments.inputs) ||
         !view_atb_vector(&pack->outputs, &arguments.outputs))
-        return drop_untimed(&unknown);
+        return reject_layout(&unknown);
     find_workspace(pack, &arguments);
     return arguments;
 }
@@ -207,7 +213,7 @@ struct atb_arguments atb_kernel_arguments(const void *launch_param)
     mki_accessor *get_inputs = ATB_REAL(mki_accessor, "_ZNK3Mki11LaunchParam12GetInTensorsEv");
     mki_accessor *get_outputs = ATB_REAL(mki_accessor, "_ZNK3Mki11LaunchParam13GetOutTensorsEv");
     if (!get_inputs || !get_outputs)
-        return drop_untimed(&unknown);
+        return reject_layout(&unknown);
 
     /* The two vectors are neighbours, so their distance gives the size of a tensor. */
     const char *inputs = get_inputs(launch_param), *outputs = get_outputs(launch_param);
@@ -219,5 +225,5 @@ struct atb_arguments atb_kernel_arguments(const void *launch_param)
             view_mki_vector(outputs, layout, &arguments.outputs))
             return arguments;
     }
-    return drop_untimed(&unknown);
+    return reject_layout(&unknown);
 }

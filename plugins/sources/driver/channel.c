@@ -3,6 +3,7 @@
 #include "channel.h"
 
 #include "../ascend/hook.h"
+#include "clock.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -10,11 +11,10 @@
 #include <string.h>
 #include <time.h>
 
-#define NS_PER_MS 1000000
 #define ANCHOR_INTERVAL_MS 100
 #define CLOCK_READINGS 3
 #define READ_INTERVAL_MS 10
-#define FLUSH_PATIENCE_MS 500
+#define FLUSH_TIMEOUT_MS 500
 #define READS_PER_TURN 64
 #define ALREADY_STARTED 30
 
@@ -160,7 +160,7 @@ static void *read_channels(void *unused)
         for (uint32_t device = 0; device < DRIVER_MAX_DEVICES; device++)
             total += read_turn(device);
         pthread_mutex_unlock(&state.reading);
-        /* The poll may also return at once, with an error or for a trickle of data. */
+        /* The poll may also return at once, with an error or for a few bytes. */
         if (total < sizeof buffer && __atomic_load_n(&state.open_count, __ATOMIC_RELAXED))
             sleep_ms(READ_INTERVAL_MS);
     }
@@ -264,7 +264,7 @@ static void flush(uint32_t device, uint32_t id)
     pthread_mutex_lock(&state.reading);
     if (CALL_DRIVER(halProfDataFlush, device, id, &pending) != 0)
         pending = 0;
-    uint64_t deadline = now_ms() + FLUSH_PATIENCE_MS;
+    uint64_t deadline = now_ms() + FLUSH_TIMEOUT_MS;
     for (size_t total = 0, size = 1; (size || total < pending) && now_ms() < deadline;) {
         total += size = read_turn(device);
         if (!size && total < pending)
@@ -279,7 +279,7 @@ void channel_close(uint32_t device)
     uint32_t id = state.channels[device].id;
     if (id) {
         flush(device, id);
-        CALL_DRIVER(prof_stop, device, id); /* the thread reads what this brings out */
+        CALL_DRIVER(prof_stop, device, id); /* the thread reads the last records */
         set_channel(device, 0);
         if (__atomic_sub_fetch(&state.open_count, 1, __ATOMIC_RELAXED) == 0)
             pthread_join(state.reader, NULL);

@@ -2,7 +2,6 @@
 /* Times lie on the line between the anchors around them, so the two clocks cannot drift apart. */
 #include "clock.h"
 
-#define NS_PER_MS 1000000
 #define TRUSTED_SPAN (UINT64_C(1000) * NS_PER_MS) /* long enough to measure the counter's rate */
 
 /* 0 is the latest. */

@@ -5,6 +5,7 @@
 
 #include <memscope/types.h>
 
+#define NS_PER_MS 1000000
 #define CLOCK_ANCHORS 256
 
 struct clock_anchor {

@@ -165,16 +165,15 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
     }
 }
 
-static void finish_process(void *item)
+static void close_devices(struct process_state *kept)
 {
-    struct process_state *kept = item;
     for (size_t i = 0; i < DRIVER_MAX_DEVICES; i++)
         close_device(&kept->devices[i]);
 }
 
 static void free_process(void *kept)
 {
-    finish_process(kept);
+    close_devices(kept);
     free(kept);
 }
 
@@ -184,7 +183,7 @@ static void on_process_end(ms_instance *self, void *state, const ms_event *event
     struct process_state *kept = ms_map_remove(&driver->processes, event->process->index);
     if (!kept)
         return;
-    finish_process(kept);
+    close_devices(kept);
     if (kept->untimed)
         ms_notice(self, event->process, "driver",
                   "%" PRIu64 " kernel launch%s no device times: the process ended first, or the "

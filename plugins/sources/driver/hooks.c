@@ -34,7 +34,7 @@ int profRegCtrlCallback(void *callback);
 int profSetProfCommand(struct command *command, uint32_t size);
 
 static bool is_open[DRIVER_MAX_DEVICES];
-static bool stood_down;
+static bool disabled;
 
 static bool swap(bool *flag, bool value)
 {
@@ -133,10 +133,10 @@ static void close_device(uint32_t device)
     channel_close(device);
 }
 
-/* Two profilers in one process take each other's records, and the other was asked for by name. */
+/* Two profilers in one process take each other's records, and the user chose the other one. */
 static void disable_source(const char *cause)
 {
-    if (swap(&stood_down, true))
+    if (swap(&disabled, true))
         return;
     for (uint32_t device = 0; device < DRIVER_MAX_DEVICES; device++)
         close_device(device);
@@ -152,7 +152,7 @@ static void disable_source(const char *cause)
 static void flush_at_exit(void)
 {
     ms_probe_mute();
-    __atomic_store_n(&stood_down, true, __ATOMIC_RELEASE);
+    __atomic_store_n(&disabled, true, __ATOMIC_RELEASE);
     for (uint32_t device = 0; device < DRIVER_MAX_DEVICES; device++)
         if (swap(&is_open[device], false))
             channel_close(device);
@@ -166,7 +166,7 @@ static void forget_devices(void)
 }
 
 /* Exit handlers run in reverse, so this one runs before those of the libraries now in use. */
-static void watch_process(void)
+static void register_handlers(void)
 {
     atexit(flush_at_exit);
     pthread_atfork(NULL, NULL, forget_devices);
@@ -188,8 +188,8 @@ static const char *reason_to_disable(void)
 
 static void open_device(uint32_t device)
 {
-    static pthread_once_t watched = PTHREAD_ONCE_INIT;
-    if (__atomic_load_n(&stood_down, __ATOMIC_ACQUIRE) || swap(&is_open[device], true))
+    static pthread_once_t registered = PTHREAD_ONCE_INIT;
+    if (__atomic_load_n(&disabled, __ATOMIC_ACQUIRE) || swap(&is_open[device], true))
         return;
     ms_probe_attached("driver");
     /* The channel comes first: if it is taken, nothing of its owner's has been touched. */
@@ -205,7 +205,7 @@ static void open_device(uint32_t device)
     swap(&ascend_has_task_records, true);
     if (!send_command(COMMAND_START, device))
         disable_source("the runtime refused to report its tasks");
-    pthread_once(&watched, watch_process);
+    pthread_once(&registered, register_handlers);
 }
 
 /* ---- Hooks ---- */
@@ -240,7 +240,7 @@ ASCEND_EXPORT(aclrtSetDeviceImpl, (int32_t user))
     return result;
 }
 
-static void defer_to_dump_tool(void)
+static void disable_for_other_profiler(void)
 {
     int saved_errno = errno;
     ms_probe_mute();
@@ -252,7 +252,7 @@ static void defer_to_dump_tool(void)
 /* Beneath aclprofInit(), by which torch_npu's profiler and others begin. */
 ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
 {
-    defer_to_dump_tool();
+    disable_for_other_profiler();
     typeof(ProfAclInit) *real = ASCEND_REAL(ProfAclInit, IN_PROFAPI);
     return real ? real(type, path, length) : ACL_NOT_SUPPORTED;
 }
@@ -260,7 +260,7 @@ ASCEND_EXPORT(ProfAclInit, (uint32_t type, const char *path, uint32_t length))
 /* Only tools call this, and each callback has one slot. */
 int MsprofRegisterProfileCallback(int32_t type, void *callback, uint32_t size)
 {
-    defer_to_dump_tool();
+    disable_for_other_profiler();
     typeof(MsprofRegisterProfileCallback) *real =
         ASCEND_REAL(MsprofRegisterProfileCallback, IN_PROFAPI);
     return real ? real(type, callback, size) : ACL_NOT_SUPPORTED;

@@ -30,8 +30,7 @@ typedef void *_Atomic node_pointer;
 
 /* A zeroed one is empty. */
 struct address_set {
-    /* How many members lie in each piece, with addresses wrapped. It never falls from its maximum.
-     */
+    /* The members in each piece, with addresses wrapped. A count that reaches 255 stays there. */
     _Atomic uint8_t counts[PIECES];
     /* jemalloc and tcmalloc put two blocks of 8 bytes in a granule. The second has its own tree. */
     node_pointer zones[ZONES][2];

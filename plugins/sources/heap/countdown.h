@@ -2,7 +2,7 @@
 /*
  * Chooses one random byte in each interval of the bytes that a thread allocates (stratified
  * sampling). Every byte has the same chance, so a block that counts as one interval for each chosen
- * byte in it is an unbiased estimate, and no pattern of sizes can fall into step with the choice.
+ * byte in it is an unbiased estimate, and no pattern of sizes can bias the choice.
  */
 #ifndef MS_HEAP_COUNTDOWN_H
 #define MS_HEAP_COUNTDOWN_H

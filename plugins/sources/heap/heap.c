@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The collector's half of the heap source: its option, and what mremap and mprotect do to blocks.
- */
+/* The collector's half of the heap source: its option, and the effects of mremap and mprotect. */
 #include "../../common/ranges.h"
 #include "protocol.h"
 

@@ -83,7 +83,7 @@ static inline bool ready(void)
 }
 
 /* An allocator that comes before this probe, and passes nothing on, leaves the hooks unused. */
-__attribute__((constructor)) static void check_reach(void)
+__attribute__((constructor)) static void check_hooks_are_used(void)
 {
     ms_probe_mute();
     void *(*first_malloc)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
@@ -119,8 +119,8 @@ static inline bool is_unreported(const void *block)
                   !address_set_has(&reported, block));
 }
 
-/* No object can be as large as PTRDIFF_MAX, so such a request does not fail for want of memory. */
-static SLOW_PATH void refused(size_t size)
+/* No object can be as large as PTRDIFF_MAX, so such a request does not fail for lack of memory. */
+static SLOW_PATH void report_failure(size_t size)
 {
     if (!size || size >= PTRDIFF_MAX || errno != ENOMEM || !ms_probe_wants())
         return;
@@ -141,13 +141,13 @@ static inline void *allocated(void *block, size_t size)
     else if (outermost && block)
         ms_probe_alloc(&heap, MS_CPU, (uintptr_t)block, size, 0);
     if (!likely(block) && outermost)
-        refused(size);
+        report_failure(size);
     return block;
 }
 
 #define TRACED(call, size) (ms_probe_mute(), allocated((call), (size)))
 
-/* Apart from the hook, so that the hook needs no stack frame. */
+/* Separate from the hook, so that the hook needs no stack frame. */
 static SLOW_PATH void *traced_malloc(size_t size)
 {
     return ready() ? TRACED(real.malloc(size), size) : early_alloc(size);

@@ -35,7 +35,7 @@ static size_t whole_pages(size_t size)
     return (size + page - 1) & ~(page - 1);
 }
 
-static void tell(enum mapping_call call, const void *start, size_t size)
+static void send_call(enum mapping_call call, const void *start, size_t size)
 {
     struct mapping_message message = {call, (uintptr_t)start, whole_pages(size)};
     if (call == MAPPING_RESERVED || call == MAPPING_PROTECTED)
@@ -57,12 +57,12 @@ HOOK void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_
     if (start == MAP_FAILED)
         return start;
     if (flags & MAP_FIXED && has_reserved)
-        tell(MAPPING_UNMAPPED, start, size);
+        send_call(MAPPING_UNMAPPED, start, size);
     if (!traced || !(flags & MAP_ANONYMOUS))
         return start;
     /* PROT_NONE only reserves addresses, often terabytes of them. */
     if (protection == PROT_NONE)
-        tell(MAPPING_RESERVED, start, size);
+        send_call(MAPPING_RESERVED, start, size);
     else
         ms_probe_alloc(&mappings, MS_CPU, (uintptr_t)start, whole_pages(size), 0);
     return start;
@@ -75,7 +75,7 @@ HOOK int munmap(void *start, size_t size)
 {
     /* Muted or not: a span that holds no traced block changes nothing. */
     if (has_reserved)
-        tell(MAPPING_UNMAPPED, start, size);
+        send_call(MAPPING_UNMAPPED, start, size);
     if (size)
         ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(size));
     int result = real_munmap ? real_munmap(start, size) : (int)syscall(SYS_munmap, start, size);
@@ -94,7 +94,7 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
     bool traced = !ms_probe_muted() && old_size;
     bool replaces = traced && flags & MREMAP_FIXED && size;
     if (traced) {
-        tell(MAPPING_BEFORE_REMAP, start, old_size);
+        send_call(MAPPING_BEFORE_REMAP, start, old_size);
         ms_probe_free_begin(&mappings, (uintptr_t)start, whole_pages(old_size));
     }
     if (replaces)
@@ -106,7 +106,7 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
     if (traced)
         ms_probe_free_end((uintptr_t)start, moved != MAP_FAILED);
     if (traced && moved != MAP_FAILED)
-        tell(MAPPING_REMAPPED, moved, size);
+        send_call(MAPPING_REMAPPED, moved, size);
     return moved;
 }
 
@@ -117,8 +117,8 @@ HOOK int mprotect(void *start, size_t size, int protection)
     if (result != 0 || ms_probe_muted())
         return result;
     if (protection == PROT_NONE)
-        tell(MAPPING_PROTECTED, start, size);
+        send_call(MAPPING_PROTECTED, start, size);
     else if (has_reserved)
-        tell(MAPPING_UNPROTECTED, start, size);
+        send_call(MAPPING_UNPROTECTED, start, size);
     return result;
 }

@@ -50,9 +50,9 @@ static bool is_skipped(uint64_t weight)
 static void report(const struct sampler *sampler, const void *block, uint64_t weight, size_t size)
 {
     static const char estimated[] = MS_ESTIMATED "=true";
-    static atomic_bool complained;
+    static atomic_bool told;
     if (!address_set_add(sampler->reported, block)) {
-        if (!atomic_exchange(&complained, true))
+        if (!atomic_exchange(&told, true))
             ms_probe_notice("untraced", "heap blocks were missed: the program was at its limit of "
                                         "address space");
         return;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The kernel's three totals are exact, and the other figures are estimates of a moving target. So
- * each part takes its bytes out of a total, the surest first, and the parts always add up.
+ * The kernel's three totals are exact, and the other figures are read while the process runs. So
+ * each part takes its bytes out of a total, the most exact first, and the parts always add up.
  */
 #include "measure.h"
 
@@ -12,9 +12,8 @@ static uint64_t take(uint64_t *total, uint64_t wanted)
     return taken;
 }
 
-struct resident_figures divide(const struct measurement *measurement, struct inheritance inherited)
+struct resident_figures divide(const struct measurement *m, struct inheritance inherited)
 {
-    const struct measurement *m = measurement;
     struct resident_figures figures = {.of = {[FIGURE_TRACED] = m->traced,
                                               [FIGURE_LIBRARIES] = m->libraries,
                                               [FIGURE_REUSED] = m->reused}};

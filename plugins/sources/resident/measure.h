@@ -65,6 +65,6 @@ bool read_totals(uint32_t pid, struct totals *totals);
 bool measure(struct measurement *measurement);
 
 /* Divides the resident set into parts that add up to it. */
-struct resident_figures divide(const struct measurement *measurement, struct inheritance inherited);
+struct resident_figures divide(const struct measurement *m, struct inheritance inherited);
 
 #endif

@@ -8,7 +8,7 @@
 
 #define SLOT_BITS 17
 #define SLOTS (1u << SLOT_BITS)
-#define MAX_PROBES 256
+#define MAX_ATTEMPTS 256
 #define CHOSEN_ON_DEVICE UINT64_MAX
 
 int aclrtGetFunctionName(const void *function, uint32_t room, char *name);
@@ -21,16 +21,16 @@ static struct slot {
 } slots[SLOTS];
 static bool overflowed;
 
-static struct slot *slot_at(const void *stub, uint32_t probe)
+static struct slot *slot_at(const void *stub, uint32_t attempt)
 {
     uint64_t hash = (uintptr_t)stub * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
-    return &slots[(hash + probe) % SLOTS];
+    return &slots[(hash + attempt) % SLOTS];
 }
 
 static void remember(const void *stub, const char *name)
 {
-    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        struct slot *slot = slot_at(stub, probe);
+    for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        struct slot *slot = slot_at(stub, attempt);
         const void *owner = NULL;
         if (__atomic_compare_exchange_n(&slot->stub, &owner, stub, false, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED) ||
@@ -50,8 +50,8 @@ ms_key given_name(const char *text)
 
 ms_key stub_name(const void *stub)
 {
-    for (uint32_t probe = 0; probe < MAX_PROBES; probe++) {
-        struct slot *slot = slot_at(stub, probe);
+    for (uint32_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        struct slot *slot = slot_at(stub, attempt);
         const void *owner = __atomic_load_n(&slot->stub, __ATOMIC_RELAXED);
         if (!owner || owner == stub)
             return owner ? __atomic_load_n(&slot->name, __ATOMIC_ACQUIRE) : 0;

@@ -22,7 +22,7 @@ void report_failure(int64_t size, size_t allocated, size_t reserved, struct torc
 struct caching_pool torch_pool = {{.name = "TORCH", .level = MS_LEVEL_SYSTEM}};
 
 /* The CPU block that is on its way to free_cpu(), and that a running torch.profiler is told of. */
-static THREAD_LOCAL void *leaving;
+static THREAD_LOCAL void *being_freed;
 
 struct request {
     size_t size;
@@ -63,33 +63,33 @@ void free_cpu(void *data)
 
 void forget_cpu(void *reporter, void *data)
 {
-    leaving = data;
+    being_freed = data;
     TORCH_FUNCTION(forget_cpu, FORGET_CPU)(reporter, data);
-    leaving = NULL;
+    being_freed = NULL;
 }
 
 /* Tensors in shared memory, such as a DataLoader's batches, do not pass through alloc_cpu(). */
 static bool is_shared_memory(const void *data, int64_t change, size_t reserved)
 {
-    return change > 0 ? reserved != 0 : data != leaving;
+    return change > 0 ? reserved != 0 : data != being_freed;
 }
 
 /* Other devices are left alone: torch_npu's pools arrive through mstx. */
 void report_usage(void *data, int64_t change, size_t allocated, size_t reserved,
                   struct torch_device device)
 {
-    static const char mapped_file[] = MS_MAPPED_FILE "=true";
-    if (device.type == TORCH_CUDA)
+    bool on_cuda = device.type == TORCH_CUDA;
+    if (on_cuda)
         caching_set_reserved(&torch_pool, torch_device_of(device), reserved);
-    if (data && (device.type == TORCH_CUDA ||
-                 (device.type == TORCH_CPU && is_shared_memory(data, change, reserved)))) {
-        if (change > 0 && device.type == TORCH_CPU)
-            ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)data, (uint64_t)change,
-                           ms_probe_name(mapped_file, sizeof mapped_file - 1));
-        else if (change > 0)
-            caching_alloc(&torch_pool, torch_device_of(device), (uintptr_t)data, (uint64_t)change);
-        else if (change < 0)
+    if (data &&
+        (on_cuda || (device.type == TORCH_CPU && is_shared_memory(data, change, reserved)))) {
+        if (change < 0)
             caching_release(&torch_pool, (uintptr_t)data);
+        else if (change > 0 && on_cuda)
+            caching_alloc(&torch_pool, torch_device_of(device), (uintptr_t)data, (uint64_t)change);
+        else if (change > 0)
+            ms_probe_alloc(&torch_pool.pool, MS_CPU, (uintptr_t)data, (uint64_t)change,
+                           ASCEND_KEY(MS_MAPPED_FILE "=true"));
     }
     TORCH_FUNCTION(report_usage, REPORT_USAGE)(data, change, allocated, reserved, device);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The backward pass. The thread that calls backward() runs the engine's loop until the graph is
- * done, and each device's worker thread runs it for good, so the loop is the phase. A worker has no
+ * done, and each device's worker thread never leaves it, so the loop is the phase. A worker has no
  * frame of the program, so it is given the stack of the thread whose graph it is running.
  */
 #include "libtorch.h"

@@ -155,8 +155,9 @@ static void send_failure(ms_device device, uint64_t size, uint64_t limit)
 void ms_torch_report_failure(ms_device device, uint64_t size, uint64_t limit, uint64_t reserved,
                              uint64_t total, uint64_t available)
 {
-    if (pool_on(device))
-        caching_set_reserved(pool_on(device), device, reserved);
+    struct caching_pool *pool = pool_on(device);
+    if (pool)
+        caching_set_reserved(pool, device, reserved);
     if (total)
         ms_probe_emit(&(ms_probe_event){
             .kind = MS_DEVICE_MEMORY, .device = device, .size = total, .value = available});

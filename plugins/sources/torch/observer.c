@@ -17,7 +17,7 @@ struct callback {
     bool needs_ids;
 };
 
-enum { RECORD_WORDS = 48, SAMPLE_ARGUMENTS = 4, STACK_REACH = 1 << 16 };
+enum { RECORD_WORDS = 48, TEST_CALL_ARGUMENTS = 4, MAX_STACK_DISTANCE = 1 << 16 };
 
 /* Where a record keeps its fields, in words; 0 until found. */
 static struct {
@@ -26,13 +26,14 @@ static struct {
     uint32_t results;
 } field;
 
+/* The call of torch.add() that shows those places. */
 static struct {
     const void *argument;
     const void *result;
     uint64_t callback;
-} sample;
+} test_call;
 
-static THREAD_LOCAL bool sampling;
+static THREAD_LOCAL bool in_test_call;
 static THREAD_LOCAL record open_call;
 
 static uint64_t add_callback(struct callback callback)
@@ -68,8 +69,9 @@ static void find_arguments(record call)
     uint32_t gap = torch_layout.string + 2;
     for (uint32_t at = gap; at < RECORD_WORDS; at++) {
         const struct torch_value *first = call[at];
-        if ((uintptr_t)call[at + 1] != SAMPLE_ARGUMENTS || !is_aligned(first) ||
-            (uintptr_t)first - (uintptr_t)&gap > STACK_REACH || first->payload != sample.argument)
+        if ((uintptr_t)call[at + 1] != TEST_CALL_ARGUMENTS || !is_aligned(first) ||
+            (uintptr_t)first - (uintptr_t)&gap > MAX_STACK_DISTANCE ||
+            first->payload != test_call.argument)
             continue;
         const char *const *names = schema_names(call, at - gap);
         if (names && !strcmp(names[0], "aten::add") && !strcmp(names[torch_layout.string], "out")) {
@@ -87,7 +89,7 @@ static void find_results(record call)
     for (uint32_t at = field.arguments + 2; at < RECORD_WORDS && !field.results; at++) {
         const struct torch_value *first = call[at];
         if ((uintptr_t)call[at + 1] - (uintptr_t)first == sizeof(*first) &&
-            call[at + 2] == call[at + 1] && is_aligned(first) && first->payload == sample.result)
+            call[at + 2] == call[at + 1] && is_aligned(first) && first->payload == test_call.result)
             field.results = at;
     }
 }
@@ -97,7 +99,7 @@ __attribute__((used)) static void on_start(record call)
 {
     if (open_call)
         return;
-    if (sampling) {
+    if (in_test_call) {
         find_arguments(call);
         return;
     }
@@ -115,7 +117,7 @@ static void on_end(record call, void *context)
     (void)context;
     if (call != open_call)
         return;
-    if (sampling) {
+    if (in_test_call) {
         find_results(call);
     } else {
         const struct torch_value *first = call[field.results];
@@ -150,10 +152,10 @@ static void **start_returning_null(void **result, record call)
 void ms_torch_measure(const struct torch_layout *layout, const void *a, const void *b)
 {
     torch_layout = *layout;
-    sample.argument = a;
-    sample.result = b;
-    sampling = true;
-    sample.callback = add_callback((struct callback){
+    test_call.argument = a;
+    test_call.result = b;
+    in_test_call = true;
+    test_call.callback = add_callback((struct callback){
         .start = (void (*)(void))start_returning_null,
         .end = on_end,
         .sampling = 1.0,
@@ -165,9 +167,9 @@ void ms_torch_measure(const struct torch_layout *layout, const void *a, const vo
 
 bool ms_torch_observe(void)
 {
-    sampling = false;
+    in_test_call = false;
     if (!field.results)
-        remove_callback(sample.callback);
+        remove_callback(test_call.callback);
     return field.results;
 }
 

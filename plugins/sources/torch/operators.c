@@ -39,7 +39,7 @@ static bool copy_from_device(const ms_watch_operator *op, ms_watch_range from, v
     return synchronize_npu(false) && ascend_read(to, from.address, from.size);
 }
 
-static void survey(const struct torch_tensor *tensor, void *context)
+static void note_argument(const struct torch_tensor *tensor, void *context)
 {
     struct call *call = context;
     call->lacks_memory |= !tensor->extent.address;
@@ -47,7 +47,7 @@ static void survey(const struct torch_tensor *tensor, void *context)
         call->event.device = tensor->extent.device;
 }
 
-static void touch(const struct torch_tensor *tensor, void *context)
+static void report_access(const struct torch_tensor *tensor, void *context)
 {
     struct call *call = context;
     if (!tensor->extent.device)
@@ -75,17 +75,18 @@ static struct torch_values own_values(struct torch_values values, const char *us
     return (struct torch_values){values.items + (values.count - count), count};
 }
 
-static void touch_all(struct call *call, struct torch_values values, const char *uses, int guess)
+static void report_accesses(struct call *call, struct torch_values values, const char *uses,
+                            int default_use)
 {
     if (!call->watched && !(call->wants & MS_WANT_OP_ACCESS))
         return;
     for (size_t i = 0; i < values.count; i++) {
-        int use = uses ? uses[i] : guess;
+        int use = uses ? uses[i] : default_use;
         if (use == USE_NONE)
             continue;
         call->access =
             (use != USE_WRITE ? MS_EVENT_READ : 0) | (use != USE_READ ? MS_EVENT_WRITE : 0);
-        torch_each_tensor(&values.items[i], touch, call);
+        torch_each_tensor(&values.items[i], report_access, call);
     }
 }
 
@@ -113,7 +114,7 @@ bool torch_operator_begin(struct torch_schema *schema, struct torch_values argum
     call->event.category = ASCEND_KEY("ATEN");
     arguments = own_values(arguments, schema->arguments);
     for (size_t i = 0; i < arguments.count; i++)
-        torch_each_tensor(&arguments.items[i], survey, call);
+        torch_each_tensor(&arguments.items[i], note_argument, call);
     /* A wrapper such as DTensor leaves the work to operators on the tensors inside it. */
     if (call->lacks_memory)
         return false;
@@ -124,7 +125,7 @@ bool torch_operator_begin(struct torch_schema *schema, struct torch_values argum
         call->watch = (ms_watch_operator){.name = schema->name, .copy = copy_from_device};
         ms_watch_before(&call->watch);
     }
-    touch_all(call, arguments, schema->arguments, USE_READ);
+    report_accesses(call, arguments, schema->arguments, USE_READ);
     return true;
 }
 
@@ -132,7 +133,7 @@ void torch_operator_end(struct torch_values results)
 {
     struct call *call = &open_call;
     const char *uses = call->schema->results;
-    touch_all(call, own_values(results, uses), uses, USE_WRITE);
+    report_accesses(call, own_values(results, uses), uses, USE_WRITE);
     if (call->watched)
         ms_watch_after(&call->watch);
     call->event.kind = MS_OP_END;
