@@ -179,8 +179,7 @@ static void publish_start(struct snapshot *snapshot, struct device *device)
     }
 }
 
-/* ---- Where the trace does not lead to the dump. Each function returns its count of changes. ----
- */
+/* ---- What only the dump shows. Each step returns how many changes it made. ---- */
 
 struct stale_search {
     const struct device *device;
