@@ -20,22 +20,20 @@
 MS_PROBE_RESOLVER
 
 /* A probe that is built with -DASCEND_SOURCE='"name"' reports its source as attached on a hit. */
-static __attribute__((cold, unused)) void *ascend_look_up(void **kept, const char *symbol,
-                                                          const char *const *libraries)
-{
-    void *found = MS_PROBE_SEARCH(symbol, libraries);
-    __atomic_store_n(kept, found, __ATOMIC_RELAXED);
-#ifdef ASCEND_SOURCE
-    if (found)
-        ms_probe_attached(ASCEND_SOURCE);
+#ifndef ASCEND_SOURCE
+#define ASCEND_SOURCE NULL
 #endif
-    return found;
-}
+
+/* The slow half of ascend_resolve(). */
+MS_API __attribute__((cold)) void *ascend_look_up(void **kept, const char *symbol,
+                                                  const char *const *libraries,
+                                                  void *(*next)(const char *symbol),
+                                                  const char *source);
 
 static inline void *ascend_resolve(void **kept, const char *symbol, const char *const *libraries)
 {
     void *found = __atomic_load_n(kept, __ATOMIC_RELAXED);
-    return found ? found : ascend_look_up(kept, symbol, libraries);
+    return found ? found : ascend_look_up(kept, symbol, libraries, ms_probe_next, ASCEND_SOURCE);
 }
 
 /* The vendor's `symbol`, typed as the function `like`, or NULL. A miss is tried again. */

@@ -9,6 +9,7 @@ lib_memscope_libmemscope_ascend_so_SOURCES = \
 	plugins/sources/ascend/caching.c \
 	plugins/sources/ascend/caching.h \
 	plugins/sources/ascend/device.c \
+	plugins/sources/ascend/hook.c \
 	plugins/sources/ascend/hook.h \
 	plugins/sources/ascend/read.c \
 	plugins/sources/ascend/shared.c
