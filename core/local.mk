@@ -31,7 +31,8 @@ noinst_HEADERS = \
 	core/wire/protocol.h \
 	core/wire/seccomp.h \
 	core/wire/settings.h \
-	core/wire/stack_format.h
+	core/wire/stack_format.h \
+	core/wire/utf8.h
 
 # All of the collector but main(), so that unit tests can link it.
 noinst_LIBRARIES += core/libcore.a

@@ -3,6 +3,7 @@
 #include "symbols/names.h"
 #include "util/util.h"
 #include "wire/byte_reader.h"
+#include "wire/utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,29 +17,15 @@ struct code {
     ms_map frames; /* by offset */
 };
 
-static char *put_character(char *text, uint32_t point)
-{
-    /* Python keeps a byte of a file name that is not UTF-8 as a lone surrogate. */
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
-        *text++ = (char)point;
-        return text;
-    }
-    int more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    *text++ = (char)(0xff80 >> more | point >> 6 * more);
-    while (more--)
-        *text++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    return text;
-}
-
 static const ms_name *read_text(ms_instance *core, struct ms_reader *reader, uint32_t length,
                                 uint16_t width)
 {
     struct ms_reader characters = ms_read_part(reader, (uint64_t)length * width);
     if (characters.failed || (width != 1 && width != 2 && width != 4))
         return NULL;
-    char *text = ms_alloc(length, 4), *end = text;
+    char *text = ms_alloc(length, MS_MAX_UTF8_BYTES), *end = text;
     while (ms_read_more(&characters))
-        end = put_character(end, (uint32_t)ms_read_unsigned(&characters, width));
+        end = ms_put_utf8(end, (uint32_t)ms_read_unsigned(&characters, width));
     const ms_name *name = ms_intern_bytes(core, text, (size_t)(end - text));
     free(text);
     return name;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cpython.h"
+#include "wire/utf8.h"
 
 #include <string.h>
 
@@ -145,25 +146,15 @@ py_object py_tuple_item(py_object tuple, size_t position)
     return word(tuple + position * 8, layout()->minor < 14 ? 24 : 32);
 }
 
-static size_t encode_utf8(uint32_t character, char *to)
-{
-    size_t more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    to[0] = (char)(more ? 0xff80 >> more | character >> 6 * more : character);
-    for (size_t at = 1; at <= more; at++)
-        to[at] = (char)(0x80 | (character >> 6 * (more - at) & 0x3f));
-    return more + 1;
-}
-
 bool py_text(py_object string, char *text, size_t size)
 {
-    enum { LONGEST_CHARACTER = 4 };
     *text = '\0';
     if (!string || !(word(type_of(string), TYPE_FLAGS) & STRING_TYPE))
         return false;
     uint32_t state = int_at(string, STRING_STATE);
     if (!(state & STRING_COMPACT))
         return false;
-    size_t width = state >> 2 & 7, used = 0;
+    size_t width = state >> 2 & 7;
     uintptr_t from =
         string + (state & STRING_ASCII ? layout()->ascii_size : layout()->compact_size);
     size_t length = word(string, OBJECT_LENGTH);
@@ -171,16 +162,17 @@ bool py_text(py_object string, char *text, size_t size)
         memcpy(text, (const void *)from, length + 1);
         return true;
     }
+    char *end = text;
     for (size_t left = length; left; left--, from += width) {
-        if (used + LONGEST_CHARACTER >= size) {
+        if ((size_t)(end - text) + MS_MAX_UTF8_BYTES >= size) {
             *text = '\0';
             return false;
         }
         uint32_t character = 0;
         memcpy(&character, (const void *)from, width);
-        used += encode_utf8(character, text + used);
+        end = ms_put_utf8(end, character);
     }
-    text[used] = '\0';
+    *end = '\0';
     return true;
 }
 
