@@ -40,6 +40,7 @@ enum ms_holder_scope {
 };
 
 enum ms_holder_via { MS_VIA_GRAPH = 1, MS_VIA_VIEW = 2, MS_VIA_TRACEBACK = 4, MS_VIA_CYCLE = 8 };
+#define MS_VIA_BITS 4
 
 /* A variable or attribute on the path. */
 struct ms_holder_name {

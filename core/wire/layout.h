@@ -17,7 +17,7 @@
 #define MS_LARGE_CAPACITY ((size_t)1024 * 1024)
 #define MS_SMALL_CAPACITY ((size_t)128 * 1024)
 #define MS_MAX_RECORD (32768 + 64)
-#define MS_RING_SLACK ((size_t)36 * 1024) /* a record runs on past the end rather than wrap */
+#define MS_RING_SLACK ((size_t)36 * 1024) /* past the end, so that no record wraps around */
 #define MS_MAX_PAGE ((size_t)64 * 1024)
 
 /* Positions count bytes and wrap at 2^32. One thread writes a ring at a time. */

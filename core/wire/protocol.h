@@ -29,7 +29,7 @@
 /* The supervisor ends a stuck collector well before this, unless it is gone itself. */
 #define MS_REPLY_SECONDS 90
 
-/* Wakes the collector with no descriptor. Should the pid be reused, the default is to ignore it. */
+/* Wakes the collector with no descriptor. It is ignored by default, in case the pid is reused. */
 #define MS_WAKEUP_SIGNAL SIGURG
 
 /* The name is abstract: it leaves no file behind. */
@@ -78,7 +78,7 @@ struct ms_request {
     int32_t rank;
     uint32_t counter;    /* the ms_counter that it can read */
     uint32_t forked;     /* then `settings` are those that it inherited */
-    uint32_t for_parent; /* a vfork child speaks for the process whose memory it runs in */
+    uint32_t for_parent; /* a vfork child joins for the process whose memory it runs in */
     struct ms_settings settings;
     /* A control request's text follows. */
 };
@@ -97,9 +97,9 @@ struct ms_reply {
 
 /* Processes map this read-only. */
 struct ms_session {
-    _Atomic uint32_t heartbeat; /* stands still only if supervisor and collector both do */
-    _Atomic uint32_t closed;    /* nobody reads the rings any more */
-    _Atomic uint32_t asleep;    /* the collector needs the wakeup signal */
+    _Atomic uint32_t heartbeat;             /* incremented by the supervisor and the collector */
+    _Atomic uint32_t closed;                /* nobody reads the rings any more */
+    _Atomic uint32_t asleep;                /* the collector needs the wakeup signal */
     _Alignas(128) _Atomic uint32_t control; /* the latest control word; read at every event */
 };
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a process captures. The probe runtime and the collector judge it with the same code. */
+/* What a process captures. The probe runtime and the collector decide it by the same code. */
 #ifndef MS_WIRE_SETTINGS_H
 #define MS_WIRE_SETTINGS_H
 
+#include "wire/stack_format.h"
+
 #include <memscope/types.h>
 
-#define MS_MAX_DEPTH 1024 /* frames of each language */
+#define MS_MAX_DEPTH MS_MAX_FRAMES
 #define MS_MAX_STEP_RANGES 64
 #define MS_MAX_DEVICE_FILTERS 64
 #define MS_ANY_NUMBER 0xffff /* as a device's number: every device of its type */

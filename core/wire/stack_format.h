@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The definitions that core/probe/unwind sends from the program and core/collector/symbols reads.
- */
+/* The definitions that core/probe/unwind sends, and that core/collector/symbols reads. */
 #ifndef MS_WIRE_STACK_FORMAT_H
 #define MS_WIRE_STACK_FORMAT_H
 
