@@ -12,7 +12,7 @@ static size_t bytes_for(size_t capacity)
 static uint32_t *slot_of(const struct address_list *list, uintptr_t address)
 {
     size_t mask = (size_t)list->capacity * SLOTS_PER_ENTRY - 1;
-    size_t at = address * UINT64_C(0x9e3779b97f4a7c15) >> 36 & mask;
+    size_t at = hash_of_address(address) & mask;
     while (list->slots[at] && list->entries[list->slots[at]].address != address)
         at = (at + 1) & mask;
     return &list->slots[at];
@@ -40,17 +40,17 @@ static bool grow(struct address_list *list)
     return true;
 }
 
-uint32_t list_add(struct search *search, struct address_list *list, struct entry entry)
+void list_add(struct search *search, struct address_list *list, struct entry entry)
 {
     if (list->count + 1 >= list->capacity && !grow(list)) {
         search->stopped = true;
-        return 0;
+        return;
     }
     uint32_t *slot = slot_of(list, entry.address);
     if (*slot)
-        return 0;
+        return;
     list->entries[++list->count] = entry;
-    return *slot = list->count;
+    *slot = list->count;
 }
 
 void list_free(struct address_list *list)

@@ -22,13 +22,14 @@ struct page {
 };
 
 static struct cached_class {
-    uintptr_t table;
+    uintptr_t vtable;
     enum cxx_class class;
 } cached_classes[CACHED_CLASSES];
 
 static bool is_pointer(uintptr_t value)
 {
-    return value >= 0x10000 && value < UINT64_C(1) << 48 && value % 8 == 0;
+    enum { LOWEST_ADDRESS = 0x10000, ADDRESS_BITS = 48 };
+    return value >= LOWEST_ADDRESS && value < UINT64_C(1) << ADDRESS_BITS && value % 8 == 0;
 }
 
 /* The word at that position of an object, or 0 if it cannot be read. */
@@ -61,7 +62,21 @@ static bool has_text(struct search *search, uintptr_t address, const char *text)
     }
 }
 
-static enum cxx_class class_of_table(struct search *search, uintptr_t table)
+/* The word of a std::type_info that points to its first base class, or one of these. */
+enum { NO_BASE = 0, NO_TYPE_INFO = -1 };
+
+/* Type information is itself an object, whose class tells its layout. */
+static intptr_t base_position(struct search *search, uintptr_t info)
+{
+    uintptr_t name = field(search, field(search, field(search, info, 0), -1), 1);
+    if (has_text(search, name, "N10__cxxabiv120__si_class_type_infoE"))
+        return 2;
+    if (has_text(search, name, "N10__cxxabiv121__vmi_class_type_infoE"))
+        return 3;
+    return has_text(search, name, "N10__cxxabiv117__class_type_infoE") ? NO_BASE : NO_TYPE_INFO;
+}
+
+static enum cxx_class class_of_vtable(struct search *search, uintptr_t vtable)
 {
     static const char *const names[] = {
         [TENSOR] = "N3c1010TensorImplE",
@@ -71,45 +86,36 @@ static enum cxx_class class_of_table(struct search *search, uintptr_t table)
         [NODE] = "N5torch8autograd4NodeE",
         [PYTHON_NODE] = "N5torch8autograd6PyNodeE",
     };
-    uintptr_t info = field(search, table, -1);
-    /* Type information is itself an object, of a class in __cxxabiv1. */
-    uintptr_t kind = field(search, field(search, field(search, info, 0), -1), 1);
-    if (field(search, table, -2) || !kind ||
-        !(has_text(search, kind, "N10__cxxabiv120__si_class_type_infoE") ||
-          has_text(search, kind, "N10__cxxabiv121__vmi_class_type_infoE") ||
-          has_text(search, kind, "N10__cxxabiv117__class_type_infoE")))
+    uintptr_t info = field(search, vtable, -1);
+    if (field(search, vtable, -2) || base_position(search, info) == NO_TYPE_INFO)
         return NO_CLASS;
     for (int depth = 0; info && depth < MAX_BASE_CLASSES; depth++) {
         for (enum cxx_class known = TENSOR; known <= PYTHON_NODE; known++)
             if (has_text(search, field(search, info, 1), names[known]))
                 return known;
-        kind = field(search, field(search, field(search, info, 0), -1), 1);
-        info = has_text(search, kind, "N10__cxxabiv120__si_class_type_infoE")
-                   ? field(search, info, 2)
-               : has_text(search, kind, "N10__cxxabiv121__vmi_class_type_infoE")
-                   ? field(search, info, 3)
-                   : 0;
+        intptr_t base = base_position(search, info);
+        info = base > NO_BASE ? field(search, info, base) : 0;
     }
     return OTHER_CLASS;
 }
 
 static enum cxx_class class_of(struct search *search, uintptr_t object)
 {
-    uintptr_t table = field(search, object, 0);
-    if (!is_pointer(table))
+    uintptr_t vtable = field(search, object, 0);
+    if (!is_pointer(vtable))
         return NO_CLASS;
-    struct cached_class *cached = &cached_classes[table * UINT64_C(0x9e3779b97f4a7c15) >> 56];
-    if (cached->table != table)
-        *cached = (struct cached_class){table, class_of_table(search, table)};
+    struct cached_class *cached = &cached_classes[hash_of_address(vtable) % CACHED_CLASSES];
+    if (cached->vtable != vtable)
+        *cached = (struct cached_class){vtable, class_of_vtable(search, vtable)};
     return cached->class;
 }
 
-/* The fields of a TensorImpl or a StorageImpl follow its table and its reference counts. */
+/* The fields of a TensorImpl or a StorageImpl follow its vtable and its reference counts. */
 enum { TENSOR_AUTOGRAD = 1, STORAGE_BYTES = 4, FIRST_RANK = 5, LAST_RANK = 7, RANK_TO_COUNT = 12 };
 enum { RANK_TO_DTYPE = 13 };
 
-/* How many words those take; 0 if the tensor has no storage. */
-static intptr_t header_of(struct search *search, uintptr_t tensor)
+/* The words before those fields; 0 if the tensor has no storage. */
+static intptr_t header_words(struct search *search, uintptr_t tensor)
 {
     for (intptr_t words = 2; words <= 3; words++)
         if (class_of(search, field(search, tensor, words)) == STORAGE)
@@ -147,7 +153,7 @@ static uint64_t element_count(struct search *search, uintptr_t tensor, intptr_t 
 static void match_data(struct search *search, uintptr_t tensor, uint32_t holder, uint32_t via)
 {
     search_match(search, tensor, holder, via);
-    intptr_t header = header_of(search, tensor);
+    intptr_t header = header_words(search, tensor);
     if (!header)
         return;
     uintptr_t storage = field(search, tensor, header);
@@ -166,7 +172,7 @@ static void match_data(struct search *search, uintptr_t tensor, uint32_t holder,
 
 static uintptr_t autograd_meta_of(struct search *search, uintptr_t tensor)
 {
-    intptr_t header = header_of(search, tensor);
+    intptr_t header = header_words(search, tensor);
     uintptr_t meta = header ? field(search, tensor, header + TENSOR_AUTOGRAD) : 0;
     return class_of(search, meta) == AUTOGRAD_META ? meta : 0;
 }
@@ -193,7 +199,7 @@ void match_tensor(struct search *search, uint32_t entry)
         return;
     }
     uintptr_t tensor = implementation_of(search, object, TENSOR);
-    search->has_gaps |= !header_of(search, tensor); /* such as a sparse one */
+    search->has_gaps |= !header_words(search, tensor); /* such as a sparse one */
     match_data(search, tensor, entry, 0);
     uintptr_t meta = autograd_meta_of(search, tensor);
     uintptr_t gradient = field(search, meta, gradient_position(search, meta));
@@ -232,7 +238,7 @@ static void scan(struct search *search, uintptr_t object, intptr_t words, uint32
         if (at + 2 >= words || end < begin || room < end || class_of(search, begin) != NO_CLASS)
             continue;
         if (room - begin > MAX_VECTOR_BYTES) {
-            /* Mostly no vector at all. One of edges, as of a very wide cat(), goes unread. */
+            /* Usually no vector. But the edges of a very wide cat() are missed. */
             search->has_gaps |= class_of(search, field(search, begin, 0)) >= NODE;
             continue;
         }

@@ -2,9 +2,11 @@
 #include "cpython.h"
 #include "wire/utf8.h"
 
+#include <memscope/types.h>
+
 #include <string.h>
 
-enum { OBJECT_LENGTH = 16, MODULE_DICT = 16, STRING_STATE = 32 };
+enum { MODULE_DICT = 16, STRING_STATE = 32 };
 enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
 enum { TYPE_NAME = 24, TYPE_SIZE = 32, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
 enum { TYPE_MEMBERS = 240, TYPE_BASE = 256, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
@@ -12,6 +14,28 @@ enum { INLINE_VALUES = 1 << 2, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, STRING
 enum { TYPE_IS_COLLECTED = 328, COLLECTED_TYPE = 1 << 14, EXCEPTION_TYPE = 1 << 30 };
 #define METACLASS (1u << 31)
 enum { GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
+enum { MANAGED_DICT_POINTER = -24, MANAGED_VALUES_IN_3_11 = -32 }; /* before the object */
+
+/* More byte offsets, by minor version. Each version in unwind/interpreter.c needs a row. */
+static const struct offsets {
+    uint16_t tuple_items;
+    uint16_t type_shared_keys; /* PyHeapTypeObject.ht_cached_keys, read from 3.11 */
+    uint16_t generator_frame;  /* from 3.11, the frame lies inside the generator */
+    uint16_t frame_globals;
+    uint16_t code_argument_count;
+    uint16_t thread_exception_info; /* PyThreadState.exc_info */
+    uint16_t exception_info_value;
+} offsets_by_minor[] = {
+    /* clang-format off */
+    [8]  = {24,   0,  0, 48, 16, 144, 8},
+    [9]  = {24,   0,  0, 48, 16, 144, 8},
+    [10] = {24,   0,  0, 48, 16, 144, 8},
+    [11] = {24, 872, 80,  8, 56, 120, 0},
+    [12] = {24, 880, 72, 24, 52, 104, 0},
+    [13] = {24, 880, 72, 24, 52, 120, 0},
+    [14] = {32, 880, 72, 24, 52, 120, 0},
+    /* clang-format on */
+};
 
 /* PyMemberDef */
 struct member {
@@ -69,6 +93,11 @@ static const struct ms_python_layout *layout(void)
     return &ms_interpreter->layout;
 }
 
+static const struct offsets *offsets(void)
+{
+    return &offsets_by_minor[layout()->minor];
+}
+
 static uint32_t int_at(uintptr_t base, uintptr_t offset)
 {
     return *(const uint32_t *)(base + offset);
@@ -88,11 +117,11 @@ static bool has_name(py_object type, const char *name)
 
 static enum py_kind kind_of_type(py_object type)
 {
-    /* A class of pybind11 looks like one of Python code. A false one does no harm in autograd.c. */
+    /* A pybind11 class looks like a Python class. A wrong match does no harm in autograd.c. */
     if (!strcmp((const char *)word(type, TYPE_NAME), "torch._C._autograd.SavedTensor"))
         return PY_SAVED_TENSOR;
     for (; type; type = word(type, TYPE_BASE))
-        for (size_t at = 0; at < sizeof known_types / sizeof *known_types; at++)
+        for (size_t at = 0; at < MS_COUNT(known_types); at++)
             if (type == (py_object)known_types[at].type || has_name(type, known_types[at].name))
                 return known_types[at].kind;
     return PY_OTHER;
@@ -101,7 +130,7 @@ static enum py_kind kind_of_type(py_object type)
 enum py_kind py_kind_of(py_object object)
 {
     py_object type = type_of(object);
-    struct cached_type *cached = &cached_types[type * UINT64_C(0x9e3779b97f4a7c15) >> 55];
+    struct cached_type *cached = &cached_types[hash_of_address(type) % MS_COUNT(cached_types)];
     if (cached->type != type)
         *cached = (struct cached_type){type, kind_of_type(type)};
     return cached->kind;
@@ -143,7 +172,7 @@ int py_traverse(py_object object, py_visitor *visit, void *context)
 
 py_object py_tuple_item(py_object tuple, size_t position)
 {
-    return word(tuple + position * 8, layout()->minor < 14 ? 24 : 32);
+    return word(tuple + position * 8, offsets()->tuple_items);
 }
 
 bool py_text(py_object string, char *text, size_t size)
@@ -157,7 +186,7 @@ bool py_text(py_object string, char *text, size_t size)
     size_t width = state >> 2 & 7;
     uintptr_t from =
         string + (state & STRING_ASCII ? layout()->ascii_size : layout()->compact_size);
-    size_t length = word(string, OBJECT_LENGTH);
+    size_t length = py_length(string);
     if (state & STRING_ASCII && length < size) {
         memcpy(text, (const void *)from, length + 1);
         return true;
@@ -195,16 +224,22 @@ py_object py_dict_key(py_object dict, py_object value)
     return 0;
 }
 
+py_object py_module_globals(py_object module)
+{
+    return module && py_kind_of(module) == PY_MODULE ? word(module, MODULE_DICT) : 0;
+}
+
 static bool has_managed_dict(py_object object)
 {
     return layout()->minor >= 11 && word(type_of(object), TYPE_FLAGS) & MANAGED_DICT;
 }
 
+/* In 3.12, a managed dict's pointer with its lowest bit set leads to the inline values instead. */
 py_object py_attributes(py_object object)
 {
     intptr_t offset = (intptr_t)word(type_of(object), TYPE_DICT_OFFSET);
     if (has_managed_dict(object))
-        return word(object, -24) & 1 ? 0 : word(object, -24);
+        return word(object, MANAGED_DICT_POINTER) & 1 ? 0 : word(object, MANAGED_DICT_POINTER);
     return offset > 0 ? word(object, offset) : 0;
 }
 
@@ -215,9 +250,9 @@ static uintptr_t inline_values(py_object object)
     if (!has_managed_dict(object))
         return 0;
     if (layout()->minor == 11)
-        return word(object, -32);
+        return word(object, MANAGED_VALUES_IN_3_11);
     if (layout()->minor == 12)
-        return word(object, -24) & 1 ? word(object, -24) + 1 : 0;
+        return word(object, MANAGED_DICT_POINTER) & 1 ? word(object, MANAGED_DICT_POINTER) + 1 : 0;
     uintptr_t values = object + word(type_of(object), TYPE_SIZE);
     bool is_inline = word(type_of(object), TYPE_FLAGS) & INLINE_VALUES &&
                      *(const uint8_t *)(values + VALUES_ARE_VALID);
@@ -228,7 +263,7 @@ py_object py_inline_attribute(py_object object, py_object value)
 {
     enum { KEYS_LOG_INDEX_BYTES = 9, KEYS_COUNT = 24, KEYS_INDICES = 32, ENTRY_SIZE = 16 };
     uintptr_t values = inline_values(object);
-    uintptr_t keys = values ? word(type_of(object), layout()->minor == 11 ? 872 : 880) : 0;
+    uintptr_t keys = values ? word(type_of(object), offsets()->type_shared_keys) : 0;
     if (!keys)
         return 0;
     uintptr_t entries = keys + KEYS_INDICES + (1ul << *(uint8_t *)(keys + KEYS_LOG_INDEX_BYTES));
@@ -255,9 +290,7 @@ py_object py_class_file(py_object type)
     if (!py_text(py_dict_value(word(type, TYPE_DICT), "__module__"), name, sizeof name))
         return 0;
     py_object module = py_dict_value(PyImport_GetModuleDict(), name);
-    return module && py_kind_of(module) == PY_MODULE
-               ? py_dict_value(word(module, MODULE_DICT), "__file__")
-               : 0;
+    return py_dict_value(py_module_globals(module), "__file__");
 }
 
 uintptr_t py_top_frame(uintptr_t thread)
@@ -273,9 +306,8 @@ uintptr_t py_top_frame(uintptr_t thread)
 
 py_object py_handled_exception(uintptr_t thread)
 {
-    uint8_t minor = layout()->minor;
-    uintptr_t handling = word(thread, minor < 11 ? 144 : minor == 12 ? 104 : 120);
-    py_object exception = handling ? word(handling, minor < 11 ? 8 : 0) : 0;
+    uintptr_t handling = word(thread, offsets()->thread_exception_info);
+    py_object exception = handling ? word(handling, offsets()->exception_info_value) : 0;
     return exception && word(type_of(exception), TYPE_FLAGS) & EXCEPTION_TYPE ? exception : 0;
 }
 
@@ -287,21 +319,21 @@ uintptr_t py_frame_in(py_object object)
         return layout()->minor < 11 ? object : word(object, FRAME_OBJECT_DATA);
     if (kind != PY_GENERATOR || layout()->minor < 11)
         return 0;
-    uintptr_t frame = object + (layout()->minor == 11 ? 80 : 72);
+    uintptr_t frame = object + offsets()->generator_frame;
     return *(const int8_t *)(frame - STATE_BEFORE_FRAME) <= EXECUTING ? frame : 0;
 }
 
 struct py_frame py_read_frame(uintptr_t frame)
 {
-    uint8_t minor = layout()->minor;
     struct py_frame read = {.caller = word(frame, layout()->frame_previous)};
-    if (minor >= 12 && *(const uint8_t *)(frame + layout()->frame_owner) >= MS_OWNED_BY_LOOP)
+    if (layout()->minor >= 12 &&
+        *(const uint8_t *)(frame + layout()->frame_owner) >= MS_OWNED_BY_LOOP)
         return read;
     py_object code = ms_python_object(word(frame, layout()->frame_code));
     if (!code || type_of(code) != (py_object)&PyCode_Type)
         return read;
     read.code = code;
-    read.globals = word(frame, minor < 11 ? 48 : minor == 11 ? 8 : 24);
+    read.globals = word(frame, offsets()->frame_globals);
     read.locals = (const uintptr_t *)(frame + layout()->frame_locals);
     read.local_count = py_read_code(code).variable_count;
     return read;
@@ -310,23 +342,21 @@ struct py_frame py_read_frame(uintptr_t frame)
 /* Before 3.11 there are three tuples: of the locals, the cells and the variables of a closure. */
 static py_object variable_names(py_object code, size_t part)
 {
-    static const uint8_t offsets[] = {72, 88, 80};
+    enum { NAMES_BEFORE_FILE = 16 };
+    static const uint8_t tuples[] = {72, 88, 80};
     if (layout()->minor >= 11)
-        return part ? 0 : word(code, layout()->code_file - 16);
-    return part < sizeof offsets ? word(code, offsets[part]) : 0;
+        return part ? 0 : word(code, layout()->code_file - NAMES_BEFORE_FILE);
+    return part < MS_COUNT(tuples) ? word(code, tuples[part]) : 0;
 }
 
 struct py_code py_read_code(py_object code)
 {
-    uint8_t minor = layout()->minor;
     struct py_code read = {word(code, layout()->code_name), word(code, layout()->code_file),
                            int_at(code, layout()->code_first_line),
-                           int_at(code, minor < 11    ? 16
-                                        : minor == 11 ? 56
-                                                      : 52)};
+                           int_at(code, offsets()->code_argument_count)};
     py_object names;
     for (size_t part = 0; (names = variable_names(code, part)); part++)
-        read.variable_count += word(names, OBJECT_LENGTH);
+        read.variable_count += py_length(names);
     return read;
 }
 
@@ -334,9 +364,9 @@ py_object py_variable_name(py_object code, size_t position)
 {
     py_object names;
     for (size_t part = 0; (names = variable_names(code, part)); part++) {
-        if (position < word(names, OBJECT_LENGTH))
+        if (position < py_length(names))
             return py_tuple_item(names, position);
-        position -= word(names, OBJECT_LENGTH);
+        position -= py_length(names);
     }
     return 0;
 }

@@ -59,6 +59,17 @@ static inline py_object type_of(py_object object)
     return word(object, 8);
 }
 
+/* Of a tuple or a string. */
+static inline size_t py_length(py_object object)
+{
+    return word(object, 16);
+}
+
+static inline uint32_t hash_of_address(uintptr_t address)
+{
+    return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 36);
+}
+
 /* A new search must not trust the addresses of types that the last one saw. */
 void py_forget_types(void);
 enum py_kind py_kind_of(py_object object);
@@ -76,6 +87,8 @@ bool py_text(py_object string, char *text, size_t size);
 /* The value under a string key, or 0. No key is hashed or compared by Python. */
 py_object py_dict_value(py_object dict, const char *name);
 py_object py_dict_key(py_object dict, py_object value);
+/* The dict of a module's globals. 0 for 0, and for any other object. */
+py_object py_module_globals(py_object module);
 /* The dict of the object's attributes, or 0 if it has none at present. */
 py_object py_attributes(py_object object);
 /* The name of the attribute with that value, where it lies outside such a dict. Else 0 or NULL. */

@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-enum { MAX_DEPTH = 48, TUPLE_LENGTH = 16 };
-/* So large a part of the targets must agree. If the search was cut short, so many are enough. */
+enum { MAX_DEPTH = 48 };
+/* At least 3 targets must agree, and a quarter of all unless the search was stopped. */
 enum { AGREEING_PART = 4, MIN_AGREEING = 3 };
 
 struct path {
@@ -164,7 +164,7 @@ static size_t write_function_variable(const struct writer *out, size_t step)
     bool is_closure = part == PyFunction_GetClosure(function);
     if (!is_closure && part != PyFunction_GetDefaults(function))
         return step + 1;
-    size_t count = word(part, TUPLE_LENGTH), at = 0;
+    size_t count = py_length(part), at = 0;
     while (at < count && py_tuple_item(part, at) != value)
         at++;
     struct py_code read = py_read_code(code);
@@ -270,7 +270,7 @@ bool describe_holder(const struct search *search, size_t group, bool is_complete
 
     *answer = (struct ms_holder_answer){0};
     bool has_one_root = true;
-    size_t votes[4] = {0};
+    size_t votes[MS_VIA_BITS] = {0};
     for (size_t at = 0; at < count; at++) {
         answer->targets |= 1u << paths[at].target % MS_GROUP_TARGETS;
         answer->arrays[paths[at].target % MS_GROUP_TARGETS] =

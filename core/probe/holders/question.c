@@ -54,7 +54,7 @@ static void send_answer(size_t group, const struct ms_holder_answer *answer)
     }
 }
 
-/* The answers are sent before the program goes on, so they come before its next frees. */
+/* The answers are sent with the GIL held, so they come before the program's next frees. */
 static void *answer_question(void *unused)
 {
     ms_probe_mute();
@@ -129,7 +129,7 @@ static void take_question(bool is_awaited)
 
 static atomic_bool is_pending;
 
-/* A filter of the job's own may forbid new threads. */
+/* A seccomp filter that the job has installed may forbid new threads. */
 static bool can_answer(void)
 {
     return MS_LOAD(ms_interpreter) && ms_interpreter->permanent && PyThreadState_New &&

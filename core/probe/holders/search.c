@@ -11,7 +11,7 @@
 enum { STEPS_PER_CLOCK = 256, MAX_FRAMES = 1024 };
 
 /* Where some objects point to the memory of their items. */
-enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520, MODULE_DICT = 16 };
+enum { ITEMS = 24, DICT_KEYS = 32, SET_TABLE = 40, DEQUE_NEXT_BLOCK = 520 };
 enum { BYTE_ARRAY_BYTES = 32, STREAM_BUFFER = 16, STREAM_WRITER = 56 };
 enum { NUMPY_DATA = 16, NUMPY_RANK = 24, NUMPY_SHAPE = 32, NUMPY_BASE = 48, NUMPY_DTYPE = 56 };
 enum { DTYPE_CLASS = 16 };
@@ -195,12 +195,6 @@ static void add_root(struct search *search, uintptr_t address, enum root root)
         list_add(search, &search->objects, (struct entry){address, .root = (uint8_t)root});
 }
 
-static void add_module(struct search *search, py_object module)
-{
-    if (module && py_kind_of(module) == PY_MODULE)
-        add_root(search, word(module, MODULE_DICT), ROOT_GLOBALS);
-}
-
 /* Callers come first, as they own what they pass on. An `except` block may hold frames too. */
 static void add_frames(struct search *search, enum root root)
 {
@@ -328,10 +322,10 @@ bool search_run(struct search *search, const struct ms_holder_question *question
 
     /* All globals are entries from the start, so that no path crosses into another module. */
     py_object modules = PyImport_GetModuleDict(), module;
-    add_module(search, py_dict_value(modules, "__main__"));
+    add_root(search, py_module_globals(py_dict_value(modules, "__main__")), ROOT_GLOBALS);
     uint32_t last_of_main = search->objects.count;
     for (ssize_t at = 0; PyDict_Next(modules, &at, NULL, &module);)
-        add_module(search, module);
+        add_root(search, py_module_globals(module), ROOT_GLOBALS);
     add_frames(search, ROOT_GLOBALS);
     uint32_t last_of_globals = search->objects.count;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The search for what holds some blocks. It runs on a thread of its own, which holds the GIL from
- * start to end. So the objects stand still, and the search needs no reference to any of them.
+ * start to end. So no object changes, and the search needs no reference to any of them.
  */
 #ifndef MS_HOLDERS_SEARCH_H
 #define MS_HOLDERS_SEARCH_H
@@ -53,7 +53,7 @@ struct search {
     struct page *pages;
     uint64_t deadline;
     uint32_t steps;
-    bool stopped;  /* for want of time or memory */
+    bool stopped;  /* it ran out of time or memory */
     bool has_gaps; /* it met something that it cannot look into */
 };
 
@@ -61,8 +61,8 @@ struct search {
 
 /* The number of the address, or 0. */
 uint32_t list_find(const struct address_list *list, uintptr_t address);
-/* The number of a new entry. 0 if it is there already, or if the search has had to stop. */
-uint32_t list_add(struct search *search, struct address_list *list, struct entry entry);
+/* Does nothing if the address is there already. Stops the search if there is no room. */
+void list_add(struct search *search, struct address_list *list, struct entry entry);
 void list_free(struct address_list *list);
 
 /* ---- search.c ---- */
