@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* libdw's own look-ups scan a whole unit each time, and need a table that clang does not write. */
 #include "symbols/debug.h"
+#include "symbols/names.h"
 #include "util/util.h"
 
 #include <dwarf.h>
@@ -9,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#define DEEPEST_NESTING 64
+#define MAX_NESTING 64
 #define SPARE_ADDRESS_SPACE ((size_t)32 << 20)
 
 struct range {
@@ -17,61 +18,49 @@ struct range {
     Dwarf_Die die;
 };
 
-struct ranges {
-    struct range *items;
-    size_t count, capacity;
-};
+typedef MS_ARRAY(struct range) range_array;
 
 struct ms_debug {
     Dwarf *dwarf;
-    struct ranges units;
-    ms_map functions; /* a unit's address in memory to its struct ranges */
+    range_array units;
+    ms_map functions; /* a unit's address in memory to its range_array */
 };
 
-static void add_ranges(struct ranges *ranges, Dwarf_Die *code)
+static void add_ranges(range_array *ranges, Dwarf_Die *code)
 {
     Dwarf_Addr base, low, high;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(code, at, &base, &low, &high)) > 0;) {
         /* The linker moves the code that it discards to address 0. */
-        if (low == 0 || low >= high)
-            continue;
-        ranges->items =
-            ms_grow(ranges->items, &ranges->capacity, ranges->count + 1, sizeof *ranges->items);
-        ranges->items[ranges->count++] = (struct range){low, high, *code};
+        if (low != 0 && low < high)
+            *MS_ARRAY_PUSH(*ranges) = (struct range){low, high, *code};
     }
 }
 
 static int compare_ranges(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
-    return (a->low > b->low) - (a->low < b->low);
+    return MS_ORDER(a->low, b->low);
 }
 
-static void sort_ranges(struct ranges *ranges)
-{
-    if (ranges->count)
-        qsort(ranges->items, ranges->count, sizeof *ranges->items, compare_ranges);
-}
-
-static int place_address(const void *key, const void *item)
+static int compare_address_to_range(const void *key, const void *item)
 {
     uint64_t address = *(const uint64_t *)key;
     const struct range *range = item;
     return (address >= range->high) - (address < range->low);
 }
 
-static Dwarf_Die *find_die(const struct ranges *ranges, uint64_t address)
+static Dwarf_Die *find_die(const range_array *ranges, uint64_t address)
 {
     if (!ranges->count)
         return NULL;
     struct range *range =
-        bsearch(&address, ranges->items, ranges->count, sizeof *range, place_address);
+        bsearch(&address, ranges->items, ranges->count, sizeof *range, compare_address_to_range);
     return range ? &range->die : NULL;
 }
 
 static void free_ranges(void *ranges)
 {
-    free(((struct ranges *)ranges)->items);
+    free(((range_array *)ranges)->items);
     free(ranges);
 }
 
@@ -95,7 +84,7 @@ struct ms_debug *ms_debug_open(Elf *image)
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
         add_ranges(&debug->units, &die);
-    sort_ranges(&debug->units);
+    MS_ARRAY_SORT(debug->units, compare_ranges);
     return debug;
 }
 
@@ -117,10 +106,10 @@ static bool may_hold_functions(int tag, bool nested)
            (nested && (tag == DW_TAG_class_type || tag == DW_TAG_structure_type));
 }
 
-static void add_functions(struct ranges *functions, Dwarf_Die *parent, unsigned depth)
+static void add_functions(range_array *functions, Dwarf_Die *parent, unsigned depth)
 {
     Dwarf_Die die;
-    if (depth == DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
+    if (depth == MAX_NESTING || dwarf_child(parent, &die) != 0)
         return;
     do {
         int tag = dwarf_tag(&die);
@@ -131,13 +120,13 @@ static void add_functions(struct ranges *functions, Dwarf_Die *parent, unsigned 
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static const struct ranges *functions_of(struct ms_debug *debug, Dwarf_Die *unit)
+static const range_array *functions_of(struct ms_debug *debug, Dwarf_Die *unit)
 {
-    struct ranges *functions = ms_map_get(&debug->functions, (uintptr_t)unit->addr);
+    range_array *functions = ms_map_get(&debug->functions, (uintptr_t)unit->addr);
     if (!functions) {
         functions = ms_alloc(1, sizeof *functions);
         add_functions(functions, unit, 0);
-        sort_ranges(functions);
+        MS_ARRAY_SORT(*functions, compare_ranges);
         ms_map_put(&debug->functions, (uintptr_t)unit->addr, functions);
     }
     return functions;
@@ -159,7 +148,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
 static const char *function_name(Dwarf_Die *die)
 {
     const char *mangled = text_of(die, DW_AT_linkage_name);
-    return mangled && mangled[0] == '_' && mangled[1] == 'Z' ? mangled : text_of(die, DW_AT_name);
+    return mangled && ms_is_mangled(mangled) ? mangled : text_of(die, DW_AT_name);
 }
 
 /* Moves `scope` to the call inlined into it at the address, if there is one. */

@@ -23,8 +23,8 @@ struct ms_file {
     struct ms_functions functions;
     struct ms_debug *debug;
     ms_map places;
-    uint64_t stamp;        /* of what was at the path when it was opened */
-    struct ms_file *older; /* what was there before */
+    uint64_t stamp;        /* a hash of its inode and its time of modification */
+    struct ms_file *older; /* the file that had this path before */
     bool loaded, hidden, installed, c_runtime, interpreter;
 };
 
@@ -188,9 +188,9 @@ static struct ms_place *resolve(struct ms_files *files, struct ms_file *file, ui
     if (!count)
         positions[count++] = (struct ms_position){0};
     /* DWARF gives a C++ function with internal linkage only its bare name. */
-    const char *symbol = ms_functions_find(&file->functions, address),
-               *described = positions->function;
-    if (symbol && (!described || (!strncmp(symbol, "_Z", 2) && strncmp(described, "_Z", 2) != 0)))
+    const char *symbol = ms_functions_find(&file->functions, address);
+    const char *dwarf_name = positions->function;
+    if (symbol && (!dwarf_name || (ms_is_mangled(symbol) && !ms_is_mangled(dwarf_name))))
         positions->function = symbol;
 
     struct ms_place *place = ms_alloc(1, sizeof *place + count * sizeof *place->calls);

@@ -19,15 +19,15 @@ struct ms_files {
 
 /* What an address stands for: a function and those inlined there, outermost first. */
 struct ms_place {
-    bool startup; /* libc's, if nothing has called it */
+    bool startup; /* start-up code, which is left out at the outer end of a stack */
     uint32_t count;
     struct {
         const ms_frame *frame;
-        bool glue; /* says nothing beside a Python frame */
+        bool glue; /* see ms_is_call_glue(); it is left out inside a Python frame */
     } calls[];
 };
 
-/* The file's addresses will stand for no frames. */
+/* Frames in this file are left out of stacks. */
 void ms_files_hide(struct ms_files *files, const char *path);
 void ms_files_free(struct ms_files *files);
 
@@ -35,7 +35,7 @@ void ms_files_free(struct ms_files *files);
 struct ms_file *ms_files_get(struct ms_files *files, const struct ms_module_definition *module,
                              uint32_t pid);
 
-/* `address` is as the file's own headers count. */
+/* `address` is a virtual address of the ELF file, without the load bias. */
 const struct ms_place *ms_file_place(struct ms_files *files, struct ms_file *file,
                                      uint64_t address);
 

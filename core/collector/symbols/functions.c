@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A bucket covers 2^shift bytes: the fewest that keep the number of buckets within these. */
+enum { MIN_SHIFT = 8, SYMBOLS_PER_BUCKET = 4, EXTRA_BUCKETS = 4096 };
+
 static uint64_t end_of_code(Elf *image)
 {
     uint64_t end = 0;
@@ -23,8 +26,8 @@ void ms_functions_index(struct ms_functions *functions, Elf *image, Elf_Scn *tab
     if (!count || count > UINT32_MAX)
         return;
     uint64_t end = end_of_code(image);
-    unsigned shift = 8;
-    while (shift < 63 && end >> shift > count / 4 + 4096)
+    unsigned shift = MIN_SHIFT;
+    while (shift < 63 && end >> shift > count / SYMBOLS_PER_BUCKET + EXTRA_BUCKETS)
         shift++;
     *functions = (struct ms_functions){
         .image = image,

@@ -59,37 +59,40 @@ static bool matches(const char *text, const char *const *patterns, size_t count)
     return false;
 }
 
-/* The patterns of frameworks and vendors are data, so that a site can add its own. */
-static bool is_listed(const char *text)
+static MS_ARRAY(const char *) listed_patterns;
+
+/* The patterns of frameworks and vendors are in a file, so that users can add their own. */
+static void read_listed_patterns(void)
 {
-    static const char **patterns;
-    static size_t count, capacity;
-    if (!patterns) {
-        patterns = ms_grow(NULL, &capacity, 1, sizeof *patterns);
-        char *folder = ms_pipeline_folder();
-        char *path = ms_format("%s/../installed-code.txt", folder);
-        FILE *list = fopen(path, "re");
-        for (char *line; list && fscanf(list, " %m[^\r\n]", &line) == 1;) {
-            patterns = ms_grow((void *)patterns, &capacity, count + 1, sizeof *patterns);
-            patterns[count++] = line; /* a comment matches no path */
-        }
-        if (list)
-            fclose(list);
-        free(path);
-        free(folder);
-    }
-    return matches(text, patterns, count);
+    char *folder = ms_pipeline_folder();
+    char *path = ms_format("%s/../installed-code.txt", folder);
+    FILE *list = fopen(path, "re");
+    for (char *line; list && fscanf(list, " %m[^\r\n]", &line) == 1;)
+        *MS_ARRAY_PUSH(listed_patterns) = line; /* a comment matches no path */
+    if (list)
+        fclose(list);
+    free(path);
+    free(folder);
 }
 
-/* Loaded on first use, which spares a run on a C program the start-up of libstdc++. */
+static bool is_listed(const char *text)
+{
+    static bool is_read;
+    if (!is_read)
+        read_listed_patterns();
+    is_read = true;
+    return matches(text, listed_patterns.items, listed_patterns.count);
+}
+
+/* Loaded on first use, so that a run on a C program does not load libstdc++. */
 static demangler *find_demangler(void)
 {
     static demangler *demangle;
-    static bool sought;
-    if (!sought) {
+    static bool looked_up;
+    if (!looked_up) {
         void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
         demangle = library ? (demangler *)dlsym(library, "__cxa_demangle") : NULL;
-        sought = true;
+        looked_up = true;
     }
     return demangle;
 }
@@ -97,7 +100,7 @@ static demangler *find_demangler(void)
 char *ms_function_name(const char *symbol)
 {
     char *name = ms_checked(strndup(symbol, 1 + strcspn(symbol + !!*symbol, ".@")));
-    demangler *demangle = strncmp(name, "_Z", 2) == 0 ? find_demangler() : NULL;
+    demangler *demangle = ms_is_mangled(name) ? find_demangler() : NULL;
     int status;
     char *demangled = demangle ? demangle(name, NULL, NULL, &status) : NULL;
     if (!demangled)

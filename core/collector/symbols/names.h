@@ -5,6 +5,11 @@
 
 #include <memscope/plugin.h>
 
+static inline bool ms_is_mangled(const char *symbol)
+{
+    return ms_starts_with(symbol, "_Z");
+}
+
 /* Demangled, and without the suffixes of versions and compilers' clones. The caller frees it. */
 char *ms_function_name(const char *symbol);
 

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define STACKS_IN_CPU_CACHE 16384
+
 struct ms_symbols {
     ms_instance *core;
     struct ms_files files;
@@ -18,8 +20,8 @@ struct mapping {
     struct ms_file *file;
 };
 
-/* A word of a stack, and the stack as far as that word. */
-struct step {
+/* The outer part of a stack, up to and including `word`. */
+struct prefix {
     uint64_t word;
     const ms_stack *stack;
     bool in_python;  /* the thread's own part of that stack holds a Python frame */
@@ -27,7 +29,7 @@ struct step {
 };
 
 struct previous_stack {
-    struct step *steps;
+    struct prefix *prefixes;
     size_t length, capacity;
     uint64_t revision;      /* of the mappings by which it was resolved */
     const ms_stack *caller; /* on which it was built */
@@ -37,8 +39,7 @@ struct ms_symbols_view {
     ms_map stacks;          /* by key */
     ms_map places;          /* by return address */
     ms_map previous_stacks; /* by writer */
-    struct mapping *mappings;
-    size_t mapping_count, mapping_capacity;
+    MS_ARRAY(struct mapping) mappings;
     uint64_t revision; /* counts the times that a module took the place of another */
     struct ms_symbols *symbols;
     uint32_t pid;
@@ -72,7 +73,7 @@ struct ms_symbols_view *ms_symbols_view_new(struct ms_symbols *symbols, ms_proce
 
 static void free_previous_stack(void *previous)
 {
-    free(((struct previous_stack *)previous)->steps);
+    free(((struct previous_stack *)previous)->prefixes);
     free(previous);
 }
 
@@ -83,7 +84,7 @@ void ms_symbols_view_free(struct ms_symbols_view *view)
     ms_map_free(&view->stacks, NULL);
     ms_map_free(&view->places, NULL);
     ms_map_free(&view->previous_stacks, free_previous_stack);
-    free(view->mappings);
+    free(view->mappings.items);
     free(view);
 }
 
@@ -97,16 +98,15 @@ static bool define_module(struct ms_symbols_view *view, const struct ms_module_d
                             ms_files_get(&view->symbols->files, module, view->pid)};
     bool replaces = false;
     size_t kept = 0;
-    for (size_t i = 0; i < view->mapping_count; i++) {
-        struct mapping *old = &view->mappings[i];
+    for (size_t i = 0; i < view->mappings.count; i++) {
+        struct mapping *old = &view->mappings.items[i];
         if (old->end <= added.start || added.end <= old->start)
-            view->mappings[kept++] = *old;
+            view->mappings.items[kept++] = *old;
         else
             replaces |= old->file != added.file || old->bias != added.bias;
     }
-    view->mappings = ms_grow(view->mappings, &view->mapping_capacity, kept + 1, sizeof added);
-    view->mappings[kept] = added;
-    view->mapping_count = kept + 1;
+    view->mappings.count = kept;
+    *MS_ARRAY_PUSH(view->mappings) = added;
     if (replaces) {
         view->revision++;
         ms_map_free(&view->places, NULL);
@@ -119,8 +119,8 @@ static const struct ms_place *place_of(struct ms_symbols_view *view, uint64_t re
 {
     const struct ms_place *place = ms_map_get(&view->places, return_address);
     uint64_t call = return_address - 1;
-    for (size_t i = 0; !place && i < view->mapping_count; i++) {
-        const struct mapping *mapping = &view->mappings[i];
+    for (size_t i = 0; !place && i < view->mappings.count; i++) {
+        const struct mapping *mapping = &view->mappings.items[i];
         if (call >= mapping->start && call < mapping->end) {
             place = ms_file_place(&view->symbols->files, mapping->file, call - mapping->bias);
             ms_map_put(&view->places, return_address, place);
@@ -129,38 +129,39 @@ static const struct ms_place *place_of(struct ms_symbols_view *view, uint64_t re
     return place;
 }
 
-static const ms_stack *push_native(struct ms_symbols_view *view, const struct step *step)
+static const ms_stack *push_native(struct ms_symbols_view *view, const struct prefix *prefix)
 {
     ms_instance *core = view->symbols->core;
-    const ms_stack *stack = step->stack;
-    const struct ms_place *place = place_of(view, step->word);
+    const ms_stack *stack = prefix->stack;
+    const struct ms_place *place = place_of(view, prefix->word);
     if (!place) {
         ms_frame generated = {ms_intern(core, "[generated code]"), .flags = MS_FRAME_LIBRARY};
         return ms_stack_push(core, stack, ms_frame_intern(core, &generated));
     }
-    if (place->startup && !step->has_frames)
+    if (place->startup && !prefix->has_frames)
         return stack;
     for (uint32_t i = 0; i < place->count; i++)
-        if (!place->calls[i].glue || !step->in_python)
+        if (!place->calls[i].glue || !prefix->in_python)
             stack = ms_stack_push(core, stack, place->calls[i].frame);
     return stack;
 }
 
-static struct step take_step(struct ms_symbols_view *view, struct step before, uint64_t word)
+static struct prefix extend_prefix(struct ms_symbols_view *view, struct prefix before,
+                                   uint64_t word)
 {
-    struct step step = {word, before.stack, before.in_python, before.has_frames};
+    struct prefix prefix = {word, before.stack, before.in_python, before.has_frames};
     if (word & MS_WORD_CODE)
-        return step;
+        return prefix;
     if (!(word & MS_WORD_OFFSET)) {
-        step.stack = push_native(view, &step);
-        step.has_frames |= step.stack != before.stack;
-        return step;
+        prefix.stack = push_native(view, &prefix);
+        prefix.has_frames |= prefix.stack != before.stack;
+        return prefix;
     }
     const ms_frame *frame = ms_codes_frame(&view->symbols->codes, before.word, (uint32_t)word);
     if (frame)
-        step.stack = ms_stack_push(view->symbols->core, step.stack, frame);
-    step.in_python = step.has_frames = true;
-    return step;
+        prefix.stack = ms_stack_push(view->symbols->core, prefix.stack, frame);
+    prefix.in_python = prefix.has_frames = true;
+    return prefix;
 }
 
 static struct previous_stack *previous_stack_of(struct ms_symbols_view *view, uint32_t number)
@@ -203,22 +204,22 @@ static bool define_stack(struct ms_symbols_view *view, const struct ms_stack_def
     size_t length = (size_t)stack->kept + stack->added;
     if (stack->kept > previous->length || length > MS_MAX_WORDS)
         return false;
-    previous->steps =
-        ms_grow(previous->steps, &previous->capacity, length, sizeof *previous->steps);
+    previous->prefixes =
+        ms_grow(previous->prefixes, &previous->capacity, length, sizeof *previous->prefixes);
     const ms_stack *caller = caller_of(view, stack);
     bool still_valid = previous->revision == view->revision && previous->caller == caller;
     size_t at = still_valid ? stack->kept : 0;
-    struct step step = at ? previous->steps[at - 1] : (struct step){.stack = caller};
+    struct prefix prefix = at ? previous->prefixes[at - 1] : (struct prefix){.stack = caller};
     for (; at < length; at++) {
         uint64_t word =
-            at < stack->kept ? previous->steps[at].word : stack->words[at - stack->kept];
-        previous->steps[at] = step = take_step(view, step, word);
+            at < stack->kept ? previous->prefixes[at].word : stack->words[at - stack->kept];
+        previous->prefixes[at] = prefix = extend_prefix(view, prefix, word);
     }
     previous->length = length;
     previous->caller = caller;
     previous->revision = view->revision;
-    if (step.stack)
-        ms_map_put(&view->stacks, stack->key, step.stack);
+    if (prefix.stack)
+        ms_map_put(&view->stacks, stack->key, prefix.stack);
     else
         ms_map_remove(&view->stacks, stack->key);
     return true;
@@ -252,7 +253,7 @@ size_t ms_symbols_stack_count(const struct ms_symbols_view *view)
 
 bool ms_symbols_are_many(const struct ms_symbols_view *view)
 {
-    return view->stacks.count > 16384;
+    return view->stacks.count > STACKS_IN_CPU_CACHE;
 }
 
 void ms_symbols_prefetch(const struct ms_symbols_view *view, uint64_t key)

@@ -22,7 +22,7 @@ bool ms_symbols_define(struct ms_symbols_view *view, const void *data, size_t si
 const ms_stack *ms_symbols_stack(struct ms_symbols_view *view, uint64_t key);
 size_t ms_symbols_stack_count(const struct ms_symbols_view *view);
 
-/* Whether there are more stacks than the cache holds, and a hint that one will be asked for. */
+/* Whether there are more stacks than the CPU's cache holds, so that a prefetch helps. */
 bool ms_symbols_are_many(const struct ms_symbols_view *view);
 void ms_symbols_prefetch(const struct ms_symbols_view *view, uint64_t key);
 
