@@ -34,7 +34,7 @@ static ms_refusal read_request(struct request *request, char *lines)
     return refusal;
 }
 
-/* Stages only join, since other processes or the person who runs the job may want them. */
+/* No stage is removed, since other processes or the person who runs the job may want them. */
 static ms_refusal add_stages(struct ms_pipeline *pipeline, const struct request *request)
 {
     ms_refusal refusal = NULL;
@@ -66,16 +66,17 @@ static bool is_open(struct ms_host *host, const struct ms_stage *stage)
     return instance;
 }
 
-/* A stage that fails to open has said why, and fails the run rather than the program. */
+/* If a stage fails to open, it prints the cause and the run fails. The program goes on. */
 static void open_new_stages(struct ms_host *host)
 {
-    free(ms_pipeline_add_needed(ms_host_pipeline(host)));
-    for (size_t at = 0; at < ms_host_pipeline(host)->stage_count; at++)
-        if (!is_open(host, ms_host_pipeline(host)->stages[at]))
-            ms_host_add_stage(host, ms_host_pipeline(host)->stages[at]);
+    struct ms_pipeline *pipeline = ms_host_pipeline(host);
+    free(ms_pipeline_add_needed(pipeline));
+    for (size_t at = 0; at < pipeline->stage_count; at++)
+        if (!is_open(host, pipeline->stages[at]))
+            ms_host_add_stage(host, pipeline->stages[at]);
 }
 
-/* A script chooses among msMemScope's analyses, and cannot disarm a gate of the run. */
+/* A script chooses among msMemScope's analyses, but cannot mute one that `fail_on` needs. */
 static bool may_mute(const struct ms_pipeline *pipeline, const ms_plugin *plugin)
 {
     if (plugin->role != MS_ANALYZER || !ms_has_shorthand(plugin))
@@ -94,18 +95,19 @@ static bool has_plugin(const struct ms_pipeline *pipeline, const ms_plugin *plug
     return false;
 }
 
-/* Those left out run on in silence, so that a later call, perhaps another rank's, can add them. */
+/* The other analyzers are only muted, as a later call or another rank may choose them. */
 static void choose_analyzers(struct ms_host *host, const char *names)
 {
-    struct ms_pipeline chosen = {.search_path = ms_host_pipeline(host)->search_path};
+    struct ms_pipeline *pipeline = ms_host_pipeline(host);
+    struct ms_pipeline chosen = {.search_path = pipeline->search_path};
     free(add_stages(&chosen, &(struct request){.values[ANALYSIS] = names}));
     for (ms_instance *instance = ms_host_core(host)->next; instance; instance = instance->next) {
         if (has_plugin(&chosen, instance->stage->plugin))
             instance->muted = false;
-        else if (!ms_host_pipeline(host)->analysis_chosen)
-            instance->muted |= may_mute(ms_host_pipeline(host), instance->stage->plugin);
+        else if (!pipeline->analysis_chosen)
+            instance->muted |= may_mute(pipeline, instance->stage->plugin);
     }
-    ms_host_pipeline(host)->analysis_chosen = true;
+    pipeline->analysis_chosen = true;
     ms_pipeline_free(&chosen);
 }
 
@@ -154,6 +156,7 @@ ms_refusal ms_configure_analyzer(struct ms_host *host, const char *name)
     ms_refusal refusal = ms_pipeline_require(ms_host_pipeline(host), &word, MS_ANALYZER, &stage);
     open_new_stages(host);
     for (ms_instance *instance = ms_host_core(host)->next; instance; instance = instance->next)
-        instance->muted &= refusal || instance->stage != stage;
+        if (!refusal && instance->stage == stage)
+            instance->muted = false;
     return refusal;
 }

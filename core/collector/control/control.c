@@ -45,7 +45,7 @@ static ms_refusal prepare_watch(struct request *request)
     return ms_configure_analyzer(request->host, "watch");
 }
 
-/* Purposes are known by Python frames, so those are turned on too. */
+/* Purposes are found from Python frames, so those are turned on too. */
 static ms_refusal decompose(struct request *request)
 {
     struct ms_settings *settings = ms_process_settings(request->process);
@@ -53,7 +53,7 @@ static ms_refusal decompose(struct request *request)
     return ms_configure_analyzer(request->host, "decompose");
 }
 
-/* Answers in the words of a snapshot. The peaks of several pools do not add up. */
+/* Answers with the keys of a snapshot. The peaks of several pools do not add up. */
 static ms_refusal total_host_memory(struct request *request)
 {
     uint64_t live = 0;
