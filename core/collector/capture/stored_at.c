@@ -4,6 +4,7 @@
  * files that made the memory. Only the line's number is kept.
  */
 #include "capture/holders.h"
+#include "util/util.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32 };
+enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32, NAME_SIZE = 64 };
 
 /*
  * A line's score is the sum of these. A line that adds to the variable beats one that adds to an
@@ -20,11 +21,12 @@ enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32 };
 enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, USES_RESULT = 1, IS_STACK_LINE = 2, IN_OWNER = 4 };
 enum { ADDS_TO_ALIAS = 16, ADDS = 32 };
 
-struct block {
+/* A `def` or a `class`. */
+struct definition {
     size_t indent;
     uint32_t line;
     bool is_class;
-    char name[64];
+    char name[NAME_SIZE];
 };
 
 struct scan {
@@ -32,12 +34,12 @@ struct scan {
     bool is_container;
     const ms_stack *stack;
     const char *file;
-    struct block blocks[MAX_NESTING]; /* the definitions around the present line */
+    struct definition definitions[MAX_NESTING]; /* those around the present line */
     size_t depth;
-    int open_brackets;  /* of a function's parameters, which may take several lines */
-    char alias[64];     /* a parameter of the variable's name, or a name that was set to it */
-    size_t alias_depth; /* of the definition that it belongs to */
-    char result[64];    /* the name that the last line of the stack assigned to */
+    int open_brackets;      /* of a function's parameters, which may take several lines */
+    char alias[NAME_SIZE];  /* a parameter of the variable's name, or a name that was set to it */
+    size_t alias_depth;     /* of the definition that it belongs to */
+    char result[NAME_SIZE]; /* the name that the last line of the stack assigned to */
     int best_score;
     char *best; /* NULL if several lines have that score */
 };
@@ -151,27 +153,65 @@ static int effect_of(const char *line, const char *use, const char *name)
     return has_item || (is_whole && find_word(line, rest, name)) ? ADDS : is_whole ? ASSIGNS : 0;
 }
 
+static const struct definition *innermost(const struct scan *scan)
+{
+    return scan->depth ? &scan->definitions[scan->depth - 1] : NULL;
+}
+
+static bool is_own_file(const struct scan *scan)
+{
+    return !strcmp(scan->file, scan->name->file);
+}
+
+/* Whether the present line is inside the function or class that the variable belongs to. */
+static bool is_in_owner(const struct scan *scan)
+{
+    for (size_t at = 0; at < scan->depth; at++)
+        if (!strcmp(scan->definitions[at].name, scan->name->owner))
+            return is_own_file(scan);
+    return false;
+}
+
+/* A function's variable is visible only inside that function. */
+static bool is_visible(const struct scan *scan)
+{
+    return !scan->name->first_line || is_in_owner(scan);
+}
+
+/* The next use of the variable from `from` on, or NULL. */
+static const char *find_use(const struct scan *scan, const char *line, const char *from)
+{
+    const struct ms_holder_name *name = scan->name;
+    bool is_attribute = name->scope == MS_SCOPE_ATTRIBUTE || name->scope == MS_SCOPE_CLASS;
+    for (; (from = find_word(line, from, name->name)) && is_visible(scan); from++) {
+        bool after_dot = from > line && from[-1] == '.';
+        if (is_attribute ? after_dot : !after_dot || !is_own_file(scan))
+            return from;
+    }
+    return NULL;
+}
+
 static void follow_definitions(struct scan *scan, const char *line, uint32_t number)
 {
     size_t indent = strspn(line, " \t");
     const char *text = line + indent;
     if (strchr(")\r\n", *text))
         return;
-    while (scan->depth && scan->blocks[scan->depth - 1].indent >= indent)
+    while (scan->depth && innermost(scan)->indent >= indent)
         scan->depth--;
     if (scan->depth < scan->alias_depth)
         *scan->alias = '\0';
     text += ms_starts_with(text, "async ") ? strlen("async ") : 0;
-    struct block block = {indent, number, ms_starts_with(text, "class ")};
-    if ((block.is_class || ms_starts_with(text, "def ")) && scan->depth < MAX_NESTING &&
-        sscanf(text, "%*s %63[^(: ]", block.name) == 1)
-        scan->blocks[scan->depth++] = block;
+    struct definition definition = {indent, number, ms_starts_with(text, "class ")};
+    if ((definition.is_class || ms_starts_with(text, "def ")) && scan->depth < MAX_NESTING &&
+        sscanf(text, "%*s %63[^(: ]", definition.name) == 1)
+        scan->definitions[scan->depth++] = definition;
 }
 
 /* A caller may pass the variable to a function, which mostly gives it the same name. */
 static void follow_parameters(struct scan *scan, const char *line, uint32_t number)
 {
-    const struct block *inner = scan->depth ? &scan->blocks[scan->depth - 1] : NULL;
+    const struct definition *inner = innermost(scan);
     if (!inner || inner->is_class || (inner->line != number && scan->open_brackets <= 0))
         return;
     if (inner->line == number)
@@ -185,21 +225,24 @@ static void follow_parameters(struct scan *scan, const char *line, uint32_t numb
 }
 
 /* Reads `target = value`, and returns where the value begins. NULL for any other line. */
-static const char *read_assignment(const char *line, char target[static 64])
+static const char *read_assignment(const char *line, char target[static NAME_SIZE])
 {
     int value = 0;
     bool assigns = sscanf(line, " %63[A-Za-z0-9_] = %n", target, &value) == 1 && value;
     return assigns && line[value] != '=' ? line + value : NULL;
 }
 
-/* Notes `alias = self.name[key]`. `use` is the variable's last use on the line, or NULL. */
-static void follow_alias(struct scan *scan, const char *line, const char *use)
+/* Notes `alias = self.name[key]`. The variable's last use on the line must begin the value. */
+static void follow_alias(struct scan *scan, const char *line)
 {
-    char target[sizeof scan->alias];
+    char target[NAME_SIZE];
     const char *value = read_assignment(line, target);
     if (!value || scan->open_brackets > 0)
         return;
-    if (use && expression_start(line, use) == value) {
+    const char *last_use = NULL;
+    for (const char *use = line; (use = find_use(scan, line, use)); use++)
+        last_use = use;
+    if (last_use && expression_start(line, last_use) == value) {
         memcpy(scan->alias, target, sizeof target);
         scan->alias_depth = scan->depth;
     } else if (!strcmp(target, scan->alias)) {
@@ -213,14 +256,6 @@ static bool adds_to_alias(const struct scan *scan, const char *line)
     for (const char *use = line; *scan->alias && (use = find_word(line, use, scan->alias)); use++)
         if (expression_start(line, use) == use && effect_of(line, use, scan->alias) == ADDS &&
             (after_selector(use + strlen(scan->alias)) || is_given_to_adder(line, use)))
-            return true;
-    return false;
-}
-
-static bool is_inside(const struct scan *scan, const char *definition)
-{
-    for (size_t at = 0; at < scan->depth; at++)
-        if (!strcmp(scan->blocks[at].name, definition))
             return true;
     return false;
 }
@@ -248,7 +283,7 @@ static int stack_score(const struct scan *scan, const char *line, uint32_t numbe
 {
     if (is_stack_line(scan, number))
         return IN_STACK_FUNCTION + IS_STACK_LINE;
-    const char *function = scan->depth ? scan->blocks[scan->depth - 1].name : "<module>";
+    const char *function = scan->depth ? innermost(scan)->name : "<module>";
     bool uses_result = *scan->result && find_word(line, line, scan->result);
     for (const ms_stack *at = scan->stack; at; at = at->caller)
         if (is_in_file(scan, at->frame) && !strcmp(at->frame->function->text, function))
@@ -256,39 +291,33 @@ static int stack_score(const struct scan *scan, const char *line, uint32_t numbe
     return 0;
 }
 
-static int score_of(struct scan *scan, const char *line, uint32_t number)
+static bool defines_variable(const struct scan *scan, uint32_t number)
 {
-    const struct ms_holder_name *name = scan->name;
-    bool is_own_file = !strcmp(scan->file, name->file);
-    bool in_owner = is_own_file && is_inside(scan, name->owner);
-    bool is_attribute = name->scope == MS_SCOPE_ATTRIBUTE || name->scope == MS_SCOPE_CLASS;
-    bool is_visible = !name->first_line || in_owner;
+    const struct definition *inner = innermost(scan);
+    return inner && inner->line == number && !strcmp(inner->name, scan->name->name);
+}
+
+static int score_of(const struct scan *scan, const char *line, uint32_t number)
+{
+    int owner_score = is_in_owner(scan) ? IN_OWNER : 0;
     /* A cache around a function is filled by its calls, so its definition is the line to change. */
-    if (is_visible && is_own_file && strstr(name->type, "lru_cache"))
-        return scan->depth && scan->blocks[scan->depth - 1].line == number &&
-                       !strcmp(scan->blocks[scan->depth - 1].name, name->name)
-                   ? ADDS + (in_owner ? IN_OWNER : 0)
-                   : 0;
+    if (is_visible(scan) && is_own_file(scan) && strstr(scan->name->type, "lru_cache"))
+        return defines_variable(scan, number) ? ADDS + owner_score : 0;
     int effect = adds_to_alias(scan, line) ? ADDS_TO_ALIAS : 0;
-    const char *last_use = NULL;
-    for (const char *use = line; is_visible && (use = find_word(line, use, name->name)); use++) {
-        bool after_dot = use > line && use[-1] == '.';
-        bool fits = is_attribute ? after_dot : !after_dot || !is_own_file;
-        int found = fits ? effect_of(line, use, name->name) : 0;
+    for (const char *use = line; (use = find_use(scan, line, use)); use++) {
+        int found = effect_of(line, use, scan->name->name);
         effect = found > effect ? found : effect;
-        last_use = fits ? use : last_use;
     }
-    follow_alias(scan, line, last_use);
     if (!effect || (effect == ASSIGNS && scan->is_container))
         return 0;
-    return effect + (in_owner ? IN_OWNER : 0) + stack_score(scan, line, number);
+    return effect + owner_score + stack_score(scan, line, number);
 }
 
 static void scan_file(struct scan *scan, const char *path, uint64_t since)
 {
     struct stat status;
     if (*path != '/' || stat(path, &status) || !S_ISREG(status.st_mode) ||
-        status.st_size > MAX_SOURCE_BYTES || (uint64_t)status.st_mtime > since / 1000000000)
+        status.st_size > MAX_SOURCE_BYTES || (uint64_t)status.st_mtime > since / MS_NS_PER_SECOND)
         return;
     FILE *file = fopen(path, "re");
     if (!file)
@@ -305,6 +334,7 @@ static void scan_file(struct scan *scan, const char *path, uint64_t since)
         follow_parameters(scan, line, number);
         follow_result(scan, line, number);
         int score = score_of(scan, line, number);
+        follow_alias(scan, line); /* last, as a new alias counts from the next line on */
         if (!score || score < scan->best_score)
             continue;
         free(scan->best);
