@@ -6,6 +6,7 @@
  */
 #include "capture/collector.h"
 #include "capture/environment.h"
+#include "capture/procfs.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -14,11 +15,11 @@
 
 #define SECOND MS_NS_PER_SECOND
 #define SAMPLE_INTERVAL (SECOND / 2)
-#define START_UP SECOND  /* a daemon, too, works for a moment as it starts */
-#define WIND_DOWN SECOND /* helpers end this soon after the program */
-#define TIME_TO_DIE (3 * SECOND)
+#define START_UP_TIME SECOND    /* a daemon, too, works for a moment as it starts */
+#define HELPER_EXIT_TIME SECOND /* helpers end this soon after the program */
+#define KILLED_EXIT_TIME (3 * SECOND)
 #define BUSY_CPU_PERCENT 10
-#define STARVED_CPU_PERCENT 2 /* is enough for a process that waits for a core */
+#define STARVED_CPU_PERCENT 2 /* counts as busy in a process that waits for a core */
 #define LARGE_PROCESS_BYTES (UINT64_C(64) << 20)
 
 #define IDLE_LIMIT_OF_DAEMON (3 * SECOND)
@@ -92,7 +93,7 @@ static void track(struct ms_background *background, pid_t pid)
     if (ms_map_get(&background->processes, (uint64_t)pid) || !ms_proc_stat(pid, &stat) ||
         stat.zombie)
         return;
-    /* To start a process is no work, or a loop around `sleep` would never be idle. */
+    /* Starting a process does not count as work, or a loop around `sleep` would never be idle. */
     uint64_t latest = background->program_end_time
                           ? MAX(background->program_end_time, background->work_time)
                           : UINT64_MAX;
@@ -103,8 +104,8 @@ static void track(struct ms_background *background, pid_t pid)
                                   .sample_time = time_now(),
                                   .work_time = MIN(stat.start_time, latest),
                                   .wake_time = stat.start_time};
-    /* An older process has run unwatched, so it may be at work now. */
-    if (activity->sample_time - stat.start_time > START_UP && stat.cpu_time)
+    /* An older process has not been sampled yet, so it may be working now. */
+    if (activity->sample_time - stat.start_time > START_UP_TIME && stat.cpu_time)
         activity->work_time = MIN(activity->sample_time, latest);
     ms_map_put(&background->processes, (uint64_t)pid, activity);
 }
@@ -115,12 +116,13 @@ static void update(struct ms_collector *collector, struct activity *activity,
     const struct ms_peer *peer = ms_peer_find(collector, activity->pid);
     uint64_t progress = peer ? progress_of(peer->process) : 0;
     uint64_t own_cpu = own_cpu_of(activity->pid);
-    uint64_t percent = (now - activity->sample_time) / 100;
+    uint64_t one_percent = (now - activity->sample_time) / 100;
     bool starved =
-        stat->state == 'R' && own_cpu - activity->own_cpu >= STARVED_CPU_PERCENT * percent;
+        stat->state == 'R' && own_cpu - activity->own_cpu >= STARVED_CPU_PERCENT * one_percent;
     bool blocked = stat->state == activity->stat.state && (stat->state == 'D' || starved);
-    bool busy = blocked || stat->cpu_time - activity->stat.cpu_time >= BUSY_CPU_PERCENT * percent;
-    bool progressed = progress != activity->progress && now - stat->start_time > START_UP;
+    bool busy =
+        blocked || stat->cpu_time - activity->stat.cpu_time >= BUSY_CPU_PERCENT * one_percent;
+    bool progressed = progress != activity->progress && now - stat->start_time > START_UP_TIME;
     if ((busy || progressed) && activity->traceable)
         collector->background.work_time = activity->work_time = now;
     if (own_cpu != activity->own_cpu)
@@ -177,7 +179,7 @@ void ms_background_sample(struct ms_collector *collector)
         refresh(collector);
 }
 
-/* A large server has thousands, and this is far cheaper than to read each one's state. */
+/* A large server has thousands of them, and this is far cheaper than reading their state. */
 static bool is_kernel_thread(const struct ms_background *background, pid_t pid)
 {
     /* A session that began outside the container has the number 0 as well. */
@@ -230,23 +232,23 @@ static enum ms_background_state judge(const struct ms_background *background,
                                       const struct activity *activity, uint64_t now)
 {
     const struct ms_proc_stat *stat = &activity->stat;
-    if (stat->killed && now - background->program_end_time < TIME_TO_DIE)
+    if (stat->killed && now - background->program_end_time < KILLED_EXIT_TIME)
         return MS_BACKGROUND_UNKNOWN;
     /* The workers that a crashed program leaves must not delay the report of the crash. */
     bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
-    bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP;
+    bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP_TIME;
     if (background->program_failed && (!stat->in_background || forked_worker))
         return may_yet_run_nohup ? MS_BACKGROUND_UNKNOWN : MS_BACKGROUND_IDLE;
     uint64_t limit = idle_limit(background, activity, now);
     if (now - activity->work_time >= limit)
         return MS_BACKGROUND_IDLE;
-    uint64_t settled = MAX(activity->stat.start_time + START_UP, background->program_end_time);
-    bool in_session = activity->stat.session == background->session;
+    uint64_t settled = MAX(stat->start_time + START_UP_TIME, background->program_end_time);
+    bool in_session = stat->session == background->session;
     bool runs = limit > IDLE_LIMIT_OF_SCRIPT || activity->work_time > settled ||
                 (in_session && (activity->has_child || activity->wake_time > settled));
     runs = runs && activity->traceable;
-    return runs && now - background->program_end_time >= WIND_DOWN ? MS_BACKGROUND_RUNNING
-                                                                   : MS_BACKGROUND_UNKNOWN;
+    return runs && now - background->program_end_time >= HELPER_EXIT_TIME ? MS_BACKGROUND_RUNNING
+                                                                          : MS_BACKGROUND_UNKNOWN;
 }
 
 enum ms_background_state ms_background_judge(struct ms_collector *collector)

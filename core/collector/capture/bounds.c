@@ -48,8 +48,8 @@ static char *pattern_of(const char *text)
 }
 
 /* NULL if there is no room for its pattern either. */
-static const ms_name *limit_name(ms_instance *core, struct ms_name_set *set, const char *text,
-                                 const char *what)
+static const ms_name *bounded_name(ms_instance *core, struct ms_name_set *set, const char *text,
+                                   const char *what)
 {
     const ms_name *name = find_or_add(core, set, text, MAX_EXACT_NAMES);
     if (name)
@@ -66,29 +66,29 @@ static const ms_name *limit_name(ms_instance *core, struct ms_name_set *set, con
     return name;
 }
 
-const ms_name *ms_limit_owner(ms_instance *core, struct ms_limited_names *all, const char *text)
+const ms_name *ms_bounded_owner(ms_instance *core, struct ms_bounded_names *all, const char *text)
 {
-    return limit_name(core, &all->owners, text, "scopes and labels") ?: ms_intern(core, OTHER);
+    return bounded_name(core, &all->owners, text, "scopes and labels") ?: ms_intern(core, OTHER);
 }
 
-const ms_name *ms_limit_command(ms_instance *core, struct ms_limited_names *all, const char *text)
+const ms_name *ms_bounded_command(ms_instance *core, struct ms_bounded_names *all, const char *text)
 {
-    const ms_name *name = limit_name(core, &all->commands, text, "command lines");
+    const ms_name *name = bounded_name(core, &all->commands, text, "command lines");
     if (name)
         return name;
     char *program = ms_format("%.*s *", (int)strcspn(text, " "), text);
-    name = limit_name(core, &all->programs, program, NULL);
+    name = bounded_name(core, &all->programs, program, NULL);
     free(program);
     return name ?: ms_intern(core, OTHER);
 }
 
-const ms_name *ms_limit_thread_name(ms_instance *core, struct ms_limited_names *all,
-                                    const char *text)
+const ms_name *ms_bounded_thread_name(ms_instance *core, struct ms_bounded_names *all,
+                                      const char *text)
 {
-    return limit_name(core, &all->threads, text, NULL) ?: ms_intern(core, OTHER);
+    return bounded_name(core, &all->threads, text, NULL) ?: ms_intern(core, OTHER);
 }
 
-void ms_limited_names_free(struct ms_limited_names *all)
+void ms_bounded_names_free(struct ms_bounded_names *all)
 {
     ms_map_free(&all->owners.names, NULL);
     ms_map_free(&all->commands.names, NULL);
@@ -99,13 +99,13 @@ void ms_limited_names_free(struct ms_limited_names *all)
 /* ---- Stacks ---- */
 
 /* A large program has many stacks: under -c heap, importing PyTorch leaves half a million. */
-#define MIN_DEAD_STACKS 200000
-#define MAX_DEAD_STACKS 2000000
+#define MIN_UNUSED_STACKS 200000
+#define MAX_UNUSED_STACKS 2000000
 #define RESIDENT_BYTES_PER_STACK 256
 
-/* Python frames make the site, so they go last. Short stacks are few, and soon all known. */
+/* Python frames make the site, so they are cut last. There are few different short stacks. */
 static const struct stack_limit {
-    uint64_t percent; /* of the dead stacks that are allowed */
+    uint64_t percent; /* of the unused stacks that are allowed */
     uint16_t native_depth;
     uint16_t python_depth;
 } stack_limits[] = {
@@ -114,7 +114,7 @@ static const struct stack_limit {
     {150, 3, 2},
 };
 
-/* Each live block may need a stack of its own, so only the stacks beyond those count as dead. */
+/* Each live block may need a stack of its own, so only the stacks beyond those are unused. */
 static size_t stack_limits_passed(struct ms_peer *peer)
 {
     uint64_t blocks = 0;
@@ -122,7 +122,8 @@ static size_t stack_limits_passed(struct ms_peer *peer)
         blocks += pool->live_blocks;
     peer->most_blocks = MAX(peer->most_blocks, blocks);
     uint64_t resident = ms_state_of(peer->process)->peak_resident_bytes;
-    uint64_t allowed = MIN(MIN_DEAD_STACKS + resident / RESIDENT_BYTES_PER_STACK, MAX_DEAD_STACKS);
+    uint64_t allowed =
+        MIN(MIN_UNUSED_STACKS + resident / RESIDENT_BYTES_PER_STACK, MAX_UNUSED_STACKS);
     uint64_t stacks = ms_symbols_stack_count(peer->symbols);
     size_t passed = 0;
     while (passed < MS_COUNT(stack_limits) &&
@@ -131,7 +132,7 @@ static size_t stack_limits_passed(struct ms_peer *peer)
     return passed;
 }
 
-void ms_limit_stacks(struct ms_peer *peer)
+void ms_bound_new_stacks(struct ms_peer *peer)
 {
     size_t passed = stack_limits_passed(peer);
     if (!passed && !peer->stack_limits_reported)
@@ -165,7 +166,7 @@ bool ms_is_late_thread(const struct ms_peer *peer, uint32_t tid)
 }
 
 /* What the ring's last thread left open does not apply to its next. */
-static void close_all(ms_instance *core, ms_thread *thread)
+static void end_scopes_and_calls(ms_instance *core, ms_thread *thread)
 {
     const struct ms_thread_state *state = (const struct ms_thread_state *)thread;
     for (size_t open = state->scopes.count + state->excess_scopes; open; open--)
@@ -189,7 +190,7 @@ ms_thread *ms_late_thread(struct ms_peer *peer, struct ms_reader *reader, uint32
         return ms_thread_get(core, peer->process, tid);
     }
     ms_thread *thread = ms_thread_get(core, peer->process, FIRST_SHARED_TID + ring);
-    close_all(core, thread);
+    end_scopes_and_calls(core, thread);
     if (!thread->name)
         ms_publish(core, &(ms_event){MS_THREAD_NAME, .thread = thread, .text = "later threads"});
     reader->late_tid = tid;

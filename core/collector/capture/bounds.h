@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Limits on what a program can make up without end: names, stacks and threads. */
+/* Limits on what a program can create without end: names, stacks and threads. */
 #ifndef MS_CAPTURE_BOUNDS_H
 #define MS_CAPTURE_BOUNDS_H
 
@@ -14,7 +14,7 @@ struct ms_name_set {
     bool reported;
 };
 
-struct ms_limited_names {
+struct ms_bounded_names {
     struct ms_name_set owners; /* the user's scopes and labels */
     struct ms_name_set commands;
     struct ms_name_set programs;
@@ -22,14 +22,15 @@ struct ms_limited_names {
 };
 
 /* Each returns the text while there is room for it, then a pattern of it, and then "other". */
-const ms_name *ms_limit_owner(ms_instance *core, struct ms_limited_names *all, const char *text);
-const ms_name *ms_limit_command(ms_instance *core, struct ms_limited_names *all, const char *text);
-const ms_name *ms_limit_thread_name(ms_instance *core, struct ms_limited_names *all,
-                                    const char *text);
-void ms_limited_names_free(struct ms_limited_names *all);
+const ms_name *ms_bounded_owner(ms_instance *core, struct ms_bounded_names *all, const char *text);
+const ms_name *ms_bounded_command(ms_instance *core, struct ms_bounded_names *all,
+                                  const char *text);
+const ms_name *ms_bounded_thread_name(ms_instance *core, struct ms_bounded_names *all,
+                                      const char *text);
+void ms_bounded_names_free(struct ms_bounded_names *all);
 
 /* Tells the process how deep its new stacks may be. */
-void ms_limit_stacks(struct ms_peer *peer);
+void ms_bound_new_stacks(struct ms_peer *peer);
 
 /* Whether the thread is new, and the process has had too many to tell each one apart. */
 bool ms_is_late_thread(const struct ms_peer *peer, uint32_t tid);

@@ -5,7 +5,7 @@
 
 #include "util/util.h"
 
-/* A line through the latest anchor. Records are converted close to it, so nothing drifts. */
+/* The latest pair of ticks and time, and the rate. Records lie close to it, so nothing drifts. */
 struct ms_scale {
     uint64_t ticks;
     uint64_t time;
@@ -22,15 +22,17 @@ struct ms_clock {
 };
 
 void ms_clock_start(struct ms_clock *clock);
-/* Returns the time now. */
+/* Updates both scales, and returns the time now. */
 uint64_t ms_clock_anchor(struct ms_clock *clock);
 
 static inline uint64_t ms_scale_time(const struct ms_scale *scale, uint64_t ticks)
 {
+    const double most_ahead_ns = 1e9, most_behind_ns = 1e17;
     double ahead = (double)(int64_t)(ticks - scale->ticks) * scale->ns_per_tick;
     /* Time never runs backwards, so one damaged record must not carry it far into the future. */
-    return ms_likely(ahead < 1e9 && ahead > -1e17) ? scale->time + (uint64_t)(int64_t)ahead
-                                                   : scale->time;
+    return ms_likely(ahead < most_ahead_ns && ahead > -most_behind_ns)
+               ? scale->time + (uint64_t)(int64_t)ahead
+               : scale->time;
 }
 
 #endif

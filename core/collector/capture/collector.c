@@ -6,21 +6,22 @@
 #include "capture/environment.h"
 #include "report/report.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define SAMPLE_INTERVAL (250 * MS_NS_PER_MS)
+#define FIRST_SAMPLE_DELAY (SAMPLE_INTERVAL / 8)
 #define FLUSH_INTERVAL (500 * MS_NS_PER_MS)
 /* With fewer records in a round, sleep: reading close behind a writer slows it down. */
 #define BUSY_ROUND 1024
 #define ACCEPTS_PER_ROUND 32
 #define SHORT_SLEEP_MS 4
 #define LONG_SLEEP_MS 128
-/* After the program's end, memscope looks this often whether the rest of the job has ended. */
+/* After the program's end, memscope checks this often whether the rest of the job has ended. */
 #define END_CHECK_INTERVAL (25 * MS_NS_PER_MS)
 #define LOG_NAME "memscope.log"
 
@@ -28,9 +29,7 @@ enum { SUPERVISOR, WAKEUP, LISTENER, FIRST_CONNECTION };
 
 struct loop {
     struct ms_collector *collector;
-    struct pollfd *polled;
-    size_t polled_count;
-    size_t polled_capacity;
+    MS_ARRAY(struct pollfd) polled;
     /* More connections wait in the queue, so that slow senders do not use up the descriptors. */
     size_t most_polled;
     struct ms_program_update program; /* the latest */
@@ -45,60 +44,69 @@ struct loop {
 
 static void watch(struct loop *loop, int fd)
 {
-    loop->polled =
-        ms_grow(loop->polled, &loop->polled_capacity, loop->polled_count + 1, sizeof *loop->polled);
-    loop->polled[loop->polled_count++] = (struct pollfd){.fd = fd, .events = POLLIN};
+    *MS_ARRAY_PUSH(loop->polled) = (struct pollfd){.fd = fd, .events = POLLIN};
 }
 
 static void read_update(struct loop *loop)
 {
     struct ms_program_update update;
-    bool received = recv(loop->polled[SUPERVISOR].fd, &update, sizeof update, 0) == sizeof update;
+    bool received =
+        recv(loop->polled.items[SUPERVISOR].fd, &update, sizeof update, 0) == sizeof update;
     if (received && update.type != MS_STOP_WAITING)
         loop->program = update;
     else if (loop->program.type != MS_PROGRAM_ENDED) /* a killed supervisor kills the program */
         loop->program = (struct ms_program_update){MS_PROGRAM_ENDED, loop->program.pid,
                                                    W_EXITCODE(0, SIGKILL), MS_AFTER_FINISH};
     else if (loop->outlived && loop->program.after == MS_AFTER_DETACH)
-        loop->polled[SUPERVISOR].fd = -1; /* poll() skips it; the watchdog waits for its close */
+        loop->polled.items[SUPERVISOR].fd =
+            -1; /* poll() skips it; the watchdog waits for its close */
     else
         loop->stop_waiting = true;
+}
+
+static bool has_room_for_connection(const struct loop *loop)
+{
+    return loop->polled.count < loop->most_polled;
+}
+
+static void accept_connections(struct loop *loop)
+{
+    for (int count = 0; count < ACCEPTS_PER_ROUND && has_room_for_connection(loop); count++) {
+        int fd = ms_request_accept(loop->collector, loop->polled.items[LISTENER].fd);
+        if (fd < 0)
+            break;
+        watch(loop, fd);
+    }
 }
 
 static void wait_for_work(struct loop *loop, int timeout_ms)
 {
     struct ms_session *session = loop->collector->session;
-    loop->polled[LISTENER].events = loop->polled_count < loop->most_polled ? POLLIN : 0;
+    loop->polled.items[LISTENER].events = has_room_for_connection(loop) ? POLLIN : 0;
     if (timeout_ms)
         atomic_store(&session->asleep, 1);
-    poll(loop->polled, loop->polled_count, timeout_ms);
+    poll(loop->polled.items, loop->polled.count, timeout_ms);
     if (timeout_ms)
         atomic_store(&session->asleep, 0);
 
     struct signalfd_siginfo info;
-    if (loop->polled[WAKEUP].revents && read(loop->polled[WAKEUP].fd, &info, sizeof info) < 0)
-        loop->polled[WAKEUP].revents = 0;
-    if (loop->polled[SUPERVISOR].revents)
+    if (loop->polled.items[WAKEUP].revents)
+        (void)!read(loop->polled.items[WAKEUP].fd, &info, sizeof info);
+    if (loop->polled.items[SUPERVISOR].revents)
         read_update(loop);
-    for (int count = 0; loop->polled[LISTENER].revents && count < ACCEPTS_PER_ROUND; count++) {
-        int fd = ms_request_accept(loop->collector, loop->polled[LISTENER].fd);
-        if (fd < 0)
-            break;
-        watch(loop, fd);
-        if (loop->polled_count >= loop->most_polled)
-            break;
-    }
+    if (loop->polled.items[LISTENER].revents)
+        accept_connections(loop);
 }
 
 /* A round has run since these requests came, so all that their senders did before is known. */
 static void serve_requests(struct loop *loop)
 {
-    for (size_t at = loop->polled_count; at-- > FIRST_CONNECTION;) {
-        if (!loop->polled[at].revents)
+    for (size_t at = loop->polled.count; at-- > FIRST_CONNECTION;) {
+        if (!loop->polled.items[at].revents)
             continue;
-        ms_request_serve(loop->collector, loop->polled[at].fd);
-        close(loop->polled[at].fd);
-        loop->polled[at] = loop->polled[--loop->polled_count];
+        ms_request_serve(loop->collector, loop->polled.items[at].fd);
+        close(loop->polled.items[at].fd);
+        loop->polled.items[at] = loop->polled.items[--loop->polled.count];
     }
 }
 
@@ -141,7 +149,7 @@ static void detach(struct loop *loop)
              getpid(), log >= 0 ? ", and the digest goes to " : "", log >= 0 ? path : "");
     free(path);
     ms_descriptors_redirect_output(log);
-    send(loop->polled[SUPERVISOR].fd, "", 1, MSG_NOSIGNAL);
+    send(loop->polled.items[SUPERVISOR].fd, "", 1, MSG_NOSIGNAL);
 }
 
 static void follow_background(struct loop *loop)
@@ -176,11 +184,21 @@ static void follow_background(struct loop *loop)
         ms_error("the program has ended; memscope waits for the processes that it left running");
 }
 
+/* The sleep doubles while no records come. It stays short while the job's end is awaited. */
+static int next_timeout_ms(const struct loop *loop, int last_ms, size_t records)
+{
+    if (records >= BUSY_ROUND)
+        return 0;
+    if (records || !last_ms || (loop->end_noted && !loop->outlived))
+        return SHORT_SLEEP_MS;
+    return MIN(last_ms * 2, LONG_SLEEP_MS);
+}
+
 static void follow_program(void *context)
 {
     struct loop *loop = context;
     uint64_t start = loop->collector->clock.monotonic.ticks;
-    loop->sample_due = start + SAMPLE_INTERVAL / 8;
+    loop->sample_due = start + FIRST_SAMPLE_DELAY;
     loop->flush_due = start + FLUSH_INTERVAL;
     for (int timeout_ms = SHORT_SLEEP_MS; !loop->finished;) {
         wait_for_work(loop, timeout_ms);
@@ -188,15 +206,10 @@ static void follow_program(void *context)
         ms_peers_after_round(loop->collector, false);
         serve_requests(loop);
         do_periodic_work(loop);
-        ms_refresh_tend(loop->collector->refresh);
+        ms_refresh_poll(loop->collector->refresh);
         if (loop->program.type == MS_PROGRAM_ENDED)
             follow_background(loop);
-        timeout_ms = records >= BUSY_ROUND        ? 0
-                     : records || !timeout_ms     ? SHORT_SLEEP_MS
-                     : timeout_ms < LONG_SLEEP_MS ? timeout_ms * 2
-                                                  : LONG_SLEEP_MS;
-        if (timeout_ms && loop->end_noted && !loop->outlived)
-            timeout_ms = SHORT_SLEEP_MS;
+        timeout_ms = next_timeout_ms(loop, timeout_ms, records);
     }
 }
 
@@ -253,19 +266,21 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
         ms_refresh_free(collector->refresh);
         ms_host_heartbeat(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
-        for (size_t at = LISTENER; at < loop.polled_count; at++)
-            close(loop.polled[at].fd);
+        for (size_t at = LISTENER; at < loop.polled.count; at++)
+            close(loop.polled.items[at].fd);
         while (!ms_host_guard(collector->host, end_capture, &loop))
             continue;
     }
-    free(loop.polled);
+    free(loop.polled.items);
     return started;
 }
 
 struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
 {
-    struct ms_collector *collector = ms_checked(aligned_alloc(64, sizeof *collector));
+    struct ms_collector *collector =
+        ms_checked(aligned_alloc(_Alignof(struct ms_collector), sizeof *collector));
     *collector = (struct ms_collector){host, ms_host_core(host), ms_host_backlog(host)};
+    collector->probes = probes;
     collector->symbols = ms_symbols_new(collector->core, probes);
     ms_clock_start(&collector->clock);
     return collector;
@@ -277,7 +292,7 @@ void ms_collector_free(struct ms_collector *collector)
     ms_symbols_free(collector->symbols);
     ms_map_free(&collector->allocators, NULL);
     ms_map_free(&collector->labels, NULL);
-    ms_limited_names_free(&collector->names);
+    ms_bounded_names_free(&collector->names);
     ms_map_free(&collector->sources, NULL);
     free(collector->peers);
     ms_limits_free(collector->memory_limits);
@@ -292,7 +307,6 @@ int ms_collect(const struct ms_collector_setup *setup)
         return MS_STATUS_FAILED;
     ms_list probes = ms_probe_paths(setup->pipeline);
     struct ms_collector *collector = ms_collector_new(host, probes);
-    collector->probes = probes;
     collector->session = setup->session;
     collector->session_fd = setup->session_fd;
 

@@ -28,7 +28,7 @@ struct ms_reader {
     uint32_t late_tid;   /* of the writer, if `thread` stands for several */
 };
 
-/* A release that has begun, and whose outcome is not yet known. */
+/* A free that has begun, and whose outcome is not yet known. */
 struct ms_pending_free {
     ms_thread *thread;
     const ms_allocator *allocator;
@@ -53,13 +53,11 @@ struct ms_peer {
     struct ms_symbols_view *symbols;
     struct ms_limit *memory_limit;
     struct ms_holder_searches searches;
-    struct ms_pending_free *pending;
-    size_t pending_count;
-    size_t pending_capacity;
-    /* How many of those fall under each hash of an address. The last counts all spans. */
-    uint32_t pending_under[MS_PENDING_HASHES + 1];
+    MS_ARRAY(struct ms_pending_free) pending;
+    /* How many of those have each hash of an address. The last entry counts the spans. */
+    uint32_t pending_by_hash[MS_PENDING_HASHES + 1];
 
-    uint32_t limit; /* this round reads the records numbered below it */
+    uint32_t sequence_limit; /* this round reads the records numbered below it */
     uint32_t owned_count;
     uint32_t borrowed_count;
     size_t ready_count;
@@ -100,7 +98,7 @@ struct ms_collector {
     size_t peer_heap_capacity;
 
     struct ms_limit *memory_limits;
-    struct ms_limited_names names;
+    struct ms_bounded_names names;
     struct ms_untraced_set untraced;
     struct ms_background background;
     struct ms_refresh *refresh;
@@ -193,27 +191,5 @@ void ms_request_reply(int connection, const struct ms_settings *settings, bool a
 
 /* Shared memory that nobody can resize, outside /dev/shm. NULL on an error, with errno. */
 void *ms_shared_create(const char *name, size_t size, int *fd);
-
-/* ---- procfs.c ---- */
-
-struct ms_proc_stat {
-    pid_t parent;
-    pid_t session;
-    char state;         /* as ps shows it */
-    bool in_background; /* it ignores SIGHUP, as after nohup, or SIGINT, as after & in a script */
-    bool forked;        /* and has not called exec since */
-    bool killed;        /* by a signal; it may still be releasing its memory */
-    bool zombie;
-    int exit_status;
-    uint64_t start_time; /* in nanoseconds of CLOCK_BOOTTIME */
-    uint64_t cpu_time;   /* with that of the children that it has waited for */
-    uint64_t resident_bytes;
-};
-
-bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat);
-/* A whole file of the process, or none of it if it cannot be read. The caller frees it. */
-char *ms_proc_read(pid_t pid, const char *entry, size_t *size);
-/* As ms_command_text(). */
-char *ms_proc_command(pid_t pid, bool masked);
 
 #endif

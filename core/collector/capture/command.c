@@ -156,7 +156,7 @@ static size_t assigned_name_length(const char *word)
 static void put_argument(struct command *command, const char *word)
 {
     enum position position = command->next;
-    bool long_option = strncmp(word, "--", 2) == 0 && (!word[2] || isalpha((unsigned char)word[2]));
+    bool long_option = ms_starts_with(word, "--") && (!word[2] || isalpha((unsigned char)word[2]));
     size_t name = long_option ? strspn(word, LOWER UPPER DIGITS "-_.") : 0;
     if (long_option && position == PASSWORD && strspn(word, LOWER "-_") < name)
         name = 0;
@@ -194,7 +194,7 @@ static void put_masked(FILE *text, pid_t pid, const char *words, const char *end
     snprintf(link, sizeof link, "/proc/%d/cwd", pid);
     struct command command = {text, open(link, O_PATH | O_CLOEXEC), OPERAND};
     put_program(&command, pid, words);
-    bool in_python_options = strncmp(basename(words), "python", strlen("python")) == 0;
+    bool in_python_options = ms_starts_with(basename(words), "python");
     for (const char *word = words; (word += strlen(word) + 1) < end;) {
         if (!*word)
             continue;
@@ -230,6 +230,6 @@ char *ms_command_text(pid_t pid, const char *words, size_t length, bool masked)
 size_t ms_title_length(const char *title)
 {
     size_t length = strcspn(title, " =:@");
-    return strncmp(title + length, "::", 2) == 0 ? length + 2 + strcspn(title + length + 2, " =:@")
-                                                 : length;
+    return ms_starts_with(title + length, "::") ? length + 2 + strcspn(title + length + 2, " =:@")
+                                                : length;
 }

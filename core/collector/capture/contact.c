@@ -58,16 +58,16 @@ static bool is_locked(int file)
     return flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-/* -1 unless a collector of this user listens. The name of one that was killed is free for all. */
+/* -1 unless a collector of this user listens. Anyone can bind the name of a killed one. */
 static int connect_to_collector(int file)
 {
     char name[MAX_SOCKET_NAME] = "";
     if (pread(file, name, sizeof name - 1, 0) <= 0 || !ms_starts_with(name, MS_SOCKET_PREFIX))
         return -1;
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    struct timeval patience = {.tv_sec = MS_REPLY_SECONDS};
-    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = MS_REPLY_SECONDS};
+    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     struct sockaddr_un address;
     socklen_t address_size = ms_socket_address(&address, name);
     struct ucred peer;
@@ -109,7 +109,7 @@ static enum ms_answer refuse_other_user(const char *folder, char **text)
 static enum ms_answer ask(int file, const char *folder, const char *request, char **text)
 {
     struct stat status = {0};
-    /* Root can read the file, and a collector would take its call for a process of the job. */
+    /* Root can read the file, and a collector would mistake it for a process of the job. */
     if (geteuid() == 0 && fstat(file, &status) == 0 && status.st_uid != 0 && is_locked(file))
         return refuse_other_user(folder, text);
     int connection = connect_to_collector(file);

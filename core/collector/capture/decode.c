@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-/* What only the host may say. */
+/* Only the collector itself may publish these. */
 #define FORBIDDEN_KINDS (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_HOST_KINDS)
 #define FORBIDDEN_FLAGS (MS_EVENT_DERIVED | MS_EVENT_RESTATED)
 
@@ -71,7 +71,8 @@ static inline ms_event *memory_event(uint16_t kind, const struct ms_peer *peer, 
     return event;
 }
 
-static inline void release_block(struct ms_peer *peer, struct ms_pending_free freed, uint64_t ticks)
+static inline void add_free_event(struct ms_peer *peer, struct ms_pending_free freed,
+                                  uint64_t ticks)
 {
     ms_event *event = memory_event(MS_FREE, peer, freed.thread, ticks);
     event->flags = freed.span ? MS_EVENT_SPAN : 0;
@@ -80,17 +81,17 @@ static inline void release_block(struct ms_peer *peer, struct ms_pending_free fr
     event->size = freed.span;
 }
 
-static inline uint32_t *pending_under(struct ms_peer *peer, uint64_t address, uint64_t span)
+static inline uint32_t *pending_by_hash(struct ms_peer *peer, uint64_t address, uint64_t span)
 {
-    return &peer->pending_under[span ? MS_PENDING_HASHES
-                                     : ms_address_hash(address) % MS_PENDING_HASHES];
+    return &peer->pending_by_hash[span ? MS_PENDING_HASHES
+                                       : ms_address_hash(address) % MS_PENDING_HASHES];
 }
 
 static inline struct ms_pending_free take_pending(struct ms_peer *peer, size_t at)
 {
-    struct ms_pending_free pending = peer->pending[at];
-    peer->pending[at] = peer->pending[--peer->pending_count];
-    --*pending_under(peer, pending.address, pending.span);
+    struct ms_pending_free pending = peer->pending.items[at];
+    peer->pending.items[at] = peer->pending.items[--peer->pending.count];
+    --*pending_by_hash(peer, pending.address, pending.span);
     return pending;
 }
 
@@ -98,14 +99,14 @@ static inline struct ms_pending_free take_pending(struct ms_peer *peer, size_t a
 static void confirm_reused(struct ms_peer *peer, const ms_allocator *allocator, uint64_t address,
                            uint64_t size, uint64_t ticks)
 {
-    if (!*pending_under(peer, address, 0) && !peer->pending_under[MS_PENDING_HASHES])
+    if (!*pending_by_hash(peer, address, 0) && !peer->pending_by_hash[MS_PENDING_HASHES])
         return;
-    for (size_t at = peer->pending_count; at--;) {
-        const struct ms_pending_free *pending = &peer->pending[at];
+    for (size_t at = peer->pending.count; at--;) {
+        const struct ms_pending_free *pending = &peer->pending.items[at];
         if (pending->allocator->family == allocator->family &&
             (address == pending->address || address - pending->address < pending->span ||
              (pending->span && pending->address - address < size)))
-            release_block(peer, take_pending(peer, at), ticks);
+            add_free_event(peer, take_pending(peer, at), ticks);
     }
 }
 
@@ -115,7 +116,7 @@ static inline bool decode_alloc(struct ms_peer *peer, ms_thread *thread,
     const ms_allocator *allocator = allocator_of(peer->collector, record->pool);
     if (ms_unlikely(!allocator))
         return false;
-    if (ms_unlikely(peer->pending_count))
+    if (ms_unlikely(peer->pending.count))
         confirm_reused(peer, allocator, record->address, record->size, record->header.ticks);
     ms_event *event = memory_event(MS_ALLOC, peer, thread, record->header.ticks);
     event->allocator = allocator;
@@ -133,40 +134,38 @@ static inline bool decode_free(struct ms_peer *peer, ms_thread *thread,
     enum { MAX_PENDING = 65536 };
     struct ms_pending_free freed = {thread, allocator_of(peer->collector, record->pool),
                                     record->address, 0};
-    if (ms_unlikely(!freed.allocator || peer->pending_count == MAX_PENDING))
+    if (ms_unlikely(!freed.allocator || peer->pending.count == MAX_PENDING))
         return false;
     if (record->header.type == MS_RECORD_FREE) {
-        release_block(peer, freed, record->header.ticks);
+        add_free_event(peer, freed, record->header.ticks);
         return true;
     }
     freed.span = record->span;
-    if (ms_unlikely(peer->pending_count == peer->pending_capacity))
-        peer->pending =
-            ms_grow(peer->pending, &peer->pending_capacity, peer->pending_count + 1, sizeof freed);
-    peer->pending[peer->pending_count++] = freed;
-    ++*pending_under(peer, freed.address, freed.span);
+    *MS_ARRAY_PUSH(peer->pending) = freed;
+    ++*pending_by_hash(peer, freed.address, freed.span);
     return true;
 }
 
 static inline bool decode_outcome(struct ms_peer *peer, const ms_thread *thread,
                                   const struct ms_outcome_record *record)
 {
-    for (size_t at = peer->pending_count; at--;) {
-        if (peer->pending[at].thread == thread && peer->pending[at].address == record->address) {
+    for (size_t at = peer->pending.count; at--;) {
+        if (peer->pending.items[at].thread == thread &&
+            peer->pending.items[at].address == record->address) {
             struct ms_pending_free pending = take_pending(peer, at);
             if (record->released)
-                release_block(peer, pending, record->header.ticks);
+                add_free_event(peer, pending, record->header.ticks);
             break;
         }
     }
     return true;
 }
 
-/* The user's scopes and labels come as text, because a job may make up new ones without end. */
+/* The user's scopes and labels come as text, because a job may create new ones without end. */
 static void name_owner(struct ms_collector *collector, ms_event *event)
 {
     ms_instance *core = collector->core;
-    const ms_name *owner = ms_limit_owner(core, &collector->names, event->text);
+    const ms_name *owner = ms_bounded_owner(core, &collector->names, event->text);
     if (event->kind == MS_SCOPE_BEGIN)
         event->name = owner;
     else
@@ -230,9 +229,9 @@ static bool decode_pool(struct ms_collector *collector, const struct ms_pool_rec
 
 static bool decode_child(const struct ms_peer *parent, const struct ms_child_record *record)
 {
-    struct ms_peer *child = ms_peer_find(parent->collector, (pid_t)record->pid);
     if (!parent->shares_pids)
         return true;
+    struct ms_peer *child = ms_peer_find(parent->collector, (pid_t)record->pid);
     if (child)
         ms_peer_died(child, record->status);
     ms_untraced_ended(parent->collector, (pid_t)record->pid, (pid_t)parent->process->pid,
@@ -279,7 +278,7 @@ static ms_thread *name_thread(struct ms_peer *peer, struct ms_bytes_record *reco
         record->key == peer->process->pid && !ms_process_settings(peer->process)->full_command_line;
     if (masked)
         text[ms_title_length(text)] = '\0';
-    const ms_name *name = ms_limit_thread_name(core, &peer->collector->names, text);
+    const ms_name *name = ms_bounded_thread_name(core, &peer->collector->names, text);
     ms_thread *thread = ms_thread_get(core, peer->process, (uint32_t)record->key);
     if (thread->name != name)
         ms_publish(core, &(ms_event){.kind = MS_THREAD_NAME,
@@ -289,7 +288,8 @@ static ms_thread *name_thread(struct ms_peer *peer, struct ms_bytes_record *reco
     return thread;
 }
 
-static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, const char *program)
+static bool decode_exec_or_spawn(const struct ms_peer *peer, uint16_t type, pid_t pid,
+                                 const char *program)
 {
     if (!peer->shares_pids)
         return true;
@@ -298,7 +298,7 @@ static bool decode_start(const struct ms_peer *peer, uint16_t type, pid_t pid, c
     else if (type == MS_RECORD_SPAWNED)
         ms_untraced_expect_spawned(peer->collector, pid, program, peer->sandboxed);
     else if (type == MS_RECORD_EXEC_FAILED)
-        ms_untraced_exec_failed(peer->collector, pid);
+        ms_untraced_forget(peer->collector, pid);
     else
         return false;
     return true;
@@ -383,7 +383,7 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
         return true;
     }
     default:
-        return decode_start(peer, record->header.type, (pid_t)record->key, text);
+        return decode_exec_or_spawn(peer, record->header.type, (pid_t)record->key, text);
     }
 }
 

@@ -8,7 +8,7 @@
 /* Keeps files off the numbers of closed standard streams. The program still finds them closed. */
 void ms_descriptors_reserve(void);
 
-/* Holds on to standard error alone, so that a pipe or a lock ends when the program closes it. */
+/* Keeps only standard error, so that a pipe or a lock ends when the program closes it. */
 void ms_descriptors_close_inherited(void);
 /* Sends standard output and error to `fd`, which is then closed, or to nowhere if it is -1. */
 void ms_descriptors_redirect_output(int fd);

@@ -45,12 +45,12 @@ static char *preloadable(const char *path)
     return fd < 0 ? NULL : ms_format("/proc/%d/fd/%d/%s", getpid(), fd, basename(path));
 }
 
-/* Takes over `list`. */
-static char *joined(char *list, const char *item)
+/* Sets a variable to a list with colons. `rest` may be empty. */
+static void set_list(const char *name, const char *first, const char *rest)
 {
-    char *longer = ms_format("%s%s%s", list ? list : "", list && *item ? ":" : "", item);
+    char *list = ms_format("%s%s%s", first, *rest ? ":" : "", rest);
+    setenv(name, list, 1);
     free(list);
-    return longer;
 }
 
 static char *join_probes(ms_list paths)
@@ -63,7 +63,7 @@ static char *join_probes(ms_list paths)
             free(list);
             return NULL;
         }
-        list = joined(list, path);
+        ms_append(&list, ":", "%s", path);
         free(path);
     }
     return list;
@@ -90,8 +90,7 @@ bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *sock
         return false;
     /* Ours come first, so that they pass each call on to an allocator that the user preloads. */
     char *users = users_preload();
-    char *all = ms_format("%s%s%s", own, *users ? ":" : "", users);
-    setenv("LD_PRELOAD", all, 1);
+    set_list("LD_PRELOAD", own, users);
     setenv(OWN_PRELOAD_VARIABLE, own, 1);
     setenv(MS_SOCKET_VARIABLE, socket_name, 1);
     /* memscope has used its socket under these filters, which may be a container's. */
@@ -99,10 +98,7 @@ bool ms_environment_prepare(const struct ms_pipeline *pipeline, const char *sock
     setenv(MS_SECCOMP_VARIABLE, filters, 1);
     free(filters);
     /* A program built with AddressSanitizer would refuse to start behind any other library. */
-    char *options = joined(ms_format("verify_asan_link_order=0"), getenv("ASAN_OPTIONS") ?: "");
-    setenv("ASAN_OPTIONS", options, 1);
-    free(options);
-    free(all);
+    set_list("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS") ?: "");
     free(users);
     free(own);
     return true;

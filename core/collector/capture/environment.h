@@ -16,7 +16,7 @@ bool ms_environment_needs_supervisor(void);
 
 /* The variable's value as a positive number of seconds, or else `fallback`. */
 uint32_t ms_seconds_from_environment(const char *name, uint32_t fallback);
-/* How long a plugin may show no sign of life. */
+/* How long a plugin may run without a heartbeat. */
 uint32_t ms_patience_seconds(void);
 
 #endif

@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Past the first few, the process must double its age, so start-up cannot use them all up. */
+/* After the first few searches, each waits until the process is twice as old as at the last. */
 enum { PROMPT_SEARCHES = 3, MAX_SEARCHES = 6, MAX_AWAITED_SEARCHES = 3 };
-/* This part of a site's oldest blocks may be set-up, and as many of its newest may be in use. */
+/* A site's oldest eighth of blocks may be from start-up, and its newest eighth may be in use. */
 enum { SKIPPED_PART = 8 };
-/* Blocks below this part of the mean size say little about where the bytes are. */
+/* Blocks below a quarter of the mean size say little about where the bytes are. */
 enum { SMALL_PART = 4 };
-/* A long autograd graph is read from its new end, so some targets lie within so many blocks. */
+/* A long autograd graph is read from its newest node, so some targets must be this recent. */
 enum { RECENT_BLOCKS = 512 };
 
 _Static_assert(MS_MAX_HOLDER_SITES == MS_HOLDER_GROUPS, "each site is a group");
@@ -113,7 +113,7 @@ void ms_find_holders(const ms_site *const *sites, size_t count, bool is_awaited)
     atomic_store(&question->state, MS_QUESTION_ASKED);
 }
 
-/* The address of a freed block may be another's by now, so half of them must have lasted. */
+/* A freed block's address may have been reused, so half of the targets must still be live. */
 static const ms_block *block_for(struct ms_peer *peer, const struct ms_asked_block *asked,
                                  const struct ms_holder_answer *answer,
                                  const struct ms_holder_array **array)
@@ -192,7 +192,7 @@ static void add_array(ms_instance *core, const ms_label **labels,
 static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *answer,
                            const ms_block *block, const struct ms_holder_array *array)
 {
-    static const char *const ways[] = {"graph", "view", "traceback", "cycle"};
+    static const char *const ways[MS_VIA_BITS] = {"graph", "view", "traceback", "cycle"};
     ms_instance *core = peer->collector->core;
     const ms_label *labels = NULL;
     char *via = NULL;
@@ -217,18 +217,20 @@ static void publish_answer(struct ms_peer *peer, const struct ms_holder_answer *
                                  .labels = labels});
 }
 
-#define ENDS(text) (memchr(text, 0, sizeof(text)) != NULL)
+#define IS_TERMINATED(text) (memchr(text, 0, sizeof(text)) != NULL)
 
 static bool is_well_formed(const struct ms_holder_answer *answer)
 {
-    bool good = answer->name_count <= MS_HOLDER_NAMES && ENDS(answer->path);
+    bool good = answer->name_count <= MS_HOLDER_NAMES && IS_TERMINATED(answer->path);
     for (size_t at = 0; at < MS_GROUP_TARGETS; at++)
-        good &= answer->arrays[at].rank <= MS_HOLDER_RANK && ENDS(answer->arrays[at].dtype);
+        good &=
+            answer->arrays[at].rank <= MS_HOLDER_RANK && IS_TERMINATED(answer->arrays[at].dtype);
     for (uint32_t at = 0; good && at < answer->name_count; at++) {
         const struct ms_holder_name *name = &answer->names[at];
         good = name->scope < MS_SCOPE_COUNT && name->path_end <= strlen(answer->path) &&
-               (!at || name->path_end >= name[-1].path_end) && ENDS(name->name) && *name->name &&
-               ENDS(name->type) && ENDS(name->owner) && ENDS(name->file);
+               (!at || name->path_end >= name[-1].path_end) && IS_TERMINATED(name->name) &&
+               *name->name && IS_TERMINATED(name->type) && IS_TERMINATED(name->owner) &&
+               IS_TERMINATED(name->file);
     }
     return good;
 }

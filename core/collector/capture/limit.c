@@ -2,16 +2,16 @@
 /* The files are those of the kernel's Documentation/admin-guide/cgroup-v1/memory and cgroup-v2. */
 #include "capture/limit.h"
 
-#include <memscope/util.h>
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define SECOND UINT64_C(1000000000)
+#define UPDATE_INTERVAL MS_NS_PER_SECOND
 /* A large process takes a while to die. An older kill was of some other process. */
-#define MAX_KILL_AGE (30 * SECOND)
+#define MAX_KILL_AGE (30 * MS_NS_PER_SECOND)
 #define MISSING UINT64_MAX
 
 struct ms_cgroup_files {
@@ -66,7 +66,7 @@ static bool lists_memory(char *controllers)
     return false;
 }
 
-/* Lines are "number:controllers:path". With both versions mounted, the first has the controller. */
+/* Lines are "number:controllers:path". If both versions are mounted, version 1 counts. */
 static char *find_cgroup(const char *proc, uint32_t pid, const struct ms_cgroup_files **files)
 {
     char name[32];
@@ -111,7 +111,8 @@ static void try_mount(struct ms_limit *limit, char *line)
         return;
     /* A container sees only its own part of the tree. */
     size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
-    if (strncmp(limit->cgroup, root, hidden) != 0 || !strchr("/", limit->cgroup[hidden]))
+    if (strncmp(limit->cgroup, root, hidden) != 0 ||
+        (limit->cgroup[hidden] && limit->cgroup[hidden] != '/'))
         return;
     limit->folder = ms_format("%s%s", mount_point, limit->cgroup + hidden);
     limit->mount_length = strlen(mount_point);
@@ -186,7 +187,7 @@ static void count_kills(struct ms_limit *limit, uint64_t now)
 
 void ms_limit_update(struct ms_limit *limit, uint64_t now)
 {
-    if (limit->read_time && now - limit->read_time < SECOND)
+    if (limit->read_time && now - limit->read_time < UPDATE_INTERVAL)
         return;
     limit->read_time = now;
     count_kills(limit, now);

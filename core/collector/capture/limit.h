@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How much host memory a process may use, and whether the kernel's OOM killer has struck. */
+/* How much host memory a process may use, and whether the kernel's OOM killer has ended it. */
 #ifndef MS_CAPTURE_LIMIT_H
 #define MS_CAPTURE_LIMIT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* What the processes of one memory cgroup share. */
@@ -15,7 +16,7 @@ struct ms_limit {
     struct ms_limit *next;
     char *cgroup; /* as /proc names it */
     char *folder; /* NULL if it is not mounted */
-    unsigned long mount_length;
+    size_t mount_length;
     const struct ms_cgroup_files *files;
     const char *proc;
     uint64_t read_time;

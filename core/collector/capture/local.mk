@@ -23,6 +23,7 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/merge.c \
 	core/collector/capture/peers.c \
 	core/collector/capture/procfs.c \
+	core/collector/capture/procfs.h \
 	core/collector/capture/refresh.c \
 	core/collector/capture/refresh.h \
 	core/collector/capture/replay.c \

@@ -6,7 +6,7 @@
  * below the counter. If A was published before B took its number, and B is below the counter, then
  * A is visible to the round: the writer's release on the counter pairs with the acquire here. So a
  * gap in the numbers can only be a record on which nothing delivered depends. It is never waited
- * for, and a thread that stops or dies in mid-record holds up nobody.
+ * for, and a thread that stops or dies in mid-record delays no other.
  */
 #include "capture/collector.h"
 
@@ -15,12 +15,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A copy of fixed size takes in bytes past the record, unused, that may be being written. */
+/* A copy of fixed size also reads bytes past the record, which the writer may be changing. */
 #ifdef __SANITIZE_THREAD__
 #define SHORT_RECORD sizeof(struct ms_record)
 #else
 #define SHORT_RECORD 64
 #endif
+
+/* In bytes ahead of the record that is being read. */
+enum { STACK_PREFETCH_DISTANCE = 768, RING_PREFETCH_DISTANCE = 1536 };
 
 static inline void sift_down(struct ms_heap_entry *heap, size_t count, size_t at)
 {
@@ -51,11 +54,12 @@ static inline bool is_ready(const struct ms_peer *peer, const struct ms_reader *
 {
     if (reader->position == reader->head)
         return false;
-    *key = (int32_t)(next_record(reader)->sequence - peer->limit);
+    *key = (int32_t)(next_record(reader)->sequence - peer->sequence_limit);
     /* What the last round saw is below the limit, unless the counter was overwritten. */
     return ms_likely(*key < 0) || (int32_t)(reader->last_head - reader->position) > 0;
 }
 
+/* Gives the bytes that have been read back to the writer. */
 static void release(struct ms_reader *reader)
 {
     struct ms_ring *ring = reader->ring;
@@ -68,16 +72,15 @@ static void release(struct ms_reader *reader)
 /* With many stacks, finding one by its key misses the cache, so that is started early. */
 static inline void prefetch_stacks(const struct ms_peer *peer, struct ms_reader *reader)
 {
-    enum { DISTANCE = 768 };
     if ((int32_t)(reader->prefetched - reader->position) < 0)
         reader->prefetched = reader->position;
-    while (reader->prefetched - reader->position < DISTANCE &&
+    while (reader->prefetched - reader->position < STACK_PREFETCH_DISTANCE &&
            (int32_t)(reader->head - reader->prefetched) > 0) {
         const struct ms_alloc_record *record =
             (const void *)(reader->data + (reader->prefetched & reader->mask));
         if (record->header.type == MS_RECORD_ALLOC)
             ms_symbols_prefetch(peer->symbols, record->stack);
-        reader->prefetched += record->header.size & ~7u ?: DISTANCE;
+        reader->prefetched += record->header.size & ~7u ?: STACK_PREFETCH_DISTANCE;
     }
 }
 
@@ -85,7 +88,7 @@ static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
 {
     const struct ms_record *shared = next_record(reader);
     struct ms_record *copy = (struct ms_record *)peer->collector->record;
-    __builtin_prefetch((const char *)shared + 1536);
+    __builtin_prefetch((const char *)shared + RING_PREFETCH_DISTANCE);
     if (peer->many_stacks)
         prefetch_stacks(peer, reader);
     memcpy(copy, shared, SHORT_RECORD);
@@ -112,7 +115,7 @@ static void open_reader(struct ms_peer *peer, uint32_t index)
                                .mask = ms_ring_capacity(&peer->layout, index) - 1};
     reader->last_head = reader->head;
     uint32_t head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
-    /* A head that makes no sense is put right by the writer's next record. */
+    /* A head that makes no sense is corrected by the writer's next record. */
     if (head % 8 == 0 &&
         head - reader->head <= reader->mask + 1 - (reader->head - reader->position))
         reader->head = head;
@@ -126,7 +129,7 @@ static void open_reader(struct ms_peer *peer, uint32_t index)
         release(reader);
 }
 
-static void learn_count(uint32_t *known, _Atomic uint32_t *shared, uint32_t most)
+static void update_ring_count(uint32_t *known, _Atomic uint32_t *shared, uint32_t most)
 {
     uint32_t count = atomic_load(shared);
     if (count > *known && count <= most)
@@ -138,10 +141,10 @@ static void open_round(struct ms_peer *peer)
     struct ms_region *region = peer->region;
     peer->drained = peer->dead;
     peer->ready_count = 0;
-    peer->many_stacks = peer->symbols && ms_symbols_are_many(peer->symbols);
-    peer->limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
-    learn_count(&peer->owned_count, &region->owned_count, peer->layout.owned_rings);
-    learn_count(&peer->borrowed_count, &region->borrowed_count, peer->layout.borrowed_rings);
+    peer->many_stacks = ms_symbols_are_many(peer->symbols);
+    peer->sequence_limit = atomic_load_explicit(&region->sequence, memory_order_acquire);
+    update_ring_count(&peer->owned_count, &region->owned_count, peer->layout.owned_rings);
+    update_ring_count(&peer->borrowed_count, &region->borrowed_count, peer->layout.borrowed_rings);
     for (uint32_t index = 0; index < peer->owned_count; index++)
         open_reader(peer, index);
     for (uint32_t index = 0; index < peer->borrowed_count; index++)

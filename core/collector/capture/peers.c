@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The traced processes, from hello to end. */
+/* The traced processes, from joining to their end. */
 #include "capture/collector.h"
+#include "capture/procfs.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,9 +19,8 @@ struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid)
 /* Those of the image that called exec, else of the nearest traced ancestor. */
 static const struct ms_settings *inherited_settings(const struct ms_collector *collector, pid_t pid)
 {
-    enum { MAX_GENERATIONS = 16 };
     struct ms_proc_stat stat;
-    for (int generation = 0; collector->peer_count && generation < MAX_GENERATIONS; generation++) {
+    for (int generation = 0; collector->peer_count && generation < MS_MAX_ANCESTORS; generation++) {
         const struct ms_peer *peer = ms_peer_find(collector, pid);
         if (peer)
             return ms_process_settings(peer->process);
@@ -73,7 +73,7 @@ static void end_peer(struct ms_peer *peer)
     ms_symbols_view_free(peer->symbols);
     atomic_store(&peer->region->ended, MS_REGION_ENDED);
     munmap(peer->region, ms_region_size(&peer->layout));
-    free(peer->pending);
+    free(peer->pending.items);
     free(peer->ready);
     free(peer->readers);
     free(peer);
@@ -102,7 +102,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
     uname(&machine);
     char *command = ms_proc_command(pid, !settings.full_command_line);
     ms_process facts = {.host = ms_intern(core, machine.nodename),
-                        .command = ms_limit_command(core, &collector->names, command),
+                        .command = ms_bounded_command(core, &collector->names, command),
                         .pid = (uint32_t)pid,
                         .parent_pid = (uint32_t)stat.parent,
                         .rank = hello->rank,
@@ -196,17 +196,18 @@ void ms_peers_sample(struct ms_collector *collector)
 
 static void report_losses(struct ms_peer *peer)
 {
+    if (peer->damaged)
+        return;
     uint32_t lost = atomic_load(&peer->region->lost);
-    if (lost > peer->lost && !peer->damaged) {
+    if (lost > peer->lost) {
         report_loss(peer, lost - peer->lost, "a thread found no free buffer for its events");
         peer->lost = lost;
     }
-    if (!peer->gave_up && atomic_load(&peer->region->gave_up) && !peer->damaged) {
+    if (!peer->gave_up && atomic_load(&peer->region->gave_up)) {
         report_loss(peer, 0, "memscope stopped responding, so the program continued untraced");
         peer->gave_up = true;
     }
-    if (!peer->had_unjoined_children && atomic_load(&peer->region->unjoined_children) &&
-        !peer->damaged) {
+    if (!peer->had_unjoined_children && atomic_load(&peer->region->unjoined_children)) {
         ms_notice(peer->collector->core, peer->process, "untraced",
                   "a child that '%s' forked was not traced: it was at its limit of open files, "
                   "under a seccomp filter, or had changed its user or network namespace",
@@ -221,7 +222,7 @@ void ms_peers_after_round(struct ms_collector *collector, bool all)
         struct ms_peer *peer = collector->peers[at];
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_peer() takes its peer off the list */
         report_losses(peer);
-        ms_limit_stacks(peer);
+        ms_bound_new_stacks(peer);
         if (all && !peer->dead) {
             peer->ending = MS_ENDING_RUNNING;
             ms_notice(collector->core, peer->process, "outlived",

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What /proc tells of a process. */
-#include "capture/collector.h"
+#include "capture/procfs.h"
 #include "capture/command.h"
+#include "util/util.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,12 +13,17 @@
 #define PF_FORKNOEXEC 0x40 /* from the kernel's sched.h */
 #define PF_SIGNALED 0x400
 
-/* Returns the length read, and ends the text with a NUL. */
-static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
+static int open_entry(pid_t pid, const char *entry)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, entry);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Returns the length read, and ends the text with a NUL. */
+static size_t read_entry(pid_t pid, const char *entry, char *text, size_t size)
+{
+    int fd = open_entry(pid, entry);
     ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
     if (fd >= 0)
         close(fd);
@@ -51,11 +57,11 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
     uint64_t fields[EXIT_CODE + 1];
     for (size_t field = PARENT; field <= EXIT_CODE; field++)
         fields[field] = strtoull(at, &at, 10);
-    uint64_t tick = 1000 * MS_NS_PER_MS / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t tick = MS_NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
     const uint64_t *times = &fields[FIRST_TIME]; /* user and system; its own, then its children's */
     *stat = (struct ms_proc_stat){
         .parent = (pid_t)fields[PARENT],
-        .zombie = state == 'Z' && fields[THREADS] <= 1, /* a main thread may leave first */
+        .zombie = state == 'Z' && fields[THREADS] <= 1, /* the main thread may end first */
         .exit_status = (int)fields[EXIT_CODE],
         .session = (pid_t)fields[SESSION],
         .state = state,
@@ -77,9 +83,7 @@ char *ms_proc_command(pid_t pid, bool masked)
 
 char *ms_proc_read(pid_t pid, const char *entry, size_t *size)
 {
-    char *path = ms_format("/proc/%d/%s", pid, entry);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    free(path);
+    int fd = open_entry(pid, entry);
     char *text = NULL;
     size_t capacity = 0;
     *size = 0;

@@ -4,6 +4,7 @@
 #include "capture/collector.h"
 #include "capture/descriptors.h"
 #include "capture/environment.h"
+#include "capture/procfs.h"
 #include "report/report.h"
 
 #include <errno.h>
@@ -16,27 +17,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The interval grows with the age of the job, between these two. */
+/* The interval is a quarter of the job's age, between these two. */
 #define SHORTEST_INTERVAL (2 * MS_NS_PER_SECOND)
 #define LONGEST_INTERVAL_SECONDS 15
 #define INTERVALS_IN_AGE 4
-/* A pause of so many times its CPU time follows a report, so they take 2% of a core at most. */
+/* The pause after a report, in multiples of its CPU time: reports take 2% of a core at most. */
 #define PAUSE_FACTOR 50
-/* After so many, a failed request waits for the end of that pause too. */
+/* The first few failed allocations get a report at once. Later ones wait for that pause. */
 #define PROMPT_FAILURE_REPORTS 4
-#define TIMEOUT_IN_PATIENCE 6
-#define MAX_ASKERS 64
+#define TIMEOUT_FACTOR 6 /* times ms_patience_seconds() */
+#define MAX_CLIENTS 64
 
-struct askers {
-    int connections[MAX_ASKERS];
+struct clients {
+    int connections[MAX_CLIENTS];
     size_t count;
 };
 
 struct ms_refresh {
     struct ms_collector *collector;
     struct ms_announced *announced; /* shared with each child */
-    struct askers waiting;          /* for the next child */
-    struct askers served;           /* by this one */
+    struct clients waiting;         /* for the next child */
+    struct clients served;          /* by this one */
     pid_t child;
     bool timed_out;
     uint64_t fork_cost;
@@ -51,16 +52,16 @@ struct ms_refresh {
     bool has_new_failure;
 };
 
-static void answer_all(const struct askers *askers, bool agreed, const char *text)
+static void answer_all(const struct clients *clients, bool agreed, const char *text)
 {
-    for (size_t at = 0; at < askers->count; at++)
-        ms_request_reply(askers->connections[at], NULL, agreed, text);
+    for (size_t at = 0; at < clients->count; at++)
+        ms_request_reply(clients->connections[at], NULL, agreed, text);
 }
 
-static void close_all(struct askers *askers)
+static void close_all(struct clients *clients)
 {
-    while (askers->count)
-        close(askers->connections[--askers->count]);
+    while (clients->count)
+        close(clients->connections[--clients->count]);
 }
 
 /* ---- In the child ---- */
@@ -85,8 +86,7 @@ static _Noreturn void report_and_exit(const struct ms_refresh *refresh, pid_t co
 {
     struct ms_host *host = refresh->collector->host;
     isolate(refresh, collector);
-    /* A fault here is not the run's. It shows in the summary or the answer, not in the job's log.
-     */
+    /* An error here does not fail the run, so it is kept out of the job's log. */
     int log = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     ms_descriptors_redirect_output(-1);
     ms_refusal fault = ms_report_refresh(host);
@@ -118,7 +118,7 @@ static void schedule(struct ms_refresh *refresh, uint64_t now, uint64_t cost)
     refresh->due = MAX(now + MIN(interval, refresh->longest_interval), refresh->pause_end);
 }
 
-/* Takes over `cause`. Those whom the child has answered read no second reply. */
+/* Takes over `cause`. A client that the child has answered ignores a second reply. */
 static void end_report(struct ms_refresh *refresh, uint64_t now, uint64_t cost, char *cause)
 {
     if (cause)
@@ -182,7 +182,7 @@ static void note_failed_requests(struct ms_refresh *refresh)
     refresh->failed_requests = count;
 }
 
-void ms_refresh_tend(struct ms_refresh *refresh)
+void ms_refresh_poll(struct ms_refresh *refresh)
 {
     uint64_t now = refresh->collector->clock.monotonic.ticks;
     note_failed_requests(refresh);
@@ -197,7 +197,7 @@ void ms_refresh_tend(struct ms_refresh *refresh)
 
 void ms_refresh_request(struct ms_refresh *refresh, int connection)
 {
-    int copy = refresh->waiting.count < MAX_ASKERS ? fcntl(connection, F_DUPFD_CLOEXEC, 0) : -1;
+    int copy = refresh->waiting.count < MAX_CLIENTS ? fcntl(connection, F_DUPFD_CLOEXEC, 0) : -1;
     if (copy >= 0)
         refresh->waiting.connections[refresh->waiting.count++] = copy;
     else
@@ -216,7 +216,7 @@ struct ms_refresh *ms_refresh_new(struct ms_collector *collector)
         .longest_interval =
             ms_seconds_from_environment("MEMSCOPE_REFRESH", LONGEST_INTERVAL_SECONDS) *
             MS_NS_PER_SECOND,
-        .timeout = ms_patience_seconds() * MS_NS_PER_SECOND * TIMEOUT_IN_PATIENCE,
+        .timeout = ms_patience_seconds() * MS_NS_PER_SECOND * TIMEOUT_FACTOR,
     };
     schedule(refresh, refresh->begin_time, 0);
     return refresh;

@@ -13,7 +13,7 @@ struct ms_refresh *ms_refresh_new(struct ms_collector *collector);
 /* Answers on a copy of the connection, with the path of a summary that is newer than this call. */
 void ms_refresh_request(struct ms_refresh *refresh, int connection);
 /* Between two rounds: reaps the child, and starts the next one if it is due. */
-void ms_refresh_tend(struct ms_refresh *refresh);
+void ms_refresh_poll(struct ms_refresh *refresh);
 /* Ends the child first, so that it cannot replace the final outputs. */
 void ms_refresh_free(struct ms_refresh *refresh);
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Answers the processes that connect: to join, or to ask for something. */
 #include "capture/collector.h"
+#include "capture/procfs.h"
 #include "control/control.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -49,7 +51,8 @@ static void report_no_room(struct ms_collector *collector, pid_t pid)
 /* Except for root, descriptors in flight count against the limit until their process wakes. */
 static bool send_descriptors(int connection, const struct msghdr *message)
 {
-    for (int waited_ms = 0; waited_ms < 1000; waited_ms++) {
+    enum { MAX_WAIT_MS = 1000 };
+    for (int waited_ms = 0; waited_ms < MAX_WAIT_MS; waited_ms++) {
         if (sendmsg(connection, message, MSG_NOSIGNAL) >= 0 || errno != ETOOMANYREFS)
             return true;
         usleep(1000);
@@ -67,8 +70,8 @@ static uint64_t limit_of(pid_t pid, __rlimit_resource_t resource)
 /* The collector makes the file, and both processes map it. */
 static struct ms_layout layout_for(pid_t pid)
 {
-    uint64_t its = limit_of(pid, RLIMIT_AS), own = limit_of(0, RLIMIT_AS);
-    return ms_layout_fit(its < own ? its : own, limit_of(0, RLIMIT_FSIZE));
+    uint64_t of_process = limit_of(pid, RLIMIT_AS), own = limit_of(0, RLIMIT_AS);
+    return ms_layout_fit(MIN(of_process, own), limit_of(0, RLIMIT_FSIZE));
 }
 
 static void accept_process(struct ms_collector *collector, int connection,
@@ -81,7 +84,7 @@ static void accept_process(struct ms_collector *collector, int connection,
     if (!region) {
         char *cause = ms_format("process %d was not traced: no memory for its buffers: %s", pid,
                                 strerror(errno));
-        ms_untraced_exec_failed(collector, pid);
+        ms_untraced_forget(collector, pid);
         ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = cause});
         free(cause);
         return;
@@ -124,7 +127,7 @@ void ms_request_reply(int connection, const struct ms_settings *settings, bool a
             MSG_NOSIGNAL);
 }
 
-static void control(struct ms_collector *collector, int connection, const char *request)
+static void serve_control(struct ms_collector *collector, int connection, const char *request)
 {
     struct ms_peer *peer = ms_peer_find(collector, caller_of(connection).pid);
     if (!peer)
@@ -164,11 +167,11 @@ static void answer(void *context)
         report_no_room(request->collector, joining_pid(request->connection, header));
     else if (strcmp(request->message.text, MS_REPORT_REQUEST) == 0)
         ms_refresh_request(request->collector->refresh, request->connection);
-    else if (strncmp(request->message.text, MS_WINDOW_REQUEST, strlen(MS_WINDOW_REQUEST)) == 0)
+    else if (ms_starts_with(request->message.text, MS_WINDOW_REQUEST))
         set_control_word(request->collector, request->connection,
                          request->message.text + strlen(MS_WINDOW_REQUEST));
     else
-        control(request->collector, request->connection, request->message.text);
+        serve_control(request->collector, request->connection, request->message.text);
 }
 
 void ms_request_serve(struct ms_collector *collector, int connection)

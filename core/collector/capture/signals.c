@@ -8,8 +8,6 @@
  * whether they got it too. One is in the group, and the other is outside it.
  */
 #include "capture/signals.h"
-#include "capture/clock.h"
-#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +15,7 @@
 
 /* How long after memscope, and how long before it, a job manager may signal a witness. */
 #define FORWARD_DELAY (200 * MS_NS_PER_MS)
-#define LOOK_BACK (1000 * MS_NS_PER_MS)
+#define LOOK_BACK MS_NS_PER_SECOND
 /* timeout(1) signals its child and at once the group. The kernel would merge those two. */
 #define MERGE_INTERVAL (20 * MS_NS_PER_MS)
 
@@ -54,9 +52,8 @@ void ms_signals_stop(struct ms_signals *signals)
 {
     ms_witness_stop(&signals->in_group);
     ms_witness_stop(&signals->out_of_group);
-    free(signals->queue);
-    signals->queue = NULL;
-    signals->queue_length = signals->queue_capacity = 0;
+    free(signals->queue.items);
+    memset(&signals->queue, 0, sizeof signals->queue);
 }
 
 static bool is_stop(int number)
@@ -70,8 +67,8 @@ void ms_signals_receive(struct ms_signals *signals, const siginfo_t *info, pid_t
     if (is_stop(number) || number == SIGCONT)
         signals->stop_signal = number == SIGCONT ? 0 : number;
     /* As in the kernel, SIGCONT and a stop signal cancel each other while they are pending. */
-    for (size_t at = 0; at < signals->queue_length; at++) {
-        int *queued = &signals->queue[at].number;
+    for (size_t at = 0; at < signals->queue.count; at++) {
+        int *queued = &signals->queue.items[at].number;
         if (number == SIGCONT ? is_stop(*queued) : is_stop(number) && *queued == SIGCONT)
             *queued = 0;
     }
@@ -81,18 +78,16 @@ void ms_signals_receive(struct ms_signals *signals, const siginfo_t *info, pid_t
         ms_witness_take(&signals->in_group, number, now - MERGE_INTERVAL);
         return;
     }
-    signals->queue = ms_grow(signals->queue, &signals->queue_capacity, signals->queue_length + 1,
-                             sizeof *signals->queue);
-    signals->queue[signals->queue_length++] =
+    *MS_ARRAY_PUSH(signals->queue) =
         (struct ms_received_signal){number, info->si_code == SI_QUEUE, info->si_value, now};
 }
 
 static void cancel_repeats(struct ms_signals *signals, const struct ms_received_signal *first)
 {
-    for (size_t at = 0; at < signals->queue_length; at++)
-        if (signals->queue[at].number == first->number &&
-            signals->queue[at].time - first->time < MERGE_INTERVAL)
-            signals->queue[at].number = 0;
+    for (size_t at = 0; at < signals->queue.count; at++)
+        if (signals->queue.items[at].number == first->number &&
+            signals->queue.items[at].time - first->time < MERGE_INTERVAL)
+            signals->queue.items[at].number = 0;
 }
 
 static bool program_got_it(struct ms_signals *signals, const struct ms_received_signal *received,
@@ -109,12 +104,13 @@ static bool program_got_it(struct ms_signals *signals, const struct ms_received_
 
 uint64_t ms_signals_forward(struct ms_signals *signals, pid_t program)
 {
-    while (signals->queue_length) {
-        struct ms_received_signal oldest = signals->queue[0];
+    while (signals->queue.count) {
+        struct ms_received_signal oldest = signals->queue.items[0];
         uint64_t age = ms_clock_ns(CLOCK_MONOTONIC) - oldest.time;
         if (age < FORWARD_DELAY)
             return FORWARD_DELAY - age;
-        memmove(signals->queue, signals->queue + 1, --signals->queue_length * sizeof oldest);
+        memmove(signals->queue.items, signals->queue.items + 1,
+                --signals->queue.count * sizeof oldest);
         if (!oldest.number || program_got_it(signals, &oldest, program))
             continue;
         if (oldest.has_value)

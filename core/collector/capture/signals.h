@@ -4,6 +4,7 @@
 #define MS_CAPTURE_SIGNALS_H
 
 #include "capture/witness.h"
+#include "util/util.h"
 
 #include <signal.h>
 
@@ -13,9 +14,7 @@ struct ms_signals {
     struct ms_witness in_group;     /* in the job's process group */
     struct ms_witness out_of_group; /* gets only what is sent to its pid */
     int stop_signal; /* the stop that memscope was last asked for, until it is continued */
-    struct ms_received_signal *queue; /* oldest first */
-    size_t queue_length;
-    size_t queue_capacity;
+    MS_ARRAY(struct ms_received_signal) queue; /* oldest first */
 };
 
 /* Blocks every signal, to be taken with sigtimedwait(). */

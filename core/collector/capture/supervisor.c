@@ -21,7 +21,7 @@
 
 #define TICK (MS_WATCHDOG_TICK_MS * MS_NS_PER_MS)
 /* A repeated Ctrl-C this soon after the program's end was still meant for the program. */
-#define INTERRUPT_GRACE (1000 * MS_NS_PER_MS)
+#define INTERRUPT_GRACE MS_NS_PER_SECOND
 
 struct supervisor {
     struct ms_collector_setup setup;
@@ -79,7 +79,7 @@ static bool start_collector(struct supervisor *self)
     if (collector == 0)
         become_collector(self);
     self->watchdog = ms_watchdog_of(collector, setup->heartbeat, setup->session);
-    /* If the collector dies, nobody must be left listening. */
+    /* If the collector dies, connecting to its socket must fail. */
     close(setup->supervisor);
     close(setup->listener);
     close(setup->session_fd);
@@ -260,17 +260,18 @@ int ms_run_program(struct ms_pipeline *pipeline, char *const argv[])
     self.setup.socket_name = self.socket_name;
     ms_signals_block(&self.signals);
     ms_signals_start(&self.signals, argv);
-    int refusal = MS_STATUS_FAILED;
+    int start_status = MS_STATUS_FAILED;
     if (!start_collector(&self)) {
         ms_error("cannot start the collector: %s", strerror(errno));
         ms_signals_stop(&self.signals);
-        return refusal;
+        return start_status;
     }
     if (await_collector(&self) && ms_environment_prepare(pipeline, self.socket_name))
-        refusal = start_program(&self, argv);
+        start_status = start_program(&self, argv);
     ms_descriptors_close_inherited();
-    tell_collector(&self, (struct ms_program_update){
-                              refusal ? MS_PROGRAM_NOT_STARTED : MS_PROGRAM_STARTED, self.program});
+    tell_collector(&self,
+                   (struct ms_program_update){
+                       start_status ? MS_PROGRAM_NOT_STARTED : MS_PROGRAM_STARTED, self.program});
     supervise(&self);
     ms_signals_stop(&self.signals);
     /* A shell stops its script after Ctrl-C only if the command died of that signal. */
@@ -278,5 +279,5 @@ int ms_run_program(struct ms_pipeline *pipeline, char *const argv[])
         ms_signals_die(SIGINT);
         return 128 + SIGINT;
     }
-    return refusal ? refusal : self.program_status ? self.program_status : self.watchdog.status;
+    return start_status ?: self.program_status ?: self.watchdog.status;
 }

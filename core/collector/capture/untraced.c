@@ -4,11 +4,11 @@
  * traced and the job was not, the gate has checked nothing.
  */
 #include "capture/collector.h"
+#include "capture/procfs.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#define MAX_GENERATIONS 16
 #define MAX_UNANNOUNCED 4096
 #define SHELL_PEAK_BYTES (1 << 20)              /* a shell holds less than this */
 #define LAUNCHER_EXIT_TIME (250 * MS_NS_PER_MS) /* a launcher ends this soon after its job */
@@ -91,7 +91,7 @@ void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const
         ms_untraced_expect(collector, pid, program, sandboxed);
 }
 
-void ms_untraced_exec_failed(struct ms_collector *collector, pid_t pid)
+void ms_untraced_forget(struct ms_collector *collector, pid_t pid)
 {
     free_entry(ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid));
 }
@@ -116,7 +116,7 @@ void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent)
     free_entry(entry);
     /* A static launcher, such as `uv run`, passes the environment on to the job. */
     struct ms_proc_stat stat;
-    for (int generation = 0; set->by_pid.count && generation < MAX_GENERATIONS; generation++) {
+    for (int generation = 0; set->by_pid.count && generation < MS_MAX_ANCESTORS; generation++) {
         struct ms_untraced *ancestor = ms_map_get(&set->by_pid, (uint64_t)parent);
         if (ancestor && !ancestor->reported)
             ancestor->launcher = true;
@@ -134,7 +134,7 @@ void ms_untraced_add(struct ms_collector *collector, ms_process *process, const 
 
 static bool is_in_traced_job(const struct ms_collector *collector, pid_t pid)
 {
-    for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
+    for (int generation = 0; generation < MS_MAX_ANCESTORS; generation++) {
         const struct ms_peer *peer = ms_peer_find(collector, pid);
         if (!peer)
             break;
@@ -171,6 +171,11 @@ void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, 
     free_entry(entry);
 }
 
+static bool saw_only_shells(const struct ms_untraced_set *set)
+{
+    return !set->saw_job_pool && set->largest_peak < SHELL_PEAK_BYTES;
+}
+
 /* The message of an untraced process that seems to be the job, or NULL. */
 static const ms_name *untraced_job(const struct ms_collector *collector)
 {
@@ -178,20 +183,18 @@ static const ms_name *untraced_job(const struct ms_collector *collector)
     uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
     if (set->longest && set->longest_duration * 2 >= now - collector->background.begin_time)
         return set->longest;
-    bool only_launchers = !set->saw_job_pool && (set->largest_peak < SHELL_PEAK_BYTES ||
-                                                 now - set->last_end_time < LAUNCHER_EXIT_TIME);
-    return only_launchers ? set->last : NULL;
+    bool saw_only_launchers = !set->saw_job_pool && now - set->last_end_time < LAUNCHER_EXIT_TIME;
+    return saw_only_shells(set) || saw_only_launchers ? set->last : NULL;
 }
 
 void ms_untraced_finish(struct ms_collector *collector)
 {
     struct ms_untraced_set *set = &collector->untraced;
-    bool saw_only_shells = !set->saw_job_pool && set->largest_peak < SHELL_PEAK_BYTES;
     size_t cursor = 0;
     for (struct ms_untraced *entry; (entry = ms_map_next(&set->by_pid, &cursor));) {
         bool launched_last =
             entry->begin_time + LAUNCHER_EXIT_TIME >= collector->background.program_end_time;
-        if ((saw_only_shells || launched_last) && !entry->launcher)
+        if ((saw_only_shells(set) || launched_last) && !entry->launcher)
             note_end(collector, entry, true);
         report(collector, entry, NULL);
     }

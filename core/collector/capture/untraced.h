@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The processes of the job that are not traced, and whether a gate can do without them. */
+/* The processes of the job that are not traced, and whether they fail a `fail_on` gate. */
 #ifndef MS_CAPTURE_UNTRACED_H
 #define MS_CAPTURE_UNTRACED_H
 
@@ -43,7 +43,8 @@ void ms_untraced_expect(struct ms_collector *collector, pid_t pid, const char *p
                         bool sandboxed);
 void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program,
                                 bool sandboxed);
-void ms_untraced_exec_failed(struct ms_collector *collector, pid_t pid);
+/* Undoes either of those. */
+void ms_untraced_forget(struct ms_collector *collector, pid_t pid);
 void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent);
 /* Reports a process that has joined but is not traced. `cause` follows its command. */
 void ms_untraced_add(struct ms_collector *collector, ms_process *process, const char *cause);

@@ -9,7 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CORE_TIMEOUT_FACTOR 6 /* the core may be in one long read of debug information */
+#define PLUGIN_TIMEOUT_FACTOR 2 /* after the first timeout, MS_HANG_SIGNAL may end the call */
+#define CORE_TIMEOUT_FACTOR 6   /* the core may be in one long read of debug information */
 
 struct ms_watchdog ms_watchdog_of(pid_t collector, struct ms_heartbeat *heartbeat,
                                   struct ms_session *session)
@@ -87,7 +88,9 @@ void ms_watchdog_check(struct ms_watchdog *self)
         return;
     if (in_plugin && self->silent_ticks == self->timeout_ticks)
         kill(collector, MS_HANG_SIGNAL);
-    uint32_t factor = self->collector_stopped ? 1 : in_plugin ? 2 : CORE_TIMEOUT_FACTOR;
+    uint32_t factor = self->collector_stopped ? 1
+                      : in_plugin             ? PLUGIN_TIMEOUT_FACTOR
+                                              : CORE_TIMEOUT_FACTOR;
     if (self->silent_ticks < self->timeout_ticks * factor)
         return;
     close_session(self);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "capture/witness.h"
-#include "capture/clock.h"
 #include "capture/descriptors.h"
 #include "util/util.h"
 
@@ -32,8 +31,8 @@ struct log {
 };
 
 /*
- * Else `pkill memscope` would hit the witness, and look like a signal to the whole job. The
- * program's words stay, as `pkill -f train.py` hits both memscope and the program.
+ * Otherwise `pkill memscope` would hit the witness, and look like a signal to the whole job. The
+ * program's arguments stay, as `pkill -f train.py` hits both memscope and the program.
  */
 static void take_another_name(char *const argv[])
 {
