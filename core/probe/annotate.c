@@ -1,18 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What a program says about itself, through <memscope/annotate.h> or the Python package. */
 #include "probe/annotate.h"
-
-#include <stdatomic.h>
-#include <string.h>
+#include "probe/runtime.h"
 
 #define USER "user"
 
 enum { MAX_LABEL = 1024 };
-
-static ms_key key_of(const char *text)
-{
-    return text ? ms_probe_name(text, strlen(text)) : 0;
-}
 
 void ms_annotate_start(void)
 {
@@ -21,9 +14,8 @@ void ms_annotate_start(void)
 
 void ms_annotate_stop(void)
 {
-    char reply[1];
     ms_probe_capture(false);
-    ms_probe_request("flush", reply, sizeof reply);
+    ms_probe_request("flush", NULL, 0);
 }
 
 static void end_step(void)
@@ -44,14 +36,25 @@ void ms_annotate_label(const void *address, const char *text)
             .kind = MS_LABEL, .address = (uintptr_t)address, .text = line, .text_length = length});
 }
 
+void ms_annotate_pairs(const uint64_t *pairs, size_t count)
+{
+    ms_probe_event event = {.kind = MS_LABEL};
+    for (size_t at = 0; at + 1 < count; at += 2) {
+        event.address = pairs[at];
+        event.labels = pairs[at + 1];
+        if (event.address)
+            ms_probe_emit(&event);
+    }
+}
+
 void ms_annotate_scope_begin(const char *category, const char *name)
 {
-    ms_probe_event event = {.kind = MS_SCOPE_BEGIN, .category = key_of(category)};
+    ms_probe_event event = {.kind = MS_SCOPE_BEGIN, .category = name_key(category)};
     if (name && category && strncmp(category, USER, strlen(USER)) == 0) {
         event.text = name;
         event.text_length = strlen(name);
     } else {
-        event.name = key_of(name);
+        event.name = name_key(name);
     }
     ms_probe_emit(&event);
 }
@@ -89,7 +92,7 @@ void ms_annotate_snapshot(ms_device device, const char *name, const char *text, 
             .kind = MS_DEVICE_MEMORY, .device = device, .size = total, .value = free_bytes});
     ms_probe_emit(&(ms_probe_event){.kind = MS_SNAPSHOT,
                                     .device = device,
-                                    .name = key_of(name),
+                                    .name = name_key(name),
                                     .text = text,
                                     .text_length = strlen(text)});
 }

@@ -11,6 +11,8 @@ MS_API const struct memscope_annotations ms_annotations;
 MS_API void ms_annotate_start(void);
 MS_API void ms_annotate_stop(void);
 MS_API void ms_annotate_label(const void *address, const char *text);
+/* Each pair is an address and the key of its labels. `count` counts both. */
+MS_API void ms_annotate_pairs(const uint64_t *pairs, size_t count);
 MS_API void ms_annotate_scope_begin(const char *category, const char *name);
 MS_API void ms_annotate_scope_end(void);
 MS_API uint64_t ms_annotate_range_begin(const char *text);
@@ -19,13 +21,10 @@ MS_API void ms_annotate_range_end(uint64_t id);
 MS_API void ms_annotate_snapshot(ms_device device, const char *name, const char *text,
                                  uint64_t total, uint64_t free_bytes);
 
-/* These are in modules.c. `code` is that of a function whose first argument is the called module.
- */
+/* These are in modules.c. `code` is of a function whose first argument is the called module. */
 MS_API void ms_annotate_module_call(uintptr_t code);
 /* `labels` is 0 for a module that is gone. */
 MS_API void ms_annotate_module(uintptr_t module, ms_key labels);
-/* Each pair is an address and the key of its labels. `count` counts both. */
-MS_API void ms_annotate_pairs(const uint64_t *pairs, size_t count);
 bool ms_is_module_call(uintptr_t code);
 
 /* These are in python_calls.c, and need the GIL. `argument` is what sys.getprofile() will give. */

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 MS_PROBE_RESOLVER
 
@@ -91,10 +90,8 @@ static void report_signal(int64_t target, int number)
         find_real_functions();
     target = target < 0 ? -target : target;
     if (number == SIGKILL && target > 1 && target != membership()->pid)
-        ms_probe_emit(
-            &(ms_probe_event){.kind = MS_SYSTEM,
-                              .id = (uint64_t)target,
-                              .name = ms_probe_name(MS_SENDS_SIGKILL, strlen(MS_SENDS_SIGKILL))});
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});
 }
 
 HOOK int kill(pid_t pid, int number)

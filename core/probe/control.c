@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Obeys `memscope control`. The collector does the same at this process's record of it. */
+/* Applies `memscope control`. The collector does the same at this process's record of it. */
 #include "probe/runtime.h"
 
-void ms_control_obey(struct ms_writer *writer)
+void ms_control_apply(struct ms_writer *writer)
 {
     static _Atomic uint32_t busy_epoch; /* not a flag, which a fork could leave set */
     uint32_t epoch = atomic_load(&membership()->epoch);
     if (atomic_exchange(&busy_epoch, epoch) == epoch)
         return;
     uint32_t control = atomic_load(&ms_runtime.session->control);
-    if (ms_settings_obey(&ms_runtime.settings, control)) {
+    if (ms_settings_apply_control(&ms_runtime.settings, control)) {
         /* The window opens before the record and closes after it, so no block lacks its stack. */
         if (!ms_runtime.settings.stopped)
             ms_window_update();
@@ -19,11 +19,11 @@ void ms_control_obey(struct ms_writer *writer)
     atomic_store(&busy_epoch, 0);
 }
 
-void ms_control_enter_and_obey(void)
+void ms_control_enter_and_apply(void)
 {
     struct ms_writer *writer = writer_enter();
     if (!writer)
         return;
-    ms_control_obey(writer);
+    ms_control_apply(writer);
     writer_leave(writer);
 }

@@ -3,8 +3,6 @@
 #include "probe/runtime.h"
 #include "probe/unwind/interpreter.h"
 
-#include <errno.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -13,23 +11,19 @@
 /* Keys that the collector has been told. One that is pushed out is told again. */
 static _Atomic ms_key sent_keys[4096];
 
-static size_t cut(size_t length)
+static size_t sent_length(size_t length)
 {
     return length < MS_MAX_TEXT ? length : MS_MAX_TEXT;
 }
 
 static ms_key send_once(uint16_t type, const char *text, size_t length)
 {
-    ms_key key = XXH3_64bits_withSeed(text, cut(length), type) | 1;
+    ms_key key = XXH3_64bits_withSeed(text, sent_length(length), type) | 1;
     _Atomic ms_key *sent = &sent_keys[(key >> 1) % MS_COUNT(sent_keys)];
     if (likely(atomic_load_explicit(sent, memory_order_acquire) == key))
         return key;
-    struct ms_writer *writer = writer_enter();
-    if (writer) {
-        if (ms_writer_bytes(writer, type, key, 0, text, cut(length)))
-            atomic_store_explicit(sent, key, memory_order_release);
-        writer_leave(writer);
-    }
+    if (ms_send_bytes(type, key, text, sent_length(length)))
+        atomic_store_explicit(sent, key, memory_order_release);
     return key;
 }
 
@@ -47,9 +41,9 @@ static __attribute__((noinline)) ms_key define_pool(ms_probe_pool *pool)
 {
     /* The C library's allocator may be moving the environment itself. */
     if (!pool->in_handlers)
-        ms_session_review_rank();
-    ms_key name = ms_probe_name(pool->name, strlen(pool->name));
-    ms_key family = pool->family ? ms_probe_name(pool->family, strlen(pool->family)) : name;
+        ms_rank_review();
+    ms_key name = name_key(pool->name);
+    ms_key family = pool->family ? name_key(pool->family) : name;
     struct ms_writer *writer = writer_enter();
     if (!writer)
         return name;
@@ -71,21 +65,14 @@ static inline ms_key key_of(ms_probe_pool *pool)
     return likely(key) ? key : define_pool(pool);
 }
 
-static __attribute__((noinline)) bool map_scratch(struct ms_writer *writer)
-{
-    int saved_errno = errno;
-    writer->scratch = ms_map_pages(MS_STACK_SCRATCH);
-    errno = saved_errno;
-    return writer->scratch;
-}
-
 static inline ms_key capture_stack(struct ms_writer *writer, uint32_t depths,
                                    const ms_probe_pool *pool)
 {
-    if (!depths || (unlikely(!writer->scratch) && !map_scratch(writer)))
+    if (!depths ||
+        (unlikely(!writer->scratch) && !(writer->scratch = ms_map_pages(MS_STACK_SCRATCH))))
         return 0;
-    return ms_stack_capture(writer, writer->scratch, depths >> 16, depths & 0xffff,
-                            pool && pool->in_handlers);
+    return ms_stack_capture(writer, writer->scratch, MS_NATIVE_DEPTH(depths),
+                            MS_PYTHON_DEPTH(depths), pool && pool->in_handlers);
 }
 
 /* For the events that the capture window applies to. */
@@ -93,7 +80,7 @@ static inline struct ms_writer *writer_enter_window(void)
 {
     struct ms_writer *writer = writer_enter();
     if (likely(writer) && has_new_control())
-        ms_control_obey(writer);
+        ms_control_apply(writer);
     return writer;
 }
 
@@ -177,13 +164,12 @@ void ms_probe_free_end(uint64_t address, bool released)
 static ms_key stack_for(struct ms_writer *writer, uint16_t kind, const ms_probe_pool *pool)
 {
     /* A failed request is worth its stack outside the window too. */
-    const struct ms_settings *settings = &ms_runtime.settings;
     if (kind == MS_OOM)
-        return capture_stack(writer, settings->native_depth << 16 | settings->python_depth, pool);
+        return capture_stack(writer, configured_depths(), pool);
     /* Only the line of an access matters, and in a Python program that is a Python frame. */
-    if (kind == MS_ACCESS)
-        return capture_stack(writer, depths_now() & (MS_LOAD(ms_interpreter) ? 0xffff : ~0U), pool);
-    return kind == MS_ALLOC ? capture_stack(writer, depths_now(), pool) : 0;
+    if (kind == MS_ACCESS && MS_LOAD(ms_interpreter))
+        return capture_stack(writer, MS_DEPTHS(0, MS_PYTHON_DEPTH(depths_now())), pool);
+    return kind == MS_ALLOC || kind == MS_ACCESS ? capture_stack(writer, depths_now(), pool) : 0;
 }
 
 void ms_probe_emit(const ms_probe_event *event)
@@ -195,7 +181,7 @@ void ms_probe_emit(const ms_probe_event *event)
     ms_key stack = stack_for(writer, event->kind, event->pool);
     const ms_probe_tensor *tensor = event->tensor;
     uint32_t rank = !tensor ? 0 : tensor->rank < MS_MAX_RANK ? tensor->rank : MS_MAX_RANK;
-    size_t length = event->text ? cut(event->text_length) : 0;
+    size_t length = event->text ? sent_length(event->text_length) : 0;
     uint32_t size = padded(sizeof(struct ms_event_record) + rank * sizeof(int64_t) + length);
     struct ms_event_record *record = writer_reserve(writer, size);
     if (likely(record)) {
@@ -224,7 +210,7 @@ void ms_probe_emit(const ms_probe_event *event)
         writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
         /* The job may be killed next, and memscope with it. */
         if (unlikely(event->kind == MS_OOM))
-            ms_writer_hurry(writer, FAILURE_WAIT_NS);
+            ms_writer_flush(writer, FAILURE_WAIT_NS);
     }
     writer_leave(writer);
     if (record && (event->kind == MS_ALLOC || event->kind == MS_OOM || event->kind == MS_STEP_END))
@@ -238,14 +224,23 @@ void ms_probe_send(ms_key source, const void *data, size_t size, bool with_stack
     if (unlikely(!writer))
         return;
     ms_key stack = with_stack ? capture_stack(writer, depths_now(), &any_caller) : 0;
-    ms_writer_bytes(writer, MS_RECORD_MESSAGE, source, stack, data, cut(size));
+    ms_writer_bytes(writer, MS_RECORD_MESSAGE, source, stack, data, sent_length(size));
     writer_leave(writer);
+}
+
+ms_key ms_probe_stack(void)
+{
+    struct ms_writer *writer = writer_enter();
+    if (!writer)
+        return 0;
+    /* Also outside the capture window, where a failed request still gets its stack. */
+    ms_key stack = capture_stack(writer, configured_depths(), NULL);
+    writer_leave(writer);
+    return stack;
 }
 
 void ms_probe_notice(const char *topic, const char *text)
 {
-    ms_probe_emit(&(ms_probe_event){.kind = MS_NOTICE,
-                                    .name = ms_probe_name(topic, strlen(topic)),
-                                    .text = text,
-                                    .text_length = strlen(text)});
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_NOTICE, .name = name_key(topic), .text = text, .text_length = strlen(text)});
 }

@@ -8,8 +8,6 @@
 #include <dlfcn.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 MS_PROBE_RESOLVER
 
@@ -34,25 +32,22 @@ __attribute__((constructor)) static void resolve(void)
 }
 
 /* A pid of 0 stands for this process. */
-static void tell(uint16_t type, long pid, const char *program)
+static void report_program(uint16_t type, long pid, const char *program)
 {
-    struct ms_writer *writer = writer_enter();
-    if (!writer)
-        return;
-    ms_writer_bytes(writer, type, (uint64_t)(pid ? pid : syscall(SYS_getpid)), 0, program,
-                    program ? strnlen(program, MS_MAX_TEXT) : 0);
-    writer_leave(writer);
+    if (ms_session_join())
+        ms_send_bytes(type, (uint64_t)(pid ? pid : syscall(SYS_getpid)), program,
+                      program ? strnlen(program, MS_MAX_TEXT) : 0);
 }
 
 static void exec_begins(const char *program)
 {
     resolve();
-    tell(MS_RECORD_EXEC, 0, program);
+    report_program(MS_RECORD_EXEC, 0, program);
 }
 
 static int exec_failed(int result)
 {
-    tell(MS_RECORD_EXEC_FAILED, 0, NULL);
+    report_program(MS_RECORD_EXEC_FAILED, 0, NULL);
     return result;
 }
 
@@ -136,7 +131,7 @@ LIST_HOOK(execle, execve, true)
         ENVIRONMENT(passed, envp);                                                                 \
         int error = real.name(pid, path, actions, attributes, argv, passed);                       \
         if (!error)                                                                                \
-            tell(MS_RECORD_SPAWNED, *pid, path);                                                   \
+            report_program(MS_RECORD_SPAWNED, *pid, path);                                         \
         return error;                                                                              \
     }
 

@@ -2,11 +2,11 @@ plugin_PROGRAMS += lib/memscope/libmemscope-probe.so
 lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/annotate.c \
 	core/probe/annotate.h \
-	core/probe/caller.c \
 	core/probe/children.c \
 	core/probe/control.c \
 	core/probe/deepbind.c \
 	core/probe/emit.c \
+	core/probe/environment.c \
 	core/probe/exec.c \
 	core/probe/holders/address_list.c \
 	core/probe/holders/autograd.c \
@@ -24,6 +24,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/rlimit.c \
 	core/probe/runtime.h \
 	core/probe/seccomp.c \
+	core/probe/seccomp_filter.c \
 	core/probe/session.c \
 	core/probe/stack.h \
 	core/probe/thread_names.c \

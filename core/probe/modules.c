@@ -18,7 +18,7 @@ static uintptr_t call_code;
 
 static struct slot *first_slot(uintptr_t module)
 {
-    return &slots[(module * UINT64_C(0x9e3779b97f4a7c15) >> 40) % SLOTS];
+    return &slots[ms_hash_address(module) % SLOTS];
 }
 
 static uint64_t labels_of(uintptr_t module)
@@ -49,17 +49,6 @@ void ms_annotate_module(uintptr_t module, ms_key labels)
     if (chosen) {
         MS_STORE(chosen->module, module);
         MS_STORE(chosen->labels, labels);
-    }
-}
-
-void ms_annotate_pairs(const uint64_t *pairs, size_t count)
-{
-    ms_probe_event event = {.kind = MS_LABEL};
-    for (size_t at = 0; at + 1 < count; at += 2) {
-        event.address = pairs[at];
-        event.labels = pairs[at + 1];
-        if (event.address)
-            ms_probe_emit(&event);
     }
 }
 

@@ -18,13 +18,13 @@ enum { MAX_DEPTH = 2048, MAX_FILE = 1024, MAX_FUNCTION = 256 };
 
 /* Calls outside the capture window and in our own package are counted, but not reported. */
 static __thread struct {
-    uint32_t session;
+    uint32_t profile;
     uint32_t depth;
     uint64_t reported[MAX_DEPTH / 64];
 } calls;
 
-/* The GIL guards these. `session` is odd between a start and its stop. */
-static uint32_t session;
+/* The GIL guards these. `profile` is odd between a start and its stop. */
+static uint32_t profile;
 static char own_folder[MAX_FILE];
 
 /* The repr() of a method would add the address of its object, and so make names without end. */
@@ -92,20 +92,20 @@ static void end_call(bool has_returned)
     ms_probe_emit(&(ms_probe_event){.kind = MS_CALL_END, .value = !has_returned});
 }
 
-static void end_session(void)
+static void end_profile(void)
 {
     while (calls.depth)
         end_call(false);
-    calls.session = session;
+    calls.profile = profile;
 }
 
 /* Each thread removes this function itself, so a profiler that has replaced it stays. */
 static int on_profile(py_object argument, py_object frame, int what, py_object callable)
 {
     (void)argument;
-    if (calls.session != session)
-        end_session();
-    if (session % 2 == 0)
+    if (calls.profile != profile)
+        end_profile();
+    if (profile % 2 == 0)
         PyEval_SetProfile(NULL, 0);
     else if (what == PYTHON_CALL || what == C_CALL)
         begin_call(frame, what == C_CALL ? callable : 0);
@@ -121,9 +121,9 @@ bool ms_python_calls_wanted(void)
 
 void ms_python_calls_follow(uintptr_t argument, uintptr_t frame)
 {
-    end_session();
+    end_profile();
     PyEval_SetProfile(on_profile, argument);
-    if (frame && session % 2)
+    if (frame && profile % 2)
         begin_call(frame, 0);
 }
 
@@ -131,7 +131,7 @@ bool ms_python_calls_start(uintptr_t argument, const char *folder)
 {
     if (!MS_LOAD(ms_interpreter))
         return false;
-    session |= 1;
+    profile |= 1;
     snprintf(own_folder, sizeof own_folder, "%s", folder);
     if (PyEval_SetProfileAllThreads)
         PyEval_SetProfileAllThreads(on_profile, argument);
@@ -146,6 +146,6 @@ bool ms_python_calls_start(uintptr_t argument, const char *folder)
 
 void ms_python_calls_stop(void)
 {
-    session += session % 2;
-    end_session();
+    profile += profile % 2;
+    end_profile();
 }

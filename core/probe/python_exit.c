@@ -4,14 +4,14 @@
  * ask for it, so that no code of ours has to run in the interpreter.
  */
 #include "probe/runtime.h"
+#include "probe/unwind/interpreter.h"
 
 #include <errno.h>
 #include <string.h>
 
 /* The first is the name since 3.13. Both only read a variable. */
-extern int Py_IsFinalizing(void) __attribute__((weak, visibility("default")));
-extern int _Py_IsFinalizing(void) /* NOLINT(bugprone-reserved-identifier) */
-    __attribute__((weak, visibility("default")));
+IF_PYTHON int Py_IsFinalizing(void);
+IF_PYTHON int _Py_IsFinalizing(void); /* NOLINT(bugprone-reserved-identifier) */
 
 int (*_Atomic ms_python_finalizing)(void);
 
@@ -25,7 +25,5 @@ __attribute__((constructor)) static void watch_python(void)
 void ms_python_report_shutdown(void)
 {
     if (atomic_exchange(&ms_python_finalizing, NULL))
-        ms_probe_emit(&(ms_probe_event){
-            .kind = MS_SYSTEM,
-            .name = ms_probe_name(MS_PYTHON_SHUTDOWN, strlen(MS_PYTHON_SHUTDOWN))});
+        ms_probe_emit(&(ms_probe_event){.kind = MS_SYSTEM, .name = name_key(MS_PYTHON_SHUTDOWN)});
 }

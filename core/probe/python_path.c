@@ -3,6 +3,8 @@
  * Puts the folder of our sitecustomize.py on the path of a Python that is about to start, which
  * takes it off again. Done here, it also survives a script that sets PYTHONPATH for itself.
  */
+#include "probe/unwind/interpreter.h"
+
 #include <memscope/probe.h>
 
 #include <dlfcn.h>
@@ -10,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern int Py_IsInitialized(void) __attribute__((weak, visibility("default")));
+IF_PYTHON int Py_IsInitialized(void);
 
 __attribute__((constructor)) static void extend_python_path(void)
 {

@@ -23,7 +23,7 @@ static void shrink_rings(uint64_t address_limit)
     size_t size = ms_region_size(&layout);
     size_t mapped = atomic_load(&ms_runtime.region_size);
     if (size < mapped && atomic_compare_exchange_strong(&ms_runtime.region_size, &mapped, size))
-        syscall(SYS_munmap, (char *)ms_runtime.region + size, mapped - size);
+        ms_unmap((char *)ms_runtime.region + size, mapped - size);
 }
 
 /* On 64-bit Linux, each of these functions is this one system call. */

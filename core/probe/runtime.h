@@ -7,15 +7,18 @@
 #define MS_PROBE_RUNTIME_H
 
 #include "probe/stack.h"
+#include "probe/unwind/memory.h"
 #include "wire/protocol.h"
+#include "wire/stack_format.h"
 
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HOOK __attribute__((visibility("default")))
 #define INTERNAL __attribute__((visibility("hidden")))
+
+#define PREFETCH_DISTANCE 768 /* bytes ahead in a ring */
 
 enum phase { PHASE_NEW, PHASE_JOINING, PHASE_JOINED, PHASE_OFF };
 
@@ -24,7 +27,7 @@ struct membership {
     _Atomic uint32_t epoch; /* 0 unless joined; differs from that of every ancestor */
     _Atomic uint32_t phase;
     _Atomic uint32_t wants;
-    _Atomic uint32_t depths; /* of stacks now: native << 16 | Python */
+    _Atomic uint32_t depths; /* of stacks now, as MS_DEPTHS() */
     uint32_t pid;            /* in a child of fork(), known before it joins */
     uint32_t collector_pid;
 
@@ -86,23 +89,36 @@ static inline struct membership *membership(void)
     return atomic_load_explicit(&ms_runtime.membership, memory_order_acquire);
 }
 
+static inline uint32_t configured_depths(void)
+{
+    return MS_DEPTHS(ms_runtime.settings.native_depth, ms_runtime.settings.python_depth);
+}
+
+static inline ms_key name_key(const char *text)
+{
+    return text ? ms_probe_name(text, strlen(text)) : 0;
+}
+
 /* ---- session.c ---- */
 
 /* Joins if need be. False if the process is not traced. */
 bool ms_session_join(void);
 void ms_session_leave(void);
-/* A worker may set its own rank. Asked when work begins, so a launcher is not taken for one. */
-void ms_session_review_rank(void);
-/* Zeroed private pages, or NULL. */
-void *ms_map_pages(size_t size);
-
-/* -1 unless the text is all digits. */
-int32_t ms_parse_count(const char *text);
 
 static inline bool ms_is_vfork_child(void)
 {
     return membership()->pid && membership()->pid != (uint32_t)syscall(SYS_getpid);
 }
+
+/* ---- environment.c ---- */
+
+/* -1 if no variable gives one. */
+int32_t ms_rank_from_launcher(void);
+/* A worker may set its own rank. Asked when work begins, so a launcher is not taken for one. */
+void ms_rank_review(void);
+
+/* -1 unless the text is all digits. */
+int32_t ms_parse_count(const char *text);
 
 /* ---- seccomp.c ---- */
 
@@ -120,16 +136,21 @@ char *const *ms_seccomp_environment(char *const envp[], char **copy, size_t leng
 /* Whether the job has installed a filter beyond those that memscope runs under. */
 bool ms_seccomp_has_more_filters(long outer_filters);
 
+/* ---- seccomp_filter.c ---- */
+
+/* Whether each of the calls succeeds or only fails. A NULL filter stands for the strict mode. */
+bool ms_seccomp_allows(const struct sock_fprog *filter, const uint32_t *calls, size_t count);
+
 /* ---- holders/question.c ---- */
 
-void ms_holders_notice(const ms_probe_pool *pool, bool at_failure);
+void ms_holders_notice(const ms_probe_pool *pool, bool is_awaited);
 
 /* Call it after a record has been written, and outside the ring. `pool` may be NULL. */
-static inline void notice_question(const ms_probe_pool *pool, bool at_failure)
+static inline void notice_question(const ms_probe_pool *pool, bool is_awaited)
 {
     if (unlikely(atomic_load_explicit(&ms_runtime.region->question.state, memory_order_relaxed) ==
                  MS_QUESTION_ASKED))
-        ms_holders_notice(pool, at_failure);
+        ms_holders_notice(pool, is_awaited);
 }
 
 /* ---- python_exit.c ---- */
@@ -151,8 +172,8 @@ void ms_window_update(void);
 
 /* ---- control.c ---- */
 
-void ms_control_obey(struct ms_writer *writer);
-void ms_control_enter_and_obey(void);
+void ms_control_apply(struct ms_writer *writer);
+void ms_control_enter_and_apply(void);
 
 /* Only once the process has joined. */
 static inline bool has_new_control(void)
@@ -166,10 +187,13 @@ static inline bool has_new_control(void)
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
 /* Wakes the collector. The first few calls also wait, `most_ns` at most, until it has read all. */
-void ms_writer_hurry(struct ms_writer *writer, uint64_t most_ns);
+void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
                      const void *bytes, size_t length);
+
+/* The same, outside writer_enter() and with no stack. */
+bool ms_send_bytes(uint16_t type, uint64_t key, const void *bytes, size_t length);
 
 /* The ring to write to until writer_leave(), or NULL. */
 static inline struct ms_writer *writer_enter(void)
@@ -210,7 +234,7 @@ static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
     unsigned char *record = writer->data + (writer->head & writer->mask);
     /* The collector's core holds these lines, and taking a number waits for all earlier stores. */
     for (uint32_t line = 0; line < size; line += 64)
-        prefetch_to_write(record + 768 + line);
+        prefetch_to_write(record + PREFETCH_DISTANCE + line);
     return record;
 }
 

@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#define JOIN_PAUSE_NS 100000 /* while another thread joins */
 
 static struct membership not_yet_mapped;
 struct runtime ms_runtime = {.membership = &not_yet_mapped};
@@ -16,17 +16,6 @@ __thread struct thread ms_this_thread;
 /* Kept from the first join, as the program may clear its environment before it forks. */
 static struct sockaddr_un collector_address;
 static socklen_t collector_address_size;
-
-static void *map(size_t size, int protection, int flags, int fd)
-{
-    long address = syscall(SYS_mmap, NULL, size, protection, flags | MAP_NORESERVE, fd, 0);
-    return address == -1 ? NULL : (void *)address;
-}
-
-void *ms_map_pages(size_t size)
-{
-    return map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-}
 
 static bool is_own_user(long connection)
 {
@@ -41,9 +30,9 @@ static long connect_to_collector(void)
     long connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return -1;
-    struct timeval patience = {.tv_sec = MS_REPLY_SECONDS};
-    syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = MS_REPLY_SECONDS};
+    syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    syscall(SYS_setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     long failed;
     while (
         (failed = syscall(SYS_connect, connection, &collector_address, collector_address_size)) &&
@@ -73,84 +62,24 @@ static long exchange(struct ms_request *request, const char *text, struct msghdr
     return size < (long)sizeof(struct ms_reply) ? -1 : size;
 }
 
-/* The dynamic linker's pointer to argc, which argv and the environment follow. */
-extern long
-    *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-
-const char *ms_probe_getenv(const char *name)
-{
-    size_t length = strlen(name);
-    char **entry = environ ? environ : (char **)(__libc_stack_end + *__libc_stack_end + 2);
-    for (; *entry; entry++)
-        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return *entry + length + 1;
-    return NULL;
-}
-
-/* Not strtol(): a sanitizer hooks that, and allocates before its hook is ready. */
-int32_t ms_parse_count(const char *text)
-{
-    int64_t count = text && *text ? 0 : -1;
-    for (; count >= 0 && count <= INT32_MAX && *text; text++)
-        count = *text >= '0' && *text <= '9' ? count * 10 + (*text - '0') : -1;
-    return count <= INT32_MAX ? (int32_t)count : -1;
-}
-
-static int32_t rank_from_launcher(void)
-{
-    static const char *const variables[] = {"RANK",     "RANK_ID",   "OMPI_COMM_WORLD_RANK",
-                                            "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
-    for (size_t at = 0; at < MS_COUNT(variables); at++) {
-        int32_t rank = ms_parse_count(ms_probe_getenv(variables[at]));
-        if (rank >= 0)
-            return rank;
-    }
-    return -1;
-}
-
-static void tell_rank(int32_t rank)
-{
-    if (rank >= 0 && ms_session_join() && atomic_exchange(&ms_runtime.rank, rank) != rank)
-        ms_probe_emit(&(ms_probe_event){.kind = MS_RANK, .id = (uint64_t)rank});
-}
-
-void ms_probe_rank(int32_t rank)
-{
-    tell_rank(rank);
-    atomic_store(&ms_runtime.rank_is_given, rank >= 0);
-}
-
-void ms_session_review_rank(void)
-{
-    int saved_errno = errno;
-    if (!atomic_load(&ms_runtime.rank_is_given))
-        tell_rank(rank_from_launcher());
-    errno = saved_errno;
-}
-
-static void unmap(const void *pages, size_t size)
-{
-    if (pages)
-        syscall(SYS_munmap, pages, size);
-}
-
 /* Takes over the two descriptors. */
 static bool map_shared_memory(const int fds[2], const struct ms_layout *layout)
 {
     struct runtime *runtime = &ms_runtime;
-    unmap(runtime->session, sizeof *runtime->session);
-    unmap(runtime->region, runtime->region_size);
+    ms_unmap(runtime->session, sizeof *runtime->session);
+    ms_unmap(runtime->region, runtime->region_size);
     for (uint32_t at = 0; runtime->writers && at < MS_RINGS; at++) {
         ms_stack_release(runtime->writers[at].scratch);
-        unmap(runtime->writers[at].scratch, MS_STACK_SCRATCH);
+        ms_unmap(runtime->writers[at].scratch, MS_STACK_SCRATCH);
     }
-    unmap(runtime->writers, MS_RINGS * sizeof *runtime->writers);
+    ms_unmap(runtime->writers, MS_RINGS * sizeof *runtime->writers);
 
     runtime->layout = *layout;
     runtime->owned_limit = layout->owned_rings;
     runtime->region_size = ms_region_size(layout);
-    runtime->session = map(sizeof *runtime->session, PROT_READ, MAP_SHARED, fds[0]);
-    runtime->region = map(runtime->region_size, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1]);
+    runtime->session = ms_map_memory(sizeof *runtime->session, PROT_READ, MAP_SHARED, fds[0]);
+    runtime->region =
+        ms_map_memory(runtime->region_size, PROT_READ | PROT_WRITE, MAP_SHARED, fds[1]);
     runtime->writers = ms_map_pages(MS_RINGS * sizeof *runtime->writers);
     if (runtime->region)
         syscall(SYS_madvise, runtime->region, runtime->region_size, MADV_DONTDUMP);
@@ -162,7 +91,7 @@ static bool map_shared_memory(const int fds[2], const struct ms_layout *layout)
 /* The collector has accepted this process, and would take its silence for a complete trace. */
 static bool report_no_room(struct ms_request *request)
 {
-    unmap(ms_runtime.region, ms_runtime.region_size);
+    ms_unmap(ms_runtime.region, ms_runtime.region_size);
     ms_runtime.region = NULL;
     request->type = MS_REQUEST_NO_ROOM;
     exchange(request, "", &(struct msghdr){0});
@@ -193,7 +122,7 @@ static bool say_hello(struct membership *member)
     hello.forked = ms_runtime.last_epoch != 0;
     /* A forked child joins inside any malloc, when its environment may lie in a freed block. */
     if (!ms_runtime.rank_is_given && !hello.forked)
-        ms_runtime.rank = rank_from_launcher();
+        ms_runtime.rank = ms_rank_from_launcher();
     hello.rank = ms_runtime.rank;
     hello.counter = MS_OWN_COUNTER;
     hello.settings = ms_runtime.settings;
@@ -242,7 +171,7 @@ static struct membership *map_membership(void)
     syscall(SYS_madvise, page, sizeof *page, MADV_WIPEONFORK);
     if (atomic_compare_exchange_strong(&ms_runtime.membership, &member, page))
         return page;
-    unmap(page, sizeof *page);
+    ms_unmap(page, sizeof *page);
     return member;
 }
 
@@ -284,7 +213,7 @@ bool ms_session_join(void)
         join(member);
         ms_this_thread.joining = false;
         while (atomic_load(&member->phase) == PHASE_JOINING)
-            syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL);
+            syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = JOIN_PAUSE_NS}, NULL);
     }
     errno = saved_errno;
     return member && atomic_load(&member->phase) == PHASE_JOINED;

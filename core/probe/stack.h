@@ -11,14 +11,10 @@ struct ms_writer;
 #define MS_MAX_DEFINITION 32768
 #define MS_STACK_SCRATCH (256 * 1024)
 
-/* What ms_probe_set_caller() puts under the thread's stacks. */
-extern __thread ms_probe_caller ms_stack_caller
-    __attribute__((tls_model("initial-exec"), visibility("hidden")));
-
 /* Publishes bytes that reach ms_symbols_define(), before any later record of any thread. */
 void ms_writer_define(struct ms_writer *writer, const void *data, size_t size);
 
-/* How deep a stack may be that the collector does not know yet: native << 16 | Python, or 0. */
+/* How deep a stack may be that the collector does not know yet: MS_DEPTHS(), or 0. */
 uint32_t ms_writer_new_stack_depths(void);
 
 /*

@@ -7,8 +7,6 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define LONGEST_NAME 15
 
@@ -24,15 +22,11 @@ __attribute__((constructor)) static void resolve(void)
     real_setname = MS_PROBE_RESOLVE("pthread_setname_np", NULL);
 }
 
-static void tell(uint32_t tid, const char *name)
+static void report_name(uint32_t tid, const char *name)
 {
     /* A name is no cause to join, and that of a vfork child is not its parent's. */
-    bool joined = atomic_load(&membership()->epoch) && !ms_is_vfork_child();
-    struct ms_writer *writer = joined ? writer_enter() : NULL;
-    if (!writer)
-        return;
-    ms_writer_bytes(writer, MS_RECORD_RENAMED, tid, 0, name, strnlen(name, LONGEST_NAME));
-    writer_leave(writer);
+    if (atomic_load(&membership()->epoch) && !ms_is_vfork_child())
+        ms_send_bytes(MS_RECORD_RENAMED, tid, name, strnlen(name, LONGEST_NAME));
 }
 
 HOOK int pthread_setname_np(pthread_t thread, const char *name)
@@ -43,7 +37,7 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
     /* The kernel's number for a thread's clock is the one public trace of its tid. */
     clockid_t clock;
     if (!error && pthread_getcpuclockid(thread, &clock) == 0)
-        tell((uint32_t)~clock >> 3, name);
+        report_name((uint32_t)~clock >> 3, name);
     return error;
 }
 
@@ -66,6 +60,6 @@ HOOK int prctl(int option, ...)
     if (harmless && result == 0)
         ms_seccomp_installed_harmless();
     if (option == PR_SET_NAME && result == 0 && !ms_runtime.calls_forbidden)
-        tell((uint32_t)syscall(SYS_gettid), (const char *)words[0]);
+        report_name((uint32_t)syscall(SYS_gettid), (const char *)words[0]);
     return result;
 }

@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "probe/watch_sample.h"
-
-#include <memscope/probe.h>
+#include "probe/runtime.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -32,7 +29,7 @@ static bool copy_from_host(ms_watch_range from, void *to)
 
 static void send_pieces(struct workspace *work, size_t size)
 {
-    ms_key analyzer = ms_probe_name("watch", strlen("watch"));
+    ms_key analyzer = name_key("watch");
     for (size_t done = 0, length; done < size; done += length) {
         length = MIN(size - done, sizeof work->piece_bytes);
         memcpy(work->piece_bytes, work->bytes + done, length);
@@ -74,7 +71,7 @@ static bool take(struct workspace *work, const struct ms_watched *watched,
                                     .size = watched->range.size,
                                     .value = XXH3_64bits_digest(&work->hash),
                                     .id = watched->id,
-                                    .name = ms_probe_name(op->name, strlen(op->name)),
+                                    .name = name_key(op->name),
                                     .text = watched->name,
                                     .text_length = strlen(watched->name)});
     return true;
@@ -85,11 +82,9 @@ bool ms_watch_sample(const struct ms_watched *watched, const ms_watch_operator *
 {
     int program_errno = errno;
     ms_probe_mute();
-    struct workspace *work =
-        mmap(NULL, sizeof *work, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    bool taken = work != MAP_FAILED && take(work, watched, op, flags, full);
-    if (work != MAP_FAILED)
-        munmap(work, sizeof *work);
+    struct workspace *work = ms_map_pages(sizeof *work);
+    bool taken = work && take(work, watched, op, flags, full);
+    ms_unmap(work, sizeof *work);
     if (!taken) {
         char text[256];
         snprintf(text, sizeof text, "%s cannot be read, and is no longer watched", watched->name);

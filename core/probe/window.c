@@ -23,10 +23,9 @@ void ms_window_update(void)
     bool joined = atomic_load(&member->epoch);
     bool open = joined && ms_settings_window_open(settings, atomic_load(&member->step));
     /* A fix that is found in the chosen steps may be for a block that is older than them. */
-    bool may_be_judged = joined && !settings->stopped && settings->events & MS_EVENTS_ACCESS;
-    bool stacks = (open || may_be_judged) && settings->events & MS_EVENTS_ALLOC;
-    atomic_store(&member->depths,
-                 stacks ? settings->native_depth << 16 | settings->python_depth : 0);
+    bool finds_fixes = joined && !settings->stopped && settings->events & MS_EVENTS_ACCESS;
+    bool stacks = (open || finds_fixes) && settings->events & MS_EVENTS_ALLOC;
+    atomic_store(&member->depths, stacks ? configured_depths() : 0);
     atomic_store(&member->wants, open ? wants_in_window(settings) : joined ? MS_WANT_MEMORY : 0);
 }
 
@@ -36,7 +35,7 @@ uint32_t ms_probe_wants(void)
     if (likely(wants) ? !has_new_control() : !ms_session_join())
         return wants;
     if (has_new_control())
-        ms_control_enter_and_obey();
+        ms_control_enter_and_apply();
     return atomic_load(&membership()->wants);
 }
 
@@ -57,7 +56,7 @@ static void end_step(struct membership *member)
 /* The window opens before the event and closes after it, so that no block in it lacks a stack. */
 static void begin_step(struct membership *member, uint32_t step, uint16_t flags)
 {
-    ms_session_review_rank();
+    ms_rank_review();
     atomic_store(&member->step, step);
     ms_window_update();
     ms_probe_emit(&(ms_probe_event){.kind = MS_STEP_BEGIN, .flags = flags, .id = step});
@@ -95,7 +94,7 @@ void ms_probe_step(ms_step_origin origin, ms_step_edge edge)
 
 void ms_probe_capture(bool on)
 {
-    /* This obeys a waiting control word first, as it is the older command. */
+    /* This applies a waiting control word first, as it is the older command. */
     if (!ms_probe_wants() || ms_runtime.settings.stopped == !on)
         return;
     if (!on)

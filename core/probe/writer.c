@@ -5,20 +5,21 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define WAIT_NS 20000000
 #define WAITS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
-#define AWAITED_CALLS 8 /* of ms_writer_hurry(), so that a job that fails often is not slowed */
+#define AWAITED_CALLS 8 /* of ms_writer_flush(), so that a job that fails often is not slowed */
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000
-#define NEVER_DIES UINT32_MAX
+#define BORROW_PAUSE_NS 50000
+#define WAKEUP_DIVISOR 8 /* the collector is woken when a ring is an eighth full */
+#define PERMANENT_OWNER UINT32_MAX
 
 /* Whether the thread has ended. This needs no thread destructor, after which libc still frees. */
 static bool is_gone(const struct membership *member, uint32_t tid)
 {
-    return tid != NEVER_DIES && syscall(SYS_tgkill, member->pid, tid, 0) != 0 && errno == ESRCH;
+    return tid != PERMANENT_OWNER && syscall(SYS_tgkill, member->pid, tid, 0) != 0 &&
+           errno == ESRCH;
 }
 
 static bool take_over(struct ms_writer *writer, uint32_t from, uint32_t to)
@@ -33,6 +34,12 @@ static void raise_count(_Atomic uint32_t *count, uint32_t at_least)
         continue;
 }
 
+static void publish_ring_counts(const struct membership *member)
+{
+    raise_count(&ms_runtime.region->owned_count, atomic_load(&member->owned_count));
+    raise_count(&ms_runtime.region->borrowed_count, atomic_load(&member->borrowed_count));
+}
+
 static struct ms_writer *set_up(struct membership *member, uint32_t index)
 {
     struct ms_writer *writer = &ms_runtime.writers[index];
@@ -44,8 +51,7 @@ static struct ms_writer *set_up(struct membership *member, uint32_t index)
     writer->borrowed = index >= MS_OWNED_RINGS;
     if (writer->borrowed)
         raise_count(&member->borrowed_count, index - MS_OWNED_RINGS + 1);
-    raise_count(&region->owned_count, atomic_load(&member->owned_count));
-    raise_count(&region->borrowed_count, atomic_load(&member->borrowed_count));
+    publish_ring_counts(member);
     return writer;
 }
 
@@ -82,7 +88,7 @@ static struct ms_writer *borrow(struct membership *member, uint32_t tid)
                 continue;
             return writer->data ? writer : set_up(member, index);
         }
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = BORROW_PAUSE_NS}, NULL);
     }
     atomic_fetch_add(&ms_runtime.region->lost, 1);
     return NULL;
@@ -111,7 +117,7 @@ struct ms_writer *ms_writer_find(void)
         thread->epoch = ms_runtime.last_epoch;
         thread->ready = 0;
         atomic_signal_fence(memory_order_seq_cst);
-        writer = thread->writer = claim(member, vforked ? NEVER_DIES : tid);
+        writer = thread->writer = claim(member, vforked ? PERMANENT_OWNER : tid);
     }
     if (!writer)
         writer = borrow(member, tid);
@@ -131,8 +137,7 @@ static void wait_for_reader(struct membership *member, struct ms_writer *writer,
 {
     /* The program may have overwritten what tells the collector of this ring. */
     atomic_store(&writer->ring->head, writer->head);
-    raise_count(&ms_runtime.region->owned_count, atomic_load(&member->owned_count));
-    raise_count(&ms_runtime.region->borrowed_count, atomic_load(&member->borrowed_count));
+    publish_ring_counts(member);
     atomic_store(&writer->ring->waiting, 1);
     syscall(SYS_futex, &writer->ring->tail, FUTEX_WAIT, tail,
             &(struct timespec){.tv_nsec = WAIT_NS}, NULL, 0);
@@ -149,11 +154,11 @@ static bool wait_for_room(struct membership *member, struct ms_writer *writer, u
             return false;
         uint32_t tail = atomic_load_explicit(&writer->ring->tail, memory_order_acquire);
         uint32_t used = writer->head - tail;
-        if (used >= capacity / 8)
+        if (used >= capacity / WAKEUP_DIVISOR)
             wake_collector(member);
         if (used <= capacity - size) {
             uint32_t room = capacity - used;
-            uint32_t stride = capacity / 8 + size;
+            uint32_t stride = capacity / WAKEUP_DIVISOR + size;
             writer->limit = writer->head + (room < stride ? room : stride);
             return true;
         }
@@ -179,7 +184,7 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
     return ready;
 }
 
-void ms_writer_hurry(struct ms_writer *writer, uint64_t most_ns)
+void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
 {
     static _Atomic uint32_t calls;
     int saved_errno = errno;
@@ -207,6 +212,16 @@ bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_k
         memcpy(record->bytes, bytes, length);
     writer_commit(writer, &record->header, type, size);
     return true;
+}
+
+bool ms_send_bytes(uint16_t type, uint64_t key, const void *bytes, size_t length)
+{
+    struct ms_writer *writer = writer_enter();
+    if (!writer)
+        return false;
+    bool sent = ms_writer_bytes(writer, type, key, 0, bytes, length);
+    writer_leave(writer);
+    return sent;
 }
 
 void ms_writer_define(struct ms_writer *writer, const void *data, size_t size)

@@ -37,7 +37,7 @@ struct ms_region {
     _Atomic uint32_t gave_up;           /* the process stopped waiting for the collector */
     _Atomic uint32_t unjoined_children; /* that it forked, and that could not join */
     _Atomic uint32_t ended;             /* MS_REGION_ENDED once the collector has unmapped it */
-    /* From the collector: the most frames of a new stack, native << 16 | Python; 0 for all. */
+    /* From the collector: the most frames of a new stack, as MS_DEPTHS(); 0 for all. */
     _Atomic uint32_t new_stack_depths;
     _Alignas(128) struct ms_holder_question question;
     struct ms_ring rings[MS_RINGS];

@@ -49,7 +49,7 @@ struct ms_settings {
 };
 
 /* The word's events and levels last until the next word. False if this one is not new. */
-static inline bool ms_settings_obey(struct ms_settings *settings, uint32_t control)
+static inline bool ms_settings_apply_control(struct ms_settings *settings, uint32_t control)
 {
     if (control == settings->control)
         return false;

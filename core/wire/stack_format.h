@@ -10,6 +10,11 @@
 #define MS_MAX_WRITER_IDS 65536
 #define MS_MAX_BUILD_ID 32
 
+/* The most native and Python frames of a stack, in one word that can be read atomically. */
+#define MS_DEPTHS(native, python) ((uint32_t)(native) << 16 | (python))
+#define MS_NATIVE_DEPTH(depths) ((depths) >> 16)
+#define MS_PYTHON_DEPTH(depths) ((uint16_t)(depths))
+
 /*
  * A stack is a list of words, outermost first. A native frame is its return address. A Python
  * frame is the key of its code object, then the offset in bytes of its instruction.

@@ -3,12 +3,12 @@
 #include "capture/collector.h"
 #include "ring.h"
 
-bool decode(struct ms_peer *peer, struct ms_reader *reader,
+bool decode(struct ms_peer *peer, struct ms_ring_reader *reader,
             struct ms_record *record) __asm__("__real_ms_decode");
-bool tap(struct ms_peer *peer, struct ms_reader *reader,
+bool tap(struct ms_peer *peer, struct ms_ring_reader *reader,
          struct ms_record *record) __asm__("__wrap_ms_decode");
 
-bool tap(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *record)
+bool tap(struct ms_peer *peer, struct ms_ring_reader *reader, struct ms_record *record)
 {
     enum { RECORDS_IN_ROUND = 16, MICROSECONDS_IN_ROUND = 400000 };
     static FILE *file;

@@ -68,7 +68,7 @@ void ms_backlog_apply(struct ms_backlog *backlog)
     (void)backlog;
 }
 
-bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *header)
+bool ms_decode(struct ms_peer *peer, struct ms_ring_reader *reader, struct ms_record *header)
 {
     (void)peer, (void)reader;
     const struct ms_bytes_record *record = (const void *)header;
@@ -130,7 +130,7 @@ static void merge_until_finished(struct ms_peer *peer)
 static void records_arrive_once_whole_and_in_causal_order(void)
 {
     static struct ms_heap_entry ready[MS_RINGS];
-    static struct ms_reader readers[MS_RINGS];
+    static struct ms_ring_reader readers[MS_RINGS];
     struct ms_layout layout = MS_FULL_LAYOUT;
     struct ms_region *region = mmap(NULL, ms_region_size(&layout), PROT_READ | PROT_WRITE,
                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

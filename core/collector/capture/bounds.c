@@ -139,7 +139,7 @@ void ms_bound_new_stacks(struct ms_peer *peer)
         return;
     const struct stack_limit *limit = passed ? &stack_limits[passed - 1] : &(struct stack_limit){0};
     atomic_store_explicit(&peer->region->new_stack_depths,
-                          (uint32_t)limit->native_depth << 16 | limit->python_depth,
+                          MS_DEPTHS(limit->native_depth, limit->python_depth),
                           memory_order_relaxed);
     if (passed <= peer->stack_limits_reported)
         return;
@@ -178,7 +178,7 @@ static void end_scopes_and_calls(ms_instance *core, ms_thread *thread)
     }
 }
 
-ms_thread *ms_late_thread(struct ms_peer *peer, struct ms_reader *reader, uint32_t tid)
+ms_thread *ms_late_thread(struct ms_peer *peer, struct ms_ring_reader *reader, uint32_t tid)
 {
     ms_instance *core = peer->collector->core;
     uint32_t ring = (uint32_t)(reader - peer->readers);

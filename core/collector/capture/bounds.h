@@ -6,7 +6,7 @@
 #include <memscope/plugin.h>
 
 struct ms_peer;
-struct ms_reader;
+struct ms_ring_reader;
 
 /* The names of one kind that have been interned. A zeroed set is empty. */
 struct ms_name_set {
@@ -35,6 +35,6 @@ void ms_bound_new_stacks(struct ms_peer *peer);
 /* Whether the thread is new, and the process has had too many to tell each one apart. */
 bool ms_is_late_thread(const struct ms_peer *peer, uint32_t tid);
 /* Such a thread writes to the ring. It shares an ms_thread with those that had the ring before. */
-ms_thread *ms_late_thread(struct ms_peer *peer, struct ms_reader *reader, uint32_t tid);
+ms_thread *ms_late_thread(struct ms_peer *peer, struct ms_ring_reader *reader, uint32_t tid);
 
 #endif

@@ -15,7 +15,7 @@
 #include "wire/protocol.h"
 
 /* The collector's end of a ring. What the program can overwrite is never trusted. */
-struct ms_reader {
+struct ms_ring_reader {
     struct ms_ring *ring;
     const unsigned char *data;
     ms_thread *thread;
@@ -62,7 +62,7 @@ struct ms_peer {
     uint32_t borrowed_count;
     size_t ready_count;
     struct ms_heap_entry *ready; /* readers with a record to deliver: a heap by sequence number */
-    struct ms_reader *readers;
+    struct ms_ring_reader *readers;
 
     uint64_t most_blocks; /* that were live after a round */
     size_t stack_limits_reported;
@@ -159,7 +159,7 @@ size_t ms_merge_round(struct ms_collector *collector);
 /* ---- decode.c ---- */
 
 /* `record` is a private copy with room for a NUL after it. False if it is malformed. */
-bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *record);
+bool ms_decode(struct ms_peer *peer, struct ms_ring_reader *reader, struct ms_record *record);
 
 /* ---- peers.c ---- */
 

@@ -322,7 +322,7 @@ static bool decode_control(struct ms_peer *peer, ms_thread *thread, uint32_t con
 {
     ms_instance *core = peer->collector->core;
     struct ms_settings *settings = ms_process_settings(peer->process), changed = *settings;
-    if (!ms_settings_obey(&changed, control))
+    if (!ms_settings_apply_control(&changed, control))
         return true;
     bool differs = changed.stopped != settings->stopped || changed.events != settings->events ||
                    changed.levels != settings->levels || changed.step_count != settings->step_count;
@@ -341,7 +341,7 @@ static bool decode_control(struct ms_peer *peer, ms_thread *thread, uint32_t con
     return true;
 }
 
-static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
+static bool decode_bytes(struct ms_peer *peer, struct ms_ring_reader *reader,
                          struct ms_bytes_record *record)
 {
     ms_instance *core = peer->collector->core;
@@ -387,7 +387,7 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_reader *reader,
     }
 }
 
-bool ms_decode(struct ms_peer *peer, struct ms_reader *reader, struct ms_record *record)
+bool ms_decode(struct ms_peer *peer, struct ms_ring_reader *reader, struct ms_record *record)
 {
 #define HOLDS(type) (record->size >= sizeof(struct type))
     void *body = record;

@@ -43,13 +43,13 @@ static void make_heap(struct ms_heap_entry *heap, size_t count)
         sift_down(heap, count, at);
 }
 
-static inline const struct ms_record *next_record(const struct ms_reader *reader)
+static inline const struct ms_record *next_record(const struct ms_ring_reader *reader)
 {
     return (const struct ms_record *)(reader->data + (reader->position & reader->mask));
 }
 
 /* Whether the reader has a record for this round. Its key is then how far below the limit. */
-static inline bool is_ready(const struct ms_peer *peer, const struct ms_reader *reader,
+static inline bool is_ready(const struct ms_peer *peer, const struct ms_ring_reader *reader,
                             int64_t *key)
 {
     if (reader->position == reader->head)
@@ -60,7 +60,7 @@ static inline bool is_ready(const struct ms_peer *peer, const struct ms_reader *
 }
 
 /* Gives the bytes that have been read back to the writer. */
-static void release(struct ms_reader *reader)
+static void release(struct ms_ring_reader *reader)
 {
     struct ms_ring *ring = reader->ring;
     reader->released = reader->position;
@@ -70,7 +70,7 @@ static void release(struct ms_reader *reader)
 }
 
 /* With many stacks, finding one by its key misses the cache, so that is started early. */
-static inline void prefetch_stacks(const struct ms_peer *peer, struct ms_reader *reader)
+static inline void prefetch_stacks(const struct ms_peer *peer, struct ms_ring_reader *reader)
 {
     if ((int32_t)(reader->prefetched - reader->position) < 0)
         reader->prefetched = reader->position;
@@ -84,7 +84,7 @@ static inline void prefetch_stacks(const struct ms_peer *peer, struct ms_reader 
     }
 }
 
-static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
+static inline void deliver_next(struct ms_peer *peer, struct ms_ring_reader *reader)
 {
     const struct ms_record *shared = next_record(reader);
     struct ms_record *copy = (struct ms_record *)peer->collector->record;
@@ -107,12 +107,12 @@ static inline void deliver_next(struct ms_peer *peer, struct ms_reader *reader)
 
 static void open_reader(struct ms_peer *peer, uint32_t index)
 {
-    struct ms_reader *reader = &peer->readers[index];
+    struct ms_ring_reader *reader = &peer->readers[index];
     if (!reader->ring)
-        *reader =
-            (struct ms_reader){.ring = &peer->region->rings[index],
-                               .data = peer->region->data + ms_ring_offset(&peer->layout, index),
-                               .mask = ms_ring_capacity(&peer->layout, index) - 1};
+        *reader = (struct ms_ring_reader){.ring = &peer->region->rings[index],
+                                          .data = peer->region->data +
+                                                  ms_ring_offset(&peer->layout, index),
+                                          .mask = ms_ring_capacity(&peer->layout, index) - 1};
     reader->last_head = reader->head;
     uint32_t head = atomic_load_explicit(&reader->ring->head, memory_order_acquire);
     /* A head that makes no sense is corrected by the writer's next record. */
@@ -163,7 +163,7 @@ static size_t drain(struct ms_peer *peer, int64_t until)
     size_t delivered = 0;
     struct ms_heap_entry *heap = peer->ready;
     do {
-        struct ms_reader *reader = heap[0].item;
+        struct ms_ring_reader *reader = heap[0].item;
         deliver_next(peer, reader);
         delivered++;
         if (ms_unlikely(!is_ready(peer, reader, &heap[0].key))) {

@@ -12,7 +12,7 @@ static size_t bytes_for(size_t capacity)
 static uint32_t *slot_of(const struct address_list *list, uintptr_t address)
 {
     size_t mask = (size_t)list->capacity * SLOTS_PER_ENTRY - 1;
-    size_t at = hash_of_address(address) & mask;
+    size_t at = ms_hash_address(address) & mask;
     while (list->slots[at] && list->entries[list->slots[at]].address != address)
         at = (at + 1) & mask;
     return &list->slots[at];
@@ -55,7 +55,6 @@ void list_add(struct search *search, struct address_list *list, struct entry ent
 
 void list_free(struct address_list *list)
 {
-    if (list->capacity)
-        syscall(SYS_munmap, list->entries, bytes_for(list->capacity));
+    ms_unmap(list->entries, bytes_for(list->capacity));
     *list = (struct address_list){0};
 }

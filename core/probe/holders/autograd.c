@@ -104,7 +104,7 @@ static enum cxx_class class_of(struct search *search, uintptr_t object)
     uintptr_t vtable = field(search, object, 0);
     if (!is_pointer(vtable))
         return NO_CLASS;
-    struct cached_class *cached = &cached_classes[hash_of_address(vtable) % CACHED_CLASSES];
+    struct cached_class *cached = &cached_classes[ms_hash_address(vtable) % CACHED_CLASSES];
     if (cached->vtable != vtable)
         *cached = (struct cached_class){vtable, class_of_vtable(search, vtable)};
     return cached->class;
@@ -252,15 +252,14 @@ static void scan(struct search *search, uintptr_t object, intptr_t words, uint32
 /* A node of an autograd.Function keeps its saved tensors in its Python object. */
 static void scan_python_node(struct search *search, uintptr_t node, intptr_t words, uint32_t holder)
 {
-    enum { OBJECT_TYPE = 1, TYPE_NAME = 3, TYPE_SIZE = 4, TYPE_BASE = 32 };
     for (intptr_t at = 1; at < words; at++) {
-        uintptr_t object = field(search, node, at), type = field(search, object, OBJECT_TYPE);
+        uintptr_t object = field(search, node, at), type = field(search, object, OBJECT_TYPE / 8);
         for (int depth = 0; is_pointer(type) && depth < MAX_BASE_CLASSES; depth++) {
-            if (has_text(search, field(search, type, TYPE_NAME), "torch._C._FunctionBase")) {
-                scan(search, object, (intptr_t)field(search, type, TYPE_SIZE) / 8, holder);
+            if (has_text(search, field(search, type, TYPE_NAME / 8), "torch._C._FunctionBase")) {
+                scan(search, object, (intptr_t)field(search, type, TYPE_SIZE / 8) / 8, holder);
                 return;
             }
-            type = field(search, type, TYPE_BASE);
+            type = field(search, type, TYPE_BASE / 8);
         }
     }
     search->has_gaps = true;
@@ -310,7 +309,6 @@ void autograd_free(struct search *search)
 {
     list_free(&search->native);
     list_free(&search->hooks);
-    if (search->pages)
-        syscall(SYS_munmap, search->pages, CACHED_PAGES * sizeof(struct page));
+    ms_unmap(search->pages, CACHED_PAGES * sizeof(struct page));
     memset(cached_classes, 0, sizeof cached_classes);
 }

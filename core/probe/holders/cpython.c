@@ -6,36 +6,14 @@
 
 #include <string.h>
 
-enum { MODULE_DICT = 16, STRING_STATE = 32 };
-enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
-enum { TYPE_NAME = 24, TYPE_SIZE = 32, TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
-enum { TYPE_MEMBERS = 240, TYPE_BASE = 256, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
+enum { MODULE_DICT = 16 };
+enum { TYPE_FLAGS = 168, TYPE_TRAVERSE = 184, TYPE_METHODS = 232 };
+enum { TYPE_MEMBERS = 240, TYPE_DICT = 264, TYPE_DICT_OFFSET = 288 };
 enum { INLINE_VALUES = 1 << 2, MANAGED_DICT = 1 << 4, HEAP_TYPE = 1 << 9, STRING_TYPE = 1 << 28 };
 enum { TYPE_IS_COLLECTED = 328, COLLECTED_TYPE = 1 << 14, EXCEPTION_TYPE = 1 << 30 };
 #define METACLASS (1u << 31)
 enum { GC_HEADER = 16, GENERATION_SIZE = 24, GENERATIONS = 3 };
 enum { MANAGED_DICT_POINTER = -24, MANAGED_VALUES_IN_3_11 = -32 }; /* before the object */
-
-/* More byte offsets, by minor version. Each version in unwind/interpreter.c needs a row. */
-static const struct offsets {
-    uint16_t tuple_items;
-    uint16_t type_shared_keys; /* PyHeapTypeObject.ht_cached_keys, read from 3.11 */
-    uint16_t generator_frame;  /* from 3.11, the frame lies inside the generator */
-    uint16_t frame_globals;
-    uint16_t code_argument_count;
-    uint16_t thread_exception_info; /* PyThreadState.exc_info */
-    uint16_t exception_info_value;
-} offsets_by_minor[] = {
-    /* clang-format off */
-    [8]  = {24,   0,  0, 48, 16, 144, 8},
-    [9]  = {24,   0,  0, 48, 16, 144, 8},
-    [10] = {24,   0,  0, 48, 16, 144, 8},
-    [11] = {24, 872, 80,  8, 56, 120, 0},
-    [12] = {24, 880, 72, 24, 52, 104, 0},
-    [13] = {24, 880, 72, 24, 52, 120, 0},
-    [14] = {32, 880, 72, 24, 52, 120, 0},
-    /* clang-format on */
-};
 
 /* PyMemberDef */
 struct member {
@@ -93,11 +71,6 @@ static const struct ms_python_layout *layout(void)
     return &ms_interpreter->layout;
 }
 
-static const struct offsets *offsets(void)
-{
-    return &offsets_by_minor[layout()->minor];
-}
-
 static uint32_t int_at(uintptr_t base, uintptr_t offset)
 {
     return *(const uint32_t *)(base + offset);
@@ -130,7 +103,7 @@ static enum py_kind kind_of_type(py_object type)
 enum py_kind py_kind_of(py_object object)
 {
     py_object type = type_of(object);
-    struct cached_type *cached = &cached_types[hash_of_address(type) % MS_COUNT(cached_types)];
+    struct cached_type *cached = &cached_types[ms_hash_address(type) % MS_COUNT(cached_types)];
     if (cached->type != type)
         *cached = (struct cached_type){type, kind_of_type(type)};
     return cached->kind;
@@ -172,7 +145,7 @@ int py_traverse(py_object object, py_visitor *visit, void *context)
 
 py_object py_tuple_item(py_object tuple, size_t position)
 {
-    return word(tuple + position * 8, offsets()->tuple_items);
+    return word(tuple + position * 8, layout()->tuple_items);
 }
 
 bool py_text(py_object string, char *text, size_t size)
@@ -263,7 +236,7 @@ py_object py_inline_attribute(py_object object, py_object value)
 {
     enum { KEYS_LOG_INDEX_BYTES = 9, KEYS_COUNT = 24, KEYS_INDICES = 32, ENTRY_SIZE = 16 };
     uintptr_t values = inline_values(object);
-    uintptr_t keys = values ? word(type_of(object), offsets()->type_shared_keys) : 0;
+    uintptr_t keys = values ? word(type_of(object), layout()->type_shared_keys) : 0;
     if (!keys)
         return 0;
     uintptr_t entries = keys + KEYS_INDICES + (1ul << *(uint8_t *)(keys + KEYS_LOG_INDEX_BYTES));
@@ -306,8 +279,8 @@ uintptr_t py_top_frame(uintptr_t thread)
 
 py_object py_handled_exception(uintptr_t thread)
 {
-    uintptr_t handling = word(thread, offsets()->thread_exception_info);
-    py_object exception = handling ? word(handling, offsets()->exception_info_value) : 0;
+    uintptr_t handling = word(thread, layout()->thread_exception_info);
+    py_object exception = handling ? word(handling, layout()->exception_info_value) : 0;
     return exception && word(type_of(exception), TYPE_FLAGS) & EXCEPTION_TYPE ? exception : 0;
 }
 
@@ -319,7 +292,7 @@ uintptr_t py_frame_in(py_object object)
         return layout()->minor < 11 ? object : word(object, FRAME_OBJECT_DATA);
     if (kind != PY_GENERATOR || layout()->minor < 11)
         return 0;
-    uintptr_t frame = object + offsets()->generator_frame;
+    uintptr_t frame = object + layout()->generator_frame;
     return *(const int8_t *)(frame - STATE_BEFORE_FRAME) <= EXECUTING ? frame : 0;
 }
 
@@ -333,7 +306,7 @@ struct py_frame py_read_frame(uintptr_t frame)
     if (!code || type_of(code) != (py_object)&PyCode_Type)
         return read;
     read.code = code;
-    read.globals = word(frame, offsets()->frame_globals);
+    read.globals = word(frame, layout()->frame_globals);
     read.locals = (const uintptr_t *)(frame + layout()->frame_locals);
     read.local_count = py_read_code(code).variable_count;
     return read;
@@ -353,7 +326,7 @@ struct py_code py_read_code(py_object code)
 {
     struct py_code read = {word(code, layout()->code_name), word(code, layout()->code_file),
                            int_at(code, layout()->code_first_line),
-                           int_at(code, offsets()->code_argument_count)};
+                           int_at(code, layout()->code_argument_count)};
     py_object names;
     for (size_t part = 0; (names = variable_names(code, part)); part++)
         read.variable_count += py_length(names);

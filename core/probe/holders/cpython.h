@@ -10,10 +10,11 @@
 
 #include <sys/types.h>
 
+enum { TYPE_SIZE = 32, TYPE_BASE = 256 };
+
 typedef uintptr_t py_object;
 typedef int py_visitor(py_object object, void *context);
 
-#define IF_PYTHON __attribute__((weak, visibility("default")))
 IF_PYTHON int PyDict_Next(py_object dict, ssize_t *position, py_object *key, py_object *value);
 IF_PYTHON py_object PyImport_GetModuleDict(void);
 IF_PYTHON py_object PyFunction_GetCode(py_object function);
@@ -56,18 +57,13 @@ static inline uintptr_t word(uintptr_t base, intptr_t offset)
 
 static inline py_object type_of(py_object object)
 {
-    return word(object, 8);
+    return word(object, OBJECT_TYPE);
 }
 
 /* Of a tuple or a string. */
 static inline size_t py_length(py_object object)
 {
-    return word(object, 16);
-}
-
-static inline uint32_t hash_of_address(uintptr_t address)
-{
-    return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 36);
+    return word(object, OBJECT_LENGTH);
 }
 
 /* A new search must not trust the addresses of types that the last one saw. */

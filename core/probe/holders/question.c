@@ -47,11 +47,7 @@ static void wait_while(uint32_t stage, long nanoseconds)
 
 static void send_answer(size_t group, const struct ms_holder_answer *answer)
 {
-    struct ms_writer *writer = writer_enter();
-    if (writer) {
-        ms_writer_bytes(writer, MS_RECORD_HOLDER, group, 0, answer, answer ? sizeof *answer : 0);
-        writer_leave(writer);
-    }
+    ms_send_bytes(MS_RECORD_HOLDER, group, answer, answer ? sizeof *answer : 0);
 }
 
 /* The answers are sent with the GIL held, so they come before the program's next frees. */
@@ -81,9 +77,9 @@ static void *answer_question(void *unused)
 
 static bool has_address_space(void)
 {
-    long room = syscall(SYS_mmap, NULL, ADDRESS_SPACE_BYTES, PROT_NONE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return room != -1 && !syscall(SYS_munmap, room, ADDRESS_SPACE_BYTES);
+    void *room = ms_map_memory(ADDRESS_SPACE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    ms_unmap(room, ADDRESS_SPACE_BYTES);
+    return room;
 }
 
 /* The thread takes none of the program's signals. */
@@ -170,7 +166,7 @@ void ms_holders_before_exit(void)
         return;
     bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, MS_ABOUT_TO_EXIT, 0, NULL, 0);
     if (is_sent)
-        ms_writer_hurry(writer, EXIT_WAIT_NS);
+        ms_writer_flush(writer, EXIT_WAIT_NS);
     writer_leave(writer);
     if (is_sent)
         notice_question(NULL, true);

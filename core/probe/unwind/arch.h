@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define MS_INLINE static inline __attribute__((always_inline))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* The registers that are enough to unwind nearly every frame. */
 struct ms_cursor {

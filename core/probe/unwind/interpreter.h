@@ -15,7 +15,19 @@ struct ms_python_layout {
     uint8_t code_first_line, code_file, code_name, code_lines;
     uint8_t code_first_traceable, code_instructions;
     uint8_t ascii_size, compact_size; /* PyASCIIObject and PyCompactUnicodeObject */
+    /* Only the search for holders reads the rest. */
+    uint8_t tuple_items, frame_globals, code_argument_count;
+    uint8_t generator_frame; /* from 3.11, the frame lies inside the generator */
+    uint8_t thread_exception_info, exception_info_value; /* PyThreadState.exc_info */
+    uint16_t type_shared_keys; /* PyHeapTypeObject.ht_cached_keys, read from 3.11 */
 };
+
+/* Offsets and values that all versions share. */
+enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, TYPE_NAME = 24, STRING_STATE = 32 };
+enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
+
+/* Declares a symbol of CPython, which is NULL in any other program. */
+#define IF_PYTHON __attribute__((weak, visibility("default")))
 
 /* A frame of this owner or a later one only marks an entry into the evaluation loop. */
 enum { MS_OWNED_BY_LOOP = 3 };

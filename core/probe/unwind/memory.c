@@ -52,6 +52,25 @@ bool ms_span_extend(struct ms_span *known, uintptr_t end)
     return true;
 }
 
+void *ms_map_memory(size_t size, int protection, int flags, int fd)
+{
+    int saved = errno;
+    long address = syscall(SYS_mmap, NULL, size, protection, flags | MAP_NORESERVE, fd, 0);
+    errno = saved;
+    return address == -1 ? NULL : (void *)address;
+}
+
+void *ms_map_pages(size_t size)
+{
+    return ms_map_memory(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+void ms_unmap(const void *pages, size_t size)
+{
+    if (pages)
+        syscall(SYS_munmap, pages, size);
+}
+
 static void zero_words(uintptr_t from, uintptr_t to)
 {
     for (uint64_t *word = (uint64_t *)from; word < (uint64_t *)to; word++)

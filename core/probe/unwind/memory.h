@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Checks that memory is readable, with no signal handler and no file descriptor. */
+/* Maps, checks and clears memory, with no heap, no signal handler and no file descriptor. */
 #ifndef MS_UNWIND_MEMORY_H
 #define MS_UNWIND_MEMORY_H
 
@@ -37,6 +37,11 @@ void ms_span_enter(struct ms_span *known, uintptr_t sp);
 /* Raises its top to `end`. False if that would leave the stack. */
 bool ms_span_extend(struct ms_span *known, uintptr_t end);
 
+/* These keep errno, and pass by any hook of mmap(). The first two return NULL on failure. */
+void *ms_map_memory(size_t size, int protection, int flags, int fd);
+void *ms_map_pages(size_t size);               /* zeroed and private */
+void ms_unmap(const void *pages, size_t size); /* does nothing for NULL */
+
 /* Zeroes a static table and gives its pages back. Other threads may be reading it. */
 void ms_clear_table(void *table, size_t size);
 
@@ -44,5 +49,10 @@ void ms_clear_table(void *table, size_t size);
 void ms_prefer_huge_pages(void *start, size_t size);
 
 uint64_t ms_mix_bytes(uint64_t hash, const void *bytes, size_t size);
+
+static inline uint32_t ms_hash_address(uintptr_t address)
+{
+    return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 36);
+}
 
 #endif

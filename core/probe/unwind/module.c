@@ -10,6 +10,7 @@
 #define RUNTIME_NAME "libmemscope-probe.so"
 #define MAX_OBJECTS 65536
 #define HINTS 1024
+#define MAX_LIST_SEARCHES 8 /* while other threads change the list */
 
 /* struct dl_find_object, which headers before glibc 2.35 lack. */
 struct found_object {
@@ -90,7 +91,7 @@ static bool find_in_list(uintptr_t address, struct ms_module *module)
     const struct link_map **hint = &hints[(address >> 18) % HINTS];
     if (entry_holds(MS_LOAD_RELAXED(*hint), address, module))
         return true;
-    for (int attempt = 0; attempt < 8; attempt++) {
+    for (int attempt = 0; attempt < MAX_LIST_SEARCHES; attempt++) {
         const struct link_map *map;
         bool settled = nearest_entry(address, &map);
         if (entry_holds(map, address, module)) {
@@ -262,8 +263,8 @@ static size_t named_path(const char *name, char *path, size_t size)
 size_t ms_module_path(const struct ms_module *module, char *path, size_t size)
 {
     int saved = errno;
-    bool lasting = *module->name == '/' && strncmp(module->name, "/proc/", 6) != 0;
-    ssize_t length = lasting ? -1 : mapped_path(module, path, size);
+    bool has_stable_path = *module->name == '/' && strncmp(module->name, "/proc/", 6) != 0;
+    ssize_t length = has_stable_path ? -1 : mapped_path(module, path, size);
     if (length <= 0 && !*module->name)
         length = readlink("/proc/self/exe", path, size);
     if (length <= 0)

@@ -7,9 +7,7 @@
 #define FIELD(type, object, offset) (*(type *)((object) + (offset)))
 
 /* Offsets and values that all versions share. */
-enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, BYTES_CONTENT = 32, STRING_STATE = 32 };
-enum { TYPE_NAME = 24, TYPE_DEALLOCATOR = 48 };
-enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
+enum { BYTES_CONTENT = 32, TYPE_DEALLOCATOR = 48 };
 enum { OWNED_BY_GENERATOR = 1 };
 
 #define MAX_TEXT_LENGTH 2048 /* characters */
@@ -34,7 +32,7 @@ static uint64_t ended_codes;
 
 static struct cached_code *cache_entry(uintptr_t code)
 {
-    return &cache[(code * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_CODES];
+    return &cache[ms_hash_address(code) % CACHED_CODES];
 }
 
 /* Replaces tp_dealloc of the code type, because another code object may reuse the address. */
@@ -244,7 +242,7 @@ uint64_t ms_python_find_self(const struct ms_interpreter *python, uintptr_t code
     const struct ms_python_layout *layout = &python->layout;
     uintptr_t cframe = 0;
     uint64_t found = 0;
-    for (uintptr_t frame = layout->frame_locals ? top_frame(python, &cframe) : 0; frame && !found;
+    for (uintptr_t frame = top_frame(python, &cframe); frame && !found;
          frame = FIELD(uintptr_t, frame, layout->frame_previous))
         if (ms_python_object(FIELD(uintptr_t, frame, layout->frame_code)) == code)
             found = find(ms_python_object(FIELD(uintptr_t, frame, layout->frame_locals)));

@@ -2,11 +2,6 @@
 #include "sent.h"
 #include "memory.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #define WAYS 8 /* a cache line */
 #define BUCKET_BYTES (WAYS * sizeof(uint64_t))
 #define FIRST_ORDER 8 /* a table has 2^order buckets */
@@ -58,14 +53,10 @@ static void put(uint64_t *bucket, uint64_t key, uint64_t victim)
 static void grow(char *table)
 {
     unsigned order = order_of(table) + 1;
-    int saved_errno = errno;
-    long address = syscall(SYS_mmap, NULL, BUCKET_BYTES << order, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    errno = saved_errno;
-    if (address == -1)
+    mapped[order] = ms_map_pages(BUCKET_BYTES << order);
+    if (!mapped[order])
         return;
-    char *larger = (char *)address + order;
-    mapped[order] = (void *)address;
+    char *larger = (char *)mapped[order] + order;
     ms_prefer_huge_pages(mapped[order], BUCKET_BYTES << order);
     uint64_t *old = bucket_of(0, table);
     for (size_t at = 0; at < (size_t)WAYS << order_of(table); at++) {
@@ -98,8 +89,7 @@ void ms_sent_forget(void)
     MS_STORE(next_to_grow, FIRST_ORDER);
     ms_clear_table(first_table, sizeof first_table);
     for (unsigned order = 0; order <= MAX_ORDER; order++) {
-        if (mapped[order])
-            syscall(SYS_munmap, mapped[order], BUCKET_BYTES << order);
+        ms_unmap(mapped[order], BUCKET_BYTES << order);
         mapped[order] = NULL;
     }
 }

@@ -21,7 +21,7 @@
 struct scratch {
     struct ms_definition_writer out;
     uint64_t generation;
-    uint64_t session; /* to which `previous` was sent */
+    uint64_t join_count; /* to which `previous` was sent */
     uint32_t writer_id;
     uint32_t previous_length;
     struct ms_walk_cache cache;
@@ -37,9 +37,10 @@ _Static_assert(sizeof(struct ms_stack_definition) + MS_MAX_WORDS * sizeof(uint64
                    MS_MAX_DEFINITION,
                "the deepest stack must fit one definition");
 
-__thread ms_probe_caller ms_stack_caller;
+/* What ms_probe_set_caller() puts under the thread's stacks. */
+static __thread ms_probe_caller thread_caller __attribute__((tls_model("initial-exec")));
 
-static uint64_t session = 1; /* counts the times that the process has joined */
+static uint64_t join_count = 1; /* counts the times that the process has joined */
 static uint32_t writer_count;
 
 /* The entry in the sent set for a key that is valid only until a library is unloaded. */
@@ -149,8 +150,8 @@ static uint32_t interleave(struct scratch *scratch, const struct ms_interpreter 
 static void define_stack(struct scratch *scratch, const struct ms_interpreter *interpreter,
                          uint64_t key)
 {
-    if (scratch->session != MS_LOAD_RELAXED(session)) {
-        scratch->session = MS_LOAD_RELAXED(session);
+    if (scratch->join_count != MS_LOAD_RELAXED(join_count)) {
+        scratch->join_count = MS_LOAD_RELAXED(join_count);
         scratch->writer_id = __atomic_fetch_add(&writer_count, 1, __ATOMIC_RELAXED);
         scratch->previous_length = 0;
     }
@@ -164,8 +165,8 @@ static void define_stack(struct scratch *scratch, const struct ms_interpreter *i
                                                .key = key,
                                                .kept = kept,
                                                .added = length - kept,
-                                               .caller = ms_stack_caller.stack,
-                                               .task = ms_stack_caller.task};
+                                               .caller = thread_caller.stack,
+                                               .task = thread_caller.task};
     for (uint32_t i = kept; i < length; i++)
         definition->words[i - kept] = scratch->previous[i] = scratch->words[length - 1 - i];
     scratch->previous_length = length;
@@ -176,8 +177,8 @@ static void define_stack(struct scratch *scratch, const struct ms_interpreter *i
 
 static uint64_t with_caller(uint64_t hash)
 {
-    return ms_stack_caller.stack ? ms_mix(ms_mix(hash, ms_stack_caller.stack), ms_stack_caller.task)
-                                 : hash;
+    return thread_caller.stack ? ms_mix(ms_mix(hash, thread_caller.stack), thread_caller.task)
+                               : hash;
 }
 
 static ms_key key_of(const struct scratch *scratch, uint64_t hash)
@@ -205,7 +206,7 @@ static __attribute__((noinline)) ms_key
 add_stack(struct scratch *scratch, const struct ms_interpreter *interpreter, ms_key key)
 {
     uint32_t depths = ms_writer_new_stack_depths();
-    uint32_t native_depth = depths >> 16, python_depth = depths & 0xffff;
+    uint32_t native_depth = MS_NATIVE_DEPTH(depths), python_depth = MS_PYTHON_DEPTH(depths);
     if (depths && (scratch->native.count > native_depth || scratch->python.count > python_depth)) {
         key = shorten(scratch, native_depth, python_depth);
         if (ms_sent_has(versioned_key(scratch, key)))
@@ -290,7 +291,7 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     } else if (python_depth && !interpreter) {
         report_warning();
     }
-    if (!ms_stack_caller.stack && !native->count && !scratch->python.count)
+    if (!thread_caller.stack && !native->count && !scratch->python.count)
         return 0;
 
     ms_key key = key_of(scratch, hash);
@@ -302,6 +303,13 @@ ms_key ms_stack_capture(struct ms_writer *writer, void *area, uint32_t native_de
     if (cached)
         *cached = key;
     return key;
+}
+
+ms_probe_caller ms_probe_set_caller(ms_probe_caller caller)
+{
+    ms_probe_caller before = thread_caller;
+    thread_caller = caller;
+    return before;
 }
 
 void ms_stack_release(void *area)
@@ -317,7 +325,7 @@ void ms_stack_reset(void)
     ms_sent_forget();
     MS_STORE(ms_unloads.in_progress, 0);
     MS_STORE(writer_count, 0);
-    __atomic_add_fetch(&session, 1, __ATOMIC_RELEASE);
+    __atomic_add_fetch(&join_count, 1, __ATOMIC_RELEASE);
 }
 
 static int inspect_module(struct dl_phdr_info *info, size_t size, void *unused)

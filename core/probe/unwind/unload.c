@@ -50,9 +50,8 @@ static void end_unloading(void)
 /* A program that is done with a library may now delete or rewrite its file. */
 static void await_collector(void)
 {
-    char reply[8];
     if (__atomic_exchange_n(&ms_unloads.unread_modules, false, __ATOMIC_ACQ_REL))
-        ms_probe_request("sync", reply, sizeof reply);
+        ms_probe_request("sync", NULL, 0);
 }
 
 __attribute__((visibility("default"))) int dlclose(void *handle)

@@ -7,8 +7,6 @@
 /* Limits the steps over memscope's own frames, which do not count towards the depth. */
 #define MAX_OWN_FRAMES 256
 
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-
 MS_INLINE void enter_stack(struct ms_walk *walk, uintptr_t sp)
 {
     uintptr_t thread = ms_thread_pointer();

@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "walk_cache.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #define GUESS_SETS 4096
 #define GUESS_WAYS 8 /* a cache line */
 #define STACK_SLOTS 16384
 #define KEY_SLOTS 65536
 #define POOL_WORDS (512 * 1024)
 #define MAX_CACHES 16 /* in a process, however many threads it has */
-#define LOOKUPS_JUDGED 512
+#define LOOKUPS_PER_REVIEW 512
 
 struct cached_stack {
     struct ms_cursor start; /* its `fp` is 0 if the walk did not use it */
@@ -47,16 +41,12 @@ static unsigned cache_count;
 
 static struct ms_walk_tables *map_tables(void)
 {
-    long address = -1;
-    int saved_errno = errno;
+    struct ms_walk_tables *tables = NULL;
     if (__atomic_add_fetch(&cache_count, 1, __ATOMIC_RELAXED) <= MAX_CACHES)
-        address = syscall(SYS_mmap, NULL, sizeof(struct ms_walk_tables), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    errno = saved_errno;
-    if (address != -1)
-        return (struct ms_walk_tables *)address;
-    __atomic_sub_fetch(&cache_count, 1, __ATOMIC_RELAXED);
-    return NULL;
+        tables = ms_map_pages(sizeof *tables);
+    if (!tables)
+        __atomic_sub_fetch(&cache_count, 1, __ATOMIC_RELAXED);
+    return tables;
 }
 
 void ms_walk_cache_reset(struct ms_walk_cache *cache)
@@ -64,7 +54,7 @@ void ms_walk_cache_reset(struct ms_walk_cache *cache)
     struct ms_walk_tables *tables = cache->tables;
     *cache = (struct ms_walk_cache){0}; /* first, in case another thread forks now */
     if (tables) {
-        syscall(SYS_munmap, tables, sizeof *tables);
+        ms_unmap(tables, sizeof *tables);
         __atomic_sub_fetch(&cache_count, 1, __ATOMIC_RELAXED);
     }
 }
@@ -112,9 +102,9 @@ static uint32_t walk_and_store(struct ms_walk_tables *tables, struct ms_walk *wa
 }
 
 /* Stacks in random order are faster without the cache. */
-static void judge(struct ms_walk_cache *cache)
+static void review_hit_rate(struct ms_walk_cache *cache)
 {
-    if (cache->hits < LOOKUPS_JUDGED / 2)
+    if (cache->hits < LOOKUPS_PER_REVIEW / 2)
         cache->uncached_walks = 0;
     cache->lookups = cache->hits = 0;
 }
@@ -170,8 +160,8 @@ bool ms_walk_cache_look_up(struct ms_walk_cache *cache, struct ms_walk *walk, ui
         ms_walk(walk, depth);
         return false;
     }
-    if (++cache->lookups == LOOKUPS_JUDGED)
-        judge(cache);
+    if (++cache->lookups == LOOKUPS_PER_REVIEW)
+        review_hit_rate(cache);
     bool hit = recall(cache, walk, depth, *start);
     cache->hits += hit;
     cache->previous = walk->hash;
