@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #define FAILURE_WAIT_NS 500000000 /* for the collector to read a failed request */
+#define AWAITED_FAILURES 8        /* so that a job that fails often is not slowed */
 
 /* Keys that the collector has been told. One that is pushed out is told again. */
 static _Atomic ms_key sent_keys[4096];
@@ -209,8 +210,9 @@ void ms_probe_emit(const ms_probe_event *event)
             memcpy(record->shape + rank, event->text, length);
         writer_commit(writer, &record->header, MS_RECORD_EVENT, size);
         /* The job may be killed next, and memscope with it. */
+        static _Atomic uint32_t failures;
         if (unlikely(event->kind == MS_OOM))
-            ms_writer_flush(writer, FAILURE_WAIT_NS);
+            ms_writer_flush(writer, failures++ < AWAITED_FAILURES ? FAILURE_WAIT_NS : 0);
     }
     writer_leave(writer);
     if (record && (event->kind == MS_ALLOC || event->kind == MS_OOM || event->kind == MS_STEP_END))

@@ -134,7 +134,7 @@ size_t ms_seccomp_environment_length(char *const envp[]);
 char *const *ms_seccomp_environment(char *const envp[], char **copy, size_t length);
 
 /* Whether the job has installed a filter beyond those that memscope runs under. */
-bool ms_seccomp_has_more_filters(long outer_filters);
+bool ms_seccomp_has_more_filters(void);
 
 /* ---- seccomp_filter.c ---- */
 
@@ -186,7 +186,7 @@ static inline bool has_new_control(void)
 
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
-/* Wakes the collector. The first few calls also wait, `most_ns` at most, until it has read all. */
+/* Wakes the collector, and waits for at most `most_ns` until it has read the whole ring. */
 void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,

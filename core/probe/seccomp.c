@@ -56,9 +56,10 @@ bool ms_seccomp_lets_join(void)
     return harmless == LONG_MAX || (harmless >= 0 && ms_seccomp_filter_count() <= harmless);
 }
 
-bool ms_seccomp_has_more_filters(long outer_filters)
+bool ms_seccomp_has_more_filters(void)
 {
-    return harmless_filters() != LONG_MAX && harmless_filters() != outer_filters;
+    return harmless_filters() != LONG_MAX &&
+           harmless_filters() != ms_runtime.session->outer_filters;
 }
 
 static bool is_entry(const char *variable)

@@ -22,6 +22,8 @@ struct workspace {
 /* The kernel does the reading, so memory that has been given back is an error and not a fault. */
 static bool copy_from_host(ms_watch_range from, void *to)
 {
+    if (ms_seccomp_has_more_filters()) /* sandboxes often forbid this call */
+        return false;
     struct iovec local = {to, from.size};
     struct iovec remote = {(void *)(uintptr_t)from.address, from.size};
     return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)from.size;

@@ -8,7 +8,6 @@
 
 #define WAIT_NS 20000000
 #define WAITS_WITHOUT_HEARTBEAT 250 /* counted, not timed, so that a stopped job loses nothing */
-#define AWAITED_CALLS 8 /* of ms_writer_flush(), so that a job that fails often is not slowed */
 #define OWNERS_TO_CHECK 8
 #define MAX_BORROW_TRIES 200000
 #define BORROW_PAUSE_NS 50000
@@ -186,10 +185,9 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
 
 void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
 {
-    static _Atomic uint32_t calls;
     int saved_errno = errno;
     struct membership *member = membership();
-    uint64_t waits = atomic_fetch_add(&calls, 1) < AWAITED_CALLS ? most_ns / WAIT_NS : 0;
+    uint64_t waits = most_ns / WAIT_NS;
     wake_collector(member);
     for (uint32_t tail; waits-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
         wait_for_reader(member, writer, tail);

@@ -25,7 +25,6 @@ struct ms_target {
 
 struct ms_holder_question {
     _Atomic uint32_t state;
-    uint32_t outer_filters; /* of seccomp: how many the collector runs under */
     struct ms_target targets[MS_HOLDER_GROUPS][MS_GROUP_TARGETS]; /* an unused one has no size */
 };
 

@@ -100,6 +100,7 @@ struct ms_session {
     _Atomic uint32_t heartbeat;             /* incremented by the supervisor and the collector */
     _Atomic uint32_t closed;                /* nobody reads the rings any more */
     _Atomic uint32_t asleep;                /* the collector needs the wakeup signal */
+    uint32_t outer_filters;                 /* of seccomp: how many the collector runs under */
     _Alignas(128) _Atomic uint32_t control; /* the latest control word; read at every event */
 };
 

@@ -1,13 +1,13 @@
 """A seccomp filter or a resource limit that the job can bear, it also bears under memscope."""
 
-import functools
 import resource
 import subprocess
 import sys
 
 import pytest
-from harness import MEMSCOPE, Run, need
+from harness import MEMSCOPE, Run, limited, need
 from hosted import ALLOCATING, CONFINED, notices, tallied, tallies
+from pythons import SCRIPTS, torch_python
 
 MIB = 1 << 20
 LOAD = [ALLOCATING, "load", "7", "0"]
@@ -64,8 +64,17 @@ def test_a_sandbox_inside_a_container(tmp_path, seccomp):
     assert (tallies(run), len(notices(run, "untraced"))) == ([(7, 7)], 1)
 
 
-def limited(which, size):
-    return functools.partial(resource.setrlimit, which, (size, size))
+def test_a_watch_makes_no_call_that_the_jobs_filter_may_forbid(memscope, seccomp):
+    job = [torch_python(), SCRIPTS / "corrupt.py", "api"]
+    run = memscope("--", CONFINED, "sandboxed", "no_vm_read", "prctl", *job)
+    assert "victim cannot be read" in notices(run, "watch")[0]
+
+
+def test_a_kill_by_a_filter_that_memscope_could_not_see_is_explained(memscope, seccomp):
+    job = [CONFINED, "sandboxed", "no_open", "directly"]
+    assert subprocess.run(job, capture_output=True, check=False).returncode == 0
+    run = memscope("--", *job, status=None)
+    assert any("env -u LD_PRELOAD" in notice for notice in notices(run, "seccomp"))
 
 
 @pytest.mark.parametrize("where", ["outside", "script", "itself"])

@@ -96,11 +96,15 @@ def test_a_job_that_ends_at_once_is_searched_at_its_exit(memscope, tmp_path, is_
     assert ("garbage collector" in run.stderr) == is_garbage
 
 
-def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path):
+@pytest.mark.parametrize("failures", [0, 10])
+def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path, failures):
     slow = slow_plugin(tmp_path, "MS_SINK", "MS_STEP_END", pause_ms=900, slow_events=1)
     script = job(
         tmp_path,
-        """
+        f"""
+        import ctypes
+        for _ in range({failures}):
+            ctypes.CDLL(None).malloc(ctypes.c_size_t(1 << 46))
         kept = []
         for _ in range(8):
             kept.append(block())  # here

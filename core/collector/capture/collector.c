@@ -130,9 +130,7 @@ static void do_periodic_work(struct loop *loop)
 static void note_program_end(struct loop *loop)
 {
     struct ms_collector *collector = loop->collector;
-    struct ms_peer *root = ms_peer_find(collector, loop->program.pid);
-    if (root)
-        ms_peer_died(root, loop->program.status);
+    ms_peers_note_exit(collector, loop->program.pid, loop->program.status);
     collector->program = 0;
     ms_background_program_ended(&collector->background, loop->program.status != 0);
     ms_untraced_ended(collector, loop->program.pid, 0, false);
@@ -308,6 +306,7 @@ int ms_collect(const struct ms_collector_setup *setup)
     ms_list probes = ms_probe_paths(setup->pipeline);
     struct ms_collector *collector = ms_collector_new(host, probes);
     collector->session = setup->session;
+    collector->session->outer_filters = (uint32_t)ms_seccomp_filter_count();
     collector->session_fd = setup->session_fd;
 
     struct ms_contact contact = ms_contact_publish(ms_host_folder(host), setup->socket_name);

@@ -169,6 +169,8 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
                             struct ms_layout layout);
 struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid);
 void ms_peer_died(struct ms_peer *peer, int wait_status);
+/* Of any process of the job, traced or not. */
+void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_status);
 /* Reports the process if it has not loaded each of these files. */
 void ms_peer_check_probes(struct ms_peer *peer, ms_list probes);
 void ms_peer_report_damage(struct ms_peer *peer);

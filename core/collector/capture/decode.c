@@ -231,9 +231,7 @@ static bool decode_child(const struct ms_peer *parent, const struct ms_child_rec
 {
     if (!parent->shares_pids)
         return true;
-    struct ms_peer *child = ms_peer_find(parent->collector, (pid_t)record->pid);
-    if (child)
-        ms_peer_died(child, record->status);
+    ms_peers_note_exit(parent->collector, (pid_t)record->pid, record->status);
     ms_untraced_ended(parent->collector, (pid_t)record->pid, (pid_t)parent->process->pid,
                       WIFSIGNALED(record->status));
     return true;

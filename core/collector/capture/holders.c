@@ -105,7 +105,6 @@ void ms_find_holders(const ms_site *const *sites, size_t count, bool is_awaited)
     for (size_t group = 0; group < count && group < MS_HOLDER_GROUPS; group++)
         if (sites[group]->pool->process == process)
             choose_blocks(sites[group], searches->blocks[group], question->targets[group]);
-    question->outer_filters = (uint32_t)ms_seccomp_filter_count();
     searches->is_open = true;
     searches->awaited_count += is_awaited;
     searches->count += !is_awaited;

@@ -160,6 +160,19 @@ void ms_peer_died(struct ms_peer *peer, int wait_status)
     peer->status = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_status)
+{
+    /* Linux gives no way to see a filter that was installed without libc, or to read one. */
+    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS)
+        ms_notice(collector->core, NULL, "seccomp",
+                  "a seccomp filter killed a process. If that happens only under memscope, the "
+                  "filter forbids a system call of the probes: start that program with "
+                  "`env -u LD_PRELOAD`");
+    struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer)
+        ms_peer_died(peer, wait_status);
+}
+
 static void report_loss(const struct ms_peer *peer, uint64_t events, const char *cause)
 {
     ms_publish(

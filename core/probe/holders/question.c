@@ -129,8 +129,7 @@ static atomic_bool is_pending;
 static bool can_answer(void)
 {
     return MS_LOAD(ms_interpreter) && ms_interpreter->permanent && PyThreadState_New &&
-           Py_IsInitialized() && !ms_interpreter->finalizing() &&
-           !ms_seccomp_has_more_filters(ms_runtime.region->question.outer_filters);
+           Py_IsInitialized() && !ms_interpreter->finalizing() && !ms_seccomp_has_more_filters();
 }
 
 static int take_pending_question(void *unused)

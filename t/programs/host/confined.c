@@ -38,6 +38,7 @@ static const struct {
 #else
     {"no_readlink", FILTER(LOAD_CALL, IF_CALL(SYS_readlinkat, KILL), RETURN(ALLOW))},
 #endif
+    {"no_vm_read", FILTER(LOAD_CALL, IF_CALL(SYS_process_vm_readv, KILL), RETURN(ALLOW))},
     {"container", FILTER(LOAD_CALL, IF_CALL(SYS_reboot, KILL),
                          IF_CALL(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM), RETURN(ALLOW))},
 };
