@@ -19,7 +19,6 @@ struct step_peak {
 
 struct search {
     uint32_t step;
-    uint32_t last_step;
     ms_map peaks; /* by the pool's index */
 };
 
@@ -35,8 +34,6 @@ static void note_level(ms_instance *self, struct search *search, const ms_pool *
 static void on_event(ms_instance *self, void *state, const ms_event *event)
 {
     struct search *search = state;
-    if (event->process->step > search->last_step)
-        search->last_step = event->process->step;
     if (event->process->step != search->step)
         return;
     if (event->kind == MS_ALLOC)
@@ -79,9 +76,10 @@ static uint64_t search_inputs(struct ms_pipeline *sources, ms_list inputs, uint3
     ms_host_read_inputs(host);
     const struct step_peak *peak = highest_peak(&search, ms_main_pool(ms_host_core(host), NULL, 0));
     bool failed = ms_host_final_results(host)->failed;
-    if (!peak && !failed && search.last_step)
+    uint32_t last_step = ms_most_steps(ms_processes(ms_host_core(host)));
+    if (!peak && !failed && last_step)
         ms_error("--at step:%u: the input has no memory in that step; its last step is %u", step,
-                 search.last_step);
+                 last_step);
     else if (!peak && !failed)
         ms_error("--at step:%u: the run has no steps; give a time, such as 3.5s", step);
     uint64_t events = peak && !failed ? peak->events : 0;

@@ -269,6 +269,8 @@ ms_process *ms_process_add(struct ms_ledger *ledger, const ms_process *facts,
 struct ms_settings *ms_process_settings(ms_process *process);
 void ms_process_apply_settings(ms_process *process);
 void ms_process_step(ms_event *event);
+/* The highest `steps` of this process and those after it. */
+uint32_t ms_most_steps(const ms_process *first);
 /* Takes an MS_SYSTEM event, which may say that the job kills one of its processes. */
 void ms_process_note_kill(const ms_event *event);
 /* Delivers the MS_PROCESS_END. Its blocks stay until ms_process_release(). */

@@ -61,6 +61,14 @@ void ms_process_step(ms_event *event)
     ms_process_apply_settings(event->process);
 }
 
+uint32_t ms_most_steps(const ms_process *first)
+{
+    uint32_t most = 0;
+    for (const ms_process *process = first; process; process = process->next)
+        most = process->steps > most ? process->steps : most;
+    return most;
+}
+
 ms_process *ms_process_add(struct ms_ledger *ledger, const ms_process *facts,
                            const struct ms_settings *settings)
 {

@@ -228,13 +228,12 @@ static uint64_t sum_of_peaks(const ms_process *process)
 json_t *ms_title_json(const struct ms_builder *builder)
 {
     const ms_process *program = ms_processes(builder->core);
-    uint32_t steps = 0;
+    uint32_t steps = ms_most_steps(program);
     for (const ms_process *process = program; process; process = process->next) {
         /* A launcher that called exec is not the program, though it may have a small heap. */
         if (program->ending == MS_ENDING_EXEC && process->pid == program->pid &&
             sum_of_peaks(process) >= sum_of_peaks(program))
             program = process;
-        steps = process->steps > steps ? process->steps : steps;
     }
     char *facts = NULL;
     if (ms_job_runs(&builder->results)) {
