@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "host/state.h"
 
-static uint64_t offset_of(const struct ms_host *host, uint64_t time)
-{
-    const ms_process *first = host->ledger.first_process;
-    return first && time > first->begin_time ? time - first->begin_time : 0;
-}
-
 bool ms_moment_admits_time(struct ms_host *host, uint64_t time)
 {
     struct ms_moment *moment = host->moment;
-    moment->passed |=
-        host->ledger.event_count >= moment->events || offset_of(host, time) > moment->offset;
+    moment->passed |= host->ledger.event_count >= moment->events ||
+                      ms_time_in_run(&host->ledger, time) > moment->offset;
     return !moment->passed;
 }
 
@@ -36,9 +30,10 @@ bool ms_host_read_until(struct ms_host *host, struct ms_moment *moment)
     host->moment = NULL;
     if (host->results.failed && !ledger->first_process)
         return false;
-    if (ended_first && offset_of(host, ledger->now) < moment->offset) {
+    uint64_t length = ms_time_in_run(ledger, ledger->now);
+    if (ended_first && length < moment->offset) {
         ms_fail(&host->core, "--at %s: the run ends before that, after %.6g s and %s events",
-                moment->text, (double)offset_of(host, ledger->now) / 1e9,
+                moment->text, (double)length / MS_NS_PER_SECOND,
                 ms_count_text(ledger->event_count).text);
         return false;
     }

@@ -35,6 +35,9 @@ const ms_stack *ms_stack_lead_call(struct ms_interned *interned, const ms_stack 
 /* Whether it is Python code of a library, beyond basic layers and operators. */
 bool ms_frame_is_library_line(const ms_frame *frame);
 
+/* Whether the path is like that of a script that pip writes for a command, such as bin/vllm. */
+bool ms_is_command_script(const char *path);
+
 /* `labels` with all of `added`. */
 const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const ms_label *added);
 

@@ -84,12 +84,19 @@ static bool is_generated(const ms_frame *frame)
             matches(frame->function->text, methods));
 }
 
-/* The script that pip writes for a command, such as bin/vllm. It only calls the package. */
+bool ms_is_command_script(const char *path)
+{
+    static const char folder[] = "/bin/";
+    const char *name = basename(path);
+    return (size_t)(name - path) >= strlen(folder) &&
+           ms_starts_with(name - strlen(folder), folder) && !strchr(name, '.');
+}
+
+/* Such a script only calls its package. */
 static bool is_launcher(const ms_frame *frame)
 {
-    const char *path = frame->file->text, *name = basename(path);
-    return name - path >= 5 && !strncmp(name - 5, "/bin/", 5) && !strchr(name, '.') &&
-           frame->function && !strcmp(frame->function->text, "<module>");
+    return ms_is_command_script(frame->file->text) && frame->function &&
+           !strcmp(frame->function->text, "<module>");
 }
 
 static enum relevance python_relevance(const ms_frame *frame)

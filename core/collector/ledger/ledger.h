@@ -161,6 +161,13 @@ static inline struct ms_pool_state *ms_pool_state(const ms_pool *pool)
     return (struct ms_pool_state *)pool;
 }
 
+/* Nanoseconds from the beginning of the first process to `time`, or 0. */
+static inline uint64_t ms_time_in_run(const struct ms_ledger *ledger, uint64_t time)
+{
+    const ms_process *first = ledger->first_process;
+    return first && time > first->begin_time ? time - first->begin_time : 0;
+}
+
 /* For an event of the program's; those of the capture itself are not counted. */
 static inline void ms_deliver_counted(struct ms_ledger *ledger, const ms_event *event)
 {

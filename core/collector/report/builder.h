@@ -130,8 +130,10 @@ void ms_answer_folded(const struct ms_builder *builder, json_t *entries);
 bool ms_job_runs(const struct ms_results *results);
 /* What the fullest pool holds, or NULL unless the job runs. Needs the main pool. */
 json_t *ms_live_json(struct ms_builder *builder);
-/* The time since the first process began. The caller frees it. */
-char *ms_age_text(ms_instance *core);
+
+/* ---- title.c ---- */
+
+json_t *ms_title_json(const struct ms_builder *builder);
 
 /* ---- ranks.c ---- */
 
@@ -141,7 +143,6 @@ void ms_answer_ranks(struct ms_builder *builder, json_t *entries);
 /* ---- answers.c, questions.c and unseen.c: these read the rest of `report` ---- */
 
 json_t *ms_answers_json(struct ms_builder *builder);
-json_t *ms_title_json(const struct ms_builder *builder);
 /* Appends a sentence to a list of entries, and returns the entry. Frees `text`. */
 json_t *ms_entry_add(json_t *entries, const char *tone, char *text);
 /* Bars for a list of [x, bytes], or NULL if there is nothing to draw. The caller frees them. */

@@ -2,7 +2,6 @@
 /* What a job holds at the moment of the report, if it has not ended by then. */
 #include "report/builder.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 bool ms_job_runs(const struct ms_results *results)
@@ -36,14 +35,4 @@ json_t *ms_live_json(struct ms_builder *builder)
     json_t *live = ms_json_with(ms_about_pool(pool), ms_lines_json(lines, pool->live_bytes));
     ms_peak_lines_free(lines);
     return live;
-}
-
-char *ms_age_text(ms_instance *core)
-{
-    const ms_process *first = ms_processes(core);
-    uint64_t now = core->ledger->now;
-    double seconds = first && now > first->begin_time ? (double)(now - first->begin_time) / 1e9 : 0;
-    return seconds < 120    ? ms_format("%.3g s", seconds)
-           : seconds < 7200 ? ms_format("%.0f min", seconds / 60)
-                            : ms_format("%.1f h", seconds / 3600);
 }

@@ -16,6 +16,7 @@ core_libcore_a_SOURCES += \
 	core/collector/report/status.c \
 	core/collector/report/status.h \
 	core/collector/report/summary.c \
+	core/collector/report/title.c \
 	core/collector/report/unseen.c \
 	core/collector/report/words.c \
 	core/collector/report/write.c
