@@ -148,6 +148,14 @@ void ms_notice_add(ms_instance *self, struct ms_results *results, const char *to
             ms_intern(self, topic), ms_intern(self, text), process, 1, {stamp_time(self->host)}});
 }
 
+const char *ms_notice_find(const struct ms_results *results, const char *topic)
+{
+    for (size_t at = 0; at < results->notices.count; at++)
+        if (strcmp(results->notices.items[at].topic->text, topic) == 0)
+            return results->notices.items[at].text->text;
+    return NULL;
+}
+
 void ms_notice(ms_instance *self, ms_process *process, const char *topic, const char *format, ...)
 {
     if (self->muted)

@@ -5,8 +5,6 @@
  */
 #include "host/state.h"
 
-#include <signal.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -46,7 +44,7 @@ static void survey_pools(struct ms_host *host, const ms_process *process, struct
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
         survey->stands_out |= IS_HIGHEST(host, pool->peak_bytes, POOL_PEAK, (uint32_t)process->rank,
                                          pool->allocator->index, pool->device);
-        survey->is_large |= MS_DEVICE_TYPE(pool->device) > MS_DEVICE_CPU ||
+        survey->is_large |= ms_device_is_accelerator(pool->device) ||
                             (pool->peak_bytes >= LARGE_POOL_BYTES && !ms_pool_is_approximate(pool));
         for (const ms_site *site = pool->sites; site; site = site->next) {
             survey->sites++;
@@ -87,9 +85,8 @@ static struct survey survey_process(struct ms_host *host, const ms_process *proc
     const ms_process *program = host->ledger.first_process;
     uint32_t rank = (uint32_t)process->rank;
     struct survey survey = {.is_large = process->steps || process->failed_requests};
-    survey.stands_out =
-        (process->pid == program->pid && process->host == program->host) ||
-        (process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL && !process->killer_pid);
+    survey.stands_out = (process->pid == program->pid && process->host == program->host) ||
+                        ms_killed_from_outside(process);
     survey.stands_out |= IS_HIGHEST(host, process->steps, STEPS, rank);
     survey.stands_out |= IS_HIGHEST(host, 0, ENDING, rank, process->ending,
                                     (uint32_t)process->status, process->steps > 0, process->forked);

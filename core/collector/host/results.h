@@ -44,6 +44,8 @@ struct ms_results {
     bool frozen;   /* the job runs on, but no further event comes to this copy of the state */
 };
 
+/* The text of the first notice of the topic, or NULL. */
+const char *ms_notice_find(const struct ms_results *results, const char *topic);
 void ms_results_free(struct ms_results *results);
 
 #endif

@@ -49,8 +49,7 @@ static void add_process(struct ms_folded_program *program, const ms_process *pro
     }
     program->processes++;
     program->allocating += allocated;
-    program->failed += process->ending == MS_ENDING_SIGNAL ||
-                       (process->ending == MS_ENDING_EXIT && process->status);
+    program->failed += ms_process_failed(process);
     program->findings += ms_state_of(process)->finding_count;
 }
 

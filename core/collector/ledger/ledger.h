@@ -15,6 +15,8 @@
 
 #include <memscope/curve.h>
 
+#include <signal.h>
+
 #define MS_DEVICE_POINTS 2048
 
 /* Addresses known to lie in a pool's segments, so that most allocations need no search. */
@@ -142,6 +144,19 @@ struct ms_process_state {
 static inline struct ms_process_state *ms_state_of(const ms_process *process)
 {
     return (struct ms_process_state *)process;
+}
+
+static inline bool ms_process_failed(const ms_process *process)
+{
+    return process->ending == MS_ENDING_SIGNAL ||
+           (process->ending == MS_ENDING_EXIT && process->status);
+}
+
+/* By a SIGKILL that no process of the job sent. */
+static inline bool ms_killed_from_outside(const ms_process *process)
+{
+    return process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL &&
+           !process->killer_pid;
 }
 
 /* NULL until the process has used an allocator of that family. A pool shares no family with

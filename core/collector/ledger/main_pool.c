@@ -82,7 +82,7 @@ static void consider(struct candidate *best, const ms_pool *pool)
 /* Accelerators, then the host, then pools that name no device. */
 static uint32_t device_priority(ms_device device)
 {
-    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU ? MS_DEVICE_CPU + 1 : MS_DEVICE_TYPE(device);
+    return ms_device_is_accelerator(device) ? MS_DEVICE_CPU + 1 : MS_DEVICE_TYPE(device);
 }
 
 static const ms_pool *higher_pool(const ms_pool *known, const ms_pool *pool)

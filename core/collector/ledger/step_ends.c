@@ -30,7 +30,7 @@ static void add_end(const ms_pool *pool, uint32_t step)
 void ms_step_ends_add(const ms_process *process, uint32_t step)
 {
     for (const ms_pool *pool = process->pools; pool && step; pool = pool->next)
-        if (!pool->sampled && (process->rank >= 0 || MS_DEVICE_TYPE(pool->device) > MS_DEVICE_CPU))
+        if (!pool->sampled && (process->rank >= 0 || ms_device_is_accelerator(pool->device)))
             add_end(pool, step);
 }
 

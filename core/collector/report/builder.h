@@ -38,7 +38,7 @@ struct ms_builder {
     const ms_pool *live_pool; /* the fullest of the main pool's kind, while the job runs; or NULL */
     size_t process_count;     /* that have such a pool */
     size_t rank_count;
-    bool traced;         /* some block was allocated inside the capture window */
+    bool traced;         /* as ms_traced_any_memory() */
     ms_map shown_topics; /* of notices, by the index of the name */
     json_t *report;
 };
@@ -86,6 +86,8 @@ json_t *ms_call_tree_json(struct ms_call_tree *tree);
 
 /* ---- peaks.c ---- */
 
+/* Whether some block was allocated inside the capture window. */
+bool ms_traced_any_memory(ms_instance *core);
 /* Finds the pools, and counts their processes and ranks. */
 void ms_pools_survey(struct ms_builder *builder);
 /* The pool in which a request failed, else the main one. Needs the groups. */

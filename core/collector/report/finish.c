@@ -49,38 +49,19 @@ static bool judge_kind(struct ms_host *host, const char *kind)
     return true;
 }
 
-static bool traced_any_memory(struct ms_host *host)
-{
-    for (const ms_process *process = ms_processes(ms_host_core(host)); process;
-         process = process->next)
-        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-            for (const ms_site *site = pool->sites; site; site = site->next)
-                if (!site->hidden)
-                    return true;
-    return false;
-}
-
-static const char *first_notice(const struct ms_results *results, const char *topic)
-{
-    for (size_t at = 0; at < results->notices.count; at++)
-        if (strcmp(results->notices.items[at].topic->text, topic) == 0)
-            return results->notices.items[at].text->text;
-    return NULL;
-}
-
 /* A gate that has matched nothing passes only if it saw the job. */
 static bool saw_job(struct ms_host *host)
 {
     const struct ms_results *results = ms_host_final_results(host);
-    if (!results->incomplete && !traced_any_memory(host)) {
+    if (!results->incomplete && !ms_traced_any_memory(ms_host_core(host))) {
         char *cause =
             ms_format("no memory was traced: %s",
-                      first_notice(results, "untraced")
+                      ms_notice_find(results, "untraced")
                           ?: "the job used none that the sources and the capture window cover");
         ms_publish(ms_host_core(host), &(ms_event){.kind = MS_LOSS, .text = cause});
         free(cause);
     }
-    const char *loss = first_notice(results, "loss");
+    const char *loss = ms_notice_find(results, "loss");
     if (loss) {
         ms_progress_clear();
         ms_error("fail_on could not check the job: %s", loss);
@@ -126,7 +107,7 @@ static bool is_worker(const ms_process *process, const ms_process *first)
     if (process->forked || process->steps)
         return !process->forked;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        if (ms_pool_holds_tensors(pool) || MS_DEVICE_TYPE(pool->device) > MS_DEVICE_CPU)
+        if (ms_pool_holds_tensors(pool) || ms_device_is_accelerator(pool->device))
             return true;
     bool own_rank = process->rank >= 0 && process->rank != first->rank;
     for (const ms_process *parent = first; own_rank && parent != process; parent = parent->next)
@@ -136,10 +117,8 @@ static bool is_worker(const ms_process *process, const ms_process *first)
 
 bool ms_worker_failed(const ms_process *process, const ms_process *first)
 {
-    bool failed = process->ending == MS_ENDING_SIGNAL
-                      ? !process->killer_pid
-                      : process->ending == MS_ENDING_EXIT && process->status;
-    return failed && is_worker(process, first);
+    bool killed_by_job = process->ending == MS_ENDING_SIGNAL && process->killer_pid;
+    return ms_process_failed(process) && !killed_by_job && is_worker(process, first);
 }
 
 /* The launch script has exited by then, so no other status tells of such a failure. */

@@ -2,14 +2,9 @@
 /* What a job holds at the moment of the report, if it has not ended by then. */
 #include "report/builder.h"
 
-#include <string.h>
-
 bool ms_job_runs(const struct ms_results *results)
 {
-    for (size_t at = 0; at < results->notices.count; at++)
-        if (strcmp(results->notices.items[at].topic->text, MS_NOTICE_RUNNING) == 0)
-            return true;
-    return !results->finished;
+    return !results->finished || ms_notice_find(results, MS_NOTICE_RUNNING);
 }
 
 static const ms_pool *fullest_running_pool(const struct ms_builder *builder)

@@ -12,20 +12,28 @@
 #define MAX_DEVICES 64
 #define MAX_OWNERS 100
 
+bool ms_traced_any_memory(ms_instance *core)
+{
+    for (const ms_process *process = ms_processes(core); process; process = process->next)
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
+            for (const ms_site *site = pool->sites; site; site = site->next)
+                if (!site->hidden)
+                    return true;
+    return false;
+}
+
 void ms_pools_survey(struct ms_builder *builder)
 {
+    builder->traced = ms_traced_any_memory(builder->core);
     builder->pools = ms_alloc(builder->core->ledger->counts.pools, sizeof(void *));
     builder->process_count = ms_folded_sum(&builder->core->ledger->folds).allocating;
     ms_map ranks = {0};
     for (const ms_process *process = ms_processes(builder->core); process;
          process = process->next) {
         size_t before = builder->pool_count;
-        for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
+        for (const ms_pool *pool = process->pools; pool; pool = pool->next)
             if (pool->allocations)
                 builder->pools[builder->pool_count++] = pool;
-            for (const ms_site *site = pool->sites; site && !builder->traced; site = site->next)
-                builder->traced = !site->hidden;
-        }
         builder->process_count += builder->pool_count > before;
         if (builder->pool_count > before && process->rank >= 0)
             ms_map_put(&ranks, (uint64_t)process->rank, process);

@@ -2,7 +2,6 @@
 /* Answers questions from the findings and from what their plugins declare. It knows no analyzer. */
 #include "report/builder.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,14 +169,6 @@ static size_t add_doubts(struct ms_builder *builder, json_t *entries, const char
     return count;
 }
 
-static bool starts_late(const struct ms_results *results)
-{
-    for (size_t at = 0; at < results->notices.count; at++)
-        if (strcmp(results->notices.items[at].topic->text, MS_NOTICE_LATE_START) == 0)
-            return true;
-    return false;
-}
-
 /* An all-clear is a claim: all that answer the question must have run, on all of the job. */
 static void add_all_clear(const struct ms_builder *builder, json_t *entries, const char *topic)
 {
@@ -198,7 +189,7 @@ static void add_all_clear(const struct ms_builder *builder, json_t *entries, con
                      ms_format("Not checked: the %s analyzer did not run.", absent->stage->name));
     else if (builder->results.incomplete)
         ms_entry_add(entries, "unknown", ms_format("Cannot tell: the capture is incomplete."));
-    else if (starts_late(&builder->results))
+    else if (ms_notice_find(&builder->results, MS_NOTICE_LATE_START))
         ms_entry_add(entries, "unknown",
                      ms_format("%s during the trace, which starts late.", verdict));
     else
@@ -222,18 +213,12 @@ static void answer_expected_topic(struct ms_builder *builder, json_t *entries, c
         ms_entry_add(entries, "unknown", ms_format("Not checked: no analyzer for this ran."));
 }
 
-static bool was_killed_from_outside(const ms_process *process)
-{
-    return process->ending == MS_ENDING_SIGNAL && process->status == SIGKILL &&
-           !process->killer_pid;
-}
-
 /* A request that failed, and so has bytes, does not tell of a later kill. */
 static bool failure_explains_end(const struct ms_builder *builder, const ms_process *process)
 {
     for (size_t at = 0; at < builder->findings.count; at++)
         if (builder->findings.items[at].finding->process == process &&
-            !(builder->findings.items[at].finding->bytes && was_killed_from_outside(process)) &&
+            !(builder->findings.items[at].finding->bytes && ms_killed_from_outside(process)) &&
             ms_answers_topic(&builder->findings.items[at], MS_TOPIC_FAILURE))
             return true;
     return false;
@@ -242,12 +227,10 @@ static bool failure_explains_end(const struct ms_builder *builder, const ms_proc
 /* Of the program itself or a rank, or a kill from outside. Other children may fail as they like. */
 static bool ended_badly(const ms_process *process, const ms_process *first)
 {
-    bool signalled = process->ending == MS_ENDING_SIGNAL;
-    if (was_killed_from_outside(process))
+    if (ms_killed_from_outside(process))
         return true;
-    if (process->pid != first->pid)
-        return ms_worker_failed(process, first);
-    return signalled || (process->ending == MS_ENDING_EXIT && process->status);
+    return process->pid == first->pid ? ms_process_failed(process)
+                                      : ms_worker_failed(process, first);
 }
 
 static void add_bad_endings(const struct ms_builder *builder, json_t *entries)

@@ -36,9 +36,8 @@ static void gather(const struct ms_builder *builder, const ms_pool *like, struct
     for (size_t at = 0; at < builder->pool_count; at++) {
         const ms_pool *pool = builder->pools[at];
         int32_t rank = pool->process->rank;
-        bool foreign =
-            pool->device != MS_CPU && ms_is_foreign_use(builder, pool->process, pool->device);
-        if (!ms_pools_alike(pool, like) || foreign ||
+        if (!ms_pools_alike(pool, like) ||
+            ms_is_foreign_use(builder, pool->process, pool->device) ||
             (c->by_rank && (rank < 0 || ms_map_get(&ranks, (uint64_t)rank))))
             continue;
         ms_map_put(&ranks, (uint64_t)rank, pool);
@@ -186,7 +185,7 @@ static void compare(struct ms_builder *builder, const ms_pool *like, json_t *lis
     struct comparison c = {.by_rank = true};
     gather(builder, like, &c);
     /* A dump names no ranks, and one process may drive several devices. */
-    if (c.members.count < 2 && MS_DEVICE_TYPE(like->device) > MS_DEVICE_CPU) {
+    if (c.members.count < 2 && ms_device_is_accelerator(like->device)) {
         c.by_rank = false;
         gather(builder, like, &c);
     }

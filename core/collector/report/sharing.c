@@ -8,17 +8,12 @@
 #define WORKING_PART 2    /* it works on each device where it holds more */
 #define OWN_DEVICE_PART 8 /* a device that it has to itself counts from here on */
 
-static bool is_accelerator(ms_device device)
-{
-    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU;
-}
-
 /* The highest peak among the process's pools on the device: of all, or of its tensors alone. */
 static uint64_t peak_on(const ms_process *process, ms_device device, bool tensors)
 {
     uint64_t peak = 0;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
-        if (is_accelerator(pool->device) && (!device || pool->device == device) &&
+        if (ms_device_is_accelerator(pool->device) && (!device || pool->device == device) &&
             pool->allocator->level <= MS_LEVEL_POOL && (!tensors || ms_pool_holds_tensors(pool)))
             peak = pool->peak_bytes > peak ? pool->peak_bytes : peak;
     return peak;
@@ -42,7 +37,7 @@ static bool has_own_device(const struct ms_builder *builder, const ms_process *p
                            ms_device shared)
 {
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
-        bool alone = is_accelerator(pool->device) && pool->device != shared &&
+        bool alone = ms_device_is_accelerator(pool->device) && pool->device != shared &&
                      ms_pool_holds_tensors(pool) &&
                      pool->peak_bytes > peak_on(process, 0, true) / OWN_DEVICE_PART;
         for (const ms_process *other = ms_processes(builder->core); other && alone;
@@ -65,7 +60,7 @@ static bool is_on_other_ranks_device(const struct ms_builder *builder, const ms_
 bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *process,
                        ms_device device)
 {
-    if (!is_accelerator(device))
+    if (!ms_device_is_accelerator(device))
         return false;
     bool works = works_on(process, device);
     for (const ms_process *other = ms_processes(builder->core); other; other = other->next)
@@ -116,7 +111,7 @@ void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries)
     ms_map told = {0};
     for (const ms_device_totals *device = builder->core->ledger->devices; device;
          device = device->next)
-        if (is_accelerator(device->device) && !ms_map_get(&told, device->device))
+        if (ms_device_is_accelerator(device->device) && !ms_map_get(&told, device->device))
             add_foreign_use(builder, entries, device, &told);
     ms_map_free(&told, NULL);
 }
@@ -126,7 +121,7 @@ void ms_add_shared_device(const struct ms_builder *builder, json_t *entries)
     const ms_device_totals *fullest = NULL;
     for (const ms_device_totals *device = builder->core->ledger->devices; device;
          device = device->next)
-        if (is_accelerator(device->device) && device->processes_at_peak > 1 &&
+        if (ms_device_is_accelerator(device->device) && device->processes_at_peak > 1 &&
             (!fullest || device->peak_bytes > fullest->peak_bytes))
             fullest = device;
     if (fullest)

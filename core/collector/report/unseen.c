@@ -128,9 +128,8 @@ static const char *what_to_try(const struct ms_builder *builder)
         return "Check that --device names a device that the program uses.";
     if (!ms_is_live(builder->core))
         return "The input holds no allocation: check the run that recorded it.";
-    for (size_t at = 0; at < builder->results.notices.count; at++)
-        if (is_topic(&builder->results.notices.items[at], "untraced"))
-            return "Try a dynamically linked build that is not setuid and keeps LD_PRELOAD.";
+    if (ms_notice_find(&builder->results, "untraced"))
+        return "Try a dynamically linked build that is not setuid and keeps LD_PRELOAD.";
     return "For a very small heap, try -c heap. For a device, check that the program reaches it.";
 }
 

@@ -81,6 +81,11 @@ char *ms_printable(char *text);
 /* One line on standard error, after "memscope: ". */
 void ms_error(const char *format, ...) MS_PRINTF(1);
 
+static inline bool ms_device_is_accelerator(ms_device device)
+{
+    return MS_DEVICE_TYPE(device) > MS_DEVICE_CPU;
+}
+
 /* The name of an ms_device_type, or NULL past the last. */
 const char *ms_device_type_name(uint32_t type);
 

@@ -27,7 +27,7 @@ bool ms_shards_share_device(const struct ms_shard *a, const struct ms_shard *b)
         for (size_t j = 0; j < b->catalog.devices.count; j++) {
             const struct ms_device_state *x = &a->catalog.devices.items[i],
                                          *y = &b->catalog.devices.items[j];
-            if (MS_DEVICE_TYPE(x->public.device) > MS_DEVICE_CPU && is_same(x, y) &&
+            if (ms_device_is_accelerator(x->public.device) && is_same(x, y) &&
                 x->begin_time <= y->end_time && y->begin_time <= x->end_time)
                 return true;
         }
