@@ -41,9 +41,7 @@ static bool add(struct ms_sightings *list, struct ms_sighting sighting)
 
 static void announce(struct ms_host *host, const json_t *finding, const char *who)
 {
-    const char *message = ms_text_at(finding, "message"), *line = ms_text_at(finding, "line");
-    char *text = line && !strstr(message, line) ? ms_format("%s: %s", line, message)
-                                                : ms_format("%s", message);
+    char *text = ms_message_at_line(ms_text_at(finding, "message"), ms_text_at(finding, "line"));
     if (who)
         ms_append(&text, " ", "[%s]", who);
     ms_error("%s See: memscope status %s", text, ms_host_folder(host)->path);

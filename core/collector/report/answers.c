@@ -122,22 +122,27 @@ static void add_other_pools(const struct ms_builder *builder, json_t *entries)
     free(list);
 }
 
+/* As in "TORCH on cpu holds 3 MiB in step 2". */
+static char *amount_text(const ms_pool *pool, const char *verb, uint64_t bytes, uint32_t step)
+{
+    char *text = ms_format("%s%s%s %s %s%s", pool->allocator->name->text,
+                           pool->device ? " on " : "", ms_device_text(pool->device).text, verb,
+                           pool->sampled ? "about " : "", MS_BYTES(bytes));
+    if (step)
+        ms_append(&text, " ", "%s", ms_step_text(pool->process, step).text);
+    return text;
+}
+
 static void answer_peak(struct ms_builder *builder, json_t *entries)
 {
     const ms_pool *pool = builder->main_pool;
     if (!pool)
         return;
-    char *text = ms_format("%s%s%s peaked at %s%s", pool->allocator->name->text,
-                           pool->device ? " on " : "", ms_device_text(pool->device).text,
-                           pool->sampled ? "about " : "", MS_BYTES(pool->peak_bytes));
-    if (pool->peak_step)
-        ms_append(&text, " ", "%s", ms_step_text(pool->process, pool->peak_step).text);
+    char *text = amount_text(pool, "peaked at", pool->peak_bytes, pool->peak_step);
     if (pool->peak_reserved_bytes > pool->peak_bytes)
         ms_append(&text, " ", "and reserved up to %s", MS_BYTES(pool->peak_reserved_bytes));
     ms_append(&text, "", ".");
-    const ms_process *process = pool->process;
-    json_object_set_new(ms_entry_add(entries, "info", text), "who",
-                        ms_json_text(ms_who_text(builder, &process, 1)));
+    ms_entry_set_who(ms_entry_add(entries, "info", text), builder, pool->process);
     add_sites(entries, part(builder, "peaks", 0));
     if (!ms_pool_is_approximate(pool))
         add_owners(entries, part(builder, "owners", 0), samples_heap(pool),
@@ -149,18 +154,12 @@ static void answer_peak(struct ms_builder *builder, json_t *entries)
 static void answer_live(const struct ms_builder *builder, json_t *entries)
 {
     const ms_pool *pool = builder->live_pool;
-    const ms_process *process = pool->process;
-    char *text = ms_format("%s%s%s holds %s%s", pool->allocator->name->text,
-                           pool->device ? " on " : "", ms_device_text(pool->device).text,
-                           pool->sampled ? "about " : "", MS_BYTES(pool->live_bytes));
-    if (process->step)
-        ms_append(&text, " ", "in step %u", process->step);
+    char *text = amount_text(pool, "holds", pool->live_bytes, pool->process->step);
     if (pool->reserved_bytes > pool->live_bytes)
         ms_append(&text, " ", "and reserves %s", MS_BYTES(pool->reserved_bytes));
     bool at_peak = pool == builder->main_pool && pool->live_bytes == pool->peak_bytes;
     ms_append(&text, "", at_peak ? "; it is at its peak." : ".");
-    json_object_set_new(ms_entry_add(entries, "info", text), "who",
-                        ms_json_text(ms_who_text(builder, &process, 1)));
+    ms_entry_set_who(ms_entry_add(entries, "info", text), builder, pool->process);
     const json_t *live = json_object_get(builder->report, "live");
     if (!at_peak || !json_equal(json_object_get(live, "sites"),
                                 json_object_get(part(builder, "peaks", 0), "sites")))

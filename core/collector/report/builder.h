@@ -63,6 +63,21 @@ ms_short_text ms_process_text(const ms_process *process);
 char *ms_who_text(const struct ms_builder *builder, const ms_process *const *processes,
                   size_t count);
 
+/* The message, after the line unless it names that already. `line` may be NULL. */
+char *ms_message_at_line(const char *message, const char *line);
+
+/* Appends a sentence to a list of entries, and returns the entry. Frees `text`. */
+json_t *ms_entry_add(json_t *entries, const char *tone, char *text);
+/* Says which process the entry is about. */
+void ms_entry_set_who(json_t *entry, const struct ms_builder *builder, const ms_process *process);
+/* Notes on the last entry shown how many were left out, if any. `last` may be NULL. */
+void ms_entry_set_more(json_t *last, size_t count, size_t most_shown);
+
+/* ---- sparkline.c ---- */
+
+/* Bars for a list of [x, bytes], or NULL if there is nothing to draw. The caller frees them. */
+char *ms_sparkline(const json_t *points, uint64_t *highest);
+
 /* ---- groups.c ---- */
 
 /* Lists the findings by severity, and finds the question that each answers. */
@@ -145,10 +160,6 @@ void ms_answer_ranks(struct ms_builder *builder, json_t *entries);
 /* ---- answers.c, questions.c and unseen.c: these read the rest of `report` ---- */
 
 json_t *ms_answers_json(struct ms_builder *builder);
-/* Appends a sentence to a list of entries, and returns the entry. Frees `text`. */
-json_t *ms_entry_add(json_t *entries, const char *tone, char *text);
-/* Bars for a list of [x, bytes], or NULL if there is nothing to draw. The caller frees them. */
-char *ms_sparkline(const json_t *points, uint64_t *highest);
 /* The findings that answer a plugin's question, or else what their absence means. */
 void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *topic);
 void ms_answer_failure(struct ms_builder *builder, json_t *entries);

@@ -13,6 +13,7 @@ core_libcore_a_SOURCES += \
 	core/collector/report/ranks.c \
 	core/collector/report/report.h \
 	core/collector/report/sharing.c \
+	core/collector/report/sparkline.c \
 	core/collector/report/status.c \
 	core/collector/report/status.h \
 	core/collector/report/summary.c \

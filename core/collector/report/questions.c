@@ -7,7 +7,6 @@
 
 #define MAX_FINDINGS 5 /* in one answer */
 #define MAX_ENDINGS 3
-#define SPARKLINE_WIDTH 24
 #define SMALLEST_FIX 100    /* as a fraction of the peak */
 #define SMALLEST_GROWTH 100 /* of the largest */
 #define SMALLEST_HOLDING 10 /* of the peak, for blocks that are only left at the end */
@@ -22,42 +21,12 @@ static json_t *add_about_group(const struct ms_builder *builder, json_t *entries
 {
     const ms_finding *finding = finding_of(builder, group);
     char *line = finding->stack ? ms_line_text(finding->pool, finding->stack) : NULL;
-    json_t *entry = ms_entry_add(entries, ms_severity_text(finding->severity),
-                                 line && !strstr(text, line) ? ms_format("%s: %s", line, text)
-                                                             : ms_format("%s", text));
+    json_t *entry =
+        ms_entry_add(entries, ms_severity_text(finding->severity), ms_message_at_line(text, line));
     const json_t *listed = json_array_get(json_object_get(builder->report, "groups"), group);
     return ms_json_with(entry,
                         json_pack("{so so sO}", "lead", ms_json_text(line), "group",
                                   ms_json_count(group), "who", json_object_get(listed, "who")));
-}
-
-static double point_bytes(const json_t *points, size_t at)
-{
-    double bytes = json_number_value(json_array_get(json_array_get(points, at), 1));
-    return bytes > 0 && bytes < 0x1p63 ? bytes : 0;
-}
-
-/* Each character shows the highest of its points. */
-char *ms_sparkline(const json_t *points, uint64_t *highest_bytes)
-{
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    size_t count = json_array_size(points);
-    size_t width = count < SPARKLINE_WIDTH ? count : SPARKLINE_WIDTH;
-    double columns[SPARKLINE_WIDTH] = {0};
-    double highest = 0;
-    for (size_t at = 0; at < count; at++) {
-        double bytes = point_bytes(points, at), *column = &columns[at * width / count];
-        *column = bytes > *column ? bytes : *column;
-        highest = bytes > highest ? bytes : highest;
-    }
-    if (count < 2 || highest == 0)
-        return NULL;
-    size_t levels = MS_COUNT(bars);
-    char *text = NULL;
-    for (size_t at = 0; at < width; at++)
-        ms_append(&text, "", "%s", bars[(size_t)(columns[at] / highest * ((double)levels - 0.5))]);
-    *highest_bytes = (uint64_t)highest;
-    return text;
 }
 
 /* Only for a finding whose first chart is a series. The page draws the series itself. */
@@ -145,8 +114,7 @@ static size_t add_findings(const struct ms_builder *builder, json_t *entries, co
         if (!shown && !minor && !is_growth)
             add_sparkline(entries, placed->result);
     }
-    if (last && shown < groups.count)
-        json_object_set_new(last, "more", ms_json_count(groups.count - shown));
+    ms_entry_set_more(last, groups.count, shown);
     free(groups.items);
     return groups.count;
 }
@@ -208,8 +176,9 @@ void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *to
 /* The user expects these answers, so it is said if no plugin gives them. */
 static void answer_expected_topic(struct ms_builder *builder, json_t *entries, const char *topic)
 {
+    size_t before = json_array_size(entries);
     ms_answer_topic(builder, entries, topic);
-    if (!json_array_size(entries) && builder->traced)
+    if (json_array_size(entries) == before && builder->traced)
         ms_entry_add(entries, "unknown", ms_format("Not checked: no analyzer for this ran."));
 }
 
@@ -242,34 +211,30 @@ static void add_bad_endings(const struct ms_builder *builder, json_t *entries)
         if (!ended_badly(process, first) || failure_explains_end(builder, process) ||
             ++count > MAX_ENDINGS)
             continue;
-        char *text = process->pid == first->pid && process->rank < 0 ? ms_format("The program")
-                     : process->rank >= 0                            ? ms_format("The process")
-                                          : ms_format("Process %u", process->pid);
+        char *text = process->rank >= 0           ? ms_format("The process")
+                     : process->pid == first->pid ? ms_format("The program")
+                                                  : ms_format("Process %u", process->pid);
         if (process->ending == MS_ENDING_SIGNAL)
             ms_append(&text, " ", "was ended by signal %d (%s)", process->status,
                       strsignal(process->status));
         else
             ms_append(&text, " ", "exited with status %d", process->status);
         if (process->step)
-            ms_append(&text, " ", "in step %u", process->step);
+            ms_append(&text, " ", "%s", ms_step_text(process, process->step).text);
         ms_append(&text, "", ".");
         last = ms_entry_add(entries, "advice", text);
         if (process->rank >= 0 || process->pid == first->pid)
-            json_object_set_new(last, "who", ms_json_text(ms_who_text(builder, &process, 1)));
+            ms_entry_set_who(last, builder, process);
     }
-    if (count > MAX_ENDINGS)
-        json_object_set_new(last, "more", ms_json_count(count - MAX_ENDINGS));
+    ms_entry_set_more(last, count, MAX_ENDINGS);
 }
 
 void ms_answer_failure(struct ms_builder *builder, json_t *entries)
 {
     bool found = add_findings(builder, entries, MS_TOPIC_FAILURE, false);
     add_bad_endings(builder, entries);
-    json_t *silence = json_array();
     if (!found)
-        answer_expected_topic(builder, silence, MS_TOPIC_FAILURE);
-    json_array_extend(entries, silence);
-    json_decref(silence);
+        answer_expected_topic(builder, entries, MS_TOPIC_FAILURE);
 }
 
 void ms_answer_growth(struct ms_builder *builder, json_t *entries)
@@ -312,8 +277,7 @@ void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
     json_t *last = NULL;
     for (size_t at = 0; at < fixes.count && at < MAX_FINDINGS; at++)
         last = add_fix(builder, entries, fixes.items[at]);
-    if (fixes.count > MAX_FINDINGS)
-        json_object_set_new(last, "more", ms_json_count(fixes.count - MAX_FINDINGS));
+    ms_entry_set_more(last, fixes.count, MAX_FINDINGS);
     if (builder->traced && !add_doubts(builder, entries, MS_TOPIC_FIXES) && !fixes.count)
         ms_entry_add(entries, "unknown",
                      ms_format("No analyzer found a fix worth 1%% of the peak."));

@@ -174,8 +174,7 @@ void ms_status_add_use(json_t *summary, json_t *history)
     json_t *entries = insert_section(summary, ms_text_at(main_pool, "pool") ?: ""), *last = NULL;
     for (size_t at = 0; at < rows.count && at < MAX_ROWS; at++)
         last = add_row(entries, summary, rows.items[at]);
-    if (rows.count > MAX_ROWS)
-        json_object_set_new(last, "more", ms_json_count(rows.count - MAX_ROWS));
+    ms_entry_set_more(last, rows.count, MAX_ROWS);
     free(rows.items);
 }
 

@@ -37,8 +37,7 @@ size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *t
     for (size_t at = 0; at < builder->results.notices.count; at++)
         if (builder->results.notices.items[at].topic == name && ++count <= MAX_NOTICES)
             last = add_notice(entries, &builder->results.notices.items[at]);
-    if (count > MAX_NOTICES)
-        json_object_set_new(last, "more", ms_json_count(count - MAX_NOTICES));
+    ms_entry_set_more(last, count, MAX_NOTICES);
     return count;
 }
 

@@ -60,6 +60,23 @@ json_t *ms_entry_add(json_t *entries, const char *tone, char *text)
     return entry;
 }
 
+void ms_entry_set_who(json_t *entry, const struct ms_builder *builder, const ms_process *process)
+{
+    json_object_set_new(entry, "who", ms_json_text(ms_who_text(builder, &process, 1)));
+}
+
+void ms_entry_set_more(json_t *last, size_t count, size_t most_shown)
+{
+    if (last && count > most_shown)
+        json_object_set_new(last, "more", ms_json_count(count - most_shown));
+}
+
+char *ms_message_at_line(const char *message, const char *line)
+{
+    return line && !strstr(message, line) ? ms_format("%s: %s", line, message)
+                                          : ms_format("%s", message);
+}
+
 const char *ms_severity_text(ms_severity severity)
 {
     static const char *const names[] = {"info", "advice", "problem"};
