@@ -13,7 +13,7 @@ ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline 
 {
     const char *named = arguments->operands.count ? arguments->operands.items[0] : NULL;
     /* `memscope doctor ./train.sh` must not start the job. */
-    if (named && strncmp(basename(named), "python", strlen("python")) != 0)
+    if (named && !ms_starts_with(basename(named), "python"))
         return ms_format("doctor takes the Python that runs your job, and '%.200s' is none", named);
     ms_refusal refusal = ms_arguments_bare_pipeline(arguments, pipeline);
     if (refusal)

@@ -6,11 +6,6 @@
 
 #include <stdlib.h>
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 void ms_list_plugins(struct ms_pipeline *pipeline)
 {
     struct ms_names names = {0};
@@ -30,7 +25,7 @@ void ms_list_plugins(struct ms_pipeline *pipeline)
         for (size_t i = 0; i < names.count; i++)
             if (plugins[i] && plugins[i]->role == role)
                 printf("%-13s %-9s %s\n", names.items[i], ms_role_name(role),
-                       or_empty(plugins[i]->help));
+                       plugins[i]->help ?: "");
     free(plugins);
     free(names.items);
 }
@@ -41,7 +36,7 @@ static void explain_option(const ms_option *option, const char *initial)
     printf("  %s: %s", option->name, expects);
     if (initial && *initial)
         printf(" (default %s)", initial);
-    printf("\n      %s\n", or_empty(option->help));
+    printf("\n      %s\n", option->help ?: "");
     free(expects);
 }
 
@@ -53,7 +48,7 @@ ms_refusal ms_explain_plugin(struct ms_pipeline *pipeline, const char *name)
     if (refusal)
         return refusal;
     const ms_plugin *plugin = stage->plugin;
-    printf("%s (%s): %s\n", plugin->name, ms_role_name(plugin->role), or_empty(plugin->help));
+    printf("%s (%s): %s\n", plugin->name, ms_role_name(plugin->role), plugin->help ?: "");
     printf("File: %s\n", stage->path);
     const char *kinds = ms_arena_keep(&pipeline->arena, ms_names_text(plugin->findings));
     if (*kinds)

@@ -3,6 +3,7 @@
 
 #include "capture/contact.h"
 #include "config/capture.h"
+#include "config/folders.h"
 #include "report/report.h"
 #include "report/status.h"
 #include "wire/protocol.h"
@@ -15,7 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_PARENT "memscope-out"
 #define WATCH_INTERVAL (2 * MS_NS_PER_SECOND)
 /* A large job is asked less often: the pause is so many times as long as the answer took. */
 #define WATCH_PAUSE_FACTOR 10
@@ -30,7 +30,7 @@ static char *latest_run(const char *parent)
         return latest;
     free(latest);
     struct dirent **entries = NULL;
-    bool replayed = strcmp(strrchr(name, '-') ?: "", "-replay") == 0;
+    bool replayed = ms_has_suffix(name, "-replay");
     int count = replayed ? scandir(parent, &entries, NULL, alphasort) : 0;
     char *run = ms_format("%s/%s", parent, name);
     for (int at = 0; at < count; at++) {
@@ -56,7 +56,7 @@ static bool has_entry(const char *folder, const char *name)
  */
 static ms_refusal find_run(const char *given, char **folder)
 {
-    char *path = ms_format("%s", given ?: DEFAULT_PARENT "/latest");
+    char *path = ms_format("%s", given ?: MS_DEFAULT_OUTPUT "/latest");
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
         path[--length] = '\0';
     struct stat status;
@@ -74,7 +74,7 @@ static ms_refusal find_run(const char *given, char **folder)
 
 static int is_page(const struct dirent *entry)
 {
-    return strcmp(strrchr(entry->d_name, '.') ?: "", ".html") == 0;
+    return ms_has_suffix(entry->d_name, ".html");
 }
 
 static void print_digest(const json_t *summary, const char *folder)

@@ -4,11 +4,8 @@
 
 #include <stdlib.h>
 
-struct open_operators {
-    size_t *positions;
-    size_t count;
-    size_t capacity;
-};
+/* Their positions among the process's operators, outermost first. */
+typedef MS_ARRAY(size_t) open_operators;
 
 /* Pools nest, so only one sort is counted: the one that tensors most likely come from. */
 static int priority_of(const ms_pool *pool)
@@ -25,9 +22,9 @@ static int priority_of(const ms_pool *pool)
     }
 }
 
-static struct open_operators *open_on(struct ms_call_tracker *tracker, const ms_thread *thread)
+static open_operators *open_on(struct ms_call_tracker *tracker, const ms_thread *thread)
 {
-    struct open_operators *open = ms_map_get(&tracker->threads, thread->index);
+    open_operators *open = ms_map_get(&tracker->threads, thread->index);
     if (!open)
         ms_map_put(&tracker->threads, thread->index, open = ms_alloc(1, sizeof *open));
     return open;
@@ -62,11 +59,11 @@ static void allocate(struct ms_call_tracker *tracker, const ms_event *event)
     if (priority < tracker->priority)
         return;
     tracker->since_kernel += event->size;
-    const struct open_operators *open =
+    const open_operators *open =
         event->thread ? ms_map_get(&tracker->threads, event->thread->index) : NULL;
     struct ms_calls *operators = &tracker->sequence->calls[MS_OPERATORS];
     if (open && open->count)
-        operators->figures[open->positions[open->count - 1]].allocated += event->size;
+        operators->figures[open->items[open->count - 1]].allocated += event->size;
 }
 
 void ms_calls_track(struct ms_call_tracker *tracker, const ms_event *event, uint32_t name)
@@ -79,15 +76,13 @@ void ms_calls_track(struct ms_call_tracker *tracker, const ms_event *event, uint
         if (event->block)
             tracker->in_use[priority_of(event->pool)] -= event->size;
     } else if (event->kind == MS_OP_BEGIN) {
-        struct open_operators *open = open_on(tracker, event->thread);
-        open->positions =
-            ms_grow(open->positions, &open->capacity, open->count + 1, sizeof *open->positions);
-        open->positions[open->count++] = calls[MS_OPERATORS].count;
+        open_operators *open = open_on(tracker, event->thread);
+        *MS_ARRAY_PUSH(*open) = calls[MS_OPERATORS].count;
         add_call(&calls[MS_OPERATORS], name, (struct ms_call_figures){0, in_use});
     } else if (event->kind == MS_OP_END) {
-        struct open_operators *open = open_on(tracker, event->thread);
+        open_operators *open = open_on(tracker, event->thread);
         if (open->count)
-            calls[MS_OPERATORS].figures[open->positions[--open->count]].in_use = in_use;
+            calls[MS_OPERATORS].figures[open->items[--open->count]].in_use = in_use;
     } else {
         /* A kernel's outputs are allocated before its launch, and often on another thread. */
         add_call(&calls[MS_KERNELS], name, (struct ms_call_figures){tracker->since_kernel, in_use});
@@ -97,7 +92,7 @@ void ms_calls_track(struct ms_call_tracker *tracker, const ms_event *event, uint
 
 static void free_open(void *open)
 {
-    free(((struct open_operators *)open)->positions);
+    free(((open_operators *)open)->items);
     free(open);
 }
 

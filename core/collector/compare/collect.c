@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define MAX_LISTED 8
 
 struct collector {
@@ -49,11 +46,6 @@ static const char *keep(struct collector *collector, char *text)
     return ms_arena_keep(&collector->comparison->arena, text);
 }
 
-static uint64_t hash(const char *text, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
-
 /* ---- Operators and kernels ---- */
 
 static uint32_t call_number(struct collector *collector, const ms_name *name)
@@ -63,13 +55,11 @@ static uint32_t call_number(struct collector *collector, const ms_name *name)
         return *known - 1;
     struct ms_comparison *all = collector->comparison;
     const char *text = name ? name->text : "N/A";
-    *known = (uint32_t)(uintptr_t)ms_map_get(&all->call_numbers, hash(text, 0));
+    *known = (uint32_t)(uintptr_t)ms_map_get(&all->call_numbers, ms_hash_text(text, 0));
     if (!*known) {
-        all->call_names = ms_grow(all->call_names, &all->call_name_capacity,
-                                  all->call_name_count + 1, sizeof *all->call_names);
-        all->call_names[all->call_name_count++] = keep(collector, ms_format("%s", text));
-        *known = (uint32_t)all->call_name_count;
-        ms_map_put(&all->call_numbers, hash(text, 0), (void *)(uintptr_t)*known);
+        *MS_ARRAY_PUSH(all->call_names) = keep(collector, ms_format("%s", text));
+        *known = (uint32_t)all->call_names.count;
+        ms_map_put(&all->call_numbers, ms_hash_text(text, 0), (void *)(uintptr_t)*known);
     }
     return *known - 1;
 }
@@ -100,9 +90,7 @@ static void on_process(ms_instance *self, void *state, const ms_event *event)
     }
     struct ms_sequence *sequence = ms_alloc(1, sizeof *sequence);
     *sequence = (struct ms_sequence){event->process->rank, event->process->pid};
-    side->sequences = ms_grow(side->sequences, &side->sequence_capacity, side->sequence_count + 1,
-                              sizeof(struct ms_sequence *));
-    side->sequences[side->sequence_count++] = sequence;
+    *MS_ARRAY_PUSH(side->sequences) = sequence;
     tracker->sequence = sequence;
 }
 
@@ -134,8 +122,8 @@ static void add_holder(struct collector *collector, const ms_pool *pool, ms_devi
 {
     struct ms_holders *all = &collector->comparison->holders;
     holder.pool = keep(collector, ms_format("%s", pool ? pool->allocator->name->text : ""));
-    holder.key = hash(holder.pool, holder.key);
-    holder.loose_key = holder.loose_key ? hash(holder.pool, holder.loose_key) : 0;
+    holder.key = ms_hash_text(holder.pool, holder.key);
+    holder.loose_key = holder.loose_key ? ms_hash_text(holder.pool, holder.loose_key) : 0;
     holder.device[collector->side] = device;
     holder.on[collector->side] = (struct ms_held_bytes){peak, live, true};
     *MS_ARRAY_PUSH(*all) = holder;
@@ -148,8 +136,8 @@ static struct stack_keys keys_of(const ms_stack *stack)
     for (; stack; stack = stack->caller) {
         const ms_frame *frame = stack->frame;
         const ms_name *place = frame->file ? frame->file : frame->module;
-        keys.loose = hash(frame->function ? frame->function->text : "",
-                          hash(place ? basename(place->text) : "", keys.loose));
+        keys.loose = ms_hash_text(frame->function ? frame->function->text : "",
+                                  ms_hash_text(place ? basename(place->text) : "", keys.loose));
         keys.exact = ms_scatter(keys.exact + keys.loose + frame->line + (frame->offset << 24));
     }
     return keys;
@@ -194,9 +182,10 @@ static void add_site(struct collector *collector, const ms_site *site)
         holder.stack = keep(collector, stack_text(site->stack));
     } else {
         holder.name = keep(collector, ms_site_text(site));
-        holder.key = hash(holder.name, site->size);
+        holder.key = ms_hash_text(holder.name, site->size);
     }
-    holder.name_key = hash(holder.name, hash(pool->allocator->name->text, pool->device == MS_CPU));
+    holder.name_key = ms_hash_text(
+        holder.name, ms_hash_text(pool->allocator->name->text, pool->device == MS_CPU));
     add_holder(collector, pool, pool->device, holder, ms_site_peak_bytes(site), site->live_bytes);
 }
 
@@ -226,10 +215,11 @@ static void on_finding(ms_instance *self, void *state, const ms_event *event)
     const ms_detail *live = ms_detail_find(finding, MS_OWNER_END_BYTES);
     struct ms_holder holder = {is_owner ? MS_BY_OWNER : MS_BY_MODULE,
                                .name = keep(collector, ms_format("%s", finding->subject)),
-                               .key = hash(finding->subject, 0)};
+                               .key = ms_hash_text(finding->subject, 0)};
     /* The outermost part is a class, which changes when the program wraps its model. */
     if (is_part)
-        holder.loose_key = hash(finding->subject + strcspn(finding->subject, "."), MS_BY_MODULE);
+        holder.loose_key =
+            ms_hash_text(finding->subject + strcspn(finding->subject, "."), MS_BY_MODULE);
     add_holder(collector, finding->pool, finding->device, holder, finding->bytes,
                live ? (uint64_t)live->integer : 0);
 }
@@ -318,9 +308,7 @@ bool ms_side_collect(struct ms_comparison *comparison, int side, const struct ms
     if (refusal) {
         ms_error("%s", refusal);
     } else {
-        pipeline.stages = ms_grow(pipeline.stages, &pipeline.stage_capacity,
-                                  pipeline.stage_count + 1, sizeof(struct ms_stage *));
-        pipeline.stages[pipeline.stage_count++] = &stage;
+        ms_pipeline_insert(&pipeline, &stage);
         status = ms_run_replay(&pipeline, (ms_list){&comparison->sides[side].path, 1});
     }
     free(refusal);

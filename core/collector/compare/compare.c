@@ -2,6 +2,7 @@
 #include "compare/compare.h"
 
 #include "compare/sides.h"
+#include "config/options.h"
 #include "host/folder.h"
 
 #include <errno.h>
@@ -11,9 +12,7 @@
 
 static bool parse_number(const char *text, int64_t *number)
 {
-    char *end;
-    *number = strtoll(text, &end, 10);
-    return end != text && !*end && *number >= 0;
+    return ms_parse_integer(text, 0, INT64_MAX, number);
 }
 
 static bool parse_condition(struct ms_choice *choice, char *text)
@@ -22,11 +21,16 @@ static bool parse_condition(struct ms_choice *choice, char *text)
     if (!value)
         return parse_number(text, &choice->rank);
     *value++ = '\0';
-    if (!strcmp(text, "rank") || !strcmp(text, "pid"))
-        return parse_number(value, text[0] == 'r' ? &choice->rank : &choice->pid);
-    if (strcmp(text, "host") != 0 && strcmp(text, "device") != 0)
+    if (!strcmp(text, "rank"))
+        return parse_number(value, &choice->rank);
+    if (!strcmp(text, "pid"))
+        return parse_number(value, &choice->pid);
+    if (!strcmp(text, "host"))
+        choice->host = value;
+    else if (!strcmp(text, "device"))
+        choice->device = value;
+    else
         return false;
-    *(text[0] == 'h' ? &choice->host : &choice->device) = value;
     return true;
 }
 
@@ -102,17 +106,17 @@ static bool report(const struct ms_comparison *comparison, const char *output)
 static void free_comparison(struct ms_comparison *comparison)
 {
     for (struct ms_side *side = comparison->sides; side < comparison->sides + MS_SIDES; side++) {
-        for (size_t i = 0; i < side->sequence_count; i++) {
+        for (size_t i = 0; i < side->sequences.count; i++) {
             for (int level = 0; level < MS_CALL_LEVELS; level++) {
-                free(side->sequences[i]->calls[level].names);
-                free(side->sequences[i]->calls[level].figures);
+                free(side->sequences.items[i]->calls[level].names);
+                free(side->sequences.items[i]->calls[level].figures);
             }
-            free(side->sequences[i]);
+            free(side->sequences.items[i]);
         }
-        free(side->sequences);
+        free(side->sequences.items);
     }
     free(comparison->holders.items);
-    free(comparison->call_names);
+    free(comparison->call_names.items);
     ms_map_free(&comparison->call_numbers, NULL);
     ms_arena_free(&comparison->arena);
 }
@@ -127,8 +131,7 @@ int ms_compare(const struct ms_pipeline *settings, const char *base, const char 
                      ms_side_collect(&comparison, MS_OTHER, settings);
     if (succeeded) {
         for (int side = 0; side < MS_SIDES; side++)
-            qsort(sides[side].sequences, sides[side].sequence_count, sizeof(struct ms_sequence *),
-                  by_rank);
+            MS_ARRAY_SORT(sides[side].sequences, by_rank);
         ms_holders_join(&comparison.holders);
         succeeded = report(&comparison, settings->output) && !sides[MS_BASE].incomplete &&
                     !sides[MS_OTHER].incomplete;

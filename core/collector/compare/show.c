@@ -208,7 +208,7 @@ static void align_pair(struct alignment *alignment, const struct ms_sequence *co
             if (!pair[side] || pairings[i] == (side == MS_BASE ? MS_IN_OTHER : MS_IN_BASE))
                 continue;
             line.pid[side] = pair[side]->pid;
-            line.name = alignment->comparison->call_names[calls[side]->names[taken[side]]];
+            line.name = alignment->comparison->call_names.items[calls[side]->names[taken[side]]];
             line.figures[side] = calls[side]->figures[taken[side]];
             line.position[side] = ++taken[side];
         }
@@ -223,9 +223,9 @@ static void align_pair(struct alignment *alignment, const struct ms_sequence *co
 static const struct ms_sequence *next_with_calls(const struct ms_side *side,
                                                  enum ms_call_level level, size_t *cursor)
 {
-    while (*cursor < side->sequence_count)
-        if (side->sequences[(*cursor)++]->calls[level].count)
-            return side->sequences[*cursor - 1];
+    while (*cursor < side->sequences.count)
+        if (side->sequences.items[(*cursor)++]->calls[level].count)
+            return side->sequences.items[*cursor - 1];
     return NULL;
 }
 

@@ -71,9 +71,7 @@ struct ms_side {
     const char *operand;
     const char *path;
     struct ms_choice choice;
-    struct ms_sequence **sequences; /* one for each chosen process */
-    size_t sequence_count;
-    size_t sequence_capacity;
+    MS_ARRAY(struct ms_sequence *) sequences; /* one for each chosen process */
     bool incomplete;
 };
 
@@ -81,9 +79,7 @@ struct ms_comparison {
     struct ms_side sides[MS_SIDES];
     struct ms_holders holders;
     ms_map call_numbers; /* by a hash of the name: its position in `call_names`, plus 1 */
-    const char **call_names;
-    size_t call_name_count;
-    size_t call_name_capacity;
+    MS_ARRAY(const char *) call_names;
     struct ms_arena arena;
 };
 

@@ -76,14 +76,10 @@ const char *ms_nearest_name(const char *const *names, const char *wrong)
 
 char *ms_names_text(const char *const *names)
 {
-    size_t size = 1;
+    char *text = NULL;
     for (size_t i = 0; names && names[i]; i++)
-        size += strlen(names[i]) + 2;
-    char *text = ms_alloc(size, 1);
-    char *end = text;
-    for (size_t i = 0; names && names[i]; i++)
-        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
-    return text;
+        ms_append(&text, ", ", "%s", names[i]);
+    return text ?: ms_format("%s", "");
 }
 
 ms_refusal ms_refuse_unknown(const struct ms_node *word, const char *what, const char *const *names)

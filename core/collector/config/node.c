@@ -9,8 +9,7 @@
 
 void *ms_arena_keep(struct ms_arena *arena, void *memory)
 {
-    arena->items = ms_grow(arena->items, &arena->capacity, arena->count + 1, sizeof(void *));
-    return arena->items[arena->count++] = ms_checked(memory);
+    return *MS_ARRAY_PUSH(*arena) = ms_checked(memory);
 }
 
 void ms_arena_free(struct ms_arena *arena)

@@ -21,7 +21,7 @@ static char *keep(struct ms_pipeline *pipeline, char *text)
 ms_refusal ms_pipeline_init(struct ms_pipeline *pipeline, ms_list plugin_folders)
 {
     *pipeline = (struct ms_pipeline){.settings = ms_settings_default()};
-    pipeline->output = keep(pipeline, strdup("memscope-out"));
+    pipeline->output = keep(pipeline, strdup(MS_DEFAULT_OUTPUT));
     ms_refusal refusal = ms_search_path(&pipeline->arena, plugin_folders, &pipeline->search_path);
     if (refusal)
         return refusal;
@@ -139,6 +139,16 @@ static struct ms_stage *find_stage(const struct ms_pipeline *pipeline, const cha
     return NULL;
 }
 
+void ms_pipeline_insert(struct ms_pipeline *pipeline, struct ms_stage *stage)
+{
+    pipeline->stages = ms_grow(pipeline->stages, &pipeline->stage_capacity,
+                               pipeline->stage_count + 1, sizeof(struct ms_stage *));
+    size_t at = pipeline->stage_count++;
+    for (; at && pipeline->stages[at - 1]->plugin->role > stage->plugin->role; at--)
+        pipeline->stages[at] = pipeline->stages[at - 1];
+    pipeline->stages[at] = stage;
+}
+
 ms_refusal ms_pipeline_add(struct ms_pipeline *pipeline, const struct ms_node *word,
                            const char *folder, int role, struct ms_stage **stage)
 {
@@ -153,12 +163,7 @@ ms_refusal ms_pipeline_add(struct ms_pipeline *pipeline, const struct ms_node *w
                          "the source '%s' is listed twice, and a program can load its probe "
                          "only once",
                          plugin->name);
-    pipeline->stages = ms_grow(pipeline->stages, &pipeline->stage_capacity,
-                               pipeline->stage_count + 1, sizeof(struct ms_stage *));
-    size_t at = pipeline->stage_count++;
-    for (; at && pipeline->stages[at - 1]->plugin->role > plugin->role; at--)
-        pipeline->stages[at] = pipeline->stages[at - 1];
-    pipeline->stages[at] = *stage;
+    ms_pipeline_insert(pipeline, *stage);
     return NULL;
 }
 

@@ -10,6 +10,8 @@
 
 #include <stdio.h>
 
+#define MS_DEFAULT_OUTPUT "memscope-out"
+
 enum { MS_ANALYZER_PRIORITY = 100, MS_SINK_PRIORITY = 0 };
 
 struct ms_stage {
@@ -56,7 +58,10 @@ ms_refusal ms_stage_load(struct ms_pipeline *pipeline, const struct ms_node *wor
                          const char *folder, int role, struct ms_stage **stage);
 enum { MS_ANY_ROLE = -1 };
 
-/* Loads a stage and puts it after the others of its role. Stages never move in memory. */
+/* Puts a stage after the others of its role. Stages never move in memory. */
+void ms_pipeline_insert(struct ms_pipeline *pipeline, struct ms_stage *stage);
+
+/* Loads a stage and inserts it. */
 ms_refusal ms_pipeline_add(struct ms_pipeline *pipeline, const struct ms_node *word,
                            const char *folder, int role, struct ms_stage **stage);
 

@@ -2,7 +2,6 @@
 /* YAML into nodes. It reads events, not a whole document, so that a limit stops it at once. */
 #include "config/names.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 

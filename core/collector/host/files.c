@@ -72,8 +72,7 @@ static void add(struct ms_inputs *inputs, struct ms_input input)
         free(input.results);
         input = (struct ms_input){input.path, .fd = input.fd};
     }
-    inputs->items = ms_grow(inputs->items, &inputs->capacity, inputs->count + 1, sizeof input);
-    inputs->items[inputs->count++] = input;
+    *MS_ARRAY_PUSH(*inputs) = input;
 }
 
 /* They stand for the one input of their folder, if it has no more. Takes over the path. */

@@ -5,9 +5,6 @@
  */
 #include "host/state.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define ALWAYS_KEPT 64 /* of each class, however many sites they have */
 #define LARGE_POOL_BYTES (UINT64_C(64) << 20)
 
@@ -24,7 +21,7 @@ enum measure { POOL_PEAK, STEPS, ENDING, SHOWN_SITE, FINDING_PLACE, FINDING_BYTE
 
 static bool is_highest(struct ms_host *host, uint64_t amount, const uint64_t *what, size_t size)
 {
-    uint64_t key = XXH3_64bits(what, size);
+    uint64_t key = ms_hash_bytes(what, size);
     uintptr_t entry = amount < UINTPTR_MAX ? amount + 1 : amount;
     if (entry <= (uintptr_t)ms_map_get(&host->folding.highest, key))
         return false;

@@ -37,11 +37,10 @@ bool ms_pool_is_address_space(const ms_pool *pool)
 
 bool ms_stack_is_import(const ms_stack *stack)
 {
-    static const char importer[] = "<frozen importlib.";
     if (!stack || !(stack->frame->flags & MS_FRAME_PYTHON))
         return false;
     for (; stack && stack->frame->flags & MS_FRAME_LIBRARY; stack = stack->caller)
-        if (stack->frame->file && !strncmp(stack->frame->file->text, importer, strlen(importer)))
+        if (stack->frame->file && ms_starts_with(stack->frame->file->text, "<frozen importlib."))
             return true;
     return false;
 }

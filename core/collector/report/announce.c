@@ -3,10 +3,6 @@
 #include "report/builder.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 /* A rate that two reports see this far apart is more than a short burst. */
 #define CONFIRMATION_TIME MS_NS_PER_SECOND
@@ -16,10 +12,8 @@ static uint64_t key_of(const json_t *finding)
 {
     static const char *const parts[] = {"analyzer", "kind", "lead", "subject"};
     uint64_t key = 0;
-    for (size_t at = 0; at < MS_COUNT(parts); at++) {
-        const char *text = ms_text_at(finding, parts[at]) ?: "";
-        key = XXH3_64bits_withSeed(text, strlen(text), key);
-    }
+    for (size_t at = 0; at < MS_COUNT(parts); at++)
+        key = ms_hash_text(ms_text_at(finding, parts[at]) ?: "", key);
     return key;
 }
 

@@ -62,11 +62,8 @@ static uint64_t group_key(const struct ms_builder *builder, const ms_finding *fi
     uint64_t hash = mix(mix(0, (uintptr_t)finding->analyzer), (uintptr_t)finding->kind);
     hash = mix(mix(hash, finding->severity), MS_DEVICE_TYPE(finding->device));
     hash = mix(hash, finding->pool ? finding->pool->allocator->index : 0);
-    for (const char *text = finding->subject
-                                ?: finding->stack ? ""
-                                                  : finding->message;
-         *text; text++)
-        hash = mix(hash, (unsigned char)*text);
+    const char *message = finding->stack ? "" : finding->message;
+    hash = ms_hash_text(finding->subject ?: message, hash);
     return mix(hash, (uintptr_t)site_stack(builder, finding));
 }
 

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* That of the host, or with no host `summary`. */
 static ms_refusal write_summary(struct ms_folder *folder, struct ms_host *host,

@@ -1,6 +1,7 @@
 core_libcore_a_SOURCES += \
 	core/collector/util/align.c \
 	core/collector/util/curve.c \
+	core/collector/util/hash.c \
 	core/collector/util/map.c \
 	core/collector/util/memory.c \
 	core/collector/util/sorted.c \

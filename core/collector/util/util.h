@@ -29,6 +29,10 @@ static inline uint64_t ms_scatter(uint64_t key)
     return (key ^ key >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }
 
+uint64_t ms_hash_bytes(const void *bytes, size_t size);
+/* To hash several texts, pass the hash so far as `seed`. */
+uint64_t ms_hash_text(const char *text, uint64_t seed);
+
 static inline uint64_t ms_clock_ns(clockid_t clock)
 {
     struct timespec now;

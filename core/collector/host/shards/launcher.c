@@ -12,9 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 struct launcher {
     const char *size, *rank; /* names of variables */
     const char *identity[3]; /* those that tell one launch from another */
@@ -61,7 +58,7 @@ static uint64_t key_of(const struct launcher *launcher, const struct ms_inputs *
     for (size_t at = 0; at < MS_COUNT(launcher->identity); at++)
         fprintf(out, "%s\n", getenv(launcher->identity[at]) ?: "");
     fclose(out);
-    uint64_t key = XXH3_64bits(text, size);
+    uint64_t key = ms_hash_bytes(text, size);
     free(text);
     return key;
 }
