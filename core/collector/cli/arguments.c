@@ -136,7 +136,7 @@ static ms_refusal take_command(struct ms_arguments *arguments, const char *word)
     return ms_format("'%.80s' is neither a command nor a program; see memscope --help", word);
 }
 
-static ms_refusal check_use(const struct ms_arguments *arguments)
+static ms_refusal check_operands(const struct ms_arguments *arguments)
 {
     size_t count = arguments->operands.count;
     enum ms_command command = arguments->command;
@@ -161,23 +161,44 @@ static ms_refusal check_use(const struct ms_arguments *arguments)
         return ms_format("plugins takes one name at most");
     if (command == MS_DOCTOR && count > 1)
         return ms_format("doctor takes one Python at most");
-    for (int flag = 0; flag < MS_FLAG_COUNT; flag++) {
-        const struct ms_node *value = ms_arguments_last(arguments, (enum ms_flag)flag);
-        bool general = flag == MS_FLAG_PLUGIN_DIR || flag == MS_FLAG_QUIET ||
-                       flag == MS_FLAG_VERBOSE || flag == MS_FLAG_LOG_LEVEL ||
-                       (flag == MS_FLAG_OUTPUT && command == MS_COMPARE);
-        if (value && !general && (command == MS_COMPARE || command == MS_PLUGINS))
+    return NULL;
+}
+
+/* The commands that read no description take only a few flags. */
+static bool takes_flag(enum ms_command command, enum ms_flag flag)
+{
+    bool general = flag == MS_FLAG_PLUGIN_DIR || flag == MS_FLAG_QUIET || flag == MS_FLAG_VERBOSE ||
+                   flag == MS_FLAG_LOG_LEVEL;
+    switch (command) {
+    case MS_COMPARE:
+        return general || flag == MS_FLAG_OUTPUT;
+    case MS_PLUGINS:
+        return general;
+    case MS_STATUS:
+        return flag == MS_FLAG_WATCH;
+    case MS_CONTROL:
+        return flag == MS_FLAG_CAPTURE;
+    case MS_DOCTOR:
+        return flag == MS_FLAG_OUTPUT;
+    default:
+        return true;
+    }
+}
+
+static ms_refusal check_flags(const struct ms_arguments *arguments)
+{
+    enum ms_command command = arguments->command;
+    for (enum ms_flag flag = 0; flag < MS_FLAG_COUNT; flag++) {
+        const struct ms_node *value = ms_arguments_last(arguments, flag);
+        if (!value)
+            continue;
+        if (!takes_flag(command, flag))
             return ms_format("%s does not take %s", commands[command], value->origin);
-        if (value && ((command == MS_STATUS && flag != MS_FLAG_WATCH) ||
-                      (command == MS_CONTROL && flag != MS_FLAG_CAPTURE) ||
-                      (command == MS_DOCTOR && flag != MS_FLAG_OUTPUT)))
-            return ms_format("%s does not take %s", commands[command], value->origin);
-        if (value && (flag == MS_FLAG_AT || flag == MS_FLAG_JOBS) && command != MS_REPLAY)
+        if ((flag == MS_FLAG_AT || flag == MS_FLAG_JOBS) && command != MS_REPLAY)
             return ms_format("only replay takes %s", value->origin);
-        if (value && flag == MS_FLAG_PREDICT && command != MS_FIT)
+        if (flag == MS_FLAG_PREDICT && command != MS_FIT)
             return ms_format("only fit takes %s", value->origin);
-        if (value && (flag == MS_FLAG_ALLOC_CONF || flag == MS_FLAG_CAPACITY) &&
-            !ms_is_question(command))
+        if ((flag == MS_FLAG_ALLOC_CONF || flag == MS_FLAG_CAPACITY) && !ms_is_question(command))
             return ms_format("only whatif and fit take %s", value->origin);
     }
     if (arguments->flags[MS_FLAG_CONFIG]->count > 1)
@@ -232,7 +253,7 @@ ms_refusal ms_arguments_parse(struct ms_arguments *arguments, int argc, char **a
     while (optind < argc)
         operands[count++] = argv[optind++];
     arguments->operands = (ms_list){operands, count};
-    return check_use(arguments);
+    return check_operands(arguments) ?: check_flags(arguments);
 }
 
 const struct ms_node *ms_arguments_last(const struct ms_arguments *arguments, enum ms_flag flag)

@@ -49,16 +49,24 @@ static void subscribe(ms_instance *self, void *state)
     ms_subscribe(self, MS_KIND(MS_ALLOC) | MS_KIND(MS_STEP_BEGIN), on_event);
 }
 
+/* Pools like the main one come first, then the higher peak, then the earlier. */
+static bool is_better(const struct step_peak *a, const struct step_peak *b,
+                      const ms_pool *main_pool)
+{
+    int order =
+        main_pool ? MS_ORDER(ms_pools_alike(a->pool, main_pool), ms_pools_alike(b->pool, main_pool))
+                  : 0;
+    order = order ?: MS_ORDER(a->bytes, b->bytes);
+    return order ? order > 0 : a->events < b->events;
+}
+
 /* That of the main pool, in the rank where it is highest. */
 static const struct step_peak *highest_peak(const struct search *search, const ms_pool *main_pool)
 {
     const struct step_peak *best = NULL;
     size_t cursor = 0;
     for (const struct step_peak *peak; (peak = ms_map_next(&search->peaks, &cursor));)
-        if (!best || (MS_ORDER(main_pool && ms_pools_alike(peak->pool, main_pool),
-                               main_pool && ms_pools_alike(best->pool, main_pool))
-                          ?: MS_ORDER(peak->bytes, best->bytes)
-                             ?: MS_ORDER(best->events, peak->events)) > 0)
+        if (!best || is_better(peak, best, main_pool))
             best = peak;
     return best;
 }

@@ -89,7 +89,8 @@ static uint64_t unpaired_key(const struct ms_holder *holder)
 static int by_loose_key(const void *left, const void *right)
 {
     const struct ms_holder *a = left, *b = right;
-    return MS_ORDER(unpaired_key(a), unpaired_key(b)) ?: MS_ORDER(side_of(a), side_of(b)) ?: MS_ORDER(a->order, b->order);
+    int order = MS_ORDER(unpaired_key(a), unpaired_key(b)) ?: MS_ORDER(side_of(a), side_of(b));
+    return order ?: MS_ORDER(a->order, b->order);
 }
 
 static bool same_figures(const struct ms_holder *base, const struct ms_holder *other)
@@ -158,7 +159,12 @@ static uint64_t largest_change(const struct ms_holder *holder)
 static int by_change(const void *left, const void *right)
 {
     const struct ms_holder *a = left, *b = right;
-    return MS_ORDER(a->section, b->section) ?: MS_ORDER(ms_holder_differs(b), ms_holder_differs(a)) ?: MS_ORDER(largest_change(b), largest_change(a)) ?: MS_ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak) ?: MS_ORDER(a->device[side_of(a)], b->device[side_of(b)]) ?: MS_ORDER(a->key, b->key);
+    int order = MS_ORDER(a->section, b->section);
+    order = order ?: MS_ORDER(ms_holder_differs(b), ms_holder_differs(a));
+    order = order ?: MS_ORDER(largest_change(b), largest_change(a));
+    order = order ?: MS_ORDER(b->on[MS_OTHER].peak, a->on[MS_OTHER].peak);
+    order = order ?: MS_ORDER(a->device[side_of(a)], b->device[side_of(b)]);
+    return order ?: MS_ORDER(a->key, b->key);
 }
 
 void ms_holders_join(struct ms_holders *holders)

@@ -42,42 +42,12 @@ static ms_refusal add_gate(struct ms_pipeline *pipeline, const struct ms_node *w
                      word->text, kinds, *kinds ? ", " : "");
 }
 
-ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline)
+ms_refusal ms_pipeline_parse_gates(struct ms_pipeline *pipeline)
 {
-    ms_refusal refusal = NULL;
-    for (size_t i = 0; !refusal && i < pipeline->stage_count; i++) {
-        const char *needed = pipeline->stages[i]->plugin->needs;
-        if (!needed)
-            continue;
-        struct ms_node name = ms_node_of_flag(pipeline->stages[i]->path, needed);
-        struct ms_stage *stage;
-        size_t count = pipeline->stage_count;
-        refusal = ms_pipeline_require(pipeline, &name, MS_ANALYZER, &stage);
-        if (!refusal && pipeline->stage_count > count)
-            stage->only_needed = true;
-    }
-    return refusal;
-}
-
-static ms_refusal add_python_trace(struct ms_pipeline *pipeline)
-{
-    struct ms_node name = ms_node_of_flag("traceback", "python_trace");
-    struct ms_stage *stage;
-    return pipeline->settings.events & MS_EVENTS_TRACEBACK
-               ? ms_pipeline_require(pipeline, &name, MS_SINK, &stage)
-               : NULL;
-}
-
-ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline)
-{
-    for (size_t i = 0; i < pipeline->stage_count && !pipeline->settings.level_given; i++)
-        if (pipeline->stages[i]->plugin->flags & MS_PLUGIN_WANTS_KERNELS)
-            pipeline->settings.levels |= MS_LEVELS_KERNEL;
-    ms_refusal refusal = add_python_trace(pipeline);
-    if (refusal || !pipeline->gates)
-        return refusal;
+    if (!pipeline->gates)
+        return NULL;
     struct ms_node *words;
-    refusal = ms_node_words(&pipeline->arena, pipeline->gates, &words);
+    ms_refusal refusal = ms_node_words(&pipeline->arena, pipeline->gates, &words);
     pipeline->gates = NULL;
     if (refusal || (words->count == 1 && ms_same_name(words->items[0]->text, "none")))
         return refusal;

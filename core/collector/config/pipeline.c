@@ -248,3 +248,37 @@ ms_refusal ms_pipeline_set(struct ms_pipeline *pipeline, const struct ms_node *n
     }
     return found ? refusal : refuse_stage(pipeline, name);
 }
+
+ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline)
+{
+    ms_refusal refusal = NULL;
+    for (size_t i = 0; !refusal && i < pipeline->stage_count; i++) {
+        const char *needed = pipeline->stages[i]->plugin->needs;
+        if (!needed)
+            continue;
+        struct ms_node name = ms_node_of_flag(pipeline->stages[i]->path, needed);
+        struct ms_stage *stage;
+        size_t count = pipeline->stage_count;
+        refusal = ms_pipeline_require(pipeline, &name, MS_ANALYZER, &stage);
+        if (!refusal && pipeline->stage_count > count)
+            stage->only_needed = true;
+    }
+    return refusal;
+}
+
+static ms_refusal add_python_trace(struct ms_pipeline *pipeline)
+{
+    struct ms_node name = ms_node_of_flag("traceback", "python_trace");
+    struct ms_stage *stage;
+    return pipeline->settings.events & MS_EVENTS_TRACEBACK
+               ? ms_pipeline_require(pipeline, &name, MS_SINK, &stage)
+               : NULL;
+}
+
+ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline)
+{
+    for (size_t i = 0; i < pipeline->stage_count && !pipeline->settings.level_given; i++)
+        if (pipeline->stages[i]->plugin->flags & MS_PLUGIN_WANTS_KERNELS)
+            pipeline->settings.levels |= MS_LEVELS_KERNEL;
+    return add_python_trace(pipeline) ?: ms_pipeline_parse_gates(pipeline);
+}

@@ -86,6 +86,8 @@ ms_refusal ms_pipeline_add_needed(struct ms_pipeline *pipeline);
 
 /* Once the stages are final: sets the level they imply, `fail_on` and `peak_budget`. */
 ms_refusal ms_pipeline_settle(struct ms_pipeline *pipeline);
+/* The last part of that, which turns `gates` into `fail_on` and `peak_budget`. */
+ms_refusal ms_pipeline_parse_gates(struct ms_pipeline *pipeline);
 
 /* Writes YAML that reads back as the same pipeline. */
 void ms_pipeline_print(const struct ms_pipeline *pipeline, FILE *out);

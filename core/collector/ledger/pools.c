@@ -81,6 +81,8 @@ int ms_pools_highest_first(const void *left, const void *right)
 {
     const ms_pool *a = *(const ms_pool *const *)left;
     const ms_pool *b = *(const ms_pool *const *)right;
-    return MS_ORDER(b->peak_bytes, a->peak_bytes)
-               ?: MS_ORDER(a->process->rank, b->process->rank) ?: MS_ORDER(a->process->position, b->process->position) ?: MS_ORDER(a->index, b->index);
+    int order = MS_ORDER(b->peak_bytes, a->peak_bytes);
+    order = order ?: MS_ORDER(a->process->rank, b->process->rank);
+    order = order ?: MS_ORDER(a->process->position, b->process->position);
+    return order ?: MS_ORDER(a->index, b->index);
 }

@@ -108,8 +108,9 @@ static int begins_first(const void *left, const void *right)
 {
     const struct ms_device_state *a = *(struct ms_device_state *const *)left;
     const struct ms_device_state *b = *(struct ms_device_state *const *)right;
-    return MS_ORDER(a->begin_time, b->begin_time)
-               ?: strcmp(a->public.host->text, b->public.host->text) ?: MS_ORDER(a->public.device, b->public.device);
+    int order = MS_ORDER(a->begin_time, b->begin_time);
+    order = order ?: strcmp(a->public.host->text, b->public.host->text);
+    return order ?: MS_ORDER(a->public.device, b->public.device);
 }
 
 void ms_devices_merge(struct ms_ledger *ledger, struct ms_shard *shards, size_t count)
