@@ -72,7 +72,7 @@ static void ignore(ms_instance *self, void *state, const ms_event *event)
     (void)self, (void)state, (void)event;
 }
 
-static void blank_calls(struct ms_call *route, ms_instance *instance, ms_handler *handler)
+static void disable_calls(struct ms_call *route, ms_instance *instance, ms_handler *handler)
 {
     for (; route->handler; route++)
         if (route->number == instance->number && (!handler || route->handler == handler))
@@ -88,11 +88,11 @@ void ms_bus_unsubscribe(struct ms_bus *bus, ms_instance *instance, uint64_t kind
         if (existing->instance == instance && (!handler || existing->handler == handler))
             existing->kinds &= ~kinds;
     }
-    /* A dispatch may be walking a route, so it is blanked now and rebuilt later. */
+    /* A dispatch may be walking a route, so its calls are disabled now and removed later. */
     for (size_t kind = 0; kind < MS_KIND_COUNT; kind++) {
         if (kinds & MS_KIND(kind)) {
-            blank_calls(bus->routes[kind][0], instance, handler);
-            blank_calls(bus->routes[kind][1], instance, handler);
+            disable_calls(bus->routes[kind][0], instance, handler);
+            disable_calls(bus->routes[kind][1], instance, handler);
         }
     }
 }

@@ -16,7 +16,7 @@ struct ms_call {
 
 struct ms_bus {
     struct ms_call *routes[MS_KIND_COUNT][2]; /* for shown events, and for hidden ones */
-    bool stale;                               /* the routes lag behind the subscriptions */
+    bool stale;                               /* subscriptions changed since the routes were made */
     bool dispatching;                         /* what is published now must wait */
     const ms_event *event;                    /* the one being dispatched to all */
     _Atomic uint32_t *calling;                /* the number of the instance being called, else 0 */

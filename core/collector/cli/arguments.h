@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The command line, taken apart but not yet judged. */
+/* The parsed command line. The values of its flags are not checked yet. */
 #ifndef MS_CLI_ARGUMENTS_H
 #define MS_CLI_ARGUMENTS_H
 
@@ -74,7 +74,7 @@ int ms_replay_at(struct ms_arguments *arguments, struct ms_pipeline *pipeline, c
 /* Replaces this process with the doctor's Python, and returns only if it cannot. */
 ms_refusal ms_command_doctor(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
 
-/* The description with the flags laid over it. Free the pipeline also after a refusal. */
+/* The description, as the flags override it. Free the pipeline also after a refusal. */
 ms_refusal ms_arguments_pipeline(struct ms_arguments *arguments, struct ms_pipeline *pipeline);
 
 #endif

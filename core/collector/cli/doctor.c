@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* `memscope doctor` is a Python program, because most of its questions are about the user's Python.
- */
+/* `memscope doctor` is a Python program, as most of its checks are of the user's Python. */
 #include "cli/arguments.h"
 #include "config/folders.h"
 

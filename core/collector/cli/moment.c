@@ -22,7 +22,7 @@ struct search {
     ms_map peaks; /* by the pool's index */
 };
 
-static void note_level(ms_instance *self, struct search *search, const ms_pool *pool)
+static void note_live_bytes(ms_instance *self, struct search *search, const ms_pool *pool)
 {
     struct step_peak *peak = ms_map_get(&search->peaks, pool->index);
     if (!peak)
@@ -37,10 +37,10 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
     if (event->process->step != search->step)
         return;
     if (event->kind == MS_ALLOC)
-        note_level(self, search, event->pool);
+        note_live_bytes(self, search, event->pool);
     else
         for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
-            note_level(self, search, pool);
+            note_live_bytes(self, search, pool);
 }
 
 static void subscribe(ms_instance *self, void *state)

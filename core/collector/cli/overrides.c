@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Lays the flags over the description. */
+/* Applies the flags, which override the description. */
 #include "capture/run.h"
 #include "cli/arguments.h"
 #include "config/capture.h"

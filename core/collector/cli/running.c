@@ -21,7 +21,7 @@
 #define WATCH_PAUSE_FACTOR 10
 #define CLEAR_SCREEN "\033[H\033[J"
 
-/* A replay of a running job takes `latest` from it, but the job is still what the user means. */
+/* If `latest` points at a replay while a job runs, the user means the job. */
 static char *latest_run(const char *parent)
 {
     char *latest = ms_format("%s/latest", parent);
@@ -52,8 +52,7 @@ static bool has_entry(const char *folder, const char *name)
     return found;
 }
 
-/* `given` is a run's folder or the folder of runs, or NULL. A later run does not change the result.
- */
+/* `given` is a run's folder, the folder of runs, or NULL. `latest` is resolved once. */
 static ms_refusal find_run(const char *given, char **folder)
 {
     char *path = ms_format("%s", given ?: MS_DEFAULT_OUTPUT "/latest");

@@ -12,13 +12,13 @@ static int priority_of(const ms_pool *pool)
 {
     switch (pool->allocator->level) {
     case MS_LEVEL_POOL:
-        return 4;
+        return MS_CACHING_POOLS;
     case MS_LEVEL_NESTED:
-        return 3;
+        return MS_NESTED_POOLS;
     case MS_LEVEL_SYSTEM:
-        return pool->device == MS_CPU ? 1 : 2;
+        return pool->device == MS_CPU ? MS_HOST_POOLS : MS_DRIVER_POOLS;
     default:
-        return 0;
+        return MS_FOREIGN_POOLS;
     }
 }
 

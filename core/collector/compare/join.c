@@ -118,7 +118,7 @@ static void pair_up(struct ms_holder *base, size_t base_count, size_t other_coun
     }
 }
 
-/* An edit between the two runs moves every line below it. */
+/* An edit of the source between the two runs changes the number of every line below it. */
 static void join_moved_sites(struct ms_holders *holders)
 {
     struct ms_holder *items = holders->items;

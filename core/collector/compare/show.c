@@ -89,7 +89,7 @@ static char *holder_title(const struct ms_holder *holder)
     return ms_format("%s %s", holder->pool, device_text(base ? base : other).text);
 }
 
-/* Whether a part inside this one has the same figures, and so says more. */
+/* Whether a part inside this one has the same figures, and is shown instead. */
 static bool is_repeated(const struct ms_holders *holders, const struct ms_holder *outer)
 {
     for (size_t i = 0; outer->section == MS_BY_MODULE && i < holders->count; i++) {

@@ -25,7 +25,8 @@ struct ms_holder {
     uint64_t loose_key;   /* the same without line numbers, or without the outermost part */
     uint64_t name_key;    /* of a site: the same for all that the screen would call alike */
     uint64_t order;       /* of first appearance */
-    bool holds_segments;  /* a site of a pool that only backs another, whose sites say more */
+    bool holds_segments;  /* a site of a pool that only backs another, whose sites are shown instead
+                           */
     uint64_t sample_size; /* what a sample stands for, if the figures are estimates; else 0 */
     ms_device device[MS_SIDES];
     struct ms_held_bytes on[MS_SIDES];
@@ -91,11 +92,14 @@ bool ms_side_collect(struct ms_comparison *comparison, int side,
 
 /* ---- calls.c ---- */
 
-/* Follows the operators and kernels of one process. Zeroed, but for `sequence`. */
+/* The sorts of pool, by rising priority. */
+enum { MS_FOREIGN_POOLS, MS_HOST_POOLS, MS_DRIVER_POOLS, MS_NESTED_POOLS, MS_CACHING_POOLS };
+
+/* Follows the operators and kernels of one process. It starts zeroed, except for `sequence`. */
 struct ms_call_tracker {
     struct ms_sequence *sequence;
-    int priority;       /* of the pools that are counted */
-    uint64_t in_use[5]; /* by priority */
+    int priority;                          /* of the pools that are counted */
+    uint64_t in_use[MS_CACHING_POOLS + 1]; /* by priority */
     uint64_t since_kernel;
     ms_map threads;
 };

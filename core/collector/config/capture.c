@@ -34,16 +34,17 @@ struct ms_settings ms_settings_default(void)
 
 static ms_refusal add_stack(struct ms_settings *settings, struct word word)
 {
+    enum { NATIVE, PYTHON, NONE };
     static const char *const languages[] = {"c", "python", "none", NULL};
     int language;
     int64_t depth = DEFAULT_DEPTH;
     ms_refusal refusal = ms_choose(word.head, "call stack", languages, &language);
     if (refusal)
         return refusal;
-    if (word.tail && (language == 2 || !ms_parse_integer(word.tail, 0, MS_MAX_DEPTH, &depth)))
+    if (word.tail && (language == NONE || !ms_parse_integer(word.tail, 0, MS_MAX_DEPTH, &depth)))
         return ms_refuse(word.whole, "bad depth in '%.80s'; c and python take 0 to %d",
                          word.whole->text, MS_MAX_DEPTH);
-    *(language ? &settings->python_depth : &settings->native_depth) = (uint32_t)depth;
+    *(language == NATIVE ? &settings->native_depth : &settings->python_depth) = (uint32_t)depth;
     return NULL;
 }
 

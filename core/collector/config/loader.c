@@ -174,8 +174,7 @@ static ms_refusal check_descriptor(const struct ms_node *place, const char *file
     return NULL;
 }
 
-/* Copies a list that ends with a NULL first field, from items of the plugin's size to the host's.
- */
+/* Copies a list that ends in a NULL first field, from the plugin's item size to the host's. */
 static const void *copy_list(struct ms_arena *arena, const void *list, size_t stride, size_t size)
 {
     size_t count = 0;
@@ -189,7 +188,7 @@ static const void *copy_list(struct ms_arena *arena, const void *list, size_t st
 
 static const ms_plugin *copy_descriptor(struct ms_arena *arena, const ms_plugin *exported)
 {
-    /* Those of the first headers, which did not state them. */
+    /* For a plugin built with the headers of the first release, whose descriptor has no sizes. */
     static const ms_struct_sizes first_sizes = {.option = 64,
                                                 .question = sizeof(ms_question),
                                                 .chart = sizeof(ms_chart),

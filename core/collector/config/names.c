@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { LONGEST_COMPARED = 64 };
+enum { LONGEST_COMPARED = 64, SHORTEST_PART = 3, LETTERS_PER_EDIT = 3 };
 
 static int fold(char letter)
 {
@@ -37,7 +37,7 @@ void ms_names_add(struct ms_names *names, const char *name)
     names->items[names->count] = NULL;
 }
 
-/* Edits that turn one into the other; swapping two neighbours is one. */
+/* The edit distance, in which swapping two neighbours is one edit. */
 static size_t distance(const char *a, const char *b)
 {
     size_t rows = strnlen(a, LONGEST_COMPARED);
@@ -65,8 +65,9 @@ const char *ms_nearest_name(const char *const *names, const char *wrong)
     size_t length = strlen(wrong);
     for (; names && *names; names++) {
         size_t edits = distance(*names, wrong);
-        bool part = length >= 3 && strcasestr(*names, wrong);
-        if (edits < least && edits < strlen(*names) && (part || edits <= (length + 2) / 3)) {
+        bool part = length >= SHORTEST_PART && strcasestr(*names, wrong);
+        if (edits < least && edits < strlen(*names) &&
+            (part || edits <= howmany(length, LETTERS_PER_EDIT))) {
             least = edits;
             nearest = *names;
         }

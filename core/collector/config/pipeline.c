@@ -91,8 +91,9 @@ static ms_refusal set_defaults(struct ms_pipeline *pipeline, struct ms_stage *st
 {
     const ms_plugin *plugin = stage->plugin;
     /* Aligned, so that a plugin can lay out its state by cache lines. */
-    size_t size = (plugin->state_size / 64 + 1) * 64;
-    stage->state = memset(ms_arena_keep(&pipeline->arena, aligned_alloc(64, size)), 0, size);
+    size_t size = (plugin->state_size / MS_CACHE_LINE + 1) * MS_CACHE_LINE;
+    stage->state =
+        memset(ms_arena_keep(&pipeline->arena, aligned_alloc(MS_CACHE_LINE, size)), 0, size);
     stage->priority = plugin->role == MS_SINK ? MS_SINK_PRIORITY : MS_ANALYZER_PRIORITY;
     ms_refusal refusal = NULL;
     for (const ms_option *option = plugin->options; !refusal && option && option->name; option++) {

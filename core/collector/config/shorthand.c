@@ -55,7 +55,7 @@ static ms_refusal require_word(struct ms_pipeline *pipeline, const struct ms_nod
 }
 
 /* A format is a choice between the dumps. It leaves the recording and the report alone. */
-static bool is_rival(const ms_plugin *plugin, ms_role role)
+static bool is_replaceable(const ms_plugin *plugin, ms_role role)
 {
     return plugin->role == role && (role == MS_ANALYZER || ms_has_shorthand(plugin));
 }
@@ -80,7 +80,7 @@ static ms_refusal choose_stages(struct ms_pipeline *pipeline, const struct ms_no
     }
     for (size_t i = pipeline->stage_count; replace && !refusal && i-- > 0;) {
         const ms_plugin *plugin = pipeline->stages[i]->plugin;
-        if (is_rival(plugin, role) && ms_name_position(chosen.items, plugin->name) < 0 &&
+        if (is_replaceable(plugin, role) && ms_name_position(chosen.items, plugin->name) < 0 &&
             !ms_map_get(&by_path, (uintptr_t)pipeline->stages[i]))
             ms_pipeline_remove(pipeline, i);
     }

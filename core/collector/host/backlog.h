@@ -23,7 +23,7 @@ struct ms_backlog {
 
 void ms_backlog_apply(struct ms_backlog *backlog);
 
-/* Comes before any other event, and before any look at the blocks. */
+/* Applies what waits. Call it before any other event, and before reading the blocks. */
 static inline void ms_backlog_clear(struct ms_backlog *backlog)
 {
     if (backlog->count && !backlog->applied)

@@ -49,7 +49,7 @@ static struct ms_input offer(const struct ms_inputs *inputs, char *path, bool na
         if (match > best)
             input.reader = reader, input.match = best = match;
     }
-    /* A pipe would lose what it holds. */
+    /* A named file stays open: it may be a pipe, which would lose what it holds. */
     if (!named && input.fd >= 0) {
         close(input.fd);
         input.fd = -1;
@@ -75,7 +75,7 @@ static void add(struct ms_inputs *inputs, struct ms_input input)
     *MS_ARRAY_PUSH(*inputs) = input;
 }
 
-/* They stand for the one input of their folder, if it has no more. Takes over the path. */
+/* Saved results are used only if their folder has at most one input. Takes over the path. */
 static void add_results(struct ms_inputs *inputs, size_t first_of_folder, char *path)
 {
     if (inputs->count == first_of_folder)
@@ -113,7 +113,7 @@ static bool is_wanted(const struct search *search, const char *folder)
 static void add_folder(struct search *search, const char *path, int depth)
 {
     struct dirent **entries;
-    int count = scandir(path, &entries, is_visible, versionsort), fullest = 0;
+    int count = scandir(path, &entries, is_visible, versionsort), best_match = 0;
     if (count < 0) {
         ms_fail(&search->inputs->host->core, "%s: %s", path, strerror(errno));
         return;
@@ -132,17 +132,17 @@ static void add_folder(struct search *search, const char *path, int depth)
         else if (S_ISDIR(status.st_mode) && depth < MAX_DEPTH && is_wanted(search, child) &&
                  is_new(&search->folders, &status))
             add_folder(search, child, depth + 1);
-        fullest = MAX(fullest, files[i].match);
+        best_match = MAX(best_match, files[i].match);
         free(entries[i]);
     }
     size_t first = search->inputs->count;
     for (struct ms_input *file = files; file < files + count; file++) {
-        if (file->reader && (file->match == fullest || file->match == MS_MATCH))
+        if (file->reader && (file->match == best_match || file->match == MS_MATCH))
             add(search->inputs, *file);
         else
             free(file->path);
     }
-    search->found |= fullest > 0 || results;
+    search->found |= best_match > 0 || results;
     if (results)
         add_results(search->inputs, first, results);
     free(files);

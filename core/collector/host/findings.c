@@ -34,7 +34,7 @@ const ms_detail *ms_detail_find(const ms_finding *finding, const char *key)
 }
 
 /* 0 if the detail is missing or no positive integer. */
-static uint64_t detail_count(const ms_finding *finding, const char *key)
+static uint64_t positive_detail(const ms_finding *finding, const char *key)
 {
     const ms_detail *detail = ms_detail_find(finding, key);
     bool counts = detail && detail->type == MS_DETAIL_INTEGER && detail->integer > 0;
@@ -86,8 +86,9 @@ static struct ms_result *copy_finding(ms_instance *self, const ms_finding *given
     }
     for (size_t at = 0; at < given->detail_count; at++)
         details[at] = copy_detail(self, given->details[at]);
-    copy->peak_saving_bytes = given->peak_saving_bytes ?: detail_count(copy, "peak_saving_bytes");
-    result->intended = detail_count(copy, "intended");
+    copy->peak_saving_bytes =
+        given->peak_saving_bytes ?: positive_detail(copy, "peak_saving_bytes");
+    result->intended = positive_detail(copy, "intended");
     copy_charts(self, given, result);
     return result;
 }

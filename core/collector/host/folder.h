@@ -42,13 +42,13 @@ bool ms_folder_end_drafts(struct ms_folder *folder, bool keep);
 
 /* Holds space for the last two files of a run, as the job may fill the disk before then. */
 void ms_folder_reserve(struct ms_folder *folder);
-/* Gives that space back, but for `shares` files. */
+/* Gives that space back, except for that of `shares` files. */
 void ms_folder_release(struct ms_folder *folder, unsigned shares);
 
 bool ms_folder_is_in(const struct ms_folder *folder, const char *parent);
-/* These two leave the cause in errno as well. `parent` is absolute. Settle once files are closed.
- */
+/* These two leave the cause in errno as well. `parent` is absolute. */
 bool ms_folder_move(struct ms_folder *folder, const char *parent);
+/* Completes a move to another file system by copying the files, once they are closed. */
 bool ms_folder_settle(struct ms_folder *folder, struct ms_heartbeat *heartbeat);
 
 /* Takes away the folder of a run that did not happen. */

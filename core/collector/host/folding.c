@@ -32,15 +32,16 @@ static bool is_highest(struct ms_host *host, uint64_t amount, const uint64_t *wh
 struct survey {
     uint64_t sites;
     bool is_large;
-    bool stands_out;
+    bool is_first_or_largest;
 };
 
 static void survey_pools(struct ms_host *host, const ms_process *process, struct survey *survey)
 {
     bool shown = false;
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
-        survey->stands_out |= IS_HIGHEST(host, pool->peak_bytes, POOL_PEAK, (uint32_t)process->rank,
-                                         pool->allocator->index, pool->device);
+        survey->is_first_or_largest |=
+            IS_HIGHEST(host, pool->peak_bytes, POOL_PEAK, (uint32_t)process->rank,
+                       pool->allocator->index, pool->device);
         survey->is_large |= ms_device_is_accelerator(pool->device) ||
                             (pool->peak_bytes >= LARGE_POOL_BYTES && !ms_pool_is_approximate(pool));
         for (const ms_site *site = pool->sites; site; site = site->next) {
@@ -48,7 +49,7 @@ static void survey_pools(struct ms_host *host, const ms_process *process, struct
             shown |= !site->hidden;
         }
     }
-    survey->stands_out |= shown && IS_HIGHEST(host, 0, SHOWN_SITE);
+    survey->is_first_or_largest |= shown && IS_HIGHEST(host, 0, SHOWN_SITE);
 }
 
 /* The position of the process's first finding. They were made last, or nearly so. */
@@ -69,10 +70,10 @@ static void survey_findings(struct ms_host *host, const ms_process *process, str
         if (finding->process != process)
             continue;
         uintptr_t kind = (uintptr_t)finding->kind; /* interned */
-        survey->stands_out |= IS_HIGHEST(host, 0, FINDING_PLACE, kind, result->intended,
-                                         finding->severity, (uintptr_t)finding->stack);
-        survey->stands_out |= IS_HIGHEST(host, finding->bytes, FINDING_BYTES, kind,
-                                         result->intended, finding->severity);
+        survey->is_first_or_largest |= IS_HIGHEST(host, 0, FINDING_PLACE, kind, result->intended,
+                                                  finding->severity, (uintptr_t)finding->stack);
+        survey->is_first_or_largest |= IS_HIGHEST(host, finding->bytes, FINDING_BYTES, kind,
+                                                  result->intended, finding->severity);
         survey->is_large |= finding->severity == MS_PROBLEM;
     }
 }
@@ -82,11 +83,12 @@ static struct survey survey_process(struct ms_host *host, const ms_process *proc
     const ms_process *program = host->ledger.first_process;
     uint32_t rank = (uint32_t)process->rank;
     struct survey survey = {.is_large = process->steps || process->failed_requests};
-    survey.stands_out = (process->pid == program->pid && process->host == program->host) ||
-                        ms_killed_from_outside(process);
-    survey.stands_out |= IS_HIGHEST(host, process->steps, STEPS, rank);
-    survey.stands_out |= IS_HIGHEST(host, 0, ENDING, rank, process->ending,
-                                    (uint32_t)process->status, process->steps > 0, process->forked);
+    survey.is_first_or_largest = (process->pid == program->pid && process->host == program->host) ||
+                                 ms_killed_from_outside(process);
+    survey.is_first_or_largest |= IS_HIGHEST(host, process->steps, STEPS, rank);
+    survey.is_first_or_largest |=
+        IS_HIGHEST(host, 0, ENDING, rank, process->ending, (uint32_t)process->status,
+                   process->steps > 0, process->forked);
     survey_pools(host, process, &survey);
     survey_findings(host, process, &survey);
     return survey;
@@ -116,8 +118,8 @@ bool ms_should_fold(struct ms_host *host, const ms_process *process)
 {
     struct survey survey = survey_process(host, process);
     /* While the queue is being drained, events that name the process may still wait in it. */
-    return !survey.stands_out && !fits_budget(host, survey) && !ms_state_of(process)->kept &&
-           !host->ledger.bus.draining && plugins_allow_folding(host);
+    return !survey.is_first_or_largest && !fits_budget(host, survey) &&
+           !ms_state_of(process)->kept && !host->ledger.bus.draining && plugins_allow_folding(host);
 }
 
 void ms_fold(struct ms_host *host, ms_process *process)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Signs of life that a host keeps where the supervisor can read them, even after a crash. */
+/* The host's progress, in shared memory, so the supervisor can read it even after a crash. */
 #ifndef MS_HOST_HEARTBEAT_H
 #define MS_HOST_HEARTBEAT_H
 

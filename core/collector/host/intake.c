@@ -13,7 +13,7 @@
     (MS_KIND(MS_OP_BEGIN) | MS_KIND(MS_OP_END) | MS_KIND(MS_KERNEL_BEGIN) |                        \
      MS_KIND(MS_KERNEL_END) | MS_KIND(MS_SCOPE_BEGIN) | MS_KIND(MS_SCOPE_END) |                    \
      MS_KIND(MS_THREAD_NAME))
-/* These tell of the capture, not of what the program did, and are not counted as events. */
+/* These describe the capture, not what the program did, and are not counted as events. */
 #define HOUSEKEEPING_KINDS                                                                         \
     (KINDS_WITHOUT_PROCESS | MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) |                 \
      MS_KIND(MS_THREAD_NAME) | MS_KIND(MS_RESIDENT) | MS_KIND(MS_RANK))
@@ -27,7 +27,7 @@ static bool level_is_chosen(const ms_event *event)
     return !event->category || levels & MS_LEVELS_OP;
 }
 
-/* A range ends in the sight of those who saw it begin. */
+/* The end of a range is hidden if its beginning was. */
 static void pair_range(ms_event *event)
 {
     ms_map *hidden = &ms_state_of(event->process)->hidden_ranges;
@@ -227,15 +227,15 @@ static void publish(ms_instance *self, ms_event *event)
 
     const char *text = event->text;
     size_t length = text ? strlen(text) : 0;
-    char *mended = ms_utf8_span(text, length) < length ? ms_utf8_copy(text, length) : NULL;
-    if (ms_likely(!mended)) {
+    char *repaired = ms_utf8_span(text, length) < length ? ms_utf8_copy(text, length) : NULL;
+    if (ms_likely(!repaired)) {
         submit(self->host, event);
         return;
     }
-    event->text = mended;
+    event->text = repaired;
     submit(self->host, event);
     event->text = text;
-    free(mended);
+    free(repaired);
 }
 
 void ms_publish(ms_instance *self, ms_event *event)

@@ -7,7 +7,7 @@
 
 int ms_output_create(ms_instance *self, const char *name, char **path)
 {
-    /* The time that a slow disk takes is not the plugin's. */
+    /* A slow disk must not make the plugin look hung. */
     uint32_t caller = atomic_exchange(&self->host->heartbeat->calling, 0);
     int fd = ms_folder_create_file(&self->host->folder, name, path);
     ms_heartbeat_tick(self->host->heartbeat);
@@ -36,7 +36,7 @@ void ms_host_freeze(struct ms_host *host)
     host->own_heartbeat = *host->heartbeat;
     host->heartbeat = &host->own_heartbeat;
     host->ledger.bus.calling = &host->own_heartbeat.calling;
-    /* The subscribers' files and threads are the collector's. */
+    /* The subscribers' files and threads belong to the collector, not to this copy. */
     for (ms_instance *instance = &host->core; instance; instance = instance->next)
         ms_unsubscribe(instance, MS_ALL_KINDS, NULL);
     for (ms_process *process = host->ledger.first_process; process; process = process->next)

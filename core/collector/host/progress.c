@@ -19,7 +19,7 @@ void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t to
 {
     struct ms_host *host = self->host;
     ms_heartbeat_tick(host->heartbeat);
-    /* While the program runs, the terminal is its own. */
+    /* While the program runs, only it writes to the terminal. */
     if (!what || host->heartbeat->program_runs || host->pipeline->quiet)
         return;
     uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);

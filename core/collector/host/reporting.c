@@ -97,7 +97,7 @@ void ms_ask(ms_instance *self, const char *analyzer, const ms_process *process,
     ms_instance *asked = host->core.next;
     while (asked && strcmp(asked->stage->plugin->name, analyzer) != 0)
         asked = asked->next;
-    /* An answer is not built on a further question, so two analyzers cannot ask in a circle. */
+    /* Calls of ms_ask() do not nest, so two analyzers cannot ask each other forever. */
     if (!asked || host->asking || (process && ms_state_of(process)->reported))
         return;
     struct ms_results answer = {0};

@@ -13,7 +13,7 @@ struct ms_stamp {
     uint64_t edition;
 };
 
-/* A finding and all that it points to, in the host's care. */
+/* The host's own copy of a finding and all that it points to. */
 struct ms_result {
     ms_finding finding;
     const ms_chart *charts;

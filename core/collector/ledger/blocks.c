@@ -90,7 +90,7 @@ static struct ms_slot *free_stale_block(struct ms_ledger *ledger, struct ms_spac
     return slot;
 }
 
-/* The same height again counts if only now the blocks have their lines. */
+/* An equal peak replaces one from outside the capture window, whose blocks had no stacks. */
 static bool is_new_peak(const struct ms_pool_state *pool, const ms_site *site)
 {
     return pool->public.live_bytes > pool->public.peak_bytes ||

@@ -68,7 +68,7 @@ void ms_call_end(struct ms_ledger *ledger, ms_event *event)
     }
 }
 
-/* The deepest scope stands for all that lie inside it, so that none is blamed for the others. */
+/* The deepest scope stands for all that lie inside it, so it is named `other`. */
 static void name_deepest_scope(struct ms_ledger *ledger, ms_event *event)
 {
     event->name = ms_intern(ledger->core, "other");

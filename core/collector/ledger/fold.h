@@ -46,7 +46,7 @@ struct ms_folds {
     MS_ARRAY(struct ms_bound_table) tables;
     ms_index_list spare[MS_PER_SITE + 1]; /* by ms_table_key */
     ms_index_list cached_sites;           /* of folded pools; a stack may still point to them */
-    ms_process *last;                     /* the caller that ended it may still read it */
+    ms_process *last; /* not freed yet, as the caller that ended it may still read it */
 };
 
 /* A spare index, or else the next of `*count`. */

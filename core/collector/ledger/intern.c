@@ -29,9 +29,9 @@ const ms_name *ms_intern_bytes(ms_instance *self, const char *bytes, size_t leng
     ms_map *names = &self->ledger->interned.names;
     const ms_name *name = intern_valid(names, bytes, length, false);
     if (!name) {
-        char *mended = ms_utf8_copy(bytes, length);
-        name = intern_valid(names, mended, strlen(mended), true);
-        free(mended);
+        char *repaired = ms_utf8_copy(bytes, length);
+        name = intern_valid(names, repaired, strlen(repaired), true);
+        free(repaired);
     }
     return name;
 }

@@ -37,7 +37,7 @@ static const char *const hook_files[] = {
 static const char *const basic_packages[] = {
     "*/torch/*", "*/torch_npu/*", "*/numpy/*", "*/mindspore/*", NULL,
 };
-static const char *const telling_parts[] = {
+static const char *const informative_parts[] = {
     "*/torch/optim/*", "*/torch/distributed/*", "*/torch/nn/parallel/*", "*/torch/utils/data/*",
     "*/torch/serialization.py", NULL,
 };
@@ -111,9 +111,9 @@ static enum relevance python_relevance(const ms_frame *frame)
     if (matches(path, hook_files))
         return ALLOCATOR_OR_HOOK;
     const char *in_package = strstr(path, "-packages/");
-    bool basic = in_package
-                     ? matches(in_package, basic_packages) && !matches(in_package, telling_parts)
-                     : matches(path, standard_library);
+    bool basic =
+        in_package ? matches(in_package, basic_packages) && !matches(in_package, informative_parts)
+                   : matches(path, standard_library);
     return basic ? BASIC_PYTHON : LIBRARY_PYTHON;
 }
 
@@ -127,13 +127,13 @@ uint32_t ms_frame_relevance(const ms_frame *frame)
     return python_relevance(frame);
 }
 
-/* Of frames that say nothing, the outermost is the least likely to be the allocator's. */
+/* Of nameless frames and hooks, the outermost is the least likely to be the allocator's. */
 static bool outer_frame_leads(uint32_t outer, uint32_t inner)
 {
     return outer > inner || (outer == inner && outer <= NAMELESS);
 }
 
-/* A frame that a plugin has not interned has none yet. */
+/* A frame that is not interned has no stored relevance. */
 static uint32_t relevance_of(const ms_frame *frame)
 {
     return frame->index ? frame->relevance : ms_frame_relevance(frame);

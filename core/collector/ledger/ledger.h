@@ -33,7 +33,7 @@ struct ms_ledger {
     uint64_t last_block_id;
     struct ms_store store;
     ms_table sites;
-    ms_table block_details; /* for pools that tell any */
+    ms_table block_details; /* for pools that report any */
     struct ms_interned interned;
     ms_instance *core;
     ms_process *first_process;
@@ -47,7 +47,7 @@ struct ms_ledger {
     struct ms_segment_span segment_spans[256];
 };
 
-/* The ledger's side of each public object starts with that object. */
+/* Each `_state` struct starts with its public object, so a cast leads from that to the state. */
 
 struct ms_open_call {
     const ms_name *name;
@@ -74,7 +74,7 @@ struct ms_family {
     struct ms_space space;
     const ms_name *name;
     uint32_t level;
-    bool sampled;           /* so its blocks overlap memory that is not theirs */
+    bool sampled;           /* its sizes are estimates, so its blocks may overlap other memory */
     struct ms_family *next; /* in the order to search them for an address */
 };
 
@@ -192,7 +192,7 @@ static inline void ms_deliver_counted(struct ms_ledger *ledger, const ms_event *
 
 /* ---- blocks.c ---- */
 
-/* What only some pools tell of a block. */
+/* What only some pools report of a block. */
 struct ms_block_details {
     uint64_t stream;
     uint64_t requested_size;

@@ -6,8 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SITES_PER_BEAT 65536
+#define SITES_BETWEEN_PROGRESS 65536
 #define SAME_CALLERS UINT32_MAX
+
+/* A line's key is an aligned pointer plus one of these tags, or a size made odd, or HIDDEN_KEY. */
+enum { HIDDEN_KEY = 2, CALLER_TAG = 4, PART_TAG = 6 };
 
 static const ms_stack *lead_call(const ms_pool *pool, const ms_stack *stack)
 {
@@ -15,7 +18,6 @@ static const ms_stack *lead_call(const ms_pool *pool, const ms_stack *stack)
     return ms_stack_lead_call(interned, ms_stack_of_site(interned, stack));
 }
 
-/* Keys are pointers, moved on by 4 for callers and 6 for parts; odd sizes; or 2 if hidden. */
 static struct ms_line leading_line(const ms_pool *pool, const ms_stack *stack,
                                    struct ms_wrapper wrapper)
 {
@@ -23,7 +25,8 @@ static struct ms_line leading_line(const ms_pool *pool, const ms_stack *stack,
     const ms_frame *lead = call->frame;
     for (uint32_t depth = 0; call && lead == wrapper.frame; call = call->caller, depth++)
         if (depth >= wrapper.depth && !(call->frame->flags & MS_FRAME_LIBRARY))
-            return (struct ms_line){(uintptr_t)call->frame + 4, .lead = lead, .via = call->frame};
+            return (struct ms_line){(uintptr_t)call->frame + CALLER_TAG, .lead = lead,
+                                    .via = call->frame};
     return (struct ms_line){(uintptr_t)lead, .lead = lead};
 }
 
@@ -45,7 +48,7 @@ static struct ms_line part_of(struct ms_line line, const ms_pool *pool, const ms
     for (const ms_stack *call = stack; call && call->frame != line.lead; call = call->caller)
         if (ms_frame_is_library_line(call->frame)) {
             line.inside = call->frame;
-            line.key = (uintptr_t)call->frame + 6;
+            line.key = (uintptr_t)call->frame + PART_TAG;
             return with_phase(line, pool, stack);
         }
     return line;
@@ -69,7 +72,7 @@ static struct ms_line line_of_stack(const ms_pool *pool, const ms_stack *stack,
 static struct ms_line line_of_site(const ms_site *site, struct ms_wrapper wrapper)
 {
     uint64_t key = site->context  ? (uintptr_t)site->context
-                   : site->hidden ? 2
+                   : site->hidden ? HIDDEN_KEY
                                   : site->size << 1 | 1;
     struct ms_line line =
         site->stack ? line_of_stack(site->pool, site->stack, wrapper) : (struct ms_line){key};
@@ -112,7 +115,7 @@ struct ms_peak_lines *ms_lines_under(const ms_pool *pool, const struct ms_step_e
     for (size_t at = 0; end && at < end->sites.count; at++)
         add_site(peak, &positions, end->sites.items[at].site, end->sites.items[at].bytes);
     for (const ms_site *site = pool->sites; site && !end; site = site->next) {
-        if (++visited % SITES_PER_BEAT == 0)
+        if (++visited % SITES_BETWEEN_PROGRESS == 0)
             ms_progress(ms_pool_state(pool)->ledger->core, "summing up peaks", 0, 0);
         if (ms_site_peak_bytes(site))
             add_site(peak, &positions, site, ms_site_peak_bytes(site));
@@ -143,9 +146,15 @@ static uint32_t shared_frames(const ms_stack *a, const ms_stack *b)
     return a == b ? SAME_CALLERS : count;
 }
 
+/* Only a line that holds most of the peak is split. `line` may be NULL. */
+static bool is_worth_splitting(const ms_pool *pool, const struct ms_line *line)
+{
+    return line && line->lead && line->bytes > pool->peak_bytes / 2;
+}
+
 static struct ms_wrapper find_wrapper(const ms_pool *pool, const struct ms_line *largest)
 {
-    if (!largest || !largest->lead || largest->bytes <= pool->peak_bytes / 2)
+    if (!is_worth_splitting(pool, largest))
         return (struct ms_wrapper){0};
     const ms_stack *first = lead_call(pool, largest->site->stack);
     uint32_t depth = SAME_CALLERS;
@@ -175,7 +184,7 @@ static struct ms_peak_lines *split_by_caller(const ms_pool *pool, struct ms_peak
 static struct ms_peak_lines *split_by_library(const ms_pool *pool, struct ms_peak_lines *whole)
 {
     const struct ms_line *largest = whole->lines.items;
-    if (!largest || !largest->lead || largest->bytes <= pool->peak_bytes / 2)
+    if (!is_worth_splitting(pool, largest))
         return whole;
     struct ms_wrapper wrapper = whole->wrapper;
     struct ms_peak_lines parts = {0};

@@ -4,16 +4,18 @@
 
 #include <string.h>
 
-/* Any interpreter has some heap, so a framework's pool leads unless the heap is this much larger.
- */
-#define FRAMEWORK_LEAD (UINT64_C(16) << 20)
+/* Any interpreter has some heap, so it must be this much larger to beat a framework's pool. */
+#define FRAMEWORK_BONUS_BYTES (UINT64_C(16) << 20)
+/* The parts of the system pool's peak that a pool must reach, without its cache or with it. */
+#define BLOCKS_DIVISOR 4
+#define FOOTPRINT_DIVISOR 2
 
 struct candidate {
     const ms_pool *pool;
     uint64_t weight;
 };
 
-/* It is asked for each allocation, and with a literal this needs no call. */
+/* Runs for each allocation. With a literal name, the compiler inlines the comparison. */
 static inline bool is_named(const ms_pool *pool, const char *name)
 {
     const ms_name *own = pool->allocator->name;
@@ -60,7 +62,7 @@ static uint64_t weight_of(const ms_pool *pool)
     if (pool->device != MS_CPU)
         return pool->peak_bytes;
     if (!is_named(pool, "HEAP") && !is_named(pool, "PYTHON") && !is_named(pool, "MMAP"))
-        return pool->peak_bytes + FRAMEWORK_LEAD;
+        return pool->peak_bytes + FRAMEWORK_BONUS_BYTES;
     uint64_t weight = pool->peak_bytes;
     /* Imports cannot be told from the rest of what came before the capture window. */
     for (const ms_site *site = pool->sites; site; site = site->next)
@@ -114,9 +116,10 @@ const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_dev
                 consider(&best[pool->allocator->level], pool);
     /* Tensors say more than the segments that they lie in, unless most bytes are elsewhere. */
     const struct candidate *system = &best[MS_LEVEL_SYSTEM];
-    const ms_pool *carved = best[MS_LEVEL_POOL].pool;
-    if (carved && (best[MS_LEVEL_POOL].weight >= system->weight / 4 ||
-                   ms_pool_state(carved)->peak_footprint >= system->weight / 2))
-        return carved;
+    const ms_pool *suballocator = best[MS_LEVEL_POOL].pool;
+    if (suballocator &&
+        (best[MS_LEVEL_POOL].weight >= system->weight / BLOCKS_DIVISOR ||
+         ms_pool_state(suballocator)->peak_footprint >= system->weight / FOOTPRINT_DIVISOR))
+        return suballocator;
     return system->pool ?: best[MS_LEVEL_NESTED].pool ?: best[MS_LEVEL_FOREIGN].pool;
 }

@@ -114,7 +114,7 @@ ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
     return &thread->public;
 }
 
-/* Descendants go with their group, or die of their parent's death. Parents come first. */
+/* Descendants count as killed too, with their group or their parent. Parents are listed first. */
 void ms_process_note_kill(const ms_event *event)
 {
     if (!event->id || !event->name || strcmp(event->name->text, MS_SENDS_SIGKILL) != 0)

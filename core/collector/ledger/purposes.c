@@ -25,8 +25,7 @@ struct pattern {
 #define EVALUATION .stage = "evaluation"
 #define FORWARD .pass = "forward"
 
-/* The first that matches a frame counts. doc/peak.md lists the versions that they were read from.
- */
+/* The first that matches a frame counts. doc/peak.md lists the frameworks' versions. */
 /* clang-format off */
 static const struct pattern patterns[] = {
     {"*module.py", "*_call_impl", {FORWARD}},
@@ -134,9 +133,9 @@ ms_purpose ms_stack_purpose(ms_instance *self, const ms_stack *stack)
         depth += is_python;
         if (*known == NO_PATTERN || (patterns[*known - FIRST_PATTERN].only_innermost && depth > 1))
             continue;
-        ms_purpose told = patterns[*known - FIRST_PATTERN].purpose;
-        found =
-            (ms_purpose){found.use ?: told.use, found.stage ?: told.stage, found.pass ?: told.pass};
+        ms_purpose matched = patterns[*known - FIRST_PATTERN].purpose;
+        found = (ms_purpose){found.use ?: matched.use, found.stage ?: matched.stage,
+                             found.pass ?: matched.pass};
     }
     return found;
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The state of the run as events: for a plugin that joins late, or a file that starts in mid-run.
- */
+/* The state of the run as events, for a plugin or a file that starts in mid-run. */
 #include "ledger/ledger.h"
 
 #include <stdlib.h>

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FREE_SITES 256 /* so few cost nothing to visit after every step */
+/* Up to so many sites are saved after every step. A pool with more skips steps with few events. */
+#define FEW_SITES 256
+#define SITES_PER_EVENT 2
 
 static void add_end(const ms_pool *pool, uint32_t step)
 {
@@ -24,7 +26,7 @@ static void add_end(const ms_pool *pool, uint32_t step)
         if (site->live_bytes)
             *MS_ARRAY_PUSH(end.sites) = (struct ms_site_bytes){site, site->live_bytes};
     kept->ends[0] = end;
-    kept->due = visited > FREE_SITES ? events + visited / 2 : 0;
+    kept->due = visited > FEW_SITES ? events + visited / SITES_PER_EVENT : 0;
 }
 
 void ms_step_ends_add(const ms_process *process, uint32_t step)

@@ -20,7 +20,7 @@ struct ms_step_end {
 
 struct ms_step_ends {
     struct ms_step_end ends[MS_STEP_ENDS]; /* the latest first */
-    uint64_t due; /* the pool's allocations and frees from which another costs little beside them */
+    uint64_t due; /* no further end is saved until the pool has this many allocations and frees */
 };
 
 /* At the end of a step, for the pools of a rank or of an accelerator. */

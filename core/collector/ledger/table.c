@@ -25,7 +25,7 @@ static void set_capacity(struct ms_space *space, uint32_t capacity)
 {
     space->slots = ms_alloc_table(capacity, sizeof *space->slots);
     space->mask = capacity - 1;
-    /* A table of a few megabytes stays sparse, as each collision costs a wrong branch. */
+    /* A table of a few megabytes stays sparse, as each collision costs a branch misprediction. */
     space->limit = capacity < SPARSE_SLOTS ? capacity / 8 : capacity / 8 * 5;
 }
 

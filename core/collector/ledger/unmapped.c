@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Blocks of a pool whose memory was taken from under them, by a reset or by sleep mode. The pool
- * still holds them, but they take no room, so they count as freed until memory is mapped there.
+ * Blocks of a pool whose memory was unmapped, by a reset or by sleep mode. The pool still holds
+ * them, but they take no room, so they count as freed until memory is mapped there again.
  */
 #include "ledger/ledger.h"
 

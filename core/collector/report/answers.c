@@ -55,7 +55,7 @@ static bool samples_heap(const ms_pool *main_pool)
     return sampled;
 }
 
-/* Beside a sampled heap, the rest is not untraced. The parts of resident memory tell of it. */
+/* Beside a sampled heap, only tensors are listed: the other bytes are sampled, not untraced. */
 static void add_owners(json_t *entries, const json_t *breakdown, bool tensors_only, bool shared)
 {
     const json_t *rows = json_object_get(breakdown, "owners");
@@ -186,14 +186,15 @@ static bool has_section(const json_t *answers, const char *topic)
 static void add_plugin_sections(struct ms_builder *builder, json_t *answers)
 {
     for (ms_instance *at = builder->core->next; at; at = at->next)
-        for (const ms_question *asks = at->stage->plugin->questions; asks && asks->topic; asks++) {
-            const char *topic = ms_intern(at, asks->topic)->text;
-            const char *label = ms_intern(at, asks->label ?: topic)->text;
+        for (const ms_question *question = at->stage->plugin->questions;
+             question && question->topic; question++) {
+            const char *topic = ms_intern(at, question->topic)->text;
+            const char *label = ms_intern(at, question->label ?: topic)->text;
             if (!has_section(answers, topic) && !at->stage->only_needed)
-                ms_answer_topic(
-                    builder,
-                    add_section(answers, topic, label, ms_intern(at, asks->text ?: label)->text),
-                    asks->topic);
+                ms_answer_topic(builder,
+                                add_section(answers, topic, label,
+                                            ms_intern(at, question->text ?: label)->text),
+                                question->topic);
         }
 }
 

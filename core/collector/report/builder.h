@@ -33,8 +33,8 @@ struct ms_builder {
     size_t group_count;
     const ms_pool **pools; /* those that held anything, the highest peak first */
     size_t pool_count;
-    const ms_pool *main_pool; /* the one that the answers are about, or NULL */
-    const ms_pool *odd_pool;  /* that of the rank that differs, or NULL */
+    const ms_pool *main_pool;    /* the one that the answers are about, or NULL */
+    const ms_pool *outlier_pool; /* that of the rank that differs, or NULL */
     const ms_pool *live_pool; /* the fullest of the main pool's kind, while the job runs; or NULL */
     size_t process_count;     /* that have such a pool */
     size_t rank_count;

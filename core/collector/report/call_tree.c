@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define MAX_CALLS 800
-#define NARROWEST_CALL 1000       /* as a fraction of the whole: about a pixel of a flame graph */
+#define MIN_CALL_DIVISOR 1000     /* 1/1000 of the whole is about a pixel of a flame graph */
 #define MAX_CALL_TEXT (128 << 10) /* bytes in all: a C++ name may take kilobytes */
 
 struct ms_call_node {
@@ -51,7 +51,7 @@ json_t *ms_call_tree_json(struct ms_call_tree *tree)
     for (size_t at = tree->nodes.count; at--;) {
         if (nodes[at].caller)
             nodes[nodes[at].caller - 1].bytes += nodes[at].bytes;
-        if (nodes[at].bytes > tree->bytes / NARROWEST_CALL)
+        if (nodes[at].bytes > tree->bytes / MIN_CALL_DIVISOR)
             *MS_ARRAY_PUSH(heavy) = &nodes[at];
     }
     MS_ARRAY_SORT(heavy, heaviest_first);

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 
 #define INDENT 10
 #define MIN_COLUMNS 40
+#define USUAL_COLUMNS 80
 #define MAX_COLUMNS 120
 #define LOG_COLUMNS 1000
 #define MIN_ROWS 24
@@ -38,18 +40,14 @@ static struct screen measure_screen(FILE *to)
     struct winsize size;
     if (ioctl(fileno(to), TIOCGWINSZ, &size) != 0)
         return (struct screen){NULL, LOG_COLUMNS, MIN_ROWS, 1, false};
-    size_t columns = size.ws_col ? size.ws_col : 80;
-    const char *refusal = getenv("NO_COLOR");
+    size_t columns = size.ws_col ?: USUAL_COLUMNS;
+    const char *no_colour = getenv("NO_COLOR");
     const char *terminal = getenv("TERM");
     return (struct screen){
-        .columns = columns < MIN_COLUMNS   ? MIN_COLUMNS
-                   : columns > MAX_COLUMNS ? MAX_COLUMNS
-                                           : columns,
-        .rows = size.ws_row < MIN_ROWS   ? MIN_ROWS
-                : size.ws_row > MAX_ROWS ? MAX_ROWS
-                                         : size.ws_row,
+        .columns = MIN(MAX(columns, MIN_COLUMNS), MAX_COLUMNS),
+        .rows = MIN(MAX(size.ws_row, MIN_ROWS), MAX_ROWS),
         .entry_rows = MAX_ENTRY_ROWS,
-        .colour = !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0),
+        .colour = !(no_colour && *no_colour) && !(terminal && strcmp(terminal, "dumb") == 0),
     };
 }
 
@@ -110,7 +108,7 @@ static size_t row_length(const char *text, size_t columns)
     return most;
 }
 
-/* A text with one stretch that stands out. */
+/* A text with one part in bold. */
 struct marked {
     char *text;
     size_t from;
@@ -128,8 +126,7 @@ static struct marked compose(const struct screen *screen, const json_t *entry, u
                               json_real_value(json_object_get(entry, "percent")));
     ms_append(&line.text, "", "%.*s", (int)(found ? (size_t)(found - text) : strlen(text)), text);
     if (found) {
-        size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
-        char *name = shortened_line(lead, columns - INDENT);
+        char *name = shortened_line(lead, MIN(screen->columns, MAX_COLUMNS) - INDENT);
         line.from = strlen(line.text);
         line.to = line.from + strlen(name);
         ms_append(&line.text, "", "%s%s", name, found + strlen(lead));
@@ -140,7 +137,7 @@ static struct marked compose(const struct screen *screen, const json_t *entry, u
         ms_append(&notes, " ", " [%s]", ms_text_at(entry, "who"));
     if (more)
         ms_append(&notes, "", " (+%s more)", ms_count_text(more).text);
-    /* Wrapping wastes a part of each row, and the notes must survive. */
+    /* Wrapping wastes a part of each row, and the notes must not be cut. */
     size_t room = (screen->columns - INDENT) * screen->entry_rows * 7 / 8;
     size_t kept = fitting(line.text, room > strlen(notes ?: "") ? room - strlen(notes ?: "") : 0);
     char *whole =
@@ -278,7 +275,7 @@ static void put_title(const struct screen *screen, const json_t *title)
 {
     const char *facts = ms_text_at(title, "facts");
     const char *command = ms_text_at(title, "command");
-    size_t columns = screen->columns < MAX_COLUMNS ? screen->columns : MAX_COLUMNS;
+    size_t columns = MIN(screen->columns, MAX_COLUMNS);
     size_t taken = INDENT + strlen(facts) + strlen(" ()");
     put_label(screen, "memscope:", "info");
     if (*command && taken + INDENT < columns) {
@@ -298,8 +295,7 @@ void ms_digest_print(FILE *to, const json_t *report, const char *folder, const c
     struct section *sections = ms_alloc(count, sizeof *sections);
     for (size_t at = 0; at < count; at++)
         sections[at] = section_of(json_array_get(answers, at));
-    /* A path is never broken, so that it can be copied. The title and the prompt take a row each.
-     */
+    /* The path is not wrapped, so it can be copied. The title and the prompt take a row each. */
     char *output = ms_printable(page ? ms_format("%s/%s", folder, page) : ms_format("%s", folder));
     size_t fixed_rows = 3 + (INDENT + strlen(output) - 1) / screen.columns;
     share_rows(&screen, sections, count, screen.rows > fixed_rows ? screen.rows - fixed_rows : 0);

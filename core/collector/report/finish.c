@@ -28,7 +28,7 @@ static bool judge_peak(struct ms_host *host, const ms_pool *pool)
     return true;
 }
 
-/* The digest may have no room for the finding, and --quiet has no digest, so the gate speaks. */
+/* The digest may have no room for the finding, and --quiet has no digest, so this prints it. */
 static bool judge_kind(struct ms_host *host, const char *kind)
 {
     const ms_finding *largest = NULL;
@@ -49,8 +49,8 @@ static bool judge_kind(struct ms_host *host, const char *kind)
     return true;
 }
 
-/* A gate that has matched nothing passes only if it saw the job. */
-static bool saw_job(struct ms_host *host)
+/* A gate that has matched nothing passes only if the capture is complete and not empty. */
+static bool capture_is_usable(struct ms_host *host)
 {
     const struct ms_results *results = ms_host_final_results(host);
     if (!results->incomplete && !ms_traced_any_memory(ms_host_core(host))) {
@@ -101,7 +101,7 @@ static bool judged_all_kinds(struct ms_host *host)
     return true;
 }
 
-/* Whatever a rank starts has its rank too, and may fail as it likes. */
+/* A rank's child processes inherit its rank, but they are no workers. */
 static bool is_worker(const ms_process *process, const ms_process *first)
 {
     if (process->forked || process->steps)
@@ -156,7 +156,7 @@ static int judge_gates(struct ms_host *host)
         fails |= judge_kind(host, kinds.items[at]);
     if (fails || !ms_pipeline_has_gate(ms_host_pipeline(host)))
         return fails ? MS_STATUS_FINDING : 0;
-    bool checked = saw_job(host) &&
+    bool checked = capture_is_usable(host) &&
                    (!ms_is_live(ms_host_core(host)) || background_ranks_succeeded(host)) &&
                    judged_all_kinds(host);
     return checked ? 0 : MS_STATUS_FAILED;

@@ -16,18 +16,20 @@ static bool lists(const char *const *kinds, const char *kind)
 const ms_question *ms_question_of_kind(const ms_instance *core, const char *kind)
 {
     for (const ms_instance *at = core->next; at; at = at->next)
-        for (const ms_question *asks = at->stage->plugin->questions; asks && asks->topic; asks++)
-            if (lists(asks->kinds, kind) || lists(asks->minor_kinds, kind))
-                return asks;
+        for (const ms_question *question = at->stage->plugin->questions;
+             question && question->topic; question++)
+            if (lists(question->kinds, kind) || lists(question->minor_kinds, kind))
+                return question;
     return NULL;
 }
 
 static struct ms_placed place(const struct ms_builder *builder, const struct ms_result *result)
 {
     const char *kind = result->finding.kind;
-    const ms_question *asks = result->intended ? NULL : ms_question_of_kind(builder->core, kind);
-    return (struct ms_placed){result, &result->finding, asks ? asks->topic : NULL,
-                              asks && !lists(asks->kinds, kind)};
+    const ms_question *question =
+        result->intended ? NULL : ms_question_of_kind(builder->core, kind);
+    return (struct ms_placed){result, &result->finding, question ? question->topic : NULL,
+                              question && !lists(question->kinds, kind)};
 }
 
 /* Within a severity, analyzers rank their own findings. */

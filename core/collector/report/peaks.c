@@ -129,7 +129,7 @@ json_t *ms_peaks_json(const struct ms_builder *builder)
 {
     struct choice choice = {0};
     choose(&choice, builder->main_pool, false);
-    choose(&choice, builder->odd_pool, false);
+    choose(&choice, builder->outlier_pool, false);
     for (size_t at = 0; at < builder->pool_count; at++)
         choose(&choice, builder->pools[at], true);
     for (size_t at = 0; at < builder->pool_count; at++)

@@ -7,9 +7,10 @@
 
 #define MAX_FINDINGS 5 /* in one answer */
 #define MAX_ENDINGS 3
-#define SMALLEST_FIX 100    /* as a fraction of the peak */
-#define SMALLEST_GROWTH 100 /* of the largest */
-#define SMALLEST_HOLDING 10 /* of the peak, for blocks that are only left at the end */
+/* A finding is shown only if it reaches 1/N of the amount named. */
+#define MIN_FIX_DIVISOR 100    /* the peak */
+#define MIN_GROWTH_DIVISOR 100 /* the largest growth */
+#define MIN_HOLDING_DIVISOR 10 /* the peak, for blocks that are only left at the end */
 
 static const ms_finding *finding_of(const struct ms_builder *builder, size_t group)
 {
@@ -72,17 +73,17 @@ static uint64_t peak_of(const ms_pool *pool)
     return pool ? pool->peak_bytes : 0;
 }
 
-/* Growth goes by its size. Returns the fewest bytes that are worth a row. */
-static uint64_t rank_growth(const struct ms_builder *builder, group_list *groups, bool minor)
+/* Sorts growth by its size. Returns the fewest bytes that are worth a row. */
+static uint64_t sort_growth(const struct ms_builder *builder, group_list *groups, bool minor)
 {
     if (!groups->count)
         return 0;
     MS_ARRAY_SORT(*groups, most_bytes_first);
     const ms_finding *largest = groups->items[0]->worst->finding;
     if (!minor)
-        return largest->bytes / SMALLEST_GROWTH;
+        return largest->bytes / MIN_GROWTH_DIVISOR;
     uint64_t main_peak = peak_of(builder->main_pool), own_peak = peak_of(largest->pool);
-    return (main_peak > own_peak ? main_peak : own_peak) / SMALLEST_HOLDING;
+    return (main_peak > own_peak ? main_peak : own_peak) / MIN_HOLDING_DIVISOR;
 }
 
 /* A NULL topic stands for the findings that answer no question. Returns how many there are. */
@@ -98,7 +99,7 @@ static size_t add_findings(const struct ms_builder *builder, json_t *entries, co
             *MS_ARRAY_PUSH(groups) = &builder->groups[at];
     }
     bool is_growth = topic && !strcmp(topic, MS_TOPIC_GROWTH);
-    uint64_t smallest = is_growth ? rank_growth(builder, &groups, minor) : 0;
+    uint64_t smallest = is_growth ? sort_growth(builder, &groups, minor) : 0;
     size_t shown = 0;
     json_t *last = NULL;
     for (; shown < groups.count && shown < (minor ? 1 : MAX_FINDINGS); shown++) {
@@ -128,7 +129,7 @@ static const ms_question *question_of(const ms_instance *instance, const char *t
 }
 
 /* What the analyzers of the topic could not judge. Returns how many notices that makes. */
-static size_t add_doubts(struct ms_builder *builder, json_t *entries, const char *topic)
+static size_t add_not_judged(struct ms_builder *builder, json_t *entries, const char *topic)
 {
     size_t count = 0;
     for (const ms_instance *at = builder->core->next; at; at = at->next)
@@ -137,7 +138,7 @@ static size_t add_doubts(struct ms_builder *builder, json_t *entries, const char
     return count;
 }
 
-/* An all-clear is a claim: all that answer the question must have run, on all of the job. */
+/* An all-clear is given only if every analyzer of the question ran, on all of the job. */
 static void add_all_clear(const struct ms_builder *builder, json_t *entries, const char *topic)
 {
     const ms_instance *absent = NULL;
@@ -168,7 +169,7 @@ void ms_answer_topic(struct ms_builder *builder, json_t *entries, const char *to
 {
     if (add_findings(builder, entries, topic, false))
         return;
-    if (!add_doubts(builder, entries, topic))
+    if (!add_not_judged(builder, entries, topic))
         add_all_clear(builder, entries, topic);
     add_findings(builder, entries, topic, true);
 }
@@ -182,7 +183,7 @@ static void answer_expected_topic(struct ms_builder *builder, json_t *entries, c
         ms_entry_add(entries, "unknown", ms_format("Not checked: no analyzer for this ran."));
 }
 
-/* A request that failed, and so has bytes, does not tell of a later kill. */
+/* A finding with bytes is a failed request, which does not explain a later kill. */
 static bool failure_explains_end(const struct ms_builder *builder, const ms_process *process)
 {
     for (size_t at = 0; at < builder->findings.count; at++)
@@ -193,7 +194,7 @@ static bool failure_explains_end(const struct ms_builder *builder, const ms_proc
     return false;
 }
 
-/* Of the program itself or a rank, or a kill from outside. Other children may fail as they like. */
+/* The program or a rank failed, or any process was killed from outside. */
 static bool ended_badly(const ms_process *process, const ms_process *first)
 {
     if (ms_killed_from_outside(process))
@@ -270,7 +271,8 @@ void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
     group_list fixes = {0};
     for (size_t at = 0; at < builder->group_count; at++) {
         const ms_finding *finding = finding_of(builder, at);
-        if (is_fix(finding) && finding->peak_saving_bytes >= peak_of(finding->pool) / SMALLEST_FIX)
+        if (is_fix(finding) &&
+            finding->peak_saving_bytes >= peak_of(finding->pool) / MIN_FIX_DIVISOR)
             *MS_ARRAY_PUSH(fixes) = &builder->groups[at];
     }
     MS_ARRAY_SORT(fixes, largest_saving_first);
@@ -278,7 +280,7 @@ void ms_answer_fixes(struct ms_builder *builder, json_t *entries)
     for (size_t at = 0; at < fixes.count && at < MAX_FINDINGS; at++)
         last = add_fix(builder, entries, fixes.items[at]);
     ms_entry_set_more(last, fixes.count, MAX_FINDINGS);
-    if (builder->traced && !add_doubts(builder, entries, MS_TOPIC_FIXES) && !fixes.count)
+    if (builder->traced && !add_not_judged(builder, entries, MS_TOPIC_FIXES) && !fixes.count)
         ms_entry_add(entries, "unknown",
                      ms_format("No analyzer found a fix worth 1%% of the peak."));
     free(fixes.items);

@@ -7,8 +7,8 @@
 
 #define MAX_COLUMNS 4
 #define MAX_ROWS 1024
-#define TOLERANCE 50 /* ranks within this fraction of the median are alike */
-#define SAMPLED_TOLERANCE 5
+#define TOLERANCE_DIVISOR 50 /* ranks within 1/50 of the median are alike */
+#define SAMPLED_TOLERANCE_DIVISOR 5
 
 struct member {
     const ms_pool *pool;
@@ -23,7 +23,7 @@ struct comparison {
     uint32_t step;       /* at whose end they are compared; 0 for their peaks */
     uint32_t equal_step; /* at whose end they were found alike, or 0 */
     const struct member *median;
-    const struct member *odd; /* or NULL */
+    const struct member *outlier; /* or NULL */
     struct ms_line columns[MAX_COLUMNS];
     size_t column_count;
 };
@@ -66,7 +66,7 @@ static int most_bytes_first(const void *left, const void *right)
     return MS_ORDER(b->bytes, a->bytes) ?: ms_pools_highest_first(&a->pool, &b->pool);
 }
 
-static void find_odd_member(struct comparison *c, uint32_t step)
+static void find_outlier(struct comparison *c, uint32_t step)
 {
     c->step = step;
     for (size_t at = 0; at < c->members.count; at++) {
@@ -80,10 +80,10 @@ static void find_odd_member(struct comparison *c, uint32_t step)
     uint64_t above = highest->bytes - c->median->bytes;
     uint64_t below = c->median->bytes - lowest->bytes;
     uint64_t tolerance =
-        c->median->bytes / (highest->pool->sampled ? SAMPLED_TOLERANCE : TOLERANCE);
-    c->odd = (above > below ? above : below) <= tolerance ? NULL
-             : above >= below                             ? highest
-                                                          : lowest;
+        c->median->bytes / (highest->pool->sampled ? SAMPLED_TOLERANCE_DIVISOR : TOLERANCE_DIVISOR);
+    c->outlier = (above > below ? above : below) <= tolerance ? NULL
+                 : above >= below                             ? highest
+                                                              : lowest;
 }
 
 /* The line at which `high` holds the most beyond `low`; its bytes are that excess. */
@@ -113,13 +113,13 @@ static void choose_columns(struct comparison *c)
 {
     const struct ms_peak_lines *peak = ms_peak_lines(c->members.items->pool);
     c->wrapper = peak->wrapper;
-    if (c->odd) {
-        bool above = c->odd == c->members.items;
+    if (c->outlier) {
+        bool above = c->outlier == c->members.items;
         c->columns[c->column_count++] =
-            widest_gap(c, above ? c->odd : c->median, above ? c->median : c->odd);
+            widest_gap(c, above ? c->outlier : c->median, above ? c->median : c->outlier);
     }
     for (size_t at = 0; at < peak->lines.count && c->column_count < MAX_COLUMNS; at++)
-        if (!c->odd || peak->lines.items[at].key != c->columns[0].key)
+        if (!c->outlier || peak->lines.items[at].key != c->columns[0].key)
             c->columns[c->column_count++] = peak->lines.items[at];
 }
 
@@ -146,13 +146,13 @@ static json_t *row_json(const struct comparison *c, const struct member *member)
                                   ms_json_count(pool->live_bytes), "site_bytes", cells));
 }
 
-static json_t *odd_json(const struct comparison *c)
+static json_t *outlier_json(const struct comparison *c)
 {
-    if (!c->odd)
+    if (!c->outlier)
         return json_null();
-    return json_pack("{so sb so so so so}", "name", name_json(c, c->odd->pool), "has_stack",
-                     c->columns[0].lead != NULL, "bytes", ms_json_count(c->odd->bytes),
-                     "peak_bytes", ms_json_count(c->odd->pool->peak_bytes), "site",
+    return json_pack("{so sb so so so so}", "name", name_json(c, c->outlier->pool), "has_stack",
+                     c->columns[0].lead != NULL, "bytes", ms_json_count(c->outlier->bytes),
+                     "peak_bytes", ms_json_count(c->outlier->pool->peak_bytes), "site",
                      ms_json_text(ms_line_name(&c->columns[0])), "site_bytes",
                      ms_json_count(c->columns[0].bytes));
 }
@@ -160,10 +160,10 @@ static json_t *odd_json(const struct comparison *c)
 /* A peak depends on how threads and collectives happened to overlap. The end of a step does not. */
 static json_t *comparison_json(struct comparison *c)
 {
-    find_odd_member(c, common_step(c));
-    if (c->step && !c->odd) {
+    find_outlier(c, common_step(c));
+    if (c->step && !c->outlier) {
         c->equal_step = c->step;
-        find_odd_member(c, 0);
+        find_outlier(c, 0);
     }
     choose_columns(c);
     json_t *sites = json_array();
@@ -171,13 +171,13 @@ static json_t *comparison_json(struct comparison *c)
         json_array_append_new(sites, ms_json_text(ms_line_name(&c->columns[at])));
     json_t *rows = json_array();
     for (size_t at = 0; at < c->members.count; at++)
-        if (at < MAX_ROWS || &c->members.items[at] == c->odd)
+        if (at < MAX_ROWS || &c->members.items[at] == c->outlier)
             json_array_append_new(rows, row_json(c, &c->members.items[at]));
     return json_pack("{ss ss so so so so so so so}", "pool", c->median->pool->allocator->name->text,
                      "unit", c->by_rank ? "rank" : "device", "count",
                      ms_json_count(c->members.count), "step", ms_json_count(c->step), "equal_step",
                      ms_json_count(c->equal_step), "median_bytes", ms_json_count(c->median->bytes),
-                     "differs", odd_json(c), "sites", sites, "rows", rows);
+                     "differs", outlier_json(c), "sites", sites, "rows", rows);
 }
 
 static void compare(struct ms_builder *builder, const ms_pool *like, json_t *list)
@@ -190,17 +190,17 @@ static void compare(struct ms_builder *builder, const ms_pool *like, json_t *lis
         gather(builder, like, &c);
     }
     json_t *comparison = c.members.count >= 2 ? comparison_json(&c) : NULL;
-    /* Devices that stand empty do not do the work of the others. */
+    /* If most devices are empty, they are not doing the same work, so nothing is shown. */
     if (comparison && (c.by_rank || c.median->bytes)) {
         json_array_append(list, comparison);
-        if (c.odd && !builder->odd_pool)
-            builder->odd_pool = c.odd->pool;
+        if (c.outlier && !builder->outlier_pool)
+            builder->outlier_pool = c.outlier->pool;
     }
     json_decref(comparison);
     free(c.members.items);
 }
 
-/* Ranks differ in their tensors sooner than in the driver's blocks or the heap around those. */
+/* A difference shows in the tensors before it does in the driver's blocks or the heap. */
 static const ms_pool *tensor_pool(const struct ms_builder *builder, const ms_pool *main)
 {
     for (size_t at = 0; at < builder->pool_count; at++) {
@@ -227,20 +227,20 @@ json_t *ms_ranks_json(struct ms_builder *builder)
 
 static void add_difference(json_t *entries, const json_t *comparison)
 {
-    const json_t *odd = json_object_get(comparison, "differs");
+    const json_t *outlier = json_object_get(comparison, "differs");
     uint64_t median = ms_count_at(comparison, "median_bytes");
-    uint64_t bytes = ms_count_at(odd, "bytes");
+    uint64_t bytes = ms_count_at(outlier, "bytes");
     uint64_t step = ms_count_at(comparison, "step");
     uint64_t equal_step = ms_count_at(comparison, "equal_step");
-    const char *site = ms_text_at(odd, "site");
+    const char *site = ms_text_at(outlier, "site");
     char *verb = step ? ms_format("ends step %" PRIu64 " at", step) : ms_format("peaks");
     char *text =
         ms_format("In %s, %s %s %s %s the median of %s: it holds %s %s %s %s.",
-                  ms_text_at(comparison, "pool"), ms_text_at(odd, "name"), verb,
+                  ms_text_at(comparison, "pool"), ms_text_at(outlier, "name"), verb,
                   MS_BYTES(bytes > median ? bytes - median : median - bytes),
                   bytes > median ? "above" : "below", MS_BYTES(median),
-                  MS_BYTES(ms_count_at(odd, "site_bytes")), bytes > median ? "more" : "less",
-                  json_is_true(json_object_get(odd, "has_stack")) ? "at" : "in", site);
+                  MS_BYTES(ms_count_at(outlier, "site_bytes")), bytes > median ? "more" : "less",
+                  json_is_true(json_object_get(outlier, "has_stack")) ? "at" : "in", site);
     if (equal_step)
         ms_append(&text, " ",
                   "This is temporary: all ranks hold the same at the end of step %" PRIu64 ".",

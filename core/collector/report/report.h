@@ -11,8 +11,7 @@
 /* The text of summary.json as it stands. */
 void ms_summary_print(struct ms_host *host, FILE *to);
 
-/* Ends the run, applies fail_on, writes the reports and frees the host. Returns 0 or an ms_status.
- */
+/* Applies fail_on, writes the last reports and frees the host. Returns 0 or an ms_status. */
 int ms_run_finish(struct ms_host *host);
 
 /* For a run whose collector is gone: a summary.json that is marked incomplete, and says why. */
@@ -21,6 +20,7 @@ void ms_report_write_lost(const struct ms_heartbeat *heartbeat, const char *caus
 /* After ms_host_freeze(): replaces summary.json, and the files of the sinks that can refresh. */
 ms_refusal ms_report_refresh(struct ms_host *host);
 
+/* Urgent findings, by a hash of what they are about. */
 struct ms_sightings {
     struct ms_sighting {
         uint64_t key;

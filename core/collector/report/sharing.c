@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-/* As fractions of what a process holds on its fullest device. */
-#define WORKING_PART 2    /* it works on each device where it holds more */
-#define OWN_DEVICE_PART 8 /* a device that it has to itself counts from here on */
+/* Each gives 1/N of what a process holds on its fullest device. */
+#define WORKING_DIVISOR 2    /* it works on each device where it holds more */
+#define OWN_DEVICE_DIVISOR 8 /* a device that it has to itself counts from here on */
 
 /* The highest peak among the process's pools on the device: of all, or of its tensors alone. */
 static uint64_t peak_on(const ms_process *process, ms_device device, bool tensors)
@@ -22,7 +22,7 @@ static uint64_t peak_on(const ms_process *process, ms_device device, bool tensor
 static bool works_on(const ms_process *process, ms_device device)
 {
     bool tensors = peak_on(process, 0, true);
-    return peak_on(process, device, tensors) > peak_on(process, 0, tensors) / WORKING_PART;
+    return peak_on(process, device, tensors) > peak_on(process, 0, tensors) / WORKING_DIVISOR;
 }
 
 static bool works_beside(const ms_process *other, const ms_process *process, ms_device device)
@@ -39,7 +39,7 @@ static bool has_own_device(const struct ms_builder *builder, const ms_process *p
     for (const ms_pool *pool = process->pools; pool; pool = pool->next) {
         bool alone = ms_device_is_accelerator(pool->device) && pool->device != shared &&
                      ms_pool_holds_tensors(pool) &&
-                     pool->peak_bytes > peak_on(process, 0, true) / OWN_DEVICE_PART;
+                     pool->peak_bytes > peak_on(process, 0, true) / OWN_DEVICE_DIVISOR;
         for (const ms_process *other = ms_processes(builder->core); other && alone;
              other = other->next)
             alone = !works_beside(other, process, pool->device);
@@ -71,7 +71,7 @@ bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *proce
 }
 
 static void add_foreign_use(const struct ms_builder *builder, json_t *entries,
-                            const ms_device_totals *device, ms_map *told)
+                            const ms_device_totals *device, ms_map *listed)
 {
     MS_ARRAY(const ms_process *) others = {0};
     uint64_t most = 0;
@@ -87,7 +87,7 @@ static void add_foreign_use(const struct ms_builder *builder, json_t *entries,
         most = bytes > most ? bytes : most;
         least = bytes < least ? bytes : least;
     }
-    ms_map_put(told, device->device, device);
+    ms_map_put(listed, device->device, device);
     if (!largest)
         return;
     const struct ms_peak_lines *peak =
@@ -108,12 +108,12 @@ static void add_foreign_use(const struct ms_builder *builder, json_t *entries,
 /* The devices of one number on all hosts make one entry. */
 void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries)
 {
-    ms_map told = {0};
+    ms_map listed = {0};
     for (const ms_device_totals *device = builder->core->ledger->devices; device;
          device = device->next)
-        if (ms_device_is_accelerator(device->device) && !ms_map_get(&told, device->device))
-            add_foreign_use(builder, entries, device, &told);
-    ms_map_free(&told, NULL);
+        if (ms_device_is_accelerator(device->device) && !ms_map_get(&listed, device->device))
+            add_foreign_use(builder, entries, device, &listed);
+    ms_map_free(&listed, NULL);
 }
 
 void ms_add_shared_device(const struct ms_builder *builder, json_t *entries)

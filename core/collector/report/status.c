@@ -19,7 +19,7 @@ static bool has_texts(const json_t *object, const char *first, const char *secon
     return ms_text_at(object, first) && ms_text_at(object, second);
 }
 
-static bool is_printable(const json_t *summary)
+static bool has_digest(const json_t *summary)
 {
     const json_t *title = json_object_get(json_object_get(summary, "report"), "title");
     bool whole = has_texts(title, "command", "facts") && json_is_array(answers_of(summary));
@@ -39,7 +39,7 @@ ms_refusal ms_status_load(const char *path, json_t **summary)
     *summary = json_load_file(path, 0, &error);
     if (!*summary)
         return ms_format("cannot read %s: %s", path, error.text);
-    if (is_printable(*summary))
+    if (has_digest(*summary))
         return NULL;
     const char *cause =
         ms_text_at(json_array_get(json_object_get(*summary, "notices"), 0), "message");

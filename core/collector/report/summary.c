@@ -130,7 +130,7 @@ static void free_texts(struct stack_texts *texts)
     ms_map_free(&texts->frames, release);
 }
 
-/* Only those that stand for a group. A cluster has too many to hold, so they are made to print. */
+/* Only the worst of each group. A cluster has too many, so the rest are made while printing. */
 static json_t *findings_json(const struct ms_builder *builder)
 {
     struct stack_texts texts = {0};
@@ -244,7 +244,7 @@ static void free_cache(void *state)
     free(cache);
 }
 
-/* Once no more events can come, only a further finding or notice calls for a new one. */
+/* Once no more events can come, it is built again only after a new finding or notice. */
 static struct cache *summary_of(struct ms_host *host)
 {
     ms_instance *core = ms_host_core(host);

@@ -14,11 +14,11 @@ static bool is_topic(const struct ms_notice_count *notice, const char *topic)
 
 static json_t *add_notice(json_t *entries, const struct ms_notice_count *notice)
 {
-    bool grave = is_topic(notice, "loss") || is_topic(notice, "failure");
+    bool severe = is_topic(notice, "loss") || is_topic(notice, "failure");
     char *text = ms_format("%s", notice->text->text);
     if (!notice->text->length || text[notice->text->length - 1] != '.')
         ms_append(&text, "", ".");
-    json_t *entry = ms_entry_add(entries, grave ? "problem" : "unknown", text);
+    json_t *entry = ms_entry_add(entries, severe ? "problem" : "unknown", text);
     json_object_set_new(entry, "notice", json_string(notice->topic->text));
     if (notice->count > 1)
         json_object_set_new(entry, "who",

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* Each collision costs a wrong branch. Maps between these sizes are few, and fit in the cache. */
+/* Maps between these sizes are few and fit in the cache, so they stay at most 1/8 full: each
+ * collision costs a branch misprediction. */
 #define SPARSE_FROM 255
 #define SPARSE_UNTIL 8191
 
@@ -67,7 +68,7 @@ void *ms_map_remove(ms_map *map, uint64_t key)
     void *value = map->entries[hole].value;
     if (!value)
         return NULL;
-    /* Pull back each later entry that the hole would cut off from its home. */
+    /* Move back each later entry that a search would no longer reach across the hole. */
     for (size_t at = (hole + 1) & map->mask; map->entries[at].value; at = (at + 1) & map->mask) {
         if (((at - home_of(map, map->entries[at].key)) & map->mask) >= ((at - hole) & map->mask)) {
             map->entries[hole] = map->entries[at];

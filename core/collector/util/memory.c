@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 void *ms_checked(void *memory)
@@ -28,8 +29,8 @@ void *ms_alloc(size_t count, size_t size)
 static void *zeroed(size_t size)
 {
     /* Aligned, so that an entry of a cache line's size lies in one. */
-    size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : 64;
-    size_t padded = (size + 63) & ~(size_t)63;
+    size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : MS_CACHE_LINE;
+    size_t padded = roundup(size, MS_CACHE_LINE);
     void *memory = NULL;
     ms_checked(posix_memalign(&memory, alignment, padded) ? NULL : memory);
     if (size >= HUGE_PAGE)

@@ -107,7 +107,7 @@ void ms_sorted_remove(ms_sorted *map, uint64_t key)
     move_entries(leaf, at, leaf, at + 1);
     map->firsts[which] = leaf->keys[0];
 
-    /* Thin leaves join their neighbour, so that memory follows the number of keys. */
+    /* Small leaves join their neighbour, so that memory follows the number of keys. */
     struct ms_sorted_leaf *lower = which ? map->leaves[which - 1] : NULL;
     if (lower && lower->count + leaf->count <= LEAF_SIZE / 2)
         move_entries(lower, lower->count, leaf, 0);

@@ -94,7 +94,7 @@ char *ms_utf8_copy(const char *bytes, size_t length)
     return copy;
 }
 
-/* U+202A to U+202E and U+2066 to U+2069, which would turn the rest of the line around. */
+/* U+202A to U+202E and U+2066 to U+2069, which change the direction of the text after them. */
 static bool reorders_text(const unsigned char *at)
 {
     return at[0] == 0xe2 && ((at[1] == 0x80 && at[2] >= 0xaa && at[2] <= 0xae) ||

@@ -10,6 +10,7 @@
 
 #define MS_NS_PER_SECOND UINT64_C(1000000000)
 #define MS_NS_PER_MS UINT64_C(1000000)
+#define MS_CACHE_LINE 64
 
 /* The exit statuses of memscope itself. */
 enum ms_status {
@@ -43,8 +44,7 @@ static inline uint64_t ms_clock_ns(clockid_t clock)
 /* Returns `memory`, or ends the process with a message if it is NULL. */
 void *ms_checked(void *memory) __attribute__((returns_nonnull));
 
-/* ms_alloc() for a hash table: a large one gets huge pages, as nearly every access misses the TLB.
- */
+/* ms_alloc() for a hash table. A large one gets huge pages, as most accesses miss the TLB. */
 void *ms_alloc_table(size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* Copies as much as fits, and returns `to`. */
@@ -55,8 +55,7 @@ static inline void *ms_struct_copy(void *to, size_t room, const void *from, size
 
 static inline void ms_prefetch_bytes(const void *bytes, size_t size)
 {
-    enum { CACHE_LINE = 64 };
-    for (size_t at = 0; at < size; at += CACHE_LINE)
+    for (size_t at = 0; at < size; at += MS_CACHE_LINE)
         __builtin_prefetch((const char *)bytes + at);
     __builtin_prefetch((const char *)bytes + size - 1);
 }
@@ -79,7 +78,7 @@ char *ms_vformat(const char *format, va_list arguments) __attribute__((format(pr
 /* How many of the first bytes are UTF-8 with no NUL. */
 size_t ms_utf8_span(const char *bytes, size_t length);
 
-/* Replaces control characters in place, so that a terminal shows the text and obeys none of it. */
+/* Replaces control characters in place, so that the text cannot control a terminal. */
 char *ms_printable(char *text);
 
 /* One line on standard error, after "memscope: ". */

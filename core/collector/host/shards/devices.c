@@ -76,12 +76,12 @@ static void add_up(struct ms_device_state *total, struct ms_device_state *const 
     }
     MS_ARRAY_SORT(changes, change_order);
     uint64_t bytes = 0;
-    int64_t processes = 0, holders = 0, thinned = 0;
+    int64_t processes = 0, active_runs = 0, thinned = 0;
     for (size_t at = 0; at < changes.count; at++) {
         const struct change *change = &changes.items[at];
         bytes += (uint64_t)change->bytes;
         processes += change->processes;
-        holders += change->runs;
+        active_runs += change->runs;
         thinned += change->thinned_runs;
         if (at + 1 < changes.count && change[1].time == change->time)
             continue;
@@ -90,13 +90,13 @@ static void add_up(struct ms_device_state *total, struct ms_device_state *const 
             total->public.peak_bytes = bytes;
             total->public.peak_time = change->time;
             total->public.processes_at_peak = (uint32_t)processes;
-            total->peak_is_bound = holders > 1 && thinned;
+            total->peak_is_bound = active_runs > 1 && thinned;
         }
     }
     free(changes.items);
 }
 
-static void take_over(struct ms_device_state *total, struct ms_device_state *run)
+static void move_device(struct ms_device_state *total, struct ms_device_state *run)
 {
     run->public.next = total->public.next;
     run->public.use = &total->use;
@@ -133,7 +133,7 @@ void ms_devices_merge(struct ms_ledger *ledger, struct ms_shard *shards, size_t 
         struct ms_device_state *total = ms_device_state(
             ms_device_totals_get(ledger, device->public.host, device->public.device));
         if (runs.count == 1)
-            take_over(total, runs.items[0]);
+            move_device(total, runs.items[0]);
         else
             add_up(total, runs.items, runs.count);
     }

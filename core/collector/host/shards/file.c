@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A file of results: a row of zstd frames, each an archive that can be loaded alone, and a trailer.
- */
+/* A file of results: zstd frames, each an archive that can be loaded alone, then a trailer. */
 #include "core/collector/host/shards/checksum.h"
 #include "host/shards/shards.h"
 
@@ -115,7 +114,7 @@ void ms_plugin_transfer(ms_instance *plugin, const ms_pool *pool, ms_archive *ar
     atomic_store(&host->heartbeat->calling, calling);
 }
 
-/* It is large and seldom shown, so it is loaded on demand. */
+/* What a plugin keeps of a pool is large and seldom shown, so it is loaded on demand. */
 struct saved_pool {
     struct ms_part part;
     const char *path;
@@ -153,7 +152,7 @@ bool ms_pool_restore(ms_instance *self, const ms_pool *pool)
 
 /* ---- The catalog ---- */
 
-static bool shapes_results(const ms_instance *plugin)
+static bool affects_results(const ms_instance *plugin)
 {
     return plugin->stage->plugin->role == MS_ANALYZER || plugin->run_transfer ||
            plugin->pool_transfer;
@@ -165,7 +164,7 @@ const ms_name *ms_stages_text(struct ms_host *host)
     size_t size;
     FILE *out = ms_checked(open_memstream(&text, &size));
     for (const ms_instance *plugin = host->core.next; plugin; plugin = plugin->next)
-        if (shapes_results(plugin)) {
+        if (affects_results(plugin)) {
             ms_stage_print(host->pipeline, plugin->stage, out);
             fputs(plugin->muted ? " muted" : "", out);
         }
@@ -243,7 +242,7 @@ void ms_host_save_results(struct ms_host *host)
     for (const ms_process *process = host->ledger.first_process; process; process = process->next)
         wanted |= process->rank >= 0;
     for (const ms_instance *plugin = host->core.next; plugin; plugin = plugin->next)
-        wanted &= plugin->allows_shards || !shapes_results(plugin);
+        wanted &= plugin->allows_shards || !affects_results(plugin);
     if (!wanted || !host->live || !host->folder.path)
         return;
     ms_folder_begin_drafts(&host->folder);

@@ -40,8 +40,9 @@ struct ms_shard {
 
 /* ---- file.c ---- */
 
-/* Both free the archive or leave that to ms_archive_close(). An empty one takes no room. */
+/* Frees the archive. An empty one takes no room. */
 struct ms_part ms_part_write(struct ms_results_file *file, ms_archive *archive);
+/* The caller frees the archive with ms_archive_close(). */
 ms_archive ms_part_read(ms_instance *core, const char *path, struct ms_part part);
 void ms_results_refuse(ms_instance *self, const char *path);
 
@@ -58,7 +59,7 @@ void ms_plugin_transfer(ms_instance *plugin, const ms_pool *pool, ms_archive *ar
 /* Saves what the plugins keep of the pool, or notes where that lies. */
 void ms_pool_parts_transfer(ms_archive *archive, struct ms_results_file *file, const ms_pool *pool);
 
-/* ---- Each of these saves a run's, or adds that of one more shard ---- */
+/* ---- Each of these saves its part of a run, or loads that of one more shard ---- */
 
 void ms_processes_transfer(ms_archive *archive, struct ms_results_file *file);
 void ms_findings_transfer(ms_archive *archive);

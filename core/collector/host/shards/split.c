@@ -59,7 +59,7 @@ static void take_saved_results(struct ms_host *host, struct ms_shard *shard, con
         shard->results = ms_format("%s", path);
 }
 
-/* Returns whether the split is possible and pays. */
+/* Returns whether the split is possible and saves time. */
 static bool plan(struct ms_split *split)
 {
     struct ms_host *host = split->host;
@@ -102,7 +102,7 @@ static char *temporary_path(const struct ms_split *split, const struct ms_shard 
                      shard - split->shards);
 }
 
-/* In a fork. It stays silent: if it fails, one replay of all inputs meets the fault and tells. */
+/* In a fork. It prints nothing: if it fails, all inputs are replayed together, with messages. */
 static void analyze(void *context)
 {
     const struct ms_split *split = context;
