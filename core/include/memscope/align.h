@@ -16,8 +16,8 @@ typedef struct ms_pair_filter {
 /*
  * Takes time that is linear in their length. `filter` may be NULL. Returns an ms_pairing for each
  * line of the alignment, which the caller frees. It is a shortest edit script if there is one of at
- * most ms_align_reach() edits, and otherwise a chain of scripts that each get as far as so many
- * can.
+ * most ms_align_reach() edits. Otherwise it is made of parts with that many edits, each as long as
+ * possible.
  */
 MS_API uint8_t *ms_align(const uint32_t *base, size_t base_count, const uint32_t *other,
                          size_t other_count, const ms_pair_filter *filter, size_t *line_count);

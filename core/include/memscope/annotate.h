@@ -18,7 +18,7 @@ struct memscope_annotations {
     void (*scope_end)(void);
 };
 
-/* The linker would fix a weak symbol of C's own at null in a program built without -fPIE. */
+/* In assembly, as the linker sets a weak C symbol to null in a program built without -fPIE. */
 static __inline__ const struct memscope_annotations *memscope_runtime(void)
 {
     const struct memscope_annotations *table = 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Bytes over time, thinned as the run goes on so that every extreme survives. */
+/* Bytes over time, thinned as the run goes on. Every low and high is kept. */
 #ifndef MEMSCOPE_CURVE_H
 #define MEMSCOPE_CURVE_H
 

@@ -264,7 +264,7 @@ MS_API void ms_notice(ms_instance *self, ms_process *process, const char *topic,
 MS_API void ms_fail(ms_instance *self, const char *format, ...) MS_PRINTF(2);
 
 /*
- * A callback that takes more than a few seconds is taken for hung unless it calls this now and
+ * A callback that takes more than a few seconds counts as hung unless it calls this now and
  * then. A terminal also shows `what` and, with a non-zero `total`, how far it has come.
  */
 MS_API void ms_progress(ms_instance *self, const char *what, uint64_t done, uint64_t total);
@@ -287,7 +287,7 @@ typedef enum ms_table_key {
 
 /*
  * The host zeroes an entry before its index is used again. A block's entry is not zeroed: the host
- * only loads it into the cache ahead of an MS_ACCESS. The table stays put until `close`.
+ * only loads it into the cache ahead of an MS_ACCESS. Do not move the table before `close`.
  */
 MS_API void ms_table_bind(ms_instance *self, ms_table *table, ms_table_key key, size_t entry_size);
 
@@ -345,7 +345,7 @@ MS_API uint64_t ms_device_footprint(const ms_process *process, ms_device device)
 MS_API const ms_device_totals *ms_device_totals_of(const ms_process *process, ms_device device);
 
 /*
- * The pool that says the most about a device, or NULL: the one with the highest peak, and a pool
+ * The pool that best describes a device, or NULL: the one with the highest peak, and a pool
  * of tensors before the driver's blocks that it lies in. A NULL `process` stands for all. A zero
  * `device` stands for the accelerators, or if there are none, for the host.
  */
@@ -377,7 +377,7 @@ MS_API const char *ms_summary_brief(ms_instance *self);
 /* ---- Interning ---- */
 
 MS_API const ms_name *ms_intern(ms_instance *self, const char *text);
-/* The bytes need no terminator, and are mended as by ms_utf8_copy(). */
+/* The bytes need no terminator, and are repaired as by ms_utf8_copy(). */
 MS_API const ms_name *ms_intern_bytes(ms_instance *self, const char *bytes, size_t length);
 /* `labels` (or NULL) with `key` set to `value`. */
 MS_API const ms_label *ms_label_with(ms_instance *self, const ms_label *labels, const ms_name *key,
@@ -388,14 +388,14 @@ MS_API const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *frame)
 MS_API const ms_stack *ms_stack_push(ms_instance *self, const ms_stack *caller,
                                      const ms_frame *frame);
 
-/* What the frames of known frameworks tell of a stack. Each is static text, or NULL. */
+/* What the frames of known frameworks show about a stack. Each is static text, or NULL. */
 typedef struct ms_purpose {
     const char *use;   /* what the memory is for, as part of an owner: "kv_cache" */
     const char *stage; /* of the job: "evaluation" */
     const char *pass;  /* "forward", "backward" or "optimizer" */
 } ms_purpose;
 
-/* For each of the three, the innermost frame that tells it decides. `stack` may be NULL. */
+/* For each of the three, the innermost frame that has it decides. `stack` may be NULL. */
 MS_API ms_purpose ms_stack_purpose(ms_instance *self, const ms_stack *stack);
 
 /* Whether a source file is installed code, for MS_FRAME_LIBRARY. */

@@ -74,7 +74,7 @@ MS_API void ms_probe_send(ms_key source, const void *data, size_t size, bool wit
 /* As getenv(), but also right in a call that comes before libc has set `environ`. */
 MS_API const char *ms_probe_getenv(const char *name);
 
-/* Says that the source has met its library. The page names the sources that never do. */
+/* Says that the source has found its library. The page names the sources that never do. */
 MS_API void ms_probe_attached(const char *source);
 
 /* Tells the user what this probe cannot see. */
@@ -94,7 +94,7 @@ MS_API uint32_t ms_probe_wants(void);
 /* What is wanted whenever the capture window is open. */
 MS_API uint32_t ms_probe_may_want(void);
 
-/* A lower origin falls silent once a higher one has marked a step. */
+/* Once an origin has marked a step, the marks of lower ones are ignored. */
 typedef enum ms_step_origin {
     MS_STEP_GUESSED = 1, /* an optimizer's step */
     MS_STEP_CALLED,      /* the program's own calls */

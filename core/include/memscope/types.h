@@ -18,7 +18,7 @@
 
 /* Each kind lists the fields of an event that it fills. The others are zero. */
 typedef enum ms_kind {
-    /* allocator, device, address, size, stack, labels. Where the pool tells them, also stream
+    /* allocator, device, address, size, stack, labels. Where the pool reports them, also stream
      * and requested_size: what the program asked for, before the pool rounded it. */
     MS_ALLOC = 0,
     MS_FREE = 1,          /* allocator, address; the host adds device and size from the block */
@@ -76,7 +76,7 @@ enum ms_event_flag {
     MS_EVENT_SPAN = 1 << 4,
     /* MS_STEP_BEGIN: follows from the last step's end, and may turn out to be the shutdown. */
     MS_EVENT_IMPLIED = 1 << 5,
-    /* MS_ALLOC: a block from earlier, told again to a late plugin or in a recording's segment. */
+    /* MS_ALLOC: an earlier block, sent again to a late plugin or in a recording's segment. */
     MS_EVENT_RESTATED = 1 << 6,
     MS_EVENT_AFTER = 1 << 7,  /* MS_CONTENT: taken after the operator, not before */
     MS_EVENT_KERNEL = 1 << 8, /* MS_ACCESS, MS_CONTENT: of a kernel, not of an operator */
@@ -106,16 +106,14 @@ enum ms_event_flag {
  * range have become the pool's segments, whether or not a block will lie in them. */
 
 /* Names of MS_SYSTEM events that analyzers act on. */
-#define MS_PYTHON_SHUTDOWN                                                                         \
-    "PYTHON_SHUTDOWN"                    /* what is freed from here on, the interpreter frees      \
-                                          */
-#define MS_SENDS_SIGKILL "SENDS_SIGKILL" /* id: to this other process, or the group it leads */
-#define MS_OOM_KILLED "OOM_KILLED"       /* by the kernel; id and category as in MS_RESIDENT */
-#define MS_ACCESSES_ON "ACCESSES_ON"     /* in mid-run; up to here, accesses went unseen */
-#define MS_ACCESSES_OFF "ACCESSES_OFF"   /* from here on they do, though the window may be open */
-#define MS_FIRST_KERNEL "FIRST_KERNEL"   /* from here on, copies are not the only accesses */
-#define MS_DEVICE_RESET "DEVICE_RESET"   /* device: its blocks are about to be reclaimed */
-#define MS_ALLOC_CONF "ALLOC_CONF"       /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
+#define MS_PYTHON_SHUTDOWN "PYTHON_SHUTDOWN" /* later frees are the interpreter's own */
+#define MS_SENDS_SIGKILL "SENDS_SIGKILL"     /* id: the target process, or the group it leads */
+#define MS_OOM_KILLED "OOM_KILLED"           /* by the kernel; id and category as in MS_RESIDENT */
+#define MS_ACCESSES_ON "ACCESSES_ON"         /* in mid-run; up to here, accesses went unseen */
+#define MS_ACCESSES_OFF "ACCESSES_OFF" /* from here on they go unseen, also in an open window */
+#define MS_FIRST_KERNEL "FIRST_KERNEL" /* from here on, not only copies access memory */
+#define MS_DEVICE_RESET "DEVICE_RESET" /* device: its blocks are about to be reclaimed */
+#define MS_ALLOC_CONF "ALLOC_CONF"     /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
 /* The error that ended the program names a request. size: its bytes; value: the pool's limit. */
 #define MS_FATAL_REQUEST "FATAL_REQUEST"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Containers and text helpers of the host, lent to plugins. Any thread may use them on its own
+ * Containers and text helpers that the host gives plugins. Any thread may use them on its own
  * objects. Arguments are borrowed for the call, and a container belongs to whoever declares it.
  * A zeroed container is empty. When memory runs out they end the collector with a message.
  */
