@@ -25,8 +25,7 @@ struct ms_holder {
     uint64_t loose_key;   /* the same without line numbers, or without the outermost part */
     uint64_t name_key;    /* of a site: the same for all that the screen would call alike */
     uint64_t order;       /* of first appearance */
-    bool holds_segments;  /* a site of a pool that only backs another, whose sites are shown instead
-                           */
+    bool holds_segments;  /* a site of a pool that only holds another's segments: not shown */
     uint64_t sample_size; /* what a sample stands for, if the figures are estimates; else 0 */
     ms_device device[MS_SIDES];
     struct ms_held_bytes on[MS_SIDES];

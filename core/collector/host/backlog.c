@@ -6,8 +6,7 @@
 #include "host/state.h"
 
 #define STRIDE 6            /* events between the prefetch of a pointer and that of its target */
-#define CACHED_OBJECTS 8192 /* up to so many blocks or sites fit in the cache without prefetching  \
-                             */
+#define CACHED_OBJECTS 8192 /* so many blocks or sites fit in the cache, and need no prefetch */
 
 static inline const struct ms_slot *home_slot_in(const struct ms_space *space,
                                                  const ms_event *event)

@@ -47,7 +47,7 @@ struct ms_ledger {
     struct ms_segment_span segment_spans[256];
 };
 
-/* Each `_state` struct starts with its public object, so a cast leads from that to the state. */
+/* Each `_state` struct starts with its public object, so a pointer can be cast to either. */
 
 struct ms_open_call {
     const ms_name *name;

@@ -6,7 +6,7 @@
 
 /* Any interpreter has some heap, so it must be this much larger to beat a framework's pool. */
 #define FRAMEWORK_BONUS_BYTES (UINT64_C(16) << 20)
-/* The parts of the system pool's peak that a pool must reach, without its cache or with it. */
+/* A caching pool is chosen if its blocks, or its footprint, reach 1/N of the system pool. */
 #define BLOCKS_DIVISOR 4
 #define FOOTPRINT_DIVISOR 2
 
@@ -116,10 +116,9 @@ const ms_pool *ms_main_pool(ms_instance *self, const ms_process *process, ms_dev
                 consider(&best[pool->allocator->level], pool);
     /* Tensors say more than the segments that they lie in, unless most bytes are elsewhere. */
     const struct candidate *system = &best[MS_LEVEL_SYSTEM];
-    const ms_pool *suballocator = best[MS_LEVEL_POOL].pool;
-    if (suballocator &&
-        (best[MS_LEVEL_POOL].weight >= system->weight / BLOCKS_DIVISOR ||
-         ms_pool_state(suballocator)->peak_footprint >= system->weight / FOOTPRINT_DIVISOR))
-        return suballocator;
+    const ms_pool *caching = best[MS_LEVEL_POOL].pool;
+    if (caching && (best[MS_LEVEL_POOL].weight >= system->weight / BLOCKS_DIVISOR ||
+                    ms_pool_state(caching)->peak_footprint >= system->weight / FOOTPRINT_DIVISOR))
+        return caching;
     return system->pool ?: best[MS_LEVEL_NESTED].pool ?: best[MS_LEVEL_FOREIGN].pool;
 }

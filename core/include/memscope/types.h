@@ -110,10 +110,10 @@ enum ms_event_flag {
 #define MS_SENDS_SIGKILL "SENDS_SIGKILL"     /* id: the target process, or the group it leads */
 #define MS_OOM_KILLED "OOM_KILLED"           /* by the kernel; id and category as in MS_RESIDENT */
 #define MS_ACCESSES_ON "ACCESSES_ON"         /* in mid-run; up to here, accesses went unseen */
-#define MS_ACCESSES_OFF "ACCESSES_OFF" /* from here on they go unseen, also in an open window */
-#define MS_FIRST_KERNEL "FIRST_KERNEL" /* from here on, not only copies access memory */
-#define MS_DEVICE_RESET "DEVICE_RESET" /* device: its blocks are about to be reclaimed */
-#define MS_ALLOC_CONF "ALLOC_CONF"     /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
+#define MS_ACCESSES_OFF "ACCESSES_OFF"       /* from here on they go unseen, even in a window */
+#define MS_FIRST_KERNEL "FIRST_KERNEL"       /* from here on, not only copies access memory */
+#define MS_DEVICE_RESET "DEVICE_RESET"       /* device: its blocks are about to be reclaimed */
+#define MS_ALLOC_CONF "ALLOC_CONF"           /* text: settings, as in PYTORCH_NPU_ALLOC_CONF */
 /* The error that ended the program names a request. size: its bytes; value: the pool's limit. */
 #define MS_FATAL_REQUEST "FATAL_REQUEST"
 
