@@ -114,7 +114,6 @@ void answer_pool(ms_instance *self, const struct allocator *allocator, struct po
 
 /* ---- words.c ---- */
 
-#define BYTES(count) (ms_bytes_text(count).text)
 ms_short_text retries_text(uint64_t count); /* "2 retries" */
 
 /* ---- table.c ---- */

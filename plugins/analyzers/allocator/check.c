@@ -37,8 +37,7 @@ const char *recorded_setting(const struct pool_log *log)
 
 static uint64_t peak_error(const struct check *check)
 {
-    uint64_t peak = check->outcome.peak_reserved;
-    return most(peak, check->real_peak) - least(peak, check->real_peak);
+    return difference_of(check->outcome.peak_reserved, check->real_peak);
 }
 
 static bool is_near(const struct check *check)
@@ -109,8 +108,7 @@ static char *find_refusal(const struct pool_log *log, const struct check *check)
     if (!is_near(check))
         return ms_format("the model does not match the recording: it reserves %s where the pool "
                          "reserved %s",
-                         ms_bytes_text(check->outcome.peak_reserved).text,
-                         ms_bytes_text(check->real_peak).text);
+                         BYTES(check->outcome.peak_reserved), BYTES(check->real_peak));
     if (check->inferred && is_mostly_misplaced(check) && peak_error(check))
         return ms_format("the input does not name its setting, and the model gives most blocks "
                          "another address under each one; it may lack streams, or its start");
@@ -166,10 +164,9 @@ char *check_text(const struct check *check)
                            check->inferred ? "inferred" : "recorded", check->setting);
     if (peak_error(check))
         ms_append(&text, "", "reserves %s where the pool reserved %s",
-                  ms_bytes_text(outcome->peak_reserved).text, ms_bytes_text(check->real_peak).text);
+                  BYTES(outcome->peak_reserved), BYTES(check->real_peak));
     else
-        ms_append(&text, "", "has the exact reserved peak of %s",
-                  ms_bytes_text(check->real_peak).text);
+        ms_append(&text, "", "has the exact reserved peak of %s", BYTES(check->real_peak));
     ms_append(&text, ", ", "and gives %s of %s blocks their real address.",
               ms_count_text(outcome->tested - outcome->misplaced).text,
               ms_count_text(outcome->tested).text);

@@ -50,7 +50,7 @@ static void print_table(const struct study *study)
     rows[0] =
         (struct row){{ms_format("Setting"), ms_format("Reserved peak"),
                       ms_format("Smallest device"), ms_format("Retries on it"),
-                      study->capacity ? ms_format("Fits %s", ms_bytes_text(study->capacity).text)
+                      study->capacity ? ms_format("Fits %s", BYTES(study->capacity))
                                       : ms_format("%s", study->models_failure ? "Passes" : "")}};
     int widths[COLUMNS] = {0};
     for (size_t i = 0; i < count; i++) {
@@ -95,7 +95,7 @@ void study_print(const struct study *study, bool recommends)
     if (pool->process->rank >= 0)
         ms_append(&title, ", ", "rank %d", pool->process->rank);
     ms_append(&title, ": ", "%s requests, and at most %s in use.",
-              ms_count_text(study->log->requests).text, ms_bytes_text(pool->peak_bytes).text);
+              ms_count_text(study->log->requests).text, BYTES(pool->peak_bytes));
     print_line(title);
     if (study->check.refusal) {
         print_line(ms_format("No prediction: %s.\n", study->check.refusal));

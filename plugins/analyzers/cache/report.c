@@ -64,10 +64,9 @@ static struct cache_line *line_of(ms_instance *self, const ms_pool *pool, line_l
                                   ms_map *positions, const struct segment_group *group)
 {
     char *line = group->stack ? ms_line_text(pool, group->stack) : NULL;
-    char *text = line ? ms_format("at %s", line) : ms_site_text(group->site);
+    const ms_name *place =
+        intern_and_free(self, line ? ms_format("at %s", line) : ms_site_text(group->site));
     free(line);
-    const ms_name *place = ms_intern(self, text);
-    free(text);
     uintptr_t position = (uintptr_t)ms_map_get(positions, place->index);
     if (!position) {
         *MS_ARRAY_PUSH(*lines) = (struct cache_line){place, group->stack};
@@ -126,14 +125,14 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
     detail_text(&details, "reason", reasons[main].name);
     detail_integer(&details, "reason_bytes", line->by_reason[main]);
     const char *name = pool->allocator->name->text;
-    char *message = grows ? ms_format("The cache of %s grows: %llu times, a request %s did not fit "
-                                      "in the free segments that it had made before. They hold %s.",
-                                      name, (unsigned long long)line->stranded, line->place->text,
-                                      ms_bytes_text(line->wholly_free).text)
-                          : ms_format("%s keeps %s unused in segments made %s, %s%s.", name,
-                                      ms_bytes_text(line->bytes).text, line->place->text,
-                                      line->by_reason[main] < line->bytes ? "mostly " : "",
-                                      reasons[main].phrase);
+    char *message =
+        grows ? ms_format("The cache of %s grows: %llu times, a request %s did not fit "
+                          "in the free segments that it had made before. They hold %s.",
+                          name, (unsigned long long)line->stranded, line->place->text,
+                          BYTES(line->wholly_free))
+              : ms_format("%s keeps %s unused in segments made %s, %s%s.", name, BYTES(line->bytes),
+                          line->place->text, line->by_reason[main] < line->bytes ? "mostly " : "",
+                          reasons[main].phrase);
     report_with(
         self,
         (ms_finding){

@@ -91,14 +91,13 @@ void report_budget(struct decompose *d, const ms_process *process, const struct 
         size_t part = at % PART_COUNT;
         detail_integer(&details, names[part].key, parts[part]);
         if (parts[part])
-            ms_append(&list, ", ", "%s %s", names[part].words, ms_bytes_text(parts[part]).text);
+            ms_append(&list, ", ", "%s %s", names[part].words, BYTES(parts[part]));
     }
     const ms_device_totals *device = ms_device_totals_of(process, usage->device);
     if (device && device->total_bytes) {
         detail_integer(&details, "left_bytes", excess(device->total_bytes, needed));
-        ms_append(&list, "; ", "%s of %s is left",
-                  ms_bytes_text(excess(device->total_bytes, needed)).text,
-                  ms_bytes_text(device->total_bytes).text);
+        ms_append(&list, "; ", "%s of %s is left", BYTES(excess(device->total_bytes, needed)),
+                  BYTES(device->total_bytes));
     }
     char *message = ms_format("On %s: %s.", ms_device_text(usage->device).text, list);
     report_with(d->self,

@@ -180,7 +180,7 @@ void report_checkpoints(const struct decompose *d, const struct pool_usage *in_p
             continue;
         char *layers = ms_format("%s.*", group->list->text);
         char *message = ms_format("Checkpointing each of %s would lower the peak by about %s.",
-                                  layers, ms_bytes_text(saving).text);
+                                  layers, BYTES(saving));
         ms_report(d->self, &(ms_finding){.kind = "checkpoint",
                                          .severity = MS_ADVICE,
                                          .message = message,

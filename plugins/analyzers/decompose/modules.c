@@ -164,7 +164,7 @@ static void report_module(ms_instance *self, const ms_pool *pool, const struct m
     detail_text(&details, "model", ms_intern_bytes(self, path, strcspn(path, "."))->text);
     for (int role = 0; role < ROLES; role++)
         detail_integer(&details, keys[role], module->by_role[role]);
-    char *message = ms_format("%s holds %s at the peak.", path, ms_bytes_text(module->bytes).text);
+    char *message = ms_format("%s holds %s at the peak.", path, BYTES(module->bytes));
     /* A numbered layer is no part of its own, as its folded row stands for it. */
     char *folded = with_layers_folded(path);
     char *subject = strcmp(folded, path) ? NULL : without_wrappers(path);
@@ -206,12 +206,12 @@ static void report_list(struct tree *tree, const ms_pool *pool, uint64_t total)
         const char *shown = without_repetition(path, previous);
         previous = path;
         ms_append(&list, ", ", "%s%s%s %s", shown == path ? "" : "...", shown,
-                  module->is_divided ? " itself" : "", ms_bytes_text(module->listed_bytes).text);
+                  module->is_divided ? " itself" : "", BYTES(module->listed_bytes));
         rest -= module->listed_bytes;
     }
     if (rest)
-        ms_append(&list, ", ", "others %s", ms_bytes_text(rest).text);
-    char *message = ms_format("Modules hold %s of the peak: %s.", ms_bytes_text(total).text, list);
+        ms_append(&list, ", ", "others %s", BYTES(rest));
+    char *message = ms_format("Modules hold %s of the peak: %s.", BYTES(total), list);
     ms_report(tree->self, &(ms_finding){.kind = "modules",
                                         .severity = MS_INFO,
                                         .message = message,

@@ -128,10 +128,8 @@ const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const m
 
 const ms_label *owner_label(ms_instance *self, struct account *account)
 {
-    if (!account->owner) {
-        char *path = path_of(self, account);
-        account->owner = ms_label_with(self, NULL, ms_intern(self, "owner"), ms_intern(self, path));
-        free(path);
-    }
+    if (!account->owner)
+        account->owner = ms_label_with(self, NULL, ms_intern(self, "owner"),
+                                       intern_and_free(self, path_of(self, account)));
     return account->owner;
 }

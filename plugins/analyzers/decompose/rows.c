@@ -73,8 +73,7 @@ static void gather(struct table *table, const struct device_usage *usage)
         add_row(table, owner_label(table->self, account)->value, account);
     for (const struct pool_usage *in_pool = usage->pools; in_pool; in_pool = in_pool->next) {
         char *owner = ms_format("%s@cached", in_pool->pool->allocator->name->text);
-        add_row(table, ms_intern(table->self, owner), &in_pool->cache);
-        free(owner);
+        add_row(table, intern_and_free(table->self, owner), &in_pool->cache);
     }
     if (table->rows.count)
         subtract_nested_rows(table);
@@ -137,12 +136,12 @@ static void report_row(const struct table *table, const struct row *row)
 {
     const struct device_usage *usage = table->usage;
     bool untraced = !row->pool && !strcmp(row->owner->text, MS_OWNER_UNTRACED);
-    char *message = ms_format(
-        "%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
-        untraced ? untraced_text(table) : row->owner->text, ms_bytes_text(row->peak.bytes).text,
-        100.0 * (double)row->peak.bytes / (double)most(table->peak_bytes, 1),
-        ms_device_text(usage->device).text, ms_bytes_text(row->end.bytes).text,
-        table->process->end_time ? "at the end" : "now");
+    char *message =
+        ms_format("%s holds %s (%.0f%%) at the peak of %s, and %s %s.",
+                  untraced ? untraced_text(table) : row->owner->text, BYTES(row->peak.bytes),
+                  100.0 * (double)row->peak.bytes / (double)most(table->peak_bytes, 1),
+                  ms_device_text(usage->device).text, BYTES(row->end.bytes),
+                  table->process->end_time ? "at the end" : "now");
     struct details details = {0};
     detail_text(&details, "owner", row->owner->text);
     detail_integer(&details, MS_OWNER_END_BYTES, row->end.bytes);

@@ -113,8 +113,7 @@ static void report_setting(const struct decompose *d, const ms_pool *pool, uint6
     uint64_t saving = excess(pool->peak_bytes, peak);
     if (!peak || saving <= pool->peak_bytes / SMALLEST_SAVING)
         return;
-    char *message =
-        ms_format("%s would lower the peak by about %s.", change, ms_bytes_text(saving).text);
+    char *message = ms_format("%s would lower the peak by about %s.", change, BYTES(saving));
     struct details details = {0};
     detail_text(&details, "setting", setting);
     report_with(d->self,

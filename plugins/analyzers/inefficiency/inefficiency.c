@@ -59,11 +59,11 @@ static void report_group(ms_instance *self, const struct group *group, const ms_
     char *tensor = tensor_phrase(words);
     bool scratch = group->scratch_blocks == group->blocks;
     char *effect = group->saving ? ms_format("lower the peak by %s%s", group->site ? "" : "up to ",
-                                             ms_bytes_text(group->saving).text)
+                                             BYTES(group->saving))
                                  : ms_format("not lower the peak");
     char *message =
         ms_format("%s blocks %s %s (%s in %" PRIu64 " block%s", pool->allocator->name->text, place,
-                  fault, ms_bytes_text(group->bytes).text, group->blocks, plural(group->blocks));
+                  fault, BYTES(group->bytes), group->blocks, plural(group->blocks));
     if (tensor)
         ms_append(&message, group->blocks > 1 ? ", such as " : ", ", "%s", tensor);
     ms_append(&message, "", "): %s would %s.",

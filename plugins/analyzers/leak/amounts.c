@@ -174,16 +174,14 @@ static void find_native(const struct evidence *sites, size_t count, struct exten
                         struct growth *total)
 {
     ms_map bytes = {0}; /* by the function's name, or else the library's */
-    uintptr_t highest = total->held.bytes / NATIVE_PART;
+    uint64_t highest = total->held.bytes / NATIVE_PART;
     for (const struct evidence *e = sites; e < sites + count; e++)
         EACH_COHORT(c, e, extent)
         {
             const ms_frame *frame = native_frame(c->stack);
-            uint64_t key = frame ? (frame->function ?: frame->module)->index : 0;
-            uintptr_t sum = (uintptr_t)ms_map_get(&bytes, key) + c->bytes;
-            if (!frame || !sum)
+            if (!frame)
                 continue;
-            ms_map_put(&bytes, key, (void *)sum);
+            uint64_t sum = add_to_sum(&bytes, (frame->function ?: frame->module)->index, c->bytes);
             if (sum > highest) {
                 highest = sum;
                 total->native = frame;
@@ -251,7 +249,7 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
     total.is_leak = sites->site && trend_is_leak(trend) && (timeline->stepped || !total.freed);
     /* A server that captures its graphs in the last free bytes has a wrong budget, and no leak. */
     if (judge->window.ran_out && !timeline->stepped && !timeline->start_time &&
-        timeline->clock < STARTUP_SECONDS * UINT64_C(1000000000) &&
+        timeline->clock < STARTUP_SECONDS * NS_PER_SECOND &&
         total.held.bytes < judge->pool->peak_bytes / STARTUP_PEAK_PART && total.is_leak) {
         total.is_leak = false;
         total.held.rule = RULE_STARTUP;

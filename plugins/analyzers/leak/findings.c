@@ -21,11 +21,10 @@ static ms_short_text rate_text(double rate)
 static void append_amount(char **text, const char *separator, const struct holding *held)
 {
     if (held->estimated)
-        ms_append(text, separator, "about %s, estimated from samples",
-                  ms_bytes_text(held->bytes).text);
+        ms_append(text, separator, "about %s, estimated from samples", BYTES(held->bytes));
     else
-        ms_append(text, separator, "%s in %" PRIu64 " block%s", ms_bytes_text(held->bytes).text,
-                  held->blocks, plural(held->blocks));
+        ms_append(text, separator, "%s in %" PRIu64 " block%s", BYTES(held->bytes), held->blocks,
+                  plural(held->blocks));
 }
 
 /* Without a C++ function's arguments, and without the tags of a Python extension. */
@@ -60,7 +59,7 @@ static char *message_of(const struct row *row, const char *native, struct foreca
         else
             ms_append(&text, " ", "grew before the first step");
         ms_append(&text, " ", "and set the peak: %s%s", growth->held.estimated ? "about " : "",
-                  ms_bytes_text(growth->held.bytes).text);
+                  BYTES(growth->held.bytes));
     } else {
         ms_append(&text, " ", "%s", growth->is_leak ? "leak" : growth->freed ? "grew" : "grow");
         if (growth->rate > 0)
@@ -154,7 +153,7 @@ static char *remedy_of(ms_instance *self, const struct row *row, const ms_name *
         ms_append(&text, ", ", "stored at %s,", stored_at->text);
     free(line);
     ms_append(&text, " ", "would lower %s by %s%s.", peak_text(self, row),
-              growth->held.estimated ? "about " : "", ms_bytes_text(row->saving).text);
+              growth->held.estimated ? "about " : "", BYTES(row->saving));
     return text;
 }
 
@@ -319,15 +318,14 @@ static void join_bounded_lines(struct leak *leak, struct verdicts *verdicts)
     for (size_t at = 0; at < verdicts->holdings.count; at++) {
         struct holding *held = &verdicts->holdings.items[count];
         *held = verdicts->holdings.items[at];
-        char *line = is_bounded(held) ? ms_site_text(held->site) : NULL;
-        uint64_t key = line ? ms_intern(leak->self, line)->index : 0;
+        uint64_t key =
+            is_bounded(held) ? intern_and_free(leak->self, ms_site_text(held->site))->index : 0;
         struct holding *same = ms_map_get(&lines, key);
         if (same)
             holding_add(same, held);
-        else if (line)
+        else if (key)
             ms_map_put(&lines, key, held);
         count += !same;
-        free(line);
     }
     verdicts->holdings.count = count;
     ms_map_free(&lines, NULL);

@@ -53,8 +53,7 @@ struct forecast forecast_of(struct leak *leak, const row_list *rows, const struc
     double unit = !of->per_step ? 1 : process->has_no_times ? 0 : step;
     struct forecast forecast = {pool->process, pool->device, -1,
                                 unit,          of->per_step, has_run_out(leak, pool->process)};
-    bool is_burst =
-        !of->per_step && of->curve_end && of->curve_end < SHORT_RUN_MS * UINT64_C(1000000);
+    bool is_burst = !of->per_step && of->curve_end && of->curve_end < SHORT_RUN_MS * NS_PER_MS;
     double rate = of->is_leak && !is_burst ? rate_of_leaks(rows, of) : 0;
     if (rate > 0 && device->total_bytes) {
         uint64_t others = excess(device->used_bytes, ms_pool_footprint(pool));
@@ -85,7 +84,7 @@ void append_forecast(char **text, struct forecast forecast)
         ms_append(text, "; ", "%s is full in about", ms_device_text(forecast.device).text);
     else if (forecast.process->limited_by_container)
         ms_append(text, "; ", "the container's limit of %s is reached in about",
-                  ms_bytes_text(forecast.process->memory_limit_bytes).text);
+                  BYTES(forecast.process->memory_limit_bytes));
     else
         ms_append(text, "; ", "the machine's memory is full in about");
     if (!forecast.in_steps)

@@ -43,12 +43,6 @@ const ms_frame *native_frame(const ms_stack *stack)
     return is_library && ms_stack_lead(stack)->flags & MS_FRAME_PYTHON ? frame : NULL;
 }
 
-bool is_from_compiler(ms_instance *self, const ms_stack *stack)
-{
-    const char *use = ms_stack_purpose(self, stack).use;
-    return use && strcmp(use, "compilation") == 0;
-}
-
 static const ms_stack *own_call_from(const ms_stack *stack)
 {
     while (stack && stack->frame->flags != MS_FRAME_PYTHON)

@@ -212,7 +212,10 @@ static inline bool is_growth_suppressed(const struct leak *leak, const struct gr
 {
     return growth->held.site && is_suppressed(leak, growth->held.stack);
 }
-bool is_from_compiler(ms_instance *self, const ms_stack *stack);
+static inline bool is_from_compiler(ms_instance *self, const ms_stack *stack)
+{
+    return has_use(self, stack, "compilation");
+}
 /* Whether the two were made at one line of the user's, but for different callers of theirs. */
 bool have_other_callers(const ms_site *one, const ms_site *other);
 /* The innermost function of a library beneath the stack's Python frames, or NULL. */

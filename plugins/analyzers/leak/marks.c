@@ -48,8 +48,8 @@ static void report_kept(ms_instance *self, const struct leak *leak, const ms_poo
     char *place = kept->site ? ms_site_text(kept->site) : ms_format("at other sites");
     char *message = ms_format("%s blocks %s, allocated between two marks, were not freed by the "
                               "third: %s in %" PRIu64 " block%s.",
-                              pool->allocator->name->text, place, ms_bytes_text(kept->bytes).text,
-                              kept->blocks, plural(kept->blocks));
+                              pool->allocator->name->text, place, BYTES(kept->bytes), kept->blocks,
+                              plural(kept->blocks));
     struct details details = {0};
     detail_text(&details, "mark", leak->marks.items[0]);
     detail_text(&details, "site", place);

@@ -120,7 +120,7 @@ static struct verdicts judge_present_phase(struct leak *leak, const ms_pool *poo
         return (struct verdicts){0};
     struct verdicts phase = judge_phase(leak, pool);
     bool ran_out = has_failed_in_step(leak, pool->process);
-    bool lasted = process->slices.clock >= SHORT_RUN_MS * UINT64_C(1000000);
+    bool lasted = process->slices.clock >= SHORT_RUN_MS * NS_PER_MS;
     bool has_loop = process->slices.frees >= process->phase_allocations / CHURN_PART &&
                     process->slices.frees >= SHORT_RUN_GAINS;
     keep_important(&phase, peaks, ran_out || (process->ended && (lasted || has_loop)));

@@ -109,7 +109,7 @@ static void report_process(struct leak *leak, ms_process *process)
     state->is_helper &= grows;
     if (all.suppressed_bytes)
         ms_notice(leak->self, process, "suppressed", "Suppressions hid %s from the leak analyzer.",
-                  ms_bytes_text(all.suppressed_bytes).text);
+                  BYTES(all.suppressed_bytes));
     rows_free(&rows);
     verdicts_free(&all);
 }
@@ -208,7 +208,7 @@ static void report_run(struct leak *leak)
         ms_notice(self, ms_processes(self), "leak",
                   "Nothing grows steadily from the first step on. One line gathered %s before it, "
                   "which may be data or a leak. To judge that part, run it alone.",
-                  ms_bytes_text(run.setup_bytes).text);
+                  BYTES(run.setup_bytes));
     if (leak->marks.count && !leak->checked_marks)
         ms_notice(self, NULL, "marks",
                   "Nothing was checked between marks: no process made all three, starting with "

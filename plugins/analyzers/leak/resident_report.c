@@ -71,9 +71,9 @@ void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
 static void report_growth(struct leak *leak, const ms_process *process, const struct cause *cause,
                           struct resident_growth growth)
 {
-    char *message = ms_format("%s grew by %s", cause->subject, ms_bytes_text(growth.bytes).text);
+    char *message = ms_format("%s grew by %s", cause->subject, BYTES(growth.bytes));
     if (growth.steady)
-        ms_append(&message, ", ", "%s a second", ms_bytes_text((uint64_t)growth.rate).text);
+        ms_append(&message, ", ", "%s a second", BYTES((uint64_t)growth.rate));
     else
         ms_append(&message, ", ", "and has not been used again");
     uint64_t working_set = resident_working_set(&process_state(leak, process)->resident);
@@ -128,13 +128,13 @@ static void report_table(ms_instance *self, const struct resident_figures *figur
         json_array_append_new(
             rows, json_pack("{ss sI}", "name", part_names[largest], "bytes", (json_int_t)bytes));
         if (bytes >= total / MIN_LISTED_PART)
-            ms_append(&list, ", ", "%s %s", part_names[largest], ms_bytes_text(bytes).text);
+            ms_append(&list, ", ", "%s %s", part_names[largest], BYTES(bytes));
         else
             unlisted += bytes;
     }
     if (unlisted)
-        ms_append(&list, ", ", "others %s", ms_bytes_text(unlisted).text);
-    char *message = ms_format("Resident memory reached %s: %s.", ms_bytes_text(total).text, list);
+        ms_append(&list, ", ", "others %s", BYTES(unlisted));
+    char *message = ms_format("Resident memory reached %s: %s.", BYTES(total), list);
     char *tree = json_dumps(rows, JSON_COMPACT);
     detail_json(&details, "parts", tree);
     if (process->memory_limit_bytes)
@@ -219,7 +219,7 @@ bool report_resident(struct leak *leak, ms_process *process, const row_list *row
         if (growth.too_short) {
             ms_notice(leak->self, process, "leak",
                       "%s grew by %s, but the run is too short to judge that: run it for longer.",
-                      cause->subject, ms_bytes_text(growth.bytes).text);
+                      cause->subject, BYTES(growth.bytes));
         } else if (growth.bytes) {
             report_growth(leak, process, cause, growth);
             found = true;

@@ -44,8 +44,8 @@ static char *place_of(const struct growth *growth)
             ms_append(&place, " ", "and at many other lines");
         return place;
     }
-    return ms_format("of sizes %s to %s", ms_bytes_text(growth->smallest_size).text,
-                     ms_bytes_text(growth->largest_size).text);
+    return ms_format("of sizes %s to %s", BYTES(growth->smallest_size),
+                     BYTES(growth->largest_size));
 }
 
 /* A comprehension or a lambda has a frame of its own, but lies on the line of its caller. */
@@ -151,8 +151,8 @@ static void join_freed_by_turns(struct leak *leak, part_list *parts)
         if (!other || other->growth->per_step != growth->per_step ||
             other->growth->pool != growth->pool)
             continue;
-        const struct holder *holder = holder_of_part(leak, &parts->items[at]);
-        if (!holder || !are_stored_apart(leak->self, holder, holder_of_part(leak, other)))
+        if (!are_stored_apart(leak->self, holder_of_part(leak, &parts->items[at]),
+                              holder_of_part(leak, other)))
             join(parts, at, (size_t)(other - parts->items));
     }
     ms_map_free(&by_site, NULL);
@@ -211,7 +211,7 @@ static void join_compilations(struct leak *leak, part_list *parts)
 
 static bool are_near(uint64_t a, uint64_t b, uint64_t scale)
 {
-    return most(a, b) - least(a, b) <= RHYTHM_ERROR + scale / RHYTHM_ERROR_PART;
+    return difference_of(a, b) <= RHYTHM_ERROR + scale / RHYTHM_ERROR_PART;
 }
 
 /* Samples have no rhythm. The nodes of a graph begin together, and one library makes them. */

@@ -15,12 +15,10 @@ struct block_counts {
     ms_map lines;  /* at which passes were kept */
 };
 
-static uintptr_t count_in(struct block_counts *counts, const ms_site *site, const ms_name *module)
+static uint64_t count_in(struct block_counts *counts, const ms_site *site, const ms_name *module)
 {
     uint64_t key = (uint64_t)site->index << 32 | (module ? module->index + 1 : 0);
-    uintptr_t count = (uintptr_t)ms_map_get(&counts->blocks, key) + 1;
-    ms_map_put(&counts->blocks, key, (void *)count);
-    return count;
+    return add_to_sum(&counts->blocks, key, 1);
 }
 
 /* The layers of one pass may share a site, but then each module has only a few blocks. */

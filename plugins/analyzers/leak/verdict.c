@@ -75,7 +75,7 @@ struct calls {
     const ms_name *module_key;
     ms_map blocks; /* by module */
     uint64_t labelled;
-    uintptr_t most;
+    uint64_t most;
 };
 
 static void count_call(ms_block *block, void *context)
@@ -85,9 +85,7 @@ static void count_call(ms_block *block, void *context)
         block->site == calls->site ? ms_label_find(block->labels, calls->module_key) : NULL;
     if (!module)
         return;
-    uintptr_t blocks = (uintptr_t)ms_map_get(&calls->blocks, module->index) + 1;
-    ms_map_put(&calls->blocks, module->index, (void *)blocks);
-    calls->most = most(calls->most, blocks);
+    calls->most = most(calls->most, add_to_sum(&calls->blocks, module->index, 1));
     calls->labelled++;
 }
 
@@ -232,7 +230,7 @@ struct verdicts judge_timeline(struct leak *leak, const struct timeline *timelin
     judge.verdicts.too_short = window_of(leak, timeline, pool, &judge.window);
     judge.may_be_one_pass = pool->process->ending == MS_ENDING_RUNNING &&
                             !process_state(leak, pool->process)->steps.stepped &&
-                            timeline->clock < FORWARD_PASS_MS * UINT64_C(1000000);
+                            timeline->clock < FORWARD_PASS_MS * NS_PER_MS;
     judge.verdicts.too_short |= judge.may_be_one_pass;
     cohort_list cohorts = cohorts_of(leak, timeline, pool);
     gather_evidence(&judge, &cohorts);

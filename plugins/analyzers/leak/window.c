@@ -30,12 +30,11 @@ static bool slice_window(const struct process_state *process, const ms_pool *poo
         return false;
     /* Whatever does not fit grows until it fails: a model that loads, or its first forward pass. */
     bool has_loop = pool->frees >= pool->allocations / CHURN_PART;
-    bool starting = ran_out && timeline->clock < MAX_START_SECONDS * UINT64_C(1000000000) &&
+    bool starting = ran_out && timeline->clock < MAX_START_SECONDS * NS_PER_SECOND &&
                     (!has_loop || process->steps.stepped ||
                      (process->scopes && process->scopes <= FIRST_STEP_SCOPES));
-    if (!starting && timeline->clock >= SHORT_RUN_MS * UINT64_C(1000000)) {
-        window->late_span =
-            has_loop ? (SHORT_RUN_MS * UINT64_C(1000000) >> timeline->shift) + 1 : 0;
+    if (!starting && timeline->clock >= SHORT_RUN_MS * NS_PER_MS) {
+        window->late_span = has_loop ? (SHORT_RUN_MS * NS_PER_MS >> timeline->shift) + 1 : 0;
         /* A few bursts are too little to go on, however long the pauses between them. */
         size_t busy = 0;
         for (uint64_t slice = most(window->warmup, 1); slice < slices; slice++)

@@ -59,12 +59,8 @@ struct share largest_line(ms_instance *self, const share_list *holders)
     ms_map lines = {0};
     struct share largest = {0};
     for (size_t i = 0; i < least(holders->count, MAX_NAMED_SITES); i++) {
-        char *text = ms_site_text(holders->items[i].site);
-        const ms_name *name = ms_intern(self, text);
-        free(text);
-        uintptr_t bytes = (uintptr_t)ms_map_get(&lines, name->index) + holders->items[i].bytes;
-        if (bytes)
-            ms_map_put(&lines, name->index, (void *)bytes);
+        const ms_name *name = intern_and_free(self, ms_site_text(holders->items[i].site));
+        uint64_t bytes = add_to_sum(&lines, name->index, holders->items[i].bytes);
         if (!i || bytes > largest.bytes)
             largest = (struct share){.name = name->text, .bytes = bytes};
     }
@@ -102,9 +98,8 @@ share_list holders_outside(ms_instance *self, const struct failure *failure,
     share_list list = other_modules(self, failure, blocks);
     for (size_t i = 0; i < moment->neighbours.count; i++) {
         char *name = ms_format("process %" PRIu32, moment->neighbours.items[i].pid);
-        *MS_ARRAY_PUSH(list) = (struct share){.name = ms_intern(self, name)->text,
+        *MS_ARRAY_PUSH(list) = (struct share){.name = intern_and_free(self, name)->text,
                                               .bytes = moment->neighbours.items[i].bytes};
-        free(name);
     }
     if (moment->device.untraced_bytes)
         *MS_ARRAY_PUSH(list) = (struct share){.name = "other processes or the driver",

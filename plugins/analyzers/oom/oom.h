@@ -6,7 +6,6 @@
 
 #include <jansson.h>
 
-#define BYTES(count) (ms_bytes_text(count).text)
 #define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
 
 /* A request that failed, or with no size, the last state of a process that was killed. */
@@ -194,12 +193,6 @@ static inline bool frees_would_serve(const struct evidence *e)
         e->at_limit ? excess(e->request->limit_bytes, e->moment->pool_reserved) : e->device_free;
     return e->request->size && e->layout.wholly_free &&
            e->layout.wholly_free + room >= e->request->size;
-}
-
-static inline bool has_use(ms_instance *self, const ms_stack *stack, const char *use)
-{
-    const char *known = ms_stack_purpose(self, stack).use;
-    return known && ms_starts_with(known, use);
 }
 
 /* kv_cache.c */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Names the first operator that changed watched memory which it did not declare as an output. */
+#include "../../common/analyzers/analysis.h"
 #include "files.h"
 
 #include <memscope/watch.h>
@@ -56,35 +57,29 @@ static bool is_first_report(ms_instance *self, struct watch *watch, const ms_eve
 {
     char *text =
         ms_format("%" PRIu32 " %s %s", event->process->serial, event->name->text, event->text);
-    const ms_name *key = ms_intern(self, text);
-    free(text);
-    bool first = !ms_map_get(&watch->reported, key->index);
-    ms_map_put(&watch->reported, key->index, key);
-    return first;
+    return add_to_sum(&watch->reported, intern_and_free(self, text)->index, 1) == 1;
 }
 
 static void report_change(ms_instance *self, const ms_event *event)
 {
-    char *message =
-        ms_format("%s changed %s (%s at 0x%" PRIx64 "), which is not among its outputs",
-                  event->name->text, event->text, ms_bytes_text(event->size).text, event->address);
-    const ms_detail details[] = {
-        {.key = "operator", .type = MS_DETAIL_TEXT, .text = event->name->text},
-        {.key = "watch", .type = MS_DETAIL_TEXT, .text = event->text},
-        {.key = "step", .type = MS_DETAIL_INTEGER, .integer = event->process->step},
-    };
-    ms_report(self, &(ms_finding){.kind = "changed",
-                                  .severity = MS_PROBLEM,
-                                  .message = message,
-                                  .process = event->process,
-                                  .pool = event->pool,
-                                  .device = event->device,
-                                  .blocks = 1,
-                                  .bytes = event->size,
-                                  .stack = event->block ? event->block->stack : NULL,
-                                  .details = details,
-                                  .detail_count = MS_COUNT(details),
-                                  .time = event->time});
+    char *message = ms_format("%s changed %s (%s at 0x%" PRIx64 "), which is not among its outputs",
+                              event->name->text, event->text, BYTES(event->size), event->address);
+    struct details details = {0};
+    detail_text(&details, "operator", event->name->text);
+    detail_text(&details, "watch", event->text);
+    detail_integer(&details, "step", event->process->step);
+    report_with(self,
+                (ms_finding){.kind = "changed",
+                             .severity = MS_PROBLEM,
+                             .message = message,
+                             .process = event->process,
+                             .pool = event->pool,
+                             .device = event->device,
+                             .blocks = 1,
+                             .bytes = event->size,
+                             .stack = event->block ? event->block->stack : NULL,
+                             .time = event->time},
+                &details);
     free(message);
 }
 
@@ -132,9 +127,8 @@ static void open_watch(ms_instance *self, void *state)
 {
     const struct watch *watch = state;
     char *output = watch->output < 0 ? NULL : ms_format(":%" PRId64, watch->output);
-    char *range =
-        ms_format("%s%s,%s%s", watch->start ? watch->start : "", output ? output : "",
-                  watch->end ? watch->end : "", watch->full_content ? ",full-content" : "");
+    char *range = ms_format("%s%s,%s%s", watch->start ?: "", output ?: "", watch->end ?: "",
+                            watch->full_content ? ",full-content" : "");
     ms_program_setenv(self, MS_WATCH_VARIABLE, range);
     free(output);
     free(range);

@@ -6,7 +6,10 @@
 #include <memscope/plugin.h>
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <time.h>
+
+#define BYTES(count) (ms_bytes_text(count).text)
 
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
@@ -24,9 +27,37 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+static inline uint64_t difference_of(uint64_t a, uint64_t b)
+{
+    return most(a, b) - least(a, b);
+}
+
+/* For a map that holds sums in place of pointers. Returns the new sum. */
+static inline uint64_t add_to_sum(ms_map *sums, uint64_t key, uint64_t amount)
+{
+    uintptr_t sum = (uintptr_t)ms_map_get(sums, key) + amount;
+    if (sum)
+        ms_map_put(sums, key, (void *)sum);
+    return sum;
+}
+
+static inline const ms_name *intern_and_free(ms_instance *self, char *text)
+{
+    const ms_name *name = ms_intern(self, text);
+    free(text);
+    return name;
+}
+
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+/* Whether the stack's frames tell this use, or one that starts with it. */
+static inline bool has_use(ms_instance *self, const ms_stack *stack, const char *use)
+{
+    const char *known = ms_stack_purpose(self, stack).use;
+    return known && ms_starts_with(known, use);
 }
 
 /* Whether it runs inside the call of a PyTorch module. */

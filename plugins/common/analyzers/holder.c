@@ -168,7 +168,7 @@ bool are_one_variable(ms_instance *self, const struct holder *one, const struct 
 
 bool are_stored_apart(ms_instance *self, const struct holder *one, const struct holder *other)
 {
-    if (!other)
+    if (!one || !other)
         return false;
     const char *line = label(self, one, MS_STORED_AT),
                *other_line = label(self, other, MS_STORED_AT);

@@ -30,7 +30,7 @@ const struct holder *holder_of_site(const holder_list *holders, const ms_site *s
 
 /* `other` may be NULL. */
 bool are_one_variable(ms_instance *self, const struct holder *one, const struct holder *other);
-/* Whether they are two variables, each with its own line that stores. `other` may be NULL. */
+/* Whether they are two variables, each with its own line that stores. Either may be NULL. */
 bool are_stored_apart(ms_instance *self, const struct holder *one, const struct holder *other);
 bool holder_is_native(ms_instance *self, const struct holder *holder);
 bool holder_is_traceback(ms_instance *self, const struct holder *holder);

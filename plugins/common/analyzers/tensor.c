@@ -2,19 +2,10 @@
 #include "tensor.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define OPERATORS "at::_ops::"
 #define DTYPES "torch."
-
-/* Frees the text. */
-static const char *keep(ms_instance *self, char *text)
-{
-    const ms_name *name = ms_intern_bytes(self, text, strlen(text));
-    free(text);
-    return name->text;
-}
 
 void tensor_facts_add(struct tensor_facts *facts, const ms_event *access)
 {
@@ -34,7 +25,7 @@ struct tensor_words tensor_words_of(ms_instance *self, const struct tensor_facts
         ms_append(&shape, "", "%s%" PRId64 "%s", axis ? ", " : "[", facts->shape[axis],
                   axis + 1 == facts->rank ? "]" : "");
     return (struct tensor_words){facts->dtype ? facts->dtype->text : NULL,
-                                 shape ? keep(self, shape) : NULL,
+                                 shape ? intern_and_free(self, shape)->text : NULL,
                                  facts->made_by ? facts->made_by->text : NULL};
 }
 
@@ -49,7 +40,7 @@ const char *operator_in(ms_instance *self, const ms_stack *stack)
     /* A capital begins the name of an overload, as in add_Tensor. */
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
     length -= length && name[length] != ':' && name[length - 1] == '_';
-    return keep(self, ms_format("aten.%.*s", (int)length, name));
+    return intern_and_free(self, ms_format("aten.%.*s", (int)length, name))->text;
 }
 
 char *tensor_phrase(struct tensor_words words)

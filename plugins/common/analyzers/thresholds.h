@@ -3,6 +3,11 @@
 #ifndef MS_COMMON_THRESHOLDS_H
 #define MS_COMMON_THRESHOLDS_H
 
+#include <stdint.h>
+
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
+
 /* A name that ends in _PART is a divisor: 4 means a quarter. */
 /* clang-format off */
 enum threshold {

@@ -228,7 +228,7 @@ static struct trend judge_gains(const struct gain *gains, size_t count, const st
 
 static bool are_close(uint64_t a, uint64_t b)
 {
-    return most(a, b) - least(a, b) <= least(a, b) / EPOCH_ERROR_PART;
+    return difference_of(a, b) <= least(a, b) / EPOCH_ERROR_PART;
 }
 
 /* A like gain in each epoch of the run. The first may fall in warm-up, and the last after the
@@ -308,8 +308,7 @@ static bool is_doubling(const struct gain *gains, size_t count, uint64_t height,
         return false;
     const struct gain *last = &gains[count - 1];
     for (const struct gain *gain = last; gain > last - DOUBLINGS; height -= gain->bytes, gain--)
-        if (most(gain->bytes, height / 2) - least(gain->bytes, height / 2) >
-            height / DOUBLING_ERROR_PART)
+        if (difference_of(gain->bytes, height / 2) > height / DOUBLING_ERROR_PART)
             return false;
     uint64_t gap = last->period - last[-1].period;
     uint64_t earlier_gap = last[-1].period - last[-2].period;
