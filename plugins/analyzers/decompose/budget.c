@@ -16,9 +16,9 @@ static enum budget_part part_of_use(const char *use)
 
 enum budget_part budget_part_of(struct decompose *d, const struct account *account)
 {
-    const ms_name *role = ms_label_find(account->labels, d->role);
+    const char *role = account_role(d, account);
     const ms_name *module = ms_label_find(account->labels, ms_intern(d->self, "module"));
-    const char *use = account_use(account, role ? role->text : NULL);
+    const char *use = account_use(account, role);
     if (module && !strcmp(module->text, "HCCL"))
         return COMMUNICATION;
     /* A driver block is a segment, or the runtime's own, whatever code made it. */
@@ -27,7 +27,7 @@ enum budget_part budget_part_of(struct decompose *d, const struct account *accou
     if (use)
         return part_of_use(use);
     if (role)
-        return strcmp(role->text, "weight") ? OTHER_PART : WEIGHTS;
+        return strcmp(role, "weight") ? OTHER_PART : WEIGHTS;
     const char *phase = account_phase(account);
     return phase && !strcmp(phase, "forward") ? ACTIVATIONS : OTHER_PART;
 }
@@ -48,11 +48,9 @@ static uint64_t driver_bytes_of_graphs(struct decompose *d, const struct device_
 /* transformers fills a KV cache in training too, unless it is told not to. */
 static bool trains(const struct decompose *d, const struct device_usage *usage)
 {
-    for (const struct account *account = usage->accounts; account; account = account->next) {
-        const ms_name *role = ms_label_find(account->labels, d->role);
-        if (role && !strcmp(role->text, "optimizer_state"))
+    for (const struct account *account = usage->accounts; account; account = account->next)
+        if (!strcmp(account_role(d, account) ?: "", "optimizer_state"))
             return true;
-    }
     return false;
 }
 

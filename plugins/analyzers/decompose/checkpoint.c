@@ -8,7 +8,8 @@
 
 #include <stdlib.h>
 
-#define MIN_NORM_WIDTH 16
+#define MIN_NORM_WIDTH 16       /* times a statistic of a norm, that its output is at least */
+#define MIN_RECOMPUTED_TENTHS 9 /* of the bytes that checkpoints would drop */
 
 struct layer_call {
     struct layer_group *group;
@@ -173,10 +174,10 @@ void report_checkpoints(const struct decompose *d, const struct pool_usage *in_p
     const ms_pool *pool = in_pool->pool;
     for (const struct layer_group *group = in_pool->groups;
          group < in_pool->groups + in_pool->group_count; group++) {
-        uint64_t saving = excess(pool->peak_bytes, group->peak_bytes);
+        uint64_t saving = notable_saving(pool, group->peak_bytes);
         /* What backward does not use is kept by something else, and would stay. */
-        if (saving <= pool->peak_bytes / 20 ||
-            group->recomputed_bytes < group->ever_absent_bytes / 10 * 9)
+        if (!saving ||
+            group->recomputed_bytes < group->ever_absent_bytes / 10 * MIN_RECOMPUTED_TENTHS)
             continue;
         char *layers = ms_format("%s.*", group->list->text);
         char *message = ms_format("Checkpointing each of %s would lower the peak by about %s.",

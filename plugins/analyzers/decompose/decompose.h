@@ -39,6 +39,7 @@ struct user_pattern {
 };
 
 #define MAX_LAYER_GROUPS 8
+#define MIN_SAVING_PART 20 /* of the peak */
 
 /* The numbered children of one module, and the pool's figures if they were checkpointed. */
 struct layer_group {
@@ -97,7 +98,7 @@ struct account {
     struct account *next;
 };
 
-/* A pool. */
+/* What a pool takes of its device. */
 struct pool_usage {
     const ms_pool *pool;
     struct device_usage *usage;
@@ -107,9 +108,9 @@ struct pool_usage {
     uint64_t peak_serial; /* follows the pool's, after the block that made the peak is counted */
     uint64_t peak_block_id;
     bool holds_tensors;
-    bool pooled; /* takes memory from the device in segments */
-    bool caches; /* is a system pool that reports a reserve */
-    bool labels; /* gives even its plainest blocks an owner label */
+    bool pooled;     /* takes memory from the device in segments */
+    bool caches;     /* is a system pool that reports a reserve */
+    bool labels_all; /* also blocks of which nothing is known get an owner label */
     struct account cache;
     struct layer_call *call; /* that is running, or NULL */
     size_t group_count;
@@ -166,6 +167,23 @@ struct decompose {
     ms_table kept; /* by block, for checkpoint.c */
 };
 
+static inline struct device_usage **devices_of(struct decompose *d, const ms_process *process)
+{
+    return MS_TABLE_AT(&d->devices, process->index, struct device_usage *);
+}
+
+/* What the pool saves if its peak falls to `peak`; 0 if that is too little to report. */
+static inline uint64_t notable_saving(const ms_pool *pool, uint64_t peak)
+{
+    uint64_t saving = excess(pool->peak_bytes, peak);
+    return saving > pool->peak_bytes / MIN_SAVING_PART ? saving : 0;
+}
+
+/* accounts.c */
+void accounts_open(struct decompose *d);
+void accounts_forget(ms_instance *self, void *state, ms_process *process);
+void accounts_close(struct decompose *d);
+
 /* budget.c */
 enum budget_part budget_part_of(struct decompose *d, const struct account *account);
 void report_budget(struct decompose *d, const ms_process *process,
@@ -198,6 +216,8 @@ void purposes_close(struct decompose *d);
 const struct purpose *purpose_of(struct decompose *d, const ms_site *site);
 /* "forward", "backward", "optimizer", a phase of the program's own, or NULL. */
 const char *account_phase(const struct account *account);
+/* The label `role` of its blocks, or NULL. */
+const char *account_role(const struct decompose *d, const struct account *account);
 /* The account's use, unless its role says more. May be NULL. */
 const char *account_use(const struct account *account, const char *role);
 
@@ -212,7 +232,7 @@ const ms_label *owner_label(ms_instance *self, struct account *account);
 /* rows.c */
 /* What no traced block explains at the device's peak. */
 uint64_t untraced_at_peak(const struct device_usage *usage);
-void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
+void report_owners(const struct decompose *d, const ms_process *process,
                    const struct device_usage *usage);
 
 #endif

@@ -1,5 +1,6 @@
 plugin_PROGRAMS += lib/memscope/decompose.so
 lib_memscope_decompose_so_SOURCES = \
+	plugins/analyzers/decompose/accounts.c \
 	plugins/analyzers/decompose/budget.c \
 	plugins/analyzers/decompose/checkpoint.c \
 	plugins/analyzers/decompose/decompose.c \

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define MAX_LISTED 4
+#define MIN_LISTED_PART 10 /* of the peak, that modules must hold for the list to be shown */
 #define MAX_REPEATED 16 /* characters of the path before it, that a path in the list may repeat */
 
 enum { WEIGHT, GRADIENT, OPTIMIZER, ACTIVATION, ROLES };
@@ -106,9 +107,8 @@ static void add_to_list(struct tree *tree, const char *path, uint64_t bytes, uin
 
 static int role_of(const struct decompose *d, const struct account *account)
 {
-    const ms_name *label = ms_label_find(account->labels, d->role);
-    const char *role = label ? label->text : "";
-    if (ms_starts_with(account_use(account, label ? role : NULL) ?: "", "model@weight"))
+    const char *label = account_role(d, account), *role = label ?: "";
+    if (ms_starts_with(account_use(account, label) ?: "", "model@weight"))
         return WEIGHT;
     return !strcmp(role, "weight")            ? WEIGHT
            : !strcmp(role, "gradient")        ? GRADIENT
@@ -117,8 +117,7 @@ static int role_of(const struct decompose *d, const struct account *account)
                                               : ACTIVATION;
 }
 
-/* The first round adds up the tree and returns its total. The second, given that, makes the list.
- */
+/* With a `total` of 0, adds up the tree and returns its total. Given that, makes the list. */
 static uint64_t add_accounts(struct tree *tree, const struct decompose *d,
                              const struct pool_usage *in_pool, uint64_t total)
 {
@@ -234,8 +233,8 @@ void report_modules(const struct decompose *d, const struct pool_usage *in_pool)
     /* One module, or a small share of the peak, is not worth a row of the digest. Nor is the copy
      * that a model had on the host before it moved to the device. */
     const ms_pool *main_pool = ms_main_pool(d->self, in_pool->pool->process, 0);
-    if (tree.modules.count > 1 && total > in_pool->pool->peak_bytes / 10 && main_pool &&
-        (main_pool->device == MS_CPU || in_pool->pool->device != MS_CPU))
+    if (tree.modules.count > 1 && total > in_pool->pool->peak_bytes / MIN_LISTED_PART &&
+        main_pool && (main_pool->device == MS_CPU || in_pool->pool->device != MS_CPU))
         report_list(&tree, in_pool->pool, total);
     ms_map_free(&tree.positions, NULL);
     free(tree.modules.items);

@@ -2,7 +2,6 @@
 /* Spells owners the way MindStudio Insight displays them. */
 #include "decompose.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_SCOPES 14 /* Insight shows 20 levels */
@@ -15,11 +14,8 @@ static const char *value_of(ms_instance *self, const ms_label *labels, const cha
 
 static void append(char **path, const char *level)
 {
-    if (!level)
-        return;
-    char *longer = ms_format("%s@%s", *path, level);
-    free(*path);
-    *path = longer;
+    if (level)
+        ms_append(path, "@", "%s", level);
 }
 
 /* The categories of msMemScope's levels, outermost first. Each has one name at a time. */

@@ -82,6 +82,12 @@ const char *account_phase(const struct account *account)
     return forward && (!marked || !strcmp(marked, "optimizer")) ? pass : marked;
 }
 
+const char *account_role(const struct decompose *d, const struct account *account)
+{
+    const ms_name *role = ms_label_find(account->labels, d->role);
+    return role ? role->text : NULL;
+}
+
 /* A use under `model` is a finer role: gathered parameters are labelled as weights too. */
 const char *account_use(const struct account *account, const char *role)
 {

@@ -101,9 +101,7 @@ static int largest_first(const void *left, const void *right)
 {
     const struct row *a = left;
     const struct row *b = right;
-    if (a->peak.bytes != b->peak.bytes)
-        return MS_ORDER(b->peak.bytes, a->peak.bytes);
-    return a->end.bytes != b->end.bytes ? MS_ORDER(b->end.bytes, a->end.bytes) : by_owner(a, b);
+    return MS_ORDER(b->peak.bytes, a->peak.bytes) ?: MS_ORDER(b->end.bytes, a->end.bytes) ?: by_owner(a, b);
 }
 
 static void merge_equal_owners(struct table *table)
@@ -167,21 +165,21 @@ static void report_row(const struct table *table, const struct row *row)
     free(message);
 }
 
-void report_owners(ms_instance *self, const struct decompose *decompose, const ms_process *process,
+void report_owners(const struct decompose *d, const ms_process *process,
                    const struct device_usage *usage)
 {
-    struct table table = {self, process, usage};
+    struct table table = {d->self, process, usage};
     gather(&table, usage);
     merge_equal_owners(&table);
     MS_ARRAY_SORT(table.rows, largest_first);
-    struct row rest = {ms_intern(self, "other")};
+    struct row rest = {ms_intern(d->self, "other")};
     for (size_t i = 0; i < table.rows.count; i++) {
-        if (i < (size_t)decompose->top)
+        if (i < (size_t)d->top)
             report_row(&table, &table.rows.items[i]);
         else
             add_to_row(&rest, &table.rows.items[i]);
     }
-    if (table.rows.count > (size_t)decompose->top)
+    if (table.rows.count > (size_t)d->top)
         report_row(&table, &rest);
     free(table.rows.items);
 }

@@ -7,16 +7,16 @@
 
 #include <stdlib.h>
 
-enum { MAX_LEVELS = 1 << 20, SMALLEST_SAVING = 20 /* as a fraction of the peak */ };
+#define MAX_LEVELS (1 << 20)
 
 void find_setting(struct decompose *d, struct account *account)
 {
     struct settings *settings = &account->in_pool->settings;
-    const ms_name *role = ms_label_find(account->labels, d->role);
+    const char *role = account_role(d, account);
     const char *use = account->purpose->given_by_user ? NULL : account->purpose->told.use;
     if (!account->in_pool->holds_tensors)
         return;
-    if (role && !use && !strcmp(role->text, "gradient")) {
+    if (role && !use && !strcmp(role, "gradient")) {
         account->total = &settings->gradient_bytes;
     } else if (!role && use && !strcmp(use, "communication@buckets")) {
         account->total = &settings->bucket_bytes;
@@ -110,8 +110,8 @@ static bool runs_ddp(const ms_pool *pool)
 static void report_setting(const struct decompose *d, const ms_pool *pool, uint64_t peak,
                            const char *setting, const char *change)
 {
-    uint64_t saving = excess(pool->peak_bytes, peak);
-    if (!peak || saving <= pool->peak_bytes / SMALLEST_SAVING)
+    uint64_t saving = notable_saving(pool, peak);
+    if (!peak || !saving)
         return;
     char *message = ms_format("%s would lower the peak by about %s.", change, BYTES(saving));
     struct details details = {0};
