@@ -5,7 +5,6 @@
  */
 #include "inefficiency.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* After this many events with no access, a pool or the whole analyzer pauses until there is one. */
@@ -75,14 +74,6 @@ static bool is_wanted(const struct inefficiency *state, const ms_block *block, e
     return state->wanted >> pattern & 1 && block->size >= state->min_bytes;
 }
 
-/* A pool has one site for all that came from outside the capture window. */
-static uint64_t group_key(const ms_site *site, const ms_stack *stack, enum pattern pattern)
-{
-    uint64_t number =
-        site->hidden && stack ? (uint64_t)ms_stack_lead(stack)->index << 32 : site->index;
-    return number * PATTERN_COUNT + pattern;
-}
-
 /* The entry of an earlier block with the same index is cleared. */
 static struct block_use *use_of(struct inefficiency *state, const ms_block *block)
 {
@@ -90,36 +81,6 @@ static struct block_use *use_of(struct inefficiency *state, const ms_block *bloc
     if (use->block_id != block->id)
         *use = (struct block_use){block->id};
     return use;
-}
-
-static void add_use(struct group *group, const ms_block *block, const struct block_use *use)
-{
-    group->last_uses_differ |= group->largest && use->last != group->last_use &&
-                               ms_stack_lead(use->last) != ms_stack_lead(group->last_use);
-    if (block->size <= group->largest)
-        return;
-    group->largest = block->size;
-    group->last_use = use->last;
-    group->tensor = use->tensor;
-}
-
-/* The fix would free the block in [from, to). `is_new` counts the block into its group. */
-static struct group *add_interval(struct flagged *flagged, const ms_block *block,
-                                  const struct block_use *use, enum pattern pattern, uint64_t from,
-                                  uint64_t to, bool is_new)
-{
-    uint64_t key = group_key(block->site, block->stack ?: use->last, pattern);
-    uintptr_t number = (uintptr_t)ms_map_get(&flagged->numbers, key);
-    if (!number) {
-        *MS_ARRAY_PUSH(flagged->groups) = (struct group){block->site, block->stack, pattern};
-        ms_map_put(&flagged->numbers, key, (void *)(number = flagged->groups.count));
-    }
-    struct group *group = &flagged->groups.items[number - 1];
-    add_use(group, block, use);
-    group->blocks += is_new;
-    group->bytes += is_new ? block->size : 0;
-    journal_interval(&flagged->journal, (uint32_t)number, from, to, block->size);
-    return group;
 }
 
 /* Returns the block's group, unless the pattern is not wanted. */
@@ -131,21 +92,20 @@ static struct group *flag(struct inefficiency *state, const ms_block *block, enu
     struct block_state *last = BLOCK_STATE(state, block->index);
     bool is_new = !(last->patterns >> pattern & 1);
     last->patterns |= 1U << pattern;
-    return add_interval(&POOL_STATE(state, block->site->pool)->flagged, block, use_of(state, block),
-                        pattern, from, to, is_new);
+    return flagged_add(&POOL_STATE(state, block->site->pool)->flagged, block, use_of(state, block),
+                       pattern, from, to, is_new);
 }
 
 static void label(struct inefficiency *state, ms_block *block, unsigned patterns)
 {
     const ms_label **labels = &state->labels[patterns];
     if (!*labels) {
-        char text[128];
-        char *end = text;
+        char *text = NULL;
         for (size_t pattern = 0; pattern < PATTERN_COUNT; pattern++)
             if (patterns >> pattern & 1)
-                end += sprintf(end, ",%s", pattern_names[pattern]);
+                ms_append(&text, ",", "%s", pattern_names[pattern]);
         *labels = ms_label_with(state->self, NULL, ms_intern(state->self, "inefficient_type"),
-                                ms_intern(state->self, text + 1));
+                                intern_and_free(state->self, text));
     }
     ms_block_label(state->self, block, *labels);
 }
@@ -185,8 +145,8 @@ static bool is_late_so_far(struct inefficiency *state, const ms_block *block)
     const struct block_state *last = BLOCK_STATE(state, block->index);
     const struct pool_state *pool = POOL_STATE(state, block->site->pool);
     return last->accessed && last->operation_end && is_wanted(state, block, LATE) &&
-           ms_map_get(&pool->flagged.numbers,
-                      group_key(block->site, block->stack ?: use_of(state, block)->last, LATE)) &&
+           flagged_has(&pool->flagged, block->site, block->stack ?: use_of(state, block)->last,
+                       LATE) &&
            came_between(&pool->allocations, last, (struct moment){0}) &&
            coverage_of(state, block) == ALL_SEEN;
 }
@@ -430,34 +390,18 @@ static void add_live_block(ms_block *block, void *context)
     struct live_search *search = context;
     const struct block_state *last = BLOCK_STATE(search->state, block->index);
     if (is_unused_so_far(search->state, block))
-        add_interval(&search->flagged, block, &(struct block_use){0}, UNUSED, last->position,
-                     FOREVER, true);
+        flagged_add(&search->flagged, block, &(struct block_use){0}, UNUSED, last->position,
+                    FOREVER, true);
     else if (is_late_so_far(search->state, block))
-        add_interval(&search->flagged, block, use_of(search->state, block), LATE,
-                     last->operation_end, FOREVER, !(last->patterns >> LATE & 1));
+        flagged_add(&search->flagged, block, use_of(search->state, block), LATE,
+                    last->operation_end, FOREVER, !(last->patterns >> LATE & 1));
 }
 
 struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool)
 {
-    const struct flagged *known = &POOL_STATE(state, pool)->flagged;
-    struct live_search search = {state};
-    for (size_t at = 0; at < known->groups.count; at++) {
-        const struct group *group = &known->groups.items[at];
-        *MS_ARRAY_PUSH(search.flagged.groups) = *group;
-        ms_map_put(&search.flagged.numbers,
-                   group_key(group->site, group->stack ?: group->last_use, group->pattern),
-                   (void *)(at + 1));
-    }
+    struct live_search search = {state, flagged_copy(&POOL_STATE(state, pool)->flagged)};
     ms_pool_each_block(pool, add_live_block, &search);
     return search.flagged;
-}
-
-void flagged_free(struct flagged *flagged)
-{
-    journal_free(&flagged->journal);
-    ms_map_free(&flagged->numbers, NULL);
-    free(flagged->groups.items);
-    *flagged = (struct flagged){0};
 }
 
 static void label_live_block(ms_block *block, void *context)

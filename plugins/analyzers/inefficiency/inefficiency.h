@@ -113,11 +113,21 @@ bool is_copy(const ms_event *access);
 /* Whether Inductor's code allocated it, whose kernels are no operators. */
 bool is_compiled(struct inefficiency *state, const ms_block *block);
 
+/* flagged.c */
+/* The fix would free the block in [from, to). `is_new` counts the block into its group. */
+struct group *flagged_add(struct flagged *flagged, const ms_block *block,
+                          const struct block_use *use, enum pattern pattern, uint64_t from,
+                          uint64_t to, bool is_new);
+bool flagged_has(const struct flagged *flagged, const ms_site *site, const ms_stack *stack,
+                 enum pattern pattern);
+/* The same groups, with an empty journal. */
+struct flagged flagged_copy(const struct flagged *flagged);
+void flagged_free(struct flagged *flagged);
+
 /* accesses.c */
 void accesses_open(struct inefficiency *state);
 /* A copy of the pool's groups, with the patterns of the live blocks in a new journal. */
 struct flagged flagged_now(struct inefficiency *state, const ms_pool *pool);
-void flagged_free(struct flagged *flagged);
 void accesses_close(struct inefficiency *state);
 
 #endif

@@ -3,6 +3,7 @@ lib_memscope_inefficiency_so_SOURCES = \
 	plugins/analyzers/inefficiency/accesses.c \
 	plugins/analyzers/inefficiency/coverage.c \
 	plugins/analyzers/inefficiency/edges.h \
+	plugins/analyzers/inefficiency/flagged.c \
 	plugins/analyzers/inefficiency/inefficiency.c \
 	plugins/analyzers/inefficiency/inefficiency.h \
 	plugins/analyzers/inefficiency/journal.c \
