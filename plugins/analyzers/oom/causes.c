@@ -247,23 +247,23 @@ struct diagnosis find_cause(ms_instance *self, const struct evidence *e)
     uint64_t held =
         most(e->device_total, moment->device.used_bytes + moment->device.untraced_bytes);
     uint64_t leaked = leak_is_cause(self, e) ? moment->leaks.bytes : 0;
-    bool crowded = size && !e->at_limit && e->request->device != MS_CPU &&
-                   e->outside_bytes >= held / LARGE_PART &&
-                   would_cover(e, e->outside_bytes, held / 2);
-    if (leaked <= e->pool_free && frees_would_serve(e))
+    bool held_outside = size && !e->at_limit && e->request->device != MS_CPU &&
+                        e->outside_bytes >= held / LARGE_PART &&
+                        would_cover(e, e->outside_bytes, held / 2);
+    if (leaked <= e->pool_free && fits_after_emptying_cache(e))
         return explain_cache(e);
     if (leaked <= e->pool_free && holes_are_cause(e))
         return explain_holes(e);
     if (e->left_over_bytes > leaked &&
         would_cover(e, e->left_over_bytes, e->footprint / LARGE_PART))
         return explain_left_over(e);
-    if (leaked && !(crowded && e->outside_bytes > leaked))
+    if (leaked && !(held_outside && e->outside_bytes > leaked))
         return explain_leak(e);
-    if (crowded)
+    if (held_outside)
         return explain_outsiders(e);
-    bool limit_is_all =
+    bool only_limit_refused =
         e->at_limit && (!e->device_total || e->request->limit_bytes < e->device_total);
-    if (limit_is_all)
+    if (only_limit_refused)
         return explain_limit(e);
     return e->kv_cache.bytes > e->batch_bytes ? explain_kv_cache(e) : explain_exhaustion(self, e);
 }

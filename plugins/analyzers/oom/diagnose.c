@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MIN_TRACED_PART 4 /* of the resident set, for advice after a kill */
+
 static const char *const cause_names[] = {
     [FRAGMENTATION] = "fragmentation", [CACHED] = "cached", [LEAK] = "leak",
     [OUTSIDE_POOL] = "outside_pool",   [LIMIT] = "limit",   [EXHAUSTED] = "exhausted",
@@ -111,24 +113,6 @@ static void add_figures(struct details *details, const struct evidence *e)
     detail_integer(details, "segments_estimated", e->layout.estimated);
 }
 
-/* Takes `list`. The detail's text is to be freed. */
-static void add_list(struct details *details, const char *key, json_t *list)
-{
-    detail_json(details, key, json_dumps(list, JSON_COMPACT));
-    json_decref(list);
-}
-
-static void add_lists(struct details *details, struct evidence *e, size_t top)
-{
-    add_list(details, "top_holders", shares_json(&e->holders, top));
-    add_list(details, "outside_holders", shares_json(&e->outsiders, top));
-    add_list(details, "pinning_sites", shares_json(&e->pins, top));
-    add_list(details, "cache_sites", shares_json(&e->cache_makers, top));
-    add_list(details, "largest_blocks", ranked_blocks_json(&e->blocks, top, true));
-    add_list(details, "newest_blocks", ranked_blocks_json(&e->blocks, top, false));
-    add_list(details, "segments", layout_json(&e->layout));
-}
-
 static char *segments_title(const struct layout *layout)
 {
     size_t count = layout->segments.count;
@@ -169,7 +153,7 @@ void report_failure(ms_instance *self, const struct failing_process *known,
     bool intended = killed && request->process->killer_pid;
     /* Advice on the traced blocks cannot help where they are a small part of the process. */
     bool explained = !killed || request->device != MS_CPU ||
-                     e.moment->footprint >= request->process->resident_bytes / 4;
+                     e.moment->footprint >= request->process->resident_bytes / MIN_TRACED_PART;
     struct diagnosis diagnosis = find_cause(self, &e);
     enum cause cause = diagnosis.cause;
     char *node = autograd_node_of(request->stack);

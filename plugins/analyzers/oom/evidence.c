@@ -137,7 +137,7 @@ struct evidence evidence_of(ms_instance *self, const struct failing_process *kno
     for (size_t i = 0; i < e.outsiders.count; i++)
         e.outside_bytes += e.outsiders.items[i].bytes;
     find_shortfall(&e, own_pieces);
-    e.cache_makers = layout_makers(&e.layout, frees_would_serve(&e));
+    e.cache_makers = layout_makers(&e.layout, fits_after_emptying_cache(&e));
     find_roles(self, &e);
     e.kv_cache = kv_cache_of(self, &e);
     e.holder = holder_for_failure(self, known, failure, false);

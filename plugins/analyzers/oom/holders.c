@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_FRAMES 32
 #define MAX_NAMED_SITES 4096 /* the largest; naming a site is slow */
 
 static int largest_first(const void *left, const void *right)
@@ -105,83 +104,5 @@ share_list holders_outside(ms_instance *self, const struct failure *failure,
         *MS_ARRAY_PUSH(list) = (struct share){.name = "other processes or the driver",
                                               .bytes = moment->device.untraced_bytes};
     MS_ARRAY_SORT(list, largest_first);
-    return list;
-}
-
-static json_t *taken_string(char *text)
-{
-    json_t *string = json_string(text);
-    free(text);
-    return string;
-}
-
-static char *stackless_name(const ms_site *site)
-{
-    char *place = ms_site_text(site);
-    char *name = ms_format("blocks %s", place);
-    free(place);
-    return name;
-}
-
-static json_t *entry_for(const ms_site *site, const ms_stack *stack, uint64_t bytes)
-{
-    json_t *frames = json_array();
-    /* A long stack is cut, but never above the frame that leads it. */
-    const ms_frame *lead = ms_stack_lead(stack);
-    for (; stack && (lead || json_array_size(frames) < MAX_FRAMES); stack = stack->caller) {
-        json_array_append_new(frames, taken_string(ms_frame_text(stack->frame)));
-        lead = stack->frame == lead ? NULL : lead;
-    }
-    return json_pack(
-        "{sososssIso}", "name",
-        taken_string(site->stack ? ms_line_text(site->pool, site->stack) : stackless_name(site)),
-        "site", taken_string(ms_site_text(site)), "pool", site->pool->allocator->name->text,
-        "bytes", (json_int_t)bytes, "stack", frames);
-}
-
-json_t *shares_json(const share_list *shares, size_t limit)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < least(shares->count, limit); i++) {
-        const struct share *share = &shares->items[i];
-        json_t *entry = share->site ? entry_for(share->site, share->stack, share->bytes)
-                                    : json_pack("{sssssI}", "name", share->name, "holder",
-                                                share->name, "bytes", (json_int_t)share->bytes);
-        if (share->blocks)
-            json_object_set_new(entry, "blocks", json_integer((json_int_t)share->blocks));
-        if (share->pinned_bytes)
-            json_object_set_new(entry, "pinned_bytes",
-                                json_integer((json_int_t)share->pinned_bytes));
-        json_array_append_new(list, entry);
-    }
-    return list;
-}
-
-static bool outranks(const ms_block *a, const ms_block *b, bool by_size)
-{
-    return by_size && a->size != b->size ? a->size > b->size : a->id > b->id;
-}
-
-json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size)
-{
-    const ms_block **first = (const ms_block **)ms_alloc(limit + 1, sizeof(void *));
-    size_t count = 0;
-    for (size_t i = 0; i < blocks->count; i++) {
-        if (blocks->items[i].segment_of)
-            continue;
-        size_t at = count;
-        for (; at && outranks(&blocks->items[i].block, first[at - 1], by_size); at--)
-            first[at] = first[at - 1];
-        first[at] = &blocks->items[i].block;
-        count = least(count + 1, limit);
-    }
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_t *entry = entry_for(first[i]->site, first[i]->stack, first[i]->size);
-        json_object_set_new(entry, "address", json_sprintf("0x%" PRIx64, first[i]->address));
-        json_object_set_new(entry, "step", json_integer(first[i]->step));
-        json_array_append_new(list, entry);
-    }
-    free((void *)first);
     return list;
 }

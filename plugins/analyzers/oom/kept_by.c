@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Chooses, of the Python objects that were found to keep memory, the one that explains a failure.
- */
+/* Of the Python objects that keep memory, chooses the one that explains a failure. */
 #include "oom.h"
 
 #include <stdlib.h>

@@ -2,15 +2,7 @@
 /* A pool's segments, the holes in them, and who keeps them from being released. */
 #include "oom.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-#define MAX_SPANS 64 /* in each; narrower holes are closed up until it fits */
-
-static uint64_t end_of(struct span span)
-{
-    return span.address + span.size;
-}
 
 static struct span span_of(const ms_block *block)
 {
@@ -29,20 +21,21 @@ static int segment_by_address(const void *left, const void *right)
                     ((const struct segment *)right)->span.address);
 }
 
-/* Neighbours are one segment if they are mapped pieces, or if a block lies across their seam. */
+/* Neighbours are one segment if they are mapped pieces, or if a block lies across both. */
 static void join_pieces(struct layout *layout)
 {
     struct segment *segments = layout->segments.items;
     size_t count = 0;
     size_t block = 0;
     for (size_t i = 0; i < layout->segments.count; i++) {
-        uint64_t seam = segments[i].span.address;
-        while (block < layout->blocks.count && end_of(span_of(layout->blocks.items[block])) <= seam)
+        uint64_t boundary = segments[i].span.address;
+        while (block < layout->blocks.count &&
+               end_of(span_of(layout->blocks.items[block])) <= boundary)
             block++;
         bool straddled =
-            block < layout->blocks.count && layout->blocks.items[block]->address < seam;
+            block < layout->blocks.count && layout->blocks.items[block]->address < boundary;
         struct segment *last = count ? &segments[count - 1] : NULL;
-        if (last && end_of(last->span) == seam &&
+        if (last && end_of(last->span) == boundary &&
             (straddled || (last->mapped && segments[i].mapped)))
             last->span.size += segments[i].span.size;
         else
@@ -145,11 +138,10 @@ static int most_pinned_first(const void *left, const void *right)
 {
     const struct share *a = left;
     const struct share *b = right;
-    return a->pinned_bytes != b->pinned_bytes ? MS_ORDER(b->pinned_bytes, a->pinned_bytes)
-                                              : MS_ORDER(a->site->index, b->site->index);
+    return MS_ORDER(b->pinned_bytes, a->pinned_bytes) ?: MS_ORDER(a->site->index, b->site->index);
 }
 
-/* The blocks of a segment answer for its free bytes in equal parts. */
+/* The free bytes of a segment are divided equally among its blocks. */
 static void add_pins(ms_map *sites, const struct layout *layout, const struct segment *segment)
 {
     for (size_t i = 0; i < segment->block_count; i++) {
@@ -186,53 +178,6 @@ share_list layout_makers(const struct layout *layout, bool only_wholly_free)
     share_list makers = shares_listed(&sites);
     MS_ARRAY_SORT(makers, most_pinned_first);
     return makers;
-}
-
-static json_t *used_spans(const struct layout *layout, const struct segment *segment)
-{
-    struct span spans[MAX_SPANS + 1];
-    size_t count = MAX_SPANS + 1;
-    for (uint64_t closed = 0; count > MAX_SPANS; closed = most(closed * 4, 512)) {
-        count = 0;
-        for (size_t i = 0; i < segment->block_count && count <= MAX_SPANS; i++) {
-            const ms_block *block = layout->blocks.items[segment->first_block + i];
-            struct span used = {block->address - segment->span.address, block->size};
-            struct span *last = count ? &spans[count - 1] : NULL;
-            if (last && excess(used.address, end_of(*last)) <= closed)
-                last->size = most(last->size, end_of(used) - last->address);
-            else
-                spans[count++] = used;
-        }
-    }
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(
-            list, json_pack("[II]", (json_int_t)spans[i].address, (json_int_t)spans[i].size));
-    return list;
-}
-
-static int most_free_first(const void *left, const void *right)
-{
-    const struct segment *a = left;
-    const struct segment *b = right;
-    return a->free_bytes != b->free_bytes ? MS_ORDER(b->free_bytes, a->free_bytes)
-                                          : segment_by_address(a, b);
-}
-
-json_t *layout_json(struct layout *layout)
-{
-    MS_ARRAY_SORT(layout->segments, most_free_first);
-    json_t *list = json_array();
-    for (size_t i = 0; i < least(layout->segments.count, MAX_SEGMENTS); i++) {
-        const struct segment *segment = &layout->segments.items[i];
-        json_array_append_new(list, json_pack("{sosIsIsIso}", "address",
-                                              json_sprintf("0x%" PRIx64, segment->span.address),
-                                              "bytes", (json_int_t)segment->span.size, "free_bytes",
-                                              (json_int_t)segment->free_bytes, "largest_free_bytes",
-                                              (json_int_t)segment->largest_hole, "used",
-                                              used_spans(layout, segment)));
-    }
-    return list;
 }
 
 void layout_free(struct layout *layout)

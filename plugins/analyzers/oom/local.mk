@@ -7,6 +7,7 @@ lib_memscope_oom_so_SOURCES = \
 	plugins/analyzers/oom/kept_by.c \
 	plugins/analyzers/oom/kv_cache.c \
 	plugins/analyzers/oom/layout.c \
+	plugins/analyzers/oom/lists.c \
 	plugins/analyzers/oom/moment.c \
 	plugins/analyzers/oom/oom.c \
 	plugins/analyzers/oom/oom.h \

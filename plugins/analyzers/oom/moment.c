@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FREE_QUESTIONS 8 /* to the leak analyzer, for the first failures of a process */
-#define EVENTS_PER_BLOCK                                                                           \
-    8 /* between later ones, for each live block and site that it must visit                       \
-       */
-#define MIN_EVENTS 16384
-#define STALE_GROWTH 16 /* an answer is too old once the live bytes have grown by this fraction */
+/* Asking the leak analyzer is slow, so after the first failures its last answer is reused. */
+#define FIRST_QUESTIONS 8
+#define MIN_EVENTS 16384     /* until the next question */
+#define EVENTS_PER_BLOCK 8   /* and so many more for each live block and site */
+#define STALE_GROWTH_PART 16 /* of the live bytes: after such growth it is asked in any case */
+
 #define MIN_HISTORY 1024
 
 uint64_t changes_of(const ms_process *process)
@@ -80,7 +80,7 @@ static struct leaks leaks_now(ms_instance *self, struct failing_process *known,
     uint64_t bytes = 0;
     for (const ms_pool *pool = request->process->pools; pool; pool = pool->next)
         bytes += is_on_device(pool, request->device) ? pool->live_bytes : 0;
-    if (known->leaks_asked >= FREE_QUESTIONS && request->size && changes < known->leaks_due &&
+    if (known->leaks_asked >= FIRST_QUESTIONS && request->size && changes < known->leaks_due &&
         bytes <= known->leaks_due_bytes)
         return known->leaks_device == request->device ? known->leaks : (struct leaks){0};
 
@@ -89,7 +89,7 @@ static struct leaks leaks_now(ms_instance *self, struct failing_process *known,
     known->leaks_asked++;
     known->leaks_device = request->device;
     known->leaks_due = changes + MIN_EVENTS;
-    known->leaks_due_bytes = most(known->leaks_due_bytes, bytes + bytes / STALE_GROWTH);
+    known->leaks_due_bytes = most(known->leaks_due_bytes, bytes + bytes / STALE_GROWTH_PART);
     for (const ms_pool *pool = request->process->pools; pool; pool = pool->next)
         for (const ms_site *site = pool->sites; site; site = site->next)
             known->leaks_due += EVENTS_PER_BLOCK * (site->live_blocks + 1);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The oom analyzer: follows each failed request, and reports those that no retry made good. */
+/* The oom analyzer: follows each failed request, and reports those that no retry overcame. */
 #include "oom.h"
 
 #include <memscope/shards.h>
@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define ROUNDING (2U << 20)        /* a retry may ask for this much less, or more */
+#define ROUNDING_PART 8            /* but at most this part of the request less */
 #define MAX_SMALL_ALLOCATIONS 4    /* between a failure and its retry */
 #define SMALL_PART 16              /* a small one is below this fraction of the request */
 #define MAX_FAILURES 8             /* different ones reported for a process */
@@ -27,7 +28,8 @@ static void remove_failure(struct oom *oom, struct failing_process *known, struc
     oom->failure_count--;
 }
 
-/* A repeat replaces its like. Past the limit the latest is replaced, so the fatal one is kept. */
+/* A repeat replaces the same failure. Past the limit the latest is replaced, so the fatal one is
+ * kept. */
 static void confirm(struct oom *oom, struct failing_process *known, struct failure *failure)
 {
     const struct request *request = &failure->request;
@@ -65,7 +67,7 @@ static bool is_retry(const struct request *request, const ms_event *event)
     if (request->is_piece)
         return event->size + 2 * (request->size - request->unmapped_bytes) >= request->size &&
                event->size >= request->size / 2;
-    uint64_t slack = least(request->size / 8, ROUNDING);
+    uint64_t slack = least(request->size / ROUNDING_PART, ROUNDING);
     if (event->pool->allocator->level == MS_LEVEL_POOL && event->pool != request->pool)
         slack = least(request->size - request->size / 2, ROUNDING); /* it asked for a segment */
     return event->size + slack >= request->size && event->size <= request->size + ROUNDING;

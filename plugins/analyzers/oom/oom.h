@@ -4,8 +4,6 @@
 
 #include "../../common/analyzers/holder.h"
 
-#include <jansson.h>
-
 #define MAX_SEGMENTS 128 /* that are listed: those with the most free bytes */
 
 /* A request that failed, or with no size, the last state of a process that was killed. */
@@ -32,7 +30,7 @@ struct request {
 struct leaks {
     uint64_t bytes; /* of all of them; the other fields are of the largest */
     uint64_t largest_bytes;
-    const ms_name *site;
+    const ms_name *site; /* as text: "at f (a.py:3)" */
     const ms_stack *stack;
     double rate;
     bool stepped;
@@ -103,6 +101,11 @@ struct span {
     uint64_t size;
 };
 
+static inline uint64_t end_of(struct span span)
+{
+    return span.address + span.size;
+}
+
 struct segment {
     struct span span;
     const ms_block *first_piece;
@@ -127,7 +130,7 @@ struct layout {
     bool estimated;        /* the segments were not traced, and are guessed from the blocks */
 };
 
-/* The bytes that are put down to a site or a name. */
+/* The bytes that are attributed to a site or a name. */
 struct share {
     const ms_site *site;
     const ms_stack *stack;
@@ -187,7 +190,7 @@ struct evidence evidence_of(ms_instance *self, const struct failing_process *kno
 void evidence_free(struct evidence *e);
 
 /* Whether the request would fit if the pool gave back its wholly free segments. */
-static inline bool frees_would_serve(const struct evidence *e)
+static inline bool fits_after_emptying_cache(const struct evidence *e)
 {
     uint64_t room =
         e->at_limit ? excess(e->request->limit_bytes, e->moment->pool_reserved) : e->device_free;
@@ -222,7 +225,6 @@ struct layout layout_of(ms_instance *self, const struct failure *failure, const 
 share_list layout_pins(const struct layout *layout);
 /* The sites that made its segments, the most free bytes first. */
 share_list layout_makers(const struct layout *layout, bool only_wholly_free);
-json_t *layout_json(struct layout *layout);
 void layout_free(struct layout *layout);
 
 /* holders.c */
@@ -237,9 +239,10 @@ struct share largest_line(ms_instance *self, const share_list *holders);
 /* Other modules, other processes and what is not traced, the largest first. */
 share_list holders_outside(ms_instance *self, const struct failure *failure,
                            const block_list *blocks);
-json_t *shares_json(const share_list *shares, size_t limit);
-/* The first blocks by size and then age, or by age alone. */
-json_t *ranked_blocks_json(const block_list *blocks, size_t limit, bool by_size);
+
+/* lists.c */
+/* The caller frees the text of each detail that it adds. It changes the order of the segments. */
+void add_lists(struct details *details, struct evidence *e, size_t top);
 
 /* diagnose.c */
 void report_failure(ms_instance *self, const struct failing_process *known,

@@ -17,8 +17,7 @@ static bool has_python_frame(const ms_pool *pool, const char *path_part)
     return false;
 }
 
-/* A fraction is set from Python. Where PyTorch is not seen, only a program that failed is doubted.
- */
+/* A fraction is set from Python. Without frames of PyTorch, only a failed program counts. */
 void notice_unseen_refusals(ms_instance *self, ms_process *process)
 {
     if (process->ending != MS_ENDING_EXIT)
