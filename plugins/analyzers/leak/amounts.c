@@ -195,7 +195,7 @@ static void find_native(const struct evidence *sites, size_t count, struct exten
 static double rate_until_now(const struct judge *judge, const struct trend *trend)
 {
     const struct process_state *process = process_state(judge->leak, judge->pool->process);
-    double rate = rate_across_closures(judge, trend);
+    double rate = rate_across_capture_gaps(judge, trend);
     uint64_t now = process->stop_time ?: process->ended ? process->end_time : judge->leak->now;
     double idle = (double)excess(now, judge->timeline->last_time);
     double span = (double)excess(trend->until, trend->since);
@@ -233,8 +233,7 @@ void add_growth(struct judge *judge, const struct evidence *sites, size_t count,
             total.earlier_bytes +=
                 holding_of(e, (struct extent){extent.first, trend.first}, true).bytes;
     }
-    /* An estimate takes in the leak's share of the blocks that are too young to tell from garbage.
-     */
+    /* An estimate includes the leak's share of the blocks too young to tell from garbage. */
     if (total.held.estimated && extent.end <= judge->window.last) {
         uint64_t young = total.held.bytes / most(extent.end - extent.first, 1) *
                          (judge->window.last + 1 - extent.end);

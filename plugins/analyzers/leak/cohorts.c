@@ -67,7 +67,7 @@ static int by_site_and_birth(const void *left, const void *right)
 {
     const struct cohort *a = left;
     const struct cohort *b = right;
-    return MS_ORDER(a->site ? a->site->index + 1 : 0, b->site ? b->site->index + 1 : 0)
+    return MS_ORDER(site_order(a->site), site_order(b->site))
                ?: MS_ORDER(a->period, b->period) ?: MS_ORDER(a->id, b->id);
 }
 

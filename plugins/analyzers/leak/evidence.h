@@ -48,10 +48,10 @@ struct holding holding_of(const struct evidence *e, struct extent extent, bool w
 /* The series of one site, or of several taken as one. It lasts until the next call. */
 struct series series_of(struct judge *judge, const struct evidence *sites, size_t count);
 
-/* closures.c */
-struct trend trend_across_closures(const struct judge *judge, const struct series *series,
-                                   struct window window);
-double rate_across_closures(const struct judge *judge, const struct trend *trend);
+/* capture_gaps.c */
+struct trend trend_across_capture_gaps(const struct judge *judge, const struct series *series,
+                                       struct window window);
+double rate_across_capture_gaps(const struct judge *judge, const struct trend *trend);
 
 /* amounts.c: these add to the verdicts */
 void add_holding(struct judge *judge, const struct evidence *e, enum trend_rule rule,

@@ -176,9 +176,7 @@ static void report_row(struct leak *leak, const struct row *row, struct forecast
     char *message = message_of(row, native, forecast);
     char *curve = growth->curve_end ? curve_json(growth) : NULL;
     const struct holder *holder = holder_of_row(leak, row);
-    char *remedy = remedy_of(
-        leak->self, row,
-        holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL);
+    char *remedy = remedy_of(leak->self, row, storing_line(leak, row));
     struct details details = {0};
     add_holder(leak, holder, growth->freed, &message, &details);
     const char *advice = advice_on(leak->self, growth, holder);
@@ -278,9 +276,8 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
     append_amount(&message, ": ", held);
     ms_append(&message, "", "%s.", bounded && !held->estimated ? " at the end" : "");
     struct details details = {0};
-    const holder_list *holders = &process_state(leak, pool->process)->searches.holders;
     if (bounded)
-        add_holder(leak, holder_of_site(holders, held->site), false, &message, &details);
+        add_holder(leak, holder_at(leak, held->site), false, &message, &details);
     /* No Python program frees its globals itself. */
     if (!bounded && pool_state(leak, pool)->is_frozen && held->site && held->stack &&
         ms_stack_lead(held->stack)->flags & MS_FRAME_PYTHON &&
@@ -292,14 +289,6 @@ static void report_holding(struct leak *leak, const ms_pool *pool, const struct 
         &details, held, place);
     free(message);
     free(place);
-}
-
-static void holding_add(struct holding *total, const struct holding *part)
-{
-    total->blocks += part->blocks;
-    total->bytes += part->bytes;
-    total->sites += part->sites;
-    total->estimated |= part->estimated;
 }
 
 static int bounded_and_largest_first(const void *left, const void *right)

@@ -70,16 +70,26 @@ static bool meets_limit(struct forecast forecast)
     return forecast.units >= 0 && forecast.device == MS_CPU && forecast.process->memory_limit_bytes;
 }
 
+static const struct time_unit {
+    double seconds;
+    const char *name;
+} time_units[] = {{1, "s"}, {60, "min"}, {3600, "h"}, {86400, "days"}};
+
+/* The largest of which there are at least two. */
+static const struct time_unit *unit_for(double seconds)
+{
+    const struct time_unit *unit = &time_units[MS_COUNT(time_units) - 1];
+    while (unit > time_units && seconds < 2 * unit->seconds)
+        unit--;
+    return unit;
+}
+
 void append_forecast(char **text, struct forecast forecast)
 {
     if (forecast.units < 0 || forecast.has_run_out)
         return;
     double seconds = forecast.units * forecast.seconds_per_unit;
-    const char *unit = seconds < 120      ? "s"
-                       : seconds < 7200   ? "min"
-                       : seconds < 172800 ? "h"
-                                          : "days";
-    double divisor = seconds < 120 ? 1 : seconds < 7200 ? 60 : seconds < 172800 ? 3600 : 86400;
+    const struct time_unit *unit = unit_for(seconds);
     if (!meets_limit(forecast))
         ms_append(text, "; ", "%s is full in about", ms_device_text(forecast.device).text);
     else if (forecast.process->limited_by_container)
@@ -88,12 +98,12 @@ void append_forecast(char **text, struct forecast forecast)
     else
         ms_append(text, "; ", "the machine's memory is full in about");
     if (!forecast.in_steps)
-        ms_append(text, " ", "%.0f %s", seconds / divisor, unit);
+        ms_append(text, " ", "%.0f %s", seconds / unit->seconds, unit->name);
     else if (seconds < 1 || forecast.seconds_per_unit < REAL_STEP)
         ms_append(text, " ", "%.0f steps", roughly(forecast.units));
     else
-        ms_append(text, " ", "%.0f steps (%.0f %s)", roughly(forecast.units), seconds / divisor,
-                  unit);
+        ms_append(text, " ", "%.0f steps (%.0f %s)", roughly(forecast.units),
+                  seconds / unit->seconds, unit->name);
 }
 
 bool is_urgent(struct forecast forecast)

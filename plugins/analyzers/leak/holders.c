@@ -27,15 +27,26 @@ static void add_site(struct question *question, const ms_site *site)
         question->sites[question->count++] = site;
 }
 
+const struct holder *holder_at(struct leak *leak, const ms_site *site)
+{
+    return site ? holder_of_site(&process_state(leak, site->pool->process)->searches.holders, site)
+                : NULL;
+}
+
 const struct holder *holder_of_row(struct leak *leak, const struct row *row)
 {
-    const holder_list *holders = &process_state(leak, row->total.pool->process)->searches.holders;
-    const struct holder *holder = holder_of_site(holders, row->total.held.site);
+    const struct holder *holder = holder_at(leak, row->total.held.site);
     for (size_t at = 0; !holder_is_known(holder) && at < row->sites.count; at++) {
-        const struct holder *other = holder_of_site(holders, row->sites.items[at]);
+        const struct holder *other = holder_at(leak, row->sites.items[at]);
         holder = !holder || holder_is_known(other) ? other : holder;
     }
     return holder;
+}
+
+const ms_name *storing_line(struct leak *leak, const struct row *row)
+{
+    const struct holder *holder = holder_of_row(leak, row);
+    return holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL;
 }
 
 static bool is_in_python(const ms_site *site)
@@ -78,12 +89,11 @@ static bool is_worth_asking(struct leak *leak, const struct row *row)
 /* Each caller of a shared line may keep the blocks in a variable of its own. */
 static void add_other_callers(struct leak *leak, const struct row *row, struct question *question)
 {
-    const holder_list *holders = &process_state(leak, row->total.pool->process)->searches.holders;
     const ms_site *main = site_to_ask(row);
     for (size_t at = 0; at < row->sites.count; at++) {
         const ms_site *site = row->sites.items[at];
         if (site->live_bytes > row->total.held.bytes / LARGE_CALLER_PART &&
-            have_other_callers(main, site) && !holder_is_known(holder_of_site(holders, site)))
+            have_other_callers(main, site) && !holder_is_known(holder_at(leak, site)))
             add_site(question, site);
     }
 }

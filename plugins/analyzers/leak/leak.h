@@ -66,8 +66,8 @@ struct leak {
 
 struct pool_state {
     struct peaks peaks;
-    struct verdicts
-        phases; /* of the last ended phase that set a peak; kept[0] is their part of it */
+    /* Of the last ended phase that set a peak. kept[0] is their part of it. */
+    struct verdicts phases;
     uint64_t phase_peak;
     struct verdicts frozen; /* from before the interpreter or a reset freed everything */
     bool is_frozen;
@@ -89,13 +89,13 @@ struct searches {
 };
 
 /* A range of times or of steps, in which the capture window was closed for so long. */
-struct closure {
+struct capture_gap {
     uint64_t from;
     uint64_t to;
     uint64_t closed;
 };
 
-typedef MS_ARRAY(struct closure) closure_list;
+typedef MS_ARRAY(struct capture_gap) capture_gap_list;
 
 struct process_state {
     struct timeline steps; /* `stepped` once the first has begun */
@@ -103,11 +103,11 @@ struct process_state {
     uint32_t first_step; /* the first and last inside the capture window */
     uint32_t last_step;
     uint64_t first_step_time;
-    closure_list closures[2];   /* by `stepped` of the timeline */
-    uint64_t end_time;          /* from which it is `ended` */
-    uint64_t stop_time;         /* of the capture; 0 while it runs */
-    uint64_t allocations;       /* in the present step */
-    uint64_t usual_allocations; /* these three are from the end of the last one */
+    capture_gap_list capture_gaps[2]; /* by `stepped` of the timeline */
+    uint64_t end_time;                /* from which it is `ended` */
+    uint64_t stop_time;               /* of the capture; 0 while it runs */
+    uint64_t allocations;             /* in the present step */
+    uint64_t usual_allocations;       /* these three are from the end of the last one */
     uint64_t usual_duration;
     uint64_t earlier_failures;
     MS_ARRAY(const ms_site *) phase_sites;
@@ -145,12 +145,18 @@ static inline bool has_failed_in_step(struct leak *leak, const ms_process *proce
     return process->failed_requests > process_state(leak, process)->earlier_failures;
 }
 
+/* For sorting by site. Segments have none, and come first. */
+static inline uint32_t site_order(const ms_site *site)
+{
+    return site ? site->index + 1 : 0;
+}
+
 /* retention.c: the handlers of events */
 void retention_open(struct leak *leak);
 void retention_forget(struct leak *leak, const ms_process *process);
 
-/* closures.c */
-void closures_add(closure_list *closures, uint64_t from, uint64_t to);
+/* capture_gaps.c */
+void capture_gaps_add(capture_gap_list *gaps, uint64_t from, uint64_t to);
 
 /* cohorts.c: the blocks of a site that were born in one period and saw the last period end */
 struct cohort {
@@ -203,6 +209,12 @@ struct peaks peaks_now(struct leak *leak, const ms_pool *pool);
 /* For growth of which only the start, and the bytes at the present peak, are known. */
 void kept_from(uint64_t *kept, const struct peaks *peaks, uint64_t start, bool is_step,
                uint64_t at_peak);
+/*
+ * Adds what the leak's statement stored earlier for another caller, such as a trial run of the
+ * validation. That site does not grow, but the same edit frees it.
+ */
+void kept_by_other_callers(struct leak *leak, const struct row *row, const struct peaks *peaks,
+                           uint64_t *kept);
 /* How much lower the peak would be without the bytes in `kept`. */
 uint64_t saving_of(const uint64_t *kept, const struct peaks *peaks);
 
@@ -251,14 +263,11 @@ void report_holdings(struct leak *leak, const ms_pool *pool, struct verdicts *ve
 /* holders.c */
 void holders_open(struct leak *leak);
 void holders_forget(struct leak *leak, const ms_process *process);
-/* NULL if it is not known. */
+/* These three return NULL if it is not known. `site` may be NULL. */
+const struct holder *holder_at(struct leak *leak, const ms_site *site);
 const struct holder *holder_of_row(struct leak *leak, const struct row *row);
-/*
- * Adds what the leak's statement stored earlier for another caller, such as a trial run of the
- * validation. That site does not grow, but the same edit frees it. It is in peaks.c.
- */
-void kept_by_other_callers(struct leak *leak, const struct row *row, const struct peaks *peaks,
-                           uint64_t *kept);
+/* The `file:line` that stores the row's blocks. */
+const ms_name *storing_line(struct leak *leak, const struct row *row);
 
 /* report.c */
 row_list judge_process(struct leak *leak, const ms_process *process, struct verdicts *all,

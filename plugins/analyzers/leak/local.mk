@@ -1,7 +1,7 @@
 plugin_PROGRAMS += lib/memscope/leak.so
 lib_memscope_leak_so_SOURCES = \
 	plugins/analyzers/leak/amounts.c \
-	plugins/analyzers/leak/closures.c \
+	plugins/analyzers/leak/capture_gaps.c \
 	plugins/analyzers/leak/cohorts.c \
 	plugins/analyzers/leak/evidence.h \
 	plugins/analyzers/leak/findings.c \

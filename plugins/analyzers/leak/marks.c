@@ -38,8 +38,7 @@ static int largest_first(const void *left, const void *right)
 {
     const struct kept *a = left;
     const struct kept *b = right;
-    return a->bytes != b->bytes ? MS_ORDER(b->bytes, a->bytes)
-                                : MS_ORDER(a->site->index, b->site->index);
+    return MS_ORDER(b->bytes, a->bytes) ?: MS_ORDER(a->site->index, b->site->index);
 }
 
 static void report_kept(ms_instance *self, const struct leak *leak, const ms_pool *pool,

@@ -63,9 +63,7 @@ static bool agree_up_to(const ms_stack *a, const ms_stack *b, const ms_frame *le
 
 static bool stores_its_blocks(struct leak *leak, const struct row *row, const ms_frame *line)
 {
-    const struct holder *holder = holder_of_row(leak, row);
-    const ms_name *stored_at =
-        holder ? ms_label_find(holder->labels, ms_intern(leak->self, MS_STORED_AT)) : NULL;
+    const ms_name *stored_at = storing_line(leak, row);
     if (!stored_at || !line || !line->file)
         return false;
     char *text = ms_format("%s:%u", basename(line->file->text), line->line);

@@ -41,6 +41,11 @@ static bool may_be_helper(ms_instance *self, const ms_process *process)
     return false;
 }
 
+static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
+{
+    return helper->end_time - helper->begin_time > run_time / HELPER_PART;
+}
+
 /* `torch.compile` keeps a bounded number of records. The fix of recompiling ends them too. */
 static uint64_t compiler_records(struct leak *leak, const struct verdicts *verdicts)
 {
@@ -96,7 +101,7 @@ static void report_process(struct leak *leak, ms_process *process)
     state->outcome = (struct outcome){.found = grows && !state->is_helper,
                                       .setup_bytes = setup_gathered(leak, process)};
     uint64_t run_time = excess(process->end_time, ms_processes(leak->self)->begin_time);
-    if (!state->is_helper || process->end_time - process->begin_time > run_time / HELPER_PART)
+    if (!state->is_helper || is_part_of_job(process, run_time))
         state->outcome.found |= report_resident(leak, process, &rows);
     for (const ms_pool *pool = process->pools; pool; pool = pool->next)
         state->outcome.saw_heap |= is_heap(pool);
@@ -124,12 +129,7 @@ static struct outcome combined(struct outcome a, struct outcome b)
                             a.saw_heap || b.saw_heap};
 }
 
-static bool is_part_of_job(const ms_process *helper, uint64_t run_time)
-{
-    return helper->end_time - helper->begin_time > run_time / HELPER_PART;
-}
-
-/* Returns how many of them ran for long enough to be part of the job. */
+/* Returns how many helpers ran for long enough to be part of the job. */
 static size_t judge_helpers(struct leak *leak, bool reports)
 {
     uint64_t begin = UINT64_MAX;

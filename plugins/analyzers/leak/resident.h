@@ -57,8 +57,7 @@ uint64_t resident_working_set_rise(const struct resident_history *history);
 uint64_t resident_idle_growth(const struct resident_history *history, const ms_process *process,
                               enum resident_figure part);
 
-/* Until the memory limit, at `rate` bytes a second or as the container fills. Negative if unknown.
- */
+/* Until the limit, at `rate` bytes a second or as the container fills. Negative if unknown. */
 double resident_seconds_left(const struct resident_history *history, const ms_process *process,
                              double rate);
 

@@ -60,6 +60,11 @@ static const struct cause {
      "than glibc's keeps."},
 };
 
+static bool is_kept_by_malloc(const struct cause *cause)
+{
+    return cause->added == FIGURE(PART_MALLOC_FREE);
+}
+
 void leak_on_resident(ms_instance *self, void *state, const ms_event *event)
 {
     (void)self;
@@ -77,8 +82,8 @@ static void report_growth(struct leak *leak, const ms_process *process, const st
     else
         ms_append(&message, ", ", "and has not been used again");
     uint64_t working_set = resident_working_set(&process_state(leak, process)->resident);
-    bool may_settle = cause->added == FIGURE(PART_MALLOC_FREE) && growth.steady &&
-                      growth.bytes < SETTLING_FACTOR * working_set;
+    bool may_settle =
+        is_kept_by_malloc(cause) && growth.steady && growth.bytes < SETTLING_FACTOR * working_set;
     if (may_settle)
         ms_append(&message, "; ", "at this size it often levels off");
     struct forecast forecast =
@@ -156,7 +161,7 @@ static void report_table(ms_instance *self, const struct resident_figures *figur
     free(list);
 }
 
-/* Its bytes are 0 if it is not worth a word. */
+/* Its bytes are 0 if it is not worth reporting. */
 static struct resident_growth growth_of(const struct resident_history *history,
                                         const ms_process *process, const struct cause *cause)
 {
@@ -168,8 +173,7 @@ static struct resident_growth growth_of(const struct resident_history *history,
         growth.steady = growth.too_short = false;
     /* A sample sees any share of the working set as free, so chance can make its rise look like
      * holes. */
-    if (cause->added == FIGURE(PART_MALLOC_FREE) &&
-        resident_working_set_rise(history) >= growth.bytes / 2)
+    if (is_kept_by_malloc(cause) && resident_working_set_rise(history) >= growth.bytes / 2)
         growth.steady = growth.too_short = false;
     double blocks = (double)resident_judge(history, FIGURE(FIGURE_TRACED), 0).bytes;
     uint64_t total = resident_total(&history->figures);
@@ -180,9 +184,8 @@ static struct resident_growth growth_of(const struct resident_history *history,
         (double)growth.bytes >= cause->share_of_blocks * blocks &&
         (double)growth.bytes >= cause->share_of_total * (double)total)
         return growth;
-    uint64_t idle = cause->added == FIGURE(PART_MALLOC_FREE)
-                        ? resident_idle_growth(history, process, PART_MALLOC_FREE)
-                        : 0;
+    uint64_t idle =
+        is_kept_by_malloc(cause) ? resident_idle_growth(history, process, PART_MALLOC_FREE) : 0;
     /* A sample may have fallen inside the burst, whose blocks are gone by now. */
     double left = (double)history->latest.gain[FIGURE_TRACED];
     blocks = left < blocks ? left : blocks;
@@ -214,7 +217,7 @@ bool report_resident(struct leak *leak, ms_process *process, const row_list *row
     bool found = false;
     for (const struct cause *cause = causes; cause < causes + MS_COUNT(causes); cause++) {
         struct resident_growth growth = growth_of(history, process, cause);
-        if (cause->added == FIGURE(PART_MALLOC_FREE) && growth.bytes <= freed_by_phases(rows))
+        if (is_kept_by_malloc(cause) && growth.bytes <= freed_by_phases(rows))
             continue;
         if (growth.too_short) {
             ms_notice(leak->self, process, "leak",

@@ -48,7 +48,7 @@ static void join_phase(struct leak *leak, struct process_state *process, const m
     *MS_ARRAY_PUSH(process->phase_sites) = event->block->site;
 }
 
-static void thaw(struct leak *leak, struct process_state *process, const ms_pool *used)
+static void unfreeze(struct leak *leak, struct process_state *process, const ms_pool *used)
 {
     process->was_reset = false;
     for (const ms_pool *pool = used->process->pools; pool; pool = pool->next) {
@@ -79,7 +79,7 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     if (__builtin_expect(process->shut_down | process->was_reset, 0)) {
         if (process->shut_down)
             return;
-        thaw(leak, process, event->pool);
+        unfreeze(leak, process, event->pool);
     }
     const ms_block *block = event->block;
     struct site_state *site = site_state(&leak->sites, block->site);
@@ -116,7 +116,9 @@ static void on_alloc(ms_instance *self, void *context, const ms_event *event)
     add_block(&process->slices, site, block);
 }
 
-/* Blocks that have one holder are freed by turns, and those of two holders one lot after the other.
+/*
+ * The frees of two sites alternate if their blocks have one holder. A majority vote finds the site
+ * whose free most often comes just before this one's.
  */
 static inline void vote(struct process_state *process, struct site_state *site,
                         const ms_site *freed)
@@ -160,9 +162,8 @@ static void on_free(ms_instance *self, void *context, const ms_event *event)
         old = remove_block(leak, &process->slices, site, block);
     } else {
         old = remove_block(leak, &process->steps, site, block);
-        if (site->in_phase) {
+        if (site->in_phase)
             old |= remove_block(leak, &process->slices, site, block);
-        }
     }
     /* A reset frees blocks in an order of its own. */
     if (old && !process->was_reset)
@@ -232,7 +233,7 @@ static void on_step(ms_instance *self, void *context, const ms_event *event)
         start_stepping(context, event->process);
     if (ended > process->steps.completed) {
         if (process->last_step < ended)
-            closures_add(&process->closures[true], ended - 1, ended);
+            capture_gaps_add(&process->capture_gaps[true], ended - 1, ended);
         end_step(context, process, event, ended);
     }
     if (!(event->flags & MS_EVENT_HIDDEN) && (event->kind == MS_STEP_BEGIN || !process->first_step))
@@ -259,7 +260,7 @@ static void on_capture(ms_instance *self, void *context, const ms_event *event)
     if (event->kind == MS_CAPTURE_STOP) {
         process->stop_time = process->stop_time ?: event->time;
     } else if (process->stop_time) {
-        closures_add(&process->closures[false], process->stop_time, event->time);
+        capture_gaps_add(&process->capture_gaps[false], process->stop_time, event->time);
         process->stop_time = 0;
     }
 }
@@ -318,8 +319,7 @@ static void freeze(struct leak *leak, const ms_pool *pool)
     ms_progress(leak->self, "judging leaks", 0, 0);
 }
 
-/* What only the interpreter's shutdown or a device's reset frees, the program has kept to its end.
- */
+/* Blocks that only Python's shutdown or a device's reset frees count as kept to the end. */
 static void on_system(ms_instance *self, void *context, const ms_event *event)
 {
     struct process_state *process = process_state(context, event->process);
@@ -374,8 +374,8 @@ void retention_forget(struct leak *leak, const ms_process *traced)
     timeline_free(&process->steps);
     timeline_free(&process->slices);
     free(process->phase_sites.items);
-    free(process->closures[false].items);
-    free(process->closures[true].items);
+    free(process->capture_gaps[false].items);
+    free(process->capture_gaps[true].items);
     free(process->resident.samples.items);
     *process = (struct process_state){0};
 }

@@ -23,10 +23,7 @@ typedef MS_ARRAY(struct part) part_list;
 
 void growth_add(struct growth *total, const struct growth *part)
 {
-    total->held.blocks += part->held.blocks;
-    total->held.bytes += part->held.bytes;
-    total->held.sites += part->held.sites;
-    total->held.estimated |= part->held.estimated;
+    holding_add(&total->held, &part->held);
     total->rate += total->per_step == part->per_step ? part->rate : 0;
     for (size_t at = 0; at < MAX_PEAKS; at++)
         total->kept[at] += part->kept[at];
@@ -63,15 +60,21 @@ static char *line_of(const struct growth *growth)
     return ms_line_text(growth->pool, stack);
 }
 
+/* 0 if its bytes may be added to those of other pools on its device. */
+static uint32_t pool_order(const struct growth *growth)
+{
+    bool adds = growth->held.site && growth->held.site->stack &&
+                growth->pool->allocator->level <= MS_LEVEL_POOL;
+    return adds ? 0 : growth->pool->index + 1;
+}
+
 /* Parts that compare equal are of one line, and their bytes may be added. */
 static int by_line(const struct part *a, const struct part *b)
 {
     const struct growth *x = a->growth;
     const struct growth *y = b->growth;
-    bool x_adds = x->held.site && x->held.site->stack && x->pool->allocator->level <= MS_LEVEL_POOL;
-    bool y_adds = y->held.site && y->held.site->stack && y->pool->allocator->level <= MS_LEVEL_POOL;
     return MS_ORDER(x->pool->device, y->pool->device) ?:
-        MS_ORDER(x_adds ? 0 : x->pool->index + 1, y_adds ? 0 : y->pool->index + 1) ?: strcmp(a->line, b->line);
+        MS_ORDER(pool_order(x), pool_order(y)) ?: strcmp(a->line, b->line);
 }
 
 static int by_line_and_pool(const void *left, const void *right)
@@ -129,9 +132,7 @@ static void join(part_list *parts, size_t one, size_t other)
 
 static const struct holder *holder_of_part(struct leak *leak, const struct part *part)
 {
-    const struct growth *growth = part->growth;
-    return holder_of_site(&process_state(leak, growth->pool->process)->searches.holders,
-                          growth->held.site);
+    return holder_at(leak, part->growth->held.site);
 }
 
 /* The garbage collector also frees by turns, whichever variables held the objects. */
@@ -211,11 +212,11 @@ static void join_compilations(struct leak *leak, part_list *parts)
 
 static bool are_near(uint64_t a, uint64_t b, uint64_t scale)
 {
-    return difference_of(a, b) <= RHYTHM_ERROR + scale / RHYTHM_ERROR_PART;
+    return difference_of(a, b) <= TIMING_ERROR + scale / TIMING_ERROR_PART;
 }
 
-/* Samples have no rhythm. The nodes of a graph begin together, and one library makes them. */
-static bool have_one_rhythm(const struct growth *a, const struct growth *b)
+/* Samples do not show when a site gains, so there the start and the library must agree. */
+static bool gain_together(const struct growth *a, const struct growth *b)
 {
     if (a->pool != b->pool || !a->held.site || !b->held.site || !a->gains || !b->gains ||
         a->per_step != b->per_step || a->phase_start != b->phase_start)
@@ -229,7 +230,7 @@ static bool have_one_rhythm(const struct growth *a, const struct growth *b)
 
 /*
  * A graph keeps its inputs and its loss beside the results of a forward pass. It shows as several
- * sites in one rhythm, where a list of a module's outputs shows as one.
+ * sites that gain together, where a list of a module's outputs shows as one.
  */
 static void join_graphs(part_list *parts)
 {
@@ -238,10 +239,10 @@ static void join_graphs(part_list *parts)
         part->in_forward = growth->held.site && is_in_forward_pass(growth->held.site->stack);
         size_t sites = 0;
         for (size_t at = 0; part->in_forward && !part->in_graph && at < parts->count; at++)
-            if (have_one_rhythm(growth, parts->items[at].growth))
+            if (gain_together(growth, parts->items[at].growth))
                 sites += parts->items[at].growth->held.sites;
         for (size_t at = 0; sites >= MIN_GRAPH_SITES && at < parts->count; at++)
-            if (have_one_rhythm(growth, parts->items[at].growth)) {
+            if (gain_together(growth, parts->items[at].growth)) {
                 parts->items[at].in_graph = true;
                 join(parts, at, (size_t)(part - parts->items));
             }

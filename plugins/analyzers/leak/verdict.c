@@ -67,7 +67,7 @@ static void judge_alone(struct judge *judge, struct evidence *e)
             most(window.min_gains, window.stepped ? MIN_SEGMENT_STEPS : MIN_SEGMENT_SLICES);
     bool in_pass = judge->may_be_one_pass && (!e->site || is_in_forward_pass(e->site->stack));
     if (!in_pass && !(e->site && e->site->hidden))
-        e->trend = trend_across_closures(judge, &series, window);
+        e->trend = trend_across_capture_gaps(judge, &series, window);
 }
 
 struct calls {
@@ -156,7 +156,7 @@ static int by_group(const void *left, const void *right)
     const struct evidence *a = left;
     const struct evidence *b = right;
     return MS_ORDER(b->scattered, a->scattered) ?: MS_ORDER(has_stack(a), has_stack(b)) ?: MS_ORDER(a->group, b->group)
-               ?: MS_ORDER(a->site ? a->site->index + 1 : 0, b->site ? b->site->index + 1 : 0);
+               ?: MS_ORDER(site_order(a->site), site_order(b->site));
 }
 
 static bool are_similar(const struct evidence *a, const struct evidence *b)
@@ -169,7 +169,7 @@ static bool are_similar(const struct evidence *a, const struct evidence *b)
 static void judge_together(struct judge *judge, struct evidence *sites, size_t count)
 {
     struct series series = series_of(judge, sites, count);
-    struct trend trend = trend_across_closures(judge, &series, judge->window);
+    struct trend trend = trend_across_capture_gaps(judge, &series, judge->window);
     if (trend_shape(trend) != TREND_RISING)
         return;
     for (size_t i = 0; i < count; i++)

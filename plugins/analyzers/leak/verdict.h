@@ -65,6 +65,14 @@ struct verdicts {
     bool too_short;
 };
 
+static inline void holding_add(struct holding *total, const struct holding *part)
+{
+    total->blocks += part->blocks;
+    total->bytes += part->bytes;
+    total->sites += part->sites;
+    total->estimated |= part->estimated;
+}
+
 static inline bool is_bounded(const struct holding *holding)
 {
     return trend_shape((struct trend){holding->rule}) == TREND_LEVELLED;

@@ -101,14 +101,14 @@ enum threshold {
     MIN_ESTIMATE_BYTES    = 2 << 20, /* for a line; less is a handful of samples */
     MIN_SCATTERED_BYTES   = 8 << 20, /* for all lines that have less */
     GROUP_LIFE_PART       = 4,   /* of the run: a site whose blocks live longer is judged alone */
-    MIN_FREE_VOTES        = 3,   /* sites whose blocks were freed by turns so often have one holder */
+    MIN_FREE_VOTES        = 3,   /* sites whose frees alternate so often have one holder */
     LEAKING_PART          = 4,   /* of its bytes must leak for a finding to be a leak */
     HARMLESS_PEAK_PART    = 10,  /* of the pool's peak, for small growth that was freed */
     NAMED_PART            = 10,  /* of them, for a further pool or line to be named */
     SELDOM_STEPS          = 2,   /* a site that gains less often is no part of each step */
     MIN_GRAPH_SITES       = 3,
-    RHYTHM_ERROR          = 2,   /* periods, by which their starts and their gains may differ */
-    RHYTHM_ERROR_PART     = 8,   /* and this part of their gains more */
+    TIMING_ERROR          = 2,   /* periods, by which their starts and their gains may differ */
+    TIMING_ERROR_PART     = 8,   /* and this part of their gains more */
     NATIVE_PART           = 3,   /* of the bytes, for a native function to be named */
     MIN_PARENT_BYTES      = 1 << 20, /* a process with less is a shell, and its children are the job */
     HELPER_PART           = 2,   /* of the run, which a helper does not outlast */

@@ -4,64 +4,63 @@
 
 #include <stdlib.h>
 
-#define MAX_CLOSURES 256
+#define MAX_GAPS 256
 
-static void merge_pairs(closure_list *closures)
+static void merge_pairs(capture_gap_list *gaps)
 {
-    closures->count /= 2;
-    for (size_t at = 0; at < closures->count; at++) {
-        const struct closure *pair = &closures->items[2 * at];
-        closures->items[at] =
-            (struct closure){pair[0].from, pair[1].to, pair[0].closed + pair[1].closed};
+    gaps->count /= 2;
+    for (size_t at = 0; at < gaps->count; at++) {
+        const struct capture_gap *pair = &gaps->items[2 * at];
+        gaps->items[at] =
+            (struct capture_gap){pair[0].from, pair[1].to, pair[0].closed + pair[1].closed};
     }
 }
 
-void closures_add(closure_list *closures, uint64_t from, uint64_t to)
+void capture_gaps_add(capture_gap_list *gaps, uint64_t from, uint64_t to)
 {
-    if (closures->count == MAX_CLOSURES)
-        merge_pairs(closures);
-    if (!closures->count || closures->items[closures->count - 1].to != from)
-        *MS_ARRAY_PUSH(*closures) = (struct closure){from};
-    struct closure *last = &closures->items[closures->count - 1];
+    if (gaps->count == MAX_GAPS)
+        merge_pairs(gaps);
+    if (!gaps->count || gaps->items[gaps->count - 1].to != from)
+        *MS_ARRAY_PUSH(*gaps) = (struct capture_gap){from};
+    struct capture_gap *last = &gaps->items[gaps->count - 1];
     last->to = to;
     last->closed += to - from;
 }
 
-static double closed_between(const closure_list *closures, uint64_t from, uint64_t to)
+static double closed_between(const capture_gap_list *gaps, uint64_t from, uint64_t to)
 {
     double closed = 0;
-    for (size_t at = 0; at < closures->count; at++) {
-        const struct closure *closure = &closures->items[at];
-        uint64_t overlap = excess(least(to, closure->to), most(from, closure->from));
+    for (size_t at = 0; at < gaps->count; at++) {
+        const struct capture_gap *gap = &gaps->items[at];
+        uint64_t overlap = excess(least(to, gap->to), most(from, gap->from));
         if (overlap)
-            closed +=
-                (double)closure->closed * (double)overlap / (double)(closure->to - closure->from);
+            closed += (double)gap->closed * (double)overlap / (double)(gap->to - gap->from);
     }
     return closed;
 }
 
-static uint64_t open_steps_until(const closure_list *closures, uint64_t step)
+static uint64_t open_steps_until(const capture_gap_list *gaps, uint64_t step)
 {
-    return step - (uint64_t)closed_between(closures, 0, step);
+    return step - (uint64_t)closed_between(gaps, 0, step);
 }
 
 /* Steps that were not captured are no pause of a leak, so it is judged again without them. */
-struct trend trend_across_closures(const struct judge *judge, const struct series *series,
-                                   struct window window)
+struct trend trend_across_capture_gaps(const struct judge *judge, const struct series *series,
+                                       struct window window)
 {
-    const closure_list *closures =
-        &process_state(judge->leak, judge->pool->process)->closures[true];
+    const capture_gap_list *gaps =
+        &process_state(judge->leak, judge->pool->process)->capture_gaps[true];
     struct trend trend = trend_of(series, window);
     if (!window.stepped || trend_is_leak(trend) || series->count < MIN_STEP_GAINS ||
-        closed_between(closures, window.warmup, window.horizon) <= 0)
+        closed_between(gaps, window.warmup, window.horizon) <= 0)
         return trend;
     struct gain *gains = ms_alloc(series->count, sizeof *gains);
     for (size_t at = 0; at < series->count; at++) {
         gains[at] = series->gains[at];
-        gains[at].period = open_steps_until(closures, gains[at].period);
+        gains[at].period = open_steps_until(gaps, gains[at].period);
     }
-    window.warmup = open_steps_until(closures, window.warmup);
-    window.horizon = open_steps_until(closures, window_horizon(&window, series->lifetime));
+    window.warmup = open_steps_until(gaps, window.warmup);
+    window.horizon = open_steps_until(gaps, window_horizon(&window, series->lifetime));
     struct trend joined = trend_of(
         &(struct series){gains, series->count, series->lifetime, series->history, true}, window);
     free(gains);
@@ -84,12 +83,12 @@ static uint64_t hidden_bytes_since(const struct judge *judge, uint64_t since)
  * A leak goes on while the window is closed, unless the program closes it only around other work.
  * So it is credited with no more than the pool has kept from those times.
  */
-double rate_across_closures(const struct judge *judge, const struct trend *trend)
+double rate_across_capture_gaps(const struct judge *judge, const struct trend *trend)
 {
     const struct process_state *process = process_state(judge->leak, judge->pool->process);
     double span = (double)excess(trend->until, trend->since);
-    double closed =
-        closed_between(&process->closures[judge->timeline->stepped], trend->since, trend->until);
+    double closed = closed_between(&process->capture_gaps[judge->timeline->stepped], trend->since,
+                                   trend->until);
     if (closed <= 0 || closed >= span)
         return trend->rate;
     double while_open = trend->rate * span / (span - closed);
