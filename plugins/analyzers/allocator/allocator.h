@@ -118,7 +118,7 @@ ms_short_text retries_text(uint64_t count); /* "2 retries" */
 
 /* ---- table.c ---- */
 
-/* Prints the text, if any, with control characters replaced, and frees it. */
+/* Prints the text with control characters replaced, and frees it. */
 void print_line(char *text);
 /* Turns each line end into a space, and returns the text. */
 char *join_lines(char *text);

@@ -66,8 +66,8 @@ static void add_segment(struct allocator *allocator, struct pool_log *log, const
 static void note_old_block(struct allocator *allocator, const ms_block *block)
 {
     process_state(allocator, block->site->pool->process)->last_restated_block = block->id;
-    const ms_pool *carver = ms_segment_pool(block);
-    struct pool_log *log = carver ? log_of(allocator, carver) : NULL;
+    const ms_pool *segment_of = ms_segment_pool(block);
+    struct pool_log *log = segment_of ? log_of(allocator, segment_of) : NULL;
     if (!log)
         return;
     size_t count = log->history.entries.count;
@@ -147,11 +147,11 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
         return;
     const ms_block *block = event->block;
     struct pool_log *log = log_of(allocator, event->pool);
-    const ms_pool *carver = log ? NULL : ms_segment_pool(block);
-    if (!log && (!carver || !(log = log_of(allocator, carver))))
+    const ms_pool *segment_of = log ? NULL : ms_segment_pool(block);
+    if (!log && (!segment_of || !(log = log_of(allocator, segment_of))))
         return;
     uint32_t slot = *MS_TABLE_AT(&allocator->slots, block->index, uint32_t);
-    if (carver) {
+    if (segment_of) {
         add_release(allocator, log,
                     (struct entry){block->address, least(block->size, MAX_REQUEST), .slot = slot},
                     event);

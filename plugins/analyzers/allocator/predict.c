@@ -11,12 +11,17 @@
 #define WORTHWHILE_SAVING 0.02 /* of the reserved peak */
 #define INEXACT_MARGIN 0.02    /* of the reserved peak, where most addresses were wrong */
 
+static enum simulation_mode mode_of(const struct study *study)
+{
+    return study->models_failure ? SIMULATE_AFRESH : SIMULATE_SERVED;
+}
+
 static struct outcome run(ms_instance *self, const struct study *study, struct model_rules rules,
                           uint64_t room, uint64_t *curve)
 {
     rules.room = room;
-    enum simulation_mode mode = study->models_failure ? SIMULATE_AFRESH : SIMULATE_SERVED;
-    return simulate(self, &study->log->history, &(struct simulation){rules, mode, .curve = curve});
+    return simulate(self, &study->log->history,
+                    &(struct simulation){rules, mode_of(study), .curve = curve});
 }
 
 /* Within an expandable segment, the order of addresses is known. */
@@ -130,7 +135,7 @@ static void predict(ms_instance *self, const struct study *study, struct predict
     struct outcome outcome = run(self, study, rules, NO_LIMIT, prediction->curve);
     uint64_t room = NO_LIMIT;
     bool passes = outcome.passed;
-    if ((study->capacity || study->models_failure) && outcome.peak_reserved > study->room) {
+    if (is_room_known(study) && outcome.peak_reserved > study->room) {
         uint64_t curve[CURVE_POINTS];
         struct outcome limited = run(self, study, rules, study->room, curve);
         if ((passes = limited.passed)) {
@@ -141,16 +146,17 @@ static void predict(ms_instance *self, const struct study *study, struct predict
     }
     prediction->retries = outcome.retries;
     prediction->peak = peak_range(self, study, rules, room, outcome.peak_reserved);
-    if (study->capacity || study->models_failure)
+    if (is_room_known(study))
         prediction->fits = judge_fit(self, study, prediction, passes);
     prediction->peak.high = least(prediction->peak.high, room);
 
-    /* If the recorded setting passes too, passing proves little. Expandable segments age best. */
+    /* If the recorded setting passes too, passing proves little, except with expandable segments,
+     * which fragment least over time. */
     bool newly_expandable = rules.setting.expandable && !study->check.rules.setting.expandable;
     if (study->models_failure && !study->fails_afresh && prediction->fits >= FITS_LIKELY &&
         study->room < log->room_denied)
         prediction->fits = newly_expandable ? FITS_LIKELY : FITS_UNKNOWN;
-    /* What happened outweighs the model. */
+    /* The recording counts for more than the model. */
     if (prediction->recorded && study->models_failure && study->room <= study->recorded_room)
         prediction->fits = FITS_NO;
     if (prediction->recorded && !log->had_pressure &&
@@ -169,9 +175,9 @@ static void find_capacity(ms_instance *self, const struct study *study,
     struct model_rules rules = prediction->rules;
     double fraction = rules.setting.fraction;
     rules.setting.fraction = 1;
-    enum simulation_mode mode = study->models_failure ? SIMULATE_AFRESH : SIMULATE_SERVED;
-    uint64_t room = least_room(self, &study->log->history, (struct simulation){rules, mode},
-                               &prediction->tight_retries);
+    uint64_t room =
+        least_room(self, &study->log->history, (struct simulation){rules, mode_of(study)},
+                   &prediction->tight_retries);
     if (prediction->fits >= FITS_LIKELY)
         room = least(room, study->room);
     else if (prediction->fits != FITS_UNKNOWN)

@@ -43,6 +43,12 @@ struct study {
     const struct prediction *best; /* better than the recorded setting, or NULL */
 };
 
+/* Whether the room of the pool is known, so that a prediction can say if it fits. */
+static inline bool is_room_known(const struct study *study)
+{
+    return study->capacity || study->models_failure;
+}
+
 /* With no `settings`, tries the sensible ones. Has no predictions if its check has a refusal. */
 struct study *study_make(ms_instance *self, const struct allocator *allocator,
                          const struct pool_log *log);
@@ -58,7 +64,7 @@ char *prediction_text(const struct study *study, const struct prediction *predic
 char *verdict_text(const struct study *study);
 /* The shell line that selects the setting. */
 char *paste_text(const struct study *study, const struct prediction *prediction);
-/* What limits the predictions, one sentence a line; or NULL. */
+/* What limits the predictions, one sentence a line. */
 char *limits_text(const struct study *study);
 
 /* ---- table.c ---- */

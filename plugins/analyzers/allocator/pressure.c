@@ -104,8 +104,10 @@ static void add_failure(struct allocator *allocator, struct pool_log *log, const
         if (entry->kind == ENTRY_RELEASE) {
             entry->flags |= ENTRY_FORCED;
         } else if (entry->kind == ENTRY_FAILURE) {
-            if (!(entry->flags & ENTRY_FINAL))
-                entry->kind = ENTRY_VOID, log->failures--;
+            if (!(entry->flags & ENTRY_FINAL)) {
+                entry->kind = ENTRY_VOID;
+                log->failures--;
+            }
             break;
         }
     }
@@ -114,16 +116,17 @@ static void add_failure(struct allocator *allocator, struct pool_log *log, const
     /* Where only the segment's size is told, that of a small request stands for the largest one. */
     uint64_t size = final && event->requested_size ? event->requested_size
                     : event->size == SMALL_SEGMENT ? SMALL_LIMIT
-                                                   : least(event->size, MAX_REQUEST);
+                                                   : event->size;
+    size = least(size, MAX_REQUEST);
     log_add(allocator, log,
-            (struct entry){.size = least(size, MAX_REQUEST),
+            (struct entry){.size = size,
                            .requested = reserved_now(log->pool),
                            .arena = log->last_arena,
                            .kind = ENTRY_FAILURE,
                            .flags = log->last_arena_flags | (final ? ENTRY_FINAL : 0)});
     log->failures++;
     log->had_pressure = true;
-    log->room_denied = reserved_now(log->pool) + least(size, MAX_REQUEST) + LARGEST_ROUNDING;
+    log->room_denied = reserved_now(log->pool) + size + LARGEST_ROUNDING;
     log->retrying = !final && !log->retrying;
     log->request_unknown =
         !size || (!final && event->name && !strcmp(event->name->text, "aclrtMallocPhysical"));

@@ -24,8 +24,7 @@ static char *range_cell(struct range range)
 static char *fits_cell(const struct study *study, const struct prediction *prediction)
 {
     static const char *const answers[] = {"unknown", "no", "probably not", "probably", "yes"};
-    bool judged = study->capacity || study->models_failure;
-    char *text = ms_format("%s", judged ? answers[prediction->fits] : "");
+    char *text = ms_format("%s", is_room_known(study) ? answers[prediction->fits] : "");
     if (prediction->fits >= FITS_LIKELY && prediction->retries)
         ms_append(&text, ", ", "with %s", retries_text(prediction->retries).text);
     return text;
@@ -73,10 +72,9 @@ static void print_table(const struct study *study)
 
 void print_line(char *text)
 {
-    for (const char *at = text; at && *at; at++)
+    for (const char *at = text; *at; at++)
         putchar(((unsigned char)*at < ' ' && *at != '\n') || *at == '\x7f' ? '?' : *at);
-    if (text)
-        putchar('\n');
+    putchar('\n');
     free(text);
 }
 

@@ -105,7 +105,7 @@ char *verdict_text(const struct study *study)
     char *text;
     if (study->best)
         text = prediction_text(study, study->best);
-    else if (recorded->fits < FITS_LIKELY && (study->capacity || study->models_failure))
+    else if (recorded->fits < FITS_LIKELY && is_room_known(study))
         text = nothing_fits_text(study);
     else
         text = ms_format("No allocator setting would clearly lower the %s that the pool on %s "

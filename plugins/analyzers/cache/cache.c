@@ -76,7 +76,7 @@ static void take_first_block(ms_instance *self, struct cached_pool *pool, struct
     struct segment_group *group = segment->group = group_of(self, pool, segment->block, block);
     segment->has_held_block = true;
     if (!group->private_pool) {
-        group->stranded = group->unused[WHOLLY_FREE] ? group->stranded + 1 : 0;
+        group->extra_segments = group->unused[WHOLLY_FREE] ? group->extra_segments + 1 : 0;
         return;
     }
     /* The segment stays in that pool when it is empty again, which a failure must know. */
@@ -94,7 +94,7 @@ static inline void change_use(ms_instance *self, struct cache *cache, const ms_e
     for (uint64_t at = event->address, end = at + size;
          at < end && (segment = segment_at(self, cache, event->pool, at));) {
         uint64_t part = least(end - at, segment->block->size - (at - segment->block->address));
-        count_segment(pool, segment, UINT64_MAX);
+        count_segment(pool, segment, -1);
         if (event->kind == MS_ALLOC) {
             if (!segment->has_held_block)
                 take_first_block(self, pool, segment, event->block);
@@ -144,7 +144,7 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     struct segment *segment = owner ? ms_map_remove(&cache->segments, event->block->id) : NULL;
     if (segment) {
         struct cached_pool *pool = cached_pool(cache, owner);
-        count_segment(pool, segment, UINT64_MAX);
+        count_segment(pool, segment, -1);
         memset(pool->recent, 0, sizeof pool->recent);
         free(segment);
     }

@@ -15,7 +15,7 @@ struct segment_group {
     bool private_pool; /* of a graph or a MemPool */
     uint64_t unused[UNUSED_KINDS];
     ms_peak_share at_peak[UNUSED_KINDS];
-    uint64_t stranded; /* segments made while it already had wholly free ones, since it had none */
+    uint64_t extra_segments; /* made although it had wholly free ones; 0 again once it has none */
     struct segment_group *next;
 };
 

@@ -7,8 +7,8 @@
 
 enum {
     MAX_LINES = 5,
-    SMALLEST_LINE = 10, /* as a fraction of the cache */
-    MIN_STRANDED = 5,   /* fewer segments are a pool that is still finding its sizes */
+    MIN_LINE_PART = 10,     /* of the cache */
+    MIN_EXTRA_SEGMENTS = 5, /* fewer segments are a pool that is still finding its sizes */
 };
 
 enum reason { PRIVATE_POOL, OTHER_STREAM, WAITS, FREE, PINS, ROUNDING, REASON_COUNT };
@@ -41,7 +41,7 @@ struct cache_line {
     const ms_stack *stack;
     uint64_t bytes;
     uint64_t by_reason[REASON_COUNT];
-    uint64_t stranded;
+    uint64_t extra_segments;
     uint64_t wholly_free;
 };
 
@@ -95,7 +95,7 @@ static line_list lines_of(ms_instance *self, const ms_pool *owner, const struct 
             line->bytes += bytes;
             /* At the peak, not now: torch_npu gives all of its segments back as it exits. */
             if (kind == WHOLLY_FREE && bytes) {
-                line->stranded += group->stranded;
+                line->extra_segments += group->extra_segments;
                 line->wholly_free += bytes;
             }
         }
@@ -128,7 +128,7 @@ static void report_line(ms_instance *self, const ms_pool *pool, const struct cac
     char *message =
         grows ? ms_format("The cache of %s grows: %llu times, a request %s did not fit "
                           "in the free segments that it had made before. They hold %s.",
-                          name, (unsigned long long)line->stranded, line->place->text,
+                          name, (unsigned long long)line->extra_segments, line->place->text,
                           BYTES(line->wholly_free))
               : ms_format("%s keeps %s unused in segments made %s, %s%s.", name, BYTES(line->bytes),
                           line->place->text, line->by_reason[main] < line->bytes ? "mostly " : "",
@@ -154,20 +154,22 @@ void cache_report(ms_instance *self, void *state, ms_process *process)
 {
     struct cache *cache = state;
     for (const ms_pool *pool = process ? process->pools : NULL; pool; pool = pool->next) {
-        const struct cached_pool *cached = pool->has_segments ? cached_pool(cache, pool) : NULL;
-        uint64_t unused = cached ? excess(cached->peak_reserved, cached->peak_live) : 0;
+        if (!pool->has_segments)
+            continue;
+        const struct cached_pool *cached = cached_pool(cache, pool);
+        uint64_t unused = excess(cached->peak_reserved, cached->peak_live);
         /* Segments that were in use at another moment of the job do not stay unused. */
-        uint64_t never_needed = cached ? excess(cached->peak_reserved, pool->peak_bytes) : 0;
+        uint64_t never_needed = excess(cached->peak_reserved, pool->peak_bytes);
         if (!never_needed || never_needed < cache->min_bytes ||
             never_needed < cached->peak_reserved / 100 * (uint64_t)cache->min_percent)
             continue;
         line_list lines = lines_of(self, pool, cached);
         for (size_t i = 0;
-             i < least(lines.count, MAX_LINES) && lines.items[i].bytes > unused / SMALLEST_LINE;
+             i < least(lines.count, MAX_LINES) && lines.items[i].bytes > unused / MIN_LINE_PART;
              i++) {
             const struct cache_line *line = &lines.items[i];
             report_line(self, pool, line, false);
-            if (line->stranded >= MIN_STRANDED)
+            if (line->extra_segments >= MIN_EXTRA_SEGMENTS)
                 report_line(self, pool, line, true);
         }
         free(lines.items);

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#define NEGLIGIBLE 100  /* a pool with less than this fraction of its run's largest peak */
-#define MAX_GUESSED 0.5 /* of the predicted peak */
+#define MIN_POOL_PART 100 /* of its run's largest peak; a smaller pool is left out */
+#define MAX_GUESSED 0.5   /* of the predicted peak */
 
 typedef MS_ARRAY(const struct pool_log *) log_list;
 
@@ -62,7 +62,8 @@ static log_list main_pools(const struct allocator *allocator, uint32_t input)
     size_t kept = 0;
     for (size_t i = 0; i < logs.count; i++) {
         const struct pool_log *log = logs.items[i], *last = kept ? logs.items[kept - 1] : NULL;
-        if (on_host(log) == !largest[0] && log->peak_used >= largest[on_host(log)] / NEGLIGIBLE &&
+        if (on_host(log) == !largest[0] &&
+            log->peak_used >= largest[on_host(log)] / MIN_POOL_PART &&
             (!last || last->rank != log->rank || !on_host(log)))
             logs.items[kept++] = log;
     }

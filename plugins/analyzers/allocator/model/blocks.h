@@ -34,7 +34,7 @@ struct free_list *list_of(struct model *model, struct arena arena, bool small);
 
 /* A block is "held" while it is in no list. Takes a free or unmapped one out of its list. */
 void block_hold(struct model_block *block);
-/* Gives a held block a state other than used, merges it with its like, and lists the result. */
+/* Gives a held block a state other than used, merges it with equal neighbours, and lists it. */
 struct model_block *block_settle(struct model *model, struct model_block *block,
                                  enum block_state state);
 /* Cuts a held block down to the range. What is cut off keeps the state, and is listed. */

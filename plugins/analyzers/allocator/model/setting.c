@@ -17,7 +17,7 @@ typedef bool value_reader(struct setting *setting, const char **text);
 
 static bool take(const char **text, const char *word)
 {
-    bool found = !strncmp(*text, word, strlen(word));
+    bool found = ms_starts_with(*text, word);
     *text += found ? strlen(word) : 0;
     return found;
 }
@@ -234,8 +234,8 @@ char *setting_other_pairs(enum vendor vendor, const char *text)
         const char *start = rest;
         struct setting pair = {vendor};
         error = read_pair(&pair, &rest);
-        if (take(&(const char *){start}, "expandable_segments") ||
-            take(&(const char *){start}, "roundup_power2_divisions") || pair.max_split ||
+        if (ms_starts_with(start, "expandable_segments") ||
+            ms_starts_with(start, "roundup_power2_divisions") || pair.max_split ||
             pair.max_unsplit || pair.collect_above)
             continue;
         ms_append(&pairs, ",", "%.*s", (int)(rest - start) - (rest > start && rest[-1] == ','),
