@@ -9,6 +9,7 @@ plugins_common_libsinks_a_SOURCES = \
 	plugins/common/sinks/dump_findings.c \
 	plugins/common/sinks/dump_row.h \
 	plugins/common/sinks/finding_text.c plugins/common/sinks/finding_text.h \
+	plugins/common/sinks/map_entry.h \
 	plugins/common/sinks/python_calls.c plugins/common/sinks/python_calls.h \
 	plugins/common/sinks/spool.c plugins/common/sinks/spool.h \
 	plugins/common/sinks/text_cache.c plugins/common/sinks/text_cache.h \

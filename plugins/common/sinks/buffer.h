@@ -77,6 +77,12 @@ ALWAYS_INLINE char *put_text(char *at, const char *literal)
     return mempcpy(at, literal, strlen(literal));
 }
 
+/* A whole JSON string, with its quotes. */
+static inline char *buffer_json_string(buffer *out, char *at, const char *text)
+{
+    return put_text(buffer_json(out, put_text(at, "\""), text, strlen(text)), "\"");
+}
+
 static inline char *put_word(char *at, uint64_t bytes)
 {
     bytes = htole64(bytes);
@@ -85,7 +91,7 @@ static inline char *put_word(char *at, uint64_t bytes)
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
-#define NINE_DIGITS UINT64_C(100000000) /* the least such number */
+#define NINE_DIGITS UINT64_C(100000000) /* the smallest number that has nine digits */
 
 /* The eight decimal digits of a value below 1e8, one in each byte, the first lowest. */
 static inline uint64_t eight_digits(uint32_t value)
@@ -97,7 +103,7 @@ static inline uint64_t eight_digits(uint32_t value)
     return tens | (pairs - tens * 10) << 8;
 }
 
-/* Not from the digits themselves, or the rest of the row would have to wait for them. */
+/* Computed from the value, so that the CPU can start the next cell before the digits are ready. */
 static inline unsigned digit_count(uint32_t value)
 {
     static const uint32_t least[] = {0, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
@@ -131,16 +137,14 @@ static inline char *put_signed(char *at, int64_t value)
     return put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-/* Eight hexadecimal digits, all made at once. Hosts are little-endian. */
+/* Eight hexadecimal digits, all made at once. */
 static inline char *put_hex_word(char *at, uint32_t value)
 {
-    const uint64_t each_byte = UINT64_C(0x0101010101010101);
     uint64_t digits = (value | (uint64_t)value << 16) & UINT64_C(0x0000ffff0000ffff);
     digits = (digits | digits << 8) & UINT64_C(0x00ff00ff00ff00ff);
-    digits = (digits | digits << 4) & 15 * each_byte;
-    uint64_t letters = (digits + 6 * each_byte) >> 4 & each_byte;
-    digits = __builtin_bswap64(digits + '0' * each_byte + letters * ('a' - '0' - 10));
-    return mempcpy(at, &digits, sizeof digits);
+    digits = (digits | digits << 4) & EACH_BYTE(15);
+    uint64_t letters = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+    return put_word(at, __builtin_bswap64(digits + EACH_BYTE('0') + letters * ('a' - '0' - 10)));
 }
 
 static inline char *put_address(char *at, uint64_t value)

@@ -11,16 +11,13 @@ const dump_column dump_columns[DUMP_COLUMNS] = {
     {"Call Stack(Python)"}, {"Call Stack(C)"},
 };
 
-/* The Name of a row. */
-typedef char *name_writer(dump *d, char *at, const ms_event *event);
-/* Its attributes. */
-typedef char *attr_writer(dump *d, char *at, const ms_event *event);
+typedef char *event_writer(dump *d, char *at, const ms_event *event);
 
 typedef struct row_form {
     const char *event;
     const char *type; /* NULL for the event's name. A leading _ follows its category. */
-    name_writer *name;
-    attr_writer *attributes;
+    event_writer *name;
+    event_writer *attributes;
 } row_form;
 
 static char *named(dump *d, char *at, const ms_event *event)

@@ -10,11 +10,6 @@ const char *severity_text(ms_severity severity)
     return severity == MS_PROBLEM ? "problem" : severity == MS_ADVICE ? "advice" : "info";
 }
 
-static char *json_string(buffer *out, char *at, const char *text)
-{
-    return put_text(buffer_json(out, put_text(at, "\""), text, strlen(text)), "\"");
-}
-
 static char *detail_value(buffer *out, char *at, const ms_detail *detail)
 {
     if (detail->type == MS_DETAIL_INTEGER)
@@ -22,7 +17,7 @@ static char *detail_value(buffer *out, char *at, const ms_detail *detail)
     if (detail->type == MS_DETAIL_REAL && isfinite(detail->real))
         return at + snprintf(at, BUFFER_SLACK / 2, "%.15g", detail->real);
     if (detail->type == MS_DETAIL_TEXT && detail->text)
-        return json_string(out, at, detail->text);
+        return buffer_json_string(out, at, detail->text);
     if (detail->type == MS_DETAIL_JSON && detail->text)
         return buffer_text(out, at, detail->text);
     return put_text(at, "null");
@@ -34,7 +29,7 @@ char *buffer_details(buffer *out, char *at, const ms_finding *finding)
     for (size_t i = 0; i < finding->detail_count; i++) {
         if (i)
             *at++ = ',';
-        at = put_text(json_string(out, at, finding->details[i].key), ":");
+        at = put_text(buffer_json_string(out, at, finding->details[i].key), ":");
         at = detail_value(out, at, &finding->details[i]);
     }
     return put_text(at, "}");

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "python_calls.h"
 #include "dump_cells.h"
+#include "map_entry.h"
 
 #include <stdlib.h>
 
@@ -53,20 +54,11 @@ static void end_process(python_calls *calls, struct open_calls *open)
     free(open);
 }
 
-/* The value under the key, which starts as `size` zeros. */
-static void *value_for(ms_map *map, uint64_t key, size_t size)
-{
-    void *value = ms_map_get(map, key);
-    if (!value)
-        ms_map_put(map, key, value = ms_alloc(1, size));
-    return value;
-}
-
 static void add_call(python_calls *calls, const ms_event *event)
 {
-    struct open_calls *open = value_for(&calls->processes, event->process->serial, sizeof *open);
+    struct open_calls *open = map_entry(&calls->processes, event->process->serial, sizeof *open);
     python_call call = call_of(event, event->name ? event->name->text : "");
-    call_stack *stack = value_for(&open->stacks, call.tid, sizeof *stack);
+    call_stack *stack = map_entry(&open->stacks, call.tid, sizeof *stack);
     if (event->kind == MS_CALL_BEGIN)
         *MS_ARRAY_PUSH(*stack) = call;
     else if (stack->count)

@@ -112,12 +112,10 @@ void on_memory_sample(timeline *t, const ms_event *event)
     bool resident = event->kind == MS_RESIDENT;
     ms_device device = resident ? 0 : event->device;
     ms_map *counters = &process_of(t, event->process)->device_counters;
-    counter *c = ms_map_get(counters, device);
-    if (!c) {
-        ms_map_put(counters, device, c = ms_alloc(1, sizeof *c));
+    counter *c = map_entry(counters, device, sizeof *c);
+    if (!c->name)
         declare_counter(t, c, event->process, device, resident ? "Process" : "Device",
                         resident ? "resident" : "used");
-    }
     uint64_t unused = resident ? 0 : event->free_bytes;
     count(t, c, event->time, event->size > unused ? event->size - unused : 0);
 }

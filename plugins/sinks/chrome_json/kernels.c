@@ -41,11 +41,11 @@ static void write_kernel(timeline *t, const ms_event *event, track on, uint64_t 
 /* A launch is a point in time, but an arrow can only start in a slice: it gets one nanosecond. */
 void on_launch(timeline *t, const ms_event *event)
 {
-    slice_stack *n = slice_stack_of(t, event, STACK_CANN);
-    uint64_t start = unique_time(&n->clock, event->time);
-    write_kernel(t, event, n->track, start, unique_time(&n->clock, start));
+    slice_stack *slices = slice_stack_of(t, event, STACK_CANN);
+    uint64_t start = unique_time(&slices->clock, event->time);
+    write_kernel(t, event, slices->track, start, unique_time(&slices->clock, start));
     if (event->id)
-        remember_launch(t, (launch){launch_key(event), start, n->track});
+        remember_launch(t, (launch){launch_key(event), start, slices->track});
 }
 
 static char *flow_point(timeline *t, track on, uint64_t time)
@@ -59,9 +59,7 @@ static lane *stream_lane(timeline *t, const ms_event *event, uint64_t start)
 {
     ms_map *streams = &process_of(t, event->process)->streams;
     uint64_t key = event->stream ^ (uint64_t)event->device << 45;
-    lane_set *set = ms_map_get(streams, key);
-    if (!set)
-        ms_map_put(streams, key, set = ms_alloc(1, sizeof *set));
+    lane_set *set = map_entry(streams, key, sizeof *set);
     return lane_at(t, set, start, layer_of(t, event->process, LAYER_HARDWARE, event->device),
                    "Stream", event->stream);
 }
@@ -83,7 +81,7 @@ void on_device_task(timeline *t, const ms_event *event)
 
 static void free_lane_set(void *set)
 {
-    free(((lane_set *)set)->lanes);
+    free(((lane_set *)set)->items);
     free(set);
 }
 

@@ -39,12 +39,12 @@ static void finish_instant(timeline *t, char *at)
 void on_marker(timeline *t, const ms_event *event)
 {
     const struct marker *marker = &markers[event->kind];
-    slice_stack *n =
+    slice_stack *slices =
         slice_stack_of(t, event, event->kind == MS_SYSTEM ? STACK_CANN : STACK_FRAMEWORK);
     const char *name = marker->name ? marker->name : event->name ? event->name->text : event->text;
     char *at = entry_text(t, entry_begin(t), name && *name ? name : marker->category);
     at = stpcpy(put_text(at, "\",\"cat\":\""), marker->category);
-    at = entry_place(at, n->track, unique_time(&n->clock, event->time));
+    at = entry_place(at, slices->track, unique_time(&slices->clock, event->time));
     if (event->kind == MS_OOM) {
         at = put_decimal(put_text(at, ",\"args\":{\"request_bytes\":"), event->size);
         at = pool_arguments(t, put_text(at, ","), event->allocator, event->device);

@@ -36,13 +36,13 @@ static char *operator_arguments(timeline *t, char *at, const ms_event *end)
 }
 
 /* `end` is NULL for a slice that never ended. */
-static void pop_slice(timeline *t, slice_stack *n, uint64_t time, const ms_event *end)
+static void pop_slice(timeline *t, slice_stack *slices, uint64_t time, const ms_event *end)
 {
-    const open_slice *slice = &n->open[--n->depth];
+    const open_slice *slice = &slices->open.items[--slices->open.count];
     char *at = entry_name(t, entry_begin(t), slice->name);
     if (slice->category)
         at = entry_name(t, put_text(at, "\",\"cat\":\""), slice->category);
-    at = entry_span(at, n->track, slice->start, unique_time(&n->clock, time));
+    at = entry_span(at, slices->track, slice->start, unique_time(&slices->clock, time));
     if (end && (end->text || end->size || end->status))
         at = operator_arguments(t, at, end);
     finish_slice(t, at, end != NULL);
@@ -50,27 +50,25 @@ static void pop_slice(timeline *t, slice_stack *n, uint64_t time, const ms_event
 
 void on_nested_begin(timeline *t, const ms_event *event)
 {
-    slice_stack *n = slice_stack_of(t, event, stack_kind_of(event));
-    if (n->depth == n->capacity)
-        n->open = ms_grow(n->open, &n->capacity, n->depth + 1, sizeof *n->open);
-    n->open[n->depth++] =
-        (open_slice){event->name, event->category, unique_time(&n->clock, event->time)};
+    slice_stack *slices = slice_stack_of(t, event, stack_kind_of(event));
+    *MS_ARRAY_PUSH(slices->open) =
+        (open_slice){event->name, event->category, unique_time(&slices->clock, event->time)};
 }
 
 /* The host keeps operators well nested, and adds the ends that are missing. */
 void on_nested_end(timeline *t, const ms_event *event)
 {
-    slice_stack *n = &thread_of(t, event)->stacks[stack_kind_of(event)];
+    slice_stack *slices = &thread_of(t, event)->stacks[stack_kind_of(event)];
     bool is_cut = event->flags & MS_EVENT_DERIVED || (event->kind == MS_CALL_END && event->status);
-    if (n->depth)
-        pop_slice(t, n, event->time, is_cut ? NULL : event);
+    if (slices->open.count)
+        pop_slice(t, slices, event->time, is_cut ? NULL : event);
 }
 
 static void close_range(timeline *t, open_range *range, uint64_t time, bool ended)
 {
     if (!range)
         return;
-    lane *on = &range->set->lanes[range->lane];
+    lane *on = &range->set->items[range->lane];
     on->busy_until = time > range->start ? time : range->start + 1;
     char *at = put_text(entry_text(t, entry_begin(t), range->text), "\",\"cat\":\"range");
     finish_slice(t, entry_span(at, on->track, range->start, time), ended);
@@ -89,7 +87,7 @@ void on_range_begin(timeline *t, const ms_event *event)
     size_t length = event->text ? strlen(event->text) : 0;
     open_range *range = ms_alloc(1, sizeof *range + length + 1);
     range->set = set;
-    range->lane = (size_t)(on - set->lanes);
+    range->lane = (size_t)(on - set->items);
     range->start = event->time;
     if (length)
         memcpy(range->text, event->text, length);
@@ -131,11 +129,11 @@ void on_step(timeline *t, const ms_event *event)
 static void end_thread(timeline *t, thread_state *thread, uint64_t time)
 {
     for (stack_kind kind = 0; kind < STACK_KINDS; kind++) {
-        while (thread->stacks[kind].depth)
+        while (thread->stacks[kind].open.count)
             pop_slice(t, &thread->stacks[kind], time, NULL);
-        free(thread->stacks[kind].open);
+        free(thread->stacks[kind].open.items);
     }
-    free(thread->ranges.lanes);
+    free(thread->ranges.items);
     *thread = (thread_state){0};
 }
 

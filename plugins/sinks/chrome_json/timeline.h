@@ -7,6 +7,7 @@
 #ifndef MS_CHROME_JSON_TIMELINE_H
 #define MS_CHROME_JSON_TIMELINE_H
 
+#include "../../common/sinks/map_entry.h"
 #include "../../common/sinks/spool.h"
 #include "../../common/sinks/text_cache.h"
 
@@ -40,11 +41,7 @@ typedef struct lane {
 } lane;
 
 /* Parallel tracks for slices that may overlap without nesting. */
-typedef struct lane_set {
-    lane *lanes;
-    size_t count;
-    size_t capacity;
-} lane_set;
+typedef MS_ARRAY(lane) lane_set;
 
 typedef struct open_slice {
     const ms_name *name;
@@ -56,9 +53,7 @@ typedef struct open_slice {
 typedef struct slice_stack {
     track track;
     uint64_t clock;
-    open_slice *open;
-    size_t depth;
-    size_t capacity;
+    MS_ARRAY(open_slice) open;
 } slice_stack;
 
 typedef enum stack_kind {
@@ -152,8 +147,7 @@ void flush_counters(timeline *t);
 void on_marker(timeline *t, const ms_event *event);
 void on_finding(timeline *t, const ms_event *event);
 
-/* ---- Writing an entry: entry_begin(), the name's text, entry_place(), more keys, entry_end() ----
- */
+/* ---- An entry is entry_begin(), the name's text, entry_place(), more keys, entry_end() ---- */
 
 /*
  * Gives every point on a track a time of its own. A slice is written when it ends, so after its

@@ -30,8 +30,8 @@ static char *metadata_begin(timeline *t, const char *name, track on, const char 
 /* Frees `text`. */
 static void metadata_text(timeline *t, const char *name, track on, const char *key, char *text)
 {
-    char *at = entry_text(t, put_text(metadata_begin(t, name, on, key), "\""), text);
-    entry_end(t, put_text(at, "\"}"), "M");
+    char *at = buffer_json_string(&t->out.text, metadata_begin(t, name, on, key), text);
+    entry_end(t, put_text(at, "}"), "M");
     free(text);
 }
 
@@ -142,7 +142,7 @@ thread_state *thread_of(timeline *t, const ms_event *event)
     return state;
 }
 
-static void declare_stack(timeline *t, const ms_event *event, slice_stack *n, stack_kind kind)
+static void declare_stack(timeline *t, const ms_event *event, slice_stack *slices, stack_kind kind)
 {
     const ms_thread *thread = event->thread;
     bool is_extra = kind == STACK_SCOPES || kind == STACK_PYTHON;
@@ -150,19 +150,20 @@ static void declare_stack(timeline *t, const ms_event *event, slice_stack *n, st
     char *name = !thread        ? ms_format("%s", is_extra ? noun : "Events")
                  : thread->name ? ms_format("%s %u (%s)", noun, thread->tid, thread->name->text)
                                 : ms_format("%s %u", noun, thread->tid);
-    if (thread && !is_extra && !n->track.tid)
-        n->track.tid = thread->tid;
+    if (thread && !is_extra && !slices->track.tid)
+        slices->track.tid = thread->tid;
     layer_kind in = kind == STACK_CANN ? LAYER_CANN : LAYER_FRAMEWORK;
-    declare_track(t, &n->track, layer_of(t, event->process, in, 0), name, thread ? thread->tid : 0);
+    declare_track(t, &slices->track, layer_of(t, event->process, in, 0), name,
+                  thread ? thread->tid : 0);
     free(name);
 }
 
 slice_stack *slice_stack_of(timeline *t, const ms_event *event, stack_kind kind)
 {
-    slice_stack *n = &thread_of(t, event)->stacks[kind];
-    if (!n->track.pid)
-        declare_stack(t, event, n, kind);
-    return n;
+    slice_stack *slices = &thread_of(t, event)->stacks[kind];
+    if (!slices->track.pid)
+        declare_stack(t, event, slices, kind);
+    return slices;
 }
 
 void on_thread_name(timeline *t, const ms_event *event)
@@ -177,10 +178,9 @@ lane *lane_at(timeline *t, lane_set *set, uint64_t start, const layer *in, const
               uint64_t number)
 {
     for (size_t i = 0; i < set->count; i++)
-        if (set->lanes[i].busy_until <= start || i + 1 == MAX_LANES)
-            return &set->lanes[i];
-    set->lanes = ms_grow(set->lanes, &set->capacity, set->count + 1, sizeof *set->lanes);
-    lane *made = &set->lanes[set->count++];
+        if (set->items[i].busy_until <= start || i + 1 == MAX_LANES)
+            return &set->items[i];
+    lane *made = MS_ARRAY_PUSH(*set);
     *made = (lane){0};
     char *title = set->count == 1 ? ms_format("%s %" PRIu64, name, number)
                                   : ms_format("%s %" PRIu64 " (%zu)", name, number, set->count);

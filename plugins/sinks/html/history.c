@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "history.h"
 
+#include "../../common/sinks/map_entry.h"
+
 #include <stdlib.h>
 
 #define MAX_STEPS 1024       /* of a process */
@@ -20,17 +22,9 @@ static void share_limits(struct history *history)
         full_limits.cohorts * FULL_TRACKS / tracks, full_limits.blocks * FULL_TRACKS / tracks};
 }
 
-static void *entry_of(ms_map *map, const void *key, size_t size)
-{
-    void *entry = ms_map_get(map, (uintptr_t)key);
-    if (!entry)
-        ms_map_put(map, (uintptr_t)key, entry = ms_alloc(1, size));
-    return entry;
-}
-
 struct process_history *history_of_process(struct history *history, const ms_process *process)
 {
-    return entry_of(&history->processes, process, sizeof(struct process_history));
+    return map_entry(&history->processes, (uintptr_t)process, sizeof(struct process_history));
 }
 
 static inline struct track **place_of(struct history *history, const ms_pool *pool)

@@ -32,7 +32,7 @@ static inline void json_put_count(struct json_text *out, const char *before, uin
 static inline void json_put_string(struct json_text *out, const char *before, const char *text)
 {
     json_put(out, before);
-    out->at = put_text(buffer_json(&out->text, put_text(out->at, "\""), text, strlen(text)), "\",");
+    out->at = put_text(buffer_json_string(&out->text, out->at, text), ",");
 }
 
 static inline size_t json_size(const struct json_text *out)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A Batch message in the making. Protobuf lets fields come in any order, so each is a buffer of its
- * own that already holds wire format, and nothing is packed a second time.
+ * A Batch message that is being built. Protobuf lets fields come in any order, so each is a buffer
+ * of its own that already holds wire format, and nothing is packed a second time.
  */
 #ifndef PROTOBUF_BATCH_H
 #define PROTOBUF_BATCH_H

@@ -15,12 +15,6 @@ static void add(struct definitions *all, uint32_t field, const ProtobufCMessage 
     put_message(&all->batch->parts[PART_DEFINITIONS], field, message);
 }
 
-static void add_to_path(struct definitions *all, size_t *length, const void *link)
-{
-    all->path = ms_grow(all->path, &all->path_capacity, *length + 1, sizeof *all->path);
-    all->path[(*length)++] = link;
-}
-
 uint32_t define_name(struct definitions *all, const ms_name *name)
 {
     if (!name || KNOWN(all->names, name))
@@ -46,12 +40,11 @@ static uint32_t define_frame(struct definitions *all, const ms_frame *frame)
 
 uint32_t define_stack(struct definitions *all, const ms_stack *stack)
 {
-    size_t length = 0;
     for (; stack && !KNOWN(all->stacks, stack); stack = stack->caller)
-        add_to_path(all, &length, stack);
+        *MS_ARRAY_PUSH(all->undefined) = stack;
     uint32_t number = KNOWN(all->stacks, stack);
-    while (length--) {
-        stack = all->path[length];
+    while (all->undefined.count) {
+        stack = all->undefined.items[--all->undefined.count];
         uint32_t caller = number;
         number = assign(&all->stacks, stack->index);
         put_number(&all->batch->parts[PART_STACK_FRAME], define_frame(all, stack->frame));
@@ -62,12 +55,11 @@ uint32_t define_stack(struct definitions *all, const ms_stack *stack)
 
 uint32_t define_labels(struct definitions *all, const ms_label *labels)
 {
-    size_t length = 0;
     for (; labels && !KNOWN(all->labels, labels); labels = labels->next)
-        add_to_path(all, &length, labels);
+        *MS_ARRAY_PUSH(all->undefined) = labels;
     uint32_t number = KNOWN(all->labels, labels);
-    while (length--) {
-        labels = all->path[length];
+    while (all->undefined.count) {
+        labels = all->undefined.items[--all->undefined.count];
         Memscope__Label message = MEMSCOPE__LABEL__INIT;
         message.key = define_name(all, labels->key);
         message.value = define_name(all, labels->value);
@@ -90,7 +82,7 @@ uint32_t define_allocator(struct definitions *all, const ms_allocator *allocator
     return assign(&all->allocators, allocator->index);
 }
 
-/* A process keeps its number when all else is forgotten, so that is the host's. */
+/* A process's number must survive definitions_forget(), so it comes from the host's serial. */
 uint32_t define_process(struct definitions *all, const ms_process *process)
 {
     if (!process)
@@ -117,6 +109,6 @@ void definitions_forget(struct definitions *all)
                                             &all->labels, &all->allocators, &all->processes};
     for (size_t i = 0; i < MS_COUNT(numberings); i++)
         ms_table_free(&numberings[i]->numbers);
-    free(all->path);
+    free(all->undefined.items);
     *all = (struct definitions){.batch = all->batch};
 }

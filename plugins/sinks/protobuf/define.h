@@ -13,8 +13,7 @@ struct numbering {
 struct definitions {
     struct batch *batch;
     struct numbering names, frames, stacks, labels, allocators, processes;
-    const void **path; /* the links of a list or stack that are not yet defined */
-    size_t path_capacity;
+    MS_ARRAY(const void *) undefined; /* the links of a list or stack that are yet to be defined */
 };
 
 static inline uint32_t *number_of(struct numbering *numbering, uint32_t index)

@@ -2,24 +2,20 @@
 #include "encoder.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define MAX_FORMS (1 << (FORM_BITS - 1))
-#define MAX_LOOSE_BYTES (1 << 20)
-#define GENEROUS_EVENT_BYTES 8
-#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+#define MAX_GROWING_BYTES (1 << 20) /* of a batch's texts, tensors and definitions */
+#define EVENT_BYTES_ESTIMATE 8      /* of a compressed event; most take less */
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 /* Inlined with constant columns, the one way to write an event becomes the fast paths too. */
 #define INLINE static inline __attribute__((always_inline))
 
-static uint32_t bounded(uint64_t value, uint32_t most)
-{
-    return value < most ? (uint32_t)value : most;
-}
-
 void encoder_limit(struct encoder *encoder, uint64_t batch_bytes)
 {
-    encoder->most_events = bounded(batch_bytes / GENEROUS_EVENT_BYTES + 1, MAX_BATCH_EVENTS);
-    encoder->most_bytes = bounded(batch_bytes, MAX_LOOSE_BYTES);
+    encoder->most_events = (uint32_t)MIN(batch_bytes / EVENT_BYTES_ESTIMATE + 1, MAX_BATCH_EVENTS);
+    encoder->most_bytes = (uint32_t)MIN(batch_bytes, MAX_GROWING_BYTES);
     encoder->capacity = encoder->most_events;
 }
 
@@ -63,7 +59,7 @@ void encoder_free(struct encoder *encoder)
     free(encoder);
 }
 
-/* Makes the current event the batch's last if what has no fixed room has grown large. */
+/* Makes the current event the batch's last if the parts of no fixed size have grown large. */
 static void check_growth(struct encoder *encoder)
 {
     size_t bytes = 0;
@@ -96,7 +92,7 @@ INLINE struct form *form_of(struct encoder *encoder, const ms_event *event, uint
     const void *who = event->thread ? (const void *)event->thread : event->process;
     uint64_t what = columns | (uint64_t)event->kind << 16 | (uint64_t)event->flags << 24 |
                     (uint64_t)event->device << 40;
-    uint64_t hash = ((uintptr_t)who + ((uintptr_t)event->allocator << 8) + what) * GOLDEN;
+    uint64_t hash = ((uintptr_t)who + ((uintptr_t)event->allocator << 8) + what) * HASH_MULTIPLIER;
     for (size_t at = hash >> (64 - FORM_BITS);; at = (at + 1) % MS_COUNT(encoder->forms)) {
         struct form *form = &encoder->forms[at];
         if (__builtin_expect(form->generation != encoder->generation, 0))
@@ -200,7 +196,7 @@ INLINE uint32_t block_columns(const ms_event *event)
 
 INLINE struct freed *freed_slot(struct encoder *encoder, uint64_t address)
 {
-    return &encoder->freed[address * GOLDEN >> (64 - FREED_BITS)];
+    return &encoder->freed[address * HASH_MULTIPLIER >> (64 - FREED_BITS)];
 }
 
 /* How many allocations back the event's address was handed out in this batch, or 0. */

@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* A shorter part does not repay an entropy table of its own. */
+/* For a shorter part, an entropy table of its own takes more bytes than it saves. */
 #define OWN_BLOCK_BYTES 256
 
 /* A record of the spool: this, and then the parts of a Batch message. */

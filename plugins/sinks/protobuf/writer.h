@@ -35,7 +35,7 @@ struct writer {
 
     /* The thread's own. */
     struct disk_use use;
-    uint64_t quota; /* what the files took when they met one, or 0 */
+    uint64_t quota; /* the size of the files when a write exceeded the disk quota, or 0 */
     int error;
     char *successor_path;
     int successor; /* -1 if there is none */

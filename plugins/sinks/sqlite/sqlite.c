@@ -63,15 +63,6 @@ static int execute_within(database *db, const char *sql, int milliseconds)
     return result;
 }
 
-/* Frees `sql`. */
-static bool prepare(database *db, sqlite3_str *sql, sqlite3_stmt **statement)
-{
-    char *text = sqlite3_str_finish(sql);
-    bool prepared = sqlite3_prepare_v2(db->handle, text, -1, statement, NULL) == SQLITE_OK;
-    sqlite3_free(text);
-    return prepared;
-}
-
 static bool run(sqlite3_stmt *statement)
 {
     sqlite3_step(statement);
@@ -101,7 +92,10 @@ static bool prepare_insert(database *db, const table *t, size_t rows, sqlite3_st
     for (size_t i = 1; i < rows * t->column_count; i++)
         sqlite3_str_appendall(sql, i % t->column_count ? ",?" : "),(?");
     sqlite3_str_appendall(sql, ")");
-    return prepare(db, sql, statement);
+    char *text = sqlite3_str_finish(sql);
+    bool prepared = sqlite3_prepare_v2(db->handle, text, -1, statement, NULL) == SQLITE_OK;
+    sqlite3_free(text);
+    return prepared;
 }
 
 static bool is_number(cell value)
@@ -162,8 +156,7 @@ static void take_row(table *t, const char **at)
         t->cells[t->cell_count++] = take_cell(at);
 }
 
-/* Most blocks are freed in the batch that allocated them, where their row can still be edited in
- * memory. */
+/* Most blocks are freed in the batch that allocated them, so their row is still in memory. */
 static bool update_row(database *db, const char **at)
 {
     cell id = take_cell(at);
@@ -249,7 +242,7 @@ static const char *commit_and_close(database *db)
     return error;
 }
 
-/* A slow reader must not hold up the job, so a transaction that it blocks takes the next batch. */
+/* A slow reader must not delay the job, so a commit that it blocks waits for the next batch. */
 static const char *store_batch(void *context, const char *records, size_t length)
 {
     database *db = context;
