@@ -1,6 +1,8 @@
 plugin_PROGRAMS += lib/memscope/snapshot.so
 lib_memscope_snapshot_so_SOURCES = \
 	plugins/common/ranges.c \
+	plugins/sinks/snapshot/history.c \
+	plugins/sinks/snapshot/history.h \
 	plugins/sinks/snapshot/journal.c \
 	plugins/sinks/snapshot/journal.h \
 	plugins/sinks/snapshot/pickler.c \

@@ -4,6 +4,7 @@
 /* As in Python. memory_viz passes a batch as the arguments of one call. */
 #define BATCH_ITEMS 1000
 #define PROTOCOL 4
+#define NS_PER_US 1000
 
 /* An opcode and its argument of that many bytes. */
 static void put_opcode(struct pickler *pickler, enum pickle_opcode opcode, uint64_t argument,
@@ -64,7 +65,7 @@ static bool recall(struct pickler *pickler, const void *object)
 static void memoize(struct pickler *pickler, const void *object)
 {
     pickle_opcode(pickler, OP_MEMOIZE);
-    ms_map_put(&pickler->memo, (uintptr_t)object, (void *)(uintptr_t)++pickler->memo_count);
+    ms_map_put(&pickler->memo, (uintptr_t)object, (void *)(pickler->memo.count + 1));
 }
 
 void pickle_text(struct pickler *pickler, const char *text)
@@ -79,6 +80,11 @@ void pickle_text(struct pickler *pickler, const char *text)
 void pickle_begin_dict(struct pickler *pickler)
 {
     put_opcode(pickler, OP_EMPTY_DICT, OP_MARK, 1);
+}
+
+void pickle_end_dict(struct pickler *pickler)
+{
+    pickle_opcode(pickler, OP_SETITEMS);
 }
 
 void pickle_item(struct pickler *pickler, size_t *count)
@@ -105,6 +111,11 @@ void pickle_text_field(struct pickler *pickler, const char *key, const char *tex
     pickle_text(pickler, text);
 }
 
+void pickle_time_field(struct pickler *pickler, uint64_t nanoseconds)
+{
+    pickle_number_field(pickler, "time_us", nanoseconds / NS_PER_US);
+}
+
 static void pickle_frame(struct pickler *pickler, const ms_frame *frame)
 {
     if (recall(pickler, frame))
@@ -114,7 +125,7 @@ static void pickle_frame(struct pickler *pickler, const ms_frame *frame)
     pickle_text_field(pickler, "name", frame->function ? frame->function->text : "??");
     pickle_text_field(pickler, "filename", file ? file->text : "??");
     pickle_number_field(pickler, "line", frame->line);
-    pickle_opcode(pickler, OP_SETITEMS);
+    pickle_end_dict(pickler);
     memoize(pickler, frame);
 }
 

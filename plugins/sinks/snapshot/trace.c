@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define NS_PER_US 1000
 #define SMALL_SEGMENT (2 << 20)
 
 /* The data of a range. */
@@ -16,7 +15,7 @@ struct facts {
     const ms_stack *stack;
     uint64_t stream;
     uint64_t event_size;
-    bool invented;
+    bool synthetic; /* a segment that was added for a block that had none */
 };
 
 static const struct facts *facts_of(const struct range *range)
@@ -37,9 +36,9 @@ static void write_event(struct trace *trace, const char *action, uint64_t addres
                         address);
     pickle_number_field(pickler, "size", facts->event_size);
     pickle_number_field(pickler, "stream", facts->stream);
-    pickle_number_field(pickler, "time_us", trace->current->time / NS_PER_US);
+    pickle_time_field(pickler, trace->current->time);
     pickle_frames_field(pickler, stack ?: facts->stack);
-    pickle_opcode(pickler, OP_SETITEMS);
+    pickle_end_dict(pickler);
 }
 
 static void add(struct trace *trace, struct ranges *ranges, const char *action, uint64_t begin,
@@ -71,7 +70,7 @@ static void free_blocks(struct trace *trace, uint64_t begin, uint64_t end)
         write_event(trace, "free_requested", block->begin, facts_of(block), trace->current->stack);
         write_event(trace, "free_completed", block->begin, facts_of(block), trace->current->stack);
         drop(&trace->blocks, block);
-        if (facts_of(segment)->invented)
+        if (facts_of(segment)->synthetic)
             free_segment(trace, segment);
     }
 }
@@ -87,11 +86,11 @@ static void free_segments(struct trace *trace, uint64_t begin, uint64_t end)
 }
 
 static void add_segment(struct trace *trace, uint64_t begin, uint64_t end, uint64_t stream,
-                        bool invented)
+                        bool synthetic)
 {
     add(trace, &trace->segments, trace->expandable ? "segment_map" : "segment_alloc", begin, end,
         (struct facts){trace->current->stack, trace->mixes_streams ? 0 : stream, end - begin,
-                       invented});
+                       synthetic});
 }
 
 /* Makes segments cover the range, and returns their stream. */
@@ -101,8 +100,7 @@ static uint64_t cover(struct trace *trace, uint64_t begin, uint64_t end)
         add_segment(trace, begin, end, trace->current->stream, true);
     uint64_t stream = facts_of(ranges_find(&trace->segments, begin, end))->stream;
     for (uint64_t at = begin; at < end;) {
-        const struct range *next =
-            ranges_find(&trace->segments, at, at + 1) ?: ranges_next(&trace->segments, at);
+        const struct range *next = ranges_next(&trace->segments, at);
         uint64_t until = next ? MIN(next->begin, end) : end;
         trace->expandable |= at != begin;
         if (until > at) {
@@ -153,7 +151,7 @@ static void write_block(struct pickler *pickler, size_t *count, uint64_t begin, 
     pickle_number_field(pickler, "requested_size", live ? live->event_size : 0);
     pickle_text_field(pickler, "state", live ? "active_allocated" : "inactive");
     pickle_frames_field(pickler, live ? live->stack : NULL);
-    pickle_opcode(pickler, OP_SETITEMS);
+    pickle_end_dict(pickler);
 }
 
 static void write_segment(struct trace *trace, uint32_t device, const struct range *first,
@@ -190,7 +188,7 @@ static void write_segment(struct trace *trace, uint32_t device, const struct ran
     pickle_number_field(pickler, "allocated_size", allocated);
     pickle_number_field(pickler, "active_size", allocated);
     pickle_number_field(pickler, "requested_size", requested);
-    pickle_opcode(pickler, OP_SETITEMS);
+    pickle_end_dict(pickler);
 }
 
 void trace_write_segments(struct trace *trace, uint32_t device, size_t *count)
