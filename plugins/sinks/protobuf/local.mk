@@ -7,6 +7,8 @@ lib_memscope_protobuf_so_SOURCES = \
 	plugins/sinks/protobuf/encoder.c \
 	plugins/sinks/protobuf/encoder.h \
 	plugins/sinks/protobuf/protobuf.c \
+	plugins/sinks/protobuf/recorder.c \
+	plugins/sinks/protobuf/recorder.h \
 	plugins/sinks/protobuf/writer.c \
 	plugins/sinks/protobuf/writer.h
 lib_memscope_protobuf_so_CPPFLAGS = $(AM_CPPFLAGS) $(SCHEMA_CPPFLAGS)
