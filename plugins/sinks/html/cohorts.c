@@ -165,7 +165,7 @@ static unsigned *grade_origins(const struct cohorts *cohorts)
 }
 
 /* An origin first loses the native frames below its Python line, and the next time all. */
-static void blur_small_origins(struct cohorts *cohorts, size_t keep)
+static void coarsen_small_origins(struct cohorts *cohorts, size_t keep)
 {
     unsigned *grades = grade_origins(cohorts);
     struct ranking ranking = {0};
@@ -190,10 +190,10 @@ void cohorts_thin(struct cohorts *cohorts, size_t moment_limit, size_t limit)
     thin_moments(cohorts, moment_limit);
     for (merge_cohorts(cohorts); cohorts->all.count > limit; merge_cohorts(cohorts)) {
         size_t moments = cohorts->moments.count;
-        /* Detail in time goes first, until there is room for many origins at each moment. */
+        /* Moments are dropped first, until there is room for many origins at each moment. */
         if (moments > MIN_MOMENTS && moments * moments > limit)
             thin_moments(cohorts, moments * 3 / 4);
         else
-            blur_small_origins(cohorts, limit - moments * (moments + 1) / 2);
+            coarsen_small_origins(cohorts, limit - moments * (moments + 1) / 2);
     }
 }

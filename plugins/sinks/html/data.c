@@ -12,11 +12,12 @@ static const struct limits page_limits = {
 #define PAGE_STEPS 12000
 #define PAGE_SIDE_POINTS 8000 /* of resident memory and devices */
 #define MAX_ATTEMPTS 12
+#define RETRY_FILL 0.8 /* the part of the room that each further attempt aims at */
 
 struct writer {
     struct history *history;
-    MS_ARRAY(struct track *) tracks; /* the most telling first */
-    uint64_t origin;                 /* times are nanoseconds from here */
+    MS_ARRAY(struct track *) tracks; /* the most important first */
+    uint64_t start_time;             /* times are nanoseconds from here */
     double scale;                    /* of the limits */
     struct json_text out;
     struct names names;
@@ -80,7 +81,7 @@ static void thin_tracks(struct writer *w)
 
 static void put_time(struct writer *w, const char *before, uint64_t time)
 {
-    json_put_count(&w->out, before, excess(time, w->origin));
+    json_put_count(&w->out, before, excess(time, w->start_time));
 }
 
 /* A point with one value has it once. */
@@ -211,12 +212,12 @@ static void put_device(struct writer *w, const ms_device_totals *totals, double 
     free(use.points.items);
 }
 
-/* Whether `key` is met for the first time. */
-static bool is_new(ms_map *met, const void *key)
+/* Whether `key` is seen for the first time. */
+static bool is_new(ms_map *seen, const void *key)
 {
-    if (ms_map_get(met, (uintptr_t)key))
+    if (ms_map_get(seen, (uintptr_t)key))
         return false;
-    ms_map_put(met, (uintptr_t)key, key);
+    ms_map_put(seen, (uintptr_t)key, key);
     return true;
 }
 
@@ -224,28 +225,28 @@ static void put_all(struct writer *w)
 {
     struct track **tracks = w->tracks.items;
     double share = w->scale / (double)most(w->tracks.count, 1);
-    ms_map met = {0};
+    ms_map seen = {0};
     json_put(&w->out, "{\"tracks\":[");
     for (size_t at = 0; at < w->tracks.count; at++)
         put_track(w, tracks[at]);
     json_close(&w->out, "],\"processes\":[");
     for (size_t at = 0; at < w->tracks.count; at++)
-        if (is_new(&met, tracks[at]->pool->process))
+        if (is_new(&seen, tracks[at]->pool->process))
             put_process(w, tracks[at]->pool->process, share);
     json_close(&w->out, "],\"devices\":[");
     for (size_t at = 0; at < w->tracks.count; at++)
-        if (tracks[at]->pool->device != MS_CPU && is_new(&met, tracks[at]->pool->device_totals))
+        if (tracks[at]->pool->device != MS_CPU && is_new(&seen, tracks[at]->pool->device_totals))
             put_device(w, tracks[at]->pool->device_totals, share);
     json_close(&w->out, "],");
     names_put(&w->names, &w->out);
     json_close(&w->out, "}");
-    ms_map_free(&met, NULL);
+    ms_map_free(&seen, NULL);
 }
 
 char *history_json(ms_instance *self, struct history *history, const char *report, size_t room)
 {
     const ms_process *first = ms_processes(self);
-    struct writer w = {history, .origin = first ? first->begin_time : 0, .scale = 1};
+    struct writer w = {history, .start_time = first ? first->begin_time : 0, .scale = 1};
     history_end(self, history);
     choose_tracks(self, &w, report);
     for (int attempt = 1;; attempt++) {
@@ -255,7 +256,7 @@ char *history_json(ms_instance *self, struct history *history, const char *repor
         put_all(&w);
         if (json_size(&w.out) <= room || attempt == MAX_ATTEMPTS)
             break;
-        w.scale *= 0.8 * (double)room / (double)json_size(&w.out);
+        w.scale *= RETRY_FILL * (double)room / (double)json_size(&w.out);
         w.out.at = w.out.text.data;
     }
     free(w.tracks.items);

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 #define MAX_STEPS 1024       /* of a process */
+#define MAX_REFUSALS 32      /* the latest ones of a process */
 #define MAX_ENDED_TRACKS 256 /* the highest peaks */
 #define MAX_RESTORED 1000000 /* cohorts and blocks from shards; the page shows far fewer */
-#define FULL_TRACKS 16       /* more than these share the memory of so many */
+#define FULL_TRACKS 16       /* so many get the full limits; more share that memory */
 #define SMALLEST_SHARE 64    /* as a fraction of the full limits */
 
 static const struct limits full_limits = {
@@ -64,10 +65,10 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
     if (!event->block)
         return;
     track_free(track_of(state, event->pool), event);
-    const ms_pool *carver = ms_segment_pool(event->block);
-    if (carver) {
-        track_add_segment(track_of(state, carver), event->block, event->time, 0);
-        note_reserve(track_of(state, carver), carver, event->time);
+    const ms_pool *segment_pool = ms_segment_pool(event->block);
+    if (segment_pool) {
+        track_add_segment(track_of(state, segment_pool), event->block, event->time, 0);
+        note_reserve(track_of(state, segment_pool), segment_pool, event->time);
     }
 }
 
@@ -82,7 +83,7 @@ static void on_refusal(ms_instance *self, void *state, const ms_event *event)
     (void)self;
     struct process_history *process = history_of_process(state, event->process);
     struct refusal *refusals = process->refusals.items;
-    if (process->refusals.count == KEPT_REFUSALS_OF_PROCESS)
+    if (process->refusals.count == MAX_REFUSALS)
         memmove(refusals, refusals + 1, --process->refusals.count * sizeof *refusals);
     *MS_ARRAY_PUSH(process->refusals) = (struct refusal){event->time, event->size, event->device};
     for (const ms_pool *pool = event->process->pools; pool; pool = pool->next)
@@ -166,7 +167,7 @@ static int highest_first(const void *left, const void *right)
                ?: MS_ORDER(a->process->serial, b->process->serial);
 }
 
-/* A script may start thousands of processes. One that has ended too low can never be shown. */
+/* A script may start thousands of processes. An ended one with a low peak is never shown. */
 static void drop_low_tracks(struct history *history)
 {
     MS_ARRAY_SORT(history->tracks, highest_first);
@@ -184,9 +185,10 @@ struct ending {
 static void add_live_segment(ms_block *block, void *context)
 {
     const struct ending *ending = context;
-    const ms_pool *carver = ms_segment_pool(block);
-    if (carver)
-        track_add_segment(track_of(ending->history, carver), block, ending->time, NEVER_FREED);
+    const ms_pool *segment_pool = ms_segment_pool(block);
+    if (segment_pool)
+        track_add_segment(track_of(ending->history, segment_pool), block, ending->time,
+                          NEVER_FREED);
 }
 
 static void end_process(struct history *history, const ms_process *process, uint64_t time)

@@ -5,8 +5,6 @@
 
 #include "track.h"
 
-#define KEPT_REFUSALS_OF_PROCESS 32
-
 struct step {
     uint64_t time;
     uint64_t number;
@@ -28,7 +26,7 @@ struct process_history {
 
 struct history {
     ms_table tracks_by_pool; /* struct track *, or NULL */
-    struct limits limits;    /* they fall as the tracks become more */
+    struct limits limits;    /* of each track; they fall as tracks are added */
     MS_ARRAY(struct track *) tracks;
     size_t ended_tracks; /* since the lowest were last dropped */
     size_t restored;     /* cohorts and blocks that came from shards */
@@ -42,7 +40,7 @@ struct process_history *history_of_process(struct history *history, const ms_pro
 /* NULL if it has none. */
 struct track *history_track(ms_instance *self, struct history *history, const ms_pool *pool);
 void history_thin_steps(struct process_history *process, size_t limit);
-/* Takes in what the running processes hold. No event may follow. */
+/* Adds what the running processes hold. No event may follow. */
 void history_end(ms_instance *self, struct history *history);
 /* Drops all that is kept of a process that has ended. */
 void history_forget(struct history *history, const ms_process *process);

@@ -35,9 +35,9 @@ static void put_name(struct json_text *out, const char *before, const char *name
         return;
     }
     char *cut = ms_format("%.*s…%s", NAME_HEAD, name, name + length - NAME_TAIL);
-    char *mended = ms_utf8_copy(cut, strlen(cut));
-    json_put_string(out, before, mended);
-    free(mended);
+    char *valid = ms_utf8_copy(cut, strlen(cut));
+    json_put_string(out, before, valid);
+    free(valid);
     free(cut);
 }
 

@@ -88,7 +88,7 @@ void track_refusal(struct track *track, uint64_t now);
 /* `end_serial` is NEVER_FREED, or any other number. */
 void track_add_segment(struct track *track, const ms_block *segment, uint64_t now,
                        uint64_t end_serial);
-/* Takes in the blocks that are still live. No event may follow. */
+/* Adds the blocks that are still live. No event may follow. */
 void track_end(struct track *track, uint64_t now);
 void track_thin(struct track *track, const struct limits *limits);
 /* Saves a track that has ended, or loads it. */

@@ -9,7 +9,7 @@ import { countText } from "page/text.js";
 const SECTION_OF_TOPIC = { growth: "leaks", peak: "peak", ranks: "ranks", other: "findings" };
 const ENTRIES_IN_VIEW = 12;
 
-// What is no finding, such as how a process ended, is only in the summary.
+// An entry that is not a finding, such as how a process ended, has the rest only in summary.json.
 function moreLink(entry, topic) {
   const text = `and ${countText(entry.more)} more`;
   return "group" in entry ? link(text, () => listTopic(topic)) : el("a", { href: "summary.json" }, `${text} in summary.json`);

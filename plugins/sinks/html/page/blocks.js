@@ -8,20 +8,19 @@ import { originMatcher } from "page/match.js";
 import { factsView, nameView, originView } from "page/parts.js";
 import { watch } from "page/state.js";
 import { addressText, bytesText, counted, countText, durationText } from "page/text.js";
-import { axisOf, chosenTrack, chosenZoom, POOL_KEYS, stepText } from "page/view.js";
+import { chosenTrack, chosenZoom, POOL_KEYS, timeAndStepText } from "page/view.js";
 
 const ROWS = 8;
 
 function blockView(track, block, layer) {
-  const when = (time) => `${axisOf(track).text(time)} ${stepText(track, time)}`.trim();
   const bar = el("i", { style: { background: `var(--${layer?.colour ?? "layer-rest"})` } });
   const summary = el("summary", { class: "block" },
     el("span", { class: "amount" }, bytesText(block.bytes)),
     el("span", { class: "lifetime" }, placeBand(bar, chosenZoom(track), block.begin, block.end), nameView(block.origin.line)));
   return disclosure({}, summary, () => [
     factsView([
-      ["allocated", when(block.begin)],
-      ["freed", block.freed ? `${when(block.end)}, after ${durationText(block.end - block.begin)}` : "never"],
+      ["allocated", timeAndStepText(track, block.begin)],
+      ["freed", block.freed ? `${timeAndStepText(track, block.end)}, after ${durationText(block.end - block.begin)}` : "never"],
       ["size", `${countText(block.bytes)} bytes`],
       ["address", addressText(block.address)],
     ]),

@@ -11,7 +11,7 @@ import { choose, chosen, watch } from "page/state.js";
 import { bytesText, countText, shortName } from "page/text.js";
 import {
   axisOf, chosenPeak, chosenTrack, chosenZoom, MOMENT_KEYS, momentChoice, nearestMoment, PEAK_CHOICE, POOL_KEYS,
-  selection, spanText, stepText, zoomChoice,
+  selection, spanText, timeAndStepText, timeWithin, zoomChoice,
 } from "page/view.js";
 
 const HEIGHT = 340;
@@ -46,9 +46,9 @@ function linesOf(track, span) {
 
 function tipText(track, index, time, layer) {
   const moment = track.moments[index];
-  const shown = time >= moment.time && time <= moment.until ? time : moment.time;
+  const shown = timeWithin(moment, time);
   return present([
-    `${axisOf(track).text(shown)} ${stepText(track, shown)}`,
+    timeAndStepText(track, shown),
     `allocated ${bytesText(moment.bytes)}`,
     track.reserved.length && `reserved ${bytesText(levelAt(track.reserved, shown))}`,
     layer && `${bytesText(layer.bytes[index])}: ${shortName(layer.name)}`,
@@ -142,7 +142,7 @@ function showValues() {
   const about = track.sampled ? "about " : "";
   for (const band of byId("plots").querySelectorAll(".selected")) placeBand(band, chosenZoom(track), since ?? time, time);
   fill(byId("values"),
-    el("b", {}, `${isPeak ? "The peak, at" : "At"} ${axisOf(track).text(time)} ${stepText(track, time)}`.trim()),
+    el("b", {}, `${isPeak ? "The peak, at" : "At"} ${timeAndStepText(track, time)}`),
     key("allocated", `allocated ${about}${bytesText(track.moments[index]?.bytes ?? 0)}`),
     track.reserved.length && key("reserved", `reserved ${bytesText(levelAt(track.reserved, time))}`),
     median && key("peer", `median peak of all ${median.unit}s`),

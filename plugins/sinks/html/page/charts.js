@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 // Draws the charts that findings attach, by their type. It knows no analyzer.
-import { highestOf, sumOf } from "page/data.js";
+import { highestOf } from "page/data.js";
 import { el, firstAndMore, note, present } from "page/dom.js";
-import { key, segmentView, shareRow, stackView } from "page/parts.js";
+import { key, segmentScale, segmentView, shareRow, stackView } from "page/parts.js";
 import { onWidth, plot } from "page/plot.js";
 import { bytesText, countText, widthOf } from "page/text.js";
 
 const TREE_ROWS = 8;
 const SERIES_HEIGHT = 140;
-const MAP_ROWS = 8;
 
 const listOf = (value) => (Array.isArray(value) ? value.filter((item) => item !== null) : []);
 
@@ -20,7 +19,7 @@ const segmentTitle = (segment) => `${segment.address}: ${bytesText(segment.bytes
 
 function segmentsView(chart, value, finding) {
   const segments = listOf(value);
-  const scale = Math.max(finding.bytes, sumOf(segments) / MAP_ROWS, ...segments.map((segment) => segment.bytes));
+  const scale = Math.max(finding.bytes, segmentScale(segments));
   return segments.length && [
     el("h3", {}, chart.title),
     el("p", {}, key("request", "the request"), key("used", "in use"), key("hole", "free"),

@@ -41,18 +41,17 @@ function showPickers() {
     button(by, { "aria-pressed": by === chosenStacking(track), onclick: () => choose({ by, layer: null }) }, by))]);
 }
 
-// It zooms around the chosen moment, if that is in view.
-function zoomBy(track, factor, wanted = selection().time) {
-  const [from, to] = chosenZoom(track);
-  const centre = wanted >= from && wanted <= to ? wanted : (from + to) / 2;
-  const half = ((to - from) * factor) / 2;
-  return zoomChoice(track, centre - half, centre + half);
-}
-
 function centred(track, time, factor = 1) {
   const [from, to] = chosenZoom(track);
   const half = ((to - from) * factor) / 2;
   return zoomChoice(track, time - half, time + half);
+}
+
+// It zooms around the chosen moment, if that is in view.
+function zoomBy(track, factor) {
+  const [from, to] = chosenZoom(track);
+  const { time } = selection();
+  return centred(track, time >= from && time <= to ? time : (from + to) / 2, factor);
 }
 
 function pan(track, direction) {

@@ -2,13 +2,14 @@
 // The report, and the history that data.c wrote.
 import { byId } from "page/dom.js";
 
-// A name must not turn the rest of its sentence around.
+// Unicode's direction controls are replaced, or a name could reverse the text that follows it.
 const dataOf = (id) => JSON.parse(byId(id).textContent.replace(/[\u202a-\u202e\u2066-\u2069]/g, "?"));
 export const report = dataOf("report-data");
 const history = dataOf("history-data");
 
 export const sameDevice = (a, b) => a.process === b.process && (a.device ?? "") === (b.device ?? "");
 export const samePool = (a, b) => sameDevice(a, b) && a.pool === b.pool;
+export const peakOf = (item) => report.peaks.find((peak) => samePool(peak, item));
 export const sumOf = (items) => items.reduce((sum, { bytes }) => sum + bytes, 0);
 export const largestFirst = (a, b) => b.bytes - a.bytes;
 

@@ -23,7 +23,7 @@ function layerOf(track, name, cohorts) {
   return { name, bytes, weight: highestOf(bytes) + area / bytes.length, lifetime: area / (allocated || 1) };
 }
 
-// Long-lived layers lie lowest, so that a leak is a wedge on level ground.
+// Long-lived layers lie lowest, so that a leak's growth shows against a flat base.
 function makeLayers(track, by) {
   const growing = report.groups.filter(({ topic, pool }) => topic === "growth" && pool === track.pool)
     .slice(0, LAYERS / 3).map(({ line }) => line);

@@ -5,7 +5,9 @@ import { el } from "page/dom.js";
 import { bytesText, widthOf } from "page/text.js";
 import { momentBefore } from "page/view.js";
 
-const STEP_SPACING = 22; // pixels, and 8 more for each digit
+const STEP_SPACING = 22; // pixels
+const DIGIT_WIDTH = 8; // pixels
+const WELL_BELOW_PEAK = 0.9; // below this part of the peak, the bytes at a refusal get a label of their own
 
 function stepMarks({ steps: { steps, stride, last_step_end: end } }, [from, to], width) {
   // The step that began before the view keeps its number at the left edge.
@@ -16,7 +18,7 @@ function stepMarks({ steps: { steps, stride, last_step_end: end } }, [from, to],
   return visible.map((step, at) => {
     const [start, number] = step;
     const text = start < from && stride > 1 ? `${number}+` : String(number);
-    const next = xOf(step) + STEP_SPACING + 8 * text.length;
+    const next = xOf(step) + STEP_SPACING + DIGIT_WIDTH * text.length;
     if (xOf(step) < free || (start < from && visible[at + 1] && xOf(visible[at + 1]) < next)) return null;
     free = next;
     return el("div", { class: start < from ? "step begun" : "step", style: { left: widthOf(xOf(step), width) } }, text);
@@ -40,7 +42,7 @@ export function marksOf(track, span, top, width) {
     steps.length && el("div", { class: "step-title" }, "step"), steps,
     refusals.map(({ time }) => el("div", { class: "refusal", style: { left: left(time) } })),
     last && label("oom", last.time, "100%", `${failed ? "out of memory: " : ""}${bytesText(last.bytes)} refused`),
-    held < 0.9 * peak.bytes && label("held", last.time, widthOf(held, top), `${bytesText(held)} allocated then`),
+    held < WELL_BELOW_PEAK * peak.bytes && label("held", last.time, widthOf(held, top), `${bytesText(held)} allocated then`),
     inView(peak) && label("peak", peak.time, widthOf(peak.bytes, top), `peak ${bytesText(peak.bytes)}`),
   ];
 }

@@ -13,7 +13,7 @@ export function textMatcher() {
   return (text) => typeof text === "string" && pattern.test(text);
 }
 
-function remembering(test) {
+function memoized(test) {
   const known = new Map();
   return (item) => {
     if (!known.has(item)) known.set(item, test(item));
@@ -26,8 +26,8 @@ export const matchingLabel = ([key, value], matches) => [value, labelGroup(key, 
 export function originMatcher() {
   const matches = textMatcher();
   if (!matches) return null;
-  const frameMatches = remembering(({ text, path }) => matches(text) || matches(path));
-  return remembering(({ line, frames, labels }) =>
+  const frameMatches = memoized(({ text, path }) => matches(text) || matches(path));
+  return memoized(({ line, frames, labels }) =>
     matches(line) || frames.some(frameMatches) || [...labels].some((label) => matchingLabel(label, matches)));
 }
 

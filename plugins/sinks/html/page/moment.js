@@ -52,8 +52,8 @@ function lineRow({ name, bytes, items }, whole) {
 }
 
 function linesView({ peak, isPeak, layer, held }) {
-  const blurred = isPeak && !layer && held.some(({ origin }) => origin === UNKNOWN_ORIGIN);
-  const lines = sharesOf(blurred ? reportedAtPeak(peak) : held, ({ line }) => [line]);
+  const lacksOrigins = isPeak && !layer && held.some(({ origin }) => origin === UNKNOWN_ORIGIN);
+  const lines = sharesOf(lacksOrigins ? reportedAtPeak(peak) : held, ({ line }) => [line]);
   return [el("h3", {}, "By line"), firstAndMore(lines, ROWS, (line) => lineRow(line, sumOf(held)))];
 }
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 // The small views that several sections use.
+import { sumOf } from "page/data.js";
 import { el } from "page/dom.js";
 import { bytesText, countText, percentOf, rounded, shortName, splitPlace, widthOf } from "page/text.js";
+
+const SEGMENT_ROWS = 8;
 
 // No line breaks inside an amount, or after the dashes of a flag.
 const withAmountsWhole = (text) =>
@@ -16,7 +19,7 @@ export function withLead(text, lead) {
   return [withAmountsWhole(before), el("code", { title: lead }, shortName(lead)), withAmountsWhole(after)];
 }
 
-// Where room is short, the function gives way and its file and line stay.
+// Where room is short, the function's name is cut, and its file and line stay.
 export function nameView(name, ...after) {
   const [head, place] = splitPlace(shortName(name));
   return el("code", { class: "name", title: name }, el("span", {}, head), el("span", {}, place, after));
@@ -48,6 +51,9 @@ export function shareRow(name, bytes, whole, { element = "div", depth = 0, perce
     meter(percent, 100),
     label);
 }
+
+// The bytes of one row of a map of segments. The largest fits in a row, and all in about SEGMENT_ROWS.
+export const segmentScale = (segments) => Math.max(sumOf(segments) / SEGMENT_ROWS, ...segments.map(({ bytes }) => bytes));
 
 // `used` lists an offset, a size and perhaps a title for each span.
 export function segmentView({ bytes, used }, scale, title) {

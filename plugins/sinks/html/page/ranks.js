@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: Apache-2.0
 // The ranks side by side.
-import { report, samePool } from "page/data.js";
+import { peakOf, report } from "page/data.js";
 import { byId, el, link, present } from "page/dom.js";
 import { meter } from "page/parts.js";
 import { bytesText, countText, shortName } from "page/text.js";
 import { goToPool } from "page/view.js";
 
+const ROWS = 64; // laying out a long table is slow
+
+const isOutlier = (comparison, row) => row.name === comparison.differs?.name;
+
 function rankRow(comparison, row) {
-  const odd = row.name === comparison.differs?.name;
+  const odd = isOutlier(comparison, row);
   const gap = row.bytes - comparison.median_bytes;
   const number = (text, name = "") => el("td", { class: `number ${name}` }, text);
-  const peak = report.peaks.find((each) => samePool(each, row));
+  const peak = peakOf(row);
   return el("tr", { class: odd ? "odd" : null },
     el("th", { scope: "row" }, peak ? link(row.name, () => goToPool(peak)) : row.name),
     number(bytesText(row.bytes)),
@@ -21,12 +25,9 @@ function rankRow(comparison, row) {
     number(countText(row.steps)));
 }
 
-const ROWS = 64; // laying out a long table is slow
-
 function comparisonView(comparison) {
   const head = (text, name = "number") => el("th", { scope: "col", class: name }, text);
-  const isOdd = (row) => row.name === comparison.differs?.name;
-  const rows = [...comparison.rows].sort((a, b) => isOdd(b) - isOdd(a));
+  const rows = [...comparison.rows].sort((a, b) => isOutlier(comparison, b) - isOutlier(comparison, a));
   const body = el("tbody", {}, rows.slice(0, ROWS).map((row) => rankRow(comparison, row)));
   const showRest = ({ target }) => {
     body.append(...rows.slice(ROWS).map((row) => rankRow(comparison, row)));

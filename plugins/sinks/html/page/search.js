@@ -73,7 +73,7 @@ function showResults() {
   };
   fill(byId("results"), el("h2", {}, `Search: ${chosen("search")}`),
     report.peaks.length && [chosenPoolView(isMatch), otherPoolsView(isMatch)],
-    findings ? el("p", {}, link(`${counted(findings, "matching finding")}`, toFindings)) : note("No finding matches."));
+    findings ? el("p", {}, link(counted(findings, "matching finding"), toFindings)) : note("No finding matches."));
 }
 
 export function showSearch() {

@@ -2,11 +2,10 @@
 // A pool's segments at a moment, with the blocks that the page knows in their places.
 import { largestFirst, liveAt, sumOf } from "page/data.js";
 import { el, note } from "page/dom.js";
-import { key, segmentView } from "page/parts.js";
+import { key, segmentScale, segmentView } from "page/parts.js";
 import { addressText, bytesText, counted, shortName } from "page/text.js";
 
 const MAX_SEGMENTS = 500;
-const MAP_ROWS = 8;
 
 // In an expandable segment, one block lies across several pieces.
 function withBlocks(segment, blocks) {
@@ -24,7 +23,7 @@ export function segmentsView({ track, index, time }) {
   if (!all.length) return null;
   const blocks = liveAt(track.blocks, index);
   const shown = all.sort(largestFirst).slice(0, MAX_SEGMENTS).sort((a, b) => a.address - b.address);
-  const scale = Math.max(all[0].bytes, sumOf(shown) / MAP_ROWS);
+  const scale = segmentScale(shown);
   const unplaced = (track.moments[index]?.bytes ?? 0) - sumOf(blocks);
   return [
     el("h3", {}, `The pool's ${counted(all.length, "segment")} then: ${bytesText(sumOf(all))}`),

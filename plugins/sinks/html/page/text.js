@@ -57,6 +57,7 @@ export function shortName(name) {
   const [whole, place] = splitPlace(name);
   // After a cut, the brackets no longer match.
   let short = whole.replace(/….*/s, "…");
+  // From the inside out, \0 replaces each <...> and \x01 each (...).
   for (let before; before !== short;)
     [before, short] = [short, short.replace(/<[^<>]*>/g, "\0").replace(/(?<=\S)\([^()]*\)/g, "\x01")];
   short = short.replace(/<.*…$/s, "\0").replaceAll("\0", "<…>").replaceAll("\x01", "(…)");

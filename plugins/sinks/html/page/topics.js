@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 // A section for each question whose findings have charts, and one for what grows.
 import { chartsView } from "page/charts.js";
-import { frames, hasRank, originOf, report, samePool } from "page/data.js";
+import { frames, hasRank, originOf, peakOf, report } from "page/data.js";
 import { byId, el, fill, firstAndMore, link, note } from "page/dom.js";
 import { findingLink } from "page/findings.js";
 import { showFlame } from "page/flame.js";
@@ -14,7 +14,7 @@ const CARDS = 5;
 const SHOWN_DETAILS = { holder: "Held by", stored_at: "Stored at" };
 
 function cardView(finding) {
-  const peak = report.peaks.find((each) => samePool(each, finding));
+  const peak = peakOf(finding);
   const facts = Object.entries(SHOWN_DETAILS).filter(([name]) => finding.details[name])
     .map(([name, title]) => [title, el("code", {}, String(finding.details[name]))]);
   const show = () => goToPool(peak, { ...PEAK_CHOICE, zoom: null, by: null, layer: finding.topic === "growth" ? finding.line : null });
@@ -26,7 +26,7 @@ function cardView(finding) {
 
 const growing = report.groups.filter(({ topic, severity }) => topic === "growth" && severity !== "info");
 
-// These findings are of the whole run, so it is said what they mean for the chosen process.
+// These findings are of the whole run, so this says what they mean for the chosen process.
 function scopeView() {
   if (!report.peaks.some(({ process }) => process !== report.peaks[0].process)) return null;
   const peak = chosenPeak();

@@ -10,7 +10,7 @@ export const MOMENT_KEYS = [...POOL_KEYS, "at", "earlier", "range"];
 const NARROWEST_SPAN = 2000; // ns
 const TICK_SPACING = 120; // pixels
 
-// The first pool of a process is its most telling.
+// The first pool of a process is its most important.
 export function chosenPeak() {
   const ofProcess = report.peaks.filter((peak) => String(peak.process) === chosen("process"));
   const candidates = ofProcess.length ? ofProcess : report.peaks;
@@ -34,7 +34,7 @@ function timesOf(key) {
 
 export const spanText = (span) => span.map((time) => secondsText(Math.max(time, 0))).join("-");
 
-export function wholeSpan(track) {
+function wholeSpan(track) {
   const last = track.moments.at(-1);
   // A pool that has become empty has nothing to show while its process shuts down.
   const [start, end] = [track.moments[0].time, Math.max(last.bytes ? last.until : last.time, track.refusals.at(-1)?.time ?? 0)];
@@ -63,6 +63,9 @@ export function nearestMoment(track, time) {
   return before < 0 || (next && next.time - time < time - track.moments[before].until) ? before + 1 : before;
 }
 
+// Where the page lacks the time that was asked for, it names the time that it has.
+export const timeWithin = (moment, time) => (!moment || (time >= moment.time && time <= moment.until) ? time : moment.time);
+
 export const PEAK_CHOICE = { at: null, earlier: null, range: null, frame: null };
 
 // Moments may share a time, and `earlier` counts back from the last of them.
@@ -82,14 +85,12 @@ export function selection() {
   const index = wanted === undefined ? track.peak
     : isRange ? momentBefore(track, end)
       : Math.max(nearestMoment(track, at) - Math.max(parseInt(chosen("earlier")) || 0, 0), 0);
-  // Where the page lacks the time that was asked for, it names the time that it has.
-  const timeOf = (moment, time) => (!moment || (time >= moment.time && time <= moment.until) ? time : moment.time);
   const before = isRange ? momentBefore(track, start) : -1;
   return {
     peak, track, index,
     isPeak: !isRange && index === track.peak,
-    time: timeOf(track.moments[index], wanted),
-    since: isRange ? timeOf(track.moments[before], start) : undefined,
+    time: timeWithin(track.moments[index], wanted),
+    since: isRange ? timeWithin(track.moments[before], start) : undefined,
     held: liveAt(track.cohorts, index).filter(({ from }) => from > before),
   };
 }
@@ -107,3 +108,5 @@ export function stepText({ steps: { steps, stride, last_step: last, last_step_en
   const through = Math.min(step + stride - 1, last);
   return through > step ? `in steps ${step} to ${through}` : `in step ${step}`;
 }
+
+export const timeAndStepText = (track, time) => `${axisOf(track).text(time)} ${stepText(track, time)}`.trim();
