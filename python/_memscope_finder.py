@@ -51,7 +51,7 @@ class Finder:
 
 
 def call_after(spec: ModuleSpec) -> None:
-    """The module keeps its own loader, which is ours for one call only."""
+    """Wraps the loader's exec_module for one call, so that the module keeps its own loader."""
     loader = spec.loader
     load = loader.exec_module
 
@@ -64,7 +64,7 @@ def call_after(spec: ModuleSpec) -> None:
 
 
 def read_fatal_error() -> None:
-    """An error of another process has a cause, or says so before its own first line."""
+    """Skips an error re-raised from another process: it has a cause, or another first line."""
     error = getattr(sys, "last_value", None)
     if isinstance(error, Exception) and error.__cause__ is None and error.args:
         line = error.args[0].partition("\n")[0] if type(error.args[0]) is str else ""

@@ -90,7 +90,7 @@ class TracedJob:
         return None
 
     def notices(self) -> list[str]:
-        """Vendor libraries are stripped, so missing symbols are no news."""
+        """Vendor libraries are stripped, so missing symbols are expected."""
         notices = self.summary.get("notices", [])
         return [notice["message"] for notice in notices if notice["topic"] != "symbols"]
 
@@ -118,7 +118,7 @@ class Comparison:
         # An address may be used again, so each event is taken once, in order.
         by_address: dict[tuple[str, int], list[dict[str, str]]] = {}
         for event in events:
-            if event["Event"] in SIGNS and "shadow" not in event:
+            if event["Event"] in SIGNS:
                 key = event["Event Type"], int(event["addr"], 16)
                 by_address.setdefault(key, []).append(event)
         for block in blocks:

@@ -86,7 +86,7 @@ def _track(backend: Backend) -> None:
     method = _vtable.find_method(allocator, slots, _TRACK)
     if not method or fields[: len(_ENTRY_FIELDS)] != _ENTRY_FIELDS:
         text = f"streams and requested sizes: the allocator of {backend.package} has a new layout"
-        _probe.c.ms_probe_notice(b"python", _probe.encode(text))
+        _probe.notice(text)
         return
     has_pool_id = fields[len(_ENTRY_FIELDS) :][:1] == ["mempool_"]
     _probe.c.ms_torch_track(allocator, method, backend is NPU, has_pool_id)
@@ -124,14 +124,14 @@ def _follow_setter(extension: Any, name: str) -> None:
     setter = getattr(extension, name)
 
     @functools.wraps(setter)
-    def noting(settings: str) -> Any:
+    def set_and_report(settings: str) -> Any:
         global _settings_were_set
         result = setter(settings)
         _settings_were_set = True
         _probe.c.ms_torch_report_settings(_probe.encode(settings))
         return result
 
-    setattr(extension, name, noting)
+    setattr(extension, name, set_and_report)
 
 
 def _on_start(backend: Backend) -> None:

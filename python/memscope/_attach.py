@@ -28,7 +28,7 @@ def attach() -> None:
     if not hasattr(_probe.c, "ms_torch_observe"):
         return
     if getattr(torch, "__version__", "").startswith("1."):
-        _probe.c.ms_probe_notice(b"python", b"steps, labels and operators need PyTorch 2")
+        _probe.notice("steps, labels and operators need PyTorch 2")
     if not hasattr(torch, "compile"):  # too old, or still being imported
         return
     from . import _allocators, _labels, _operators, _ranks, _steps

@@ -11,6 +11,7 @@ from ._context import Context
 
 Value = Union[str, int, "os.PathLike[str]", Sequence[Union[str, int]]]
 
+_MAX_VALUE_BYTES = 2000
 _SET_ONCE = ("data_format", "output", "watch")
 _chosen: dict[str, str] = {}
 _started = False
@@ -23,8 +24,8 @@ def _text(key: str, value: Value) -> str:
     if not all(isinstance(item, str) or type(item) is int for item in items):
         raise TypeError(f"{key} takes a string, not {value!r}")
     text = ",".join(map(str, items))
-    if "\n" in text or "\0" in text or len(os.fsencode(text)) > 2000:
-        raise ValueError(f"{key} takes one line of at most 2000 bytes")
+    if "\n" in text or "\0" in text or len(os.fsencode(text)) > _MAX_VALUE_BYTES:
+        raise ValueError(f"{key} takes one line of at most {_MAX_VALUE_BYTES} bytes")
     return os.path.abspath(os.path.expanduser(text)) if key == "output" and text else text
 
 

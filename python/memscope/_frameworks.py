@@ -93,7 +93,7 @@ def _wrap_functions(module: ModuleType) -> None:
             setattr(owner, name, wrapper)
     if missing:
         text = f"no snapshots of {', '.join(missing)}, which this {module.__name__} lacks"
-        _probe.c.ms_probe_notice(b"python", _probe.encode(text))
+        _probe.notice(text)
 
 
 def _add_snapshots(functions: dict[str, str]) -> None:
@@ -106,7 +106,7 @@ def _add_snapshots(functions: dict[str, str]) -> None:
             finder.after_import[name] = _wrap_functions
         else:
             text = "under python -E, -I or -S, import a framework before init_framework_hooks()"
-            _probe.c.ms_probe_notice(b"python", text.encode())
+            _probe.notice(text)
 
 
 def init_framework_hooks(framework: str, version: str, component: str, hook_type: str) -> None:

@@ -52,7 +52,7 @@ class _Batch:
         self.pairs_by_addresses: tuple[list[int], array[int]] = ([], array("Q"))
 
     def keys(self, tensors: list[Any]) -> array[int]:
-        """Asking for the size of a block is slow, and new gradients lie as the old ones did."""
+        """Asking for the size of a block is slow, and new gradients have the old ones' layout."""
         last_offsets, keys = self.keys_by_offsets
         offsets = list(map(torch.Tensor.storage_offset, tensors))
         if offsets != last_offsets:

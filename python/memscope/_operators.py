@@ -16,7 +16,7 @@ feature = _probe.Feature("following of ATen operators")
 NONE, READ, WRITE, UPDATE = "-", "r", "w", "u"
 
 # What the schemas do not say. These make or reshape a tensor and touch no element.
-_UNTOUCHING = frozenset(
+_NO_ACCESS = frozenset(
     """empty empty_like empty_strided empty_permuted new_empty new_empty_strided _unsafe_view
     unsafe_split unsafe_split_with_sizes resize_ resize_as_ set_ as_strided_ t_ transpose_ squeeze_
     unsqueeze_ detach_ record_stream is_pinned is_same_size is_set_to""".split()
@@ -48,7 +48,7 @@ def _uses(schema: Any) -> tuple[str, str]:
     name = name if space == "aten" else schema.name
     aliases = [argument.alias_info for argument in schema.arguments]
     writes = [bool(alias and alias.is_write) for alias in aliases]
-    if name in _UNTOUCHING or (any(aliases) and not any(writes)):
+    if name in _NO_ACCESS or (any(aliases) and not any(writes)):
         return NONE * len(aliases), NONE * len(schema.returns)
 
     # An `out` argument may be resized, so it is better seen among the results.

@@ -23,8 +23,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_probe_may_want": (c_uint32,),
     "ms_probe_notice": (None, c_char_p, c_char_p),
     "ms_probe_rank": (None, c_int),
+    "ms_probe_request": (c_bool, c_char_p, c_char_p, c_size_t),
     "ms_probe_step": (None, c_int, c_int),
     "ms_annotate_start": (None,),
+    "ms_annotate_stop": (None,),
     "ms_annotate_label": (None, c_void_p, c_char_p),
     "ms_probe_name": (c_uint64, c_char_p, c_size_t),
     "ms_annotate_module": (None, c_size_t, c_uint64),
@@ -50,6 +52,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ms_torch_report_late_observer": (None,),
     "ms_torch_track": (None, c_void_p, c_void_p, c_bool, c_bool),
     "ms_torch_observe_rejections": (None, c_void_p, c_void_p, c_bool),
+    "ms_torch_follow_streams": (None, c_void_p),
+    "ms_torch_begin_capture": (None, c_char_p),
+    "ms_torch_end_capture": (None,),
     "ms_torch_report_failure": (None, c_uint32, *[c_uint64] * 5),
     "ms_torch_report_fatal_request": (None, c_uint64, c_uint64),
     "ms_torch_report_settings": (None, c_char_p),
@@ -58,6 +63,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 # Calls through `c` keep the GIL, so that they do not change how the program's threads take turns.
+# Calls through `waiting` release it, as they may wait for the collector.
 c = ctypes.PyDLL(None)
 waiting = ctypes.CDLL(None)
 for _name, (_result, *_arguments) in _SIGNATURES.items():
@@ -66,7 +72,7 @@ for _name, (_result, *_arguments) in _SIGNATURES.items():
         getattr(_library, _name).argtypes = _arguments
 
 present = hasattr(c, "ms_annotate_start")
-_told = False
+_warned = False
 
 
 def compiling() -> bool:
@@ -78,11 +84,11 @@ def compiling() -> bool:
 
 def ready() -> bool:
     """Whether a capture call has anything to do."""
-    global _told
+    global _warned
     if compiling():
         return False
-    if not present and not _told:
-        _told = True
+    if not present and not _warned:
+        _warned = True
         print(
             "memscope: nothing is captured; run the program as: memscope -- python ...",
             file=sys.stderr,
@@ -92,6 +98,11 @@ def ready() -> bool:
 
 def encode(text: object) -> bytes:
     return str(text).replace("\0", " ").encode(errors="replace")
+
+
+def notice(text: str, topic: str = "python") -> None:
+    """Tells the user, in the report, what is not captured."""
+    c.ms_probe_notice(encode(topic), encode(text))
 
 
 def device_code(kind: str, index: int | None) -> int:
@@ -105,8 +116,7 @@ def request(verb: str, **fields: str) -> tuple[bool, str]:
     lines = [verb.encode()]
     lines += [f"{key}={value}".encode(errors="surrogateescape") for key, value in fields.items()]
     reply = ctypes.create_string_buffer(4096)
-    waiting.ms_probe_request.restype = c_bool
-    agreed = waiting.ms_probe_request(b"\n".join(lines), reply, c_size_t(len(reply)))
+    agreed = waiting.ms_probe_request(b"\n".join(lines), reply, len(reply))
     return agreed, reply.value.decode(errors="surrogateescape")
 
 
@@ -131,6 +141,6 @@ class Feature:
                 function(*arguments)
             except Exception as error:
                 self.broken = True
-                c.ms_probe_notice(b"python", encode(f"{self.name} stopped: {error!r}"))
+                notice(f"{self.name} stopped: {error!r}")
 
         return guarded

@@ -13,7 +13,7 @@ feature = _probe.Feature("following of ranks")
 
 
 @feature
-def _note(group: Any) -> None:
+def _report_rank(group: Any) -> None:
     # A group of one, or one that this process is no member of, says nothing of the job.
     if hasattr(group, "rank") and group.size() > 1:
         _probe.c.ms_probe_rank(group.rank())
@@ -27,8 +27,8 @@ def install() -> None:
     update = groups._update_default_pg
 
     @functools.wraps(update)
-    def noting(group: Any) -> None:
+    def update_and_report(group: Any) -> None:
         update(group)
-        _note(group)
+        _report_rank(group)
 
-    groups._update_default_pg = noting
+    groups._update_default_pg = update_and_report

@@ -48,7 +48,7 @@ def _follow(loop: object) -> None:
     _following = True
     asyncio = sys.modules["asyncio"]
     if not isinstance(loop, asyncio.BaseEventLoop):
-        _probe.c.ms_probe_notice(b"python", b"scopes cannot follow the tasks of this event loop")
+        _probe.notice("scopes cannot follow the tasks of this event loop")
     run = asyncio.Handle._run
 
     @functools.wraps(run)

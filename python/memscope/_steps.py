@@ -21,7 +21,7 @@ from . import _labels, _operators, _probe
 feature = _probe.Feature("marking of optimizer steps")
 
 # The optimizers that have stepped in this iteration, each known by its first parameter.
-_round: set[int] = set()
+_stepped: set[int] = set()
 _thread = threading.local()
 _hooked = False
 _STEP_WRAPPER = Optimizer.profile_hook_step(lambda: None).__code__
@@ -39,10 +39,10 @@ def _is_nested() -> bool:
 
 def _opens_iteration(optimizer: Optimizer) -> bool:
     key = next((id(p) for group in optimizer.param_groups for p in group["params"]), 0)
-    opens = not _round or key in _round
+    opens = not _stepped or key in _stepped
     if opens:
-        _round.clear()
-    _round.add(key)
+        _stepped.clear()
+    _stepped.add(key)
     return opens
 
 
@@ -73,7 +73,7 @@ def _after_step(optimizer: Optimizer, args: tuple[object, ...], kwargs: dict[str
 @feature
 def _on_optimizer() -> None:
     global _hooked
-    _round.clear()  # one that is made later starts a new stage of the job
+    _stepped.clear()  # one that is made later starts a new stage of the job
     if not _hooked:
         _hooked = True
         # Under torch.compile the hooks still run, untraced. A step breaks the graph in any case.
@@ -87,8 +87,8 @@ def install() -> None:
     prepare = Optimizer._patch_step_function  # each optimizer calls it when it is made or loaded
 
     @functools.wraps(prepare)
-    def noting(self: Optimizer, *args: Any) -> None:
+    def prepare_and_hook(self: Optimizer, *args: Any) -> None:
         prepare(self, *args)
         _on_optimizer()
 
-    Optimizer._patch_step_function = noting
+    Optimizer._patch_step_function = prepare_and_hook

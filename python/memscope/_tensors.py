@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -28,16 +28,9 @@ def dense_parts(tensor: object) -> list[torch.Tensor]:
         return list(_dense_parts(tensor))
 
 
-def addresses(tensors: Iterable[Any]) -> list[int]:
-    found = []
-    has_storage = torch._C._has_storage
+def addresses(tensor: object) -> list[int]:
     with torch._C.DisableTorchFunction():
-        for tensor in tensors:
-            if type(tensor) in _PLAIN and has_storage(tensor):
-                found.append(tensor.data_ptr())
-            elif tensor is not None:
-                found += [part.data_ptr() for part in _dense_parts(tensor)]
-    return found
+        return [part.data_ptr() for part in _dense_parts(tensor)]
 
 
 def plain_addresses(tensors: list[Any]) -> list[int] | None:

@@ -57,14 +57,14 @@ class Headers:
         return slots
 
 
-def word_at(address: int) -> int:
+def _word_at(address: int) -> int:
     return ctypes.c_size_t.from_address(address).value
 
 
 def class_name(instance: int) -> bytes:
     """The mangled name of an object's class."""
-    type_info = word_at(word_at(instance) - _WORD)
-    return ctypes.string_at(word_at(type_info + _WORD)) if type_info else b""
+    type_info = _word_at(_word_at(instance) - _WORD)
+    return ctypes.string_at(_word_at(type_info + _WORD)) if type_info else b""
 
 
 def _functions(table: int) -> list[int]:
@@ -72,7 +72,7 @@ def _functions(table: int) -> list[int]:
     code = [range(int(start, 16), int(end, 16)) for start, end in mappings]
     functions: list[int] = []
     while True:
-        word = word_at(table + len(functions) * _WORD)
+        word = _word_at(table + len(functions) * _WORD)
         if not any(word in span for span in code):
             return functions
         functions.append(word)
@@ -80,5 +80,5 @@ def _functions(table: int) -> list[int]:
 
 def find_method(instance: int, slots: list[str], method: str) -> int | None:
     """Its address, or None if the slots that the headers declare do not fit the object."""
-    functions = _functions(word_at(instance))
+    functions = _functions(_word_at(instance))
     return functions[slots.index(method)] if len(functions) == len(slots) else None

@@ -51,7 +51,7 @@ def _analyze(path: str | os.PathLike[str], analyzer: str, options: dict[str, Any
             with open(os.path.join(folder, "latest", "summary.json"), encoding="utf-8") as file:
                 summary = json.load(file)
     if done.returncode:
-        # The recording of a job that was killed, or still runs, is worth its findings.
+        # The recording of a job that was killed, or still runs, still has useful findings.
         if not summary or summary["capture"]["complete"] or not summary["capture"]["events"]:
             raise ValueError(done.stderr.decode(errors="replace").strip())
         warnings.warn(f"{path} is incomplete, and so may the findings be", stacklevel=3)

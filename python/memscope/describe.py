@@ -48,7 +48,7 @@ def _addresses(obj: Any) -> list[int]:
     if isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ())):
         from ._tensors import addresses
 
-        return addresses([obj])
+        return addresses(obj)
     return [obj.data_ptr()]
 
 

@@ -27,7 +27,7 @@ def start() -> None:
     if not _probe.ready() or _running:
         return
     if sys.getprofile() not in (None, _follow) or getattr(threading, "_profile_hook", None):
-        _probe.c.ms_probe_notice(b"python", b"calls are not traced, as another profiler runs")
+        _probe.notice("calls are not traced, as another profiler runs")
         return
     _probe.request("config", data_format="python_trace")
     folder = _probe.encode(os.path.dirname(__file__) + os.sep)
@@ -36,7 +36,7 @@ def start() -> None:
         threading.setprofile(_follow)
         atexit.register(stop)
     else:
-        _probe.c.ms_probe_notice(b"python", b"the calls of this Python cannot be traced")
+        _probe.notice("the calls of this Python cannot be traced")
 
 
 def stop() -> None:

@@ -34,7 +34,7 @@ def watch(target: Any, *, name: str, length: int | None = None, dump_nums: int =
         raise ValueError("an address must be positive, and needs a positive length")
     agreed, answer = _probe.request("watch", address=str(address))
     if not agreed:
-        _probe.c.ms_probe_notice(b"watch", _probe.encode(f"{name} is not watched: {answer}"))
+        _probe.notice(f"{name} is not watched: {answer}", topic="watch")
         return
     size = size if length is None else min(length, size or length)
     if not _probe.c.ms_watch_add(
