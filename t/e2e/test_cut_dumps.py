@@ -102,3 +102,11 @@ def test_a_cut_dump_gives_no_all_clear(memscope, tmp_path, program, missing):
     assert "dump.csv lacks blocks" in notices(run) and f"{missing} more in PTA" in notices(run)
     assert not run.summary["capture"]["complete"]
     assert "Nothing grows" not in run.stderr
+
+
+def test_the_cause_is_named_after_any_number_of_other_notices(memscope, tmp_path):
+    job = Job()
+    whole_run(job)
+    others = [row(900 + number, "NOTICE", "other", f"text {number}") for number in range(1100)]
+    run = replay(memscope, tmp_path, job.written + others, status=125)
+    assert "dump.csv lacks blocks" in run.stderr

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define MAX_NOTICES 1000
+#define RESERVED_NOTICES 100 /* more, for those that explain the exit status */
 
 static char *copy_text(const char *text)
 {
@@ -118,10 +119,16 @@ void ms_report(ms_instance *self, const ms_finding *finding)
                                         .finding = &result->finding});
 }
 
+static bool has_room_for(const struct ms_results *results, const char *topic)
+{
+    bool is_severe = !strcmp(topic, "loss") || !strcmp(topic, "failure");
+    return results->notices.count < MAX_NOTICES + (is_severe ? RESERVED_NOTICES : 0);
+}
+
 void ms_notice_count_add(ms_instance *self, struct ms_results *results,
                          struct ms_notice_count notice)
 {
-    if (results->notices.count >= MAX_NOTICES) {
+    if (!has_room_for(results, notice.topic->text)) {
         notice.topic = ms_intern(self, "notice");
         notice.text = ms_intern(self, "there were more notices than these");
     }
@@ -142,7 +149,7 @@ void ms_notice_add(ms_instance *self, struct ms_results *results, const char *to
                    const char *text, const ms_process *process)
 {
     /* Past the limit, a text must not take memory. */
-    text = text && results->notices.count < MAX_NOTICES ? text : "";
+    text = text && has_room_for(results, topic) ? text : "";
     ms_notice_count_add(
         self, results,
         (struct ms_notice_count){
