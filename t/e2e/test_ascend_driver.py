@@ -123,6 +123,7 @@ def test_task_ids_wrap(driver, chip):
 def test_a_fast_device_clock_does_not_drift(driver):
     commands = "repeat 4; sleep 120; repeat 40; launch Add; end; sync; mark done; end"
     run = driver(commands, env={"ASCEND_SIM_DRIFT_PPM": 50_000})
+    assert (len(kernels(run)), len(marks(run))) == (160, 4)
     for kernel in kernels(run):
         assert kernel.launched - 2 * MS < kernel.runs[0][0]
     for last, done in zip(kernels(run)[39::40], marks(run)):

@@ -103,7 +103,7 @@ def test_a_static_program_is_reported(memscope, tmp_path, launcher):
     run = memscope(*tallied(tmp_path), *launcher, program, "load", 1, 0)
     assert (run.stdout, tallies(run)) == ("done\n", [])
     assert f"'{program}' was not traced" in run.unwrapped
-    assert "no leak" not in run.stderr.lower()
+    assert "Nothing grows" not in run.stderr
 
 
 def test_a_setuid_program_is_reported(memscope, tmp_path):

@@ -45,7 +45,7 @@ def test_start_up_is_unchanged_and_the_package_imports(memscope, tmp_path, versi
     )
     for prefix in "unset PYTHONPATH;", f"PYTHONPATH={tmp_path}/site":
         command = f"{prefix} {python} {script}"
-        run = memscope("--", "sh", "-c", f"{command} import")
+        run = memscope("--", "sh", "-c", f"{command} import", env={"PYTHONDONTWRITEBYTECODE": ""})
         assert run.stdout == subprocess.check_output(command, shell=True, text=True)
         assert max(process["steps"] for process in run.summary["processes"]) == 1
     assert "customized" in run.stdout

@@ -6,13 +6,13 @@ import random
 import re
 import resource
 import shutil
-import signal
 import subprocess
 import sys
 import time
 
 import pytest
 from harness import MEMSCOPE, SOURCE, compile_c, limited
+from hosted import kill_with_children
 from installed import mpirun
 from recorded import ANALYZERS, CASES, figures, notices, random_script
 from scripted import FLAGS, KINDS, Script
@@ -236,8 +236,10 @@ def test_a_job_killed_with_memscope_replays(memscope, tmp_path, churn):
                 time.sleep(0.2)
             assert so_far.status == 0 and "the job still runs" in so_far.stderr
         finally:
-            os.killpg(job.pid, signal.SIGKILL)
-    assert kept_blocks(memscope("replay", "killed", status=None)) == 100
+            kill_with_children(job.pid)
+    replayed = memscope("replay", "killed", status=None)
+    assert kept_blocks(replayed) == 100
+    assert not replayed.summary["capture"]["complete"]
 
 
 def test_a_recording_that_cannot_be_written_is_one_message(memscope, churn):
