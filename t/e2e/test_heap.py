@@ -33,6 +33,12 @@ def test_counts_are_exact(memscope, tmp_path, scenario, allocated, live):
     assert (run.summary["capture"]["lost"], run.summary["capture"]["complete"]) == (0, True)
 
 
+@pytest.mark.unsanitized
+def test_a_calloc_whose_size_overflows_is_no_lack_of_memory(memscope):
+    script = "from ctypes import *; CDLL(None).calloc(c_size_t((1 << 63) + (1 << 20)), c_size_t(2))"
+    assert not memscope("--", sys.executable, "-c", script).findings("oom")
+
+
 def test_mappings_are_split_moved_and_replaced(memscope, tmp_path):
     pool = memscope(*tallied(tmp_path), ALLOCATING, "mappings").pool("MMAP")
     assert (pool["live_blocks"], pool["live_bytes"]) == (4, 29 * PAGE_SIZE)

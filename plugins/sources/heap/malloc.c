@@ -162,7 +162,10 @@ HOOK void *calloc(size_t count, size_t size)
 {
     if (is_unsampled(count * size))
         return real.calloc(count, size);
-    return ready() ? TRACED(real.calloc(count, size), count * size) : early_alloc(count * size);
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total))
+        total = SIZE_MAX;
+    return ready() ? TRACED(real.calloc(count, size), total) : early_alloc(total);
 }
 
 static SLOW_PATH void traced_free(void *block)
