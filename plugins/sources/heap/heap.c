@@ -8,12 +8,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* What a thread's latest mremap() was called on. */
+struct remap {
+    bool is_block;
+    bool is_reservation;
+};
+
 struct heap {
     uint64_t sample;
 
     const ms_allocator *mappings;
-    ms_table remaps_traced; /* a bool for each thread */
-    ms_table reservations;  /* struct ranges for each process: anonymous, with PROT_NONE */
+    ms_table remaps;       /* struct remap for each thread */
+    ms_table reservations; /* struct ranges for each process: anonymous, with PROT_NONE */
 };
 
 static struct ranges *reservations_of(struct heap *heap, const ms_process *process)
@@ -75,16 +81,23 @@ static void follow_mapping(ms_instance *self, void *state, const ms_message *mes
     ms_process *process = message->thread->process;
     struct ranges *reservations = reservations_of(heap, process);
     struct range range = {mapping->address, mapping->address + mapping->size};
-    bool *remap_traced = MS_TABLE_AT(&heap->remaps_traced, message->thread->index, bool);
+    struct remap *remap = MS_TABLE_AT(&heap->remaps, message->thread->index, struct remap);
     switch (mapping->call) {
     case MAPPING_BEFORE_REMAP:
-        *remap_traced = ms_block_in(process, heap->mappings, range.begin);
-        ranges_remove(reservations, range.begin, range.end);
+        remap->is_block = ms_block_in(process, heap->mappings, range.begin);
+        remap->is_reservation =
+            ranges_remove(reservations, range.begin, range.end) == mapping->size;
         break;
     case MAPPING_REMAPPED:
         ranges_remove(reservations, range.begin, range.end);
-        if (*remap_traced)
+        if (remap->is_block)
             publish(self, heap, message, MS_ALLOC, range);
+        else if (remap->is_reservation)
+            ranges_add(reservations, range);
+        break;
+    case MAPPING_NOT_REMAPPED:
+        if (remap->is_reservation)
+            ranges_add(reservations, range);
         break;
     case MAPPING_RESERVED:
         ranges_add(reservations, range);
@@ -123,7 +136,7 @@ static void open_heap(ms_instance *self, void *state)
     ms_program_setenv(self, SAMPLE_VARIABLE, interval);
     free(interval);
     heap->mappings = ms_allocator_get(self, MMAP_POOL, NULL, MS_LEVEL_SYSTEM);
-    ms_table_bind(self, &heap->remaps_traced, MS_PER_THREAD, sizeof(bool));
+    ms_table_bind(self, &heap->remaps, MS_PER_THREAD, sizeof(struct remap));
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 
@@ -133,7 +146,7 @@ static void close_heap(ms_instance *self, void *state)
     for (const ms_process *process = ms_processes(self); process; process = process->next)
         ranges_free(reservations_of(heap, process));
     ms_table_free(&heap->reservations);
-    ms_table_free(&heap->remaps_traced);
+    ms_table_free(&heap->remaps);
 }
 
 static const ms_option options[] = {

@@ -107,6 +107,8 @@ HOOK void *mremap(void *start, size_t old_size, size_t size, int flags, ...)
         ms_probe_free_end((uintptr_t)start, moved != MAP_FAILED);
     if (traced && moved != MAP_FAILED)
         send_call(MAPPING_REMAPPED, moved, size);
+    else if (traced && has_reserved)
+        send_call(MAPPING_NOT_REMAPPED, start, old_size);
     return moved;
 }
 

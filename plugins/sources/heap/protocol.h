@@ -17,6 +17,7 @@
 enum mapping_call {
     MAPPING_BEFORE_REMAP, /* with the old address */
     MAPPING_REMAPPED,     /* with the new one */
+    MAPPING_NOT_REMAPPED, /* with the old one again; sent only after a reservation */
     MAPPING_RESERVED,     /* anonymous memory is mapped with PROT_NONE */
     MAPPING_UNMAPPED,     /* or mapped anew; sent only after a reservation */
     MAPPING_PROTECTED,    /* mprotect() has set PROT_NONE */
