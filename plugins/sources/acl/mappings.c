@@ -15,7 +15,7 @@ struct properties {
 
 int halMemGetAddressRange(uint64_t address, uint64_t *base, size_t *size);
 
-__thread struct unmapped unmapped;
+THREAD_LOCAL struct unmapped unmapped;
 
 static uint64_t next_sequence(void)
 {

@@ -4,7 +4,7 @@
 #include <memscope/caller.h>
 
 struct caching_pool caching_pta = {{.name = "PTA", .level = MS_LEVEL_POOL}};
-__thread struct caching_trace caching_trace;
+THREAD_LOCAL struct caching_trace caching_trace;
 
 void caching_set_reserved(struct caching_pool *pool, ms_device device, uint64_t total)
 {

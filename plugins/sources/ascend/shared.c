@@ -2,5 +2,5 @@
 /* The variables through which one probe tells another what it has taken care of. */
 #include "ascend.h"
 
-__thread struct ascend_thread ascend_thread;
+THREAD_LOCAL struct ascend_thread ascend_thread;
 bool ascend_has_task_records;

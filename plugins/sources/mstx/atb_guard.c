@@ -9,7 +9,7 @@
 #define MAX_NESTING 16
 
 /* The thread's live registers. They nest when one operator calls another with its own workspace. */
-static __thread struct {
+static THREAD_LOCAL struct {
     void *items[MAX_NESTING];
     size_t count;
 } live;

@@ -36,7 +36,7 @@ MS_API struct vector allocate_batch(void *pool, const struct vector *sizes,
 MS_API struct vector free_parts(void *pool, const struct vector *freed, const struct vector *kept,
                                 const struct vector *sizes) __asm__(FREE_PARTS);
 
-static __thread uint64_t failed_requests;
+static THREAD_LOCAL uint64_t failed_requests;
 
 static size_t count_of(const struct vector *vector)
 {

@@ -24,7 +24,7 @@ ms_device mindspore_device;
 
 static struct caching_pool early_workspace_pool = {
     {.name = WORKSPACE_POOL, .level = MS_LEVEL_POOL}};
-static __thread uint64_t heap_address __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL uint64_t heap_address;
 static uint64_t last_handle;
 
 static void forget_totals(void)

@@ -15,7 +15,7 @@ struct call {
     ms_watch_operator watch;
 };
 
-static __thread struct call open_call;
+static THREAD_LOCAL struct call open_call;
 
 static bool synchronize_npu(bool check_error)
 {
