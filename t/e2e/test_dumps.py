@@ -384,6 +384,12 @@ def test_our_own_dump_cut_between_two_rows_is_incomplete(memscope, tmp_path):
     assert [pool["live_bytes"] for pool in run.summary["pools"]] == [5]
 
 
+@pytest.mark.parametrize("pool", ["PYTHON", "SEGMENTS"])
+def test_a_pool_of_the_system_keeps_its_level(replay, pool):
+    run = replay(block(1, "MALLOC", 0x1000, 64, pool=pool))
+    assert run.pool(pool)["level"] == 0
+
+
 def test_a_pool_with_spaces_around_its_name_stays_one_pool(memscope, tmp_path):
     script = Script()
     script.pool_size(size=64, pool=" mine ")

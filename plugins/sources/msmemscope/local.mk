@@ -1,5 +1,6 @@
 plugin_PROGRAMS += lib/memscope/msmemscope.so
 lib_memscope_msmemscope_so_SOURCES = \
+	plugins/common/sources/builtin_pools.h \
 	plugins/common/sources/cann_names.c \
 	plugins/sources/msmemscope/attributes.c \
 	plugins/sources/msmemscope/balance.c \

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Makes a row of a dump's cells. */
+#include "../../common/sources/builtin_pools.h"
 #include "draft.h"
 
 #include <stdlib.h>
@@ -113,33 +114,15 @@ static const struct meaning *meaning_of(struct cell event, struct cell type)
 
 const ms_allocator *draft_allocator(struct draft *draft, struct cell name)
 {
-    static const struct {
-        const char *name;
-        const char *family;
-        uint32_t level;
-    } pools[] = {
-        {"PTA", NULL, MS_LEVEL_POOL},
-        {"HAL", "HAL", MS_LEVEL_SYSTEM},
-        {"HOST_PINNED", "HAL", MS_LEVEL_SYSTEM},
-        {"PTA_WORKSPACE", NULL, MS_LEVEL_POOL},
-        {"MINDSPORE", NULL, MS_LEVEL_POOL},
-        {"ATB", NULL, MS_LEVEL_NESTED},
-        {"TORCH", NULL, MS_LEVEL_SYSTEM},
-        {"HEAP", NULL, MS_LEVEL_SYSTEM},
-        {"MMAP", NULL, MS_LEVEL_SYSTEM},
-        {"STREAM_POOL", "HAL", MS_LEVEL_SYSTEM},
-        {"IMPORTED", NULL, MS_LEVEL_FOREIGN},
-        {"ALIAS", NULL, MS_LEVEL_FOREIGN},
-        {"IPC", NULL, MS_LEVEL_FOREIGN},
-        {"HOST_REGISTERED", NULL, MS_LEVEL_FOREIGN},
-    };
     struct dump *dump = draft->dump;
     ms_instance *self = dump->self;
     if (cell_is(name, "HOST"))
         name = cell_of("HEAP");
-    for (size_t i = 0; i < MS_COUNT(pools); i++)
-        if (cell_is(name, pools[i].name))
-            return ms_allocator_get(self, pools[i].name, pools[i].family, pools[i].level);
+    for (size_t i = 0; i < MS_COUNT(builtin_pools); i++) {
+        const struct builtin_pool *pool = &builtin_pools[i];
+        if (cell_is(name, pool->name))
+            return ms_allocator_get(self, pool->name, pool->family, pool->level);
+    }
     if (cell_absent(name)) {
         draft_complain(draft, "the Event Type", name, "names no pool");
         return NULL;

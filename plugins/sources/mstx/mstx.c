@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The mstx source: names its probe to the program, and hands each message to its domain. */
+#include "../../common/sources/builtin_pools.h"
 #include "domain.h"
 #include "frameworks.h"
 
@@ -33,13 +34,9 @@ void domain_publish(const struct context *context, ms_kind kind, ms_device devic
 /* A custom domain must not add its blocks to a pool of another source. */
 static const ms_allocator *custom_allocator(ms_instance *self, const char *name)
 {
-    static const char *const taken[] = {
-        "HAL", "HOST_PINNED",   "HOST_REGISTERED", "STREAM_POOL", "IMPORTED", "ALIAS", "IPC",
-        "PTA", "PTA_WORKSPACE", "MINDSPORE",       "ATB",         "TORCH",    "HEAP",  "MMAP",
-        ""};
-    bool clashes = false;
-    for (size_t i = 0; i < MS_COUNT(taken); i++)
-        clashes |= strcmp(name, taken[i]) == 0;
+    bool clashes = !*name;
+    for (size_t i = 0; i < MS_COUNT(builtin_pools); i++)
+        clashes |= strcmp(name, builtin_pools[i].name) == 0;
     char *pool = ms_format("%s%s", clashes ? "mstx:" : "", name);
     const ms_allocator *allocator = ms_allocator_get(self, pool, NULL, MS_LEVEL_POOL);
     free(pool);
