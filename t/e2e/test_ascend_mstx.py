@@ -83,6 +83,27 @@ def test_each_thread_returns_its_own_workspace(acl_script):
     ]
 
 
+def test_the_late_return_of_a_dropped_workspace_spares_the_next_at_its_address(acl_script):
+    run = acl_script(
+        """malloc m 8K; heap h ptaWorkspace m 1K; region r ptaWorkspace m 1K
+        heap h ptaWorkspace m 0; heap h ptaWorkspace m 2K; region r ptaWorkspace m 3K
+        thread; region_end_at m ptaWorkspace; mark late; region_end_at m ptaWorkspace; end; join"""
+    )
+    assert story(run, "PTA_WORKSPACE") == [
+        *("total 1024", 1024, -1024, "total 0", "total 2048", 2048, "late", -2048)
+    ]
+
+
+def test_a_workspace_may_be_returned_while_there_is_no_buffer(acl_script):
+    run = acl_script(
+        """malloc m 8K; heap h ptaWorkspace m 1K; region r ptaWorkspace m 1K
+        heap h ptaWorkspace m 0; region_end_at m ptaWorkspace
+        heap h ptaWorkspace m+4K 2K; region r ptaWorkspace m+4K 2K
+        thread; region_end_at m+4K ptaWorkspace; end; join"""
+    )
+    assert counts(run.pool("PTA_WORKSPACE")) == (2, 2, 0, 0)
+
+
 def test_two_live_workspaces_have_their_own_sizes(acl_script):
     run = acl_script(
         """stream s; stream t; workspace a 1M s; workspace b 3M t; workspace_free; workspace_free
@@ -105,7 +126,10 @@ def test_a_frameworks_heap_is_its_total_and_not_a_range(acl_script, domain, pool
     assert story(run, pool) == [512, "total 8192", -512]
 
 
-@pytest.mark.parametrize(("domain", "pool"), [("kv", "kv"), ("-", "default"), ("HAL", "mstx:HAL")])
+@pytest.mark.parametrize(
+    ("domain", "pool"),
+    [("kv", "kv"), ("-", "default"), ("HAL", "mstx:HAL"), ("PYTHON", "mstx:PYTHON")],
+)
 def test_a_custom_domain_is_a_pool(acl_script, domain, pool):
     run = acl_script(
         f"""malloc m 12K; heap h {domain} m 8K; heap g {domain} m+8K 4K

@@ -21,45 +21,50 @@ struct use {
     uint64_t address;
     ms_device device;
     uint32_t tid;
+    bool dropped; /* its buffer is gone, and another may have the address */
 };
 
 struct state {
-    struct buffer *buffers;
-    size_t count;
-    size_t capacity;
-    struct use *uses; /* the oldest first */
-    size_t use_count;
-    size_t use_capacity;
+    MS_ARRAY(struct buffer) buffers;
+    MS_ARRAY(struct use) uses; /* the oldest first */
 };
 
 static struct buffer *buffer_at(struct state *state, uint64_t address)
 {
-    for (size_t i = 0; i < state->count; i++)
-        if (state->buffers[i].address == address)
-            return &state->buffers[i];
+    for (size_t i = 0; i < state->buffers.count; i++)
+        if (state->buffers.items[i].address == address)
+            return &state->buffers.items[i];
     return NULL;
 }
 
 static struct buffer *add_buffer(struct state *state, const struct mstx_message *call,
                                  uint64_t size)
 {
-    state->buffers =
-        ms_grow(state->buffers, &state->capacity, state->count + 1, sizeof(struct buffer));
-    state->buffers[state->count] = (struct buffer){call->address, size, call->device};
-    return &state->buffers[state->count++];
+    struct buffer *buffer = MS_ARRAY_PUSH(state->buffers);
+    *buffer = (struct buffer){call->address, size, call->device};
+    return buffer;
+}
+
+/* Its uses stay in the list, as each is still returned. */
+static void drop_buffer(const struct context *context, struct state *state, struct buffer *buffer)
+{
+    if (buffer->users)
+        domain_publish(context, MS_FREE, 0, buffer->address, 0);
+    for (size_t i = 0; i < state->uses.count; i++)
+        state->uses.items[i].dropped |= state->uses.items[i].address == buffer->address;
+    *buffer = state->buffers.items[--state->buffers.count];
 }
 
 static void set_total(const struct context *context, struct state *state)
 {
     const struct mstx_message *call = context->call;
     struct buffer *dropped = buffer_at(state, call->address);
-    if (dropped && dropped->users)
-        domain_publish(context, MS_FREE, 0, dropped->address, 0);
     if (dropped)
-        *dropped = state->buffers[--state->count];
+        drop_buffer(context, state, dropped);
     uint64_t others = 0;
-    for (size_t i = 0; i < state->count; i++)
-        others += state->buffers[i].device == call->device ? state->buffers[i].size : 0;
+    for (size_t i = 0; i < state->buffers.count; i++)
+        if (state->buffers.items[i].device == call->device)
+            others += state->buffers.items[i].size;
     if (call->size > others)
         add_buffer(state, call, call->size - others);
     domain_publish(context, MS_POOL_SIZE, call->device, 0, call->size);
@@ -70,9 +75,7 @@ static void begin_use(const struct context *context, struct state *state)
     struct buffer *buffer = buffer_at(state, context->call->address);
     if (!buffer)
         buffer = add_buffer(state, context->call, context->call->size);
-    state->uses =
-        ms_grow(state->uses, &state->use_capacity, state->use_count + 1, sizeof(struct use));
-    state->uses[state->use_count++] =
+    *MS_ARRAY_PUSH(state->uses) =
         (struct use){buffer->address, buffer->device, context->message->thread->tid};
     if (buffer->users++ == 0)
         domain_publish(context, MS_ALLOC, buffer->device, buffer->address, buffer->size);
@@ -85,22 +88,33 @@ static void begin_use(const struct context *context, struct state *state)
 static struct use *returned_use(struct state *state, ms_device device, uint32_t tid)
 {
     struct use *found = NULL;
-    for (struct use *use = state->uses; use < state->uses + state->use_count; use++)
+    for (struct use *use = state->uses.items; use < state->uses.items + state->uses.count; use++)
         if (use->device == device && (!found || use->tid == tid))
             found = use;
     return found;
 }
 
+/* The buffer at that address may have been dropped. 0 if the address is unknown. */
+static ms_device device_at(struct state *state, uint64_t address)
+{
+    const struct buffer *buffer = buffer_at(state, address);
+    if (buffer)
+        return buffer->device;
+    for (size_t i = 0; i < state->uses.count; i++)
+        if (state->uses.items[i].address == address)
+            return state->uses.items[i].device;
+    return 0;
+}
+
 static void end_use(const struct context *context, struct state *state)
 {
-    const struct buffer *named = buffer_at(state, context->call->address);
-    struct use *use =
-        named ? returned_use(state, named->device, context->message->thread->tid) : NULL;
+    ms_device device = device_at(state, context->call->address);
+    struct use *use = returned_use(state, device, context->message->thread->tid);
     if (!use)
         return;
-    struct buffer *buffer = buffer_at(state, use->address);
-    memmove(use, use + 1, (size_t)(state->uses + --state->use_count - use) * sizeof *use);
-    if (buffer && buffer->users && --buffer->users == 0)
+    struct buffer *buffer = use->dropped ? NULL : buffer_at(state, use->address);
+    memmove(use, use + 1, (size_t)(state->uses.items + --state->uses.count - use) * sizeof *use);
+    if (buffer && --buffer->users == 0)
         domain_publish(context, MS_FREE, 0, buffer->address, 0);
 }
 
@@ -117,8 +131,8 @@ static void apply(const struct context *context, void *state)
 static void forget(void *opaque)
 {
     struct state *state = opaque;
-    free(state->buffers);
-    free(state->uses);
+    free(state->buffers.items);
+    free(state->uses.items);
 }
 
 const struct convention workspace_convention = {sizeof(struct state), apply, forget};
