@@ -13,6 +13,7 @@
 struct balance {
     uint64_t listed_bytes;  /* by the rows so far */
     uint64_t earlier_bytes; /* of blocks from before the capture window */
+    const struct row *last_row;
     uint32_t window;
     uint64_t rows_in_window;
 };

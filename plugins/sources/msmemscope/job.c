@@ -27,7 +27,6 @@ struct process {
     bool stopped;        /* between a STOP_TRACE and a START_TRACE */
     bool has_system_row; /* msMemScope writes those at exit, and at each stop */
     uint32_t starts;     /* START_TRACE rows so far */
-    uint32_t open_step;  /* 0 outside the range of a step */
     ms_map pools;
     ms_map started; /* the start rows of running device tasks */
     struct open_range *ranges;
@@ -92,7 +91,7 @@ static void begin_range(struct job *job, struct process *process, ms_event *even
     process->ranges_begun++;
     struct open_range range = {event->id ? event->id : process->ranges_begun, tid};
     if (event->text && !strcmp(event->text, STEP_RANGE) && counts_steps(process, STEPS_BY_RANGE))
-        range.step = process->open_step = ++process->steps_begun;
+        range.step = ++process->steps_begun;
     process->ranges =
         ms_grow(process->ranges, &process->range_capacity, process->range_count + 1, sizeof range);
     process->ranges[process->range_count++] = range;
@@ -125,10 +124,8 @@ static void end_range(struct job *job, struct process *process, ms_event *event,
         return;
     event->id = range->id;
     ms_publish(job->self, event);
-    if (range->step) {
+    if (range->step)
         publish_step(job, event, MS_STEP_END, range->step, 0);
-        process->open_step = 0;
-    }
     process->range_count--;
     memmove(range, range + 1,
             (size_t)(process->ranges + process->range_count - range) * sizeof *range);
@@ -151,17 +148,21 @@ static void check_balance(struct job *job, const struct process *process, struct
     bool was_finished = process->has_system_row && !process->last_start;
     if (job->missing_blocks || was_finished || process->step_source == STEPS_STATED)
         return;
+    /* The sizes of workspaces are running totals, and their frees may name the wrong one. */
+    if (!strcmp(row->allocator->name->text, "PTA_WORKSPACE"))
+        return;
     /* With --steps, each selected step is a capture window, and no row says so. */
-    uint32_t window = process->last_start                        ? process->starts + 1
-                      : process->open_step <= MAX_SELECTED_STEPS ? process->open_step
-                                                                 : WHOLE_RUN;
+    uint32_t window = process->last_start                          ? process->starts + 1
+                      : process->steps_begun <= MAX_SELECTED_STEPS ? process->steps_begun
+                                                                   : WHOLE_RUN;
     uint64_t missing = balance_add(&pool->balance, row, window);
     if (missing)
         job->missing_blocks = ms_format(
             "%s lacks blocks: the row with ID %" PRIu64 " counts %s more in %s than the rows "
             "before it. The file was cut, or its job was killed. msMemScope writes the blocks that "
             "are never freed last, so a leak may be missing",
-            job->dumps->path, row->order, ms_bytes_text(missing).text, row->allocator->name->text);
+            job->last_dump->path, row->order, ms_bytes_text(missing).text,
+            row->allocator->name->text);
 }
 
 static void publish_pool_size(struct job *job, struct pool *pool, const struct row *row,
@@ -372,10 +373,10 @@ uint64_t job_play(struct job *job, uint64_t until)
         dump->played++;
         bool copied = job->last && job->last_dump != dump && !row_compare(job->last, row) &&
                       job->last->device == row->device;
-        if (!copied)
-            play_row(job, row);
         job->last = row;
         job->last_dump = dump;
+        if (!copied)
+            play_row(job, row);
     }
     end(job);
     return MS_END_OF_FILE;
