@@ -3,7 +3,7 @@
 import pytest
 from ascend import MIB, SCRIPT, counts, each_layout, printed, rows, simulated
 from events import RECLAIMED, events, with_events
-from harness import BUILD
+from harness import BUILD, compile_c
 from recorded import figures, notices
 
 pytestmark = simulated
@@ -70,6 +70,11 @@ def test_a_reset_frees_the_blocks_of_its_device_alone(run_script, memscope):
     assert figures(memscope("replay", run.file("*.pb*"))) == figures(run)
 
 
+def test_a_reset_closes_the_memory_of_other_processes(run_script):
+    run = run_script("malloc a 2M; ipc_export a; ipc_open i; reset")
+    assert counts(run.pool("IPC")) == (1, 1, 0, 0)
+
+
 def test_a_leak_outlasts_the_reset_that_ends_the_program(run_script):
     run = run_script("repeat 400; at 3 malloc a 1M; sleep 3; end; reset")
     (leak,) = run.growing()
@@ -131,6 +136,29 @@ def test_the_workspaces_of_torch_npu_7_1_are_not_tensors(run_script):
 def test_a_missing_pool_is_explained(run_script, env, reason):
     assert reason in notices(run_script("pool_malloc a 1K", **env))
     assert "torch_npu" not in notices(run_script("malloc a 4M", **env))
+
+
+STEPPING_CHILDREN = """
+#include <memscope/annotate.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(void)
+{
+    for (int i = 0; i < 1030; i++, wait(0))
+        if (!fork())
+            return memscope_step(), 0;
+}
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_process_after_a_folded_one_is_not_taken_for_torch_npu(memscope, tmp_path):
+    (tmp_path / "children.c").write_text(STEPPING_CHILDREN)
+    children = compile_c(tmp_path / "children", tmp_path / "children.c")
+    each = f"{SCRIPT} 'pool_malloc a 1K'; {SCRIPT} 'malloc a 1K'"
+    run = memscope("--", "sh", "-c", f"{children}; for i in 1 2 3 4 5 6; do {each}; done")
+    assert str(SCRIPT) in [folded["program"] for folded in run.summary["folded"]]
+    assert "torch_npu" not in notices(run)
 
 
 def test_the_profiler_keeps_its_marks_and_ranges(run_script):
