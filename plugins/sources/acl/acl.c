@@ -282,9 +282,11 @@ static void reclaim_blocks(const struct context *context, const ms_pool *pool)
     address_list addresses = {0};
     ms_pool_each_block(pool, add_address, &addresses);
     MS_ARRAY_SORT(addresses, lowest_first);
-    for (size_t i = 0; i < addresses.count; i++)
+    for (size_t i = 0; i < addresses.count; i++) {
         publish(context, (ms_event){MS_FREE, MS_EVENT_RECLAIMED, .allocator = pool->allocator,
                                     .address = addresses.items[i]});
+        ms_map_remove(&context->process->opened, addresses.items[i]);
+    }
     free(addresses.items);
 }
 
@@ -317,7 +319,7 @@ static void reset(const struct context *context)
         const char *family = pool->allocator->family->text;
         if (pool->device == device &&
             (!strcmp(family, POOL_FAMILY) || !strcmp(family, POOL_IMPORTED) ||
-             !strcmp(family, POOL_ALIAS)))
+             !strcmp(family, POOL_ALIAS) || !strcmp(family, POOL_IPC)))
             reclaim_blocks(context, pool);
     }
     forget_device(context->process, device);
