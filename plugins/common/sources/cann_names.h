@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* An mstx range with this text is a step. */
+#define STEP_RANGE "step start"
+
 enum page_type { PAGE_NORMAL, PAGE_HUGE, PAGE_GIANT, PAGE_TYPE_COUNT };
 #define MODULE_COUNT 77
 

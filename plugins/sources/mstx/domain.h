@@ -30,6 +30,7 @@ struct domain {
     const ms_allocator *allocator;
     const struct convention *convention;
     void *state;
+    bool replaces_overlapped; /* a new region ends those under it, as ATB does not end them all */
 };
 
 /* Publishes an event of the domain's pool, as from the thread that sent the message. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the collector works out for the frameworks' pools from the driver's blocks. */
 #include "frameworks.h"
+#include "../../common/sources/labels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -55,11 +56,10 @@ void publish_mindspore_failure(ms_instance *self, const ms_message *message)
     failure.size = call->size;
     failure.stack = message->stack;
     failure.name = ms_intern(self, "AllocTensorMem");
-    failure.labels = ms_label_with(self, NULL, ms_intern(self, MS_FINAL), ms_intern(self, "1"));
+    failure.labels = with_label(self, NULL, MS_FINAL, "1");
     if (held.bytes && call->change == MSTX_LIMIT_REACHED) {
         char *limit = ms_format("%" PRIu64, held.bytes);
-        failure.labels = ms_label_with(self, failure.labels, ms_intern(self, MS_LIMIT_BYTES),
-                                       ms_intern(self, limit));
+        failure.labels = with_label(self, failure.labels, MS_LIMIT_BYTES, limit);
         free(limit);
     }
     ms_publish(self, &failure);

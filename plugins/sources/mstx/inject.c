@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Fills in the table of each mstx client in the program, and reports marks, ranges and steps. */
+#include "../../common/sources/cann_names.h"
 #include "probe.h"
 #include "profiler.h"
 
 #include <string.h>
 
 #define TOOL_ID 0x1003 /* that of the vendor's memory tool, which clients test for */
-#define STEP_RANGE "step start"
 
 /* The id that a client gets holds both this probe's id and, in its upper half, the profiler's. */
 #define PROFILER_ID_SHIFT 32

@@ -5,7 +5,6 @@
  */
 #include "../ascend/hook.h"
 #include "probe.h"
-#include "protocol.h"
 
 #define POOL_METHOD(rest) "_ZN9mindspore6device22AbstractDynamicMemPool" rest
 #define ALLOCATE POOL_METHOD("11AllocMemBufEmbj")
@@ -13,11 +12,7 @@
 #define FREE_PARTS POOL_METHOD("20DoFreePartTensorMemsERKSt6vectorIPvSaIS3_EES7_RKS2_ImSaImEE")
 
 /* Only MindSpore calls a hook, so the library with its own definition is loaded. */
-#define REAL(hook, symbol)                                                                         \
-    __extension__({                                                                                \
-        static void *kept_;                                                                        \
-        (typeof(hook) *)ascend_resolve(&kept_, symbol, NULL);                                      \
-    })
+#define MINDSPORE_FUNCTION(hook, symbol) VENDOR_FUNCTION(hook, symbol, NULL)
 
 /* A std::vector of addresses or sizes. */
 struct vector {
@@ -55,9 +50,8 @@ static void report_failure(uint64_t size, uint64_t driver_failures_before)
     if (!reporting_device())
         return;
     bool by_driver = ascend_thread.failures != driver_failures_before;
-    struct mstx_message message = {by_driver ? MSTX_DEVICE_FULL : MSTX_LIMIT_REACHED,
-                                   reporting_device(), .size = size};
-    ms_probe_send(ASCEND_KEY("mstx"), &message, sizeof(message), true);
+    send_message(0, (struct mstx_message){by_driver ? MSTX_DEVICE_FULL : MSTX_LIMIT_REACHED,
+                                          reporting_device(), .size = size});
     *caching_reserved(&mindspore_pool, reporting_device()) = 0; /* so the next total is sent */
 }
 
@@ -72,7 +66,7 @@ static void report_blocks(const struct vector *addresses, const struct vector *s
 struct buffer allocate(void *pool, size_t size, bool persistent, uint32_t stream)
 {
     uint64_t driver_failures = ascend_thread.failures;
-    struct buffer made = REAL(allocate, ALLOCATE)(pool, size, persistent, stream);
+    struct buffer made = MINDSPORE_FUNCTION(allocate, ALLOCATE)(pool, size, persistent, stream);
     if (!made.buffer)
         report_failure(size, driver_failures);
     return made;
@@ -81,7 +75,8 @@ struct buffer allocate(void *pool, size_t size, bool persistent, uint32_t stream
 struct vector allocate_batch(void *pool, const struct vector *sizes, uint32_t stream)
 {
     uint64_t driver_failures = ascend_thread.failures, failed_before = failed_requests;
-    struct vector addresses = REAL(allocate_batch, ALLOCATE_BATCH)(pool, sizes, stream);
+    struct vector addresses =
+        MINDSPORE_FUNCTION(allocate_batch, ALLOCATE_BATCH)(pool, sizes, stream);
     report_blocks(&addresses, sizes);
     if (count_of(&addresses) == 0 && count_of(sizes) && failed_requests == failed_before) {
         uint64_t total = 0;
@@ -100,5 +95,5 @@ struct vector free_parts(void *pool, const struct vector *freed, const struct ve
          address++)
         ms_probe_free(&mindspore_pool.pool, *address);
     report_blocks(kept, sizes);
-    return REAL(free_parts, FREE_PARTS)(pool, freed, kept, sizes);
+    return MINDSPORE_FUNCTION(free_parts, FREE_PARTS)(pool, freed, kept, sizes);
 }

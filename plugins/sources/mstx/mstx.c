@@ -52,6 +52,7 @@ static struct domain *new_domain(ms_instance *self, const char *name)
         domain->allocator = ms_allocator_get(self, WORKSPACE_POOL, NULL, MS_LEVEL_POOL);
     } else if (strcmp(name, ATB_DOMAIN) == 0) {
         domain->allocator = ms_allocator_get(self, "ATB", NULL, MS_LEVEL_NESTED);
+        domain->replaces_overlapped = true;
     } else {
         domain->allocator = custom_allocator(self, name);
     }
@@ -64,7 +65,7 @@ static void receive(ms_instance *self, void *state, const ms_message *message)
     const struct mstx_message *call = message->data;
     if (message->size != sizeof(*call))
         return;
-    if (call->change == MSTX_DEVICE_FULL || call->change == MSTX_LIMIT_REACHED)
+    if (is_failure(call))
         return publish_mindspore_failure(self, message);
     const ms_name *name = ms_name_of_key(self, call->domain);
     if (!name)

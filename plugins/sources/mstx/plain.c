@@ -37,11 +37,6 @@ struct state {
     struct heap no_heap;
 };
 
-static bool is_atb(const struct context *context)
-{
-    return context->domain->allocator->level == MS_LEVEL_NESTED;
-}
-
 static void change_reserved(const struct context *context, struct state *state, ms_device device,
                             uint64_t change)
 {
@@ -88,7 +83,7 @@ static struct region *add_region(const struct context *context, struct state *st
     if (region)
         end_region(context, state, region);
     struct heap *heap = ms_map_get(&state->heaps, call->heap);
-    if (heap && is_atb(context)) /* what ATB left behind has made way for this */
+    if (heap && context->domain->replaces_overlapped)
         end_overlapping(context, state, heap, call->address, call->size);
     region = ms_alloc(1, sizeof(*region));
     *region = (struct region){call->address, call->size};

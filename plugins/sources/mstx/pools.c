@@ -7,7 +7,6 @@
 #include "../ascend/hook.h"
 #include "probe.h"
 #include "profiler.h"
-#include "protocol.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -78,10 +77,11 @@ static ms_key key_of(uintptr_t domain)
     }
 }
 
-static void send_message(uintptr_t domain, struct mstx_message message)
+void send_message(uintptr_t domain, struct mstx_message message)
 {
     message.domain = key_of(domain);
-    ms_probe_send(ASCEND_KEY("mstx"), &message, sizeof(message), message.change == MSTX_REGION);
+    bool with_stack = message.change == MSTX_REGION || is_failure(&message);
+    ms_probe_send(ASCEND_KEY("mstx"), &message, sizeof(message), with_stack);
 }
 
 static uint64_t send_range(uintptr_t domain, enum mstx_change change, const struct range *range,

@@ -4,6 +4,7 @@
 #define MS_MSTX_PROBE_H
 
 #include "../ascend/caching.h"
+#include "protocol.h"
 
 extern struct caching_pool mindspore_pool;
 extern ms_device mindspore_device; /* 0 until that pool has reported a block */
@@ -38,6 +39,9 @@ struct references {
     size_t count;
     const struct reference *items;
 };
+
+/* To mstx.c. The default domain is 0. */
+void send_message(uintptr_t domain, struct mstx_message message);
 
 uintptr_t create_domain(const char *name);
 uint64_t register_heap(uintptr_t domain, const struct heap *heap);

@@ -60,7 +60,7 @@ static struct domain *entry_of(uintptr_t domain)
 
 static void *their_domain(uintptr_t domain)
 {
-    const struct domain *entry = entry_of(domain);
+    const struct domain *entry = domain ? entry_of(domain) : NULL;
     return entry && entry->ours == domain ? entry->theirs : NULL;
 }
 
@@ -78,7 +78,7 @@ void profiler_create_domain(uintptr_t domain, const char *name)
 
 void profiler_mark(uintptr_t domain, const char *text, void *stream)
 {
-    void *theirs = domain ? their_domain(domain) : NULL;
+    void *theirs = their_domain(domain);
     if (theirs && profiler.mark_in)
         profiler.mark_in(theirs, text, stream);
     else if (profiler.mark)
@@ -87,7 +87,7 @@ void profiler_mark(uintptr_t domain, const char *text, void *stream)
 
 uint64_t profiler_begin_range(uintptr_t domain, const char *text, void *stream)
 {
-    void *theirs = domain ? their_domain(domain) : NULL;
+    void *theirs = their_domain(domain);
     if (theirs && profiler.begin_range_in)
         return profiler.begin_range_in(theirs, text, stream);
     return profiler.begin_range ? profiler.begin_range(text, stream) : 0;
@@ -95,7 +95,7 @@ uint64_t profiler_begin_range(uintptr_t domain, const char *text, void *stream)
 
 void profiler_end_range(uintptr_t domain, uint64_t id)
 {
-    void *theirs = domain ? their_domain(domain) : NULL;
+    void *theirs = their_domain(domain);
     if (theirs && profiler.end_range_in)
         profiler.end_range_in(theirs, id);
     else if (profiler.end_range)

@@ -31,4 +31,9 @@ struct mstx_message {
     uint64_t size;
 };
 
+static inline bool is_failure(const struct mstx_message *message)
+{
+    return message->change == MSTX_DEVICE_FULL || message->change == MSTX_LIMIT_REACHED;
+}
+
 #endif
