@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the keys in the Attr column mean, in msMemScope's dumps and in those of our own sinks. */
 #include "../../common/sources/cann_names.h"
+#include "attr_list.h"
 #include "draft.h"
 
 #include <stdlib.h>

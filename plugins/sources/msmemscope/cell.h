@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The text of a dump's cells: words, numbers and the Attr list. */
+/* The text of a dump's cells: words (cell.c) and numbers (number.c). */
 #ifndef MSMEMSCOPE_CELL_H
 #define MSMEMSCOPE_CELL_H
 
 #include <memscope/types.h>
 
 #include <string.h>
+
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 /* Borrowed bytes with no terminator. */
 struct cell {
@@ -33,6 +35,11 @@ static inline bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
+static inline char lower_case(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
+}
+
 struct cell cell_trim(struct cell cell);
 /* Compares without regard to letter case. */
 bool cell_is(struct cell cell, const char *word);
@@ -49,16 +56,5 @@ enum number { NUMBER_BAD, NUMBER_EXACT, NUMBER_ROUNDED };
 
 /* Reads 4096, 0x1000, and what spreadsheets make of them: 4,096 or 4096.0 or 4.1E+03. */
 enum number cell_number(struct cell cell, uint64_t *value);
-
-/* Walks `{key:value,...}` or `{"key":"value",...}`. Neither form can be trusted to be escaped. */
-struct attributes {
-    struct cell rest;
-    bool json;
-    char *decoded;
-};
-
-struct attributes attributes_of(struct cell cell);
-/* The value lasts until the next call. Call it until it returns false. */
-bool attributes_next(struct attributes *walk, struct cell *key, struct cell *value);
 
 #endif

@@ -129,6 +129,13 @@ bool dump_same_job(const struct dump *one, const struct dump *other);
 void dump_report(const struct dump *dump);
 void dump_free(struct dump *dump);
 
+/* An event at the time and on the thread of `like`. */
+static inline ms_event event_like(const ms_event *like, ms_kind kind)
+{
+    return (ms_event){
+        .kind = kind, .time = like->time, .process = like->process, .thread = like->thread};
+}
+
 /* The events of one job's sorted dumps, which are linked by `next`. */
 struct job *job_open(struct dump *dumps, const ms_name *host);
 /* As a reader's `play`. */

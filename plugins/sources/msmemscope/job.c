@@ -1,20 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Plays the rows of one job's dumps as events. */
 #include "balance.h"
+#include "steps.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define STEP_RANGE "step start"
 #define MAX_SELECTED_STEPS 5 /* of msMemScope's --steps */
-
-enum step_source { STEPS_UNSEEN, STEPS_BY_RANGE, STEPS_BY_CALL, STEPS_STATED };
-
-struct open_range {
-    uint64_t id;
-    uint32_t tid;
-    uint32_t step; /* 0 unless the range is one */
-};
 
 struct pool {
     uint64_t total; /* as last published, or UNKNOWN_SIZE */
@@ -29,12 +21,7 @@ struct process {
     uint32_t starts;     /* START_TRACE rows so far */
     ms_map pools;
     ms_map started; /* the start rows of running device tasks */
-    struct open_range *ranges;
-    size_t range_count;
-    size_t range_capacity;
-    uint64_t ranges_begun;
-    uint32_t steps_begun;
-    enum step_source step_source;
+    struct steps steps;
 };
 
 struct job {
@@ -61,76 +48,6 @@ static struct process *process_of(struct job *job, const struct row *row)
     return process;
 }
 
-/* An event at the time and on the thread of `like`. */
-static ms_event event_beside(const ms_event *like, ms_kind kind)
-{
-    return (ms_event){
-        .kind = kind, .time = like->time, .process = like->process, .thread = like->thread};
-}
-
-static void publish_step(struct job *job, const ms_event *like, ms_kind kind, uint64_t step,
-                         uint16_t flags)
-{
-    ms_event event = event_beside(like, kind);
-    event.id = step;
-    event.flags = flags;
-    ms_publish(job->self, &event);
-}
-
-/* As in msMemScope, the first way in which a process marks a step is the one that counts. */
-static bool counts_steps(struct process *process, enum step_source source)
-{
-    if (process->step_source == STEPS_UNSEEN)
-        process->step_source = source;
-    return process->step_source == source;
-}
-
-/* A start row has no id, but ids count the starts. */
-static void begin_range(struct job *job, struct process *process, ms_event *event, uint32_t tid)
-{
-    process->ranges_begun++;
-    struct open_range range = {event->id ? event->id : process->ranges_begun, tid};
-    if (event->text && !strcmp(event->text, STEP_RANGE) && counts_steps(process, STEPS_BY_RANGE))
-        range.step = ++process->steps_begun;
-    process->ranges =
-        ms_grow(process->ranges, &process->range_capacity, process->range_count + 1, sizeof range);
-    process->ranges[process->range_count++] = range;
-    event->id = range.id;
-    if (range.step)
-        publish_step(job, event, MS_STEP_BEGIN, range.step, 0);
-    ms_publish(job->self, event);
-}
-
-#define MAX_RANGE_SEARCH 4096
-
-/* The range with that id; failing that, the one that the thread began last. */
-static struct open_range *find_range(const struct process *process, uint64_t id, uint32_t tid)
-{
-    struct open_range *found = NULL;
-    for (size_t i = 0; i < process->range_count && i < MAX_RANGE_SEARCH; i++) {
-        struct open_range *range = &process->ranges[process->range_count - 1 - i];
-        if (range->id == id || (!id && range->tid == tid))
-            return range;
-        if (!found && range->tid == tid && id > process->ranges_begun)
-            found = range;
-    }
-    return found;
-}
-
-static void end_range(struct job *job, struct process *process, ms_event *event, uint32_t tid)
-{
-    struct open_range *range = find_range(process, event->id, tid);
-    if (!range)
-        return;
-    event->id = range->id;
-    ms_publish(job->self, event);
-    if (range->step)
-        publish_step(job, event, MS_STEP_END, range->step, 0);
-    process->range_count--;
-    memmove(range, range + 1,
-            (size_t)(process->ranges + process->range_count - range) * sizeof *range);
-}
-
 static struct pool *pool_of(struct process *process, const struct row *row)
 {
     uint64_t key = (uint64_t)row->allocator->index << 32 | row->device;
@@ -146,14 +63,14 @@ static void check_balance(struct job *job, const struct process *process, struct
                           const struct row *row)
 {
     bool was_finished = process->has_system_row && !process->last_start;
-    if (job->missing_blocks || was_finished || process->step_source == STEPS_STATED)
+    if (job->missing_blocks || was_finished || process->steps.source == STEPS_STATED)
         return;
     /* The sizes of workspaces are running totals, and their frees may name the wrong one. */
     if (!strcmp(row->allocator->name->text, "PTA_WORKSPACE"))
         return;
     /* With --steps, each selected step is a capture window, and no row says so. */
     uint32_t window = process->last_start                          ? process->starts + 1
-                      : process->steps_begun <= MAX_SELECTED_STEPS ? process->steps_begun
+                      : process->steps.begun <= MAX_SELECTED_STEPS ? process->steps.begun
                                                                    : WHOLE_RUN;
     uint64_t missing = balance_add(&pool->balance, row, window);
     if (missing)
@@ -171,7 +88,7 @@ static void publish_pool_size(struct job *job, struct pool *pool, const struct r
     if (row->total == UNKNOWN_SIZE || !row->device || pool->total == row->total)
         return;
     pool->total = row->total;
-    ms_event event = event_beside(like, MS_POOL_SIZE);
+    ms_event event = event_like(like, MS_POOL_SIZE);
     event.allocator = row->allocator;
     event.device = row->device;
     event.size = row->total;
@@ -182,7 +99,7 @@ static void publish_device_memory(struct job *job, const struct row *row, const 
 {
     if (row->total == UNKNOWN_SIZE || !row->total || !row->device || !row->extra)
         return;
-    ms_event event = event_beside(like, MS_DEVICE_MEMORY);
+    ms_event event = event_like(like, MS_DEVICE_MEMORY);
     event.device = row->device;
     event.size = row->total;
     event.free_bytes = row->extra->value;
@@ -219,7 +136,7 @@ static void begin_process(struct job *job, struct process *process, const struct
                         .rank = -1,
                         .begin_time = row->time};
     if (row->kind == MS_PROCESS_BEGIN) {
-        process->step_source = STEPS_STATED;
+        process->steps.source = STEPS_STATED;
         ms_map_free(&process->pools, free);
         facts.command = row->name ? row->name : facts.command;
     }
@@ -295,25 +212,22 @@ static void play_row(struct job *job, const struct row *row)
     }
     case MS_CAPTURE_START:
     case MS_SNAPSHOT:
-        if (process->step_source != STEPS_STATED)
+        if (process->steps.source != STEPS_STATED)
             publish_device_memory(job, row, &event);
         event.value = 0;
         break;
     case MS_RANGE_BEGIN:
-        begin_range(job, process, &event, row->tid);
+        steps_begin_range(job->self, &process->steps, &event, row->tid);
         return;
     case MS_RANGE_END:
-        end_range(job, process, &event, row->tid);
+        steps_end_range(job->self, &process->steps, &event, row->tid);
         return;
     case ROW_TASK_START:
     case ROW_TASK_END:
         play_task(job, process, row, &event);
         return;
     case ROW_STEP_DONE:
-        if (counts_steps(process, STEPS_BY_CALL) || process->step_source == STEPS_STATED)
-            publish_step(job, &event, MS_STEP_END, event.id, 0);
-        if (process->step_source == STEPS_BY_CALL)
-            publish_step(job, &event, MS_STEP_BEGIN, event.id + 1, MS_EVENT_IMPLIED);
+        steps_end_by_call(job->self, &process->steps, &event);
         return;
     default:
         break;
@@ -353,7 +267,7 @@ static void end(struct job *job)
         if (!process->process)
             continue;
         /* Our own sinks state the end of each process whose start they stated. */
-        if (process->step_source == STEPS_STATED && !told) {
+        if (process->steps.source == STEPS_STATED && !told) {
             report_cut(job, process->process);
             told = true;
         }
@@ -387,7 +301,7 @@ static void free_process(void *memory)
     struct process *process = memory;
     ms_map_free(&process->pools, free);
     ms_map_free(&process->started, NULL);
-    free(process->ranges);
+    free(process->steps.ranges.items);
     free(process);
 }
 
