@@ -223,11 +223,11 @@ static void process_attribute(struct draft *draft, struct cell key, struct cell 
 {
     struct row_extra *extra = draft_extra(draft);
     if (cell_is(key, "parent"))
-        extra->birth.parent_pid = (uint32_t)signed_number(value);
+        extra->process.parent_pid = (uint32_t)signed_number(value);
     else if (cell_is(key, "rank"))
-        extra->birth.rank_plus_one = (uint32_t)signed_number(value) + 1;
+        extra->process.rank_plus_one = (uint32_t)signed_number(value) + 1;
     else if (cell_is(key, "forked"))
-        extra->birth.forked = cell_is(value, "true");
+        extra->process.forked = cell_is(value, "true");
 }
 
 static void snapshot_attribute(struct draft *draft, struct cell key, struct cell value)
@@ -265,7 +265,7 @@ void draft_attributes(struct draft *draft)
     uint16_t kind = draft->row.kind;
     struct cell cell = draft->cells[COLUMN_ATTR], key, value;
     if (cell.length && cell.text[0] == '{' && cell_end(cell)[-1] != '}')
-        draft_complain(draft, "the Attr", cell, "has no closing brace");
+        draft_reject(draft, "the Attr", cell, "has no closing brace");
     for (struct attributes walk = attributes_of(cell); attributes_next(&walk, &key, &value);) {
         if (kind == MS_SNAPSHOT)
             snapshot_attribute(draft, key, value);

@@ -17,6 +17,10 @@
 #define MAX_RAW_NAME (64 << 10)
 #define MAX_DAMAGED 1000
 
+/* What tells a timestamp from the other numbers in a row. */
+#define MIN_TIME_DIGITS 10
+#define MIN_TIME 1000000000
+
 struct csv {
     struct dump *dump;
     int fd;
@@ -93,7 +97,7 @@ static bool starts_row(const struct scan *scan, const char *at)
            at[1] <= 'Z' && at[2] >= 'A' && at[2] <= 'Z' && at[3] >= 'A' && at[3] <= 'Z';
 }
 
-/* Where no rule tells a closing quote, a lost one must not swallow the rows that follow. */
+/* If quotes are not doubled, a cell that lacks its closing quote ends where the next row starts. */
 static bool meets_row(struct scan *scan, const char *at, const char *end)
 {
     while (scan->raw && (at = memchr(at, '\n', (size_t)(end - at)))) {
@@ -160,7 +164,7 @@ static struct cell raw_name(struct scan *scan)
         if (is_break(*at) && (!quoted || starts_row(scan, at + 1)))
             break;
         const char *ahead = at;
-        if (take_number(scan, &ahead, 10) && take_number(scan, &ahead, 1) &&
+        if (take_number(scan, &ahead, MIN_TIME_DIGITS) && take_number(scan, &ahead, 1) &&
             take_number(scan, &ahead, 1) && (!quoted || at[-1] == '"')) {
             struct cell name = cell_between(scan->at, at);
             cell_unwrap(&name, '"', '"');
@@ -194,7 +198,7 @@ static void scan_row(struct scan *scan, const struct csv *csv, bool raw)
     scan->at += scan->at[0] == '\r' && scan->end - scan->at > 1 && scan->at[1] == '\n' ? 2 : 1;
 }
 
-static bool has_shape(const struct scan *scan)
+static bool fits_header(const struct scan *scan)
 {
     const struct layout *layout = &scan->csv->layout;
     if (scan->stray || scan->open || scan->count < layout->needed)
@@ -204,7 +208,7 @@ static bool has_shape(const struct scan *scan)
             return false;
     uint64_t time;
     return cell_number(cell_trim(scan->cells[layout->position[COLUMN_TIME]]), &time) &&
-           (time >= 1000000000 || scan->count == layout->width);
+           (time >= MIN_TIME || scan->count == layout->width);
 }
 
 static void move_to(struct csv *csv, const char *at)
@@ -246,18 +250,28 @@ static bool find_header(struct csv *csv)
     return false;
 }
 
+static bool resembles_header(const struct layout *layout)
+{
+    return layout->known >= COLUMN_COUNT / 2;
+}
+
+bool csv_is_utf16(struct cell start)
+{
+    return cell_skip(&start, "\xff\xfe") || cell_skip(&start, "\xfe\xff");
+}
+
 bool csv_has_header(const ms_offered_file *file)
 {
     struct csv csv = {&(struct dump){0}, .at = file->head, .end = file->head + file->head_size,
                       .unquoted = ms_alloc(file->head_size + 1, 1)};
     find_header(&csv);
     free(csv.unquoted);
-    return csv.layout.known >= COLUMN_COUNT / 2;
+    return resembles_header(&csv.layout);
 }
 
 static void refuse_header(const struct csv *csv)
 {
-    if (csv->layout.known >= COLUMN_COUNT / 2)
+    if (resembles_header(&csv->layout))
         ms_fail(csv->dump->self, "%s: the header has no column \"%s\"", csv->dump->path,
                 csv->layout.missing);
     else
@@ -268,7 +282,7 @@ static void refuse_header(const struct csv *csv)
 }
 
 /* Blank rows, rules, notes, totals and the header of a file that was appended. */
-static bool is_decoration(const struct scan *scan)
+static bool holds_no_event(const struct scan *scan)
 {
     const struct layout *layout = &scan->csv->layout;
     if (scan->stray || scan->open)
@@ -285,7 +299,7 @@ static bool is_decoration(const struct scan *scan)
 }
 
 /* The csv sink puts an apostrophe before what a spreadsheet would take for a formula. */
-static void remove_guards(struct scan *scan)
+static void unescape_formulas(struct scan *scan)
 {
     for (struct cell *cell = scan->cells; cell < scan->cells + scan->count; cell++) {
         size_t at = 0;
@@ -301,14 +315,14 @@ static bool read_row(struct csv *csv)
 {
     struct scan scan;
     scan_row(&scan, csv, false);
-    if (is_decoration(&scan)) {
+    if (holds_no_event(&scan)) {
         move_to(csv, scan.at);
         return true;
     }
-    if (!has_shape(&scan))
+    if (!fits_header(&scan))
         scan_row(&scan, csv, true);
     else
-        remove_guards(&scan);
+        unescape_formulas(&scan);
 
     if (!scan.ended && (scan.at < csv->end || !csv->drained)) {
         dump_damage(csv->dump, "a row is longer than %d MiB, so the rest was not read",
@@ -325,7 +339,7 @@ static bool read_row(struct csv *csv)
         dump_add(csv->dump, &csv->layout, scan.cells, scan.count);
     move_to(csv, scan.at);
     csv->dump->abandoned =
-        csv->dump->damaged >= MAX_DAMAGED && csv->dump->damaged >= csv->dump->count;
+        csv->dump->damaged >= MAX_DAMAGED && csv->dump->damaged >= csv->dump->rows.count;
     return !csv->dump->abandoned;
 }
 
@@ -334,7 +348,7 @@ static void read_rows(struct csv *csv)
     if (!refill(csv))
         return;
     struct cell start = cell_between(csv->at, csv->end);
-    if (!start.length || cell_skip(&start, "\xff\xfe") || cell_skip(&start, "\xfe\xff")) {
+    if (!start.length || csv_is_utf16(start)) {
         ms_fail(csv->dump->self, "%s %s", csv->dump->path,
                 csv->bytes_read ? "is UTF-16 text: save it as \"CSV UTF-8\"" : "is empty");
         return;

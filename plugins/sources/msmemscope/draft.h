@@ -16,7 +16,7 @@ struct draft {
 };
 
 /* Marks the row as damaged: WHAT "TEXT" WHY. */
-void draft_complain(struct draft *draft, const char *what, struct cell text, const char *why);
+void draft_reject(struct draft *draft, const char *what, struct cell text, const char *why);
 uint64_t draft_number(struct draft *draft, const char *what, struct cell text, uint64_t most);
 /* NULL for an absent value. */
 const ms_name *draft_name(const struct draft *draft, struct cell text);

@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* The times of fewer rows may all end in zeros by chance, or because they were written by hand. */
+#define MIN_ROWS_TO_SEE_ROUNDING 20
+
 void dump_damage(struct dump *dump, const char *format, ...)
 {
     if (dump->damaged++)
@@ -29,9 +32,10 @@ void dump_report(const struct dump *dump)
         ms_publish(dump->self, &(ms_event){.kind = MS_LOSS, .size = dump->damaged, .text = text});
         free(text);
     }
-    if (dump->odd_pool)
-        ms_notice(dump->self, NULL, "unknown_pool", "%s", dump->odd_pool);
-    if (dump->rounded_times || (dump->count >= 20 && dump->whole_times >= dump->count))
+    if (dump->unknown_pool)
+        ms_notice(dump->self, NULL, "unknown_pool", "%s", dump->unknown_pool);
+    if (dump->rounded_times ||
+        (dump->rows.count >= MIN_ROWS_TO_SEE_ROUNDING && dump->whole_times >= dump->rows.count))
         ms_notice(dump->self, NULL, "rounded_times",
                   "%s: its timestamps have lost digits, as in a spreadsheet. Rows with equal times "
                   "were ordered by ID, so sizes are right, but times and rates may not be",
@@ -58,8 +62,8 @@ static int compare_rows(const void *a, const void *b)
 void dump_sort(struct dump *dump)
 {
     bool sorted = true;
-    for (size_t i = 0; i < dump->count; i++) {
-        const struct row *row = &dump->rows[i];
+    for (size_t i = 0; i < dump->rows.count; i++) {
+        const struct row *row = &dump->rows.items[i];
         sorted &= !i || row_compare(row - 1, row) <= 0;
         if (row->device)
             ms_map_put(&dump->devices, row->device, (void *)(uintptr_t)row->device);
@@ -67,7 +71,7 @@ void dump_sort(struct dump *dump)
             dump->first_shared = *row;
     }
     if (!sorted)
-        qsort(dump->rows, dump->count, sizeof *dump->rows, compare_rows);
+        MS_ARRAY_SORT(dump->rows, compare_rows);
 }
 
 /* msMemScope writes a file for each device, and copies the rows that have none into each. */
@@ -85,14 +89,14 @@ bool dump_same_job(const struct dump *one, const struct dump *other)
 
 void dump_free(struct dump *dump)
 {
-    for (size_t i = 0; i < dump->count; i++)
-        row_free(&dump->rows[i]);
+    for (size_t i = 0; i < dump->rows.count; i++)
+        row_free(&dump->rows.items[i]);
     if (dump->job)
         job_close(dump->job);
     free(dump->real_path);
-    free(dump->rows);
+    free(dump->rows.items);
     free(dump->first_damage);
-    free(dump->odd_pool);
+    free(dump->unknown_pool);
     ms_map_free(&dump->stacks, NULL);
     ms_map_free(&dump->frames, NULL);
     ms_map_free(&dump->devices, NULL);

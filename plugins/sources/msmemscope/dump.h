@@ -55,7 +55,7 @@ struct row_extra {
         uint32_t parent_pid;
         uint32_t rank_plus_one;
         bool forked;
-    } birth;
+    } process;
     int64_t shape[];
 };
 
@@ -87,18 +87,16 @@ struct dump {
     struct reader *reader;
     const ms_name *host; /* only the dumps of our own sinks name one */
     struct dump *next;   /* of the same job */
-    struct row *rows;
+    MS_ARRAY(struct row) rows;
     size_t played;
-    size_t count;
-    size_t capacity;
     ms_map stacks; /* by a hash of their text */
     ms_map frames;
     ms_map devices;
     struct row first_shared; /* a copy of the earliest row with no device */
     size_t damaged;
     char *first_damage;
-    bool abandoned; /* too damaged to read on */
-    char *odd_pool; /* a message about the first that msMemScope would not have written */
+    bool abandoned;     /* too damaged to read on */
+    char *unknown_pool; /* a message about the first that msMemScope would not have written */
     size_t rounded_times;
     size_t whole_times; /* those that end in 0000, as a spreadsheet's 15 digits leave them */
     /* The reader keeps these up to date, for messages. */
@@ -111,6 +109,7 @@ void csv_load(struct dump *dump, int fd);
 void sqlite_load(struct dump *dump);
 /* Whether the start of a file has a header with at least half of the columns. */
 bool csv_has_header(const ms_offered_file *file);
+bool csv_is_utf16(struct cell start);
 
 /* Adds a row, or counts it as damaged. */
 void dump_add(struct dump *dump, const struct layout *layout, const struct cell *cells,

@@ -141,9 +141,9 @@ static void begin_process(struct job *job, struct process *process, const struct
         facts.command = row->name ? row->name : facts.command;
     }
     if (row->kind == MS_PROCESS_BEGIN && row->extra) {
-        facts.parent_pid = row->extra->birth.parent_pid;
-        facts.rank = (int32_t)(row->extra->birth.rank_plus_one - 1);
-        facts.forked = row->extra->birth.forked;
+        facts.parent_pid = row->extra->process.parent_pid;
+        facts.rank = (int32_t)(row->extra->process.rank_plus_one - 1);
+        facts.forked = row->extra->process.forked;
     }
     process->process = ms_process_begin(job->self, &facts);
 }
@@ -240,17 +240,18 @@ static struct dump *earliest(const struct job *job)
 {
     struct dump *first = NULL;
     for (struct dump *dump = job->dumps; dump; dump = dump->next)
-        if (dump->played < dump->count &&
-            (!first || row_compare(&dump->rows[dump->played], &first->rows[first->played]) < 0))
+        if (dump->played < dump->rows.count &&
+            (!first ||
+             row_compare(&dump->rows.items[dump->played], &first->rows.items[first->played]) < 0))
             first = dump;
     return first;
 }
 
-static void report_cut(struct job *job, const ms_process *process)
+static void report_truncation(struct job *job, const ms_process *process)
 {
     char *text =
         ms_format("%s is truncated: it ends after %zu events, before the end of process %u",
-                  job->dumps->path, job->dumps->count, process->pid);
+                  job->dumps->path, job->dumps->rows.count, process->pid);
     ms_publish(job->self, &(ms_event){.kind = MS_LOSS, .text = text});
     free(text);
 }
@@ -268,7 +269,7 @@ static void end(struct job *job)
             continue;
         /* Our own sinks state the end of each process whose start they stated. */
         if (process->steps.source == STEPS_STATED && !told) {
-            report_cut(job, process->process);
+            report_truncation(job, process->process);
             told = true;
         }
         ms_publish(job->self, &(ms_event){.kind = MS_PROCESS_END,
@@ -281,7 +282,7 @@ static void end(struct job *job)
 uint64_t job_play(struct job *job, uint64_t until)
 {
     for (struct dump *dump; (dump = earliest(job));) {
-        const struct row *row = &dump->rows[dump->played];
+        const struct row *row = &dump->rows.items[dump->played];
         if (row->time > until)
             return row->time;
         dump->played++;
@@ -317,8 +318,8 @@ struct job *job_open(struct dump *dumps, const ms_name *host)
     struct job *job = ms_alloc(1, sizeof *job);
     *job = (struct job){dumps->self, dumps->host ? dumps->host : host, dumps};
     for (struct dump *dump = dumps; dump; dump = dump->next) {
-        for (size_t i = 0; i < dump->count; i++) {
-            const struct row *row = &dump->rows[i];
+        for (size_t i = 0; i < dump->rows.count; i++) {
+            const struct row *row = &dump->rows.items[i];
             if (row->kind == MS_SYSTEM || row->kind == MS_CAPTURE_STOP)
                 process_of(job, row)->has_system_row = true;
             if (row->kind == MS_CAPTURE_START && process_of(job, row)->last_start < row->time)

@@ -9,9 +9,7 @@
 #define SQLITE_MAGIC "SQLite format 3"
 
 struct reader {
-    struct dump **dumps;
-    size_t count;
-    size_t capacity;
+    MS_ARRAY(struct dump *) dumps;
     bool grouped;
 };
 
@@ -32,7 +30,7 @@ static int recognize(ms_instance *self, void *state, const ms_offered_file *file
     if (is_database ? memmem(file->head, file->head_size, "_dump", strlen("_dump")) != NULL
                     : csv_has_header(file))
         return MS_MATCH_DUMP + !is_database;
-    bool is_utf16 = !strncmp(file->head, "\xff\xfe", 2) || !strncmp(file->head, "\xfe\xff", 2);
+    bool is_utf16 = csv_is_utf16((struct cell){file->head, file->head_size});
     if (is_utf16 && name_is(file, "*.csv"))
         return MS_MATCH_DUMP;
     bool is_text = is_utf16 || strlen(file->head) == file->head_size;
@@ -45,9 +43,7 @@ static void *open_dump(ms_instance *self, void *state, int fd, const char *path)
     struct dump *dump = ms_alloc(1, sizeof *dump);
     *dump =
         (struct dump){self, path, realpath(path, NULL) ?: ms_format("%s", path), .reader = reader};
-    reader->dumps =
-        ms_grow(reader->dumps, &reader->capacity, reader->count + 1, sizeof(struct dump *));
-    reader->dumps[reader->count++] = dump;
+    *MS_ARRAY_PUSH(reader->dumps) = dump;
     char magic[sizeof SQLITE_MAGIC];
     if (pread(fd, magic, sizeof magic, 0) == sizeof magic &&
         !memcmp(magic, SQLITE_MAGIC, sizeof magic))
@@ -85,8 +81,8 @@ static const ms_name *host_of(const struct reader *reader, const struct dump *du
 {
     const char *path = dump->real_path;
     size_t length = job_root_length(path), shared = 0;
-    for (size_t i = 0; i < reader->count; i++) {
-        const char *other = reader->dumps[i]->real_path;
+    for (size_t i = 0; i < reader->dumps.count; i++) {
+        const char *other = reader->dumps.items[i]->real_path;
         size_t other_length = job_root_length(other), same = 0;
         while (same < length && same < other_length &&
                path[length - 1 - same] == other[other_length - 1 - same])
@@ -101,10 +97,10 @@ static const ms_name *host_of(const struct reader *reader, const struct dump *du
 
 static void open_jobs(struct reader *reader)
 {
-    struct dump **firsts = ms_alloc(reader->count, sizeof(struct dump *));
+    struct dump **firsts = ms_alloc(reader->dumps.count, sizeof(struct dump *));
     size_t job_count = 0;
-    for (size_t i = 0; i < reader->count; i++) {
-        struct dump *dump = reader->dumps[i];
+    for (size_t i = 0; i < reader->dumps.count; i++) {
+        struct dump *dump = reader->dumps.items[i];
         size_t job = 0;
         while (job < job_count && !same_job(firsts[job], dump))
             job++;
@@ -135,9 +131,9 @@ static void close_reader(ms_instance *self, void *state)
 {
     (void)self;
     struct reader *reader = state;
-    for (size_t i = 0; i < reader->count; i++)
-        dump_free(reader->dumps[i]);
-    free(reader->dumps);
+    for (size_t i = 0; i < reader->dumps.count; i++)
+        dump_free(reader->dumps.items[i]);
+    free(reader->dumps.items);
 }
 
 MS_PLUGIN(.name = "msmemscope", .help = "reads msMemScope's CSV and SQLite dumps",

@@ -5,11 +5,17 @@
 
 #include <stdlib.h>
 
-/* Old dumps hold microseconds under any header. As nanoseconds, this is a day in 1973. */
-#define MICROSECONDS_BELOW UINT64_C(100000000000000000)
+/*
+ * Old dumps hold microseconds under any header. A time counts as those if it is then after 1973,
+ * and still fits as nanoseconds.
+ */
+#define MIN_MICROSECONDS UINT64_C(100000000000000)
+#define MAX_MICROSECONDS (INT64_MAX / 1000)
+/* A spreadsheet keeps 15 of a time's 19 digits. */
+#define ROUNDED_TIME_UNIT 10000
 #define MAX_SHOWN 60
 
-void draft_complain(struct draft *draft, const char *what, struct cell text, const char *why)
+void draft_reject(struct draft *draft, const char *what, struct cell text, const char *why)
 {
     if (!draft->damaged)
         dump_damage(draft->dump, "%s \"%.*s\" %s", what,
@@ -22,10 +28,10 @@ uint64_t draft_number(struct draft *draft, const char *what, struct cell text, u
     uint64_t value;
     enum number quality = cell_number(text, &value);
     if (quality == NUMBER_ROUNDED)
-        draft_complain(draft, what, text,
-                       "has lost digits, as in a spreadsheet: use the original file");
+        draft_reject(draft, what, text,
+                     "has lost digits, as in a spreadsheet: use the original file");
     else if (quality == NUMBER_BAD || value > most)
-        draft_complain(draft, what, text, "is not a valid number");
+        draft_reject(draft, what, text, "is not a valid number");
     return value;
 }
 
@@ -124,14 +130,14 @@ const ms_allocator *draft_allocator(struct draft *draft, struct cell name)
             return ms_allocator_get(self, pool->name, pool->family, pool->level);
     }
     if (cell_absent(name)) {
-        draft_complain(draft, "the Event Type", name, "names no pool");
+        draft_reject(draft, "the Event Type", name, "names no pool");
         return NULL;
     }
     const char *custom = draft_name(draft, name)->text;
-    if (!dump->host && !dump->odd_pool)
-        dump->odd_pool = ms_format(
-            "%s, %s %zu: msMemScope has no pool \"%.60s\", so it counts as one of its own",
-            dump->path, dump->unit, dump->place, custom);
+    if (!dump->host && !dump->unknown_pool)
+        dump->unknown_pool =
+            ms_format("%s, %s %zu: msMemScope has no pool \"%.*s\", so it counts as one of its own",
+                      dump->path, dump->unit, dump->place, MAX_SHOWN, custom);
     return ms_allocator_get(self, custom, NULL, MS_LEVEL_POOL);
 }
 
@@ -143,10 +149,10 @@ static void read_time(struct draft *draft)
     uint64_t time;
     enum number quality = cell_number(text, &time);
     if (quality == NUMBER_BAD || !time || time > INT64_MAX)
-        draft_complain(draft, "the Timestamp", text, "is not a valid number");
+        draft_reject(draft, "the Timestamp", text, "is not a valid number");
     draft->dump->rounded_times += quality == NUMBER_ROUNDED;
-    draft->dump->whole_times += quality == NUMBER_EXACT && time % 10000 == 0;
-    bool microseconds = time >= MICROSECONDS_BELOW / 1000 && time < INT64_MAX / 1000;
+    draft->dump->whole_times += quality == NUMBER_EXACT && time % ROUNDED_TIME_UNIT == 0;
+    bool microseconds = time >= MIN_MICROSECONDS && time < MAX_MICROSECONDS;
     draft->row.time = microseconds ? time * 1000 : time;
 }
 
@@ -198,7 +204,7 @@ static void finish_block(struct draft *draft)
     row->allocator = draft_allocator(draft, draft->cells[COLUMN_TYPE]);
     need_address(draft);
     if (row->kind == MS_ALLOC && !draft->has_size)
-        draft_complain(draft, "the Attr", draft->cells[COLUMN_ATTR], "holds no size");
+        draft_reject(draft, "the Attr", draft->cells[COLUMN_ATTR], "holds no size");
     if (row->kind == MS_ALLOC)
         read_stack(draft);
     if (draft->shadow)
@@ -207,7 +213,7 @@ static void finish_block(struct draft *draft)
         row->kind = ROW_SHADOW_FREE;
 }
 
-static const ms_name *milestone(const struct draft *draft)
+static const ms_name *system_event_name(const struct draft *draft)
 {
     struct cell type = draft->cells[COLUMN_TYPE];
     return draft_name(draft, cell_is(type, "acl init")       ? cell_of("ACL_INIT")
@@ -280,7 +286,7 @@ static void finish(struct draft *draft)
         draft_extra(draft)->id = draft_number(draft, "the rank", cell_trim(name), INT32_MAX);
         break;
     case MS_SYSTEM:
-        row->name = milestone(draft);
+        row->name = system_event_name(draft);
         break;
     case MS_ACCESS:
         need_address(draft);
@@ -302,8 +308,8 @@ void dump_add(struct dump *dump, const struct layout *layout, const struct cell 
     }
     const struct meaning *meaning = meaning_of(draft.cells[COLUMN_EVENT], draft.cells[COLUMN_TYPE]);
     if (!meaning)
-        draft_complain(&draft, "the Event", draft.cells[COLUMN_EVENT],
-                       "or its Event Type is unknown");
+        draft_reject(&draft, "the Event", draft.cells[COLUMN_EVENT],
+                     "or its Event Type is unknown");
     if (!meaning || meaning->kind == ROW_IGNORED)
         return;
 
@@ -311,7 +317,7 @@ void dump_add(struct dump *dump, const struct layout *layout, const struct cell 
     row->kind = meaning->kind;
     row->flags = meaning->flags;
     row->order = layout->position[COLUMN_ID] < 0
-                     ? dump->count
+                     ? dump->rows.count
                      : draft_number(&draft, "the ID", draft.cells[COLUMN_ID], UINT64_MAX);
     read_time(&draft);
     row->pid = read_id(&draft, "the Process Id", COLUMN_PID);
@@ -325,8 +331,7 @@ void dump_add(struct dump *dump, const struct layout *layout, const struct cell 
     }
     if (row->kind == MS_PROCESS_BEGIN && !dump->host)
         dump->host = row->host;
-    dump->rows = ms_grow(dump->rows, &dump->capacity, dump->count + 1, sizeof *dump->rows);
-    dump->rows[dump->count++] = *row;
+    *MS_ARRAY_PUSH(dump->rows) = *row;
 }
 
 void row_free(struct row *row)

@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #define MAX_CELL_BYTES (4 << 20)
+#define ROWS_PER_PROGRESS 65536
 
-/* Views and virtual tables could run a stranger's query for ever. */
+/* A view or a virtual table would run code from the file, which might never end. */
 #define FIND_TABLE                                                                                 \
     "SELECT name FROM sqlite_master WHERE name IN ('memscope_dump', 'leaks_dump') "                \
     "AND type = 'table' AND rootpage > 0 ORDER BY name DESC"
@@ -52,7 +53,7 @@ static struct cell cell_at(sqlite3_stmt *rows, int column)
 static void unquote(const struct layout *layout, struct cell *cells)
 {
     const int *at = layout->position;
-    if (at[COLUMN_NAME] >= 0 && cell_is(cells[at[COLUMN_EVENT]], "MSTX"))
+    if (cell_is(cells[at[COLUMN_EVENT]], "MSTX"))
         cell_unwrap(&cells[at[COLUMN_NAME]], '"', '"');
     for (int column = COLUMN_ATTR; column < COLUMN_COUNT; column++)
         if (at[column] >= 0)
@@ -77,7 +78,7 @@ static void read_rows(struct dump *dump, sqlite3_stmt *rows)
         if (!dump->host)
             unquote(&layout, cells);
         dump_add(dump, &layout, cells, (size_t)count);
-        if (dump->place % 65536 == 0)
+        if (dump->place % ROWS_PER_PROGRESS == 0)
             ms_progress(dump->self, dump->path, dump->place, 0);
     }
     if (result != SQLITE_DONE)
