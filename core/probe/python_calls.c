@@ -17,7 +17,7 @@ enum { PYTHON_CALL = 0, C_CALL = 4 }; /* all other reasons for a profile call ar
 enum { MAX_DEPTH = 2048, MAX_FILE = 1024, MAX_FUNCTION = 256 };
 
 /* Calls outside the capture window and in our own package are counted, but not reported. */
-static __thread struct {
+static THREAD_LOCAL struct {
     uint32_t profile;
     uint32_t depth;
     uint64_t reported[MAX_DEPTH / 64];

@@ -81,8 +81,7 @@ struct thread {
 };
 
 extern INTERNAL struct runtime ms_runtime;
-/* Any other model may call malloc on first use. */
-extern INTERNAL __thread struct thread ms_this_thread __attribute__((tls_model("initial-exec")));
+extern INTERNAL THREAD_LOCAL struct thread ms_this_thread;
 
 static inline struct membership *membership(void)
 {

@@ -11,7 +11,7 @@
 
 static struct membership not_yet_mapped;
 struct runtime ms_runtime = {.membership = &not_yet_mapped};
-__thread struct thread ms_this_thread;
+THREAD_LOCAL struct thread ms_this_thread;
 
 /* Kept from the first join, as the program may clear its environment before it forks. */
 static struct sockaddr_un collector_address;

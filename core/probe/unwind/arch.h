@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define MS_INLINE static inline __attribute__((always_inline))
+/* Any other model may call malloc on first use. */
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 

@@ -38,7 +38,7 @@ _Static_assert(sizeof(struct ms_stack_definition) + MS_MAX_WORDS * sizeof(uint64
                "the deepest stack must fit one definition");
 
 /* What ms_probe_set_caller() puts under the thread's stacks. */
-static __thread ms_probe_caller thread_caller __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL ms_probe_caller thread_caller;
 
 static uint64_t join_count = 1; /* counts the times that the process has joined */
 static uint32_t writer_count;
