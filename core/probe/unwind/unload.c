@@ -12,8 +12,6 @@
 
 struct ms_unloads ms_unloads __attribute__((aligned(64)));
 
-MS_PROBE_RESOLVER
-
 static uint64_t known_removals; /* the loader's count of unloaded libraries */
 
 static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
@@ -82,9 +80,21 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
 static void (*next_gmon_start)(void);
 static bool watches_loads;
 
+static int find_next_gmon_start(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    bool *is_past_ours = context;
+    struct ms_module module = {info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+    if (*is_past_ours)
+        next_gmon_start = ms_module_symbol(&module, "__gmon_start__");
+    *is_past_ours |= ms_module_bytes_left(&module, (uintptr_t)&ms_unloads) > 0;
+    return next_gmon_start != NULL;
+}
+
+/* Not dlsym(), which allocates when it fails. */
 __attribute__((constructor)) static void watch_loads(void)
 {
-    next_gmon_start = MS_PROBE_RESOLVE("__gmon_start__", NULL);
+    dl_iterate_phdr(find_next_gmon_start, &(bool){false});
     watches_loads = true;
 }
 
