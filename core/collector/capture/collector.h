@@ -50,6 +50,7 @@ struct ms_peer {
     struct ms_region *region;
     struct ms_layout layout;
     const struct ms_scale *scale;
+    uint64_t heap_time; /* the time that its latest heap event was given */
     struct ms_symbols_view *symbols;
     struct ms_limit *memory_limit;
     struct ms_holder_searches searches;
@@ -108,6 +109,7 @@ struct ms_collector {
     ms_map sources;
     ms_key last_pool_key;
     const ms_allocator *last_allocator;
+    const ms_allocator *heap; /* that of malloc, once a probe has named it */
     _Alignas(64) unsigned char record[MS_MAX_RECORD + 8];
 };
 

@@ -10,6 +10,9 @@
 #define FORBIDDEN_KINDS (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_HOST_KINDS)
 #define FORBIDDEN_FLAGS (MS_EVENT_DERIVED | MS_EVENT_RESTATED)
 
+/* Exact times would be two fifths of the recording of a job whose every malloc is traced. */
+#define HEAP_TIME_RESOLUTION 10000 /* ns */
+
 static inline const ms_allocator *allocator_of(struct ms_collector *collector, ms_key key)
 {
     if (ms_unlikely(key != collector->last_pool_key || !collector->last_allocator)) {
@@ -53,18 +56,30 @@ static inline const ms_stack *stack_of(const struct ms_peer *peer, ms_key key)
     return key ? ms_symbols_stack(peer->symbols, key) : NULL;
 }
 
+static inline uint64_t block_time(struct ms_peer *peer, const ms_allocator *allocator,
+                                  uint64_t ticks)
+{
+    uint64_t time = ms_scale_time(peer->scale, ticks);
+    if (allocator != peer->collector->heap)
+        return time;
+    if (time - peer->heap_time >= HEAP_TIME_RESOLUTION)
+        peer->heap_time = time;
+    return peer->heap_time;
+}
+
 /* Every field is named, because compilers zero a struct of this size with a slow `rep stos`. */
-static inline ms_event *memory_event(uint16_t kind, const struct ms_peer *peer, ms_thread *thread,
-                                     uint64_t ticks)
+static inline ms_event *memory_event(uint16_t kind, struct ms_peer *peer, ms_thread *thread,
+                                     const ms_allocator *allocator, uint64_t ticks)
 {
     ms_event *event = ms_backlog_add(peer->collector->backlog);
     event->kind = kind;
     event->flags = 0;
     event->device = 0;
-    event->time = ms_scale_time(peer->scale, ticks);
+    event->time = block_time(peer, allocator, ticks);
     event->process = peer->process;
     event->thread = thread;
-    event->allocator = NULL, event->pool = NULL, event->block = NULL;
+    event->allocator = allocator;
+    event->pool = NULL, event->block = NULL;
     event->address = event->size = event->value = event->id = event->stream = 0;
     event->stack = NULL, event->labels = NULL, event->tensor = NULL;
     event->name = event->category = NULL, event->text = NULL;
@@ -74,9 +89,8 @@ static inline ms_event *memory_event(uint16_t kind, const struct ms_peer *peer, 
 static inline void add_free_event(struct ms_peer *peer, struct ms_pending_free freed,
                                   uint64_t ticks)
 {
-    ms_event *event = memory_event(MS_FREE, peer, freed.thread, ticks);
+    ms_event *event = memory_event(MS_FREE, peer, freed.thread, freed.allocator, ticks);
     event->flags = freed.span ? MS_EVENT_SPAN : 0;
-    event->allocator = freed.allocator;
     event->address = freed.address;
     event->size = freed.span;
 }
@@ -118,8 +132,7 @@ static inline bool decode_alloc(struct ms_peer *peer, ms_thread *thread,
         return false;
     if (ms_unlikely(peer->pending.count))
         confirm_reused(peer, allocator, record->address, record->size, record->header.ticks);
-    ms_event *event = memory_event(MS_ALLOC, peer, thread, record->header.ticks);
-    event->allocator = allocator;
+    ms_event *event = memory_event(MS_ALLOC, peer, thread, allocator, record->header.ticks);
     event->device = (ms_device)record->device;
     event->address = record->address;
     event->size = record->size;
@@ -221,9 +234,11 @@ static bool decode_pool(struct ms_collector *collector, const struct ms_pool_rec
     const ms_name *family = name_of(collector, record->family);
     if (!name || !family)
         return false;
-    ms_map_put(
-        &collector->allocators, record->name,
-        ms_allocator_get(collector->core, name->text, family->text, (uint32_t)record->level));
+    const ms_allocator *allocator =
+        ms_allocator_get(collector->core, name->text, family->text, (uint32_t)record->level);
+    ms_map_put(&collector->allocators, record->name, allocator);
+    if (!strcmp(name->text, "HEAP"))
+        collector->heap = allocator;
     return true;
 }
 
