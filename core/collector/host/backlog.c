@@ -5,7 +5,6 @@
  */
 #include "host/state.h"
 
-#define STRIDE 6            /* events between the prefetch of a pointer and that of its target */
 #define CACHED_OBJECTS 8192 /* so many blocks or sites fit in the cache, and need no prefetch */
 
 static inline const struct ms_slot *home_slot_in(const struct ms_space *space,
@@ -14,30 +13,37 @@ static inline const struct ms_slot *home_slot_in(const struct ms_space *space,
     return &space->slots[ms_address_hash(event->address) & space->mask];
 }
 
+static const struct ms_slot no_slot;
+static const struct ms_stack_node no_stack;
+
 static inline const struct ms_slot *home_slot(const ms_event *event)
 {
-    const struct ms_family *family = ms_family_find(event->process, event->allocator);
-    return family ? home_slot_in(&family->space, event) : NULL;
+    const struct ms_family *family =
+        event->allocator ? ms_family_find(event->process, event->allocator) : NULL;
+    return family ? home_slot_in(&family->space, event) : &no_slot;
 }
 
-/* Starts the first loads of one event, and the second loads of an earlier one. */
-static inline __attribute__((always_inline)) void prefetch(struct ms_host *host, size_t at)
+/*
+ * Starts the first loads of all events, and then the loads that depend on those. It treats
+ * allocations and frees alike, as a processor cannot predict which comes next.
+ */
+static void prefetch_blocks_and_sites(const struct ms_host *host)
 {
-    struct ms_backlog *backlog = &host->backlog;
-    if (at < backlog->count && backlog->events[at].kind != MS_ACCESS) {
+    const struct ms_backlog *backlog = &host->backlog;
+    const struct ms_slot *slots[MS_BACKLOG_LENGTH];
+    const struct ms_stack_node *stacks[MS_BACKLOG_LENGTH];
+    for (size_t at = 0; at < backlog->count; at++) {
         const ms_event *event = &backlog->events[at];
-        __builtin_prefetch(home_slot(event));
-        if (event->stack)
-            __builtin_prefetch(&((const struct ms_stack_node *)event->stack)->site);
+        slots[at] = home_slot(event);
+        stacks[at] = (const void *)((uintptr_t)event->stack |
+                                    ((uintptr_t)&no_stack & -(uintptr_t)!event->stack));
+        __builtin_prefetch(slots[at]);
+        __builtin_prefetch(&stacks[at]->site);
     }
-    if (at - STRIDE >= backlog->count)
-        return;
-    const ms_event *event = &backlog->events[at - STRIDE];
-    const struct ms_slot *slot = event->kind == MS_FREE ? home_slot(event) : NULL;
-    if (slot && slot->index)
-        __builtin_prefetch(ms_store_at(&host->ledger.store, slot->index));
-    else if (event->kind != MS_ACCESS && event->stack)
-        __builtin_prefetch(((const struct ms_stack_node *)event->stack)->site);
+    for (size_t at = 0; at < backlog->count; at++) {
+        __builtin_prefetch(ms_store_at(&host->ledger.store, slots[at]->index));
+        __builtin_prefetch(stacks[at]->site);
+    }
 }
 
 static void prefetch_block(const struct ms_ledger *ledger, uint32_t index)
@@ -83,17 +89,13 @@ static void apply_all(void *context)
 {
     struct ms_host *host = context;
     struct ms_backlog *backlog = &host->backlog;
-    bool large = host->ledger.store.last_index > CACHED_OBJECTS ||
-                 host->ledger.counts.sites > CACHED_OBJECTS;
-    if (host->ledger.store.last_index > CACHED_OBJECTS)
+    uint32_t most_blocks = host->ledger.store.last_index;
+    if (most_blocks > CACHED_OBJECTS)
         prefetch_accesses(host);
-    for (size_t at = 0; large && at < (size_t)2 * STRIDE; at++)
-        prefetch(host, at);
-    while (backlog->applied < backlog->count) {
-        if (large)
-            prefetch(host, backlog->applied + (size_t)2 * STRIDE);
+    if (most_blocks > CACHED_OBJECTS || (most_blocks && host->ledger.counts.sites > CACHED_OBJECTS))
+        prefetch_blocks_and_sites(host);
+    while (backlog->applied < backlog->count)
         ms_take(host, &backlog->events[backlog->applied++]);
-    }
 }
 
 void ms_backlog_apply(struct ms_backlog *backlog)

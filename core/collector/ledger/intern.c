@@ -46,13 +46,6 @@ const ms_name *ms_name_of_key(ms_instance *self, uint64_t key)
     return ms_map_get(&self->ledger->interned.probe_names, key);
 }
 
-struct label_node {
-    ms_label public;
-    /* The last merge of this list into another. Analyzers repeat the same one for each block. */
-    const ms_label *merged_into;
-    const ms_label *merged;
-};
-
 static const ms_label *prepend_label(ms_map *labels, const ms_label *next, const ms_name *key,
                                      const ms_name *value)
 {
@@ -60,7 +53,7 @@ static const ms_label *prepend_label(ms_map *labels, const ms_label *next, const
     for (const ms_label *label; (label = ms_map_get(labels, hash)); hash++)
         if (label->key == key && label->value == value && label->next == next)
             return label;
-    ms_label *label = ms_alloc(1, sizeof(struct label_node));
+    ms_label *label = ms_alloc(1, sizeof *label);
     *label = (ms_label){key, value, next, (uint32_t)labels->count + 1};
     ms_map_put(labels, hash, label);
     return label;
@@ -87,13 +80,15 @@ const ms_label *ms_labels_merge(ms_instance *self, const ms_label *labels, const
 {
     if (!labels || !added)
         return labels ? labels : added;
-    struct label_node *node = (struct label_node *)added;
-    if (node->merged_into != labels) {
-        node->merged = ms_label_with(self, ms_labels_merge(self, labels, added->next), added->key,
-                                     added->value);
-        node->merged_into = labels;
+    /* Analyzers repeat the same few merges for every block. */
+    uint64_t hash = ms_scatter(ms_scatter((uintptr_t)labels) + (uintptr_t)added);
+    struct ms_label_merge *cached = &self->ledger->interned.merges[(hash >> 32) % MS_CACHED_MERGES];
+    if (cached->labels != labels || cached->added != added) {
+        const ms_label *others = ms_labels_merge(self, labels, added->next);
+        *cached = (struct ms_label_merge){labels, added,
+                                          ms_label_with(self, others, added->key, added->value)};
     }
-    return node->merged;
+    return cached->merged;
 }
 
 const ms_frame *ms_frame_intern(ms_instance *self, const ms_frame *given)

@@ -5,6 +5,12 @@
 
 #include <memscope/plugin.h>
 
+#define MS_CACHED_MERGES 8192
+
+struct ms_label_merge {
+    const ms_label *labels, *added, *merged;
+};
+
 struct ms_interned {
     ms_map names;  /* by hash */
     ms_map labels; /* by hash */
@@ -17,6 +23,7 @@ struct ms_interned {
     size_t branch_mask;
     size_t branch_count;
     uint32_t stack_count;
+    struct ms_label_merge merges[MS_CACHED_MERGES];
 };
 
 struct ms_stack_node {

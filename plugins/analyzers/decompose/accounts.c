@@ -281,13 +281,16 @@ static void on_free(ms_instance *self, void *state, const ms_event *event)
 
 static void on_label(ms_instance *self, void *state, const ms_event *event)
 {
+    (void)self;
     const struct account *account = *account_of(state, event->block);
     if (!account || account->owner == event->labels)
         return;
+    const ms_label *labels = owner_relabel(state, account->labels, event->labels);
+    if (labels == account->labels)
+        return;
     struct account like = *account;
-    like.labels = owner_relabel(self, account->labels, event->labels);
-    if (like.labels != account->labels)
-        transfer(state, event->block, &like);
+    like.labels = labels;
+    transfer(state, event->block, &like);
 }
 
 static void on_access(ms_instance *self, void *state, const ms_event *event)

@@ -17,7 +17,7 @@ static enum budget_part part_of_use(const char *use)
 enum budget_part budget_part_of(struct decompose *d, const struct account *account)
 {
     const char *role = account_role(d, account);
-    const ms_name *module = ms_label_find(account->labels, ms_intern(d->self, "module"));
+    const ms_name *module = ms_label_find(account->labels, d->module);
     const char *use = account_use(account, role);
     if (module && !strcmp(module->text, "HCCL"))
         return COMMUNICATION;

@@ -25,7 +25,10 @@ static void open_decompose(ms_instance *self, void *state)
     struct decompose *d = state;
     d->self = self;
     d->aten = ms_intern(self, "ATEN");
+    d->module = ms_intern(self, "module");
     d->role = ms_intern(self, "role");
+    d->user = ms_intern(self, "user");
+    d->owner = ms_intern(self, "owner");
     d->nn_module = ms_intern(self, "nn_module");
     ms_allow_shards(self, NULL, NULL);
     purposes_open(d);

@@ -162,9 +162,8 @@ struct decompose {
     struct scope no_scope;
     uint64_t last_block_id;
     const ms_name *aten;
-    const ms_name *role;
-    const ms_name *nn_module;
-    ms_table kept; /* by block, for checkpoint.c */
+    const ms_name *module, *role, *user, *owner, *nn_module; /* keys of labels */
+    ms_table kept;                                           /* by block, for checkpoint.c */
 };
 
 static inline struct device_usage **devices_of(struct decompose *d, const ms_process *process)
@@ -225,7 +224,8 @@ const char *account_use(const struct account *account, const char *role);
 /* The innermost phase, or NULL. */
 const char *scope_phase(const struct scope *scope);
 /* `labels` with those of `added` that bear on the owner. */
-const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added);
+const ms_label *owner_relabel(const struct decompose *d, const ms_label *labels,
+                              const ms_label *added);
 /* The `owner` label of the account's blocks. */
 const ms_label *owner_label(ms_instance *self, struct account *account);
 

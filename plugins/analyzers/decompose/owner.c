@@ -105,18 +105,19 @@ static char *path_of(ms_instance *self, const struct account *account)
     return path;
 }
 
-const ms_label *owner_relabel(ms_instance *self, const ms_label *labels, const ms_label *added)
+const ms_label *owner_relabel(const struct decompose *d, const ms_label *labels,
+                              const ms_label *added)
 {
-    static const char *const keys[] = {"module", "role", "user", "owner", "nn_module"};
-    const ms_name *owner = ms_intern(self, "owner");
+    ms_instance *self = d->self;
+    const ms_name *const keys[] = {d->module, d->role, d->user, d->owner, d->nn_module};
     for (size_t i = 0; i < MS_COUNT(keys); i++) {
-        const ms_name *key = ms_intern(self, keys[i]);
+        const ms_name *key = keys[i];
         const ms_name *value = ms_label_find(added, key);
         if (!value || value == ms_label_find(labels, key))
             continue;
         /* An owner that a recording brought was spelt without this label. */
-        if (ms_label_find(labels, owner))
-            labels = ms_label_with(self, labels, owner, ms_intern(self, ""));
+        if (ms_label_find(labels, d->owner))
+            labels = ms_label_with(self, labels, d->owner, ms_intern(self, ""));
         labels = ms_label_with(self, labels, key, value);
     }
     return labels;

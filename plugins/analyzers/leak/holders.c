@@ -211,7 +211,8 @@ static void on_oom(ms_instance *self, void *state, const ms_event *event)
 
 static void on_label(ms_instance *self, void *state, const ms_event *event)
 {
-    holders_add(self, &process_state(state, event->process)->searches.holders, event);
+    (void)self;
+    holders_add(&process_state(state, event->process)->searches.holders, event);
 }
 
 void holders_open(struct leak *leak)

@@ -297,7 +297,8 @@ static void forget_process(ms_instance *self, void *state, ms_process *process)
 
 static void on_label(ms_instance *self, void *state, const ms_event *event)
 {
-    holders_add(self, &failures_of(state, event->process)->kept_by, event);
+    (void)self;
+    holders_add(&failures_of(state, event->process)->kept_by, event);
 }
 
 static void on_system(ms_instance *self, void *state, const ms_event *event)

@@ -6,11 +6,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-void holders_add(ms_instance *self, holder_list *holders, const ms_event *event)
+/* A job labels its tensors in every step, so this is too frequent to intern the key. */
+static bool has_key(const ms_label *labels, const char *key)
+{
+    while (labels && strcmp(labels->key->text, key) != 0)
+        labels = labels->next;
+    return labels;
+}
+
+void holders_add(holder_list *holders, const ms_event *event)
 {
     const ms_block *block = event->block;
-    bool is_unfinished = ms_label_find(event->labels, ms_intern(self, MS_HOLDER_UNFINISHED));
-    if (block && (is_unfinished || ms_label_find(event->labels, ms_intern(self, MS_HOLDER))))
+    bool is_unfinished = has_key(event->labels, MS_HOLDER_UNFINISHED);
+    if (block && (is_unfinished || has_key(event->labels, MS_HOLDER)))
         *MS_ARRAY_PUSH(*holders) =
             (struct holder){block->site, event->labels, block->site->live_bytes,
                             event->time, block->stack,  is_unfinished};

@@ -24,7 +24,7 @@ static inline bool holder_is_known(const struct holder *holder)
 }
 
 /* Adds an MS_LABEL event if it is an answer. */
-void holders_add(ms_instance *self, holder_list *holders, const ms_event *event);
+void holders_add(holder_list *holders, const ms_event *event);
 /* The latest answer for the site, an unfinished one only if there is no other, or NULL. */
 const struct holder *holder_of_site(const holder_list *holders, const ms_site *site);
 
