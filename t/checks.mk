@@ -28,12 +28,16 @@ SANITIZER_OPTIONS = \
 	ASAN_OPTIONS=log_path=$(REPORTS)/asan:detect_leaks=1:handle_abort=2:handle_segv=2:handle_sigbus=2:handle_sigfpe=2:handle_sigill=2:verify_asan_link_order=0 \
 	UBSAN_OPTIONS=log_path=$(REPORTS)/ubsan:abort_on_error=1:print_stacktrace=1
 
-.PHONY: check-sanitized
-check-sanitized:
+# The brief one leaves out the manual's examples and the clicks on the page, which are slow.
+SLOW_TESTS = manual_examples page_moments
+check-sanitized-brief: LEFT_OUT = $(SLOW_TESTS:%=--ignore-glob=*/test_%.py)
+
+.PHONY: check-sanitized check-sanitized-brief
+check-sanitized check-sanitized-brief:
 	@$(call variant,sanitized,CC='$(CC)' CXX='$(CXX)' CFLAGS='$(SANITIZED_CFLAGS)' \
 		CXXFLAGS='$(SANITIZED_CFLAGS)' COLLECTOR_CFLAGS=-fsanitize=address)
 	@rm -rf $(REPORTS) && mkdir $(REPORTS)
-	$(SANITIZER_OPTIONS) PYTEST_ADDOPTS="-m 'not unsanitized' $$PYTEST_ADDOPTS" \
+	$(SANITIZER_OPTIONS) PYTEST_ADDOPTS="-m 'not unsanitized' $(LEFT_OUT) $$PYTEST_ADDOPTS" \
 		$(MAKE) -C sanitized check; status=$$?; ! grep -r '' $(REPORTS) -h && exit $$status
 
 CLANG = clang
@@ -50,7 +54,8 @@ $(FUZZ_CHECKS): check-fuzz-%: programs fuzzers
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(LONG_PYTEST)/test_fuzz.py::test_fuzz[$*]
 
 .PHONY: check-long
-check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-peaks check-soak check-packages check-fresh-root
+check-long: check-aarch64 check-fit check-flat check-fuzz check-leaks check-peaks check-sanitized \
+	check-soak check-packages check-fresh-root
 
 .PHONY: check-leaks
 check-leaks: programs

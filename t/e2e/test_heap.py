@@ -154,3 +154,18 @@ def test_python_runs_unchanged_and_its_line_is_named(memscope, tmp_path):
     assert run.stdout == "50000000\n"
     largest = max(run.findings("unfreed"), key=lambda finding: finding["bytes"])
     assert "<module> (job.py:2)" in largest["stack"]
+
+
+def test_heap_events_share_a_time_only_within_10_microseconds(memscope):
+    script = """if 1:
+        import ctypes, time
+        malloc = ctypes.CDLL(None).malloc
+        for size in range(70001, 70021):
+            malloc(size)
+            time.sleep(0.00002)
+    """
+    rows = memscope("-c", "heap", "--format=csv", "--", sys.executable, "-c", script).rows
+    heap = [(int(r["Timestamp(ns)"]), r["Attr"]) for r in rows if r["Event Type"] == "HEAP"]
+    spaced = [time for time, attr in heap if re.search(r"size:700[012]\d\b", attr)]
+    assert len(spaced) == 20 and all(b - a > 10_000 for a, b in zip(spaced, spaced[1:]))
+    assert len({time for time, _ in heap}) < len(heap) * 0.9
