@@ -165,7 +165,7 @@ def test_heap_events_share_a_time_only_within_10_microseconds(memscope):
             time.sleep(0.00002)
     """
     rows = memscope("-c", "heap", "--format=csv", "--", sys.executable, "-c", script).rows
-    heap = [(int(r["Timestamp(ns)"]), r["Attr"]) for r in rows if r["Event Type"] == "HEAP"]
+    heap = [(int(r["Timestamp(ns)"]), r["Attr"]) for r in rows if r["Event"] == "MALLOC"]
     spaced = [time for time, attr in heap if re.search(r"size:700[012]\d\b", attr)]
     assert len(spaced) == 20 and all(b - a > 10_000 for a, b in zip(spaced, spaced[1:]))
     assert len({time for time, _ in heap}) < len(heap) * 0.9
