@@ -203,6 +203,28 @@ def test_libraries_unloaded_past_the_hook(tmp_path, forks):
     assert [stacks[number][0].function for number in (1, 2, 3)] == [*LIBRARIES, LIBRARIES[0]]
 
 
+def test_a_load_does_not_wait_for_a_thread_that_lists_the_libraries(memscope, tmp_path):
+    """That thread holds the lock of the list, and waits for the one that dlopen holds."""
+    (tmp_path / "first.c").write_text("""
+        #include <dlfcn.h>
+        #include <link.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        static int describe(struct dl_phdr_info *info, size_t size, void *unused)
+        { return dladdr(info->dlpi_phdr, &(Dl_info){0}); }
+        static void *list(void *unused) { dl_iterate_phdr(describe, 0); return 0; }
+        pthread_t lister;
+        __attribute__((constructor)) static void start(void)
+        { pthread_create(&lister, 0, list, 0); usleep(50000); }
+    """)
+    (tmp_path / "second.c").write_text("extern long lister; long *user = &lister;")
+    flags = ["-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE"]
+    first = compile_c(tmp_path / "first.so", *flags, tmp_path / "first.c")
+    second = compile_c(tmp_path / "second.so", *flags, tmp_path / "second.c", first)
+    script = f"import ctypes; ctypes.CDLL({str(second)!r}); print('done')"
+    assert memscope("--", sys.executable, "-c", script, timeout=30).stdout == "done\n"
+
+
 def test_library_without_a_path(tmp_path):
     script = """
         held = os.memfd_create("library")

@@ -67,8 +67,10 @@ void *ms_map_pages(size_t size)
 
 void ms_unmap(const void *pages, size_t size)
 {
+    int saved = errno;
     if (pages)
         syscall(SYS_munmap, pages, size);
+    errno = saved;
 }
 
 static void zero_words(uintptr_t from, uintptr_t to)

@@ -10,9 +10,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-struct ms_unloads ms_unloads __attribute__((aligned(64)));
+#define MAX_STARTED 4096 /* libraries; past that, each new one counts as a reuse */
 
-static uint64_t known_removals; /* the loader's count of unloaded libraries */
+struct ms_unloads ms_unloads __attribute__((aligned(64)));
 
 static int read_removals(struct dl_phdr_info *info, size_t size, void *removals)
 {
@@ -64,12 +64,9 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
     __atomic_add_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST);
     int result = MS_LOAD(next)(handle), saved = errno;
     /* Most calls only drop a reference. */
-    uint64_t after = can_count ? count_removals() : 0;
-    bool unloaded = !can_count || after != before;
+    bool unloaded = !can_count || count_removals() != before;
     if (unloaded)
         forget_addresses();
-    if (after != before)
-        MS_STORE(known_removals, after);
     end_unloading();
     if (unloaded)
         await_collector();
@@ -98,22 +95,38 @@ __attribute__((constructor)) static void watch_loads(void)
     watches_loads = true;
 }
 
+/* Whether a library has started at any of these addresses before. The loader's lock guards it. */
+static bool is_reused(struct ms_span span)
+{
+    static struct ms_span started[MAX_STARTED];
+    static size_t count;
+    static bool overflowed;
+    size_t before = count;
+    for (size_t at = count; at--;)
+        if (started[at].low < span.high && span.low < started[at].high)
+            started[at] = started[--count];
+    bool overlaps = count < before;
+    overflowed |= count == MAX_STARTED;
+    if (!overflowed)
+        started[count++] = span;
+    return overlaps || overflowed;
+}
+
 /*
  * libc, and a library opened with RTLD_DEEPBIND, unload without the hook above. But the start-up
  * code of each library calls gprof's function, if there is one, before any other code runs at the
- * new addresses. The loader has just taken its lock, so that is safe also in a forked child.
+ * new addresses. The loader holds a lock then, so dl_iterate_phdr() could deadlock.
  */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((visibility("default"))) void __gmon_start__(void)
 {
-    if (!watches_loads)
-        return;
-    uint64_t removals = count_removals();
-    if (removals != MS_LOAD(known_removals)) {
+    struct ms_module module;
+    if (watches_loads && !ms_session_forbids_calls() &&
+        ms_module_find((uintptr_t)__builtin_return_address(0), &module) &&
+        is_reused(ms_module_span(&module))) {
         __atomic_add_fetch(&ms_unloads.in_progress, 1, __ATOMIC_SEQ_CST);
         forget_addresses();
         end_unloading();
-        MS_STORE(known_removals, removals);
     }
     if (next_gmon_start)
         next_gmon_start();
