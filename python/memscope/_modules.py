@@ -11,6 +11,8 @@ from torch.nn import Module
 
 from . import _probe
 
+MAX_MODELS_OF_CLASS = 4  # later ones share the last name
+
 
 class _Entry:
     __slots__ = ("module", "name", "parent", "path")
@@ -23,6 +25,8 @@ class _Entry:
 
 # By id, because a module may define == for itself.
 _entries: dict[int, _Entry] = {}
+# The id of the module that was last given each name with no path. It may have a parent by now.
+_models: dict[str, int] = {}
 # Called when a module gets a path or ends.
 on_change: list[Callable[[], None]] = []
 
@@ -52,8 +56,19 @@ def _set_path(module: Module, path: str) -> _Entry:
     return entry
 
 
+def _new_model(module: Module) -> _Entry:
+    """Models of one class, such as a student and its teacher, are `Net`, `Net#2` and so on."""
+    for number in range(1, MAX_MODELS_OF_CLASS + 1):
+        name = type(module).__name__ + (f"#{number}" if number > 1 else "")
+        bearer = _entries.get(_models.get(name, 0))
+        if not bearer or bearer.path != name:
+            break
+    _models[name] = id(module)
+    return _set_path(module, name)
+
+
 def path_of(module: Module) -> str:
-    return (_entries.get(id(module)) or _set_path(module, type(module).__name__)).path
+    return (_entries.get(id(module)) or _new_model(module)).path
 
 
 def _children(module: Module) -> dict[str, object]:

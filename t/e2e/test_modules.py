@@ -171,3 +171,26 @@ def test_new_gradients_follow_a_module_that_gets_a_new_owner(memscope, tmp_path)
     for role in "weight", "gradient", "optimizer":
         assert modules["small"][f"{role}_bytes"] == 64 * 128 * 4
         assert modules["large"][f"{role}_bytes"] == 128 * 512 * 4
+
+
+def test_models_of_one_class_have_their_own_rows(memscope, tmp_path):
+    job = """
+        import copy, torch
+        from torch import nn
+        class Net(nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.up, self.down = nn.Linear(256, width, False), nn.Linear(width, 256, False)
+            def forward(self, x):
+                return self.down(self.up(x))
+        Net(1)
+        student, teacher = Net(256), Net(8192)
+        average = copy.deepcopy(student)
+        with torch.no_grad():
+            teacher(student(torch.ones(64, 256)))
+    """
+    run = memscope("--", torch_python(), write_script(tmp_path, job))
+    details = [finding["details"] for finding in run.findings("module")]
+    weights = {each["model"]: each["weight_bytes"] for each in details if each["module"] == "up"}
+    assert weights == {"Net": 256 << 10, "Net#2": 8 << 20, "Net#3": 256 << 10}
+    assert ": Net#2.up 10 MiB, Net#2.down 8.1 MiB, " in run.findings("modules")[0]["message"]

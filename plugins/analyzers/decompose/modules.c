@@ -63,7 +63,8 @@ static char *with_layers_folded(const char *path)
 static char *without_wrappers(const char *path)
 {
     static const char *const levels[] = {"*._orig_mod", "*._fsdp_wrapped_module",
-                                         "*._checkpoint_wrapped_module", "*DataParallel.module"};
+                                         "*._checkpoint_wrapped_module", "*DataParallel.module",
+                                         "*DataParallel#?.module"};
     char *kept = NULL;
     bool is_wrapper = false;
     for (size_t from = 0, end = strcspn(path, "."); end; from = end, end = next_end(path, end)) {
@@ -192,6 +193,14 @@ static const char *without_repetition(const char *path, const char *previous)
     return start > MAX_REPEATED ? path + start : path;
 }
 
+/* Whether it is in a model such as Net#2, and the first Net holds memory too. */
+static bool is_in_later_model(const struct tree *tree, const char *path)
+{
+    size_t length = strcspn(path, "#.");
+    return path[length] == '#' &&
+           ms_map_get(&tree->positions, ms_intern_bytes(tree->self, path, length)->index);
+}
+
 static void report_list(struct tree *tree, const ms_pool *pool, uint64_t total)
 {
     MS_ARRAY_SORT(tree->modules, most_listed_first);
@@ -201,7 +210,7 @@ static void report_list(struct tree *tree, const ms_pool *pool, uint64_t total)
     for (size_t at = 0; at < tree->modules.count && at < MAX_LISTED && rest; at++) {
         const struct module *module = &tree->modules.items[at];
         const char *path = module->path->text, *dot = strchr(path, '.');
-        path = dot && dot[1] != '*' ? dot + 1 : path;
+        path = dot && dot[1] != '*' && !is_in_later_model(tree, path) ? dot + 1 : path;
         const char *shown = without_repetition(path, previous);
         previous = path;
         ms_append(&list, ", ", "%s%s%s %s", shown == path ? "" : "...", shown,

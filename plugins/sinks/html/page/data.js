@@ -30,7 +30,7 @@ export const originOf = (line, stack = [], labels = []) =>
 
 // A module as the digest names it: without the model's class, and with its layers as one.
 export const labelGroup = (key, value) =>
-  key === "nn_module" ? value.replace(/\.\d+(?=\.|$)/g, ".*").replace(/^[^.]+\.(?!\*)/, "") : value;
+  key === "nn_module" ? value.replace(/\.\d+(?=\.|$)/g, ".*").replace(/^[^.#]+\.(?!\*)/, "") : value;
 export const UNKNOWN_ORIGIN = originOf("small lines that the page does not tell apart");
 const origins = [UNKNOWN_ORIGIN];
 
