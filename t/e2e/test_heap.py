@@ -156,10 +156,12 @@ def test_python_runs_unchanged_and_its_line_is_named(memscope, tmp_path):
     assert "<module> (job.py:2)" in largest["stack"]
 
 
-def test_heap_events_share_a_time_only_within_10_microseconds(memscope):
+def test_late_heap_events_share_a_time_within_10_microseconds(memscope):
     script = """if 1:
         import ctypes, time
         malloc = ctypes.CDLL(None).malloc
+        for _ in range(80000):
+            bytes(1000)
         for size in range(70001, 70021):
             malloc(size)
             time.sleep(0.00002)
@@ -168,4 +170,5 @@ def test_heap_events_share_a_time_only_within_10_microseconds(memscope):
     heap = [(int(r["Timestamp(ns)"]), r["Attr"]) for r in rows if r["Event"] == "MALLOC"]
     spaced = [time for time, attr in heap if re.search(r"size:700[012]\d\b", attr)]
     assert len(spaced) == 20 and all(b - a > 10_000 for a, b in zip(spaced, spaced[1:]))
-    assert len({time for time, _ in heap}) < len(heap) * 0.9
+    times = [time for time, _ in heap]
+    assert len(set(times[:10000])) > 9000 and len(set(times[-10000:])) < 5000

@@ -50,6 +50,7 @@ struct ms_peer {
     struct ms_region *region;
     struct ms_layout layout;
     const struct ms_scale *scale;
+    uint64_t heap_events;
     uint64_t heap_time; /* the time that its latest heap event was given */
     struct ms_symbols_view *symbols;
     struct ms_limit *memory_limit;

@@ -12,6 +12,7 @@
 
 /* Exact times would be two fifths of the recording of a job whose every malloc is traced. */
 #define HEAP_TIME_RESOLUTION 10000 /* ns */
+#define EXACT_HEAP_EVENTS 100000   /* the first of a process: a tiny run is judged by its times */
 
 static inline const ms_allocator *allocator_of(struct ms_collector *collector, ms_key key)
 {
@@ -60,7 +61,7 @@ static inline uint64_t block_time(struct ms_peer *peer, const ms_allocator *allo
                                   uint64_t ticks)
 {
     uint64_t time = ms_scale_time(peer->scale, ticks);
-    if (allocator != peer->collector->heap)
+    if (allocator != peer->collector->heap || peer->heap_events++ < EXACT_HEAP_EVENTS)
         return time;
     if (time - peer->heap_time >= HEAP_TIME_RESOLUTION)
         peer->heap_time = time;

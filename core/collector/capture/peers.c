@@ -165,7 +165,7 @@ void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_stat
     /* Linux gives no way to see a filter that was installed without libc, or to read one. */
     if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS)
         ms_notice(collector->core, NULL, "seccomp",
-                  "a seccomp filter killed a process. If that happens only under memscope, the "
+                  "a process died of SIGSYS. If that happens only under memscope, its seccomp "
                   "filter forbids a system call of the probes: start that program with "
                   "`env -u LD_PRELOAD`");
     struct ms_peer *peer = ms_peer_find(collector, pid);
