@@ -134,8 +134,8 @@ static void add_ended_phase(struct verdicts *all, ms_map *judged, const struct p
         return;
     size_t first = all->growths.count;
     add_growths(all, judged, &state->phases);
-    for (struct growth *growth = all->growths.items + first; first < all->growths.count;
-         first++, growth++) {
+    for (size_t at = first; at < all->growths.count; at++) {
+        struct growth *growth = &all->growths.items[at];
         uint64_t at_peak = growth->kept[0];
         memset(growth->kept, 0, sizeof growth->kept);
         kept_from(growth->kept, peaks, growth->phase_start, false, at_peak);

@@ -19,7 +19,8 @@ static inline void json_put(struct json_text *out, const char *text)
 
 static inline void json_close(struct json_text *out, const char *text)
 {
-    out->at -= out->at && out->at[-1] == ',';
+    if (out->at && out->at[-1] == ',')
+        out->at--;
     json_put(out, text);
 }
 

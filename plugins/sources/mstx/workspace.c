@@ -88,7 +88,8 @@ static void begin_use(const struct context *context, struct state *state)
 static struct use *returned_use(struct state *state, ms_device device, uint32_t tid)
 {
     struct use *found = NULL;
-    for (struct use *use = state->uses.items; use < state->uses.items + state->uses.count; use++)
+    for (struct use *use = state->uses.items; use && use < state->uses.items + state->uses.count;
+         use++)
         if (use->device == device && (!found || use->tid == tid))
             found = use;
     return found;
