@@ -102,7 +102,7 @@ def test_a_job_that_is_killed_with_its_launcher_has_not_outlived_it(memscope, tm
 import os, time
 held = b"x" * (1 << 30)
 time.sleep(1)
-os.kill(os.getppid(), 9), os.kill(os.getpid(), 9)
+os.kill(os.getppid(), 9), time.sleep(0.02), os.kill(os.getpid(), 9)
 """
     (tmp_path / "job.py").write_text(script)
     launcher = ["env", "--default-signal", "sh", "-c", f"{sys.executable} job.py; true"]

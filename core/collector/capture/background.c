@@ -18,6 +18,7 @@
 #define START_UP_TIME SECOND    /* a daemon, too, works for a moment as it starts */
 #define HELPER_EXIT_TIME SECOND /* helpers end this soon after the program */
 #define KILLED_EXIT_TIME (3 * SECOND)
+#define KILL_SPREAD_TIME (SECOND / 5) /* the processes of a job are killed one after another */
 #define BUSY_CPU_PERCENT 10
 #define STARVED_CPU_PERCENT 2 /* counts as busy in a process that waits for a core */
 #define LARGE_PROCESS_BYTES (UINT64_C(64) << 20)
@@ -237,8 +238,9 @@ static enum ms_background_state judge(const struct ms_background *background,
     /* The workers that a crashed program leaves must not delay the report of the crash. */
     bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
     bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP_TIME;
+    bool may_yet_be_killed = now - background->program_end_time < KILL_SPREAD_TIME;
     if (background->program_failed && (!stat->in_background || forked_worker))
-        return may_yet_run_nohup ? MS_BACKGROUND_UNKNOWN : MS_BACKGROUND_IDLE;
+        return may_yet_run_nohup || may_yet_be_killed ? MS_BACKGROUND_UNKNOWN : MS_BACKGROUND_IDLE;
     uint64_t limit = idle_limit(background, activity, now);
     if (now - activity->work_time >= limit)
         return MS_BACKGROUND_IDLE;
