@@ -96,8 +96,8 @@ def test_a_job_that_ends_at_once_is_searched_at_its_exit(memscope, tmp_path, is_
     assert ("garbage collector" in run.stderr) == is_garbage
 
 
-@pytest.mark.parametrize("failures", [0, 10])
-def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path, failures):
+@pytest.mark.parametrize(("failures", "pause"), [(0, 0), (10, 0), (10, 0.05)])
+def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path, failures, pause):
     slow = slow_plugin(tmp_path, "MS_SINK", "MS_STEP_END", pause_ms=900, slow_events=1)
     script = job(
         tmp_path,
@@ -105,6 +105,8 @@ def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path, failu
         import ctypes
         for _ in range({failures}):
             ctypes.CDLL(None).malloc(ctypes.c_size_t(1 << 46))
+            if {pause}:
+                time.sleep({pause})
         kept = []
         for _ in range(8):
             kept.append(block())  # here

@@ -238,6 +238,7 @@ bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_
 {
     const struct ms_holder_answer *answer = bytes;
     if (!size && group == MS_ABOUT_TO_EXIT) {
+        peer->searches.awaited_count = 0; /* failed requests must not use up the last search */
         ms_publish(
             peer->collector->core,
             &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED, .process = peer->process});

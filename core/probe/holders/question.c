@@ -31,6 +31,7 @@ IF_PYTHON void PyEval_RestoreThread(void *thread);
 enum { STARTING, STARTED, FINISHED };
 
 static _Atomic uint32_t progress;
+static _Atomic uint32_t running_searches; /* until the collector has been told of their end */
 static struct ms_holder_question taken;
 
 static void set_progress(uint32_t reached)
@@ -39,10 +40,10 @@ static void set_progress(uint32_t reached)
     syscall(SYS_futex, &progress, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }
 
-static void wait_while(uint32_t stage, long nanoseconds)
+static void wait_while(_Atomic uint32_t *word, uint32_t value, long nanoseconds)
 {
-    syscall(SYS_futex, &progress, FUTEX_WAIT_PRIVATE, stage,
-            &(struct timespec){.tv_nsec = nanoseconds}, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &(struct timespec){.tv_nsec = nanoseconds},
+            NULL, 0);
 }
 
 static void send_answer(size_t group, const struct ms_holder_answer *answer)
@@ -54,6 +55,7 @@ static void send_answer(size_t group, const struct ms_holder_answer *answer)
 static void *answer_question(void *unused)
 {
     ms_probe_mute();
+    atomic_fetch_add(&running_searches, 1);
     syscall(SYS_prctl, PR_SET_NAME, "memscope", 0, 0, 0);
     void *thread =
         ms_interpreter->finalizing() ? NULL : PyThreadState_New(PyInterpreterState_Main());
@@ -72,6 +74,8 @@ static void *answer_question(void *unused)
     }
     set_progress(FINISHED);
     send_answer(MS_SEARCH_ENDED, NULL);
+    atomic_fetch_sub(&running_searches, 1);
+    syscall(SYS_futex, &running_searches, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
     return unused;
 }
 
@@ -118,9 +122,9 @@ static void take_question(bool is_awaited)
         return;
     }
     /* Python must not shut down before it knows of the thread. */
-    wait_while(STARTING, START_WAIT_NS);
+    wait_while(&progress, STARTING, START_WAIT_NS);
     if (is_awaited && !PyGILState_Check())
-        wait_while(STARTED, ANSWER_WAIT_NS);
+        wait_while(&progress, STARTED, ANSWER_WAIT_NS);
 }
 
 static atomic_bool is_pending;
@@ -160,7 +164,12 @@ HOOK void ms_holders_before_exit(void);
 
 void ms_holders_before_exit(void)
 {
-    struct ms_writer *writer = ms_probe_wants() ? writer_enter() : NULL;
+    if (!ms_probe_wants())
+        return;
+    /* The collector asks nothing new while an earlier question is open. */
+    notice_question(NULL, false);
+    wait_while(&running_searches, 1, ANSWER_WAIT_NS);
+    struct ms_writer *writer = writer_enter();
     if (!writer)
         return;
     bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, MS_ABOUT_TO_EXIT, 0, NULL, 0);
