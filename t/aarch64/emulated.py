@@ -45,6 +45,9 @@ LEFT_OUT = {
     "QEMU does not wait in recvmsg with no buffer": [
         "test_a_child_short_of_descriptors_is_reported"
     ],
+    "a child that is forked while other threads work can inherit a lock of QEMU itself": [
+        "test_loading_unloading_throwing_and_forking_at_once"
+    ],
     "QEMU leaves SIGBUS unblocked": ["test_the_reader_blocks_signals_and_sleeps_when_polls_fail"],
     "as process 1, QEMU hangs when it ends itself by a signal": ["test_as_pid_1_it_reaps_orphans"],
     "QEMU ignores MAP_POPULATE": ["test_growth_through_raw_system_calls_shows_in_the_resident_set"],
