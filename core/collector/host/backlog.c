@@ -23,6 +23,13 @@ static inline const struct ms_slot *home_slot(const ms_event *event)
     return family ? home_slot_in(&family->space, event) : &no_slot;
 }
 
+/* The event's stack, or `no_stack`. A compiler may turn `?:` into a branch. */
+static inline const struct ms_stack_node *stack_node_of(const ms_event *event)
+{
+    uintptr_t all_ones_if_none = -(uintptr_t)!event->stack;
+    return (const void *)((uintptr_t)event->stack | ((uintptr_t)&no_stack & all_ones_if_none));
+}
+
 /*
  * Starts the first loads of all events, and then the loads that depend on those. It treats
  * allocations and frees alike, as a processor cannot predict which comes next.
@@ -35,8 +42,7 @@ static void prefetch_blocks_and_sites(const struct ms_host *host)
     for (size_t at = 0; at < backlog->count; at++) {
         const ms_event *event = &backlog->events[at];
         slots[at] = home_slot(event);
-        stacks[at] = (const void *)((uintptr_t)event->stack |
-                                    ((uintptr_t)&no_stack & -(uintptr_t)!event->stack));
+        stacks[at] = stack_node_of(event);
         __builtin_prefetch(slots[at]);
         __builtin_prefetch(&stacks[at]->site);
     }

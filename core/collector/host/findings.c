@@ -119,10 +119,15 @@ void ms_report(ms_instance *self, const ms_finding *finding)
                                         .finding = &result->finding});
 }
 
+bool ms_notice_is_severe(const char *topic)
+{
+    return !strcmp(topic, "loss") || !strcmp(topic, "failure");
+}
+
 static bool has_room_for(const struct ms_results *results, const char *topic)
 {
-    bool is_severe = !strcmp(topic, "loss") || !strcmp(topic, "failure");
-    return results->notices.count < MAX_NOTICES + (is_severe ? RESERVED_NOTICES : 0);
+    return results->notices.count <
+           MAX_NOTICES + (ms_notice_is_severe(topic) ? RESERVED_NOTICES : 0);
 }
 
 void ms_notice_count_add(ms_instance *self, struct ms_results *results,

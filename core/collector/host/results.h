@@ -46,6 +46,8 @@ struct ms_results {
 
 /* The text of the first notice of the topic, or NULL. */
 const char *ms_notice_find(const struct ms_results *results, const char *topic);
+/* Whether notices of this topic explain a failed exit status. */
+bool ms_notice_is_severe(const char *topic);
 void ms_results_free(struct ms_results *results);
 
 #endif

@@ -14,7 +14,7 @@ static bool is_topic(const struct ms_notice_count *notice, const char *topic)
 
 static json_t *add_notice(json_t *entries, const struct ms_notice_count *notice)
 {
-    bool severe = is_topic(notice, "loss") || is_topic(notice, "failure");
+    bool severe = ms_notice_is_severe(notice->topic->text);
     char *text = ms_format("%s", notice->text->text);
     if (!notice->text->length || text[notice->text->length - 1] != '.')
         ms_append(&text, "", ".");

@@ -34,10 +34,15 @@ static _Atomic uint32_t progress;
 static _Atomic uint32_t running_searches; /* until the collector has been told of their end */
 static struct ms_holder_question taken;
 
+static void wake_waiters(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+}
+
 static void set_progress(uint32_t reached)
 {
     atomic_store(&progress, reached);
-    syscall(SYS_futex, &progress, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+    wake_waiters(&progress);
 }
 
 static void wait_while(_Atomic uint32_t *word, uint32_t value, long nanoseconds)
@@ -75,7 +80,7 @@ static void *answer_question(void *unused)
     set_progress(FINISHED);
     send_answer(MS_SEARCH_ENDED, NULL);
     atomic_fetch_sub(&running_searches, 1);
-    syscall(SYS_futex, &running_searches, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+    wake_waiters(&running_searches);
     return unused;
 }
 
