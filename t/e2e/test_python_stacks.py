@@ -106,19 +106,30 @@ def test_native_alone(tmp_path):
 
 def test_every_allocation_of_the_interpreter(tmp_path, python):
     """Frames are read while half built, and while daemon threads outlive the interpreter."""
+    # The daemon threads stay in C: Python 3.10 can crash if one waits for the GIL at the exit.
+    (tmp_path / "forever.c").write_text("""
+        #include <stdlib.h>
+        _Atomic int entered;
+        void allocate_forever(void) { for (entered++;;) { void *volatile p = malloc(9); free(p); } }
+    """)
+    library = compile_library(tmp_path / "forever.so", tmp_path / "forever.c")
     script = """if 1:
-        import json, threading, zlib
-        def churn():
-            while True:
-                zlib.compress(json.dumps([str(i) for i in range(2000)]).encode())
-        for _ in range(3):
-            threading.Thread(target=churn, daemon=True).start()
+        import ctypes, json, sys, threading
         def grow(): return bytearray(777000)
         grow()
+        def churn(): json.dumps([str(i) for i in range(2000)])
+        threads = [threading.Thread(target=churn) for _ in range(3)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        native = ctypes.CDLL(sys.argv[1])
+        def stay(): native.allocate_forever()
+        for _ in range(2): threading.Thread(target=stay, daemon=True).start()
+        while ctypes.c_int.in_dll(native, "entered").value < 2: pass
     """
-    stacks = Stacks(tmp_path, python, "-S", "-c", script, env={"PYTHONMALLOC": "malloc"})
+    command = [python, "-S", "-c", script, library]
+    stacks = Stacks(tmp_path, *command, env={"PYTHONMALLOC": "malloc"})
     seen = [(frame.function, frame.line) for frame in stacks[1] if frame.flags & PYTHON]
-    assert seen == [("grow", 8), ("<module>", 9)]
+    assert seen == [("grow", 3), ("<module>", 4)]
 
 
 @pytest.mark.parametrize("call_stack", ["python", "c:1,python"])
