@@ -88,7 +88,7 @@ static uint64_t progress_of(const ms_process *process)
     return progress;
 }
 
-static void track(struct ms_background *background, pid_t pid)
+void ms_background_track(struct ms_background *background, pid_t pid)
 {
     struct ms_proc_stat stat;
     if (ms_map_get(&background->processes, (uint64_t)pid) || !ms_proc_stat(pid, &stat) ||
@@ -126,10 +126,13 @@ static void update(struct ms_collector *collector, struct activity *activity,
     bool progressed = progress != activity->progress && now - stat->start_time > START_UP_TIME;
     if ((busy || progressed) && activity->traceable)
         collector->background.work_time = activity->work_time = now;
+    activity->work_time = MAX(activity->work_time, ms_shards_work_time(collector, activity->pid));
+    atomic_store(&collector->session->work_time, collector->background.work_time);
     if (own_cpu != activity->own_cpu)
         activity->wake_time = now;
     activity->has_rank_or_device =
-        peer && (peer->process->rank >= 0 || ms_has_job_pool(peer->process));
+        peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
+             : ms_shards_have(collector, activity->pid);
     activity->stat = *stat;
     activity->own_cpu = own_cpu;
     activity->progress = progress;
@@ -141,7 +144,7 @@ static void refresh(struct ms_collector *collector)
 {
     ms_map *processes = &collector->background.processes;
     for (size_t at = 0; at < collector->peer_count; at++)
-        track(&collector->background, (pid_t)collector->peers[at]->process->pid);
+        ms_background_track(&collector->background, (pid_t)collector->peers[at]->process->pid);
     ms_map alive = {0};
     size_t cursor = 0;
     for (struct activity *activity; (activity = ms_map_next(processes, &cursor));) {
@@ -200,7 +203,7 @@ void ms_background_search(struct ms_collector *collector)
         size_t size;
         char *variables = ms_proc_read(pid, "environ", &size);
         if (size && memmem(variables, size, background->marker, strlen(background->marker)))
-            track(background, pid);
+            ms_background_track(background, pid);
         free(variables);
     }
     if (listing)
@@ -210,7 +213,7 @@ void ms_background_search(struct ms_collector *collector)
     size_t cursor = 0;
     for (const struct ms_untraced *next;
          (next = ms_map_next(&collector->untraced.by_pid, &cursor));)
-        track(background, next->pid);
+        ms_background_track(background, next->pid);
 }
 
 static uint64_t idle_limit(const struct ms_background *background, const struct activity *activity,

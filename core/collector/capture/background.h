@@ -29,6 +29,8 @@ enum ms_background_state {
 
 void ms_background_init(struct ms_background *background, const char *socket_name, pid_t session);
 void ms_background_free(struct ms_background *background);
+/* For a process of the job that is no peer. */
+void ms_background_track(struct ms_background *background, pid_t pid);
 /* Call it often, also while the program runs. */
 void ms_background_sample(struct ms_collector *collector);
 void ms_background_program_ended(struct ms_background *background, bool failed);

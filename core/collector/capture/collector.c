@@ -25,7 +25,7 @@
 #define END_CHECK_INTERVAL (25 * MS_NS_PER_MS)
 #define LOG_NAME "memscope.log"
 
-enum { SUPERVISOR, WAKEUP, LISTENER, FIRST_CONNECTION };
+enum { SUPERVISOR, WAKEUP, SHARDS, LISTENER, FIRST_CONNECTION };
 
 struct loop {
     struct ms_collector *collector;
@@ -72,7 +72,10 @@ static bool has_room_for_connection(const struct loop *loop)
 static void accept_connections(struct loop *loop)
 {
     for (int count = 0; count < ACCEPTS_PER_ROUND && has_room_for_connection(loop); count++) {
-        int fd = ms_request_accept(loop->collector, loop->polled.items[LISTENER].fd);
+        int listener = loop->polled.items[LISTENER].fd;
+        int fd = ms_is_shard(loop->collector)
+                     ? ms_shard_accept(loop->collector, listener, &loop->finished)
+                     : ms_request_accept(loop->collector, listener);
         if (fd < 0)
             break;
         watch(loop, fd);
@@ -94,6 +97,8 @@ static void wait_for_work(struct loop *loop, int timeout_ms)
         (void)!read(loop->polled.items[WAKEUP].fd, &info, sizeof info);
     if (loop->polled.items[SUPERVISOR].revents)
         read_update(loop);
+    if (loop->polled.items[SHARDS].revents && !ms_shards_read(loop->collector))
+        loop->polled.items[SHARDS].fd = -1;
     if (loop->polled.items[LISTENER].revents)
         accept_connections(loop);
 }
@@ -120,6 +125,7 @@ static void do_periodic_work(struct loop *loop)
         atomic_fetch_add(&collector->session->heartbeat, 1);
         ms_peers_sample(collector);
         ms_background_sample(collector);
+        ms_shards_forget_ended(collector);
     }
     if (now >= loop->flush_due) {
         loop->flush_due = now + FLUSH_INTERVAL;
@@ -238,6 +244,29 @@ static void announce_readiness(const struct ms_host *host, int supervisor)
     send(supervisor, "", 1, MSG_NOSIGNAL);
 }
 
+/* False if it never started. */
+static bool await_program(struct loop *loop, const struct ms_collector_setup *setup)
+{
+    struct ms_collector *collector = loop->collector;
+    announce_readiness(collector->host, setup->supervisor);
+    read_update(loop);
+    if (loop->program.type != MS_PROGRAM_STARTED)
+        return false;
+    collector->program = loop->program.pid;
+    ms_host_point_latest(collector->host);
+    ms_host_heartbeat(collector->host)->program_runs = true;
+    ms_host_read(collector->host);
+    ms_untraced_expect(collector, collector->program, setup->program, false);
+    return true;
+}
+
+static bool begin_shard(struct ms_collector *collector, int channel)
+{
+    ms_host_heartbeat(collector->host)->program_runs = true;
+    ms_host_note_shard(collector->host, ms_host_pipeline(collector->host)->shard);
+    return send(channel, "", 1, MSG_NOSIGNAL) == 1;
+}
+
 /* False if the program never started. */
 static bool run_capture(struct ms_collector *collector, const struct ms_collector_setup *setup,
                         struct ms_contact contact)
@@ -246,26 +275,24 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
                         .most_polled = FIRST_CONNECTION + (size_t)sysconf(_SC_OPEN_MAX) / 2};
     watch(&loop, setup->supervisor);
     watch(&loop, open_wakeup_fd());
+    watch(&loop, ms_shards_fd(collector));
     watch(&loop, setup->listener);
-    announce_readiness(collector->host, setup->supervisor);
-    read_update(&loop);
-    bool started = loop.program.type == MS_PROGRAM_STARTED;
+    ms_background_init(&collector->background, setup->socket_name, setup->job_session);
+    bool started = ms_is_shard(collector) ? begin_shard(collector, setup->listener)
+                                          : await_program(&loop, setup);
     if (started) {
-        ms_host_heartbeat(collector->host)->program_runs = true;
-        collector->program = loop.program.pid;
-        ms_background_init(&collector->background, setup->socket_name, setup->job_session);
-        ms_host_point_latest(collector->host);
-        ms_host_read(collector->host);
-        ms_untraced_expect(collector, collector->program, setup->program, false);
         collector->refresh = ms_refresh_new(collector);
         while (!ms_host_guard(collector->host, follow_program, &loop))
             continue;
         ms_contact_stop_answering(contact);
         ms_refresh_free(collector->refresh);
+        collector->refresh = NULL;
         ms_host_heartbeat(collector->host)->program_runs = false;
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled.count; at++)
             close(loop.polled.items[at].fd);
+        if (ms_is_shard(collector))
+            ms_background_program_ended(&collector->background, false);
         while (!ms_host_guard(collector->host, end_capture, &loop))
             continue;
     }
@@ -279,6 +306,7 @@ struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
         ms_checked(aligned_alloc(_Alignof(struct ms_collector), sizeof *collector));
     *collector = (struct ms_collector){host, ms_host_core(host), ms_host_backlog(host)};
     collector->probes = probes;
+    collector->outer_settings = ms_host_pipeline(host)->settings;
     collector->symbols = ms_symbols_new(collector->core, probes);
     ms_clock_start(&collector->clock);
     return collector;
@@ -287,6 +315,7 @@ struct ms_collector *ms_collector_new(struct ms_host *host, ms_list probes)
 void ms_collector_free(struct ms_collector *collector)
 {
     ms_background_free(&collector->background);
+    ms_shards_free(collector->shards);
     ms_symbols_free(collector->symbols);
     ms_map_free(&collector->allocators, NULL);
     ms_map_free(&collector->labels, NULL);
@@ -300,23 +329,30 @@ void ms_collector_free(struct ms_collector *collector)
 
 int ms_collect(const struct ms_collector_setup *setup)
 {
+    struct ms_shards *shards = ms_shards_new(setup);
     struct ms_host *host = ms_host_open(setup->pipeline, (ms_list){0}, true, setup->heartbeat);
-    if (!host)
+    if (!host) {
+        ms_shards_free(shards);
         return MS_STATUS_FAILED;
+    }
     ms_list probes = ms_probe_paths(setup->pipeline);
     struct ms_collector *collector = ms_collector_new(host, probes);
+    collector->shards = shards;
     collector->session = setup->session;
     collector->session->outer_filters = (uint32_t)ms_seccomp_filter_count();
     collector->session_fd = setup->session_fd;
 
-    struct ms_contact contact = ms_contact_publish(ms_host_folder(host), setup->socket_name);
+    bool is_shard = ms_is_shard(collector);
+    struct ms_contact contact = is_shard ? MS_NO_CONTACT
+                                         : ms_contact_publish(ms_host_folder(host), setup->socket_name);
     ms_holders_use(collector);
     bool started = run_capture(collector, setup, contact);
     ms_holders_use(NULL);
+    ms_shards_finish(collector);
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);
-    int status = started ? ms_run_finish(host) : MS_STATUS_FAILED;
+    int status = !started ? MS_STATUS_FAILED : is_shard ? ms_host_end_shard(host) : ms_run_finish(host);
     if (!started)
         ms_host_abandon(host);
     ms_contact_remove(contact);

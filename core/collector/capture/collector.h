@@ -8,7 +8,9 @@
 #include "capture/clock.h"
 #include "capture/holders.h"
 #include "capture/limit.h"
+#include "capture/procfs.h"
 #include "capture/refresh.h"
+#include "capture/shards.h"
 #include "capture/untraced.h"
 #include "host/host.h"
 #include "symbols/symbols.h"
@@ -79,6 +81,8 @@ struct ms_peer {
     bool sandboxed; /* by a seccomp filter that keeps its children from joining */
     bool dead;      /* then it is ended after one more round */
     bool drained;   /* a round has begun since it died */
+    bool reaped;    /* by a process of the job */
+    uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;
 };
@@ -104,6 +108,8 @@ struct ms_collector {
     struct ms_untraced_set untraced;
     struct ms_background background;
     struct ms_refresh *refresh;
+    struct ms_shards *shards;          /* may be NULL */
+    struct ms_settings outer_settings; /* for a process with no ancestor among the peers */
 
     ms_map allocators; /* by the keys of the probes */
     ms_map labels;
@@ -114,14 +120,19 @@ struct ms_collector {
     _Alignas(64) unsigned char record[MS_MAX_RECORD + 8];
 };
 
+static inline bool ms_is_shard(const struct ms_collector *collector)
+{
+    return ms_host_pipeline(collector->host)->shard;
+}
+
 /* What the supervisor hands to the collector. */
 struct ms_collector_setup {
     struct ms_pipeline *pipeline;
     const char *program;
     const char *socket_name;
     pid_t job_session;
-    int listener;
-    int supervisor; /* a socket */
+    int listener;   /* or a shard's channel */
+    int supervisor; /* a socket; a shard has none */
     int session_fd;
     struct ms_session *session;
     struct ms_heartbeat *heartbeat;
@@ -166,6 +177,11 @@ bool ms_decode(struct ms_peer *peer, struct ms_ring_reader *reader, struct ms_re
 
 /* ---- peers.c ---- */
 
+/* Those of the image that called exec, else of the nearest traced ancestor. */
+struct ms_settings ms_peers_inherited_settings(const struct ms_collector *collector, pid_t pid);
+/* Ends the earlier image of a process that joins this collector or a shard. */
+void ms_peers_note_join(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
+                        const struct ms_proc_stat *stat);
 /* `region` is taken over. */
 struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
                             const struct ms_request *hello, struct ms_region *region,
@@ -174,6 +190,8 @@ struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid);
 void ms_peer_died(struct ms_peer *peer, int wait_status);
 /* Of any process of the job, traced or not. */
 void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_status);
+/* The same, of one that a traced process has waited for. */
+void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 /* Reports the process if it has not loaded each of these files. */
 void ms_peer_check_probes(struct ms_peer *peer, ms_list probes);
 void ms_peer_report_damage(struct ms_peer *peer);

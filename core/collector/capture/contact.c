@@ -16,16 +16,15 @@
 
 struct ms_contact ms_contact_publish(struct ms_folder *folder, const char *socket_name)
 {
-    struct ms_contact none = {-1, -1};
     if (!folder->path)
-        return none;
+        return MS_NO_CONTACT;
     struct ms_contact contact = {fcntl(folder->fd, F_DUPFD_CLOEXEC, 0),
                                  ms_folder_create_file(folder, CONTACT_NAME, NULL)};
     flock(contact.file, LOCK_EX | LOCK_NB);
     if (dprintf(contact.file, "%s", socket_name) > 0)
         return contact;
     ms_contact_remove(contact);
-    return none;
+    return MS_NO_CONTACT;
 }
 
 void ms_contact_stop_answering(struct ms_contact contact)
@@ -80,20 +79,22 @@ static int connect_to_collector(int file)
     return -1;
 }
 
-static enum ms_answer exchange(int connection, const char *request, char **text)
+bool ms_contact_send(int connection, const char *request)
 {
     struct ms_request header = {MS_PROTOCOL, MS_REQUEST_CONTROL};
     struct iovec parts[] = {{&header, sizeof header}, {(char *)request, strlen(request)}};
+    return sendmsg(connection, &(struct msghdr){.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)},
+                   MSG_NOSIGNAL) > 0;
+}
+
+enum ms_answer ms_contact_receive(int connection, char **text)
+{
     struct {
         struct ms_reply header;
         char text[MS_MAX_REQUEST + 1];
     } reply = {0};
     ssize_t size =
-        sendmsg(connection, &(struct msghdr){.msg_iov = parts, .msg_iovlen = MS_COUNT(parts)},
-                MSG_NOSIGNAL);
-    if (size > 0)
-        size =
-            TEMP_FAILURE_RETRY(recv(connection, &reply, sizeof reply.header + MS_MAX_REQUEST, 0));
+        TEMP_FAILURE_RETRY(recv(connection, &reply, sizeof reply.header + MS_MAX_REQUEST, 0));
     if (size < (ssize_t)sizeof reply.header)
         return MS_NOT_RUNNING;
     *text = ms_format("%s", reply.text);
@@ -113,7 +114,7 @@ static enum ms_answer ask(int file, const char *folder, const char *request, cha
     if (geteuid() == 0 && fstat(file, &status) == 0 && status.st_uid != 0 && is_locked(file))
         return refuse_other_user(folder, text);
     int connection = connect_to_collector(file);
-    enum ms_answer answer = connection >= 0 ? exchange(connection, request, text) : MS_NOT_RUNNING;
+    enum ms_answer answer = ms_contact_send(connection, request) ? ms_contact_receive(connection, text) : MS_NOT_RUNNING;
     if (connection >= 0)
         close(connection);
     if (answer == MS_NOT_RUNNING && fstat(file, &status) == 0 && status.st_size == 0)

@@ -13,6 +13,8 @@ struct ms_contact {
     int file; /* -1 if it could not be written */
 };
 
+#define MS_NO_CONTACT ((struct ms_contact){-1, -1})
+
 /* ---- In the collector, in this order ---- */
 
 struct ms_contact ms_contact_publish(struct ms_folder *folder, const char *socket_name);
@@ -28,6 +30,9 @@ enum ms_answer { MS_AGREED, MS_REFUSED, MS_FORBIDDEN /* to this user */, MS_NOT_
  * of a refusal, or NULL. If the run is just finishing, this waits until its outputs are complete.
  */
 enum ms_answer ms_contact_ask(const char *folder, const char *request, char **text);
+/* Its two halves, for a connection that is open. */
+bool ms_contact_send(int connection, const char *request);
+enum ms_answer ms_contact_receive(int connection, char **text);
 bool ms_contact_is_running(const char *folder);
 
 #endif

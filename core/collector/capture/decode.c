@@ -4,7 +4,6 @@
 #include "capture/command.h"
 
 #include <stdlib.h>
-#include <sys/wait.h>
 
 /* Only the collector itself may publish these. */
 #define FORBIDDEN_KINDS (MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) | MS_HOST_KINDS)
@@ -226,6 +225,8 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
     if (event.kind == MS_ALLOC && event.allocator)
         confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
     (event.kind == MS_ACCESS ? ms_publish_soon : ms_publish)(collector->core, &event);
+    if (event.kind == MS_SYSTEM && event.name && !strcmp(event.name->text, MS_SENDS_SIGKILL))
+        ms_shards_note_kill(collector, (pid_t)record->id, (pid_t)peer->process->pid);
     return true;
 }
 
@@ -247,9 +248,11 @@ static bool decode_child(const struct ms_peer *parent, const struct ms_child_rec
 {
     if (!parent->shares_pids)
         return true;
-    ms_peers_note_exit(parent->collector, (pid_t)record->pid, record->status);
-    ms_untraced_ended(parent->collector, (pid_t)record->pid, (pid_t)parent->process->pid,
-                      WIFSIGNALED(record->status));
+    pid_t pid = (pid_t)record->pid, parent_pid = (pid_t)parent->process->pid;
+    if (ms_shards_have(parent->collector, pid))
+        ms_shards_note_exit(parent->collector, pid, parent_pid, record->status);
+    else
+        ms_peers_note_reaped(parent->collector, pid, parent_pid, record->status);
     return true;
 }
 

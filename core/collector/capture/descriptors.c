@@ -2,9 +2,11 @@
 #include "capture/descriptors.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -74,4 +76,44 @@ void ms_descriptors_redirect_output(int fd)
     dup2(fd, STDOUT_FILENO);
     dup2(fd, STDERR_FILENO);
     close(fd);
+}
+
+union rights {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(2 * sizeof(int))];
+};
+
+bool ms_descriptors_send(int socket, struct iovec message, const int fds[2])
+{
+    enum { MAX_WAIT_MS = 1000 };
+    size_t size = ((fds[0] >= 0) + (fds[1] >= 0)) * sizeof *fds;
+    union rights rights = {.room = {0}};
+    rights.header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&rights.header), fds, size);
+    struct msghdr header = {.msg_iov = &message,
+                            .msg_iovlen = 1,
+                            .msg_control = &rights,
+                            .msg_controllen = size ? CMSG_SPACE(size) : 0};
+    /* Except for root, descriptors in flight count against the limit until their process wakes. */
+    for (int waited_ms = 0; sendmsg(socket, &header, MSG_NOSIGNAL) < 0; waited_ms++) {
+        if (errno != ETOOMANYREFS || waited_ms == MAX_WAIT_MS)
+            return false;
+        usleep(1000);
+    }
+    return true;
+}
+
+ssize_t ms_descriptors_receive(int socket, struct iovec message, int fds[2])
+{
+    union rights rights;
+    struct msghdr header = {.msg_iov = &message,
+                            .msg_iovlen = 1,
+                            .msg_control = &rights,
+                            .msg_controllen = sizeof rights};
+    ssize_t size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    fds[0] = fds[1] = -1;
+    if (size >= 0 && CMSG_FIRSTHDR(&header))
+        memcpy(fds, CMSG_DATA(&rights.header), rights.header.cmsg_len - CMSG_LEN(0));
+    return size;
 }

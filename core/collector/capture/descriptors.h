@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The descriptors that memscope inherits belong to the program. */
+/* Closes the descriptors that belong to the program, and passes others between processes. */
 #ifndef MS_CAPTURE_DESCRIPTORS_H
 #define MS_CAPTURE_DESCRIPTORS_H
 
-#include <stddef.h>
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/uio.h>
 
 /* Keeps files off the numbers of closed standard streams. The program still finds them closed. */
 void ms_descriptors_reserve(void);
@@ -14,5 +16,9 @@ void ms_descriptors_close_inherited(void);
 void ms_descriptors_redirect_output(int fd);
 /* Closes all other sockets and pipes above standard error, so that their peers see them end. */
 void ms_descriptors_close_channels(const int *kept, size_t count);
+
+/* One message with at most two descriptors; -1 stands for none. Both leave errno. */
+bool ms_descriptors_send(int socket, struct iovec message, const int fds[2]);
+ssize_t ms_descriptors_receive(int socket, struct iovec message, int fds[2]);
 
 #endif

@@ -29,6 +29,10 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/replay.c \
 	core/collector/capture/requests.c \
 	core/collector/capture/run.h \
+	core/collector/capture/shard.c \
+	core/collector/capture/shard_supervisor.c \
+	core/collector/capture/shards.c \
+	core/collector/capture/shards.h \
 	core/collector/capture/shared.c \
 	core/collector/capture/signals.c \
 	core/collector/capture/signals.h \

@@ -16,19 +16,18 @@ struct ms_peer *ms_peer_find(const struct ms_collector *collector, pid_t pid)
     return NULL;
 }
 
-/* Those of the image that called exec, else of the nearest traced ancestor. */
-static const struct ms_settings *inherited_settings(const struct ms_collector *collector, pid_t pid)
+struct ms_settings ms_peers_inherited_settings(const struct ms_collector *collector, pid_t pid)
 {
     struct ms_proc_stat stat;
     for (int generation = 0; collector->peer_count && generation < MS_MAX_ANCESTORS; generation++) {
         const struct ms_peer *peer = ms_peer_find(collector, pid);
         if (peer)
-            return ms_process_settings(peer->process);
+            return *ms_process_settings(peer->process);
         if (!ms_proc_stat(pid, &stat))
             break;
         pid = stat.parent;
     }
-    return &ms_host_pipeline(collector->host)->settings;
+    return collector->outer_settings;
 }
 
 static bool is_valid(const struct ms_settings *settings)
@@ -79,6 +78,19 @@ static void end_peer(struct ms_peer *peer)
     free(peer);
 }
 
+void ms_peers_note_join(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
+                        const struct ms_proc_stat *stat)
+{
+    struct ms_peer *before = ms_peer_find(collector, pid);
+    if (before) {
+        if (!before->dead && before->start_time == stat->start_time)
+            before->ending = MS_ENDING_EXEC;
+        end_peer(before);
+    }
+    if (!hello->forked)
+        ms_untraced_joined(collector, pid, stat->parent);
+}
+
 struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
                             const struct ms_request *hello, struct ms_region *region,
                             struct ms_layout layout)
@@ -86,17 +98,10 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
     ms_instance *core = collector->core;
     struct ms_settings settings = hello->forked && is_valid(&hello->settings)
                                       ? hello->settings
-                                      : *inherited_settings(collector, pid);
+                                      : ms_peers_inherited_settings(collector, pid);
     struct ms_proc_stat stat = {0};
     ms_proc_stat(pid, &stat);
-    struct ms_peer *before = ms_peer_find(collector, pid);
-    if (before) {
-        if (!before->dead && before->start_time == stat.start_time)
-            before->ending = MS_ENDING_EXEC;
-        end_peer(before);
-    }
-    if (!hello->forked)
-        ms_untraced_joined(collector, pid, stat.parent);
+    ms_peers_note_join(collector, pid, hello, &stat);
 
     struct utsname machine;
     uname(&machine);
@@ -173,6 +178,15 @@ void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_stat
         ms_peer_died(peer, wait_status);
 }
 
+void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status)
+{
+    struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer)
+        peer->reaped = true;
+    ms_peers_note_exit(collector, pid, wait_status);
+    ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
+}
+
 static void report_loss(const struct ms_peer *peer, uint64_t events, const char *cause)
 {
     ms_publish(
@@ -242,7 +256,7 @@ void ms_peers_after_round(struct ms_collector *collector, bool all)
                       "'%s' outlived the program, and was not traced to its end",
                       peer->process->command->text);
         }
-        if (all || peer->drained)
+        if (all || (peer->drained && !ms_shard_awaits_ending(peer)))
             end_peer(peer);
         else
             at++;

@@ -3,6 +3,7 @@
 #include "capture/command.h"
 #include "util/util.h"
 
+#include <envz.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -94,4 +95,14 @@ char *ms_proc_read(pid_t pid, const char *entry, size_t *size)
     if (fd >= 0)
         close(fd);
     return text;
+}
+
+uint64_t ms_proc_variable(pid_t pid, const char *name)
+{
+    size_t size;
+    char *variables = ms_proc_read(pid, "environ", &size);
+    const char *value = size && !variables[size - 1] ? envz_get(variables, size, name) : NULL;
+    uint64_t number = value ? strtoull(value, NULL, 10) : 0;
+    free(variables);
+    return number;
 }

@@ -26,6 +26,8 @@ struct ms_proc_stat {
 bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat);
 /* A whole file of the process, or none of it if it cannot be read. The caller frees it. */
 char *ms_proc_read(pid_t pid, const char *entry, size_t *size);
+/* A variable of the environment that the process began with, as a number; else 0. */
+uint64_t ms_proc_variable(pid_t pid, const char *name);
 /* As ms_command_text(). */
 char *ms_proc_command(pid_t pid, bool masked);
 

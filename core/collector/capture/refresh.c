@@ -72,7 +72,6 @@ static void isolate(const struct ms_refresh *refresh, pid_t collector)
     if (getppid() != collector)
         _exit(EXIT_FAILURE);
     ms_host_freeze(refresh->collector->host);
-    ms_descriptors_close_channels(refresh->served.connections, refresh->served.count);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     /* If memory runs out, the kernel ends this process before any of the job's. */
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -86,14 +85,17 @@ static _Noreturn void report_and_exit(const struct ms_refresh *refresh, pid_t co
 {
     struct ms_host *host = refresh->collector->host;
     isolate(refresh, collector);
+    ms_refusal fault = ms_shards_merge_running(refresh->collector);
+    ms_descriptors_close_channels(refresh->served.connections, refresh->served.count);
     /* An error here does not fail the run, so it is kept out of the job's log. */
     int log = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     ms_descriptors_redirect_output(-1);
-    ms_refusal fault = ms_report_refresh(host);
+    bool reports = !fault && !ms_is_shard(refresh->collector);
+    fault = fault ?: reports ? ms_report_refresh(host) : ms_host_save_running_results(host);
     char *folder = realpath(ms_host_folder(host)->path, NULL);
     char *path = ms_format("%s/" MS_SUMMARY_NAME, folder ?: ms_host_folder(host)->path);
     answer_all(&refresh->served, !fault, fault ?: path);
-    if (refresh->announced && !ms_host_pipeline(host)->quiet && dup2(log, STDERR_FILENO) >= 0)
+    if (reports && refresh->announced && !ms_host_pipeline(host)->quiet && dup2(log, STDERR_FILENO) >= 0)
         ms_report_announce(host, refresh->announced);
     _exit(EXIT_SUCCESS);
 }
@@ -182,16 +184,30 @@ static void note_failed_requests(struct ms_refresh *refresh)
     refresh->failed_requests = count;
 }
 
+void ms_refresh_note_failed_request(struct ms_refresh *refresh)
+{
+    refresh->has_new_failure = true;
+}
+
+static bool is_due(struct ms_refresh *refresh, uint64_t now)
+{
+    if (ms_is_shard(refresh->collector)) {
+        if (refresh->has_new_failure)
+            ms_shard_report_failed_request();
+        return refresh->has_new_failure = false;
+    }
+    return now >= refresh->due ||
+           (refresh->has_new_failure &&
+            (refresh->failure_reports < PROMPT_FAILURE_REPORTS || now >= refresh->pause_end));
+}
+
 void ms_refresh_poll(struct ms_refresh *refresh)
 {
     uint64_t now = refresh->collector->clock.monotonic.ticks;
     note_failed_requests(refresh);
     if (refresh->child)
         reap_child(refresh, now);
-    bool for_failure =
-        refresh->has_new_failure &&
-        (refresh->failure_reports < PROMPT_FAILURE_REPORTS || now >= refresh->pause_end);
-    if (!refresh->child && (refresh->waiting.count || for_failure || now >= refresh->due))
+    if ((is_due(refresh, now) || refresh->waiting.count) && !refresh->child)
         start_child(refresh, now);
 }
 

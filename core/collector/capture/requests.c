@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Answers the processes that connect: to join, or to ask for something. */
 #include "capture/collector.h"
+#include "capture/descriptors.h"
 #include "capture/procfs.h"
 #include "control/control.h"
 
@@ -48,18 +49,6 @@ static void report_no_room(struct ms_collector *collector, pid_t pid)
                         "was not traced: it is at its limit of address space or of open files");
 }
 
-/* Except for root, descriptors in flight count against the limit until their process wakes. */
-static bool send_descriptors(int connection, const struct msghdr *message)
-{
-    enum { MAX_WAIT_MS = 1000 };
-    for (int waited_ms = 0; waited_ms < MAX_WAIT_MS; waited_ms++) {
-        if (sendmsg(connection, message, MSG_NOSIGNAL) >= 0 || errno != ETOOMANYREFS)
-            return true;
-        usleep(1000);
-    }
-    return false;
-}
-
 static uint64_t limit_of(pid_t pid, __rlimit_resource_t resource)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
@@ -74,10 +63,9 @@ static struct ms_layout layout_for(pid_t pid)
     return ms_layout_fit(MIN(of_process, own), limit_of(0, RLIMIT_FSIZE));
 }
 
-static void accept_process(struct ms_collector *collector, int connection,
-                           const struct ms_request *hello)
+static void accept_process(struct ms_collector *collector, pid_t pid,
+                           const struct ms_request *hello, int connection)
 {
-    pid_t pid = joining_pid(connection, hello);
     int fds[2] = {collector->session_fd};
     struct ms_layout layout = layout_for(pid);
     struct ms_region *region = ms_shared_create("memscope-rings", ms_region_size(&layout), &fds[1]);
@@ -97,17 +85,8 @@ static void accept_process(struct ms_collector *collector, int connection,
                              .collector_pid = peer->shares_pids ? (uint32_t)getpid() : 0,
                              .layout = layout,
                              .settings = *ms_process_settings(peer->process)};
-
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&reply, sizeof reply},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    struct cmsghdr *rights = (struct cmsghdr *)control;
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), fds, sizeof fds);
-    if (!send_descriptors(connection, &message))
+    if (!ms_descriptors_send(connection, (struct iovec){&reply, sizeof reply}, fds) &&
+        errno == ETOOMANYREFS)
         ms_publish(collector->core,
                    &(ms_event){.kind = MS_LOSS,
                                .process = peer->process,
@@ -145,48 +124,74 @@ static void set_control_word(struct ms_collector *collector, int connection, con
     uint32_t serial = atomic_load(&collector->session->control) / MS_CONTROL_SERIAL + 1;
     uint32_t command = (uint32_t)strtoul(text, NULL, 10) % MS_CONTROL_SERIAL;
     atomic_store(&collector->session->control, serial * MS_CONTROL_SERIAL | command);
+    ms_shards_copy_control_word(collector);
     ms_request_reply(connection, NULL, true, NULL);
 }
 
 struct request {
     struct ms_collector *collector;
     int connection;
+    bool passed_on; /* to a shard, which reads the message itself */
     struct {
         struct ms_request header;
         char text[MS_MAX_REQUEST + 1];
     } message;
 };
 
+/* The folder and the report are the first collector's, so it too must follow the request. */
+static bool pass_on_control(struct request *request)
+{
+    struct ms_collector *collector = request->collector;
+    pid_t pid = caller_of(request->connection).pid;
+    if (!ms_shards_have(collector, pid))
+        return false;
+    ms_refusal refusal = ms_control_apply_to_run(collector->host, request->message.text);
+    if (refusal)
+        ms_request_reply(request->connection, NULL, false, refusal);
+    else
+        request->passed_on = ms_shards_pass_request(collector, pid, request->connection);
+    free(refusal);
+    return true;
+}
+
 static void answer(void *context)
 {
-    const struct request *request = context;
+    struct request *request = context;
+    struct ms_collector *collector = request->collector;
     const struct ms_request *header = &request->message.header;
-    if (header->type == MS_REQUEST_HELLO)
-        accept_process(request->collector, request->connection, header);
-    else if (header->type == MS_REQUEST_NO_ROOM)
-        report_no_room(request->collector, joining_pid(request->connection, header));
-    else if (strcmp(request->message.text, MS_REPORT_REQUEST) == 0)
-        ms_refresh_request(request->collector->refresh, request->connection);
-    else if (ms_starts_with(request->message.text, MS_WINDOW_REQUEST))
-        set_control_word(request->collector, request->connection,
-                         request->message.text + strlen(MS_WINDOW_REQUEST));
-    else
-        serve_control(request->collector, request->connection, request->message.text);
+    const char *text = request->message.text;
+    int connection = request->connection;
+    if (header->type == MS_REQUEST_HELLO) {
+        pid_t pid = joining_pid(connection, header);
+        if (!(request->passed_on = ms_shards_pass_hello(collector, pid, header, connection)))
+            accept_process(collector, pid, header, connection);
+    } else if (header->type == MS_REQUEST_NO_ROOM) {
+        pid_t pid = joining_pid(connection, header);
+        if (!(request->passed_on = ms_shards_pass_request(collector, pid, connection)))
+            report_no_room(collector, pid);
+    } else if (strcmp(text, MS_REPORT_REQUEST) == 0) {
+        ms_refresh_request(collector->refresh, connection);
+    } else if (ms_starts_with(text, MS_WINDOW_REQUEST)) {
+        set_control_word(collector, connection, text + strlen(MS_WINDOW_REQUEST));
+    } else if (!pass_on_control(request)) {
+        serve_control(collector, connection, text);
+    }
 }
 
 void ms_request_serve(struct ms_collector *collector, int connection)
 {
     struct request request = {.collector = collector, .connection = connection};
     const size_t header_size = sizeof request.message.header;
-    ssize_t size = recv(connection, &request.message, header_size + MS_MAX_REQUEST, 0);
+    ssize_t size = recv(connection, &request.message, header_size + MS_MAX_REQUEST, MSG_PEEK);
     if (size <= 0)
         return;
-    if ((size_t)size < header_size || request.message.header.protocol != MS_PROTOCOL) {
+    if ((size_t)size < header_size || request.message.header.protocol != MS_PROTOCOL)
         ms_notice(collector->core, NULL, "untraced",
                   "a process with the probes of another memscope release was not traced");
-        return;
-    }
-    /* The process waits for the reply, so after a plugin's crash the request is served again. */
-    while (!ms_host_guard(collector->host, answer, &request))
-        continue;
+    else /* The process waits for the reply, so after a plugin's crash it is served again. */
+        while (!ms_host_guard(collector->host, answer, &request))
+            continue;
+    /* A socket that is closed with a message unread resets its peer. */
+    if (!request.passed_on)
+        recv(connection, NULL, 0, 0);
 }

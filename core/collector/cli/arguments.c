@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 const char ms_usage[] =
-    "Usage: memscope [OPTION...] -- PROGRAM [ARG...]  profile a program's memory\n"
+    "Usage: memscope [-j N] [OPTION...] -- PROGRAM [ARG...]  profile its memory\n"
     "       memscope replay [--at MOMENT] [-j N] [OPTION...] FILE...  analyze runs\n"
     "       memscope compare [-o DIR] BASE OTHER      show how two runs differ\n"
     "       memscope whatif [--alloc-conf TEXT] FILE  try allocator settings\n"
@@ -194,8 +194,10 @@ static ms_refusal check_flags(const struct ms_arguments *arguments)
             continue;
         if (!takes_flag(command, flag))
             return ms_format("%s does not take %s", commands[command], value->origin);
-        if ((flag == MS_FLAG_AT || flag == MS_FLAG_JOBS) && command != MS_REPLAY)
+        if (flag == MS_FLAG_AT && command != MS_REPLAY)
             return ms_format("only replay takes %s", value->origin);
+        if (flag == MS_FLAG_JOBS && command != MS_REPLAY && command != MS_RUN)
+            return ms_format("only a run and replay take %s", value->origin);
         if (flag == MS_FLAG_PREDICT && command != MS_FIT)
             return ms_format("only fit takes %s", value->origin);
         if ((flag == MS_FLAG_ALLOC_CONF || flag == MS_FLAG_CAPACITY) && !ms_is_question(command))

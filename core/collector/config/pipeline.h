@@ -33,7 +33,8 @@ struct ms_pipeline {
     struct ms_settings settings;
     ms_list fail_on;      /* kinds of finding */
     uint64_t peak_budget; /* bytes that no pool's peak may pass; 0 for none */
-    uint64_t jobs;        /* shards that a replay analyzes at once; 0 if the user did not say */
+    uint64_t jobs;        /* shards that are analyzed at once; 0 if the user did not say */
+    uint32_t shard;       /* of a live run: its number, or 0 in the first collector */
     bool quiet;
     bool analysis_chosen; /* by the program */
 

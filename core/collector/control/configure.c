@@ -131,16 +131,17 @@ static ms_refusal choose_output(struct ms_host *host, ms_process *process, const
 
 ms_refusal ms_configure(struct ms_host *host, ms_process *process, const char *lines)
 {
-    struct request request = {.settings = *ms_process_settings(process)};
+    struct ms_pipeline *pipeline = ms_host_pipeline(host);
+    struct request request = {process ? *ms_process_settings(process) : pipeline->settings};
     char *text = ms_format("%s", lines);
     ms_refusal refusal = read_request(&request, text);
     if (!refusal)
-        refusal = check_stages(ms_host_pipeline(host), &request);
-    if (!refusal && request.values[OUTPUT])
+        refusal = check_stages(pipeline, &request);
+    if (!refusal && request.values[OUTPUT] && !pipeline->shard)
         refusal = choose_output(host, process, request.values[OUTPUT]);
     if (!refusal)
-        refusal = add_stages(ms_host_pipeline(host), &request);
-    if (!refusal)
+        refusal = add_stages(pipeline, &request);
+    if (!refusal && process)
         *ms_process_settings(process) = request.settings;
     if (!refusal && request.values[ANALYSIS])
         choose_analyzers(host, request.values[ANALYSIS]);

@@ -8,6 +8,7 @@
 /*
  * `lines` holds `key=value` lines: keys of `capture`, for the process, and `analysis`,
  * `data_format`, `watch` and `output`, for the run. A wrong key or value changes nothing.
+ * `process` may be NULL.
  */
 ms_refusal ms_configure(struct ms_host *host, ms_process *process, const char *lines);
 

@@ -42,7 +42,7 @@ static ms_refusal prepare_watch(struct request *request)
     const ms_block *block =
         ms_block_find(ms_host_core(request->host), request->process, address, MS_ANY_LEVEL);
     request->answer = ms_format("%" PRIu32, block ? block->site->pool->device : MS_CPU);
-    return ms_configure_analyzer(request->host, "watch");
+    return NULL;
 }
 
 /* Purposes are found from Python frames, so those are turned on too. */
@@ -50,7 +50,7 @@ static ms_refusal decompose(struct request *request)
 {
     struct ms_settings *settings = ms_process_settings(request->process);
     settings->python_depth = settings->python_depth ?: ms_settings_default().python_depth;
-    return ms_configure_analyzer(request->host, "decompose");
+    return NULL;
 }
 
 /* Answers with the keys of a snapshot. The peaks of several pools do not add up. */
@@ -76,24 +76,46 @@ static ms_refusal total_host_memory(struct request *request)
 static const struct verb {
     const char *name;
     ms_refusal (*serve)(struct request *request);
+    const char *analyzer; /* that it turns on */
 } verbs[] = {
-    {"sync", acknowledge},    {"flush", flush},         {"config", configure},
-    {"watch", prepare_watch}, {"decompose", decompose}, {"host_totals", total_host_memory},
+    {"sync", acknowledge},
+    {"flush", flush},
+    {"config", configure},
+    {"watch", prepare_watch, "watch"},
+    {"decompose", decompose, "decompose"},
+    {"host_totals", total_host_memory},
 };
+
+static const struct verb *verb_of(const char *request)
+{
+    size_t length = strcspn(request, "\n");
+    for (const struct verb *verb = verbs; verb < verbs + MS_COUNT(verbs); verb++)
+        if (strlen(verb->name) == length && strncmp(verb->name, request, length) == 0)
+            return verb;
+    return NULL;
+}
 
 bool ms_control_handle(struct ms_host *host, ms_process *process, const char *request, char **reply)
 {
-    size_t length = strcspn(request, "\n");
-    for (const struct verb *verb = verbs; verb < verbs + MS_COUNT(verbs); verb++) {
-        if (strlen(verb->name) != length || strncmp(verb->name, request, length) != 0)
-            continue;
-        struct request asked = {host, process, request + length};
-        ms_refusal refusal = verb->serve(&asked);
-        if (refusal)
-            free(asked.answer);
-        *reply = refusal ? refusal : asked.answer;
-        return !refusal;
+    const struct verb *verb = verb_of(request);
+    if (!verb) {
+        *reply = ms_format("unknown request '%.*s'", (int)strcspn(request, "\n"), request);
+        return false;
     }
-    *reply = ms_format("unknown request '%.*s'", (int)length, request);
-    return false;
+    struct request asked = {host, process, request + strlen(verb->name)};
+    ms_refusal refusal = verb->serve(&asked);
+    if (!refusal && verb->analyzer)
+        refusal = ms_configure_analyzer(host, verb->analyzer);
+    if (refusal)
+        free(asked.answer);
+    *reply = refusal ? refusal : asked.answer;
+    return !refusal;
+}
+
+ms_refusal ms_control_apply_to_run(struct ms_host *host, const char *request)
+{
+    const struct verb *verb = verb_of(request);
+    if (verb && verb->serve == configure)
+        return ms_configure(host, NULL, request + strlen(verb->name));
+    return verb && verb->analyzer ? ms_configure_analyzer(host, verb->analyzer) : NULL;
 }

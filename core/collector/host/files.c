@@ -149,6 +149,20 @@ static void add_folder(struct search *search, const char *path, int depth)
     free(entries);
 }
 
+/* The recording of a live run with shards stands for theirs too. */
+static void add_files_of_shards(struct ms_inputs *inputs, const char *path)
+{
+    const char *name = basename(path);
+    for (unsigned shard = 1;; shard++) {
+        char *part = ms_format("%.*s" MS_SHARD_FOLDER "/%s", (int)(name - path), path, shard, name);
+        if (access(part, F_OK) != 0) {
+            free(part);
+            return;
+        }
+        add(inputs, offer(inputs, part, true));
+    }
+}
+
 bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
 {
     struct stat status;
@@ -157,6 +171,8 @@ bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
     if (!S_ISDIR(status.st_mode)) {
         struct ms_input input = offer(inputs, ms_format("%s", path), true);
         add(inputs, input);
+        if (input.reader)
+            add_files_of_shards(inputs, path);
         return input.reader;
     }
     struct search search = {inputs};

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "host/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,27 +47,39 @@ static char *run_name(unsigned same_names, bool replayed)
                      replayed ? "-replay" : "");
 }
 
+/* Takes over `name`. */
+static bool make_named(struct ms_folder *folder, const char *parent, char *name)
+{
+    char *path = ms_format("%s/%s", parent, name);
+    int fd = mkdir(path, 0700) ? -1 : open(path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0) {
+        *folder = (struct ms_folder){ms_format("%s", parent), name, path, fd};
+        return true;
+    }
+    int cause = errno;
+    free(name);
+    free(path);
+    errno = cause;
+    return false;
+}
+
 bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed)
 {
     make_parents(parent);
     if (access(parent, F_OK) != 0 && mkdir(parent, 0777) != 0)
         return false;
     for (unsigned same_names = 0; same_names < MAX_SAME_NAMES; same_names++) {
-        char *name = run_name(same_names, replayed);
-        char *path = ms_format("%s/%s", parent, name);
-        int fd = mkdir(path, 0700) ? -1 : open(path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd >= 0) {
-            *folder = (struct ms_folder){ms_format("%s", parent), name, path, fd};
+        if (make_named(folder, parent, run_name(same_names, replayed)))
             return true;
-        }
-        int cause = errno;
-        free(name);
-        free(path);
-        errno = cause;
-        if (cause != EEXIST)
+        if (errno != EEXIST)
             break;
     }
     return false;
+}
+
+bool ms_folder_make_for_shard(struct ms_folder *folder, const char *run, unsigned shard)
+{
+    return make_named(folder, run, ms_format(MS_SHARD_FOLDER, shard));
 }
 
 bool ms_folder_point_latest(const struct ms_folder *folder)
@@ -176,16 +188,19 @@ void ms_folder_release(struct ms_folder *folder, unsigned shares)
     folder->reserved_shares = shares;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
 void ms_folder_remove(struct ms_folder *folder)
 {
+    enum { MAX_OPEN_FOLDERS = 4 };
     ms_folder_release(folder, 0);
-    DIR *listing = folder->path ? opendir(folder->path) : NULL;
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        unlinkat(folder->fd, entry->d_name, 0);
-    closedir(listing);
-    rmdir(folder->path);
+    if (folder->path)
+        nftw(folder->path, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 void ms_folder_free(struct ms_folder *folder)

@@ -24,11 +24,15 @@ struct ms_folder {
     bool drafting;
 };
 
+/* That of a live run's shard lies in the run's folder. */
+#define MS_SHARD_FOLDER "shard-%u"
+
 /*
- * These three leave the cause of a failure in errno. The name of a `replayed` run ends in -replay,
+ * These four leave the cause of a failure in errno. The name of a `replayed` run ends in -replay,
  * so that replaying the parent folder does not count its events a second time.
  */
 bool ms_folder_make(struct ms_folder *folder, const char *parent, bool replayed);
+bool ms_folder_make_for_shard(struct ms_folder *folder, const char *run, unsigned shard);
 bool ms_folder_point_latest(const struct ms_folder *folder);
 /* As ms_output_create(). */
 int ms_folder_create_file(struct ms_folder *folder, const char *name, char **path);

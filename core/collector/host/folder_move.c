@@ -68,16 +68,28 @@ static bool copy_file(int from_folder, int to_folder, const char *name,
     return to >= 0 && close(to) == 0 && sent == 0;
 }
 
-static bool copy_files(const char *from, int to_folder, struct ms_heartbeat *heartbeat)
+static bool copy_folder(const char *from, const char *to, struct ms_heartbeat *heartbeat)
 {
-    DIR *listing = opendir(from);
-    if (!listing)
+    int to_folder = mkdir(to, 0700) == 0 ? open(to, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (to_folder < 0)
         return false;
-    bool copied = true;
-    for (const struct dirent *entry; copied && (entry = readdir(listing));)
+    DIR *listing = opendir(from);
+    bool copied = listing;
+    for (const struct dirent *entry; copied && (entry = readdir(listing));) {
+        char *inner = ms_format("%s/%s", from, entry->d_name);
+        char *inner_copy = ms_format("%s/%s", to, entry->d_name);
+        struct stat status = {0};
+        lstat(inner, &status);
         copied = entry->d_name[0] == '.' ||
-                 copy_file(dirfd(listing), to_folder, entry->d_name, heartbeat);
-    closedir(listing);
+                 (S_ISDIR(status.st_mode)
+                      ? copy_folder(inner, inner_copy, heartbeat)
+                      : copy_file(dirfd(listing), to_folder, entry->d_name, heartbeat));
+        free(inner);
+        free(inner_copy);
+    }
+    if (listing)
+        closedir(listing);
+    close(to_folder);
     return copied;
 }
 
@@ -85,17 +97,14 @@ bool ms_folder_settle(struct ms_folder *folder, struct ms_heartbeat *heartbeat)
 {
     if (!folder->origin)
         return true;
-    struct ms_folder copy = {.path = ms_format("%s.part", folder->path), .fd = -1};
-    if (mkdir(copy.path, 0700) == 0)
-        copy.fd = open(copy.path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool settled = copy.fd >= 0 && copy_files(folder->origin, copy.fd, heartbeat) &&
-                   unlink(folder->path) == 0 && rename(copy.path, folder->path) == 0;
+    char *copy = ms_format("%s.part", folder->path);
+    bool settled = copy_folder(folder->origin, copy, heartbeat) && unlink(folder->path) == 0 &&
+                   rename(copy, folder->path) == 0;
     int cause = errno;
-    ms_folder_remove(settled ? &(struct ms_folder){.path = folder->origin, .fd = folder->fd}
-                             : &copy);
+    ms_folder_remove(&(struct ms_folder){.path = settled ? folder->origin : copy});
     if (settled)
         (void)!symlink(folder->path, folder->origin);
-    ms_folder_free(&copy);
+    free(copy);
     errno = cause;
     return settled;
 }

@@ -84,13 +84,16 @@ struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool 
     host->pipeline = pipeline;
     host->inputs = inputs;
     host->live = live;
+    host->collector_count = 1;
     host->heartbeat = heartbeat ? heartbeat : &host->own_heartbeat;
     host->core = (ms_instance){host, ledger, .sees_hidden = true, .sizes = MS_STRUCT_SIZES};
     host->backlog.host = host;
     ledger->core = &host->core;
     ledger->now = live ? ms_clock_ns(CLOCK_REALTIME) : 0;
     ms_bus_init(&ledger->bus, &host->heartbeat->calling, ms_intake_queued, host);
-    if (pipeline->output && !ms_folder_make(&host->folder, pipeline->output, !live))
+    if (pipeline->output &&
+        !(pipeline->shard ? ms_folder_make_for_shard(&host->folder, pipeline->output, pipeline->shard)
+                          : ms_folder_make(&host->folder, pipeline->output, !live)))
         ms_fail(&host->core, "cannot write to the output folder %s: %s", pipeline->output,
                 strerror(errno));
     else if (pipeline->output && live)
@@ -123,7 +126,10 @@ static void send_restated(void *context, const ms_event *event)
 ms_instance *ms_host_add_stage(struct ms_host *host, const struct ms_stage *stage)
 {
     ms_instance *instance = open_stage(host, stage);
-    instance->allows_shards = false; /* it has missed what a replay would show it */
+    /* It has missed what a replay would show it, and the other shards may not have it. */
+    instance->allows_shards = false;
+    instance->run_transfer = NULL;
+    instance->pool_transfer = NULL;
     ms_host_enter(instance);
     ms_restate(instance, NULL, send_restated, instance);
     ms_bus_drain(&host->ledger.bus);
@@ -184,7 +190,8 @@ static void close_plugins(struct ms_host *host, bool with_last_refresh)
         ms_unsubscribe(instance, MS_ALL_KINDS, NULL);
         if (instance->stage->plugin->flags & MS_PLUGIN_MAKES_PAGE)
             ms_folder_release(&host->folder, 1);
-        if (with_last_refresh)
+        /* The first collector writes that sink's file for all shards. */
+        if (with_last_refresh && !(host->pipeline->shard && instance->allows_shards))
             ms_host_refresh_sink(instance);
         ms_host_call(instance, instance->stage->plugin->close);
     }

@@ -65,6 +65,23 @@ struct ms_results ms_host_current_results(struct ms_host *host);
 void ms_host_freeze(struct ms_host *host);
 void ms_host_refresh_sinks(struct ms_host *host);
 
+/* ---- The shards of a live run ---- */
+
+/* The first plugin that needs the events of all ranks, or NULL. */
+const ms_instance *ms_host_unshardable_plugin(const struct ms_host *host);
+/* Both the first collector and the shard record this, so a missing shard shows in any replay. */
+void ms_host_note_shard(struct ms_host *host, unsigned shard);
+void ms_host_set_collector_count(struct ms_host *host, uint32_t count);
+/* In a frozen copy of a shard. */
+ms_refusal ms_host_save_running_results(struct ms_host *host);
+/* In place of the end of a run. Returns as ms_host_free(). */
+int ms_host_end_shard(struct ms_host *host);
+/* Adds what these shards have saved: in a frozen copy while they run, else at their end. */
+void ms_host_merge_shards(struct ms_host *host, const unsigned *numbers, size_t count,
+                          bool one_failed);
+/* Reports a loss if the results lack a shard. */
+void ms_host_check_shards(struct ms_host *host);
+
 /* ---- Events ---- */
 
 /* As ms_process_begin(), with settings other than the pipeline's. */

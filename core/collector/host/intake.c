@@ -131,8 +131,9 @@ static bool apply(struct ms_host *host, ms_event *event)
         event->thread->name = event->text ? ms_intern(&host->core, event->text) : NULL;
         return true;
     case MS_NOTICE:
-        ms_notice_add(&host->core, &host->results, event->name ? event->name->text : "notice",
-                      event->text, event->process);
+        if (!ms_count_shard_notice(host, event))
+            ms_notice_add(&host->core, &host->results, event->name ? event->name->text : "notice",
+                          event->text, event->process);
         return true;
     case MS_LOSS:
         note_loss(host, event);

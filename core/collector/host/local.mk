@@ -25,6 +25,7 @@ core_libcore_a_SOURCES += \
 	core/collector/host/shards/file.c \
 	core/collector/host/shards/findings.c \
 	core/collector/host/shards/launcher.c \
+	core/collector/host/shards/live.c \
 	core/collector/host/shards/merge.c \
 	core/collector/host/shards/processes.c \
 	core/collector/host/shards/shards.h \

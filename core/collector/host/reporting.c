@@ -85,7 +85,9 @@ struct ms_results ms_host_current_results(struct ms_host *host)
     for (ms_process *process = host->ledger.first_process; process; process = process->next)
         if (!ms_state_of(process)->reported)
             report_all(host, process);
+    host->results.reporting_run = true;
     report_all(host, NULL);
+    host->results.reporting_run = false;
     host->draft = NULL;
     return draft;
 }

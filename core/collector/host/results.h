@@ -37,6 +37,8 @@ struct ms_results {
     size_t borrowed;  /* this many of the first findings belong to the final results */
     uint64_t edition; /* rises with each change */
     uint64_t lost;
+    uint64_t shards_started; /* by the first collectors of live runs */
+    uint64_t shards_found;
     bool incomplete;
     bool failed; /* a plugin or the core could not do its work */
     bool reporting_run;

@@ -35,7 +35,9 @@ struct ms_host {
     struct ms_heartbeat own_heartbeat;
     struct ms_folding folding;
     struct ms_backlog backlog;
-    struct ms_split *split; /* of a replay with several inputs, or NULL */
+    struct ms_split *split;   /* of a replay with several inputs, or NULL */
+    uint32_t collector_count; /* of a live run */
+    bool has_merged;          /* the results of a live run's other collectors */
 };
 
 /* ---- host.c ---- */
@@ -98,6 +100,11 @@ void ms_notice_count_add(ms_instance *self, struct ms_results *results,
                          struct ms_notice_count notice);
 void ms_notice_add(ms_instance *self, struct ms_results *results, const char *topic,
                    const char *text, const ms_process *process);
+
+/* ---- shards/live.c ---- */
+
+/* Counts a notice that a shard has begun or was started. False for any other. */
+bool ms_count_shard_notice(struct ms_host *host, const ms_event *notice);
 
 /* ---- shards/split.c ---- */
 

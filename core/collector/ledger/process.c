@@ -117,7 +117,10 @@ ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
 /* Descendants count as killed too, with their group or their parent. Parents are listed first. */
 void ms_process_note_kill(const ms_event *event)
 {
-    if (!event->id || !event->name || strcmp(event->name->text, MS_SENDS_SIGKILL) != 0)
+    const char *name = event->name ? event->name->text : "";
+    if (strcmp(name, MS_KILLED_BY_JOB) == 0)
+        event->process->killer_pid = (uint32_t)event->id;
+    if (!event->id || strcmp(name, MS_SENDS_SIGKILL) != 0)
         return;
     ms_map killed = {0};
     ms_map_put(&killed, event->id, event);

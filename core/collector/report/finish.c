@@ -164,6 +164,7 @@ static int judge_gates(struct ms_host *host)
 
 int ms_run_finish(struct ms_host *host)
 {
+    ms_host_check_shards(host);
     ms_host_finish(host);
     ms_host_save_results(host);
     int gate_status = judge_gates(host);

@@ -5,6 +5,7 @@
 
 #include <memscope/util.h>
 
+#include <sched.h>
 #include <stdarg.h>
 #include <time.h>
 
@@ -39,6 +40,13 @@ static inline uint64_t ms_clock_ns(clockid_t clock)
     struct timespec now;
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * MS_NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Those on which this process may run. */
+static inline uint64_t ms_core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) ? 1 : (uint64_t)CPU_COUNT(&cores);
 }
 
 /* Returns `memory`, or ends the process with a message if it is NULL. */

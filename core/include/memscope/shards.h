@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * For a plugin whose work can be split. A shard is one of a job's runs, analyzed in a process of
- * its own: live, or in a replay. Its results are saved, and merged with those of the others.
+ * For a plugin whose work can be split. A shard is one of a job's runs, or some ranks of a run,
+ * analyzed in a process of its own: live, or in a replay. Its results are saved, and merged with
+ * those of the others.
  *
- * The process that merges gets no event. It gets the ended processes with their pools, findings
+ * The process that merges gets no event of theirs. It gets their processes with the pools, findings
  * and notices, and the sites that hold memory at a peak or at the end. There the plugin has `open`,
  * its transfers, `report` of the whole run, `finish`, `refresh` and `close`. Of a shard's own
  * report of the whole run, only the findings that name a process are kept.
+ *
+ * In a live run, the process that merges is a shard too. For a report in mid-run, forks of the
+ * shards save and merge, so a transfer may meet processes that still run.
  */
 #ifndef MEMSCOPE_SHARDS_H
 #define MEMSCOPE_SHARDS_H
@@ -27,9 +31,12 @@ typedef void ms_pool_transfer(ms_instance *self, void *state, const ms_pool *poo
 
 /*
  * From an `open` that starts no thread and makes no file, as a shard may be a fork. Either function
- * may be NULL. If a plugin of a replay does not call this, the replay is not split.
+ * may be NULL. If a plugin does not call this, neither a replay nor a live run is split.
  */
 MS_API void ms_allow_shards(ms_instance *self, ms_run_transfer *run, ms_pool_transfer *pool);
+
+/* How many collectors a live run has so far. They share its disk, and any limit on its outputs. */
+MS_API uint32_t ms_collector_count(ms_instance *self);
 
 /* Loads what a shard saved of the pool. False if it saved nothing, or after ms_fail(). */
 MS_API bool ms_pool_restore(ms_instance *self, const ms_pool *pool);

@@ -108,6 +108,7 @@ enum ms_event_flag {
 /* Names of MS_SYSTEM events that analyzers act on. */
 #define MS_PYTHON_SHUTDOWN "PYTHON_SHUTDOWN" /* later frees are the interpreter's own */
 #define MS_SENDS_SIGKILL "SENDS_SIGKILL"     /* id: the target process, or the group it leads */
+#define MS_KILLED_BY_JOB "KILLED_BY_JOB"     /* id: the sender, which is in another shard */
 #define MS_OOM_KILLED "OOM_KILLED"           /* by the kernel; id and category as in MS_RESIDENT */
 #define MS_ACCESSES_ON "ACCESSES_ON"         /* in mid-run; up to here, accesses went unseen */
 #define MS_ACCESSES_OFF "ACCESSES_OFF"       /* from here on they go unseen, even in a window */

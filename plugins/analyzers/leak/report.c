@@ -153,11 +153,12 @@ static size_t judge_helpers(struct leak *leak, bool reports)
 
 void leak_transfer(ms_instance *self, void *state, ms_archive *archive)
 {
-    (void)self;
     struct leak *leak = state;
     size_t long_helpers = ms_archive_loads(archive) ? 0 : judge_helpers(leak, false);
     size_t short_helpers = leak->folded_helpers + leak->helpers.count - long_helpers;
     struct outcome outcome = combined(leak->ended, (struct outcome){.found = long_helpers});
+    for (const ms_process *at = ms_processes(self); at && !ms_archive_loads(archive); at = at->next)
+        outcome = combined(outcome, process_state(leak, at)->outcome); /* it may still run */
     bool checked_marks = leak->checked_marks;
     MS_TRANSFER(archive, short_helpers);
     MS_TRANSFER(archive, outcome);

@@ -216,6 +216,9 @@ static void on_process_end(ms_instance *self, void *state, const ms_event *event
 
 void history_end(ms_instance *self, struct history *history)
 {
+    if (history->has_ended)
+        return;
+    history->has_ended = true;
     uint64_t now = 0;
     for (size_t at = 0; at < history->tracks.count; at++)
         now = most(now, history->tracks.items[at]->latest.time);
@@ -227,8 +230,9 @@ void history_end(ms_instance *self, struct history *history)
 
 static void transfer_pool(ms_instance *self, void *state, const ms_pool *pool, ms_archive *archive)
 {
-    (void)self;
     struct history *history = state;
+    if (!ms_archive_loads(archive) && !pool->process->end_time)
+        history_end(self, history);
     struct track *track =
         ms_archive_loads(archive) ? track_of(history, pool) : *place_of(history, pool);
     if (!track)

@@ -31,6 +31,7 @@ struct history {
     size_t ended_tracks; /* since the lowest were last dropped */
     size_t restored;     /* cohorts and blocks that came from shards */
     ms_map processes;    /* struct process_history, by the process's address */
+    bool has_ended;
 };
 
 /* The plugin's state is a struct history. */

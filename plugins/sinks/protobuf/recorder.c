@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "recorder.h"
 
+#include <memscope/shards.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -12,6 +14,17 @@
 #define LIVE_SHARE(cap) ((cap) / 3)
 /* When the two files together reach this, the successor replaces the recording. */
 #define HIGH_WATER(cap) ((cap) - (cap) / 8)
+
+/* The collectors of a run share both limits equally. */
+static uint64_t own_part(const struct recorder *recorder, uint64_t cap)
+{
+    return MAX(cap / ms_collector_count(recorder->self), MIN_CAP);
+}
+
+static uint64_t size_cap(const struct recorder *recorder)
+{
+    return recorder->max_size ? own_part(recorder, recorder->max_size) : UINT64_MAX;
+}
 
 static void submit(struct recorder *recorder)
 {
@@ -77,13 +90,13 @@ static void begin_successor(struct recorder *recorder, struct disk_use use, uint
     }
     recorder->successor_start = recorder->now;
     recorder->restated_bytes = start_file(recorder, TO_NEW_SUCCESSOR, last).successor;
-    if (recorder->restated_bytes > LIVE_SHARE(recorder->max_size) && !recorder->overflow_reported) {
+    if (recorder->restated_bytes > LIVE_SHARE(size_cap(recorder)) && !recorder->overflow_reported) {
         recorder->overflow_reported = true;
         ms_notice(recorder->self, NULL, "size_cap_passed",
                   "the live blocks and their stacks alone take %s, so the recording cannot stay "
                   "under max_size (%s)",
                   ms_bytes_text(recorder->restated_bytes).text,
-                  ms_bytes_text(recorder->max_size).text);
+                  ms_bytes_text(size_cap(recorder)).text);
     }
 }
 
@@ -117,12 +130,12 @@ static bool needs_successor(const struct recorder *recorder, struct disk_use use
 static uint64_t disk_cap(const struct recorder *recorder, struct disk_use use)
 {
     uint64_t share = use.available / 100 * (uint64_t)recorder->max_percent;
-    return recorder->max_size ? MAX(share, MIN_CAP) : UINT64_MAX;
+    return recorder->max_size ? own_part(recorder, share) : UINT64_MAX;
 }
 
 static uint64_t apply_cap(struct recorder *recorder, struct disk_use use)
 {
-    uint64_t cap = MIN(disk_cap(recorder, use), recorder->max_size ?: UINT64_MAX);
+    uint64_t cap = MIN(disk_cap(recorder, use), size_cap(recorder));
     encoder_limit(recorder->encoder, cap / BATCHES_IN_CAP);
     if (ms_is_live(recorder->self))
         recorder->writer.out.backlog_bytes = MIN(cap / BACKLOGS_IN_CAP, SPOOL_BACKLOG_BYTES);
@@ -164,7 +177,7 @@ void recorder_start(struct recorder *recorder)
 
 static void report_dropped(struct recorder *recorder)
 {
-    char *reason = recorder->dropping_cap >= recorder->max_size
+    char *reason = recorder->dropping_cap >= size_cap(recorder)
                        ? ms_format("its size cap")
                        : ms_format("%" PRId64 "%% of the free disk space", recorder->max_percent);
     struct position start = recorder->recording_start, end = recorder->now;
@@ -172,7 +185,7 @@ static void report_dropped(struct recorder *recorder)
         recorder->self, NULL, "size_cap",
         "the recording was limited to %s (%s), so it keeps the live blocks and the last %.1f s, "
         "with %.0f%% of the events; this report covers the whole run",
-        ms_bytes_text(MIN(recorder->dropping_cap, recorder->max_size)).text, reason,
+        ms_bytes_text(MIN(recorder->dropping_cap, size_cap(recorder))).text, reason,
         (double)(end.time - start.time) / 1e9,
         100.0 * (double)(end.events - start.events) / (double)end.events);
     free(reason);

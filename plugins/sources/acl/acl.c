@@ -6,6 +6,8 @@
 #include "../../common/sources/labels.h"
 #include "protocol.h"
 
+#include <memscope/shards.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -381,6 +383,7 @@ static void forget_process(ms_instance *self, void *state, const ms_event *event
 static void start(ms_instance *self, void *state)
 {
     (void)state;
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), forget_process);
 }
 

@@ -2,6 +2,7 @@
 /* The driver source: gives each kernel its name, its launch, and its times on the device. */
 #include "join.h"
 
+#include <memscope/shards.h>
 #include <memscope/plugin.h>
 
 #include <inttypes.h>
@@ -195,6 +196,7 @@ static void on_process_end(ms_instance *self, void *state, const ms_event *event
 static void open_driver(ms_instance *self, void *state)
 {
     (void)state;
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 

@@ -3,6 +3,7 @@
 #include "../../common/ranges.h"
 #include "protocol.h"
 
+#include <memscope/shards.h>
 #include <memscope/plugin.h>
 
 #include <inttypes.h>
@@ -137,6 +138,7 @@ static void open_heap(ms_instance *self, void *state)
     free(interval);
     heap->mappings = ms_allocator_get(self, MMAP_POOL, NULL, MS_LEVEL_SYSTEM);
     ms_table_bind(self, &heap->remaps, MS_PER_THREAD, sizeof(struct remap));
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), on_process_end);
 }
 

@@ -4,6 +4,8 @@
 #include "domain.h"
 #include "frameworks.h"
 
+#include <memscope/shards.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,6 +124,7 @@ static void name_tool(ms_instance *self)
 static void start(ms_instance *self, void *state)
 {
     ms_table_bind(self, state, MS_PER_PROCESS, sizeof(struct process));
+    ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self, MS_KIND(MS_PROCESS_END), forget_process);
     if (ms_is_live(self))
         name_tool(self);

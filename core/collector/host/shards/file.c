@@ -211,28 +211,49 @@ bool ms_catalog_read(struct ms_host *host, const char *path, struct ms_catalog *
     return whole;
 }
 
+struct ms_catalog ms_catalog_of(struct ms_host *host)
+{
+    /* After a failure, only the run's own first collector takes these results. */
+    struct ms_catalog catalog = {host->results.failed ? NULL : ms_stages_text(host),
+                                 host->pipeline->settings};
+    for (const ms_process *process = host->ledger.first_process; process; process = process->next)
+        catalog.has_failed_requests |= process->failed_requests > 0;
+    for (const ms_device_totals *totals = host->ledger.devices; totals; totals = totals->next) {
+        struct ms_device_state *device = MS_ARRAY_PUSH(catalog.devices);
+        *device = *ms_device_state(totals);
+        device->end_time = totals->processes ? host->ledger.now : device->end_time;
+    }
+    return catalog;
+}
+
 /* ---- Saving ---- */
 
 bool ms_results_write(struct ms_host *host, int fd)
 {
     struct ms_results_file file = {.fd = fd};
     ms_archive archive = {&host->core};
-    ms_run_part_transfer(&archive, &file);
-    struct ms_catalog catalog = {ms_stages_text(host), host->pipeline->settings,
-                                 .run = ms_part_write(&file, &archive)};
-    for (const ms_process *process = host->ledger.first_process; process; process = process->next)
-        catalog.has_failed_requests |= process->failed_requests > 0;
-    for (const ms_device_totals *totals = host->ledger.devices; totals; totals = totals->next)
-        *MS_ARRAY_PUSH(catalog.devices) = *ms_device_state(totals);
+    struct ms_results results = ms_host_current_results(host);
+    ms_run_part_transfer(&archive, &file, &results);
+    ms_results_free(&results);
+    struct ms_catalog catalog = ms_catalog_of(host);
+    catalog.run = ms_part_write(&file, &archive);
     archive = (ms_archive){&host->core};
     transfer_catalog(&archive, &catalog);
     free(catalog.devices.items);
     struct trailer trailer = own_trailer;
     trailer.catalog = ms_part_write(&file, &archive);
-    file.failed |= host->results.failed;
+    file.failed |= host->results.failed && !host->pipeline->shard;
     if (!file.failed)
         append(&file, &trailer, sizeof trailer);
     return close(fd) == 0 && !file.failed;
+}
+
+bool ms_results_save(struct ms_host *host, const char *name)
+{
+    ms_folder_begin_drafts(&host->folder);
+    int fd = ms_folder_create_file(&host->folder, name, NULL);
+    bool written = fd >= 0 && ms_results_write(host, fd);
+    return ms_folder_end_drafts(&host->folder, written) && written;
 }
 
 /* If it fails, the job's report replays the recording, so the user need not be told. */
@@ -243,9 +264,6 @@ void ms_host_save_results(struct ms_host *host)
         wanted |= process->rank >= 0;
     for (const ms_instance *plugin = host->core.next; plugin; plugin = plugin->next)
         wanted &= plugin->allows_shards || !affects_results(plugin);
-    if (!wanted || !host->live || !host->folder.path)
-        return;
-    ms_folder_begin_drafts(&host->folder);
-    int fd = ms_folder_create_file(&host->folder, MS_RESULTS_NAME, NULL);
-    ms_folder_end_drafts(&host->folder, fd >= 0 && ms_results_write(host, fd));
+    if (wanted && host->live && host->folder.path && !host->has_merged)
+        ms_results_save(host, MS_RESULTS_NAME);
 }

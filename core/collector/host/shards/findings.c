@@ -105,10 +105,10 @@ static void load(ms_archive *archive, struct ms_results *results)
                             transfer_notice(archive, (struct ms_notice_count){0}));
 }
 
-void ms_findings_transfer(ms_archive *archive)
+void ms_findings_transfer(ms_archive *archive, struct ms_results *results)
 {
     if (archive->loads)
-        load(archive, &archive->core->host->results);
+        load(archive, results);
     else
-        save(archive, &archive->core->host->results);
+        save(archive, results);
 }

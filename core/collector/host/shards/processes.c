@@ -88,8 +88,10 @@ static ms_process *transfer_process(ms_archive *archive, struct ms_results_file 
     MS_TRANSFER_FIELDS(archive, state, end_announced, kept);
     for (ms_pool *pool = process->pools; has_more(archive, pool);)
         pool = transfer_pool(archive, file, process, pool)->next;
-    if (archive->loads)
+    if (archive->loads) {
+        state->reported = true; /* by its own shard, even if it still runs */
         ms_process_release(process);
+    }
     return process;
 }
 

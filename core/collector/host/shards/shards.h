@@ -48,6 +48,10 @@ void ms_results_refuse(ms_instance *self, const char *path);
 
 /* Closes `fd`. False if the file is not whole. */
 bool ms_results_write(struct ms_host *host, int fd);
+/* Replaces a file of the run's folder, if the new one is whole. */
+bool ms_results_save(struct ms_host *host, const char *name);
+/* Its devices borrow their curves from the ledger. */
+struct ms_catalog ms_catalog_of(struct ms_host *host);
 /* The text that a catalog must have for its results to serve this pipeline. */
 const ms_name *ms_stages_text(struct ms_host *host);
 /* False if the file is damaged. That of another build has an empty catalog. */
@@ -62,17 +66,23 @@ void ms_pool_parts_transfer(ms_archive *archive, struct ms_results_file *file, c
 /* ---- Each of these saves its part of a run, or loads that of one more shard ---- */
 
 void ms_processes_transfer(ms_archive *archive, struct ms_results_file *file);
-void ms_findings_transfer(ms_archive *archive);
+/* `results` are those to save, or to add to. */
+void ms_findings_transfer(ms_archive *archive, struct ms_results *results);
 /* All of them, and the plugins' own. */
-void ms_run_part_transfer(ms_archive *archive, struct ms_results_file *file);
+void ms_run_part_transfer(ms_archive *archive, struct ms_results_file *file,
+                          struct ms_results *results);
 
 /* ---- merge.c and devices.c ---- */
 
-/* Loads the leaders into an empty ledger. On an error: ms_fail(). */
+/* Loads the leaders that have results. The ledger's devices are empty. On an error: ms_fail(). */
 void ms_shards_merge(struct ms_host *host, struct ms_shard *shards, size_t count);
 void ms_devices_merge(struct ms_ledger *ledger, struct ms_shard *shards, size_t count);
 /* Whether their runs used an accelerator at the same time. */
 bool ms_shards_share_device(const struct ms_shard *a, const struct ms_shard *b);
+
+/* ---- split.c ---- */
+
+bool ms_is_recorder(const ms_instance *plugin);
 
 /* ---- launcher.c ---- */
 

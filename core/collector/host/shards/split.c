@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -26,7 +25,7 @@ struct ms_split {
 
 /* ---- Whether to split ---- */
 
-static bool is_recorder(const ms_instance *plugin)
+bool ms_is_recorder(const ms_instance *plugin)
 {
     return strcmp(plugin->stage->plugin->name, RECORDER) == 0;
 }
@@ -35,7 +34,7 @@ static bool pipeline_allows_shards(const struct ms_host *host)
 {
     for (const ms_instance *at = host->core.next; at; at = at->next) {
         bool only_reads_files = at->stage->plugin->recognize && !at->stage->plugin->read;
-        if (!at->allows_shards && !only_reads_files && !is_recorder(at))
+        if (!at->allows_shards && !only_reads_files && !ms_is_recorder(at))
             return false;
     }
     return !host->moment;
@@ -89,7 +88,7 @@ static bool plan(struct ms_split *split)
 static void drop_recorders(struct ms_host *host, bool close)
 {
     for (ms_instance *plugin = host->core.next; plugin; plugin = plugin->next)
-        if (is_recorder(plugin)) {
+        if (ms_is_recorder(plugin)) {
             ms_unsubscribe(plugin, MS_ALL_KINDS, NULL);
             ms_host_call(plugin, close ? plugin->stage->plugin->close : NULL);
             plugin->failed = plugin->crashed = true;
@@ -142,14 +141,6 @@ static bool lacks_results(const struct ms_shard *shard)
     return shard->leader == shard && !shard->results;
 }
 
-static uint64_t shards_at_once(const struct ms_host *host)
-{
-    cpu_set_t cores;
-    return host->pipeline->jobs
-               ?: sched_getaffinity(0, sizeof cores, &cores) ? 1
-                                                             : (uint64_t)CPU_COUNT(&cores);
-}
-
 /* A task takes the next shard when it has a free core. True if this one ended the last. */
 static bool analyze_all(struct ms_split *split, const struct ms_tasks *tasks)
 {
@@ -157,7 +148,7 @@ static bool analyze_all(struct ms_split *split, const struct ms_tasks *tasks)
     uint64_t taken = 0, ended = 0, running = 0;
     while (taken < count || running) {
         ms_progress(&split->host->core, "analyzing shards", ended, count);
-        if (taken >= count || running == shards_at_once(split->host)) {
+        if (taken >= count || running == (split->host->pipeline->jobs ?: ms_core_count())) {
             wait(NULL);
             running--;
         } else if ((taken = ms_tasks_count(tasks, "taken", taken)) > count) {

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A shard's end of its channel to the first collector. */
+#include "capture/collector.h"
+#include "capture/descriptors.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The first collector may be asleep or busy, and its launcher may be slow to wait for a rank. */
+#define MAX_WAIT_FOR_ENDING (2 * MS_NS_PER_SECOND)
+
+struct receipt {
+    struct ms_collector *collector;
+    struct ms_shard_message message;
+};
+
+static void act_on_message(void *context)
+{
+    const struct receipt *receipt = context;
+    const struct ms_shard_message *message = &receipt->message;
+    struct ms_collector *collector = receipt->collector;
+    struct ms_peer *peer = ms_peer_find(collector, message->pid);
+    switch (message->type) {
+    case MS_SHARD_CONNECTION:
+        if (message->pid)
+            collector->outer_settings = message->settings;
+        break;
+    case MS_SHARD_COUNT:
+        ms_host_set_collector_count(collector->host, (uint32_t)message->value);
+        break;
+    case MS_SHARD_EXIT:
+        /* Its last records may tell of an exec. */
+        ms_merge_round(collector);
+        ms_peers_note_reaped(collector, message->pid, message->other_pid, message->value);
+        break;
+    case MS_SHARD_KILL:
+        if (peer)
+            ms_publish(collector->core,
+                       &(ms_event){.kind = MS_SYSTEM,
+                                   .process = peer->process,
+                                   .id = (uint64_t)message->other_pid,
+                                   .name = ms_intern(collector->core, MS_KILLED_BY_JOB)});
+    }
+}
+
+int ms_shard_accept(struct ms_collector *collector, int channel, bool *ended)
+{
+    struct receipt receipt = {collector};
+    struct iovec room = {&receipt.message, sizeof receipt.message};
+    int fds[2] = {-1};
+    ssize_t size = 1;
+    while (fds[0] < 0 && (size = ms_descriptors_receive(channel, room, fds)) > 0)
+        while (!ms_host_guard(collector->host, act_on_message, &receipt))
+            continue;
+    *ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
+    return fds[0];
+}
+
+bool ms_shard_awaits_ending(struct ms_peer *peer)
+{
+    const struct ms_collector *collector = peer->collector;
+    const ms_process *process = peer->process;
+    bool killed_by_unknown = peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL &&
+                             !process->killer_pid && !peer->reaped;
+    bool vanished =
+        peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
+    if (!ms_is_shard(collector) || !(killed_by_unknown || vanished))
+        return false;
+    uint64_t now = collector->clock.monotonic.ticks;
+    peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;
+    return now < peer->ending_due;
+}
+
+void ms_shard_report_failed_request(void)
+{
+    (void)!write(STDERR_FILENO, "", 1);
+}

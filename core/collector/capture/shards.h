@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Spreads the ranks of a live job over several collectors. Every process connects to the first
+ * one, which passes the connections of some ranks and their descendants on to a shard. A shard is
+ * a collector with its own plugins, session page and folder. The first one merges their results.
+ *
+ * A collector whose plugins are open cannot be copied, so the shards are forked from a process
+ * that is set aside before that: the shard supervisor. It also watches them.
+ */
+#ifndef MS_CAPTURE_SHARDS_H
+#define MS_CAPTURE_SHARDS_H
+
+#include "config/pipeline.h"
+#include "wire/protocol.h"
+
+#include <limits.h>
+
+struct ms_collector;
+struct ms_collector_setup;
+struct ms_peer;
+struct ms_shards;
+
+/* To the shard supervisor, with the shard's end of its channel and its session page. */
+struct ms_shard_start {
+    unsigned number;
+    char run_folder[PATH_MAX];
+};
+
+/* On a shard's channel. The shard sends one byte when it is ready, and ends when the channel does. */
+struct ms_shard_message {
+    enum { MS_SHARD_CONNECTION, MS_SHARD_COUNT, MS_SHARD_EXIT, MS_SHARD_KILL } type;
+    pid_t pid;                   /* that joins, has exited or is being killed; else 0 */
+    pid_t other_pid;             /* its parent, or its killer */
+    int value;                   /* the wait status, or the number of collectors */
+    struct ms_settings settings; /* that a joining process inherits */
+};
+
+/* ---- shards.c, in the first collector. Each does nothing in a run that has no shards. ---- */
+
+/* `jobs` is the user's choice, or 0. */
+uint64_t ms_collectors_wanted(uint64_t jobs, uint64_t cores, uint64_t ranks);
+
+/* Before the plugins are opened. NULL if one collector will do for any number of ranks. */
+struct ms_shards *ms_shards_new(const struct ms_collector_setup *setup);
+/* It is readable when a shard has printed something, or has seen a failed request. Or -1. */
+int ms_shards_fd(const struct ms_collector *collector);
+/* False once nothing more can come. */
+bool ms_shards_read(struct ms_collector *collector);
+
+bool ms_shards_have(const struct ms_collector *collector, pid_t pid);
+/* Each is true if a shard now has the connection, with its request unread. */
+bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
+                          int connection);
+bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection);
+/* Only the first collector sees what a launcher does to its ranks. */
+void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
+void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
+void ms_shards_copy_control_word(struct ms_collector *collector);
+/* When a process of the shard that has this one last worked, as in ms_background; or 0. */
+uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
+/* Call it often. */
+void ms_shards_forget_ended(struct ms_collector *collector);
+
+/* In a frozen copy of the collector: adds the present results of the shards. */
+ms_refusal ms_shards_merge_running(struct ms_collector *collector);
+/* Ends the shards, waits for them, and adds their results. */
+void ms_shards_finish(struct ms_collector *collector);
+/* It may be NULL. */
+void ms_shards_free(struct ms_shards *shards);
+
+/* ---- shard_supervisor.c ---- */
+
+/* Starts a shard for each ms_shard_start on `socket`, which is also their standard error. */
+_Noreturn void ms_supervise_shards(struct ms_collector_setup setup, int socket);
+
+/* ---- shard.c, in a shard ---- */
+
+/* Acts on messages until one brings a connection. Else -1, and `*ended` at the channel's end. */
+int ms_shard_accept(struct ms_collector *collector, int channel, bool *ended);
+/* Whether the first collector may yet tell how this dead process ended. */
+bool ms_shard_awaits_ending(struct ms_peer *peer);
+/* Asks the first collector for a new report. */
+void ms_shard_report_failed_request(void);
+
+#endif
