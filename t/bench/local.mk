@@ -1,6 +1,6 @@
 EXTRA_DIST += t/bench/bench.py t/bench/cases.py t/bench/measure.py t/bench/parse_library.py \
 	t/bench/jobs.py t/bench/shards.py t/bench/small_models.py t/bench/turns.py \
-	t/bench/commands.py t/bench/leak_among_objects.py \
+	t/bench/busy_ranks.py t/bench/commands.py t/bench/leak_among_objects.py \
 	t/bench/make_snapshot.py t/bench/python_calls.py t/bench/spent.py t/bench/tensors.py
 
 check_PROGRAMS += t/bench/libascend_hal.so t/bench/load

@@ -1,8 +1,9 @@
-"""Jobs of many ranks: shards on cores, a cluster's report, and a collector for each rank."""
+"""Jobs of many ranks: shards on cores, a cluster's report, and the collectors of a live job."""
 
 from __future__ import annotations
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def run_ranks(folder: str, ranks: int, program: Command) -> None:
 
 @case
 def shards() -> None:
-    """16 busy ranks: their replay by the number of shards at once, and their live collectors"""
+    """16 busy ranks: their replay by the number of shards at once"""
     rank = load("device", EVENTS_OF_RANK)
     with tempfile.TemporaryDirectory() as job:
         run_ranks(job, BUSY_RANKS, rank)
@@ -32,12 +33,20 @@ def shards() -> None:
             show(f"replay -j {jobs}", f"{duration(cost.wall)} wall, {duration(cost.cpu)} CPU")
         show("replay, one shard alone", duration(measure([MEMSCOPE, "replay", recordings[0]]).cpu))
         show("merging their saved results", duration(measure([MEMSCOPE, "replay", job]).cpu))
-    for label, program in (
-        ("one for all", load("device", BUSY_RANKS * EVENTS_OF_RANK, processes=BUSY_RANKS)),
-        ("one for each rank", rank),
-    ):
-        cost = measure(traced([], program), {"RANK": "0"})
-        show(f"CPU time added, live collector, {label}", duration(cost.cpu - measure(program).cpu))
+
+
+@case
+def collectors() -> None:
+    """16 busy ranks of one live job, by the number of its collectors"""
+    script = Path(__file__).with_name("busy_ranks.py")
+    job = [sys.executable, script, BUSY_RANKS, *load("device", EVENTS_OF_RANK)]
+    for count in (1, 2, 4, 8, 16):
+        cost = measure(traced(["-j", count], job))
+        show(
+            f"-j {count}",
+            f"busiest thread {duration(cost.reported)} CPU; "
+            f"all {duration(cost.cpu)} CPU, {duration(cost.wall)} wall",
+        )
 
 
 @case

@@ -249,7 +249,7 @@ def test_the_results_of_a_real_job_are_those_of_its_recordings(memscope, tmp_pat
     assert result(saved) == result(memscope("replay", "-j", 2, *files(tmp_path, "trace.pb.zst")))
 
 
-@pytest.mark.parametrize("arguments", [["replay", "-j", "0", "job"], ["-j", "2", "--", "true"]])
+@pytest.mark.parametrize("arguments", [["replay", "-j", "0", "job"], ["check", "-j", "2"]])
 def test_a_wrong_use_of_j_is_refused(memscope, arguments):
     assert "-j" in memscope(*arguments, status=125).stderr
 

@@ -2,7 +2,7 @@
 /* An analyzer that goes wrong in the chosen way at the chosen point. */
 #include "../programs/host/marked.h"
 
-#include <memscope/plugin.h>
+#include <memscope/shards.h>
 
 #include <signal.h>
 #include <stdlib.h>
@@ -15,6 +15,7 @@ struct faulty {
     int fault;
     int point;
     int64_t after;
+    bool shards;
 };
 
 static int recurse(const volatile char *outer)
@@ -58,6 +59,8 @@ static void on_event(ms_instance *self, void *state, const ms_event *event)
 static void open_faulty(ms_instance *self, void *state)
 {
     go_wrong(state, OPEN);
+    if (((const struct faulty *)state)->shards)
+        ms_allow_shards(self, NULL, NULL);
     ms_subscribe(self,
                  MS_KIND(MS_ALLOC) | MS_KIND(MS_PROCESS_BEGIN) | MS_KIND(MS_PROCESS_END) |
                      MS_KIND(MS_FLUSH) | MS_KIND(MS_THREAD_NAME),
@@ -87,6 +90,7 @@ static const ms_option options[] = {
     {"point", MS_OPTION_CHOICE, offsetof(struct faulty, point), "event", "Where",
      .choices = points},
     {"after", MS_OPTION_INTEGER, offsetof(struct faulty, after), "500", "Marked blocks to let by"},
+    {"shards", MS_OPTION_BOOL, offsetof(struct faulty, shards), "false", "Whether it allows them"},
     {0},
 };
 

@@ -28,3 +28,7 @@ t_plugins_events_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 check_PROGRAMS += t/plugins/refreshing.so
 t_plugins_refreshing_so_SOURCES = t/plugins/refreshing.c
 t_plugins_refreshing_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+check_PROGRAMS += t/plugins/many_cores.so
+t_plugins_many_cores_so_SOURCES = t/plugins/many_cores.c
+t_plugins_many_cores_so_LDFLAGS = -shared

@@ -130,9 +130,8 @@ static void update(struct ms_collector *collector, struct activity *activity,
     atomic_store(&collector->session->work_time, collector->background.work_time);
     if (own_cpu != activity->own_cpu)
         activity->wake_time = now;
-    activity->has_rank_or_device =
-        peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
-             : ms_shards_have(collector, activity->pid);
+    activity->has_rank_or_device = peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
+                                        : ms_shards_have(collector, activity->pid);
     activity->stat = *stat;
     activity->own_cpu = own_cpu;
     activity->progress = progress;

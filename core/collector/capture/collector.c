@@ -343,8 +343,8 @@ int ms_collect(const struct ms_collector_setup *setup)
     collector->session_fd = setup->session_fd;
 
     bool is_shard = ms_is_shard(collector);
-    struct ms_contact contact = is_shard ? MS_NO_CONTACT
-                                         : ms_contact_publish(ms_host_folder(host), setup->socket_name);
+    struct ms_contact contact =
+        is_shard ? MS_NO_CONTACT : ms_contact_publish(ms_host_folder(host), setup->socket_name);
     ms_holders_use(collector);
     bool started = run_capture(collector, setup, contact);
     ms_holders_use(NULL);
@@ -352,7 +352,9 @@ int ms_collect(const struct ms_collector_setup *setup)
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);
-    int status = !started ? MS_STATUS_FAILED : is_shard ? ms_host_end_shard(host) : ms_run_finish(host);
+    int status = !started   ? MS_STATUS_FAILED
+                 : is_shard ? ms_host_end_shard(host)
+                            : ms_run_finish(host);
     if (!started)
         ms_host_abandon(host);
     ms_contact_remove(contact);

@@ -78,10 +78,10 @@ struct ms_peer {
     bool gave_up;
     bool damaged;
     bool had_unjoined_children;
-    bool sandboxed; /* by a seccomp filter that keeps its children from joining */
-    bool dead;      /* then it is ended after one more round */
-    bool drained;   /* a round has begun since it died */
-    bool reaped;    /* by a process of the job */
+    bool sandboxed;      /* by a seccomp filter that keeps its children from joining */
+    bool dead;           /* then it is ended after one more round */
+    bool drained;        /* a round has begun since it died */
+    bool reaped;         /* by a process of the job */
     uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;

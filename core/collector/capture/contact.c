@@ -114,7 +114,9 @@ static enum ms_answer ask(int file, const char *folder, const char *request, cha
     if (geteuid() == 0 && fstat(file, &status) == 0 && status.st_uid != 0 && is_locked(file))
         return refuse_other_user(folder, text);
     int connection = connect_to_collector(file);
-    enum ms_answer answer = ms_contact_send(connection, request) ? ms_contact_receive(connection, text) : MS_NOT_RUNNING;
+    enum ms_answer answer = ms_contact_send(connection, request)
+                                ? ms_contact_receive(connection, text)
+                                : MS_NOT_RUNNING;
     if (connection >= 0)
         close(connection);
     if (answer == MS_NOT_RUNNING && fstat(file, &status) == 0 && status.st_size == 0)

@@ -95,7 +95,8 @@ static _Noreturn void report_and_exit(const struct ms_refresh *refresh, pid_t co
     char *folder = realpath(ms_host_folder(host)->path, NULL);
     char *path = ms_format("%s/" MS_SUMMARY_NAME, folder ?: ms_host_folder(host)->path);
     answer_all(&refresh->served, !fault, fault ?: path);
-    if (reports && refresh->announced && !ms_host_pipeline(host)->quiet && dup2(log, STDERR_FILENO) >= 0)
+    if (reports && refresh->announced && !ms_host_pipeline(host)->quiet &&
+        dup2(log, STDERR_FILENO) >= 0)
         ms_report_announce(host, refresh->announced);
     _exit(EXIT_SUCCESS);
 }

@@ -21,7 +21,8 @@ struct shard_supervisor {
 
 static void *map_shared(size_t size, int fd)
 {
-    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd,
+                0);
 }
 
 /* If this fails, the first collector sees the channel close, and keeps the rank. */
@@ -51,8 +52,8 @@ static void read_start(struct shard_supervisor *self)
 {
     struct ms_shard_start start;
     int fds[2];
-    if (ms_descriptors_receive(self->polled[STARTS].fd, (struct iovec){&start, sizeof start}, fds) ==
-        sizeof start)
+    if (ms_descriptors_receive(self->polled[STARTS].fd, (struct iovec){&start, sizeof start},
+                               fds) == sizeof start)
         start_shard(self, &start, fds);
     else
         self->polled[STARTS].fd = -1;

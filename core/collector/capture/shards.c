@@ -42,7 +42,7 @@ struct ms_shards {
     pid_t supervisor;
     int socket;
     bool may_start_more;
-    uint64_t announced_ranks; /* of this host, by the launcher */
+    uint64_t announced_ranks;     /* of this host, by the launcher */
     MS_ARRAY(struct shard *) all; /* by number */
     ms_map by_rank;
     ms_map members; /* by pid */
@@ -159,10 +159,12 @@ static struct shard *start_shard(struct ms_collector *collector)
     if (!open_channel(ends))
         return NULL;
     struct ms_shard_start start = {(unsigned)shards->all.count};
-    snprintf(start.run_folder, sizeof start.run_folder, "%s", ms_host_folder(collector->host)->path);
+    snprintf(start.run_folder, sizeof start.run_folder, "%s",
+             ms_host_folder(collector->host)->path);
     struct ms_session *session = ms_shared_create("memscope-session", sizeof *session, &session_fd);
-    bool asked = session && ms_descriptors_send(shards->socket, (struct iovec){&start, sizeof start},
-                                                (int[]){ends[1], session_fd});
+    bool asked =
+        session && ms_descriptors_send(shards->socket, (struct iovec){&start, sizeof start},
+                                       (int[]){ends[1], session_fd});
     close(ends[1]);
     if (session)
         close(session_fd);
@@ -241,7 +243,8 @@ static struct member *member_of(const struct ms_collector *collector, pid_t pid)
     return collector->shards ? ms_map_get(&collector->shards->members, (uint64_t)pid) : NULL;
 }
 
-/* That of its own image before an exec, or of the nearest traced ancestor, unless it is a new rank. */
+/* That of its own image before an exec, or of the nearest traced ancestor, unless it is a new rank.
+ */
 static struct shard *shard_of_process(struct ms_collector *collector, pid_t joining,
                                       const struct ms_request *hello)
 {
@@ -257,8 +260,8 @@ static struct shard *shard_of_process(struct ms_collector *collector, pid_t join
     }
     bool is_known = ms_map_get(&collector->shards->by_rank, (uint64_t)hello->rank + 1);
     /* An orphan is known only by its rank. */
-    bool inherits = peer ? hello->forked || peer->process->rank == hello->rank
-                         : hello->forked && !is_known;
+    bool inherits =
+        peer ? hello->forked || peer->process->rank == hello->rank : hello->forked && !is_known;
     if (hello->rank < 0 || inherits)
         return NULL;
     struct shard *shard = shard_of_rank(collector, joining, hello->rank);
@@ -283,8 +286,8 @@ bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struc
     if (!tell(collector, shard, message, connection))
         return false;
     struct member *member = ms_alloc(1, sizeof *member);
-    *member = (struct member){shard, pid, stat.parent, stat.start_time,
-                              collector->clock.monotonic.ticks};
+    *member =
+        (struct member){shard, pid, stat.parent, stat.start_time, collector->clock.monotonic.ticks};
     ms_map_put(&shards->members, (uint64_t)pid, member);
     ms_background_track(&collector->background, pid);
     return true;
@@ -298,8 +301,8 @@ bool ms_shards_have(const struct ms_collector *collector, pid_t pid)
 bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection)
 {
     const struct member *member = member_of(collector, pid);
-    return member &&
-           tell(collector, member->shard, (struct ms_shard_message){MS_SHARD_CONNECTION}, connection);
+    return member && tell(collector, member->shard, (struct ms_shard_message){MS_SHARD_CONNECTION},
+                          connection);
 }
 
 void ms_shards_forget_ended(struct ms_collector *collector)
@@ -374,9 +377,7 @@ static int ask_for_results(struct ms_collector *collector, struct shard *shard)
     if (!open_channel(ends))
         return -1;
     ms_contact_send(ends[0], MS_REPORT_REQUEST);
-    tell(collector, shard,
-         (struct ms_shard_message){MS_SHARD_CONNECTION},
-         ends[1]);
+    tell(collector, shard, (struct ms_shard_message){MS_SHARD_CONNECTION}, ends[1]);
     close(ends[1]);
     return ends[0];
 }

@@ -26,7 +26,8 @@ struct ms_shard_start {
     char run_folder[PATH_MAX];
 };
 
-/* On a shard's channel. The shard sends one byte when it is ready, and ends when the channel does. */
+/* On a shard's channel. The shard sends one byte when it is ready, and ends when the channel does.
+ */
 struct ms_shard_message {
     enum { MS_SHARD_CONNECTION, MS_SHARD_COUNT, MS_SHARD_EXIT, MS_SHARD_KILL } type;
     pid_t pid;                   /* that joins, has exited or is being killed; else 0 */

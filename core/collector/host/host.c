@@ -92,8 +92,9 @@ struct ms_host *ms_host_open(struct ms_pipeline *pipeline, ms_list inputs, bool 
     ledger->now = live ? ms_clock_ns(CLOCK_REALTIME) : 0;
     ms_bus_init(&ledger->bus, &host->heartbeat->calling, ms_intake_queued, host);
     if (pipeline->output &&
-        !(pipeline->shard ? ms_folder_make_for_shard(&host->folder, pipeline->output, pipeline->shard)
-                          : ms_folder_make(&host->folder, pipeline->output, !live)))
+        !(pipeline->shard
+              ? ms_folder_make_for_shard(&host->folder, pipeline->output, pipeline->shard)
+              : ms_folder_make(&host->folder, pipeline->output, !live)))
         ms_fail(&host->core, "cannot write to the output folder %s: %s", pipeline->output,
                 strerror(errno));
     else if (pipeline->output && live)

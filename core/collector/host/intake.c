@@ -45,6 +45,14 @@ static bool note_label(struct ms_host *host, ms_event *event)
     return true;
 }
 
+static bool note_failed_request(ms_event *event)
+{
+    event->process->failed_requests++;
+    bool shown = !event->allocator || ms_ledger_attach_pool(event);
+    ms_device_note_failure(event);
+    return shown;
+}
+
 static void note_loss(struct ms_host *host, const ms_event *event)
 {
     host->results.lost += event->size;
@@ -81,8 +89,7 @@ static bool apply(struct ms_host *host, ms_event *event)
     case MS_LABEL:
         return note_label(host, event);
     case MS_OOM:
-        event->process->failed_requests++;
-        return !event->allocator || ms_ledger_attach_pool(event);
+        return note_failed_request(event);
     case MS_FREE_COMPLETED:
         return event->allocator && ms_ledger_attach_pool(event);
     case MS_POOL_SIZE:

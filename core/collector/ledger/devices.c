@@ -54,6 +54,14 @@ void ms_device_note_size(const ms_event *event)
     totals->untraced_bytes = used > totals->used_bytes ? used - totals->used_bytes : 0;
 }
 
+/* A request that names no device may have been for any. */
+void ms_device_note_failure(const ms_event *request)
+{
+    for (struct ms_device_use *use = ms_state_of(request->process)->devices; use; use = use->next)
+        ms_device_state(use->totals)->has_failed_request |=
+            !request->device || request->device == use->totals->device;
+}
+
 void ms_devices_release(struct ms_process_state *process)
 {
     while (process->devices) {

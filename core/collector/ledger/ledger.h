@@ -82,7 +82,8 @@ struct ms_device_state {
     ms_device_totals public;
     ms_curve use;
     uint64_t begin_time;
-    uint64_t end_time;  /* of the last process that used it */
+    uint64_t end_time; /* of the last process that used it */
+    bool has_failed_request;
     bool peak_is_bound; /* it was added up from thinned curves, so the true one may be lower */
 };
 
@@ -254,6 +255,7 @@ ms_device_totals *ms_device_totals_get(struct ms_ledger *ledger, const ms_name *
                                        ms_device device);
 struct ms_device_use *ms_device_use_of(struct ms_process_state *process, ms_device device);
 /* Takes an MS_DEVICE_MEMORY event. */
+void ms_device_note_failure(const ms_event *request);
 void ms_device_note_size(const ms_event *event);
 void ms_devices_release(struct ms_process_state *process);
 

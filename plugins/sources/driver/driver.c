@@ -2,8 +2,8 @@
 /* The driver source: gives each kernel its name, its launch, and its times on the device. */
 #include "join.h"
 
-#include <memscope/shards.h>
 #include <memscope/plugin.h>
+#include <memscope/shards.h>
 
 #include <inttypes.h>
 #include <stdlib.h>

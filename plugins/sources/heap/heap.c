@@ -3,8 +3,8 @@
 #include "../../common/ranges.h"
 #include "protocol.h"
 
-#include <memscope/shards.h>
 #include <memscope/plugin.h>
+#include <memscope/shards.h>
 
 #include <inttypes.h>
 #include <stdlib.h>

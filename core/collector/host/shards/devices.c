@@ -21,14 +21,14 @@ static bool is_same(const struct ms_device_state *a, const struct ms_device_stat
     return a->public.host == b->public.host && a->public.device == b->public.device;
 }
 
-bool ms_shards_share_device(const struct ms_shard *a, const struct ms_shard *b)
+bool ms_failed_on_shared_device(const struct ms_shard *a, const struct ms_shard *b)
 {
     for (size_t i = 0; i < a->catalog.devices.count; i++)
         for (size_t j = 0; j < b->catalog.devices.count; j++) {
             const struct ms_device_state *x = &a->catalog.devices.items[i],
                                          *y = &b->catalog.devices.items[j];
-            if (ms_device_is_accelerator(x->public.device) && is_same(x, y) &&
-                x->begin_time <= y->end_time && y->begin_time <= x->end_time)
+            if (x->has_failed_request && ms_device_is_accelerator(x->public.device) &&
+                is_same(x, y) && x->begin_time <= y->end_time && y->begin_time <= x->end_time)
                 return true;
         }
     return false;

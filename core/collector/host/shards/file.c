@@ -177,14 +177,14 @@ const ms_name *ms_stages_text(struct ms_host *host)
 static void transfer_catalog(ms_archive *archive, struct ms_catalog *catalog)
 {
     catalog->stages = ms_archive_name(archive, catalog->stages);
-    MS_TRANSFER_FIELDS(archive, catalog, settings, has_failed_requests);
+    MS_TRANSFER(archive, catalog->settings);
     MS_TRANSFER(archive, catalog->run);
     MS_TRANSFER_LENGTH(archive, catalog->devices);
     for (size_t at = 0; at < catalog->devices.count; at++) {
         struct ms_device_state *device = &catalog->devices.items[at];
         device->public.host = ms_archive_required_name(archive, device->public.host);
         MS_TRANSFER_FIELDS(archive, &device->public, total_bytes, processes_at_peak);
-        MS_TRANSFER_FIELDS(archive, device, begin_time, end_time);
+        MS_TRANSFER_FIELDS(archive, device, begin_time, has_failed_request);
         ms_archive_curve(archive, &device->use);
     }
 }
@@ -216,8 +216,6 @@ struct ms_catalog ms_catalog_of(struct ms_host *host)
     /* After a failure, only the run's own first collector takes these results. */
     struct ms_catalog catalog = {host->results.failed ? NULL : ms_stages_text(host),
                                  host->pipeline->settings};
-    for (const ms_process *process = host->ledger.first_process; process; process = process->next)
-        catalog.has_failed_requests |= process->failed_requests > 0;
     for (const ms_device_totals *totals = host->ledger.devices; totals; totals = totals->next) {
         struct ms_device_state *device = MS_ARRAY_PUSH(catalog.devices);
         *device = *ms_device_state(totals);

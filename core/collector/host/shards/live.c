@@ -96,12 +96,11 @@ static struct ms_catalog take_own_catalog(struct ms_host *host)
     return catalog;
 }
 
-static bool failed_on_shared_device(const struct ms_shard *shards, size_t count)
+static bool any_failed_on_shared_device(const struct ms_shard *shards, size_t count)
 {
     for (const struct ms_shard *failed = shards; failed < shards + count; failed++)
         for (const struct ms_shard *other = shards; other < shards + count; other++)
-            if (failed->catalog.has_failed_requests && other != failed &&
-                ms_shards_share_device(failed, other))
+            if (other != failed && ms_failed_on_shared_device(failed, other))
                 return true;
     return false;
 }
@@ -121,7 +120,7 @@ void ms_host_merge_shards(struct ms_host *host, const unsigned *numbers, size_t 
             shard->leader = shard;
         free(path);
     }
-    if (failed_on_shared_device(shards, count + 1))
+    if (any_failed_on_shared_device(shards, count + 1))
         ms_notice(&host->core, NULL, "shared_device",
                   "ranks of several shards used the device of a failed request, and each took the "
                   "others' memory for untraced; `memscope replay %s` names them",

@@ -84,7 +84,8 @@ static bool load_shard(struct ms_host *host, const struct ms_shard *shard)
     ms_run_part_transfer(&archive, &(struct ms_results_file){shard->results}, &host->results);
     for (size_t at = 0; at < archive.objects[MS_PROCESSES].count && !archive.damaged; at++) {
         ms_process *process = (ms_process *)archive.objects[MS_PROCESSES].items[at];
-        process->folded = ms_state_of(process)->end_announced && ms_should_fold(host, process) && at;
+        process->folded =
+            ms_state_of(process)->end_announced && ms_should_fold(host, process) && at;
         if (process->folded)
             ms_fold(host, process);
     }

@@ -26,7 +26,6 @@ struct ms_results_file {
 struct ms_catalog {
     const ms_name *stages; /* the analyzers and their options */
     struct ms_settings settings;
-    bool has_failed_requests;
     MS_ARRAY(struct ms_device_state) devices;
     struct ms_part run;
 };
@@ -77,8 +76,8 @@ void ms_run_part_transfer(ms_archive *archive, struct ms_results_file *file,
 /* Loads the leaders that have results. The ledger's devices are empty. On an error: ms_fail(). */
 void ms_shards_merge(struct ms_host *host, struct ms_shard *shards, size_t count);
 void ms_devices_merge(struct ms_ledger *ledger, struct ms_shard *shards, size_t count);
-/* Whether their runs used an accelerator at the same time. */
-bool ms_shards_share_device(const struct ms_shard *a, const struct ms_shard *b);
+/* Whether a request of the first failed on an accelerator, which the other used during its run. */
+bool ms_failed_on_shared_device(const struct ms_shard *a, const struct ms_shard *b);
 
 /* ---- split.c ---- */
 

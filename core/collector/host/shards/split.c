@@ -173,13 +173,22 @@ static bool take_new_results(struct ms_split *split)
     return all;
 }
 
+static bool has_failed_request(const struct ms_shard *shard)
+{
+    for (size_t at = 0; at < shard->catalog.devices.count; at++)
+        if (shard->catalog.devices.items[at].has_failed_request)
+            return true;
+    return false;
+}
+
 /* The cause of a failed request may lie in another run on the device, so they need one ledger. */
 static void join_neighbours(struct ms_split *split, const struct ms_shard *failed)
 {
     struct ms_shard *leader = failed->leader;
     for (struct ms_shard *other = split->shards; other < split->end; other++) {
         const struct ms_shard *joining = other->leader;
-        if (joining == leader || !other->input->reader || !ms_shards_share_device(failed, other))
+        if (joining == leader || !other->input->reader ||
+            !ms_failed_on_shared_device(failed, other))
             continue;
         for (struct ms_shard *member = split->shards; member < split->end; member++)
             member->leader = member->leader == joining ? leader : member->leader;
@@ -235,7 +244,7 @@ bool ms_inputs_split(struct ms_inputs *inputs)
     if (!take_new_results(split))
         return false;
     for (struct ms_shard *shard = split->shards; shard < split->end; shard++)
-        if (shard->catalog.has_failed_requests && shard->input->reader)
+        if (has_failed_request(shard) && shard->input->reader)
             join_neighbours(split, shard);
     analyze_all(split, &(struct ms_tasks){0});
     if (!take_new_results(split))
