@@ -83,15 +83,24 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     return result;
 }
 
+#define KILL_WAIT_NS 200000000
+
 /* Before the signal, so that it is ordered before the end of its target. */
 static void report_signal(int64_t target, int number)
 {
     if (!real_killpg)
         find_real_functions();
     target = target < 0 ? -target : target;
-    if (number == SIGKILL && target > 1 && target != membership()->pid)
-        ms_probe_emit(&(ms_probe_event){
-            .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});
+    if (number != SIGKILL || target <= 1 || target == membership()->pid)
+        return;
+    ms_probe_emit(&(ms_probe_event){
+        .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});
+    /* A shard must pass it on first, as the target may be with another collector. */
+    struct ms_writer *writer = writer_enter();
+    if (writer && ms_runtime.session->of_shard)
+        ms_writer_flush(writer, KILL_WAIT_NS);
+    if (writer)
+        writer_leave(writer);
 }
 
 HOOK int kill(pid_t pid, int number)

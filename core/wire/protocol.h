@@ -101,6 +101,7 @@ struct ms_session {
     _Atomic uint32_t closed;                /* nobody reads the rings any more */
     _Atomic uint32_t asleep;                /* the collector needs the wakeup signal */
     uint32_t outer_filters;                 /* of seccomp: how many the collector runs under */
+    uint32_t of_shard;                      /* it is not the first collector's */
     _Atomic uint64_t work_time;             /* of a shard: when one of its processes last worked */
     _Alignas(128) _Atomic uint32_t control; /* the latest control word; read at every event */
 };

@@ -2,16 +2,18 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import sys
 import tempfile
+from glob import glob
 from pathlib import Path
 
 import pytest
 from ascend import SCRIPT
 from browser import history_of
-from harness import DEMO_TRAIN, SOURCE, need
+from harness import DEMO_TRAIN, SOURCE, limited, need
 from hosted import (
     FAULTY,
     children_of,
@@ -58,6 +60,7 @@ def launch(start, tmp_path):
         job = start("-j", "3", *options, program=launcher, **keywords)
         job.ask = lambda rank, line: job.do(f"ask({rank}, {line!r})")
         job.do("0")
+        assert shard_count(job) == 2
         return job
 
     return launch_ranks
@@ -70,20 +73,26 @@ def at_once(commands):
 
 def in_order(commands):
     """So rank N is the Nth that memscope meets."""
-    return ["sh", "-c", "".join(f"RANK={n} {command}; " for n, command in enumerate(commands)) + ":"]
+    return [
+        "sh",
+        "-c",
+        "".join(f"RANK={n} {command}; " for n, command in enumerate(commands)) + ":",
+    ]
 
 
 def shard_count(run):
     return len(list(run.folder.glob("shard-*")))
 
 
-def collectors_of(job):
-    """The first collector, the shard supervisor, and the shards."""
-    for first in children_of(job.process.pid):
-        for supervisor in children_of(first):
-            if b"-j" in read(f"/proc/{first}/cmdline") and len(children_of(supervisor)) == 2:
-                return first, supervisor, children_of(supervisor)
-    raise AssertionError("no shards run")
+def collector_of(job, folder):
+    """The process that writes the recording in that part of the run's folder."""
+    recording = job.folder / folder / "trace.pb.zst"
+    pids = children_of(job.process.pid)
+    for pid in pids:  # parents first, as the fork that makes a report has the file open too
+        if str(recording) in map(os.path.realpath, glob(f"/proc/{pid}/fd/*")):
+            return pid
+        pids += children_of(pid)
+    raise AssertionError(f"nobody writes {recording}")
 
 
 def has_ended(pid):
@@ -124,7 +133,8 @@ def test_any_number_of_collectors_gives_the_results_of_one(memscope):
 
 def test_a_replay_finds_every_shard(memscope, tmp_path):
     ranks = (f"ASCEND_RT_VISIBLE_DEVICES={rank} {DEMO_TRAIN}" for rank in range(3))
-    live = memscope("-j", 3, "-o", "job", "--", *at_once(ranks))
+    early = in_order(["/bin/true"] * 3)[-1]  # so that all shards have begun before any step
+    live = memscope("-j", 3, "-o", "job", "--", "sh", "-c", f"{early}; {at_once(ranks)[-1]}")
     live.folder = (tmp_path / "job/latest").resolve()
     recording = live.folder / "trace.pb.zst"
     for arguments in ([live.folder], ["job"], [recording], ["--format", "csv", recording]):
@@ -135,6 +145,13 @@ def test_a_replay_finds_every_shard(memscope, tmp_path):
     alone = memscope("replay", shutil.copy(recording, tmp_path), status=125)
     assert "lacks the ranks of 2 of the run's 2 other collectors" in alone.unwrapped
     assert len(memscope("replay", live.folder / "shard-2").findings("leak")) == 1
+    assert memscope("replay", "--at", "step:30", recording).summary["capture"]["complete"]
+    shutil.rmtree(live.folder / "shard-1")
+    for moment in ([], ["--at", "step:30"]):
+        assert (
+            "lacks the ranks of 1 of"
+            in memscope("replay", *moment, recording, status=125).unwrapped
+        )
 
 
 @pytest.mark.parametrize(
@@ -248,27 +265,72 @@ def test_a_rank_in_a_shard_configures_the_whole_run(launch, memscope, tmp_path, 
         assert len(memscope("replay", moved).findings("leak")) == 1
 
 
+@pytest.mark.parametrize("asking", [0, 1])
+def test_what_one_rank_configures_holds_in_every_shard(launch, asking):
+    job = launch("--analysis", "decompose")
+    job.ask(asking, "memscope.config(analysis='leaks', data_format='csv')")
+    job.ask(asking, "memscope.report() and 0")  # by now every shard has the request
+    job.ask(2, "leak(40)")
+    run = job.end()
+    assert run.findings("leak", rank=2) and "Nothing grows steadily" not in run.unwrapped
+    rows = run.csv_rows("shard-2/memscope_dump_*.csv")
+    assert sum(row["Event"] == "MALLOC" and row["Event Type"] == "HAL" for row in rows) >= 40
+    assert "the files of some ranks are in the subfolders" in notices(run, "output")[0]
+
+
+def test_a_rank_that_kills_those_of_other_collectors_is_no_oom(launch, memscope):
+    job = launch("--fail-on", "oom")
+    for rank in (0, 1):
+        job.ask(rank, "keep(MIB)")
+        pid = job.do(f"ranks[{rank}].pid")
+        job.ask(2, f"__import__('os').kill({pid}, 9)")
+        job.do(f"ranks[{rank}].wait()")
+    run = job.end()
+    assert [ranks_in(run)[rank]["status"] for rank in range(3)] == [9, 9, 0]
+    memscope("replay", "--fail-on", "oom", "--set", "leak.top=9", run.folder)
+
+
+@pytest.mark.parametrize(
+    ("second", "status"), [(f"{SCRIPT} 'malloc a 1M; sleep 900'", 0), (":", 125)]
+)
+def test_all_collectors_judge_together_whether_the_job_was_traced(memscope, second, status):
+    untraced = "sh -c 'env -u LD_PRELOAD /bin/true; :'"
+    job = in_order([untraced, untraced, second])
+    run = memscope("-j", 3, "--fail-on", "peak=1GiB", "--", *job, status=status)
+    assert shard_count(run) and notices(run, "untraced")
+    assert any("was not traced" in loss for loss in notices(run, "loss")) == bool(status)
+
+
+def test_the_shards_leave_descriptors_for_the_ranks(memscope):
+    job = at_once([f"{SCRIPT} 'malloc a 1M; sleep 300'"] * 12)
+    run = memscope("-j", 12, "--", *job, preexec_fn=limited(resource.RLIMIT_NOFILE, 40))
+    assert shard_count(run) == 9 and len(run.pools("HAL")) == 12
+
+
 def test_a_lost_shard_costs_the_job_nothing_and_is_reported(launch, memscope):
     job = launch()
     job.ask(1, "keep(10 * MIB)")
     job.ask(2, "leak(40), memscope.report() and 0")
-    eventually(lambda: len(memscope("replay", job.folder / "shard-2", status=None).findings("leak")))
-    shard = collectors_of(job)[2][1]
-    os.kill(shard, signal.SIGKILL)
+    eventually(
+        lambda: len(memscope("replay", job.folder / "shard-2", status=None).findings("leak"))
+    )
+    os.kill(collector_of(job, "shard-2"), signal.SIGKILL)
     job.ask(2, "[fill() for _ in range(100_000)] and 0")
     assert "lacks the ranks of 1 of" in " ".join(memscope("status", job.folder).stdout.split())
     job.do(f"launch(2, '{SCRIPT}', 'malloc a 3M').wait()")
     run = job.end(status=125)
-    assert "was ended by signal 9" in run.stderr and "Cannot tell" in run.stderr
+    assert "shard-2: the collector was ended by signal 9" in run.stderr
+    assert "Cannot tell" in run.stderr
     assert live_bytes(run.summary) == 13 * MIB
 
 
 def test_the_shards_end_with_the_first_collector(launch, memscope):
     job = launch()
     job.ask(2, "leak(40)")
-    first, supervisor, shards = collectors_of(job)
+    first, *shards = (collector_of(job, each) for each in (".", "shard-1", "shard-2"))
+    others = children_of(first) + shards
     os.kill(first, signal.SIGKILL)
-    eventually(lambda: all(map(has_ended, [supervisor, *shards])))
+    eventually(lambda: all(map(has_ended, others)))
     job.ask(2, "[fill() for _ in range(100_000)] and 0")
     job.end(status=125)
     assert memscope("replay", job.folder, status=125).growing(rank=2)
@@ -282,7 +344,7 @@ def test_a_plugin_that_fails_in_a_shard_is_dropped_there(memscope, tmp_path, fau
     (tmp_path / "faulty.yaml").write_text(json.dumps(pipeline))
     job = in_order(["/bin/true", f"{SCRIPT} 'heap_malloc a 777'; RANK=1 {DEMO_TRAIN}"])
     options = ["-j", 2, "-c", "./faulty.yaml"]
-    run = memscope(*options, "--", *job, env={"MEMSCOPE_PATIENCE": 1}, status=125)
+    run = memscope(*options, "--", *job, env={"MEMSCOPE_PATIENCE": 3}, status=125)
     assert "memscope: faulty: " in run.stderr and notices(run, "failure")
     assert run.findings("leak", rank=1, pool="PTA")
 

@@ -263,7 +263,7 @@ static bool await_program(struct loop *loop, const struct ms_collector_setup *se
 static bool begin_shard(struct ms_collector *collector, int channel)
 {
     ms_host_heartbeat(collector->host)->program_runs = true;
-    ms_host_note_shard(collector->host, ms_host_pipeline(collector->host)->shard);
+    ms_host_note_shard(collector->host, ms_host_pipeline(collector->host)->shard, 0);
     return send(channel, "", 1, MSG_NOSIGNAL) == 1;
 }
 
@@ -327,6 +327,11 @@ void ms_collector_free(struct ms_collector *collector)
     free(collector);
 }
 
+static void judge_untraced(void *collector)
+{
+    ms_untraced_judge(collector);
+}
+
 int ms_collect(const struct ms_collector_setup *setup)
 {
     struct ms_shards *shards = ms_shards_new(setup);
@@ -339,6 +344,7 @@ int ms_collect(const struct ms_collector_setup *setup)
     struct ms_collector *collector = ms_collector_new(host, probes);
     collector->shards = shards;
     collector->session = setup->session;
+    collector->session->of_shard = setup->pipeline->shard;
     collector->session->outer_filters = (uint32_t)ms_seccomp_filter_count();
     collector->session_fd = setup->session_fd;
 
@@ -348,7 +354,14 @@ int ms_collect(const struct ms_collector_setup *setup)
     ms_holders_use(collector);
     bool started = run_capture(collector, setup, contact);
     ms_holders_use(NULL);
-    ms_shards_finish(collector);
+    if (is_shard) {
+        ms_shard_send_news(
+            &(struct ms_shard_news){.type = MS_NEWS_END, .untraced = collector->untraced.evidence});
+    } else {
+        ms_shards_end(collector);
+        ms_host_guard(host, judge_untraced, collector);
+        ms_shards_merge_ended(collector);
+    }
 
     ms_collector_free(collector);
     ms_probe_paths_free(probes);

@@ -192,6 +192,8 @@ void ms_peer_died(struct ms_peer *peer, int wait_status);
 void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_status);
 /* The same, of one that a traced process has waited for. */
 void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
+/* By a process of another collector. */
+void ms_peers_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
 /* Reports the process if it has not loaded each of these files. */
 void ms_peer_check_probes(struct ms_peer *peer, ms_list probes);
 void ms_peer_report_damage(struct ms_peer *peer);

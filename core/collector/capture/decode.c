@@ -186,6 +186,16 @@ static void name_owner(struct ms_collector *collector, ms_event *event)
     event->text = NULL;
 }
 
+static void pass_on_kill(const struct ms_peer *killer, pid_t target)
+{
+    pid_t pid = (pid_t)killer->process->pid;
+    if (ms_is_shard(killer->collector))
+        ms_shard_send_news(
+            &(struct ms_shard_news){.type = MS_NEWS_KILL, .target = target, .killer = pid});
+    else
+        ms_shards_note_kill(killer->collector, target, pid);
+}
+
 static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_event_record *record)
 {
     struct ms_collector *collector = peer->collector;
@@ -226,7 +236,7 @@ static bool decode_event(struct ms_peer *peer, ms_thread *thread, struct ms_even
         confirm_reused(peer, event.allocator, event.address, event.size, record->header.ticks);
     (event.kind == MS_ACCESS ? ms_publish_soon : ms_publish)(collector->core, &event);
     if (event.kind == MS_SYSTEM && event.name && !strcmp(event.name->text, MS_SENDS_SIGKILL))
-        ms_shards_note_kill(collector, (pid_t)record->id, (pid_t)peer->process->pid);
+        pass_on_kill(peer, (pid_t)record->id);
     return true;
 }
 

@@ -30,6 +30,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/requests.c \
 	core/collector/capture/run.h \
 	core/collector/capture/shard.c \
+	core/collector/capture/shard_routing.c \
+	core/collector/capture/shard_set.h \
 	core/collector/capture/shard_supervisor.c \
 	core/collector/capture/shards.c \
 	core/collector/capture/shards.h \

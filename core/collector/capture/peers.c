@@ -187,6 +187,17 @@ void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t paren
     ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
 }
 
+void ms_peers_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer)
+{
+    const struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer && !peer->process->killer_pid)
+        ms_publish(collector->core,
+                   &(ms_event){.kind = MS_SYSTEM,
+                               .process = peer->process,
+                               .id = (uint64_t)killer,
+                               .name = ms_intern(collector->core, MS_KILLED_BY_JOB)});
+}
+
 static void report_loss(const struct ms_peer *peer, uint64_t events, const char *cause)
 {
     ms_publish(

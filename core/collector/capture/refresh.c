@@ -194,7 +194,7 @@ static bool is_due(struct ms_refresh *refresh, uint64_t now)
 {
     if (ms_is_shard(refresh->collector)) {
         if (refresh->has_new_failure)
-            ms_shard_report_failed_request();
+            ms_shard_send_news(&(struct ms_shard_news){.type = MS_NEWS_FAILED_REQUEST});
         return refresh->has_new_failure = false;
     }
     return now >= refresh->due ||

@@ -106,16 +106,18 @@ void ms_request_reply(int connection, const struct ms_settings *settings, bool a
             MSG_NOSIGNAL);
 }
 
-static void serve_control(struct ms_collector *collector, int connection, const char *request)
+/* Returns whether it agreed. */
+static bool serve_control(struct ms_collector *collector, int connection, const char *request)
 {
     struct ms_peer *peer = ms_peer_find(collector, caller_of(connection).pid);
     if (!peer)
-        return;
+        return false;
     char *text = NULL;
     bool agreed = ms_control_handle(collector->host, peer->process, request, &text);
     ms_process_apply_settings(peer->process);
     ms_request_reply(connection, ms_process_settings(peer->process), agreed, text);
     free(text);
+    return agreed;
 }
 
 /* Each process reads the word at its next event. */
@@ -138,20 +140,25 @@ struct request {
     } message;
 };
 
-/* The folder and the report are the first collector's, so it too must follow the request. */
-static bool pass_on_control(struct request *request)
+static void route_control(struct request *request)
 {
     struct ms_collector *collector = request->collector;
+    const char *text = request->message.text;
     pid_t pid = caller_of(request->connection).pid;
-    if (!ms_shards_have(collector, pid))
-        return false;
-    ms_refusal refusal = ms_control_apply_to_run(collector->host, request->message.text);
+    bool concerns_run = ms_control_concerns_run(text);
+    if (!ms_shards_have(collector, pid)) {
+        if (serve_control(collector, request->connection, text) && concerns_run)
+            ms_shards_share_request(collector, text);
+        return;
+    }
+    ms_refusal refusal = concerns_run ? ms_control_apply_to_run(collector->host, text) : NULL;
+    if (concerns_run && !refusal)
+        ms_shards_share_request(collector, text);
     if (refusal)
         ms_request_reply(request->connection, NULL, false, refusal);
     else
         request->passed_on = ms_shards_pass_request(collector, pid, request->connection);
     free(refusal);
-    return true;
 }
 
 static void answer(void *context)
@@ -173,8 +180,8 @@ static void answer(void *context)
         ms_refresh_request(collector->refresh, connection);
     } else if (ms_starts_with(text, MS_WINDOW_REQUEST)) {
         set_control_word(collector, connection, text + strlen(MS_WINDOW_REQUEST));
-    } else if (!pass_on_control(request)) {
-        serve_control(collector, connection, text);
+    } else {
+        route_control(request);
     }
 }
 

@@ -2,8 +2,10 @@
 /* A shard's end of its channel to the first collector. */
 #include "capture/collector.h"
 #include "capture/descriptors.h"
+#include "control/control.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* The first collector may be asleep or busy, and its launcher may be slow to wait for a rank. */
@@ -11,15 +13,17 @@
 
 struct receipt {
     struct ms_collector *collector;
-    struct ms_shard_message message;
+    struct {
+        struct ms_shard_message header;
+        char text[MS_MAX_REQUEST + 1];
+    } message;
 };
 
 static void act_on_message(void *context)
 {
     const struct receipt *receipt = context;
-    const struct ms_shard_message *message = &receipt->message;
+    const struct ms_shard_message *message = &receipt->message.header;
     struct ms_collector *collector = receipt->collector;
-    struct ms_peer *peer = ms_peer_find(collector, message->pid);
     switch (message->type) {
     case MS_SHARD_CONNECTION:
         if (message->pid)
@@ -28,18 +32,17 @@ static void act_on_message(void *context)
     case MS_SHARD_COUNT:
         ms_host_set_collector_count(collector->host, (uint32_t)message->value);
         break;
+    case MS_SHARD_REQUEST:
+        ms_merge_round(collector); /* a new plugin gets no event from before the request */
+        free(ms_control_apply_to_run(collector->host, receipt->message.text));
+        break;
     case MS_SHARD_EXIT:
         /* Its last records may tell of an exec. */
         ms_merge_round(collector);
         ms_peers_note_reaped(collector, message->pid, message->other_pid, message->value);
         break;
     case MS_SHARD_KILL:
-        if (peer)
-            ms_publish(collector->core,
-                       &(ms_event){.kind = MS_SYSTEM,
-                                   .process = peer->process,
-                                   .id = (uint64_t)message->other_pid,
-                                   .name = ms_intern(collector->core, MS_KILLED_BY_JOB)});
+        ms_peers_note_kill(collector, message->pid, message->other_pid);
     }
 }
 
@@ -71,7 +74,7 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
     return now < peer->ending_due;
 }
 
-void ms_shard_report_failed_request(void)
+void ms_shard_send_news(const struct ms_shard_news *news)
 {
-    (void)!write(STDERR_FILENO, "", 1);
+    (void)!write(STDERR_FILENO, news, sizeof *news);
 }

@@ -42,8 +42,10 @@ static void start_shard(struct shard_supervisor *self, struct ms_shard_start *st
         setup->pipeline->shard = start->number;
         exit(ms_collect(setup));
     }
+    struct ms_watchdog watchdog = ms_watchdog_of(shard, setup->heartbeat, setup->session);
+    watchdog.shard = start->number;
     if (shard > 0)
-        *MS_ARRAY_PUSH(self->watchdogs) = ms_watchdog_of(shard, setup->heartbeat, setup->session);
+        *MS_ARRAY_PUSH(self->watchdogs) = watchdog;
     close(fds[0]);
     close(fds[1]);
 }

@@ -10,6 +10,7 @@
 #ifndef MS_CAPTURE_SHARDS_H
 #define MS_CAPTURE_SHARDS_H
 
+#include "capture/untraced.h"
 #include "config/pipeline.h"
 #include "wire/protocol.h"
 
@@ -26,48 +27,65 @@ struct ms_shard_start {
     char run_folder[PATH_MAX];
 };
 
-/* On a shard's channel. The shard sends one byte when it is ready, and ends when the channel does.
- */
+/* On a shard's channel. The shard sends one byte when it is ready, and ends with the channel. */
 struct ms_shard_message {
-    enum { MS_SHARD_CONNECTION, MS_SHARD_COUNT, MS_SHARD_EXIT, MS_SHARD_KILL } type;
+    enum {
+        MS_SHARD_CONNECTION,
+        MS_SHARD_COUNT,
+        MS_SHARD_REQUEST, /* a control request's text follows */
+        MS_SHARD_EXIT,
+        MS_SHARD_KILL,
+    } type;
     pid_t pid;                   /* that joins, has exited or is being killed; else 0 */
     pid_t other_pid;             /* its parent, or its killer */
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
 };
 
-/* ---- shards.c, in the first collector. Each does nothing in a run that has no shards. ---- */
+/* From a shard, on its standard error. All else there is text for the user. */
+struct ms_shard_news {
+    char no_text; /* 0 */
+    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_END } type;
+    pid_t target;
+    pid_t killer;
+    struct ms_untraced_evidence untraced; /* at the end */
+};
 
-/* `jobs` is the user's choice, or 0. */
-uint64_t ms_collectors_wanted(uint64_t jobs, uint64_t cores, uint64_t ranks);
+/* ---- shards.c, in the first collector. Each does nothing in a run that can have no shards. ----
+ */
 
 /* Before the plugins are opened. NULL if one collector will do for any number of ranks. */
 struct ms_shards *ms_shards_new(const struct ms_collector_setup *setup);
-/* It is readable when a shard has printed something, or has seen a failed request. Or -1. */
+/* It is readable when a shard has printed something, or has news. Or -1. */
 int ms_shards_fd(const struct ms_collector *collector);
 /* False once nothing more can come. */
 bool ms_shards_read(struct ms_collector *collector);
+void ms_shards_copy_control_word(struct ms_collector *collector);
+/* Has each shard do what a control request asks of the whole run. */
+void ms_shards_share_request(struct ms_collector *collector, const char *request);
+/* In a frozen copy of the collector: adds the present results of the shards. */
+ms_refusal ms_shards_merge_running(struct ms_collector *collector);
+/* Ends the shards, and waits for them. */
+void ms_shards_end(struct ms_collector *collector);
+/* Then saves this collector's own results, and adds theirs. */
+void ms_shards_merge_ended(struct ms_collector *collector);
+/* It may be NULL. */
+void ms_shards_free(struct ms_shards *shards);
+
+/* ---- shard_routing.c, likewise ---- */
 
 bool ms_shards_have(const struct ms_collector *collector, pid_t pid);
 /* Each is true if a shard now has the connection, with its request unread. */
 bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
                           int connection);
 bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection);
-/* Only the first collector sees what a launcher does to its ranks. */
+/* These tell a shard what a process of another collector has done to one of its own. */
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-void ms_shards_copy_control_word(struct ms_collector *collector);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */
 void ms_shards_forget_ended(struct ms_collector *collector);
-
-/* In a frozen copy of the collector: adds the present results of the shards. */
-ms_refusal ms_shards_merge_running(struct ms_collector *collector);
-/* Ends the shards, waits for them, and adds their results. */
-void ms_shards_finish(struct ms_collector *collector);
-/* It may be NULL. */
-void ms_shards_free(struct ms_shards *shards);
 
 /* ---- shard_supervisor.c ---- */
 
@@ -80,7 +98,6 @@ _Noreturn void ms_supervise_shards(struct ms_collector_setup setup, int socket);
 int ms_shard_accept(struct ms_collector *collector, int channel, bool *ended);
 /* Whether the first collector may yet tell how this dead process ended. */
 bool ms_shard_awaits_ending(struct ms_peer *peer);
-/* Asks the first collector for a new report. */
-void ms_shard_report_failed_request(void);
+void ms_shard_send_news(const struct ms_shard_news *news);
 
 #endif

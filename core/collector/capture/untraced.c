@@ -6,7 +6,9 @@
 #include "capture/collector.h"
 #include "capture/procfs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #define MAX_UNANNOUNCED 4096
@@ -28,10 +30,10 @@ bool ms_has_job_pool(const ms_process *process)
 
 void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending)
 {
-    set->saw_job_pool |= ms_has_job_pool(ending);
+    set->evidence.saw_job_pool |= ms_has_job_pool(ending);
     for (const ms_pool *pool = ending->pools; pool; pool = pool->next)
-        if (pool->peak_bytes > set->largest_peak)
-            set->largest_peak = pool->peak_bytes;
+        if (pool->peak_bytes > set->evidence.largest_peak)
+            set->evidence.largest_peak = pool->peak_bytes;
 }
 
 /* The Python package runs it for its offline checks, and keeps it out of the capture. */
@@ -145,17 +147,30 @@ static bool is_in_traced_job(const struct ms_collector *collector, pid_t pid)
     return false;
 }
 
+void ms_untraced_add_evidence(struct ms_untraced_set *set, const struct ms_untraced_evidence *more)
+{
+    struct ms_untraced_evidence *all = &set->evidence;
+    if (more->longest_duration > all->longest_duration) {
+        memcpy(all->longest, more->longest, sizeof all->longest);
+        all->longest_duration = more->longest_duration;
+    }
+    if (*more->last && more->last_end_time >= all->last_end_time) {
+        memcpy(all->last, more->last, sizeof all->last);
+        all->last_end_time = more->last_end_time;
+    }
+    all->saw_job_pool |= more->saw_job_pool;
+    all->largest_peak = MAX(all->largest_peak, more->largest_peak);
+}
+
 static void note_end(struct ms_collector *collector, const struct ms_untraced *entry, bool killed)
 {
-    struct ms_untraced_set *set = &collector->untraced;
     uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
-    set->last = ms_intern(collector->core, entry->message);
-    set->last_end_time = now;
     /* A monitor runs as long as the job, but is killed or left behind. */
-    if (!killed && now - entry->begin_time > set->longest_duration) {
-        set->longest = set->last;
-        set->longest_duration = now - entry->begin_time;
-    }
+    struct ms_untraced_evidence end = {.longest_duration = killed ? 0 : now - entry->begin_time,
+                                       .last_end_time = now};
+    snprintf(end.last, sizeof end.last, "%s", entry->message);
+    memcpy(end.longest, end.last, sizeof end.longest);
+    ms_untraced_add_evidence(&collector->untraced, &end);
 }
 
 void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, bool killed)
@@ -173,18 +188,7 @@ void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, 
 
 static bool saw_only_shells(const struct ms_untraced_set *set)
 {
-    return !set->saw_job_pool && set->largest_peak < SHELL_PEAK_BYTES;
-}
-
-/* The message of an untraced process that seems to be the job, or NULL. */
-static const ms_name *untraced_job(const struct ms_collector *collector)
-{
-    const struct ms_untraced_set *set = &collector->untraced;
-    uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
-    if (set->longest && set->longest_duration * 2 >= now - collector->background.begin_time)
-        return set->longest;
-    bool saw_only_launchers = !set->saw_job_pool && now - set->last_end_time < LAUNCHER_EXIT_TIME;
-    return saw_only_shells(set) || saw_only_launchers ? set->last : NULL;
+    return !set->evidence.saw_job_pool && set->evidence.largest_peak < SHELL_PEAK_BYTES;
 }
 
 void ms_untraced_finish(struct ms_collector *collector)
@@ -201,9 +205,24 @@ void ms_untraced_finish(struct ms_collector *collector)
     ms_map_free(&set->by_pid, free_entry);
     ms_map_free(&set->unannounced[0], NULL);
     ms_map_free(&set->unannounced[1], NULL);
+    set->finish_time = ms_clock_ns(CLOCK_BOOTTIME);
+}
 
-    const ms_name *job = untraced_job(collector);
-    set->last = set->longest = NULL; /* this runs again after a plugin's crash */
-    if (job && ms_pipeline_has_gate(ms_host_pipeline(collector->host)))
-        ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = job->text});
+/* The message of an untraced process that seems to be the job, or "". */
+static const char *untraced_job(const struct ms_collector *collector)
+{
+    const struct ms_untraced_set *set = &collector->untraced;
+    const struct ms_untraced_evidence *seen = &set->evidence;
+    if (seen->longest_duration * 2 >= set->finish_time - collector->background.begin_time)
+        return seen->longest;
+    bool saw_only_launchers =
+        !seen->saw_job_pool && set->finish_time < seen->last_end_time + LAUNCHER_EXIT_TIME;
+    return saw_only_shells(set) || saw_only_launchers ? seen->last : "";
+}
+
+void ms_untraced_judge(struct ms_collector *collector)
+{
+    const char *job = untraced_job(collector);
+    if (*job && ms_pipeline_has_gate(ms_host_pipeline(collector->host)))
+        ms_publish(collector->core, &(ms_event){.kind = MS_LOSS, .text = job});
 }

@@ -20,18 +20,25 @@ struct ms_untraced {
     bool launcher; /* a process that it started has joined */
 };
 
-struct ms_untraced_set {
-    ms_map by_pid;
-    ms_map unannounced[2]; /* by pid: those that joined before their parent announced them */
+#define MS_UNTRACED_TEXT_BYTES 1024
 
+/* What shows whether the job itself was untraced. It has no pointer, as shards send theirs. */
+struct ms_untraced_evidence {
     /* Of those that have ended, and that no part of the traced job started: */
-    const ms_name *longest; /* the message of the one that ran longest */
+    char longest[MS_UNTRACED_TEXT_BYTES]; /* the message of the one that ran longest, or "" */
     uint64_t longest_duration;
-    const ms_name *last;
+    char last[MS_UNTRACED_TEXT_BYTES];
     uint64_t last_end_time;
 
     bool saw_job_pool;
     uint64_t largest_peak; /* of the traced pools */
+};
+
+struct ms_untraced_set {
+    ms_map by_pid;
+    ms_map unannounced[2]; /* by pid: those that joined before their parent announced them */
+    struct ms_untraced_evidence evidence;
+    uint64_t finish_time;
 };
 
 /* A pool of a device or a framework. Launchers and daemons have none. */
@@ -51,7 +58,10 @@ void ms_untraced_add(struct ms_collector *collector, ms_process *process, const 
 /* Any process of the job has ended. `parent` is 0 if it is not known. */
 void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, bool killed);
 void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending);
-/* After all peers have ended. Under a gate, publishes a loss if the job itself was untraced. */
+/* After all peers have ended. */
 void ms_untraced_finish(struct ms_collector *collector);
+void ms_untraced_add_evidence(struct ms_untraced_set *set, const struct ms_untraced_evidence *more);
+/* With that of all shards. Under a gate, publishes a loss if the job itself was untraced. */
+void ms_untraced_judge(struct ms_collector *collector);
 
 #endif

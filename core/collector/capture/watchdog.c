@@ -36,8 +36,11 @@ static void report_lost_collector(struct ms_watchdog *self, char *cause)
     const struct ms_heartbeat *heartbeat = self->heartbeat;
     char *part = running_part(heartbeat);
     char *message =
-        ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
-                  heartbeat->program_runs ? "the program continues untraced, and " : "");
+        self->shard
+            ? ms_format(MS_SHARD_FOLDER ": %s %s; its ranks are no longer traced", self->shard,
+                        part, cause)
+            : ms_format("%s %s; %sthe outputs hold only what was written before", part, cause,
+                        heartbeat->program_runs ? "the program continues untraced, and " : "");
     ms_error("%s", message);
     if (*heartbeat->folder && !atomic_load(&heartbeat->done))
         ms_report_write_lost(heartbeat, message);

@@ -13,6 +13,7 @@ struct ms_watchdog {
     struct ms_session *session;
     pid_t collector; /* 0 once it has ended */
     int status;      /* then 0 or an ms_status */
+    unsigned shard;  /* its number, if the collector is one */
     bool collector_stopped;
     uint32_t last_beats;
     uint32_t silent_ticks; /* counted, not timed, so that a suspended job does not look hung */

@@ -112,10 +112,15 @@ bool ms_control_handle(struct ms_host *host, ms_process *process, const char *re
     return !refusal;
 }
 
+bool ms_control_concerns_run(const char *request)
+{
+    const struct verb *verb = verb_of(request);
+    return verb && (verb->serve == configure || verb->analyzer);
+}
+
 ms_refusal ms_control_apply_to_run(struct ms_host *host, const char *request)
 {
     const struct verb *verb = verb_of(request);
-    if (verb && verb->serve == configure)
-        return ms_configure(host, NULL, request + strlen(verb->name));
-    return verb && verb->analyzer ? ms_configure_analyzer(host, verb->analyzer) : NULL;
+    return verb->analyzer ? ms_configure_analyzer(host, verb->analyzer)
+                          : ms_configure(host, NULL, request + strlen(verb->name));
 }

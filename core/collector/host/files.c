@@ -149,18 +149,28 @@ static void add_folder(struct search *search, const char *path, int depth)
     free(entries);
 }
 
+static int is_shard(const struct dirent *entry)
+{
+    return fnmatch(MS_SHARD_FOLDERS, entry->d_name, 0) == 0;
+}
+
 /* The recording of a live run with shards stands for theirs too. */
 static void add_files_of_shards(struct ms_inputs *inputs, const char *path)
 {
     const char *name = basename(path);
-    for (unsigned shard = 1;; shard++) {
-        char *part = ms_format("%.*s" MS_SHARD_FOLDER "/%s", (int)(name - path), path, shard, name);
-        if (access(part, F_OK) != 0) {
+    char *folder = ms_format("%.*s", (int)(name - path), path);
+    struct dirent **entries = NULL;
+    int count = scandir(*folder ? folder : ".", &entries, is_shard, versionsort);
+    for (int at = 0; at < count; at++) {
+        char *part = ms_format("%s%s/%s", folder, entries[at]->d_name, name);
+        if (access(part, F_OK) == 0)
+            add(inputs, offer(inputs, part, true));
+        else
             free(part);
-            return;
-        }
-        add(inputs, offer(inputs, part, true));
+        free(entries[at]);
     }
+    free(entries);
+    free(folder);
 }
 
 bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
@@ -171,7 +181,7 @@ bool ms_inputs_add(struct ms_inputs *inputs, const char *path)
     if (!S_ISDIR(status.st_mode)) {
         struct ms_input input = offer(inputs, ms_format("%s", path), true);
         add(inputs, input);
-        if (input.reader)
+        if (input.reader && ms_starts_with(basename(path), MS_RECORDING_NAME))
             add_files_of_shards(inputs, path);
         return input.reader;
     }

@@ -5,6 +5,7 @@
 
 #include "host/state.h"
 
+#define MS_RECORDING_NAME "trace.pb.zst"
 #define MS_RESULTS_NAME "results.bin"
 
 struct ms_input {

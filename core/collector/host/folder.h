@@ -26,6 +26,7 @@ struct ms_folder {
 
 /* That of a live run's shard lies in the run's folder. */
 #define MS_SHARD_FOLDER "shard-%u"
+#define MS_SHARD_FOLDERS "shard-*"
 
 /*
  * These four leave the cause of a failure in errno. The name of a `replayed` run ends in -replay,

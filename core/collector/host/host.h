@@ -69,8 +69,8 @@ void ms_host_refresh_sinks(struct ms_host *host);
 
 /* The first plugin that needs the events of all ranks, or NULL. */
 const ms_instance *ms_host_unshardable_plugin(const struct ms_host *host);
-/* Both the first collector and the shard record this, so a missing shard shows in any replay. */
-void ms_host_note_shard(struct ms_host *host, unsigned shard);
+/* The shard records this, and then the first collector, so a missing shard shows in any replay. */
+void ms_host_note_shard(struct ms_host *host, unsigned shard, uint64_t time);
 void ms_host_set_collector_count(struct ms_host *host, uint32_t count);
 /* In a frozen copy of a shard. */
 ms_refusal ms_host_save_running_results(struct ms_host *host);

@@ -254,8 +254,8 @@ void ms_unmapped_drop(struct ms_pool_state *pool);
 ms_device_totals *ms_device_totals_get(struct ms_ledger *ledger, const ms_name *host,
                                        ms_device device);
 struct ms_device_use *ms_device_use_of(struct ms_process_state *process, ms_device device);
-/* Takes an MS_DEVICE_MEMORY event. */
 void ms_device_note_failure(const ms_event *request);
+/* Takes an MS_DEVICE_MEMORY event. */
 void ms_device_note_size(const ms_event *event);
 void ms_devices_release(struct ms_process_state *process);
 

@@ -118,17 +118,17 @@ ms_thread *ms_thread_get(ms_instance *self, ms_process *process, uint32_t tid)
 void ms_process_note_kill(const ms_event *event)
 {
     const char *name = event->name ? event->name->text : "";
-    if (strcmp(name, MS_KILLED_BY_JOB) == 0)
-        event->process->killer_pid = (uint32_t)event->id;
-    if (!event->id || strcmp(name, MS_SENDS_SIGKILL) != 0)
+    bool sends = strcmp(name, MS_SENDS_SIGKILL) == 0;
+    if (!event->id || !(sends || strcmp(name, MS_KILLED_BY_JOB) == 0))
         return;
+    uint64_t target = sends ? event->id : event->process->pid;
     ms_map killed = {0};
-    ms_map_put(&killed, event->id, event);
+    ms_map_put(&killed, target, event);
     for (ms_process *at = ms_state_of(event->process)->ledger->first_process; at; at = at->next)
         if (!at->end_time && at->host == event->process->host &&
-            (at->pid == event->id || ms_map_get(&killed, at->parent_pid))) {
+            (at->pid == target || ms_map_get(&killed, at->parent_pid))) {
             ms_map_put(&killed, at->pid, at);
-            at->killer_pid = event->process->pid;
+            at->killer_pid = sends ? event->process->pid : (uint32_t)event->id;
         }
     ms_map_free(&killed, NULL);
 }

@@ -21,10 +21,15 @@ const ms_instance *ms_host_unshardable_plugin(const struct ms_host *host)
     return NULL;
 }
 
-void ms_host_note_shard(struct ms_host *host, unsigned shard)
+void ms_host_note_shard(struct ms_host *host, unsigned shard, uint64_t time)
 {
-    ms_notice(&host->core, NULL, host->pipeline->shard ? TOPIC_BEGUN : TOPIC_STARTED,
-              "some ranks are recorded in the folder " MS_SHARD_FOLDER, shard);
+    const char *topic = host->pipeline->shard ? TOPIC_BEGUN : TOPIC_STARTED;
+    char *text = ms_format("some ranks are recorded in the folder " MS_SHARD_FOLDER, shard);
+    ms_publish(&host->core, &(ms_event){.kind = MS_NOTICE,
+                                        .time = time,
+                                        .name = ms_intern(&host->core, topic),
+                                        .text = text});
+    free(text);
 }
 
 bool ms_count_shard_notice(struct ms_host *host, const ms_event *notice)
@@ -39,9 +44,7 @@ bool ms_count_shard_notice(struct ms_host *host, const ms_event *notice)
 void ms_host_check_shards(struct ms_host *host)
 {
     const struct ms_results *results = &host->results;
-    /* A moment may lie between the two notices of a shard. */
-    if (results->shards_found >= results->shards_started ||
-        (results->shards_found && ms_notice_find(results, MS_NOTICE_RUNNING)))
+    if (results->shards_found >= results->shards_started)
         return;
     char *cause = ms_format("this report lacks the ranks of %s of the run's %s other collectors; "
                             "give `memscope replay` the run's whole folder",
@@ -125,6 +128,13 @@ void ms_host_merge_shards(struct ms_host *host, const unsigned *numbers, size_t 
                   "ranks of several shards used the device of a failed request, and each took the "
                   "others' memory for untraced; `memscope replay %s` names them",
                   host->folder.path);
+    for (const ms_instance *added = host->core.next; added; added = added->next)
+        if (added->stage->plugin->role == MS_SINK && !added->allows_shards &&
+            !ms_is_recorder(added))
+            ms_notice(&host->core, NULL, "output",
+                      "the job added the sink %s, so the files of some ranks are in the "
+                      "subfolders " MS_SHARD_FOLDERS,
+                      added->stage->name);
     ms_shards_merge(host, shards, count + 1);
     host->has_merged = true;
     host->results.failed |= one_failed && !host->results.incomplete;
