@@ -46,7 +46,8 @@ def test_outside_memscope_the_report_is_empty():
 
 
 def test_the_copy_holds_only_the_askers_socket_and_is_reaped(start):
-    job = start(*REFRESHING, "--format", f"{REFRESHING[1]}@second")
+    # On a large machine, the collector would also have the shard supervisor as a child.
+    job = start("-j", "1", *REFRESHING, "--format", f"{REFRESHING[1]}@second")
     job.do("bool(memscope.report())")
     state, collector, sockets = read(job.folder / "state.txt").split()
     assert state == b"running" and int(sockets) <= 1
