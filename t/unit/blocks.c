@@ -174,7 +174,46 @@ static void a_reused_site_belongs_to_its_new_line_alone(void)
     ms_run_finish(bench.host);
 }
 
+/* An access's `value` is the address of the block that it should find, or 0. */
+static void count_right_block(ms_instance *self, void *right, const ms_event *access)
+{
+    (void)self;
+    *(unsigned *)right += (access->block ? access->block->address : 0) == access->value;
+}
+
+/* With so many blocks, a batch's searches are made before its allocations and frees. */
+static void a_batched_access_sees_the_events_before_it(void)
+{
+    enum { BLOCKS = 10000, BUSY_BLOCKS = 200, ROUNDS = 50000 };
+    static bool live[BLOCKS];
+    unsigned accesses = 0, right = 0;
+    uint64_t seed = 2;
+    bench_open(&bench);
+    ms_plugin counter = {.role = MS_ANALYZER};
+    ms_subscribe(bench_add(&bench, &counter, 0, &right), MS_KIND(MS_ACCESS), count_right_block);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        size_t cell = round < BLOCKS ? round : unit_random(&seed) % BUSY_BLOCKS;
+        uint64_t address = BASE + cell * CELL;
+        ms_event event = {.process = bench.process, .address = address, .size = CELL};
+        if (round >= BLOCKS && unit_random(&seed) % 32) {
+            event.kind = MS_ACCESS;
+            event.address += 1;
+            event.value = live[cell] ? address : 0;
+            accesses++;
+        } else {
+            event.kind = live[cell] ? MS_FREE : MS_ALLOC;
+            event.allocator = allocator("P", MS_LEVEL_SYSTEM);
+            live[cell] = !live[cell];
+        }
+        ms_publish_soon(bench.core, &event);
+    }
+    ms_backlog_clear(ms_host_backlog(bench.host));
+    CU_ASSERT_EQUAL(right, accesses);
+    ms_run_finish(bench.host);
+}
+
 UNIT_MAIN("blocks", UNIT(random_traffic_agrees_with_a_model),
+          UNIT(a_batched_access_sees_the_events_before_it),
           UNIT(an_address_finds_its_innermost_block),
           UNIT(spans_moves_reuse_and_strays_keep_the_totals),
           UNIT(a_site_is_the_python_frames_where_there_are_any), UNIT(a_label_replaces_its_key),

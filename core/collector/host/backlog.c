@@ -69,6 +69,7 @@ static void prefetch_accesses(const struct ms_host *host)
     const struct ms_backlog *backlog = &host->backlog;
     struct ms_sorted_search searches[MS_BACKLOG_LENGTH];
     const struct ms_slot *slots[MS_BACKLOG_LENGTH];
+    const struct ms_space *spaces[MS_BACKLOG_LENGTH];
     size_t count = 0;
     for (size_t at = 0; at < backlog->access_count; at++) {
         const ms_event *event = backlog->accesses[at].event;
@@ -78,13 +79,16 @@ static void prefetch_accesses(const struct ms_host *host)
             family = family->next;
         if (!family)
             continue;
-        const struct ms_space *space = &family->space;
+        const struct ms_space *space = spaces[count] = &family->space;
         slots[count] = space->last_was_inside ? NULL : home_slot_in(space, event);
         __builtin_prefetch(slots[count]);
         searches[count++] = (struct ms_sorted_search){&space->order, event->address};
     }
     ms_sorted_floors(searches, count);
     for (size_t at = 0; at < count; at++) {
+        if (spaces[at]->ordered)
+            *ms_kept_floor(spaces[at], searches[at].key) =
+                (struct ms_floor){searches[at].key, spaces[at]->order_edition, searches[at].value};
         uint32_t index = searches[at].value ?: slots[at] ? slots[at]->index : 0;
         if (index)
             prefetch_block(&host->ledger, index);

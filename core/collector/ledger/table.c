@@ -58,6 +58,7 @@ void ms_space_free(struct ms_space *space)
             space->store->spare[space->store->spare_count++] = space->slots[at].index;
     free(space->slots);
     ms_sorted_free(&space->order);
+    free(space->floors);
 }
 
 ms_block *ms_space_next(const struct ms_space *space, size_t *cursor)
@@ -85,11 +86,16 @@ ms_block *ms_space_overlap(struct ms_space *space, uint64_t address, uint64_t si
 
     if (!space->ordered) {
         space->ordered = true;
+        space->order_edition = 1;
+        space->floors = ms_alloc(MS_KEPT_FLOORS, sizeof *space->floors);
         size_t cursor = 0;
         for (const ms_block *block; (block = ms_space_next(space, &cursor));)
             ms_sorted_insert(&space->order, block->address, block->index);
     }
-    index = ms_sorted_floor(&space->order, last);
+    const struct ms_floor *kept = ms_kept_floor(space, last);
+    index = kept->address == last && kept->order_edition == space->order_edition
+                ? kept->index
+                : ms_sorted_floor(&space->order, last);
     ms_block *block = index ? ms_store_at(space->store, index) : NULL;
     space->last_was_inside = block && block->address != address;
     return block && (block->address >= address || address - block->address < block->size) ? block

@@ -29,7 +29,16 @@ struct ms_space {
     uint64_t lowest;
     uint64_t highest_end;
     ms_sorted order;
+    uint64_t order_edition; /* rises with each change of `order` */
+    /* Results of searches in `order` that were made ahead, as a batch. By a hash of the address. */
+    struct ms_floor {
+        uint64_t address;
+        uint64_t order_edition;
+        uint32_t index;
+    } * floors;
 };
+
+#define MS_KEPT_FLOORS 1024
 
 static inline ms_block *ms_store_at(const struct ms_store *store, uint32_t index)
 {
@@ -64,6 +73,12 @@ static inline uint32_t ms_address_hash(uint64_t address)
     return (uint32_t)(ms_scatter(address) >> 32);
 }
 
+/* Once the space is ordered. */
+static inline struct ms_floor *ms_kept_floor(const struct ms_space *space, uint64_t address)
+{
+    return &space->floors[ms_address_hash(address) % MS_KEPT_FLOORS];
+}
+
 /* The slot of the block that starts at the address, or the empty one where it belongs. */
 static inline struct ms_slot *ms_space_seek(const struct ms_space *space, uint64_t address)
 {
@@ -84,8 +99,10 @@ static inline void ms_space_insert(struct ms_space *space, struct ms_slot *slot,
     uint64_t end = block->address + block->size;
     space->lowest = block->address < space->lowest ? block->address : space->lowest;
     space->highest_end = end > space->highest_end ? end : space->highest_end;
-    if (space->ordered)
+    if (space->ordered) {
         ms_sorted_insert(&space->order, block->address, block->index);
+        space->order_edition++;
+    }
     if (ms_unlikely(++space->count > space->limit))
         ms_space_enlarge(space);
 }
@@ -104,8 +121,10 @@ static inline ms_block *ms_space_remove(struct ms_space *space, struct ms_slot *
     }
     slots[hole].index = 0;
     space->count--;
-    if (space->ordered)
+    if (space->ordered) {
         ms_sorted_remove(&space->order, block->address);
+        space->order_edition++;
+    }
     return block;
 }
 
