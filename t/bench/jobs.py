@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import statistics
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cases import HERE, MANY, case, load, torch_python, traced
+from cases import HERE, MANY, NO_STACKS, case, load, torch_python, traced
 from measure import REPEATS, Command, duration, in_turn, show, tool
 from turns import take_turns
 
@@ -37,6 +38,22 @@ def default_and_accesses(names: Sequence[str], rounds: int) -> None:
 def llama() -> None:
     """a training step of a Llama so small that the host's work is all of its time"""
     default_and_accesses(["llama"], 20)
+
+
+@case
+def llama_floor() -> None:
+    """that Llama step with only the torch source: no stacks, analyzers or sinks"""
+    python = torch_python()
+    if not python:
+        return
+    job = [python, HERE / "small_models.py", "llama"]
+    with tempfile.TemporaryDirectory() as folder:
+        description = Path(folder, "torch.yaml")
+        description.write_text("sources: [torch]\nanalyzers: []\nsinks: []\n")
+        least = ["-c", description, *NO_STACKS]
+        closed = [*least, *ACCESSES, "--collect-mode", "deferred"]
+        others = {"tensors": traced(least, job), "operators, window closed": traced(closed, job)}
+        compare_steps(job, others, ["llama"], 20)
 
 
 @case
