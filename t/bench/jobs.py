@@ -27,9 +27,14 @@ def compare_steps(
             show(f"  {label}", f"{wall - 1:+7.1%} wall {cpu - 1:+7.1%} CPU of the program")
 
 
+def small_models(*names: str) -> Command:
+    """The job that trains them. It is empty if PyTorch is missing."""
+    python = torch_python()
+    return [python, HERE / "small_models.py", *names] if python else []
+
+
 def default_and_accesses(names: Sequence[str], rounds: int) -> None:
-    if python := torch_python():
-        job = [python, HERE / "small_models.py", *names]
+    if job := small_models(*names):
         others = {"default pipeline": traced([], job), "with accesses": traced(ACCESSES, job)}
         compare_steps(job, others, names, rounds)
 
@@ -43,10 +48,8 @@ def llama() -> None:
 @case
 def llama_floor() -> None:
     """that Llama step with only the torch source: no stacks, analyzers or sinks"""
-    python = torch_python()
-    if not python:
+    if not (job := small_models("llama")):
         return
-    job = [python, HERE / "small_models.py", "llama"]
     with tempfile.TemporaryDirectory() as folder:
         description = Path(folder, "torch.yaml")
         description.write_text("sources: [torch]\nanalyzers: []\nsinks: []\n")
@@ -65,17 +68,15 @@ def models() -> None:
 @case
 def llama_heap() -> None:
     """that Llama step with every malloc traced, beside the peers"""
-    python = torch_python()
-    if not python:
+    if not (job := small_models("llama")):
         return
-    job = [python, HERE / "small_models.py", "llama"]
     others = {"-c heap": traced(["-c", "heap"], job)}
     if heaptrack := tool("heaptrack"):
         others["heaptrack"] = [heaptrack, *job]
     if memray := tool("memray"):
         # memray's own Python lacks PyTorch, so it lends its packages. The versions must agree.
         packages = next(Path(memray).parents[1].glob("lib/python*/site-packages"))
-        command = [python, "-m", "memray", "run", "--native", "-o", "out.bin", *job[1:]]
+        command = [job[0], "-m", "memray", "run", "--native", "-o", "out.bin", *job[1:]]
         others["memray --native"] = ["env", f"PYTHONPATH={packages}", *command]
     compare_steps(job, others, ["llama"], 4)
 
@@ -94,9 +95,9 @@ def sampling() -> None:
 @case
 def import_torch() -> None:
     """importing PyTorch and making a model, until all outputs are complete"""
-    python = torch_python()
-    for name, repeats in (("encoder", 2 * REPEATS), ("llama", REPEATS)) if python else ():
-        job = [python, HERE / "small_models.py", name]
+    for name, repeats in (("encoder", 2 * REPEATS), ("llama", REPEATS)):
+        if not (job := small_models(name)):
+            return
         bare, ours = in_turn([job, traced([], job)], repeats=repeats)
         wall = statistics.median(a.wall / b.wall for a, b in zip(ours, bare))
         cpu = statistics.median(a.cpu / b.cpu for a, b in zip(ours, bare))

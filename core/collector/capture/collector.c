@@ -4,6 +4,7 @@
 #include "capture/contact.h"
 #include "capture/descriptors.h"
 #include "capture/environment.h"
+#include "capture/signals.h"
 #include "report/report.h"
 
 #include <poll.h>
@@ -228,14 +229,6 @@ static void end_capture(void *context)
     ms_untraced_finish(collector);
 }
 
-static int open_wakeup_fd(void)
-{
-    sigset_t wakeup;
-    sigemptyset(&wakeup);
-    sigaddset(&wakeup, MS_WAKEUP_SIGNAL);
-    return signalfd(-1, &wakeup, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static void announce_readiness(const struct ms_host *host, int supervisor)
 {
     ms_list variables = ms_host_environment(host);
@@ -274,7 +267,7 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
     struct loop loop = {.collector = collector,
                         .most_polled = FIRST_CONNECTION + (size_t)sysconf(_SC_OPEN_MAX) / 2};
     watch(&loop, setup->supervisor);
-    watch(&loop, open_wakeup_fd());
+    watch(&loop, ms_signal_fd(MS_WAKEUP_SIGNAL));
     watch(&loop, ms_shards_fd(collector));
     watch(&loop, setup->listener);
     ms_background_init(&collector->background, setup->socket_name, setup->job_session);

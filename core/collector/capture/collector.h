@@ -214,6 +214,8 @@ void ms_request_reply(int connection, const struct ms_settings *settings, bool a
 
 /* ---- shared.c ---- */
 
+/* Of the file, or with -1 for this process and its forks. NULL on an error, with errno. */
+void *ms_shared_map(size_t size, int fd);
 /* Shared memory that nobody can resize, outside /dev/shm. NULL on an error, with errno. */
 void *ms_shared_create(const char *name, size_t size, int *fd);
 

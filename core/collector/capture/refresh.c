@@ -181,7 +181,10 @@ static void note_failed_requests(struct ms_refresh *refresh)
     uint64_t count = 0;
     for (size_t at = 0; at < collector->peer_count; at++)
         count += collector->peers[at]->process->failed_requests;
-    refresh->has_new_failure |= count > refresh->failed_requests;
+    bool has_more = count > refresh->failed_requests;
+    if (has_more && ms_is_shard(collector))
+        ms_shard_send_news(&(struct ms_shard_news){.type = MS_NEWS_FAILED_REQUEST});
+    refresh->has_new_failure |= has_more;
     refresh->failed_requests = count;
 }
 
@@ -190,16 +193,12 @@ void ms_refresh_note_failed_request(struct ms_refresh *refresh)
     refresh->has_new_failure = true;
 }
 
-static bool is_due(struct ms_refresh *refresh, uint64_t now)
+static bool is_due(const struct ms_refresh *refresh, uint64_t now)
 {
-    if (ms_is_shard(refresh->collector)) {
-        if (refresh->has_new_failure)
-            ms_shard_send_news(&(struct ms_shard_news){.type = MS_NEWS_FAILED_REQUEST});
-        return refresh->has_new_failure = false;
-    }
-    return now >= refresh->due ||
-           (refresh->has_new_failure &&
-            (refresh->failure_reports < PROMPT_FAILURE_REPORTS || now >= refresh->pause_end));
+    bool for_failure =
+        refresh->has_new_failure &&
+        (refresh->failure_reports < PROMPT_FAILURE_REPORTS || now >= refresh->pause_end);
+    return !ms_is_shard(refresh->collector) && (for_failure || now >= refresh->due);
 }
 
 void ms_refresh_poll(struct ms_refresh *refresh)
@@ -208,7 +207,7 @@ void ms_refresh_poll(struct ms_refresh *refresh)
     note_failed_requests(refresh);
     if (refresh->child)
         reap_child(refresh, now);
-    if ((is_due(refresh, now) || refresh->waiting.count) && !refresh->child)
+    if (!refresh->child && (refresh->waiting.count || is_due(refresh, now)))
         start_child(refresh, now);
 }
 
@@ -224,11 +223,9 @@ void ms_refresh_request(struct ms_refresh *refresh, int connection)
 struct ms_refresh *ms_refresh_new(struct ms_collector *collector)
 {
     struct ms_refresh *refresh = ms_alloc(1, sizeof *refresh);
-    void *shared = mmap(NULL, sizeof *refresh->announced, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     *refresh = (struct ms_refresh){
         .collector = collector,
-        .announced = shared == MAP_FAILED ? NULL : shared,
+        .announced = ms_shared_map(sizeof *refresh->announced, -1),
         .begin_time = ms_clock_ns(CLOCK_MONOTONIC),
         .longest_interval =
             ms_seconds_from_environment("MEMSCOPE_REFRESH", LONGEST_INTERVAL_SECONDS) *

@@ -72,6 +72,9 @@ static struct member *member_of(const struct ms_collector *collector, pid_t pid)
 static struct shard *shard_of_process(struct ms_collector *collector, pid_t joining,
                                       const struct ms_request *hello)
 {
+    /* Most jobs have no ranks, and need no search through /proc. */
+    if (hello->rank < 0 && !collector->shards->members.count)
+        return NULL;
     struct ms_proc_stat stat;
     const struct ms_peer *peer = NULL;
     pid_t pid = joining;

@@ -2,11 +2,11 @@
 /* Forks the shards from a collector that has opened no plugin, and ends any that hangs. */
 #include "capture/collector.h"
 #include "capture/descriptors.h"
+#include "capture/signals.h"
 #include "capture/watchdog.h"
 
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,12 +19,6 @@ struct shard_supervisor {
     MS_ARRAY(struct ms_watchdog) watchdogs;
 };
 
-static void *map_shared(size_t size, int fd)
-{
-    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd,
-                0);
-}
-
 /* If this fails, the first collector sees the channel close, and keeps the rank. */
 static void start_shard(struct shard_supervisor *self, struct ms_shard_start *start,
                         const int fds[2])
@@ -32,9 +26,9 @@ static void start_shard(struct shard_supervisor *self, struct ms_shard_start *st
     struct ms_collector_setup *setup = &self->setup;
     setup->listener = fds[0];
     setup->session_fd = fds[1];
-    setup->session = map_shared(sizeof *setup->session, setup->session_fd);
-    setup->heartbeat = map_shared(sizeof *setup->heartbeat, -1);
-    bool mapped = fds[1] >= 0 && setup->session != MAP_FAILED && setup->heartbeat != MAP_FAILED;
+    setup->session = ms_shared_map(sizeof *setup->session, setup->session_fd);
+    setup->heartbeat = ms_shared_map(sizeof *setup->heartbeat, -1);
+    bool mapped = fds[1] >= 0 && setup->session && setup->heartbeat;
     pid_t shard = mapped ? fork() : -1;
     if (shard == 0) {
         close(self->polled[CHILD_SIGNALS].fd);
@@ -85,12 +79,8 @@ void ms_supervise_shards(struct ms_collector_setup setup, int socket)
     close(setup.session_fd);
     setup.supervisor = -1;
     ms_descriptors_redirect_output(socket);
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    struct shard_supervisor self = {
-        setup,
-        {{STDERR_FILENO, POLLIN}, {signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN}}};
+    struct shard_supervisor self = {setup,
+                                    {{STDERR_FILENO, POLLIN}, {ms_signal_fd(SIGCHLD), POLLIN}}};
     while (watch_shards(&self) || self.polled[STARTS].fd >= 0) {
         poll(self.polled, MS_COUNT(self.polled), self.watchdogs.count ? MS_WATCHDOG_TICK_MS : -1);
         struct signalfd_siginfo info;

@@ -11,6 +11,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 /* How long after memscope, and how long before it, a job manager may signal a witness. */
@@ -143,4 +144,12 @@ void ms_signals_die(int number)
 {
     signal(number, SIG_DFL);
     raise_unblocked(number);
+}
+
+int ms_signal_fd(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    return signalfd(-1, &only, SFD_CLOEXEC | SFD_NONBLOCK);
 }

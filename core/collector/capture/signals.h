@@ -39,4 +39,7 @@ void ms_signals_follow_stop(struct ms_signals *signals);
 /* Ends memscope by the signal. It returns only as PID 1, which cannot be ended so. */
 void ms_signals_die(int number);
 
+/* A descriptor that is readable while this blocked signal is pending. */
+int ms_signal_fd(int number);
+
 #endif

@@ -13,7 +13,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/wait.h>
@@ -67,9 +66,8 @@ static bool start_collector(struct supervisor *self)
     int ends[2];
     setup->session =
         ms_shared_create("memscope-session", sizeof *setup->session, &setup->session_fd);
-    setup->heartbeat = mmap(NULL, sizeof *setup->heartbeat, PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (!setup->session || setup->heartbeat == MAP_FAILED || !listen_for_probes(self) ||
+    setup->heartbeat = ms_shared_map(sizeof *setup->heartbeat, -1);
+    if (!setup->session || !setup->heartbeat || !listen_for_probes(self) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     self->collector_socket = ends[0];

@@ -129,6 +129,15 @@ static struct outcome combined(struct outcome a, struct outcome b)
                             a.saw_heap || b.saw_heap};
 }
 
+/* Of all processes so far, ended or not. */
+static struct outcome outcome_of_run(struct leak *leak)
+{
+    struct outcome run = leak->ended;
+    for (const ms_process *process = ms_processes(leak->self); process; process = process->next)
+        run = combined(run, process_state(leak, process)->outcome);
+    return run;
+}
+
 /* Returns how many helpers ran for long enough to be part of the job. */
 static size_t judge_helpers(struct leak *leak, bool reports)
 {
@@ -153,12 +162,12 @@ static size_t judge_helpers(struct leak *leak, bool reports)
 
 void leak_transfer(ms_instance *self, void *state, ms_archive *archive)
 {
+    (void)self;
     struct leak *leak = state;
     size_t long_helpers = ms_archive_loads(archive) ? 0 : judge_helpers(leak, false);
     size_t short_helpers = leak->folded_helpers + leak->helpers.count - long_helpers;
-    struct outcome outcome = combined(leak->ended, (struct outcome){.found = long_helpers});
-    for (const ms_process *at = ms_processes(self); at && !ms_archive_loads(archive); at = at->next)
-        outcome = combined(outcome, process_state(leak, at)->outcome); /* it may still run */
+    struct outcome outcome = ms_archive_loads(archive) ? (struct outcome){0} : outcome_of_run(leak);
+    outcome.found |= long_helpers > 0;
     bool checked_marks = leak->checked_marks;
     MS_TRANSFER(archive, short_helpers);
     MS_TRANSFER(archive, outcome);
@@ -177,12 +186,10 @@ void leak_transfer(ms_instance *self, void *state, ms_archive *archive)
 static void report_run(struct leak *leak)
 {
     ms_instance *self = leak->self;
-    struct outcome run = leak->ended;
+    struct outcome run = outcome_of_run(leak);
     uint64_t resident = 0;
-    for (const ms_process *process = ms_processes(self); process; process = process->next) {
-        run = combined(run, process_state(leak, process)->outcome);
+    for (const ms_process *process = ms_processes(self); process; process = process->next)
         resident = most(resident, process->resident_bytes);
-    }
     size_t long_helpers = judge_helpers(leak, true);
     size_t left_out = leak->folded_helpers + leak->helpers.count - long_helpers;
     run.found |= long_helpers > 0;
