@@ -185,8 +185,8 @@ static inline bool has_new_control(void)
 
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
-/* Wakes the collector, and waits for at most `most_ns` until it has read the whole ring. */
-void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
+/* Wakes the collector, and waits until it has read the whole ring. False after `most_ns`. */
+bool ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
                      const void *bytes, size_t length);

@@ -183,7 +183,7 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
     return ready;
 }
 
-void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
+bool ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
 {
     int saved_errno = errno;
     struct membership *member = membership();
@@ -194,6 +194,7 @@ void ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
         wake_collector(member);
     }
     errno = saved_errno;
+    return atomic_load(&writer->ring->tail) == writer->head;
 }
 
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,

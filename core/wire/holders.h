@@ -63,7 +63,11 @@ struct ms_holder_array {
 };
 
 /* The keys of records with no bytes. */
-enum ms_holder_signal { MS_SEARCH_ENDED, MS_ABOUT_TO_EXIT };
+enum ms_holder_signal {
+    MS_SEARCH_ENDED,
+    MS_EXIT_BEGINS,   /* the collector asks nothing until the next signal */
+    MS_ABOUT_TO_EXIT, /* earlier questions are answered, so the last one can be asked */
+};
 
 /* The key of its record is the group. */
 struct ms_holder_answer {

@@ -117,6 +117,27 @@ def test_the_exit_waits_for_a_collector_that_is_behind(memscope, tmp_path, failu
     assert_holders(run, script, {"kept[*]": ("the list `kept`", "# here")})
 
 
+def test_a_late_question_about_a_failure_leaves_room_for_that_of_the_exit(memscope, tmp_path):
+    """The collector sleeps in the first step, and reads the failure when the job is at its end."""
+    slow = slow_plugin(tmp_path, "MS_SINK", "MS_STEP_END", pause_ms=900, slow_events=1)
+    script = job(
+        tmp_path,
+        """
+        import ctypes
+        table = bytes(1_000_000)
+        memscope.step()
+        ctypes.CDLL(None).malloc(ctypes.c_size_t(1 << 46))
+        kept = []
+        for _ in range(8):
+            kept.append(block())  # here
+            memscope.step()
+        """,
+    )
+    run = memscope("--format", slow, "--format", "csv", "--", python_of("python3.11"), script)
+    assert_holders(run, script, {"kept[*]": ("the list `kept`", "# here")})
+    assert any("holder:table" in row["Attr"] for row in run.rows if row["Event"] == "LABEL")
+
+
 WINDOW = """
 import collections, ctypes, time
 import memscope

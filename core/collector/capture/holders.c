@@ -39,7 +39,7 @@ static uint64_t age_of(const ms_process *process)
 bool ms_may_find_holders(const ms_process *process, bool is_awaited)
 {
     const struct ms_peer *peer = peer_of(process);
-    if (!peer || peer->searches.is_open)
+    if (!peer || peer->searches.is_open || peer->searches.is_reserved_for_exit)
         return false;
     const struct ms_holder_searches *searches = &peer->searches;
     if (is_awaited)
@@ -234,20 +234,32 @@ static bool is_well_formed(const struct ms_holder_answer *answer)
     return good;
 }
 
-bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_t size)
+static bool receive_signal(struct ms_peer *peer, uint64_t signal)
 {
-    const struct ms_holder_answer *answer = bytes;
-    if (!size && group == MS_ABOUT_TO_EXIT) {
+    switch (signal) {
+    case MS_SEARCH_ENDED:
+        peer->searches.is_open = false;
+        return true;
+    case MS_EXIT_BEGINS:
+        peer->searches.is_reserved_for_exit = true;
+        return true;
+    case MS_ABOUT_TO_EXIT:
+        peer->searches.is_reserved_for_exit = false;
         peer->searches.awaited_count = 0; /* failed requests must not use up the last search */
         ms_publish(
             peer->collector->core,
             &(ms_event){.kind = MS_FLUSH, .flags = MS_EVENT_DERIVED, .process = peer->process});
         return true;
+    default:
+        return false;
     }
-    if (!size) {
-        peer->searches.is_open = false;
-        return true;
-    }
+}
+
+bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_t size)
+{
+    const struct ms_holder_answer *answer = bytes;
+    if (!size)
+        return receive_signal(peer, group);
     if (size != sizeof *answer || group >= MS_HOLDER_GROUPS || !is_well_formed(answer))
         return false;
     ms_backlog_clear(peer->collector->backlog);

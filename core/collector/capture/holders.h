@@ -21,6 +21,7 @@ struct ms_holder_searches {
     unsigned count;
     unsigned awaited_count;
     bool is_open;
+    bool is_reserved_for_exit;
 };
 
 /* Questions go to the processes of this collector from now on; with NULL, to none. */

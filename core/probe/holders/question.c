@@ -56,11 +56,16 @@ static void send_answer(size_t group, const struct ms_holder_answer *answer)
     ms_send_bytes(MS_RECORD_HOLDER, group, answer, answer ? sizeof *answer : 0);
 }
 
+static void count_search_as_ended(void)
+{
+    atomic_fetch_sub(&running_searches, 1);
+    wake_waiters(&running_searches);
+}
+
 /* The answers are sent with the GIL held, so they come before the program's next frees. */
 static void *answer_question(void *unused)
 {
     ms_probe_mute();
-    atomic_fetch_add(&running_searches, 1);
     syscall(SYS_prctl, PR_SET_NAME, "memscope", 0, 0, 0);
     void *thread =
         ms_interpreter->finalizing() ? NULL : PyThreadState_New(PyInterpreterState_Main());
@@ -79,8 +84,7 @@ static void *answer_question(void *unused)
     }
     set_progress(FINISHED);
     send_answer(MS_SEARCH_ENDED, NULL);
-    atomic_fetch_sub(&running_searches, 1);
-    wake_waiters(&running_searches);
+    count_search_as_ended();
     return unused;
 }
 
@@ -120,10 +124,12 @@ static void take_question(bool is_awaited)
 {
     if (ms_is_vfork_child() || !change_state(MS_QUESTION_TAKEN))
         return;
+    atomic_fetch_add(&running_searches, 1);
     memcpy(taken.targets, ms_runtime.region->question.targets, sizeof taken.targets);
     atomic_store(&progress, STARTING);
     if (!has_address_space() || !start_thread()) {
         send_answer(MS_SEARCH_ENDED, NULL);
+        count_search_as_ended();
         return;
     }
     /* Python must not shut down before it knows of the thread. */
@@ -164,6 +170,18 @@ void ms_holders_notice(const ms_probe_pool *pool, bool is_awaited)
     errno = saved_errno;
 }
 
+/* False unless the collector has read the signal in time. */
+static bool signal_collector(enum ms_holder_signal signal, uint64_t most_ns)
+{
+    struct ms_writer *writer = writer_enter();
+    if (!writer)
+        return false;
+    bool is_read = ms_writer_bytes(writer, MS_RECORD_HOLDER, signal, 0, NULL, 0) &&
+                   ms_writer_flush(writer, most_ns);
+    writer_leave(writer);
+    return is_read;
+}
+
 /* The Python package calls this without the GIL, while the program's globals are still there. */
 HOOK void ms_holders_before_exit(void);
 
@@ -171,16 +189,11 @@ void ms_holders_before_exit(void)
 {
     if (!ms_probe_wants())
         return;
-    /* The collector asks nothing new while an earlier question is open. */
+    /* One question is open at a time, and a collector that is behind may still ask an older one. */
+    bool has_caught_up = signal_collector(MS_EXIT_BEGINS, EXIT_WAIT_NS);
     notice_question(NULL, false);
-    wait_while(&running_searches, 1, ANSWER_WAIT_NS);
-    struct ms_writer *writer = writer_enter();
-    if (!writer)
-        return;
-    bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, MS_ABOUT_TO_EXIT, 0, NULL, 0);
-    if (is_sent)
-        ms_writer_flush(writer, EXIT_WAIT_NS);
-    writer_leave(writer);
-    if (is_sent)
-        notice_question(NULL, true);
+    for (uint32_t count = atomic_load(&running_searches); count; count--)
+        wait_while(&running_searches, count, ANSWER_WAIT_NS);
+    signal_collector(MS_ABOUT_TO_EXIT, has_caught_up ? EXIT_WAIT_NS : 0);
+    notice_question(NULL, true);
 }
