@@ -26,6 +26,7 @@ AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
 AC_ARG_VAR([COLLECTOR_CFLAGS], [more C flags for all that runs outside the traced program])
+AM_CONDITIONAL([ADDRESS_SANITIZER], [expr "x$COLLECTOR_CFLAGS" : '.*sanitize=address' >/dev/null])
 AC_ARG_VAR([COMMAND_LDFLAGS], [more linker flags for the memscope command alone])
 
 dnl Each version is the first that has what the comment names.

@@ -9,6 +9,9 @@ COLLECTOR_PLUGINS = $(filter-out %-probe.so lib/memscope/lib%,$(plugin_PROGRAMS)
 COLLECTOR_SIDE = $(bin_PROGRAMS) $(COLLECTOR_PLUGINS) $(UNIT_TESTS) $(FUZZ_TARGETS) fuzz/tap \
 	t/bench/encode
 $(COLLECTOR_SIDE): AM_CFLAGS += $(COLLECTOR_CFLAGS)
+if ADDRESS_SANITIZER
+bin_memscope_SOURCES += t/asan_fork.c
+endif
 
 .PHONY: collector
 collector: $(BUILT_SOURCES)

@@ -19,9 +19,7 @@ def leak_until_answered(count, *work):
         memscope.step()
         time.sleep(0.01)
         if turn % 25 == 0:
-            report = memscope.report()
-            # A fork can catch AddressSanitizer's allocator locked, and that report never comes.
-            found = [] if not report and "ASAN_OPTIONS" in os.environ else report["findings"]
+            found = memscope.report()["findings"]
             if sum("holder" in finding["details"] for finding in found) >= count:
                 return
 """

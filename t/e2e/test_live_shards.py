@@ -26,10 +26,6 @@ from hosted import (
 from pythons import torch_python, write_script
 from running import MIB, PROGRAM, live_bytes
 
-# A report in mid-run forks every collector. If another thread holds a lock of AddressSanitizer's
-# allocator at that moment, the fork waits for it for ever. libc's allocator is safe to fork.
-waits_for_a_report = pytest.mark.unsanitized
-
 # Starts each rank on its own device. It obeys lines of Python, as they do.
 LAUNCHER = """
     import json, os, subprocess, sys
@@ -197,7 +193,6 @@ def test_a_plugin_that_needs_all_ranks_keeps_one_collector(memscope):
     assert len({row["Process Id"] for row in run.rows if row["Event Type"] == "HAL"}) == 2
 
 
-@waits_for_a_report
 def test_status_and_control_cover_every_rank(launch, memscope):
     job = launch("-q")
     job.ask(0, "keep(10 * MIB)")
@@ -219,7 +214,6 @@ def test_status_and_control_cover_every_rank(launch, memscope):
     assert str(pid) in [row["Process Id"] for row in dump if "STOP_TRACE" in row.values()]
 
 
-@waits_for_a_report
 def test_no_all_clear_is_lost_in_mid_run(launch, memscope):
     job = launch("-q")
     job.ask(1, "keep(100 * MIB), [(fill(), memscope.step()) for _ in range(40)]")
@@ -242,7 +236,6 @@ def test_the_launcher_tells_how_each_rank_ended(launch, memscope):
         assert f" {launcher}" in killed["message"] and killed["details"]["intended"]
 
 
-@waits_for_a_report
 def test_a_failed_request_in_a_shard_is_reported_at_once(launch):
     job = launch(env={"MEMSCOPE_REFRESH": "1000"})
     job.ask(2, "keep(1 << 40)")
@@ -273,7 +266,6 @@ def test_a_rank_in_a_shard_configures_the_whole_run(launch, memscope, tmp_path, 
 
 
 @pytest.mark.parametrize("asking", [0, 1])
-@waits_for_a_report
 def test_what_one_rank_configures_holds_in_every_shard(launch, asking):
     job = launch("--analysis", "decompose")
     job.ask(asking, "memscope.config(analysis='leaks', data_format='csv')")
@@ -315,7 +307,6 @@ def test_the_shards_leave_descriptors_for_the_ranks(memscope):
     assert shard_count(run) == 9 and len(run.pools("HAL")) == 12
 
 
-@waits_for_a_report
 def test_a_lost_shard_costs_the_job_nothing_and_is_reported(launch, memscope):
     job = launch()
     job.ask(1, "keep(10 * MIB)")
