@@ -3,19 +3,24 @@
 #include "scenario.h"
 
 #include <sys/mman.h>
+#include <time.h>
 
 #define MIB ((size_t)1 << 20)
 #define ROUNDS 64
 #define ROUND_SIZE (2 * MIB)
 #define TOTAL (ROUNDS * ROUND_SIZE)
+#define ROUND_US 70000
 
 static void *volatile last;
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are the point */
 
+/* Until the clock's next beat, so that a busy machine does not change the rate of the rounds. */
 static void pause_round(void)
 {
-    usleep(70000);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    usleep(ROUND_US - (now.tv_sec * 1000000 + now.tv_nsec / 1000) % ROUND_US);
 }
 
 static char *touched(char *start, size_t size)
