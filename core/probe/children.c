@@ -83,7 +83,7 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     return result;
 }
 
-#define KILL_WAIT_NS 200000000
+#define KILL_WAIT_NS 2000000000 /* for a shard that is behind */
 
 /* Before the signal, so that it is ordered before the end of its target. */
 static void report_signal(int64_t target, int number)
@@ -96,9 +96,10 @@ static void report_signal(int64_t target, int number)
     ms_probe_emit(&(ms_probe_event){
         .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});
     /* A shard must pass it on first, as the target may be with another collector. */
+    static atomic_bool has_waited_in_vain;
     struct ms_writer *writer = writer_enter();
-    if (writer && ms_runtime.session->of_shard)
-        ms_writer_flush(writer, KILL_WAIT_NS);
+    if (writer && ms_runtime.session->of_shard && !has_waited_in_vain)
+        has_waited_in_vain = !ms_writer_flush(writer, KILL_WAIT_NS);
     if (writer)
         writer_leave(writer);
 }

@@ -143,6 +143,8 @@ bool ms_seccomp_allows(const struct sock_fprog *filter, const uint32_t *calls, s
 /* ---- holders/question.c ---- */
 
 void ms_holders_notice(const ms_probe_pool *pool, bool is_awaited);
+/* In the child of a fork, which has none of the parent's searches. */
+void ms_holders_forget_parent(void);
 
 /* Call it after a record has been written, and outside the ring. `pool` may be NULL. */
 static inline void notice_question(const ms_probe_pool *pool, bool is_awaited)
@@ -185,8 +187,8 @@ static inline bool has_new_control(void)
 
 struct ms_writer *ms_writer_find(void);
 bool ms_writer_wait(struct ms_writer *writer, uint32_t size);
-/* Wakes the collector, and waits until it has read the whole ring. False after `most_ns`. */
-bool ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
+/* Wakes the collector, and waits until it has read the ring. Returns what is left of `most_ns`. */
+uint64_t ms_writer_flush(struct ms_writer *writer, uint64_t most_ns);
 /* A record of the ms_bytes_record form. False if it was not written. */
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,
                      const void *bytes, size_t length);

@@ -274,6 +274,7 @@ __attribute__((constructor)) static void start_runtime(void)
     ms_probe_mute();
     /* For kernels before 4.14 and emulators, which do not wipe on fork. */
     pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, ms_holders_forget_parent);
     ms_probe_unmute();
     ms_session_join();
 }

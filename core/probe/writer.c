@@ -183,18 +183,19 @@ bool ms_writer_wait(struct ms_writer *writer, uint32_t size)
     return ready;
 }
 
-bool ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
+uint64_t ms_writer_flush(struct ms_writer *writer, uint64_t most_ns)
 {
     int saved_errno = errno;
     struct membership *member = membership();
     uint64_t waits = most_ns / WAIT_NS;
     wake_collector(member);
-    for (uint32_t tail; waits-- && (tail = atomic_load(&writer->ring->tail)) != writer->head;) {
+    for (uint32_t tail; waits && (tail = atomic_load(&writer->ring->tail)) != writer->head;
+         waits--) {
         wait_for_reader(member, writer, tail);
         wake_collector(member);
     }
     errno = saved_errno;
-    return atomic_load(&writer->ring->tail) == writer->head;
+    return waits * WAIT_NS;
 }
 
 bool ms_writer_bytes(struct ms_writer *writer, uint16_t type, uint64_t key, ms_key stack,

@@ -3,6 +3,7 @@
 import ctypes
 
 import pytest
+from ascend import SIMULATOR
 from harness import need
 from leaking import assert_holders, job, leaks
 from pythons import line_of, python_of, write_script
@@ -136,6 +137,65 @@ def test_a_late_question_about_a_failure_leaves_room_for_that_of_the_exit(memsco
     run = memscope("--format", slow, "--format", "csv", "--", python_of("python3.11"), script)
     assert_holders(run, script, {"kept[*]": ("the list `kept`", "# here")})
     assert any("holder:table" in row["Attr"] for row in run.rows if row["Event"] == "LABEL")
+
+
+def test_the_exit_waits_for_a_search_that_another_thread_starts(memscope, tmp_path):
+    script = write_script(
+        tmp_path,
+        f"""
+        import atexit, ctypes, threading
+        acl = ctypes.CDLL("{SIMULATOR}/libascendcl.so", ctypes.RTLD_GLOBAL)
+        acl.aclInit(None)
+
+        def allocate():
+            block = ctypes.c_void_p()
+            acl.aclrtSetDevice(0)
+            while "kept" in globals():
+                acl.aclrtMallocAlign32(ctypes.byref(block), ctypes.c_size_t(4096), 0)
+                acl.aclrtFree(block)
+
+        @atexit.register
+        def after_memscope():
+            globals()["too_late"] = globals().pop("kept")
+            thread.join()
+
+        import memscope
+        kept = []
+        thread = threading.Thread(target=allocate, daemon=True)
+        thread.start()
+        for _ in range(8):
+            kept.append(bytes(200_000))
+            memscope.step()
+        """,
+    )
+    for _ in range(10):  # either thread may see the question first
+        assert set(leaks(memscope("--", python_of("python3.11"), script))) == {"kept[*]"}
+
+
+def test_a_child_does_not_wait_for_its_parents_search(memscope, tmp_path):
+    need(hasattr(ctypes.CDLL(None), "__libc_single_threaded"), "glibc 2.32")
+    script = write_script(
+        tmp_path,
+        """
+        import atexit, ctypes, os, sys, time
+        atexit.register(lambda: child or print(time.monotonic() - exit_time))
+        import memscope
+
+        sys.setswitchinterval(100)  # so the search waits for the GIL
+        has_one_thread = ctypes.c_bool.in_dll(ctypes.CDLL(None), "__libc_single_threaded")
+        kept = []
+        while has_one_thread:
+            time.sleep(0.005)
+            kept.append(bytes(200_000))
+            memscope.step()
+        child = os.fork()
+        if child:
+            os.wait()
+        exit_time = time.monotonic()
+        """,
+    )
+    wait_for_a_search = 0.9
+    assert float(memscope("--", python_of("python3.11"), script).stdout) < wait_for_a_search
 
 
 WINDOW = """

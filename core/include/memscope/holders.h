@@ -25,7 +25,7 @@
 
 /*
  * Whether the process would take a question now. It takes none in a replay, if it is not Python,
- * while it has one open, or if it has been paused for too many.
+ * while it has one open, just before the MS_FLUSH of its exit, or if it has been paused too often.
  *
  * Pass `is_awaited` while you handle an MS_OOM, or an MS_FLUSH that has a process, which is then
  * about to exit. The program waits for the answer at those two, and they have their own limit.

@@ -27,6 +27,7 @@ IF_PYTHON void PyEval_RestoreThread(void *thread);
 #define START_WAIT_NS 100000000
 #define EXIT_WAIT_NS 2000000000 /* for a collector that is behind */
 #define ANSWER_WAIT_NS (MAX_PAUSE_NS + START_WAIT_NS)
+#define ANSWER_WAITS 32 /* share that time, as a signal or another search may end one early */
 
 enum { STARTING, STARTED, FINISHED };
 
@@ -122,9 +123,14 @@ static bool change_state(uint32_t to)
 
 static void take_question(bool is_awaited)
 {
-    if (ms_is_vfork_child() || !change_state(MS_QUESTION_TAKEN))
+    if (ms_is_vfork_child())
         return;
+    /* First, so that a thread that finds the question taken also finds the search. */
     atomic_fetch_add(&running_searches, 1);
+    if (!change_state(MS_QUESTION_TAKEN)) {
+        count_search_as_ended();
+        return;
+    }
     memcpy(taken.targets, ms_runtime.region->question.targets, sizeof taken.targets);
     atomic_store(&progress, STARTING);
     if (!has_address_space() || !start_thread()) {
@@ -170,16 +176,30 @@ void ms_holders_notice(const ms_probe_pool *pool, bool is_awaited)
     errno = saved_errno;
 }
 
-/* False unless the collector has read the signal in time. */
-static bool signal_collector(enum ms_holder_signal signal, uint64_t most_ns)
+void ms_holders_forget_parent(void)
+{
+    atomic_store(&running_searches, 0);
+}
+
+/* Waits until the collector has read it, and returns what is left of `most_ns`. */
+static uint64_t signal_collector(enum ms_holder_signal signal, uint64_t most_ns)
 {
     struct ms_writer *writer = writer_enter();
     if (!writer)
-        return false;
-    bool is_read = ms_writer_bytes(writer, MS_RECORD_HOLDER, signal, 0, NULL, 0) &&
-                   ms_writer_flush(writer, most_ns);
+        return 0;
+    bool is_sent = ms_writer_bytes(writer, MS_RECORD_HOLDER, signal, 0, NULL, 0);
+    uint64_t left_ns = is_sent ? ms_writer_flush(writer, most_ns) : 0;
     writer_leave(writer);
-    return is_read;
+    return left_ns;
+}
+
+/* Also if another thread has taken it. */
+static void answer_open_question(void)
+{
+    notice_question(NULL, false);
+    uint32_t count;
+    for (int waits = ANSWER_WAITS; waits && (count = atomic_load(&running_searches)); waits--)
+        wait_while(&running_searches, count, ANSWER_WAIT_NS / ANSWER_WAITS);
 }
 
 /* The Python package calls this without the GIL, while the program's globals are still there. */
@@ -190,10 +210,8 @@ void ms_holders_before_exit(void)
     if (!ms_probe_wants())
         return;
     /* One question is open at a time, and a collector that is behind may still ask an older one. */
-    bool has_caught_up = signal_collector(MS_EXIT_BEGINS, EXIT_WAIT_NS);
-    notice_question(NULL, false);
-    for (uint32_t count = atomic_load(&running_searches); count; count--)
-        wait_while(&running_searches, count, ANSWER_WAIT_NS);
-    signal_collector(MS_ABOUT_TO_EXIT, has_caught_up ? EXIT_WAIT_NS : 0);
-    notice_question(NULL, true);
+    uint64_t left_ns = signal_collector(MS_EXIT_BEGINS, EXIT_WAIT_NS);
+    answer_open_question();
+    signal_collector(MS_ABOUT_TO_EXIT, left_ns);
+    answer_open_question();
 }
