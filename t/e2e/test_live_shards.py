@@ -7,6 +7,8 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 
@@ -25,6 +27,8 @@ from hosted import (
 )
 from pythons import torch_python, write_script
 from running import MIB, PROGRAM, live_bytes
+
+GATE = ("--fail-on", "peak=1GiB")
 
 # Starts each rank on its own device. It obeys lines of Python, as they do.
 LAUNCHER = """
@@ -290,13 +294,74 @@ def test_a_rank_that_kills_those_of_other_collectors_is_no_oom(launch, memscope)
     memscope("replay", "--fail-on", "oom", "--set", "leak.top=9", run.folder)
 
 
+@contextmanager
+def stopped_for(seconds, pid):
+    os.kill(pid, signal.SIGSTOP)
+    timer = threading.Timer(seconds, os.kill, (pid, signal.SIGCONT))
+    timer.start()
+    yield
+    timer.join()
+
+
+def test_a_kill_from_a_shard_that_is_behind_is_no_oom(launch):
+    job = launch("--fail-on", "oom")
+    job.ask(0, "keep(MIB)")
+    pid = job.do("ranks[0].pid")
+    with stopped_for(0.5, collector_of(job, "shard-2")):
+        job.ask(2, f"__import__('os').kill({pid}, 9)")
+        job.do("ranks[0].wait()")
+    assert ranks_in(job.end())[0]["status"] == 9
+
+
+FAILING = f"{SCRIPT} 'malloc a 1M; exit 3'"
+
+
+@pytest.mark.parametrize("second", [FAILING, f'sh -c "{FAILING}; :"'], ids=["rank", "wrapped"])
+def test_a_failure_that_the_launcher_waited_for_does_not_fail_the_gate(memscope, second):
+    job = in_order([f"{SCRIPT} 'malloc a 1M'", second])
+    run = memscope("-j", 2, *GATE, "--", *job)
+    assert shard_count(run) == 1 and 3 in [each["status"] for each in run.summary["processes"]]
+    memscope("replay", *GATE, "--set", "leak.top=9", run.folder)
+
+
+def second_in_background(command):
+    script = f"RANK=0 {SCRIPT} 'malloc a 1M'; RANK=1 nohup {command} >/dev/null 2>&1 &"
+    return ["sh", "-c", script]
+
+
+def test_a_shards_rank_that_fails_in_the_background_fails_the_gate(memscope):
+    job = second_in_background(f'sh -c "sleep 0.5; {FAILING}; :"')
+    run = memscope("-j", 2, *GATE, "--", *job, status=125)
+    assert shard_count(run) == 1 and "status 3 in the background" in run.stderr
+
+
+def test_a_shards_untraced_rank_in_the_background_fails_the_gate(memscope):
+    job = second_in_background(f"env -u LD_PRELOAD {SCRIPT} 'malloc a 2G; sleep 2000'")
+    run = memscope("-j", 2, *GATE, "--", *job, status=125)
+    assert shard_count(run) == 1 and "was not traced" in notices(run, "loss")[0]
+
+
+def test_an_untraced_daemon_of_a_shard_is_not_waited_for(memscope, tmp_path):
+    job = second_in_background("sh -c 'echo $$ >pid; exec env -u LD_PRELOAD sleep 100'")
+    run = memscope("-j", 2, *GATE, "--", *job, timeout=60)
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    assert shard_count(run) == 1 and any("sleep" in each for each in notices(run, "untraced"))
+
+
+def test_the_draft_of_a_killed_report_is_deleted(launch):
+    job = launch()
+    for draft in (".report.html.part", "shard-2/..results.bin.part"):
+        (job.folder / draft).touch()
+    assert not list(job.end().folder.rglob(".*"))
+
+
 @pytest.mark.parametrize(
     ("second", "status"), [(f"{SCRIPT} 'malloc a 1M; sleep 900'", 0), (":", 125)]
 )
 def test_all_collectors_judge_together_whether_the_job_was_traced(memscope, second, status):
     untraced = "sh -c 'env -u LD_PRELOAD /bin/true; :'"
     job = in_order([untraced, untraced, second])
-    run = memscope("-j", 3, "--fail-on", "peak=1GiB", "--", *job, status=status)
+    run = memscope("-j", 3, *GATE, "--", *job, status=status)
     assert shard_count(run) and notices(run, "untraced")
     assert any("was not traced" in loss for loss in notices(run, "loss")) == bool(status)
 

@@ -104,7 +104,8 @@ void ms_background_track(struct ms_background *background, pid_t pid)
                                   .own_cpu = own_cpu_of(pid),
                                   .sample_time = time_now(),
                                   .work_time = MIN(stat.start_time, latest),
-                                  .wake_time = stat.start_time};
+                                  .wake_time = stat.start_time,
+                                  .traceable = true};
     /* An older process has not been sampled yet, so it may be working now. */
     if (activity->sample_time - stat.start_time > START_UP_TIME && stat.cpu_time)
         activity->work_time = MIN(activity->sample_time, latest);
@@ -138,6 +139,25 @@ static void update(struct ms_collector *collector, struct activity *activity,
     activity->sample_time = now;
 }
 
+/* The first collector decides when the job has ended, so a shard tells it of each change. */
+static void update_traceable(const struct ms_collector *collector, struct activity *activity)
+{
+    bool traceable = !ms_map_get(&collector->untraced.by_pid, (uint64_t)activity->pid) &&
+                     !ms_shards_have_untraced(collector, activity->pid);
+    if (traceable != activity->traceable && ms_is_shard(collector))
+        ms_shard_send_news(&(struct ms_shard_news){
+            .type = MS_NEWS_TRACEABLE, .target = activity->pid, .is_traceable = traceable});
+    activity->traceable = traceable;
+}
+
+static void track_untraced(struct ms_collector *collector)
+{
+    size_t cursor = 0;
+    for (const struct ms_untraced *next;
+         (next = ms_map_next(&collector->untraced.by_pid, &cursor));)
+        ms_background_track(&collector->background, next->pid);
+}
+
 /* Forgets the processes that have ended, and updates those whose sample is due. */
 static void refresh(struct ms_collector *collector)
 {
@@ -156,7 +176,7 @@ static void refresh(struct ms_collector *collector)
             continue;
         }
         uint64_t now = time_now();
-        activity->traceable = !ms_map_get(&collector->untraced.by_pid, (uint64_t)activity->pid);
+        update_traceable(collector, activity);
         if (now - activity->sample_time >= SAMPLE_INTERVAL)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
@@ -180,6 +200,14 @@ void ms_background_sample(struct ms_collector *collector)
 {
     if (time_now() - collector->background.sample_time >= SAMPLE_INTERVAL)
         refresh(collector);
+}
+
+void ms_background_follow_untraced(struct ms_collector *collector)
+{
+    if (!collector->untraced.by_pid.count)
+        return;
+    track_untraced(collector);
+    refresh(collector);
 }
 
 /* A large server has thousands of them, and this is far cheaper than reading their state. */
@@ -209,10 +237,7 @@ void ms_background_search(struct ms_collector *collector)
         closedir(listing);
     /* A process in the middle of exec shows no environment, but it has announced the exec. */
     ms_merge_round(collector);
-    size_t cursor = 0;
-    for (const struct ms_untraced *next;
-         (next = ms_map_next(&collector->untraced.by_pid, &cursor));)
-        ms_background_track(background, next->pid);
+    track_untraced(collector);
 }
 
 static uint64_t idle_limit(const struct ms_background *background, const struct activity *activity,

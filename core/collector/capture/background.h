@@ -34,6 +34,8 @@ void ms_background_track(struct ms_background *background, pid_t pid);
 /* Call it often, also while the program runs. */
 void ms_background_sample(struct ms_collector *collector);
 void ms_background_program_ended(struct ms_background *background, bool failed);
+/* For a shard, after the program's end: notes the ends of the programs that failed to join. */
+void ms_background_follow_untraced(struct ms_collector *collector);
 /* Looks for processes of the job that have not joined yet. */
 void ms_background_search(struct ms_collector *collector);
 enum ms_background_state ms_background_judge(struct ms_collector *collector);

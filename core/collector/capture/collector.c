@@ -140,6 +140,7 @@ static void note_program_end(struct loop *loop)
     ms_peers_note_exit(collector, loop->program.pid, loop->program.status);
     collector->program = 0;
     ms_background_program_ended(&collector->background, loop->program.status != 0);
+    ms_shards_share_program_end(collector);
     ms_untraced_ended(collector, loop->program.pid, 0, false);
 }
 
@@ -189,6 +190,15 @@ static void follow_background(struct loop *loop)
         ms_error("the program has ended; memscope waits for the processes that it left running");
 }
 
+static void follow_background_in_shard(struct loop *loop)
+{
+    uint64_t now = ms_clock_ns(CLOCK_MONOTONIC);
+    if (now < loop->end_check_due && !loop->finished)
+        return;
+    loop->end_check_due = now + SAMPLE_INTERVAL;
+    ms_background_follow_untraced(loop->collector);
+}
+
 /* The sleep doubles while no records come. It stays short while the job's end is awaited. */
 static int next_timeout_ms(const struct loop *loop, int last_ms, size_t records)
 {
@@ -214,6 +224,8 @@ static void follow_program(void *context)
         ms_refresh_poll(loop->collector->refresh);
         if (loop->program.type == MS_PROGRAM_ENDED)
             follow_background(loop);
+        else if (loop->collector->background.program_end_time)
+            follow_background_in_shard(loop);
         timeout_ms = next_timeout_ms(loop, timeout_ms, records);
     }
 }
@@ -284,8 +296,6 @@ static bool run_capture(struct ms_collector *collector, const struct ms_collecto
         /* Those that come too late to join need not wait for the outputs. */
         for (size_t at = LISTENER; at < loop.polled.count; at++)
             close(loop.polled.items[at].fd);
-        if (ms_is_shard(collector))
-            ms_background_program_ended(&collector->background, false);
         while (!ms_host_guard(collector->host, end_capture, &loop))
             continue;
     }

@@ -81,7 +81,7 @@ struct ms_peer {
     bool sandboxed;      /* by a seccomp filter that keeps its children from joining */
     bool dead;           /* then it is ended after one more round */
     bool drained;        /* a round has begun since it died */
-    bool reaped;         /* by a process of the job */
+    pid_t reaper;        /* the process of the job that has waited for it, or 0 */
     uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;

@@ -242,6 +242,7 @@ void ms_refresh_free(struct ms_refresh *refresh)
         kill(refresh->child, SIGKILL);
         waitpid(refresh->child, NULL, 0);
     }
+    ms_folder_remove_drafts(ms_host_folder(refresh->collector->host));
     close_all(&refresh->served);
     close_all(&refresh->waiting);
     if (refresh->announced)

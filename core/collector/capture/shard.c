@@ -43,6 +43,9 @@ static void act_on_message(void *context)
         break;
     case MS_SHARD_KILL:
         ms_peers_note_kill(collector, message->pid, message->other_pid);
+        break;
+    case MS_SHARD_PROGRAM_ENDED:
+        collector->background.program_end_time = message->program_end_time;
     }
 }
 
@@ -63,11 +66,11 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
 {
     const struct ms_collector *collector = peer->collector;
     const ms_process *process = peer->process;
-    bool killed_by_unknown = peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL &&
-                             !process->killer_pid && !peer->reaped;
+    /* The signal's number is its status. */
+    bool failed_unseen = peer->status && !process->killer_pid && !peer->reaper;
     bool vanished =
         peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
-    if (!ms_is_shard(collector) || !(killed_by_unknown || vanished))
+    if (!ms_is_shard(collector) || !(failed_unseen || vanished))
         return false;
     uint64_t now = collector->clock.monotonic.ticks;
     peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;

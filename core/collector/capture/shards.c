@@ -88,6 +88,8 @@ static void take_news(void *context)
     } else if (news->type == MS_NEWS_KILL) {
         ms_peers_note_kill(collector, news->target, news->killer);
         ms_shards_note_kill(collector, news->target, news->killer);
+    } else if (news->type == MS_NEWS_TRACEABLE) {
+        ms_shards_note_traceable(collector, news->target, news->is_traceable);
     } else if (collector->refresh) {
         ms_refresh_note_failed_request(collector->refresh);
     }
@@ -140,6 +142,20 @@ bool ms_shards_tell(struct ms_collector *collector, struct shard *shard,
     return send_to(collector, shard, (struct iovec){&message, sizeof message}, connection);
 }
 
+static void tell_all(struct ms_collector *collector, struct ms_shard_message message)
+{
+    for (size_t at = 1; collector->shards && at < collector->shards->all.count; at++)
+        ms_shards_tell(collector, collector->shards->all.items[at], message, -1);
+}
+
+void ms_shards_share_program_end(struct ms_collector *collector)
+{
+    uint64_t time = collector->background.program_end_time;
+    if (time)
+        tell_all(collector,
+                 (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, .program_end_time = time});
+}
+
 void ms_shards_copy_control_word(struct ms_collector *collector)
 {
     for (size_t at = 1; collector->shards && at < collector->shards->all.count; at++)
@@ -173,11 +189,9 @@ static bool await_readiness(struct ms_collector *collector, int channel)
 
 static void announce_count(struct ms_collector *collector)
 {
-    const struct ms_shards *shards = collector->shards;
-    struct ms_shard_message message = {MS_SHARD_COUNT, .value = (int)shards->all.count};
-    ms_host_set_collector_count(collector->host, (uint32_t)shards->all.count);
-    for (size_t at = 1; at < shards->all.count; at++)
-        ms_shards_tell(collector, shards->all.items[at], message, -1);
+    size_t count = collector->shards->all.count;
+    ms_host_set_collector_count(collector->host, (uint32_t)count);
+    tell_all(collector, (struct ms_shard_message){MS_SHARD_COUNT, .value = (int)count});
 }
 
 static struct shard *start_shard(struct ms_collector *collector)
@@ -221,6 +235,7 @@ void ms_shards_add(struct ms_collector *collector)
         return;
     ms_shards_copy_control_word(collector);
     announce_count(collector);
+    ms_shards_share_program_end(collector);
     ms_host_note_shard(collector->host, shard->number, ms_clock_anchor(&collector->clock));
 }
 

@@ -35,19 +35,22 @@ struct ms_shard_message {
         MS_SHARD_REQUEST, /* a control request's text follows */
         MS_SHARD_EXIT,
         MS_SHARD_KILL,
+        MS_SHARD_PROGRAM_ENDED,
     } type;
     pid_t pid;                   /* that joins, has exited or is being killed; else 0 */
     pid_t other_pid;             /* its parent, or its killer */
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
+    uint64_t program_end_time;   /* as in ms_background */
 };
 
 /* From a shard, on its standard error. All else there is text for the user. */
 struct ms_shard_news {
     char no_text; /* 0 */
-    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_END } type;
+    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_TRACEABLE, MS_NEWS_END } type;
     pid_t target;
     pid_t killer;
+    bool is_traceable;                    /* the target */
     struct ms_untraced_evidence untraced; /* at the end */
 };
 
@@ -63,6 +66,8 @@ bool ms_shards_read(struct ms_collector *collector);
 void ms_shards_copy_control_word(struct ms_collector *collector);
 /* Has each shard do what a control request asks of the whole run. */
 void ms_shards_share_request(struct ms_collector *collector, const char *request);
+/* If the program has ended, tells each shard when. */
+void ms_shards_share_program_end(struct ms_collector *collector);
 /* In a frozen copy of the collector: adds the present results of the shards. */
 ms_refusal ms_shards_merge_running(struct ms_collector *collector);
 /* Ends the shards, and waits for them. */
@@ -82,6 +87,8 @@ bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int conne
 /* These tell a shard what a process of another collector has done to one of its own. */
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
+/* Whether a shard has this process, and it has started a program that failed to join. */
+bool ms_shards_have_untraced(const struct ms_collector *collector, pid_t pid);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */

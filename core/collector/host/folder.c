@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "host/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -140,6 +142,19 @@ bool ms_folder_end_drafts(struct ms_folder *folder, bool keep)
     folder->drafting = false;
     errno = cause;
     return renamed;
+}
+
+void ms_folder_remove_drafts(const struct ms_folder *folder)
+{
+    DIR *listing = folder->path ? opendir(folder->path) : NULL;
+    if (!listing)
+        return;
+    char *pattern = ms_format(DRAFT_NAME, "*");
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (fnmatch(pattern, entry->d_name, 0) == 0)
+            unlinkat(folder->fd, entry->d_name, 0);
+    free(pattern);
+    closedir(listing);
 }
 
 int ms_folder_create_file(struct ms_folder *folder, const char *name, char **path)

@@ -44,6 +44,8 @@ int ms_folder_create_file(struct ms_folder *folder, const char *name, char **pat
  */
 void ms_folder_begin_drafts(struct ms_folder *folder);
 bool ms_folder_end_drafts(struct ms_folder *folder, bool keep);
+/* Deletes those that a killed report has left. */
+void ms_folder_remove_drafts(const struct ms_folder *folder);
 
 /* Holds space for the last two files of a run, as the job may fill the disk before then. */
 void ms_folder_reserve(struct ms_folder *folder);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_REAPERS 16 /* in a chain; a damaged recording may have a cycle */
+
 static bool judge_peak(struct ms_host *host, const ms_pool *pool)
 {
     uint64_t budget = ms_host_pipeline(host)->peak_budget;
@@ -121,6 +123,28 @@ bool ms_worker_failed(const ms_process *process, const ms_process *first)
     return ms_process_failed(process) && !killed_by_job && is_worker(process, first);
 }
 
+/* The last program of the process that waited for this one, or NULL. */
+static const ms_process *reaper_of(const ms_process *process, const ms_process *first)
+{
+    uint32_t pid = ms_state_of(process)->reaper_pid;
+    for (const ms_process *at = first; pid && at; at = at->next)
+        if (at->pid == pid && at->host == process->host && at->ending != MS_ENDING_EXEC &&
+            at->end_time >= process->begin_time)
+            return at;
+    return NULL;
+}
+
+/* A shard may note an end late, but a process has surely ended before one that waited for it. */
+static bool outlived(const ms_process *process, const ms_process *program, const ms_process *first)
+{
+    for (int generation = 0; process && generation < MAX_REAPERS; generation++) {
+        if (process->end_time <= program->end_time)
+            return false;
+        process = reaper_of(process, first);
+    }
+    return true;
+}
+
 /* The launch script has exited by then, so no other status tells of such a failure. */
 static bool background_ranks_succeeded(struct ms_host *host)
 {
@@ -130,7 +154,7 @@ static bool background_ranks_succeeded(struct ms_host *host)
         if (program->ending == MS_ENDING_EXEC && process->pid == program->pid)
             program = process;
     for (const ms_process *process = first; process; process = process->next) {
-        if (process->end_time <= program->end_time || !ms_worker_failed(process, first))
+        if (!ms_worker_failed(process, first) || !outlived(process, program, first))
             continue;
         bool signalled = process->ending == MS_ENDING_SIGNAL;
         ms_progress_clear();
