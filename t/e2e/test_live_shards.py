@@ -314,11 +314,16 @@ def test_a_kill_from_a_shard_that_is_behind_is_no_oom(launch):
 
 
 FAILING = f"{SCRIPT} 'malloc a 1M; exit 3'"
+FAILING_IN_TIME = {
+    "rank": FAILING,
+    "wrapped": f'sh -c "{FAILING}; :"',
+    "never waited for": f"{FAILING} & exec sleep 1.5",
+}
 
 
-@pytest.mark.parametrize("second", [FAILING, f'sh -c "{FAILING}; :"'], ids=["rank", "wrapped"])
-def test_a_failure_that_the_launcher_waited_for_does_not_fail_the_gate(memscope, second):
-    job = in_order([f"{SCRIPT} 'malloc a 1M'", second])
+@pytest.mark.parametrize("case", FAILING_IN_TIME)
+def test_a_failure_before_the_launchers_end_does_not_fail_the_gate(memscope, case):
+    job = in_order([f"{SCRIPT} 'malloc a 1M'", FAILING_IN_TIME[case]])
     run = memscope("-j", 2, *GATE, "--", *job)
     assert shard_count(run) == 1 and 3 in [each["status"] for each in run.summary["processes"]]
     memscope("replay", *GATE, "--set", "leak.top=9", run.folder)

@@ -63,7 +63,7 @@ static void end_peer(struct ms_peer *peer)
     ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
                                             .process = peer->process,
                                             .id = peer->ending,
-                                            .size = (uint64_t)peer->reaper,
+                                            .size = (uint64_t)peer->survivor,
                                             .status = peer->status});
     size_t at = 0;
     while (collector->peers[at] != peer)
@@ -183,7 +183,7 @@ void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t paren
 {
     struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer)
-        peer->reaper = parent;
+        peer->survivor = parent;
     ms_peers_note_exit(collector, pid, wait_status);
     ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
 }

@@ -19,6 +19,16 @@ struct receipt {
     } message;
 };
 
+static void note_program_end(struct ms_collector *collector, pid_t program, uint64_t time)
+{
+    collector->background.program_end_time = time;
+    for (size_t at = 0; at < collector->peer_count; at++) {
+        struct ms_peer *peer = collector->peers[at];
+        if (peer->death_time && peer->death_time < time && !peer->survivor)
+            peer->survivor = program;
+    }
+}
+
 static void act_on_message(void *context)
 {
     const struct receipt *receipt = context;
@@ -45,7 +55,7 @@ static void act_on_message(void *context)
         ms_peers_note_kill(collector, message->pid, message->other_pid);
         break;
     case MS_SHARD_PROGRAM_ENDED:
-        collector->background.program_end_time = message->program_end_time;
+        note_program_end(collector, message->pid, message->program_end_time);
     }
 }
 
@@ -67,14 +77,14 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
     const struct ms_collector *collector = peer->collector;
     const ms_process *process = peer->process;
     /* The signal's number is its status. */
-    bool failed_unseen = peer->status && !process->killer_pid && !peer->reaper;
+    bool failed_unseen = peer->status && !process->killer_pid && !peer->survivor;
     bool vanished =
         peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
     if (!ms_is_shard(collector) || !(failed_unseen || vanished))
         return false;
-    uint64_t now = collector->clock.monotonic.ticks;
-    peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;
-    return now < peer->ending_due;
+    uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
+    peer->death_time = peer->death_time ?: now;
+    return now - peer->death_time < MAX_WAIT_FOR_ENDING;
 }
 
 void ms_shard_send_news(const struct ms_shard_news *news)

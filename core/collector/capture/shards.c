@@ -152,8 +152,8 @@ void ms_shards_share_program_end(struct ms_collector *collector)
 {
     uint64_t time = collector->background.program_end_time;
     if (time)
-        tell_all(collector,
-                 (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, .program_end_time = time});
+        tell_all(collector, (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, collector->program,
+                                                      .program_end_time = time});
 }
 
 void ms_shards_copy_control_word(struct ms_collector *collector)

@@ -131,7 +131,7 @@ struct ms_process_state {
     ms_map hidden_ranges;
     uint64_t peak_resident_bytes;
     uint64_t finding_count; /* of final ones */
-    uint32_t reaper_pid;    /* the process of the job that waited for it, or 0 */
+    uint32_t survivor_pid;  /* a process of the job that outlived it, or 0 */
     bool in_step;
     bool step_hidden;
     bool had_deepest_scope;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_REAPERS 16 /* in a chain; a damaged recording may have a cycle */
+#define MAX_SURVIVORS 16 /* in a chain; a damaged recording may have a cycle */
 
 static bool judge_peak(struct ms_host *host, const ms_pool *pool)
 {
@@ -123,10 +123,10 @@ bool ms_worker_failed(const ms_process *process, const ms_process *first)
     return ms_process_failed(process) && !killed_by_job && is_worker(process, first);
 }
 
-/* The last program of the process that waited for this one, or NULL. */
-static const ms_process *reaper_of(const ms_process *process, const ms_process *first)
+/* The last program of the process that is known to have outlived this one, or NULL. */
+static const ms_process *survivor_of(const ms_process *process, const ms_process *first)
 {
-    uint32_t pid = ms_state_of(process)->reaper_pid;
+    uint32_t pid = ms_state_of(process)->survivor_pid;
     for (const ms_process *at = first; pid && at; at = at->next)
         if (at->pid == pid && at->host == process->host && at->ending != MS_ENDING_EXEC &&
             at->end_time >= process->begin_time)
@@ -134,13 +134,13 @@ static const ms_process *reaper_of(const ms_process *process, const ms_process *
     return NULL;
 }
 
-/* A shard may note an end late, but a process has surely ended before one that waited for it. */
+/* A shard may note an end late, so the order of the ends counts as well as their times. */
 static bool outlived(const ms_process *process, const ms_process *program, const ms_process *first)
 {
-    for (int generation = 0; process && generation < MAX_REAPERS; generation++) {
+    for (int generation = 0; process && generation < MAX_SURVIVORS; generation++) {
         if (process->end_time <= program->end_time)
             return false;
-        process = reaper_of(process, first);
+        process = survivor_of(process, first);
     }
     return true;
 }
