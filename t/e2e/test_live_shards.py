@@ -347,10 +347,24 @@ def test_a_shards_untraced_rank_in_the_background_fails_the_gate(memscope):
 
 
 def test_an_untraced_daemon_of_a_shard_is_not_waited_for(memscope, tmp_path):
-    job = second_in_background("sh -c 'echo $$ >pid; exec env -u LD_PRELOAD sleep 100'")
-    run = memscope("-j", 2, *GATE, "--", *job, timeout=60)
+    """It is traced for a moment between two programs that are not."""
+    (tmp_path / "daemon.sh").write_text(
+        'echo $$ >pid; sleep 1; exec env LD_PRELOAD="$PROBES" env -u LD_PRELOAD sleep 100'
+    )
+    job = second_in_background('env -u LD_PRELOAD PROBES="$LD_PRELOAD" sh daemon.sh')
+    run = memscope("-j", 2, *GATE, "--", *job, timeout=30)
     os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
     assert shard_count(run) == 1 and any("sleep" in each for each in notices(run, "untraced"))
+
+
+@pytest.mark.parametrize("collectors", [1, 2])
+def test_a_rank_that_has_waited_long_is_followed_through_a_slow_exec(
+    memscope, tmp_path, collectors
+):
+    os.mkfifo(tmp_path / "silent")  # for a pause with no child, which would count as a new process
+    slow_start = f"read -t 0.8 <>silent; exec env LD_PRELOAD=$LD_PRELOAD {SCRIPT} 'malloc a 2G'"
+    (tmp_path / "rank.sh").write_text(f'sleep 3.5; exec env -u LD_PRELOAD bash -c "{slow_start}"')
+    memscope("-j", collectors, *GATE, "--", *second_in_background("sh rank.sh"), status=23)
 
 
 def test_the_draft_of_a_killed_report_is_deleted(launch):

@@ -17,6 +17,7 @@
 #define SAMPLE_INTERVAL (SECOND / 2)
 #define START_UP_TIME SECOND    /* a daemon, too, works for a moment as it starts */
 #define HELPER_EXIT_TIME SECOND /* helpers end this soon after the program */
+#define JOIN_TIME (3 * SECOND)  /* from an exec; libraries may load from a slow disk */
 #define KILLED_EXIT_TIME (3 * SECOND)
 #define KILL_SPREAD_TIME (SECOND / 5) /* the processes of a job are killed one after another */
 #define BUSY_CPU_PERCENT 10
@@ -35,10 +36,10 @@ struct activity {
     uint64_t progress; /* changes with traced work */
     uint64_t sample_time;
     uint64_t work_time;
-    uint64_t wake_time; /* when it last ran at all */
+    uint64_t wake_time;     /* when it last ran at all */
+    uint64_t untraced_time; /* when it started a program that has not joined; or 0 */
     bool has_rank_or_device;
     bool has_child;
-    bool traceable; /* it has not started a program that failed to join */
 };
 
 static uint64_t time_now(void)
@@ -104,8 +105,7 @@ void ms_background_track(struct ms_background *background, pid_t pid)
                                   .own_cpu = own_cpu_of(pid),
                                   .sample_time = time_now(),
                                   .work_time = MIN(stat.start_time, latest),
-                                  .wake_time = stat.start_time,
-                                  .traceable = true};
+                                  .wake_time = stat.start_time};
     /* An older process has not been sampled yet, so it may be working now. */
     if (activity->sample_time - stat.start_time > START_UP_TIME && stat.cpu_time)
         activity->work_time = MIN(activity->sample_time, latest);
@@ -125,7 +125,7 @@ static void update(struct ms_collector *collector, struct activity *activity,
     bool busy =
         blocked || stat->cpu_time - activity->stat.cpu_time >= BUSY_CPU_PERCENT * one_percent;
     bool progressed = progress != activity->progress && now - stat->start_time > START_UP_TIME;
-    if ((busy || progressed) && activity->traceable)
+    if ((busy || progressed) && !activity->untraced_time)
         collector->background.work_time = activity->work_time = now;
     activity->work_time = MAX(activity->work_time, ms_shards_work_time(collector, activity->pid));
     atomic_store(&collector->session->work_time, collector->background.work_time);
@@ -140,14 +140,15 @@ static void update(struct ms_collector *collector, struct activity *activity,
 }
 
 /* The first collector decides when the job has ended, so a shard tells it of each change. */
-static void update_traceable(const struct ms_collector *collector, struct activity *activity)
+static void update_untraced_time(const struct ms_collector *collector, struct activity *activity)
 {
-    bool traceable = !ms_map_get(&collector->untraced.by_pid, (uint64_t)activity->pid) &&
-                     !ms_shards_have_untraced(collector, activity->pid);
-    if (traceable != activity->traceable && ms_is_shard(collector))
+    const struct ms_untraced *entry =
+        ms_map_get(&collector->untraced.by_pid, (uint64_t)activity->pid);
+    uint64_t time = entry ? entry->begin_time : ms_shards_untraced_time(collector, activity->pid);
+    if (time != activity->untraced_time && ms_is_shard(collector))
         ms_shard_send_news(&(struct ms_shard_news){
-            .type = MS_NEWS_TRACEABLE, .target = activity->pid, .is_traceable = traceable});
-    activity->traceable = traceable;
+            .type = MS_NEWS_UNTRACED, .target = activity->pid, .untraced_time = time});
+    activity->untraced_time = time;
 }
 
 static void track_untraced(struct ms_collector *collector)
@@ -176,7 +177,7 @@ static void refresh(struct ms_collector *collector)
             continue;
         }
         uint64_t now = time_now();
-        update_traceable(collector, activity);
+        update_untraced_time(collector, activity);
         if (now - activity->sample_time >= SAMPLE_INTERVAL)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
@@ -245,7 +246,7 @@ static uint64_t idle_limit(const struct ms_background *background, const struct 
 {
     if (background->given_idle_limit)
         return background->given_idle_limit;
-    if (!activity->traceable)
+    if (activity->untraced_time && now - activity->untraced_time >= JOIN_TIME)
         return IDLE_LIMIT_OF_DAEMON;
     if (activity->stat.session != background->session)
         return activity->has_rank_or_device ? IDLE_LIMIT_OF_RANK_IN_OWN_SESSION
@@ -275,7 +276,7 @@ static enum ms_background_state judge(const struct ms_background *background,
     bool in_session = stat->session == background->session;
     bool runs = limit > IDLE_LIMIT_OF_SCRIPT || activity->work_time > settled ||
                 (in_session && (activity->has_child || activity->wake_time > settled));
-    runs = runs && activity->traceable;
+    runs = runs && !activity->untraced_time;
     return runs && now - background->program_end_time >= HELPER_EXIT_TIME ? MS_BACKGROUND_RUNNING
                                                                           : MS_BACKGROUND_UNKNOWN;
 }

@@ -16,7 +16,7 @@ struct member {
     pid_t parent;
     uint64_t start_time; /* tells a reused pid */
     uint64_t seen_time;
-    bool is_untraced;
+    uint64_t untraced_time;
 };
 
 /* ---- Which collector takes a process ---- */
@@ -184,17 +184,17 @@ void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer
                            (struct ms_shard_message){MS_SHARD_KILL, member->pid, killer}, -1);
 }
 
-void ms_shards_note_traceable(struct ms_collector *collector, pid_t pid, bool is_traceable)
+void ms_shards_note_untraced(struct ms_collector *collector, pid_t pid, uint64_t time)
 {
     struct member *member = member_of(collector, pid);
     if (member)
-        member->is_untraced = !is_traceable;
+        member->untraced_time = time;
 }
 
-bool ms_shards_have_untraced(const struct ms_collector *collector, pid_t pid)
+uint64_t ms_shards_untraced_time(const struct ms_collector *collector, pid_t pid)
 {
     const struct member *member = member_of(collector, pid);
-    return member && member->is_untraced;
+    return member ? member->untraced_time : 0;
 }
 
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid)

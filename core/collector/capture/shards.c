@@ -88,8 +88,8 @@ static void take_news(void *context)
     } else if (news->type == MS_NEWS_KILL) {
         ms_peers_note_kill(collector, news->target, news->killer);
         ms_shards_note_kill(collector, news->target, news->killer);
-    } else if (news->type == MS_NEWS_TRACEABLE) {
-        ms_shards_note_traceable(collector, news->target, news->is_traceable);
+    } else if (news->type == MS_NEWS_UNTRACED) {
+        ms_shards_note_untraced(collector, news->target, news->untraced_time);
     } else if (collector->refresh) {
         ms_refresh_note_failed_request(collector->refresh);
     }

@@ -47,10 +47,10 @@ struct ms_shard_message {
 /* From a shard, on its standard error. All else there is text for the user. */
 struct ms_shard_news {
     char no_text; /* 0 */
-    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_TRACEABLE, MS_NEWS_END } type;
+    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_UNTRACED, MS_NEWS_END } type;
     pid_t target;
     pid_t killer;
-    bool is_traceable;                    /* the target */
+    uint64_t untraced_time;               /* of the target */
     struct ms_untraced_evidence untraced; /* at the end */
 };
 
@@ -87,8 +87,8 @@ bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int conne
 /* These tell a shard what a process of another collector has done to one of its own. */
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-/* Whether a shard has this process, and it has started a program that failed to join. */
-bool ms_shards_have_untraced(const struct ms_collector *collector, pid_t pid);
+/* When this process of a shard started a program that has not joined; or 0. */
+uint64_t ms_shards_untraced_time(const struct ms_collector *collector, pid_t pid);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */
