@@ -1,5 +1,8 @@
 """The parts of a real program's resident memory, and their growth."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from harness import run_memscope
 from hosted import RESIDENT
@@ -21,17 +24,22 @@ pytestmark = pytest.mark.unsanitized
 
 @pytest.fixture(scope="module")
 def scenarios(tmp_path_factory):
-    """They mostly sleep, so one run holds them all. The file lies where no tmpfs does."""
-    names = " ".join([*GROWING, "small_leak", "two_phases"])
-    script = f'for name in {names}; do "$0" $name "$0.$$" & done; wait'
-    folder = tmp_path_factory.mktemp("resident")
-    return run_memscope(folder, "--command-line=full", "--", "sh", "-c", script, RESIDENT)
+    """They mostly sleep, so all run at once. In one run, each would be measured less often."""
+    names = [*GROWING, "small_leak", "two_phases"]
+    folders = [tmp_path_factory.mktemp(name) for name in names]
+
+    def run(name, folder):
+        file = f"{RESIDENT}.{os.getpid()}"  # where no tmpfs is
+        return run_memscope(folder, "--", RESIDENT, name, file)
+
+    with ThreadPoolExecutor(len(names)) as threads:
+        return dict(zip(names, threads.map(run, names, folders)))
 
 
-def findings_of(run, scenario, kind):
+def findings_of(scenarios, scenario, kind):
     """Of the scenario's last process, which is its child if it forks."""
-    pids = [p["pid"] for p in run.summary["processes"] if f"/resident {scenario} " in p["command"]]
-    return run.findings(kind, pid=pids[-1])
+    run = scenarios[scenario]
+    return run.findings(kind, pid=run.summary["processes"][-1]["pid"])
 
 
 @pytest.mark.parametrize("scenario", GROWING)
@@ -47,7 +55,7 @@ def test_each_part_grows_with_its_cause_and_remedy(scenarios, scenario):
 
 
 def test_the_table_adds_up(scenarios):
-    tables = scenarios.findings("resident")
+    tables = [table for run in scenarios.values() for table in run.findings("resident")]
     assert len(tables) >= len(GROWING)
     for table in tables:
         assert sum(part["bytes"] for part in table["details"]["parts"]) == table["bytes"]
@@ -66,4 +74,5 @@ def test_a_replay_finds_the_same_parts(scenarios, memscope):
     def resident(run):
         return sorted(f["message"] for f in run.summary["findings"] if not f["pool"])
 
-    assert resident(memscope("replay", scenarios.file("trace.pb.zst"))) == resident(scenarios)
+    for run in scenarios.values():
+        assert resident(memscope("replay", run.file("trace.pb.zst"))) == resident(run)
