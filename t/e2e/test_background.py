@@ -5,10 +5,11 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ascend import SCRIPT
-from harness import MEMSCOPE, compile_c
+from harness import MEMSCOPE, compile_c, run_memscope
 from hosted import ALLOCATING, CONFINED, FAULTY, eventually, notices, outputs, tallied, tallies
 
 QUIET = ">/dev/null 2>&1"
@@ -85,6 +86,19 @@ def test_a_rank_in_the_background_may_run_a_command_that_fails(memscope):
 def test_a_job_that_starts_after_a_pause_is_not_missed(memscope, tmp_path):
     run = memscope(*GATE, *tallied(tmp_path), "sh", "-c", f"(sleep 4; {LOAD}) {QUIET} &")
     assert tallies(run) == [(7, 7)]
+
+
+def test_a_script_is_not_idle_just_after_its_child_has_ended(tmp_path):
+    """The pauses end at different points between two samples of the script's CPU time."""
+    os.mkfifo(tmp_path / "silent")
+
+    def run(pause):
+        script = f"(sleep {pause}; read -t 0.6 <>../silent; {LOAD}) {QUIET} &"
+        (folder := tmp_path / str(pause)).mkdir()
+        return tallies(run_memscope(folder, *GATE, *tallied(folder), "bash", "-c", script))
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(run, [3.5, 3.67, 3.83])) == [[(7, 7)]] * 3
 
 
 @pytest.mark.parametrize("gate", [[], GATE])

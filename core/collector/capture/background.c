@@ -129,8 +129,6 @@ static void update(struct ms_collector *collector, struct activity *activity,
         collector->background.work_time = activity->work_time = now;
     activity->work_time = MAX(activity->work_time, ms_shards_work_time(collector, activity->pid));
     atomic_store(&collector->session->work_time, collector->background.work_time);
-    if (own_cpu != activity->own_cpu)
-        activity->wake_time = now;
     activity->has_rank_or_device = peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
                                         : ms_shards_have(collector, activity->pid);
     activity->stat = *stat;
@@ -178,6 +176,9 @@ static void refresh(struct ms_collector *collector)
         }
         uint64_t now = time_now();
         update_untraced_time(collector, activity);
+        /* At once, or a script would look idle between the end of a child and its next command. */
+        if (stat.state == 'R' || own_cpu_of(activity->pid) != activity->own_cpu)
+            activity->wake_time = now;
         if (now - activity->sample_time >= SAMPLE_INTERVAL)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
