@@ -83,6 +83,13 @@ def test_a_rank_in_the_background_may_run_a_command_that_fails(memscope):
     assert "exited" not in memscope("-c", "heap", *GATE, "--", "sh", "-c", rank).stderr
 
 
+def test_a_command_may_fail_in_a_subshell_of_a_rank(memscope, tmp_path):
+    """The subshell joins after the command does."""
+    (tmp_path / "rank.sh").write_text(f"sleep 0.5; x=$(/bin/false || true); {LOAD}")
+    launcher = f"RANK=1 nohup bash rank.sh {QUIET} &"
+    assert "exited" not in memscope("-c", "heap", *GATE, "--", "sh", "-c", launcher).stderr
+
+
 def test_a_job_that_starts_after_a_pause_is_not_missed(memscope, tmp_path):
     run = memscope(*GATE, *tallied(tmp_path), "sh", "-c", f"(sleep 4; {LOAD}) {QUIET} &")
     assert tallies(run) == [(7, 7)]

@@ -112,8 +112,13 @@ static bool is_worker(const ms_process *process, const ms_process *first)
         if (ms_pool_holds_tensors(pool) || ms_device_is_accelerator(pool->device))
             return true;
     bool own_rank = process->rank >= 0 && process->rank != first->rank;
-    for (const ms_process *parent = first; own_rank && parent != process; parent = parent->next)
-        own_rank = parent->pid != process->parent_pid || parent->rank != process->rank;
+    bool is_later = false;
+    for (const ms_process *parent = first; own_rank && parent; parent = parent->next) {
+        is_later |= parent == process;
+        /* A forked process joins at its first event, which may come after its child has. */
+        if (!is_later || parent->forked)
+            own_rank = parent->pid != process->parent_pid || parent->rank != process->rank;
+    }
     return own_rank;
 }
 
