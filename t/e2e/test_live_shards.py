@@ -329,6 +329,12 @@ def test_a_failure_before_the_launchers_end_does_not_fail_the_gate(memscope, cas
     memscope("replay", *GATE, "--set", "leak.top=9", run.folder)
 
 
+def test_a_failure_under_a_wrapper_that_nobody_waits_for_does_not_fail_the_gate(memscope):
+    rank = f"{SCRIPT} 'malloc a 1M; sleep 400; exit 3'"
+    script = f"""RANK=0 {SCRIPT} 'malloc a 1M'; (RANK=1 sh -c "{rank}; :" &) | cat"""
+    assert shard_count(memscope("-j", 2, *GATE, "--", "sh", "-c", script)) == 1
+
+
 def second_in_background(command):
     script = f"RANK=0 {SCRIPT} 'malloc a 1M'; RANK=1 nohup {command} >/dev/null 2>&1 &"
     return ["sh", "-c", script]
@@ -344,6 +350,40 @@ def test_a_shards_untraced_rank_in_the_background_fails_the_gate(memscope):
     job = second_in_background(f"env -u LD_PRELOAD {SCRIPT} 'malloc a 2G; sleep 2000'")
     run = memscope("-j", 2, *GATE, "--", *job, status=125)
     assert shard_count(run) == 1 and "was not traced" in notices(run, "loss")[0]
+
+
+def spawning(folder, command, environment):
+    """A program that starts the command without a fork, and ends at once."""
+    text = f"import os; print(os.posix_spawnp({command[0]!r}, {command!r}, {environment}))"
+    return f"{sys.executable} {write_script(folder, text)} >pid 2>&1"
+
+
+def test_an_untraced_job_that_a_shards_rank_spawns_fails_the_gate(memscope, tmp_path):
+    rank = spawning(tmp_path, ["sleep", "4"], "{}")
+    job = in_order([f"{SCRIPT} 'malloc a 1M'", rank])
+    run = memscope("-j", 2, *GATE, "--", *job, env={"MEMSCOPE_IDLE": 20}, status=125)
+    assert shard_count(run) == 1 and "was not traced" in notices(run, "loss")[0]
+
+
+def test_a_job_that_a_shards_rank_spawns_is_traced_by_any_collector(memscope, tmp_path):
+    """It joins after its parent has ended, and has no rank."""
+    resume = (
+        f"sleep 0.5; exec env LD_PRELOAD=$PROBES {SCRIPT} 'malloc a 1M; sleep 3500; malloc b 2G'"
+    )
+    environment = "{**os.environ, 'RANK': '', 'LD_PRELOAD': '', 'PROBES': os.getenv('LD_PRELOAD')}"
+    job = in_order(
+        [f"{SCRIPT} 'malloc a 1M'", spawning(tmp_path, ["sh", "-c", resume], environment)]
+    )
+    run = memscope("-j", 2, *GATE, "--", *job, status=23)
+    assert shard_count(run) == 1 and not notices(run, "untraced")
+
+
+def test_a_shards_process_that_has_no_rank_and_only_sleeps_is_not_waited_for(memscope, tmp_path):
+    daemon = "sh -c 'env -u RANK sleep 100 >/dev/null 2>&1 & echo $! >pid'"
+    job = in_order([f"{SCRIPT} 'malloc a 1M'", daemon])
+    run = memscope("-j", 2, *GATE, "--", *job, timeout=30)
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    assert shard_count(run) == 1 and "sleep" in notices(run, "outlived")[0]
 
 
 def test_an_untraced_daemon_of_a_shard_is_not_waited_for(memscope, tmp_path):
@@ -369,9 +409,10 @@ def test_a_rank_that_has_waited_long_is_followed_through_a_slow_exec(
 
 def test_the_draft_of_a_killed_report_is_deleted(launch):
     job = launch()
-    for draft in (".report.html.part", "shard-2/..results.bin.part"):
+    for draft in (".report.html.memscope-draft", "shard-2/..results.bin.memscope-draft"):
         (job.folder / draft).touch()
-    assert not list(job.end().folder.rglob(".*"))
+    (users_file := job.folder / ".checkpoint.part").touch()
+    assert [path.name for path in job.end().folder.rglob(".*")] == [users_file.name]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,9 @@ struct activity {
     uint64_t untraced_time; /* when it started a program that has not joined; or 0 */
     bool has_rank_or_device;
     bool has_child;
+    /* What the shards have last told of it. */
+    uint64_t untraced_time_in_shard;
+    bool has_rank_or_device_in_shard;
 };
 
 static uint64_t time_now(void)
@@ -129,8 +132,6 @@ static void update(struct ms_collector *collector, struct activity *activity,
         collector->background.work_time = activity->work_time = now;
     activity->work_time = MAX(activity->work_time, ms_shards_work_time(collector, activity->pid));
     atomic_store(&collector->session->work_time, collector->background.work_time);
-    activity->has_rank_or_device = peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
-                                        : ms_shards_have(collector, activity->pid);
     activity->stat = *stat;
     activity->own_cpu = own_cpu;
     activity->progress = progress;
@@ -142,11 +143,33 @@ static void update_untraced_time(const struct ms_collector *collector, struct ac
 {
     const struct ms_untraced *entry =
         ms_map_get(&collector->untraced.by_pid, (uint64_t)activity->pid);
-    uint64_t time = entry ? entry->begin_time : ms_shards_untraced_time(collector, activity->pid);
+    uint64_t time = entry ? entry->begin_time : activity->untraced_time_in_shard;
     if (time != activity->untraced_time && ms_is_shard(collector))
         ms_shard_send_news(&(struct ms_shard_news){
             .type = MS_NEWS_UNTRACED, .target = activity->pid, .untraced_time = time});
     activity->untraced_time = time;
+}
+
+/* Likewise. */
+static void update_rank_or_device(const struct ms_collector *collector, struct activity *activity)
+{
+    const struct ms_peer *peer = ms_peer_find(collector, activity->pid);
+    bool has = peer ? peer->process->rank >= 0 || ms_has_job_pool(peer->process)
+                    : activity->has_rank_or_device_in_shard;
+    if (has != activity->has_rank_or_device && ms_is_shard(collector))
+        ms_shard_send_news(&(struct ms_shard_news){
+            .type = MS_NEWS_RANK_OR_DEVICE, .target = activity->pid, .has_rank_or_device = has});
+    activity->has_rank_or_device = has;
+}
+
+void ms_background_take_news(struct ms_background *background, const struct ms_shard_news *news)
+{
+    ms_background_track(background, news->target);
+    struct activity *activity = ms_map_get(&background->processes, (uint64_t)news->target);
+    if (activity && news->type == MS_NEWS_UNTRACED)
+        activity->untraced_time_in_shard = news->untraced_time;
+    else if (activity)
+        activity->has_rank_or_device_in_shard = news->has_rank_or_device;
 }
 
 static void track_untraced(struct ms_collector *collector)
@@ -176,6 +199,7 @@ static void refresh(struct ms_collector *collector)
         }
         uint64_t now = time_now();
         update_untraced_time(collector, activity);
+        update_rank_or_device(collector, activity);
         /* At once, or a script would look idle between the end of a child and its next command. */
         if (stat.state == 'R' || own_cpu_of(activity->pid) != activity->own_cpu)
             activity->wake_time = now;
@@ -204,10 +228,8 @@ void ms_background_sample(struct ms_collector *collector)
         refresh(collector);
 }
 
-void ms_background_follow_untraced(struct ms_collector *collector)
+void ms_background_refresh_in_shard(struct ms_collector *collector)
 {
-    if (!collector->untraced.by_pid.count)
-        return;
     track_untraced(collector);
     refresh(collector);
 }
@@ -240,6 +262,7 @@ void ms_background_search(struct ms_collector *collector)
     /* A process in the middle of exec shows no environment, but it has announced the exec. */
     ms_merge_round(collector);
     track_untraced(collector);
+    ms_shards_catch_up(collector);
 }
 
 static uint64_t idle_limit(const struct ms_background *background, const struct activity *activity,

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 struct ms_collector;
+struct ms_shard_news;
 
 struct ms_background {
     ms_map processes; /* by pid */
@@ -34,8 +35,10 @@ void ms_background_track(struct ms_background *background, pid_t pid);
 /* Call it often, also while the program runs. */
 void ms_background_sample(struct ms_collector *collector);
 void ms_background_program_ended(struct ms_background *background, bool failed);
-/* For a shard, after the program's end: notes the ends of the programs that failed to join. */
-void ms_background_follow_untraced(struct ms_collector *collector);
+/* After the program's end. Also follows the programs that failed to join, and sends the news. */
+void ms_background_refresh_in_shard(struct ms_collector *collector);
+/* For MS_NEWS_UNTRACED and MS_NEWS_RANK_OR_DEVICE. */
+void ms_background_take_news(struct ms_background *background, const struct ms_shard_news *news);
 /* Looks for processes of the job that have not joined yet. */
 void ms_background_search(struct ms_collector *collector);
 enum ms_background_state ms_background_judge(struct ms_collector *collector);

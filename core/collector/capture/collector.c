@@ -139,6 +139,7 @@ static void note_program_end(struct loop *loop)
     struct ms_collector *collector = loop->collector;
     ms_peers_note_exit(collector, loop->program.pid, loop->program.status);
     ms_background_program_ended(&collector->background, loop->program.status != 0);
+    ms_shards_note_outlived(collector);
     ms_shards_share_program_end(collector);
     collector->program = 0;
     ms_untraced_ended(collector, loop->program.pid, 0, false);
@@ -196,7 +197,7 @@ static void follow_background_in_shard(struct loop *loop)
     if (now < loop->end_check_due && !loop->finished)
         return;
     loop->end_check_due = now + SAMPLE_INTERVAL;
-    ms_background_follow_untraced(loop->collector);
+    ms_background_refresh_in_shard(loop->collector);
 }
 
 /* The sleep doubles while no records come. It stays short while the job's end is awaited. */

@@ -82,7 +82,7 @@ struct ms_peer {
     bool dead;           /* then it is ended after one more round */
     bool drained;        /* a round has begun since it died */
     pid_t survivor;      /* a process of the job that has outlived it, or 0 */
-    uint64_t death_time; /* of CLOCK_BOOTTIME; set by ms_shard_awaits_ending() */
+    uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;
 };

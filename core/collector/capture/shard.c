@@ -13,20 +13,18 @@
 
 struct receipt {
     struct ms_collector *collector;
+    int channel;
     struct {
         struct ms_shard_message header;
         char text[MS_MAX_REQUEST + 1];
     } message;
 };
 
-static void note_program_end(struct ms_collector *collector, pid_t program, uint64_t time)
+static void note_outlived(struct ms_collector *collector, pid_t pid, pid_t program)
 {
-    collector->background.program_end_time = time;
-    for (size_t at = 0; at < collector->peer_count; at++) {
-        struct ms_peer *peer = collector->peers[at];
-        if (peer->death_time && peer->death_time < time && !peer->survivor)
-            peer->survivor = program;
-    }
+    struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer)
+        peer->survivor = program;
 }
 
 static void act_on_message(void *context)
@@ -54,14 +52,26 @@ static void act_on_message(void *context)
     case MS_SHARD_KILL:
         ms_peers_note_kill(collector, message->pid, message->other_pid);
         break;
+    case MS_SHARD_JOINED:
+        ms_merge_round(collector); /* its start comes first */
+        ms_untraced_joined(collector, message->pid, message->other_pid);
+        break;
+    case MS_SHARD_OUTLIVED:
+        note_outlived(collector, message->pid, message->other_pid);
+        break;
     case MS_SHARD_PROGRAM_ENDED:
-        note_program_end(collector, message->pid, message->program_end_time);
+        collector->background.program_end_time = message->program_end_time;
+        break;
+    case MS_SHARD_CATCH_UP:
+        ms_merge_round(collector);
+        ms_background_refresh_in_shard(collector);
+        send(receipt->channel, "", 1, MSG_NOSIGNAL);
     }
 }
 
 int ms_shard_accept(struct ms_collector *collector, int channel, bool *ended)
 {
-    struct receipt receipt = {collector};
+    struct receipt receipt = {collector, channel};
     struct iovec room = {&receipt.message, sizeof receipt.message};
     int fds[2] = {-1};
     ssize_t size = 1;
@@ -82,9 +92,9 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
         peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
     if (!ms_is_shard(collector) || !(failed_unseen || vanished))
         return false;
-    uint64_t now = ms_clock_ns(CLOCK_BOOTTIME);
-    peer->death_time = peer->death_time ?: now;
-    return now - peer->death_time < MAX_WAIT_FOR_ENDING;
+    uint64_t now = collector->clock.monotonic.ticks;
+    peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;
+    return now < peer->ending_due;
 }
 
 void ms_shard_send_news(const struct ms_shard_news *news)

@@ -16,7 +16,6 @@ struct member {
     pid_t parent;
     uint64_t start_time; /* tells a reused pid */
     uint64_t seen_time;
-    uint64_t untraced_time;
 };
 
 /* ---- Which collector takes a process ---- */
@@ -71,10 +70,10 @@ static struct member *member_of(const struct ms_collector *collector, pid_t pid)
 
 /* All descendants of a shard's process stay in that shard. NULL is the first collector too. */
 static struct shard *shard_of_process(struct ms_collector *collector, pid_t joining,
-                                      const struct ms_request *hello)
+                                      const struct ms_request *hello, bool *is_orphan)
 {
     /* Most jobs have no ranks, and need no search through /proc. */
-    if (hello->rank < 0 && !collector->shards->members.count)
+    if (hello->rank < 0 && collector->shards->all.count == 1)
         return NULL;
     struct ms_proc_stat stat;
     const struct ms_peer *peer = NULL;
@@ -86,6 +85,7 @@ static struct shard *shard_of_process(struct ms_collector *collector, pid_t join
             return member->shard;
         peer = ms_peer_find(collector, pid);
     }
+    *is_orphan = !peer;
     bool is_known = ms_map_get(&collector->shards->by_rank, (uint64_t)hello->rank + 1);
     /* An orphan is known only by its rank. */
     bool inherits =
@@ -96,15 +96,28 @@ static struct shard *shard_of_process(struct ms_collector *collector, pid_t join
     return joining == collector->program ? NULL : shard;
 }
 
+/* Any shard may have seen its parent start it, and would take it for untraced. */
+static void announce_orphan(struct ms_collector *collector, const struct shard *taker, pid_t pid,
+                            pid_t parent)
+{
+    for (size_t at = 1; at < collector->shards->all.count; at++)
+        if (collector->shards->all.items[at] != taker)
+            ms_shards_tell(collector, collector->shards->all.items[at],
+                           (struct ms_shard_message){MS_SHARD_JOINED, pid, parent}, -1);
+}
+
 bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
                           int connection)
 {
     struct ms_shards *shards = collector->shards;
     if (!shards)
         return false;
-    struct shard *shard = shard_of_process(collector, pid, hello);
+    bool is_orphan = false;
+    struct shard *shard = shard_of_process(collector, pid, hello, &is_orphan);
     free(ms_map_remove(&shards->members, (uint64_t)pid));
     struct ms_proc_stat stat;
+    if (is_orphan && !hello->forked && ms_proc_stat(pid, &stat))
+        announce_orphan(collector, shard, pid, stat.parent);
     if (!shard || !shard->number || !ms_proc_stat(pid, &stat))
         return false;
     struct ms_shard_message message = {MS_SHARD_CONNECTION, pid,
@@ -184,17 +197,18 @@ void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer
                            (struct ms_shard_message){MS_SHARD_KILL, member->pid, killer}, -1);
 }
 
-void ms_shards_note_untraced(struct ms_collector *collector, pid_t pid, uint64_t time)
+void ms_shards_note_outlived(struct ms_collector *collector)
 {
-    struct member *member = member_of(collector, pid);
-    if (member)
-        member->untraced_time = time;
-}
-
-uint64_t ms_shards_untraced_time(const struct ms_collector *collector, pid_t pid)
-{
-    const struct member *member = member_of(collector, pid);
-    return member ? member->untraced_time : 0;
+    size_t cursor = 0;
+    for (const struct member *member;
+         collector->shards && (member = ms_map_next(&collector->shards->members, &cursor));) {
+        struct ms_proc_stat stat;
+        if (!ms_proc_stat(member->pid, &stat) || stat.zombie ||
+            stat.start_time != member->start_time)
+            ms_shards_tell(
+                collector, member->shard,
+                (struct ms_shard_message){MS_SHARD_OUTLIVED, member->pid, collector->program}, -1);
+    }
 }
 
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid)

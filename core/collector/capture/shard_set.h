@@ -27,7 +27,6 @@ struct ms_shards {
 uint64_t ms_collectors_wanted(const struct ms_pipeline *pipeline, uint64_t ranks);
 /* Starts one more, if that is still possible. */
 void ms_shards_add(struct ms_collector *collector);
-void ms_shards_note_untraced(struct ms_collector *collector, pid_t pid, uint64_t time);
 /* `connection` may be -1. False if the shard has not got the message. */
 bool ms_shards_tell(struct ms_collector *collector, struct shard *shard,
                     struct ms_shard_message message, int connection);

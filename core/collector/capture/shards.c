@@ -88,8 +88,8 @@ static void take_news(void *context)
     } else if (news->type == MS_NEWS_KILL) {
         ms_peers_note_kill(collector, news->target, news->killer);
         ms_shards_note_kill(collector, news->target, news->killer);
-    } else if (news->type == MS_NEWS_UNTRACED) {
-        ms_shards_note_untraced(collector, news->target, news->untraced_time);
+    } else if (news->type == MS_NEWS_UNTRACED || news->type == MS_NEWS_RANK_OR_DEVICE) {
+        ms_background_take_news(&collector->background, news);
     } else if (collector->refresh) {
         ms_refresh_note_failed_request(collector->refresh);
     }
@@ -152,8 +152,26 @@ void ms_shards_share_program_end(struct ms_collector *collector)
 {
     uint64_t time = collector->background.program_end_time;
     if (time)
-        tell_all(collector, (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, collector->program,
-                                                      .program_end_time = time});
+        tell_all(collector,
+                 (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, .program_end_time = time});
+}
+
+/* False if the shard has ended. */
+static bool await_byte(struct ms_collector *collector, int channel)
+{
+    while (poll(&(struct pollfd){channel, POLLIN}, 1, MS_WATCHDOG_TICK_MS) <= 0)
+        keep_waiting(collector);
+    return recv(channel, &(char){0}, 1, 0) == 1;
+}
+
+void ms_shards_catch_up(struct ms_collector *collector)
+{
+    tell_all(collector, (struct ms_shard_message){MS_SHARD_CATCH_UP});
+    for (size_t at = 1; collector->shards && at < collector->shards->all.count; at++) {
+        int channel = collector->shards->all.items[at]->channel;
+        if (channel >= 0 && await_byte(collector, channel))
+            ms_shards_read(collector);
+    }
 }
 
 void ms_shards_copy_control_word(struct ms_collector *collector)
@@ -180,13 +198,6 @@ void ms_shards_share_request(struct ms_collector *collector, const char *request
 
 /* ---- Starting them ---- */
 
-static bool await_readiness(struct ms_collector *collector, int channel)
-{
-    while (poll(&(struct pollfd){channel, POLLIN}, 1, MS_WATCHDOG_TICK_MS) <= 0)
-        keep_waiting(collector);
-    return recv(channel, &(char){0}, 1, 0) == 1;
-}
-
 static void announce_count(struct ms_collector *collector)
 {
     size_t count = collector->shards->all.count;
@@ -210,7 +221,7 @@ static struct shard *start_shard(struct ms_collector *collector)
     close(ends[1]);
     if (session)
         close(session_fd);
-    if (asked && await_readiness(collector, ends[0]))
+    if (asked && await_byte(collector, ends[0]))
         return add_shard(shards, ends[0], session);
     close(ends[0]);
     if (session)

@@ -35,10 +35,13 @@ struct ms_shard_message {
         MS_SHARD_REQUEST, /* a control request's text follows */
         MS_SHARD_EXIT,
         MS_SHARD_KILL,
+        MS_SHARD_JOINED,   /* another collector has taken an orphan */
+        MS_SHARD_OUTLIVED, /* the process had ended when the program did */
         MS_SHARD_PROGRAM_ENDED,
+        MS_SHARD_CATCH_UP, /* it sends its news, and then one byte */
     } type;
     pid_t pid;                   /* that joins, has exited or is being killed; else 0 */
-    pid_t other_pid;             /* its parent, or its killer */
+    pid_t other_pid;             /* its parent, its killer, or the program */
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
     uint64_t program_end_time;   /* as in ms_background */
@@ -47,10 +50,17 @@ struct ms_shard_message {
 /* From a shard, on its standard error. All else there is text for the user. */
 struct ms_shard_news {
     char no_text; /* 0 */
-    enum { MS_NEWS_FAILED_REQUEST, MS_NEWS_KILL, MS_NEWS_UNTRACED, MS_NEWS_END } type;
+    enum {
+        MS_NEWS_FAILED_REQUEST,
+        MS_NEWS_KILL,
+        MS_NEWS_UNTRACED,
+        MS_NEWS_RANK_OR_DEVICE,
+        MS_NEWS_END,
+    } type;
     pid_t target;
     pid_t killer;
     uint64_t untraced_time;               /* of the target */
+    bool has_rank_or_device;              /* likewise */
     struct ms_untraced_evidence untraced; /* at the end */
 };
 
@@ -68,6 +78,8 @@ void ms_shards_copy_control_word(struct ms_collector *collector);
 void ms_shards_share_request(struct ms_collector *collector, const char *request);
 /* If the program has ended, tells each shard when. */
 void ms_shards_share_program_end(struct ms_collector *collector);
+/* Returns with the news of all that their processes have done so far. */
+void ms_shards_catch_up(struct ms_collector *collector);
 /* In a frozen copy of the collector: adds the present results of the shards. */
 ms_refusal ms_shards_merge_running(struct ms_collector *collector);
 /* Ends the shards, and waits for them. */
@@ -87,8 +99,8 @@ bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int conne
 /* These tell a shard what a process of another collector has done to one of its own. */
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-/* When this process of a shard started a program that has not joined; or 0. */
-uint64_t ms_shards_untraced_time(const struct ms_collector *collector, pid_t pid);
+/* At the program's end. A shard sees ends late, so it cannot tell which came before that. */
+void ms_shards_note_outlived(struct ms_collector *collector);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define MAX_SAME_NAMES 1000
-#define DRAFT_NAME ".%s.part"
+#define DRAFT_NAME ".%s.memscope-draft"
 #define RESERVED_SHARES 2
 #define MAX_SHARE_BYTES (4 << 20)
 #define SHARES_IN_FREE_SPACE 8 /* on a small disk, most of the space stays the job's */
