@@ -52,6 +52,55 @@ def test_of_two_storing_lines_the_one_that_takes_the_result_is_named(memscope, t
     assert_holders(run, script, {"log[*]": ("`log`", "# stores")})
 
 
+def test_a_call_that_passes_the_memory_to_a_librarys_object_stores_it(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import logging, logging.handlers
+
+        log = logging.getLogger("job"); log.setLevel(logging.DEBUG)
+        log.addHandler(logging.handlers.MemoryHandler(10))
+
+        def work():
+            log.debug("next clip")
+            clip = block()
+            log.debug("it starts with %.20r", clip)  # stores
+            log.debug("done"); len(clip)
+
+        leak_until_answered(1, work)
+        """,
+    )
+    run = memscope("--", python_of("python3.11"), script)
+    (leak,) = leaks(run).values()
+    assert leak["details"]["stored_at"] == line_of(script, "# stores")[:-1], run.stderr
+
+
+def test_a_librarys_object_that_made_the_memory_is_not_blamed_for_a_later_call(memscope, tmp_path):
+    script = job(
+        tmp_path,
+        """
+        import logging, logging.handlers
+
+        class Record(logging.LogRecord):
+            def __init__(self, *arguments):
+                super().__init__(*arguments)
+                self.args = (block(),)
+
+        log = logging.Logger("job")
+        log.addHandler(logging.handlers.MemoryHandler(10))
+        logging.setLogRecordFactory(Record)
+
+        def work():
+            nothing = log.info("next")
+            log.isEnabledFor(nothing or 0)
+
+        leak_until_answered(1, work)
+        """,
+    )
+    (leak,) = leaks(memscope("--", python_of("python3.11"), script)).values()
+    assert "stored_at" not in leak["details"]
+
+
 def test_the_storing_line_is_found_when_it_does_not_call_the_variable(memscope, tmp_path):
     script = job(
         tmp_path,

@@ -163,8 +163,10 @@ static void add_name(const struct ms_peer *peer, const ms_label **labels,
     const struct ms_holder_name *last = &answer->names[answer->name_count - 1];
     char *text = ms_format("%s%.*s", name->name, (int)(last->path_end - name->path_end),
                            answer->path + name->path_end);
-    char *line = ms_stored_at(name, answer->is_container || name != last, block->stack,
-                              peer->process->begin_time);
+    enum ms_keeping keeping = name != last           ? MS_KEEPS_IN_LIBRARY
+                              : answer->is_container ? MS_KEEPS_AS_ITEM
+                                                     : MS_KEEPS_AS_VALUE;
+    char *line = ms_stored_at(name, keeping, block->stack, peer->process->begin_time);
     add_label(core, labels, MS_HOLDER_NAME, text);
     add_label(core, labels, MS_HOLDER_TYPE, last->type);
     add_label(core, labels, MS_HOLDER_SCOPE, scopes[name->scope]);

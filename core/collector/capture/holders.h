@@ -31,11 +31,14 @@ bool ms_holders_receive(struct ms_peer *peer, uint64_t group, void *bytes, size_
 
 /* ---- stored_at.c ---- */
 
+/* How a variable keeps memory: as its value, as an item, or in a variable of a library's object. */
+enum ms_keeping { MS_KEEPS_AS_VALUE, MS_KEEPS_AS_ITEM, MS_KEEPS_IN_LIBRARY };
+
 /*
  * The `file:line` that stores into the name, or NULL if the source shows no one such line. `stack`
  * made the memory. Files that have changed after `since` are not read. The caller frees the text.
  */
-char *ms_stored_at(const struct ms_holder_name *name, bool is_container, const ms_stack *stack,
-                   uint64_t since);
+char *ms_stored_at(const struct ms_holder_name *name, enum ms_keeping keeping,
+                   const ms_stack *stack, uint64_t since);
 
 #endif

@@ -16,10 +16,10 @@ enum { MAX_SOURCE_BYTES = 4 << 20, MAX_FILES = 8, MAX_NESTING = 32, NAME_SIZE = 
 
 /*
  * A line's score is the sum of these. A line that adds to the variable beats one that adds to an
- * alias of it, and that beats any assignment.
+ * alias of it. That beats one that passes the memory to it, and that beats any assignment.
  */
 enum { ASSIGNS = 1, IN_STACK_FUNCTION = 1, USES_RESULT = 1, IS_STACK_LINE = 2, IN_OWNER = 4 };
-enum { ADDS_TO_ALIAS = 16, ADDS = 32 };
+enum { PASSES_RESULT = 8, ADDS_TO_ALIAS = 16, ADDS = 32 };
 
 /* A `def` or a `class`. */
 struct definition {
@@ -31,7 +31,7 @@ struct definition {
 
 struct scan {
     const struct ms_holder_name *name;
-    bool is_container;
+    enum ms_keeping keeping;
     const ms_stack *stack;
     const char *file;
     struct definition definitions[MAX_NESTING]; /* those around the present line */
@@ -40,6 +40,7 @@ struct scan {
     char alias[NAME_SIZE];  /* a parameter of the variable's name, or a name that was set to it */
     size_t alias_depth;     /* of the definition that it belongs to */
     char result[NAME_SIZE]; /* the name that the last line of the stack assigned to */
+    bool makes_result;      /* that line uses the variable, which may have kept the memory there */
     int best_score;
     char *best; /* NULL if several lines have that score */
 };
@@ -151,6 +152,20 @@ static int effect_of(const char *line, const char *use, const char *name)
     if (*rest != '=' || rest[1] == '=' || memchr(line, '(', (size_t)(use - line)))
         return 0;
     return has_item || (is_whole && find_word(line, rest, name)) ? ADDS : is_whole ? ASSIGNS : 0;
+}
+
+/* As in `log.debug("%r", result)`, or in `metric(result)`. */
+static bool passes_result(const struct scan *scan, const char *line, const char *use)
+{
+    if (scan->keeping != MS_KEEPS_IN_LIBRARY || !*scan->result || scan->makes_result)
+        return false;
+    const char *rest = use + strlen(scan->name->name);
+    for (const char *next; (next = after_selector(rest)); rest = next) {
+        const char *result = *rest == '(' ? find_word(line, rest, scan->result) : NULL;
+        if (result && result < next)
+            return true;
+    }
+    return false;
 }
 
 static const struct definition *innermost(const struct scan *scan)
@@ -275,7 +290,10 @@ static bool is_stack_line(const struct scan *scan, uint32_t number)
 
 static void follow_result(struct scan *scan, const char *line, uint32_t number)
 {
-    if (is_stack_line(scan, number) && !read_assignment(line, scan->result))
+    if (!is_stack_line(scan, number))
+        return;
+    scan->makes_result = find_use(scan, line, line);
+    if (!read_assignment(line, scan->result))
         *scan->result = '\0';
 }
 
@@ -306,11 +324,25 @@ static int score_of(const struct scan *scan, const char *line, uint32_t number)
     int effect = adds_to_alias(scan, line) ? ADDS_TO_ALIAS : 0;
     for (const char *use = line; (use = find_use(scan, line, use)); use++) {
         int found = effect_of(line, use, scan->name->name);
+        if (!found && passes_result(scan, line, use))
+            found = PASSES_RESULT;
         effect = found > effect ? found : effect;
     }
-    if (!effect || (effect == ASSIGNS && scan->is_container))
+    if (!effect || (effect == ASSIGNS && scan->keeping != MS_KEEPS_AS_VALUE))
         return 0;
     return effect + owner_score + stack_score(scan, line, number);
+}
+
+/* That of the line's best statement. */
+static int score_of_line(struct scan *scan, char *line, uint32_t number)
+{
+    int best = 0;
+    for (const char *statement; (statement = strsep(&line, ";"));) {
+        int score = score_of(scan, statement, number);
+        best = score > best ? score : best;
+        follow_alias(scan, statement); /* last, as a new alias counts from the next statement on */
+    }
+    return best;
 }
 
 static void scan_file(struct scan *scan, const char *path, uint64_t since)
@@ -333,8 +365,7 @@ static void scan_file(struct scan *scan, const char *path, uint64_t since)
         follow_definitions(scan, line, number);
         follow_parameters(scan, line, number);
         follow_result(scan, line, number);
-        int score = score_of(scan, line, number);
-        follow_alias(scan, line); /* last, as a new alias counts from the next line on */
+        int score = score_of_line(scan, line, number);
         if (!score || score < scan->best_score)
             continue;
         free(scan->best);
@@ -345,10 +376,10 @@ static void scan_file(struct scan *scan, const char *path, uint64_t since)
     fclose(file);
 }
 
-char *ms_stored_at(const struct ms_holder_name *name, bool is_container, const ms_stack *stack,
-                   uint64_t since)
+char *ms_stored_at(const struct ms_holder_name *name, enum ms_keeping keeping,
+                   const ms_stack *stack, uint64_t since)
 {
-    struct scan scan = {name, is_container, stack};
+    struct scan scan = {name, keeping, stack};
     const char *files[MAX_FILES] = {name->file};
     size_t count = 1;
     for (; stack && count < MAX_FILES; stack = stack->caller) {
