@@ -66,6 +66,26 @@ def test_evaluation_between_steps_that_sets_the_peak(judge, rounds):
     assert f"after step {4 * rounds} and set the peak" in growth["message"]
 
 
+def test_a_phase_counts_what_each_line_held_at_the_peak(judge):
+    work = Workload()
+    train(work, 4)
+    outputs, scores = [], []
+
+    def gather(batch):
+        if batch < 30:
+            outputs.append(work.new(4 * MIB, "outputs"))
+        else:
+            work.drop(outputs.pop())
+        scores.append(work.new(MIB, "scores"))
+
+    evaluate(work, 36, gather)
+    work.drop(*outputs, *scores)
+    train(work, 4)
+    run = judge(work)
+    peak = run.pool("PTA")["peak_bytes"]
+    assert 0.99 * peak <= sum(growth["bytes"] for growth in run.growing()) <= peak
+
+
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_long_work_on_the_gathered_outputs_does_not_hide_them(judge, goes_on):
     work = Workload()

@@ -55,7 +55,7 @@ static void keep_important(struct verdicts *phase, const struct peaks *peaks, bo
         growth.is_leak &= with_leaks;
         growth.set_peak = set_peak && kept_at_peak(&growth, peaks);
         if (!growth.is_leak && growth.set_peak)
-            growth.held.bytes = most(growth.held.bytes, kept_at_peak(&growth, peaks));
+            growth.held.bytes = kept_at_peak(&growth, peaks);
         if (growth.set_peak || (with_leaks && !growth.freed))
             phase->growths.items[count++] = growth;
     }
