@@ -85,9 +85,9 @@ def test_a_rank_in_the_background_may_run_a_command_that_fails(memscope):
 
 def test_a_command_may_fail_in_a_subshell_of_a_rank(memscope, tmp_path):
     """The subshell joins after the command does."""
-    (tmp_path / "rank.sh").write_text(f"sleep 0.5; x=$(/bin/false || true); {LOAD}")
+    (tmp_path / "rank.sh").write_text(f"x=$(/bin/false || true); {SCRIPT} 'malloc a 1M'")
     launcher = f"RANK=1 nohup bash rank.sh {QUIET} &"
-    assert "exited" not in memscope("-c", "heap", *GATE, "--", "sh", "-c", launcher).stderr
+    assert "exited" not in memscope(*GATE, "--", "sh", "-c", launcher).stderr
 
 
 def test_a_job_that_starts_after_a_pause_is_not_missed(memscope, tmp_path):
