@@ -163,6 +163,16 @@ def test_time_until_the_device_is_full(judge):
     assert leak["details"]["seconds_until_full"] == pytest.approx(160, rel=0.001)
 
 
+@pytest.mark.parametrize(("size", "words"), [(512, "for more than a year"), (KIB, "(243 days)")])
+def test_a_leak_that_needs_years_to_fill_the_device_says_so(judge, size, words):
+    work = Workload("HAL")
+    work.device_memory(size=10240 * MIB, free_bytes=10240 * MIB)
+    for _ in work.steps(10):
+        work.new(size, "keep", time=work.time + 2000 * MILLISECOND)
+    (leak,) = judge(work).findings("leak")
+    assert words in leak["message"]
+
+
 def test_short_run_says_so(judge):
     work = Workload()
     for _ in work.steps(4):

@@ -181,7 +181,7 @@ static void report(ms_instance *self, void *context, ms_process *process)
             traced_only_the_heap(self)
                 ? "No accesses were captured: --events=alloc,free,launch,access shows those to "
                   "tensors and device blocks, but not to the heap."
-                : "No accesses were captured; to see which fixes lower the peak, run the job "
+                : "To find blocks that are unused or kept too long, run the job "
                   "under memscope --events=alloc,free,launch,access.");
     }
 }

@@ -4,6 +4,7 @@
 
 #define REAL_STEP 0.001 /* seconds; the time of a quicker step says nothing of a real job */
 #define URGENT_SECONDS (30 * 86400)
+#define YEAR_SECONDS (365 * 86400)
 
 /* A forecast is good for two digits. */
 static double roughly(double value)
@@ -89,6 +90,10 @@ void append_forecast(char **text, struct forecast forecast)
     if (forecast.units < 0 || forecast.has_run_out)
         return;
     double seconds = forecast.units * forecast.seconds_per_unit;
+    if (seconds > YEAR_SECONDS) {
+        ms_append(text, "; ", "that is so slow that the memory lasts for more than a year");
+        return;
+    }
     const struct time_unit *unit = unit_for(seconds);
     if (!meets_limit(forecast))
         ms_append(text, "; ", "%s is full in about", ms_device_text(forecast.device).text);

@@ -37,7 +37,8 @@ static const struct cause {
     const char *remedy;
 } causes[] = {
     {"allocator_free", FIGURE(PART_MALLOC_FREE), 0, 2, 0.1, true, "Freed memory that malloc keeps",
-     "This is not a leak: call malloc_trim(0) after large requests, or set "
+     "The program has freed it, so change the allocator: call malloc_trim(0) after large requests, "
+     "or set "
      "MALLOC_MMAP_THRESHOLD_=65536, and with many threads MALLOC_ARENA_MAX=2."},
     {"allocator_free", FIGURE(PART_PYTHON_FREE), 0, 2, 0.1, true,
      "Freed memory that Python keeps for small objects",
