@@ -45,6 +45,16 @@ def width(line):
     return sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in line)
 
 
+def test_the_digest_names_the_files_that_were_asked_for(memscope):
+    run = memscope("replay", "--format", "csv", memscope("--", DEMO_TRAIN).folder)
+    named = re.findall(r"(\S+) \(([\d.]+) (\w+)\)", run.stderr.splitlines()[-1])
+    units = {"B": 1, "KiB": 1024, "MiB": MIB}
+    assert {name: float(size) * units[unit] for name, size, unit in named} == pytest.approx(
+        {path.name: path.stat().st_size for path in run.folder.glob("*.csv")}, rel=0.05
+    )
+    assert len(named) == 2
+
+
 def test_the_digest_answers_in_order_and_ends_with_the_folder(memscope):
     run = memscope("--", DEMO_TRAIN)
     lines = run.stderr.splitlines()

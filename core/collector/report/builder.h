@@ -178,6 +178,8 @@ size_t ms_notices_add(struct ms_builder *builder, json_t *entries, const char *t
 const json_t *ms_summary_document(struct ms_host *host);
 /* Writes summary.json and prints the digest. */
 void ms_report_write(struct ms_host *host);
-void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page);
+/* `page` and `other_files`, a text that names them, may be NULL. */
+void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page,
+                     const char *other_files);
 
 #endif

@@ -287,7 +287,8 @@ static void put_title(const struct screen *screen, const json_t *title)
     }
 }
 
-void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page)
+void ms_digest_print(FILE *to, const json_t *report, const char *folder, const char *page,
+                     const char *other_files)
 {
     struct screen screen = measure_screen(to);
     const json_t *answers = json_object_get(report, "answers");
@@ -298,6 +299,9 @@ void ms_digest_print(FILE *to, const json_t *report, const char *folder, const c
     /* The path is not wrapped, so it can be copied. The title and the prompt take a row each. */
     char *output = ms_printable(page ? ms_format("%s/%s", folder, page) : ms_format("%s", folder));
     size_t fixed_rows = 3 + (INDENT + strlen(output) - 1) / screen.columns;
+    char *others = other_files ? ms_printable(ms_format("In that folder: %s", other_files)) : NULL;
+    if (others)
+        fixed_rows += 1 + (INDENT + strlen(others) - 1) / screen.columns;
     share_rows(&screen, sections, count, screen.rows > fixed_rows ? screen.rows - fixed_rows : 0);
 
     /* One write, so that the digests of several jobs in one log do not interleave. */
@@ -308,10 +312,13 @@ void ms_digest_print(FILE *to, const json_t *report, const char *folder, const c
     put_sections(&screen, sections, count);
     put_label(&screen, "Output", "info");
     fprintf(screen.file, "%s\n", output);
+    if (others)
+        fprintf(screen.file, "%*s%s\n", INDENT, "", others);
     fclose(screen.file);
     fwrite(text, 1, length, to);
     free(text);
     free(output);
+    free(others);
     for (size_t at = 0; at < count; at++)
         json_decref(sections[at].entries);
     free(sections);

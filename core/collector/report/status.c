@@ -180,5 +180,5 @@ void ms_status_add_use(json_t *summary, json_t *history)
 
 void ms_status_print(const json_t *summary, const char *folder, const char *page)
 {
-    ms_digest_print(stdout, json_object_get(summary, "report"), folder, page);
+    ms_digest_print(stdout, json_object_get(summary, "report"), folder, page, NULL);
 }

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Writes summary.json. A reader always finds a whole file. */
+#include "host/files.h"
 #include "report/builder.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#define MAX_NAMED_FILES 3
 
 /* That of the host, or with no host `summary`. */
 static ms_refusal write_summary(struct ms_folder *folder, struct ms_host *host,
@@ -32,6 +36,29 @@ static ms_refusal write_summary(struct ms_folder *folder, struct ms_host *host,
                   : ms_format("cannot write " MS_SUMMARY_NAME ": %s", strerror(errno));
 }
 
+static bool is_in_every_run(const struct ms_folder *folder, const char *name)
+{
+    return !strcmp(name, folder->page ?: "") || !strcmp(name, MS_SUMMARY_NAME) ||
+           !strcmp(name, MS_RESULTS_NAME) || ms_starts_with(name, MS_RECORDING_NAME);
+}
+
+/* The other files that are not empty, with their sizes, as a dump can be huge. Or NULL. */
+static char *other_files(const struct ms_folder *folder)
+{
+    char *text = NULL;
+    size_t count = 0;
+    for (size_t at = 0; at < folder->names.count; at++) {
+        const char *name = folder->names.items[at];
+        struct stat status;
+        if (!is_in_every_run(folder, name) && fstatat(folder->fd, name, &status, 0) == 0 &&
+            status.st_size && ++count <= MAX_NAMED_FILES)
+            ms_append(&text, ", ", "%s (%s)", name, MS_BYTES((uint64_t)status.st_size));
+    }
+    if (count > MAX_NAMED_FILES)
+        ms_append(&text, " ", "(+%zu more)", count - MAX_NAMED_FILES);
+    return text;
+}
+
 void ms_report_write(struct ms_host *host)
 {
     struct ms_folder *folder = ms_host_folder(host);
@@ -45,8 +72,11 @@ void ms_report_write(struct ms_host *host)
     ms_progress_clear();
     /* A reader of standard error may take its time. */
     atomic_store(&ms_host_heartbeat(host)->done, true);
-    if (!ms_host_pipeline(host)->quiet)
-        ms_digest_print(stderr, json_object_get(summary, "report"), folder->path, folder->page);
+    if (ms_host_pipeline(host)->quiet)
+        return;
+    char *others = other_files(folder);
+    ms_digest_print(stderr, json_object_get(summary, "report"), folder->path, folder->page, others);
+    free(others);
 }
 
 ms_refusal ms_report_refresh(struct ms_host *host)
