@@ -8,9 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ascend import SCRIPT
+from ascend import SCRIPT, SIMULATOR
 from harness import MEMSCOPE, compile_c, run_memscope
 from hosted import ALLOCATING, CONFINED, FAULTY, eventually, notices, outputs, tallied, tallies
+from pythons import write_script
 
 QUIET = ">/dev/null 2>&1"
 RANKS = f"for r in 0 1; do RANK=$r nohup {CONFINED} rank go {QUIET} & done"
@@ -193,6 +194,34 @@ def test_a_gate_fails_if_a_larger_launcher_leaves_an_untraced_job_behind(memscop
     program = [sys.executable, "-c", f"held = bytearray(8 << 20); {script}"]
     run = memscope(*GATE, *tallied(tmp_path), *program, status=125, env={"MEMSCOPE_IDLE": 1})
     assert "confined' was not traced" in notices(run, "loss")[0]
+
+
+def test_a_gate_fails_if_an_untraced_orphan_ends_before_the_traced_ranks(memscope):
+    spawn = "import os; os.posix_spawn('/bin/sleep', ['sleep', '5'], {})"
+    rank = f"RANK=1 nohup {SCRIPT} 'malloc a 1M; sleep 6000' {QUIET} &"
+    script = f'{rank} {sys.executable} -c "{spawn}"'
+    run = memscope(*GATE, "--", "sh", "-c", script, status=125)
+    assert "sleep' was not traced" in notices(run, "loss")[0]
+
+
+@pytest.mark.parametrize("collectors", [1, 2])
+def test_an_untraced_helper_may_outlive_its_job(memscope, tmp_path, collectors):
+    script = write_script(
+        tmp_path,
+        f"""
+        import ctypes, os, subprocess, time
+
+        os.posix_spawn("/bin/sleep", ["sleep", "2"], {{}})
+        subprocess.Popen(["/bin/sleep", "2"], env={{}})
+        acl = ctypes.CDLL("{SIMULATOR}/libascendcl.so", ctypes.RTLD_GLOBAL)
+        acl.aclInit(None), acl.aclrtSetDevice(0)
+        acl.aclrtMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1024), 0)
+        time.sleep(0.5)
+        """,
+    )
+    job = f"RANK=0 /bin/true; RANK=1 {sys.executable} {script}; :"
+    run = memscope("-j", collectors, *GATE, "--", "sh", "-c", job)
+    assert run.pools("HAL") and "sleep" in notices(run, "untraced")[0]
 
 
 def test_an_untraced_helper_does_not_fail_a_gate(memscope):

@@ -172,22 +172,17 @@ void ms_background_take_news(struct ms_background *background, const struct ms_s
         activity->has_rank_or_device_in_shard = news->has_rank_or_device;
 }
 
-static void track_untraced(struct ms_collector *collector)
-{
-    size_t cursor = 0;
-    for (const struct ms_untraced *next;
-         (next = ms_map_next(&collector->untraced.by_pid, &cursor));)
-        ms_background_track(&collector->background, next->pid);
-}
-
-/* Forgets the processes that have ended, and updates those whose sample is due. */
-static void refresh(struct ms_collector *collector)
+void ms_background_refresh(struct ms_collector *collector)
 {
     ms_map *processes = &collector->background.processes;
     for (size_t at = 0; at < collector->peer_count; at++)
         ms_background_track(&collector->background, (pid_t)collector->peers[at]->process->pid);
-    ms_map alive = {0};
     size_t cursor = 0;
+    for (const struct ms_untraced *next;
+         (next = ms_map_next(&collector->untraced.by_pid, &cursor));)
+        ms_background_track(&collector->background, next->pid);
+    ms_map alive = {0};
+    cursor = 0;
     for (struct activity *activity; (activity = ms_map_next(processes, &cursor));) {
         struct ms_proc_stat stat;
         if (!ms_proc_stat(activity->pid, &stat) || stat.zombie ||
@@ -225,13 +220,7 @@ static void refresh(struct ms_collector *collector)
 void ms_background_sample(struct ms_collector *collector)
 {
     if (time_now() - collector->background.sample_time >= SAMPLE_INTERVAL)
-        refresh(collector);
-}
-
-void ms_background_refresh_in_shard(struct ms_collector *collector)
-{
-    track_untraced(collector);
-    refresh(collector);
+        ms_background_refresh(collector);
 }
 
 /* A large server has thousands of them, and this is far cheaper than reading their state. */
@@ -261,7 +250,6 @@ void ms_background_search(struct ms_collector *collector)
         closedir(listing);
     /* A process in the middle of exec shows no environment, but it has announced the exec. */
     ms_merge_round(collector);
-    track_untraced(collector);
     ms_shards_catch_up(collector);
 }
 
@@ -307,7 +295,7 @@ static enum ms_background_state judge(const struct ms_background *background,
 
 enum ms_background_state ms_background_judge(struct ms_collector *collector)
 {
-    refresh(collector);
+    ms_background_refresh(collector);
     const struct ms_background *background = &collector->background;
     enum ms_background_state state = MS_BACKGROUND_IDLE;
     uint64_t now = time_now();

@@ -35,8 +35,8 @@ void ms_background_track(struct ms_background *background, pid_t pid);
 /* Call it often, also while the program runs. */
 void ms_background_sample(struct ms_collector *collector);
 void ms_background_program_ended(struct ms_background *background, bool failed);
-/* After the program's end. Also follows the programs that failed to join, and sends the news. */
-void ms_background_refresh_in_shard(struct ms_collector *collector);
+/* Forgets the processes that have ended, and updates the others. A shard sends its news. */
+void ms_background_refresh(struct ms_collector *collector);
 /* For MS_NEWS_UNTRACED and MS_NEWS_RANK_OR_DEVICE. */
 void ms_background_take_news(struct ms_background *background, const struct ms_shard_news *news);
 /* Looks for processes of the job that have not joined yet. */

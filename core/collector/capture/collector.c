@@ -197,7 +197,7 @@ static void follow_background_in_shard(struct loop *loop)
     if (now < loop->end_check_due && !loop->finished)
         return;
     loop->end_check_due = now + SAMPLE_INTERVAL;
-    ms_background_refresh_in_shard(loop->collector);
+    ms_background_refresh(loop->collector);
 }
 
 /* The sleep doubles while no records come. It stays short while the job's end is awaited. */
@@ -262,7 +262,7 @@ static bool await_program(struct loop *loop, const struct ms_collector_setup *se
     ms_host_point_latest(collector->host);
     ms_host_heartbeat(collector->host)->program_runs = true;
     ms_host_read(collector->host);
-    ms_untraced_expect(collector, collector->program, setup->program, false);
+    ms_untraced_expect(collector, collector->program, 0, setup->program, false);
     return true;
 }
 

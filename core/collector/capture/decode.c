@@ -320,10 +320,13 @@ static bool decode_exec_or_spawn(const struct ms_peer *peer, uint16_t type, pid_
 {
     if (!peer->shares_pids)
         return true;
+    /* A child of vfork() writes to its parent's rings. */
+    pid_t writer = (pid_t)peer->process->pid;
+    pid_t parent = pid == writer ? (pid_t)peer->process->parent_pid : writer;
     if (type == MS_RECORD_EXEC)
-        ms_untraced_expect(peer->collector, pid, program, peer->sandboxed);
+        ms_untraced_expect(peer->collector, pid, parent, program, peer->sandboxed);
     else if (type == MS_RECORD_SPAWNED)
-        ms_untraced_expect_spawned(peer->collector, pid, program, peer->sandboxed);
+        ms_untraced_expect_spawned(peer->collector, pid, parent, program, peer->sandboxed);
     else if (type == MS_RECORD_EXEC_FAILED)
         ms_untraced_forget(peer->collector, pid);
     else

@@ -58,7 +58,7 @@ static void check_for_oom_kill(const struct ms_peer *peer)
 static void end_peer(struct ms_peer *peer)
 {
     struct ms_collector *collector = peer->collector;
-    ms_untraced_note_pools(&collector->untraced, peer->process);
+    ms_untraced_note_peer_end(collector, peer->process);
     check_for_oom_kill(peer);
     ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
                                             .process = peer->process,

@@ -64,7 +64,7 @@ static void act_on_message(void *context)
         break;
     case MS_SHARD_CATCH_UP:
         ms_merge_round(collector);
-        ms_background_refresh_in_shard(collector);
+        ms_background_refresh(collector);
         send(receipt->channel, "", 1, MSG_NOSIGNAL);
     }
 }

@@ -28,14 +28,6 @@ bool ms_has_job_pool(const ms_process *process)
     return false;
 }
 
-void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending)
-{
-    set->evidence.saw_job_pool |= ms_has_job_pool(ending);
-    for (const ms_pool *pool = ending->pools; pool; pool = pool->next)
-        if (pool->peak_bytes > set->evidence.largest_peak)
-            set->evidence.largest_peak = pool->peak_bytes;
-}
-
 /* The Python package runs it for its offline checks, and keeps it out of the capture. */
 static bool is_memscope(const char *program)
 {
@@ -72,25 +64,26 @@ static struct ms_untraced *add_entry(struct ms_collector *collector, pid_t pid, 
     return entry;
 }
 
-void ms_untraced_expect(struct ms_collector *collector, pid_t pid, const char *program,
-                        bool sandboxed)
+void ms_untraced_expect(struct ms_collector *collector, pid_t pid, pid_t parent,
+                        const char *program, bool sandboxed)
 {
     if (is_memscope(program))
         return;
     const char *cause = sandboxed ? "its seccomp filter forbids a system call that memscope needs"
                                   : "it is static, setuid or sandboxed, or lost LD_PRELOAD or the "
                                     "rest of memscope's environment";
-    add_entry(collector, pid, ms_format("'%s' was not traced: %s", program, cause));
+    add_entry(collector, pid, ms_format("'%s' was not traced: %s", program, cause))->parent =
+        parent;
 }
 
-void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program,
-                                bool sandboxed)
+void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, pid_t parent,
+                                const char *program, bool sandboxed)
 {
     /* The child may join before its parent has announced it. */
     ms_map *unannounced = collector->untraced.unannounced;
     if (!ms_map_remove(&unannounced[0], (uint64_t)pid) &&
         !ms_map_remove(&unannounced[1], (uint64_t)pid))
-        ms_untraced_expect(collector, pid, program, sandboxed);
+        ms_untraced_expect(collector, pid, parent, program, sandboxed);
 }
 
 void ms_untraced_forget(struct ms_collector *collector, pid_t pid)
@@ -147,6 +140,18 @@ static bool is_in_traced_job(const struct ms_collector *collector, pid_t pid)
     return false;
 }
 
+void ms_untraced_note_peer_end(struct ms_collector *collector, const ms_process *ending)
+{
+    struct ms_untraced_set *set = &collector->untraced;
+    set->evidence.saw_job_pool |= ms_has_job_pool(ending);
+    for (const ms_pool *pool = ending->pools; pool; pool = pool->next)
+        set->evidence.largest_peak = MAX(set->evidence.largest_peak, pool->peak_bytes);
+    size_t cursor = 0;
+    for (struct ms_untraced *entry; (entry = ms_map_next(&set->by_pid, &cursor));)
+        if (entry->parent == (pid_t)ending->pid)
+            entry->outlived_job |= is_in_traced_job(collector, entry->parent);
+}
+
 void ms_untraced_add_evidence(struct ms_untraced_set *set, const struct ms_untraced_evidence *more)
 {
     struct ms_untraced_evidence *all = &set->evidence;
@@ -178,7 +183,7 @@ void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, 
     struct ms_untraced *entry = ms_map_remove(&collector->untraced.by_pid, (uint64_t)pid);
     if (!entry)
         return;
-    bool started_by_job = is_in_traced_job(collector, parent) ||
+    bool started_by_job = entry->outlived_job || is_in_traced_job(collector, parent) ||
                           (!entry->reported && is_in_traced_job(collector, pid));
     if (!entry->launcher && !started_by_job)
         note_end(collector, entry, killed);

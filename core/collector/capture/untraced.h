@@ -16,8 +16,10 @@ struct ms_untraced {
     pid_t pid;
     char *message; /* what to say if it never joins */
     uint64_t begin_time;
+    pid_t parent; /* when it started, or 0 */
     bool reported;
-    bool launcher; /* a process that it started has joined */
+    bool launcher;     /* a process that it started has joined */
+    bool outlived_job; /* its parent was a part of the traced job, and has ended */
 };
 
 #define MS_UNTRACED_TEXT_BYTES 1024
@@ -46,10 +48,10 @@ bool ms_is_job_pool(const ms_pool *pool);
 bool ms_has_job_pool(const ms_process *process);
 
 /* The process is about to run `program`, which is reported unless it joins. */
-void ms_untraced_expect(struct ms_collector *collector, pid_t pid, const char *program,
-                        bool sandboxed);
-void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, const char *program,
-                                bool sandboxed);
+void ms_untraced_expect(struct ms_collector *collector, pid_t pid, pid_t parent,
+                        const char *program, bool sandboxed);
+void ms_untraced_expect_spawned(struct ms_collector *collector, pid_t pid, pid_t parent,
+                                const char *program, bool sandboxed);
 /* Undoes either of those. */
 void ms_untraced_forget(struct ms_collector *collector, pid_t pid);
 void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent);
@@ -57,7 +59,8 @@ void ms_untraced_joined(struct ms_collector *collector, pid_t pid, pid_t parent)
 void ms_untraced_add(struct ms_collector *collector, ms_process *process, const char *cause);
 /* Any process of the job has ended. `parent` is 0 if it is not known. */
 void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, bool killed);
-void ms_untraced_note_pools(struct ms_untraced_set *set, const ms_process *ending);
+/* While it is still a peer. */
+void ms_untraced_note_peer_end(struct ms_collector *collector, const ms_process *ending);
 /* After all peers have ended. */
 void ms_untraced_finish(struct ms_collector *collector);
 void ms_untraced_add_evidence(struct ms_untraced_set *set, const struct ms_untraced_evidence *more);
