@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness", "installed", "leaking")
 import ascend  # noqa: E402
 from harness import run_memscope  # noqa: E402
 from installed import Install  # noqa: E402
+from live_shards import launch_ranks  # noqa: E402
 from running import Job  # noqa: E402
 
 
@@ -66,6 +67,12 @@ def start(tmp_path):
     for job in jobs:
         job.process.kill()
         job.process.wait()
+
+
+@pytest.fixture
+def launch(start, tmp_path):
+    """launch(OPTION...) starts three ranks under three collectors. Rank N is in shard N."""
+    return functools.partial(launch_ranks, start, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,7 @@ import os
 import resource
 import shutil
 import signal
-import sys
 import tempfile
-import threading
-from contextlib import contextmanager
-from glob import glob
 from pathlib import Path
 
 import pytest
@@ -25,78 +21,9 @@ from hosted import (
     preloading_collector,
     read,
 )
-from pythons import torch_python, write_script
-from running import MIB, PROGRAM, live_bytes
-
-GATE = ("--fail-on", "peak=1GiB")
-
-# Starts each rank on its own device. It obeys lines of Python, as they do.
-LAUNCHER = """
-    import json, os, subprocess, sys
-
-    def launch(rank, *command):
-        return subprocess.Popen(
-            command or [sys.executable, "rank.py"], stdin=-1, stdout=-1, text=True,
-            env={**os.environ, "RANK": str(rank)})
-
-    def ask(rank, line):
-        print(line, file=ranks[rank].stdin, flush=True)
-        return json.loads(ranks[rank].stdout.readline())
-
-    ranks = []
-    for rank in range(3):
-        ranks.append(launch(rank))
-        ask(rank, f"acl.aclrtSetDevice({rank})")
-    for line in sys.stdin:
-        print(json.dumps(eval(line)), flush=True)
-    for rank in ranks:
-        rank.communicate()
-"""
-
-
-@pytest.fixture
-def launch(start, tmp_path):
-    """launch(OPTION...) starts three ranks under three collectors. Rank N is in shard N."""
-
-    def launch_ranks(*options, **keywords):
-        write_script(tmp_path, PROGRAM, "rank.py")
-        launcher = [sys.executable, write_script(tmp_path, LAUNCHER)]
-        job = start("-j", "3", *options, program=launcher, **keywords)
-        job.ask = lambda rank, line: job.do(f"ask({rank}, {line!r})")
-        job.do("0")
-        assert shard_count(job) == 2
-        return job
-
-    return launch_ranks
-
-
-def at_once(commands):
-    lines = [f"RANK={rank} {command} &" for rank, command in enumerate(commands)]
-    return ["sh", "-c", " ".join([*lines, "wait"])]
-
-
-def in_order(commands):
-    """So rank N is the Nth that memscope meets."""
-    return [
-        "sh",
-        "-c",
-        "".join(f"RANK={n} {command}; " for n, command in enumerate(commands)) + ":",
-    ]
-
-
-def shard_count(run):
-    return len(list(run.folder.glob("shard-*")))
-
-
-def collector_of(job, folder):
-    """The process that writes the recording in that part of the run's folder."""
-    recording = job.folder / folder / "trace.pb.zst"
-    pids = children_of(job.process.pid)
-    for pid in pids:  # parents first, as the fork that makes a report has the file open too
-        if str(recording) in map(os.path.realpath, glob(f"/proc/{pid}/fd/*")):
-            return pid
-        pids += children_of(pid)
-    raise AssertionError(f"nobody writes {recording}")
+from live_shards import at_once, collector_of, in_order, shard_count, stopped_for
+from pythons import torch_python
+from running import MIB, live_bytes
 
 
 def has_ended(pid):
@@ -294,15 +221,6 @@ def test_a_rank_that_kills_those_of_other_collectors_is_no_oom(launch, memscope)
     memscope("replay", "--fail-on", "oom", "--set", "leak.top=9", run.folder)
 
 
-@contextmanager
-def stopped_for(seconds, pid):
-    os.kill(pid, signal.SIGSTOP)
-    timer = threading.Timer(seconds, os.kill, (pid, signal.SIGCONT))
-    timer.start()
-    yield
-    timer.join()
-
-
 def test_a_kill_from_a_shard_that_is_behind_is_no_oom(launch):
     job = launch("--fail-on", "oom")
     job.ask(0, "keep(MIB)")
@@ -313,117 +231,12 @@ def test_a_kill_from_a_shard_that_is_behind_is_no_oom(launch):
     assert ranks_in(job.end())[0]["status"] == 9
 
 
-FAILING = f"{SCRIPT} 'malloc a 1M; exit 3'"
-FAILING_IN_TIME = {
-    "rank": FAILING,
-    "wrapped": f'sh -c "{FAILING}; :"',
-    "never waited for": f"{FAILING} & exec sleep 1.5",
-}
-
-
-@pytest.mark.parametrize("case", FAILING_IN_TIME)
-def test_a_failure_before_the_launchers_end_does_not_fail_the_gate(memscope, case):
-    job = in_order([f"{SCRIPT} 'malloc a 1M'", FAILING_IN_TIME[case]])
-    run = memscope("-j", 2, *GATE, "--", *job)
-    assert shard_count(run) == 1 and 3 in [each["status"] for each in run.summary["processes"]]
-    memscope("replay", *GATE, "--set", "leak.top=9", run.folder)
-
-
-def test_a_failure_under_a_wrapper_that_nobody_waits_for_does_not_fail_the_gate(memscope):
-    rank = f"{SCRIPT} 'malloc a 1M; sleep 400; exit 3'"
-    script = f"""RANK=0 {SCRIPT} 'malloc a 1M'; (RANK=1 sh -c "{rank}; :" &) | cat"""
-    assert shard_count(memscope("-j", 2, *GATE, "--", "sh", "-c", script)) == 1
-
-
-def second_in_background(command):
-    script = f"RANK=0 {SCRIPT} 'malloc a 1M'; RANK=1 nohup {command} >/dev/null 2>&1 &"
-    return ["sh", "-c", script]
-
-
-def test_a_shards_rank_that_fails_in_the_background_fails_the_gate(memscope):
-    job = second_in_background(f'sh -c "sleep 0.5; {FAILING}; :"')
-    run = memscope("-j", 2, *GATE, "--", *job, status=125)
-    assert shard_count(run) == 1 and "status 3 in the background" in run.stderr
-
-
-def test_a_shards_untraced_rank_in_the_background_fails_the_gate(memscope):
-    job = second_in_background(f"env -u LD_PRELOAD {SCRIPT} 'malloc a 2G; sleep 2000'")
-    run = memscope("-j", 2, *GATE, "--", *job, status=125)
-    assert shard_count(run) == 1 and "was not traced" in notices(run, "loss")[0]
-
-
-def spawning(folder, command, environment):
-    """A program that starts the command without a fork, and ends at once."""
-    text = f"import os; print(os.posix_spawnp({command[0]!r}, {command!r}, {environment}))"
-    return f"{sys.executable} {write_script(folder, text)} >pid 2>&1"
-
-
-def test_an_untraced_job_that_a_shards_rank_spawns_fails_the_gate(memscope, tmp_path):
-    rank = spawning(tmp_path, ["sleep", "4"], "{}")
-    job = in_order([f"{SCRIPT} 'malloc a 1M'", rank])
-    run = memscope("-j", 2, *GATE, "--", *job, env={"MEMSCOPE_IDLE": 20}, status=125)
-    assert shard_count(run) == 1 and "was not traced" in notices(run, "loss")[0]
-
-
-def test_a_job_that_a_shards_rank_spawns_is_traced_by_any_collector(memscope, tmp_path):
-    """It joins after its parent has ended, and has no rank."""
-    resume = (
-        f"sleep 0.5; exec env LD_PRELOAD=$PROBES {SCRIPT} 'malloc a 1M; sleep 3500; malloc b 2G'"
-    )
-    environment = "{**os.environ, 'RANK': '', 'LD_PRELOAD': '', 'PROBES': os.getenv('LD_PRELOAD')}"
-    job = in_order(
-        [f"{SCRIPT} 'malloc a 1M'", spawning(tmp_path, ["sh", "-c", resume], environment)]
-    )
-    run = memscope("-j", 2, *GATE, "--", *job, status=23)
-    assert shard_count(run) == 1 and not notices(run, "untraced")
-
-
-def test_a_shards_process_that_has_no_rank_and_only_sleeps_is_not_waited_for(memscope, tmp_path):
-    daemon = "sh -c 'env -u RANK sleep 100 >/dev/null 2>&1 & echo $! >pid'"
-    job = in_order([f"{SCRIPT} 'malloc a 1M'", daemon])
-    run = memscope("-j", 2, *GATE, "--", *job, timeout=30)
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-    assert shard_count(run) == 1 and "sleep" in notices(run, "outlived")[0]
-
-
-def test_an_untraced_daemon_of_a_shard_is_not_waited_for(memscope, tmp_path):
-    """It is traced for a moment between two programs that are not."""
-    (tmp_path / "daemon.sh").write_text(
-        'echo $$ >pid; sleep 1; exec env LD_PRELOAD="$PROBES" env -u LD_PRELOAD sleep 100'
-    )
-    job = second_in_background('env -u LD_PRELOAD PROBES="$LD_PRELOAD" sh daemon.sh')
-    run = memscope("-j", 2, *GATE, "--", *job, timeout=30)
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-    assert shard_count(run) == 1 and any("sleep" in each for each in notices(run, "untraced"))
-
-
-@pytest.mark.parametrize("collectors", [1, 2])
-def test_a_rank_that_has_waited_long_is_followed_through_a_slow_exec(
-    memscope, tmp_path, collectors
-):
-    os.mkfifo(tmp_path / "silent")  # for a pause with no child, which would count as a new process
-    slow_start = f"read -t 0.8 <>silent; exec env LD_PRELOAD=$LD_PRELOAD {SCRIPT} 'malloc a 2G'"
-    (tmp_path / "rank.sh").write_text(f'sleep 3.5; exec env -u LD_PRELOAD bash -c "{slow_start}"')
-    memscope("-j", collectors, *GATE, "--", *second_in_background("sh rank.sh"), status=23)
-
-
 def test_the_draft_of_a_killed_report_is_deleted(launch):
     job = launch()
     for draft in (".report.html.memscope-draft", "shard-2/..results.bin.memscope-draft"):
         (job.folder / draft).touch()
     (users_file := job.folder / ".checkpoint.part").touch()
     assert [path.name for path in job.end().folder.rglob(".*")] == [users_file.name]
-
-
-@pytest.mark.parametrize(
-    ("second", "status"), [(f"{SCRIPT} 'malloc a 1M; sleep 900'", 0), (":", 125)]
-)
-def test_all_collectors_judge_together_whether_the_job_was_traced(memscope, second, status):
-    untraced = "sh -c 'env -u LD_PRELOAD /bin/true; :'"
-    job = in_order([untraced, untraced, second])
-    run = memscope("-j", 3, *GATE, "--", *job, status=status)
-    assert shard_count(run) and notices(run, "untraced")
-    assert any("was not traced" in loss for loss in notices(run, "loss")) == bool(status)
 
 
 def test_the_shards_leave_descriptors_for_the_ranks(memscope):
@@ -489,12 +302,6 @@ def test_the_shards_share_the_size_limit_of_the_recording(memscope):
     run = memscope("-j", 4, *options, "--", *at_once([rank] * 4))
     assert "limited to 128 KiB" in notices(run, "size_cap")[0]
     assert sum(path.stat().st_size for path in run.folder.rglob("trace.*")) <= 512 << 10
-
-
-def test_a_gate_judges_every_rank(memscope):
-    job = in_order([f"{SCRIPT} 'malloc a 1M'", f"{SCRIPT} 'malloc a 9M'"])
-    run = memscope("-j", 2, "--fail-on", "peak=8MiB", "--", *job, status=23)
-    assert shard_count(run) == 1 and run.findings("peak", rank=1)
 
 
 @pytest.mark.unsanitized

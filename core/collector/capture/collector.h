@@ -81,7 +81,8 @@ struct ms_peer {
     bool sandboxed;      /* by a seccomp filter that keeps its children from joining */
     bool dead;           /* then it is ended after one more round */
     bool drained;        /* a round has begun since it died */
-    pid_t survivor;      /* a process of the job that has outlived it, or 0 */
+    bool reaped;         /* a process of the job has waited for it */
+    bool after_program;  /* it ran after the program's end; only a shard needs that */
     uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;

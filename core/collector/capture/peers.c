@@ -60,10 +60,11 @@ static void end_peer(struct ms_peer *peer)
     struct ms_collector *collector = peer->collector;
     ms_untraced_note_peer_end(collector, peer->process);
     check_for_oom_kill(peer);
+    bool ended_before_program = ms_is_shard(collector) && !peer->after_program;
     ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
                                             .process = peer->process,
                                             .id = peer->ending,
-                                            .size = (uint64_t)peer->survivor,
+                                            .size = ended_before_program,
                                             .status = peer->status});
     size_t at = 0;
     while (collector->peers[at] != peer)
@@ -128,6 +129,7 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
         .readers = ms_alloc(MS_RINGS, sizeof *peer->readers),
         .start_time = stat.start_time,
         .shares_pids = hello->pid == (uint32_t)pid,
+        .after_program = collector->background.program_end_time,
     };
     peer->symbols = ms_symbols_view_new(collector->symbols, peer->process);
     collector->peers = ms_grow(collector->peers, &collector->peer_capacity,
@@ -183,7 +185,7 @@ void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t paren
 {
     struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer)
-        peer->survivor = parent;
+        peer->reaped = true;
     ms_peers_note_exit(collector, pid, wait_status);
     ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
 }

@@ -20,11 +20,11 @@ struct receipt {
     } message;
 };
 
-static void note_outlived(struct ms_collector *collector, pid_t pid, pid_t program)
+static void note_still_running(struct ms_collector *collector, pid_t pid)
 {
     struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer)
-        peer->survivor = program;
+        peer->after_program = true;
 }
 
 static void act_on_message(void *context)
@@ -56,11 +56,11 @@ static void act_on_message(void *context)
         ms_merge_round(collector); /* its start comes first */
         ms_untraced_joined(collector, message->pid, message->other_pid);
         break;
-    case MS_SHARD_OUTLIVED:
-        note_outlived(collector, message->pid, message->other_pid);
-        break;
     case MS_SHARD_PROGRAM_ENDED:
         collector->background.program_end_time = message->program_end_time;
+        break;
+    case MS_SHARD_STILL_RUNNING:
+        note_still_running(collector, message->pid);
         break;
     case MS_SHARD_CATCH_UP:
         ms_merge_round(collector);
@@ -86,11 +86,11 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
 {
     const struct ms_collector *collector = peer->collector;
     const ms_process *process = peer->process;
-    /* The signal's number is its status. */
-    bool failed_unseen = peer->status && !process->killer_pid && !peer->survivor;
+    bool killed_by_unknown =
+        peer->ending == MS_ENDING_SIGNAL && !process->killer_pid && !peer->reaped;
     bool vanished =
         peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
-    if (!ms_is_shard(collector) || !(failed_unseen || vanished))
+    if (!ms_is_shard(collector) || !(killed_by_unknown || vanished))
         return false;
     uint64_t now = collector->clock.monotonic.ticks;
     peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;

@@ -197,17 +197,16 @@ void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer
                            (struct ms_shard_message){MS_SHARD_KILL, member->pid, killer}, -1);
 }
 
-void ms_shards_note_outlived(struct ms_collector *collector)
+void ms_shards_note_still_running(struct ms_collector *collector)
 {
     size_t cursor = 0;
     for (const struct member *member;
          collector->shards && (member = ms_map_next(&collector->shards->members, &cursor));) {
         struct ms_proc_stat stat;
-        if (!ms_proc_stat(member->pid, &stat) || stat.zombie ||
-            stat.start_time != member->start_time)
-            ms_shards_tell(
-                collector, member->shard,
-                (struct ms_shard_message){MS_SHARD_OUTLIVED, member->pid, collector->program}, -1);
+        if (ms_proc_stat(member->pid, &stat) && !stat.zombie &&
+            stat.start_time == member->start_time)
+            ms_shards_tell(collector, member->shard,
+                           (struct ms_shard_message){MS_SHARD_STILL_RUNNING, member->pid}, -1);
     }
 }
 

@@ -35,13 +35,13 @@ struct ms_shard_message {
         MS_SHARD_REQUEST, /* a control request's text follows */
         MS_SHARD_EXIT,
         MS_SHARD_KILL,
-        MS_SHARD_JOINED,   /* another collector has taken an orphan */
-        MS_SHARD_OUTLIVED, /* the process had ended when the program did */
+        MS_SHARD_JOINED, /* another collector has taken an orphan */
         MS_SHARD_PROGRAM_ENDED,
-        MS_SHARD_CATCH_UP, /* it sends its news, and then one byte */
+        MS_SHARD_STILL_RUNNING, /* the process has outlived the program */
+        MS_SHARD_CATCH_UP,      /* it sends its news, and then one byte */
     } type;
-    pid_t pid;                   /* that joins, has exited or is being killed; else 0 */
-    pid_t other_pid;             /* its parent, its killer, or the program */
+    pid_t pid;                   /* that the message is about, or 0 */
+    pid_t other_pid;             /* its parent or its killer */
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
     uint64_t program_end_time;   /* as in ms_background */
@@ -99,8 +99,8 @@ bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int conne
 /* These tell a shard what a process of another collector has done to one of its own. */
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-/* At the program's end. A shard sees ends late, so it cannot tell which came before that. */
-void ms_shards_note_outlived(struct ms_collector *collector);
+/* At the program's end. A shard sees ends late, so it cannot tell which came after that. */
+void ms_shards_note_still_running(struct ms_collector *collector);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */

@@ -130,8 +130,8 @@ struct ms_process_state {
     ms_map threads;
     ms_map hidden_ranges;
     uint64_t peak_resident_bytes;
-    uint64_t finding_count; /* of final ones */
-    uint32_t survivor_pid;  /* a process of the job that outlived it, or 0 */
+    uint64_t finding_count;    /* of final ones */
+    bool ended_before_program; /* whatever its end time says */
     bool in_step;
     bool step_hidden;
     bool had_deepest_scope;

@@ -146,7 +146,7 @@ void ms_process_end(ms_event *event)
         state->public.end_time = event->time;
         state->public.ending = (uint32_t)event->id;
         state->public.status = (int32_t)event->status;
-        state->survivor_pid = (uint32_t)event->size;
+        state->ended_before_program = event->size;
         ms_bus_deliver(&ledger->bus, event);
     }
     ms_bus_drain(&ledger->bus);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_SURVIVORS 16 /* in a chain; a damaged recording may have a cycle */
-
 static bool judge_peak(struct ms_host *host, const ms_pool *pool)
 {
     uint64_t budget = ms_host_pipeline(host)->peak_budget;
@@ -128,26 +126,10 @@ bool ms_worker_failed(const ms_process *process, const ms_process *first)
     return ms_process_failed(process) && !killed_by_job && is_worker(process, first);
 }
 
-/* The last program of the process that is known to have outlived this one, or NULL. */
-static const ms_process *survivor_of(const ms_process *process, const ms_process *first)
+/* A shard may note an end late, so its time alone does not tell. */
+static bool outlived(const ms_process *process, const ms_process *program)
 {
-    uint32_t pid = ms_state_of(process)->survivor_pid;
-    for (const ms_process *at = first; pid && at; at = at->next)
-        if (at->pid == pid && at->host == process->host && at->ending != MS_ENDING_EXEC &&
-            at->end_time >= process->begin_time)
-            return at;
-    return NULL;
-}
-
-/* A shard may note an end late, so the order of the ends counts as well as their times. */
-static bool outlived(const ms_process *process, const ms_process *program, const ms_process *first)
-{
-    for (int generation = 0; process && generation < MAX_SURVIVORS; generation++) {
-        if (process->end_time <= program->end_time)
-            return false;
-        process = survivor_of(process, first);
-    }
-    return true;
+    return process->end_time > program->end_time && !ms_state_of(process)->ended_before_program;
 }
 
 /* The launch script has exited by then, so no other status tells of such a failure. */
@@ -159,7 +141,7 @@ static bool background_ranks_succeeded(struct ms_host *host)
         if (program->ending == MS_ENDING_EXEC && process->pid == program->pid)
             program = process;
     for (const ms_process *process = first; process; process = process->next) {
-        if (!ms_worker_failed(process, first) || !outlived(process, program, first))
+        if (!ms_worker_failed(process, first) || !outlived(process, program))
             continue;
         bool signalled = process->ending == MS_ENDING_SIGNAL;
         ms_progress_clear();

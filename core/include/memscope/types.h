@@ -50,8 +50,8 @@ typedef enum ms_kind {
     MS_CAPTURE_START = 25, /* the program called start */
     MS_CAPTURE_STOP = 26,  /* the program called stop */
     MS_PROCESS_BEGIN = 27, /* the first event of every process */
-    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size (a pid that outlived it, or 0);
-                              its live blocks can still be walked */
+    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size (1 if it ended before the program,
+                              whatever `time` says); its live blocks can still be walked */
     MS_THREAD_NAME = 29,   /* text */
     MS_NOTICE = 30,        /* name (topic), text: something that was not seen; process optional */
     MS_LOSS = 31,          /* size (events, 0 if unknown), text: the capture is incomplete */
