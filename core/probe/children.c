@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Tells the collector how a child ended, which only its parent learns, and who killed it. */
+/* Tells the collector how a child ended, which its parent learns, and who killed it. */
 #include "probe/runtime.h"
 
 #include <dlfcn.h>
@@ -91,7 +91,11 @@ static void report_signal(int64_t target, int number)
     if (!real_killpg)
         find_real_functions();
     target = target < 0 ? -target : target;
-    if (number != SIGKILL || target <= 1 || target == membership()->pid)
+    if (target <= 1 || target == membership()->pid)
+        return;
+    if (number == SIGTERM || number == SIGINT)
+        ms_send_bytes(MS_RECORD_ASKS_TO_END, (uint64_t)target, NULL, 0);
+    if (number != SIGKILL)
         return;
     ms_probe_emit(&(ms_probe_event){
         .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});

@@ -8,6 +8,7 @@ lib_memscope_libmemscope_probe_so_SOURCES = $(UNWIND_SOURCES) \
 	core/probe/emit.c \
 	core/probe/environment.c \
 	core/probe/exec.c \
+	core/probe/exit.c \
 	core/probe/holders/address_list.c \
 	core/probe/holders/autograd.c \
 	core/probe/holders/cpython.c \

@@ -239,19 +239,22 @@ static inline void *writer_reserve(struct ms_writer *writer, uint32_t size)
     return record;
 }
 
-static inline void writer_read_clock(struct ms_writer *writer)
+static inline uint64_t read_ticks(void)
 {
-    if (likely(ms_runtime.use_counter)) {
-        writer->ticks = ms_counter_read();
-        return;
-    }
+    if (likely(ms_runtime.use_counter))
+        return ms_counter_read();
     struct timespec now;
     /* A sanitizer allocates while it starts, when its hook of clock_gettime() would crash. */
     if (likely(ms_runtime.constructed))
         clock_gettime(CLOCK_MONOTONIC, &now);
     else
         syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-    writer->ticks = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline void writer_read_clock(struct ms_writer *writer)
+{
+    writer->ticks = read_ticks();
 }
 
 /* Publishes the reserved record with the time last read. merge.c explains the ordering. */

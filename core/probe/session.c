@@ -185,6 +185,7 @@ static void join(struct membership *member)
         bool joined = say_hello(member);
         if (joined) {
             ms_stack_reset();
+            atomic_store(&ms_runtime.region->exit_status, MS_REGION_REPORTS_EXIT);
             atomic_store(&member->epoch, ++ms_runtime.last_epoch);
             ms_window_update();
         }
@@ -238,7 +239,8 @@ void ms_session_leave(void)
 {
     struct membership *member = membership();
     atomic_store(&member->phase, PHASE_OFF);
-    atomic_store(&member->epoch, 0);
+    if (atomic_exchange(&member->epoch, 0))
+        atomic_store(&ms_runtime.region->exit_status, 0);
     ms_window_update();
 }
 

@@ -28,6 +28,9 @@ struct ms_ring {
 };
 
 #define MS_REGION_ENDED 0x656e6473u /* a value that a wild write is unlikely to leave */
+/* Likewise, for `exit_status`. */
+#define MS_REGION_REPORTS_EXIT 0x72756e73u
+#define MS_REGION_EXITED 0x65786900u /* its low byte takes the status */
 
 struct ms_region {
     _Alignas(128) _Atomic uint32_t sequence; /* orders the records of all rings */
@@ -37,6 +40,8 @@ struct ms_region {
     _Atomic uint32_t gave_up;           /* the process stopped waiting for the collector */
     _Atomic uint32_t unjoined_children; /* that it forked, and that could not join */
     _Atomic uint32_t ended;             /* MS_REGION_ENDED once the collector has unmapped it */
+    _Atomic uint32_t exit_status;       /* 0 unless the process is traced, or was to its exit */
+    uint64_t exit_ticks;
     /* From the collector: the most frames of a new stack, as MS_DEPTHS(); 0 for all. */
     _Atomic uint32_t new_stack_depths;
     _Alignas(128) struct ms_holder_question question;

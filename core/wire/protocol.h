@@ -129,6 +129,7 @@ enum ms_record_type {
     MS_RECORD_SANDBOXED,   /* a seccomp filter forbids joining; key: 0 if it ends tracing too */
     MS_RECORD_HOLDER,      /* bytes: an ms_holder_answer */
     MS_RECORD_CONTROL,     /* key: the control word that the process obeys from here on */
+    MS_RECORD_ASKS_TO_END, /* key: the pid or group that is being sent SIGTERM or SIGINT */
 };
 
 struct ms_record {

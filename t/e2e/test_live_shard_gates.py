@@ -9,7 +9,7 @@ from ascend import SCRIPT
 from hosted import (
     notices,
 )
-from live_shards import GATE, collector_of, in_order, shard_count, stopped_for
+from live_shards import GATE, in_order, shard_count
 from pythons import write_script
 
 FAILING = f"{SCRIPT} 'malloc a 1M; exit 3'"
@@ -32,26 +32,6 @@ def test_a_failure_under_a_wrapper_that_nobody_waits_for_does_not_fail_the_gate(
     rank = f"{SCRIPT} 'malloc a 1M; sleep 400; exit 3'"
     script = f"""RANK=0 {SCRIPT} 'malloc a 1M'; (RANK=1 sh -c "{rank}; :" &) | cat"""
     assert shard_count(memscope("-j", 2, *GATE, "--", "sh", "-c", script)) == 1
-
-
-@pytest.mark.parametrize(("delay", "status"), [(0, 0), (1.5, 125)], ids=["before", "after"])
-def test_a_shard_that_is_behind_knows_whether_a_failure_came_after_the_launchers_end(
-    launch, delay, status
-):
-    """The rank's wrapper outlives the launcher either way."""
-    job = launch(*GATE)
-    wrapper = f"{sys.executable} rank.py; exec >&-; sleep 1"
-    job.do(f"ranks.append(launch(2, 'sh', '-c', {wrapper!r}))")
-    job.ask(3, "keep(MIB)")
-    with stopped_for(2.5, collector_of(job, "shard-2")):
-        failure = f"time.sleep({delay}), __import__('os')._exit(3)"
-        job.do(f"print({failure!r}, file=ranks[3].stdin, flush=True)")
-        if not delay:
-            job.do("ranks[3].stdout.read()")
-        job.send("os._exit(0)")
-    run = job.end(status)
-    assert 3 in [each["status"] for each in run.summary["processes"]]
-    assert ("status 3 in the background" in run.stderr) == bool(status)
 
 
 def second_in_background(command):

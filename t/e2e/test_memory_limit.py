@@ -54,6 +54,15 @@ def test_a_kill_is_the_kernels_only_if_it_counted_one(tmp_path, kills):
     assert sum(bool(process.get("oom_killed")) for process in run.summary["processes"]) == kills
 
 
+@pytest.mark.parametrize("kills", [0, 1])
+def test_the_kernel_kills_a_process_whose_parent_is_not_traced(tmp_path, kills):
+    job = 'env LD_PRELOAD=$2 "$0" small_leak'
+    parent = f"{job} & sleep 2; echo oom_kill {kills} >$1; kill -9 $!; wait"
+    script = f"env -u LD_PRELOAD sh -c '{parent}' $0 $1 $LD_PRELOAD; :"
+    run = in_mock_container(tmp_path, script)
+    assert ("killed by the kernel's OOM killer" in run.stderr) == bool(kills)
+
+
 def test_near_the_limit_no_copy_of_the_collector_is_made(tmp_path):
     ask = f"env -u LD_PRELOAD {MEMSCOPE} status 2>&1"
     script = f"echo {1024 * MIB - 4096} >$2; for _ in $(seq 100); do {ask} | grep near && break"

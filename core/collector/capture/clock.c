@@ -34,13 +34,20 @@ static void read_both(struct ms_clock *clock)
             clock->monotonic.ticks = now;
         }
     }
-    clock->counter.time = clock->monotonic.time = clock->monotonic.ticks + clock->epoch_offset;
+    clock->counter.time = clock->monotonic.time = clock->monotonic.ticks + ms_clock_epoch_offset();
+}
+
+uint64_t ms_clock_epoch_offset(void)
+{
+    static uint64_t offset;
+    if (!offset)
+        offset = ms_clock_ns(CLOCK_REALTIME) - ms_clock_ns(CLOCK_MONOTONIC);
+    return offset;
 }
 
 void ms_clock_start(struct ms_clock *clock)
 {
     *clock = (struct ms_clock){.monotonic.ns_per_tick = 1, .counter_usable = counter_is_usable()};
-    clock->epoch_offset = ms_clock_ns(CLOCK_REALTIME) - ms_clock_ns(CLOCK_MONOTONIC);
     read_both(clock);
     clock->first_ticks = clock->counter.ticks;
     clock->first_time = clock->counter.time;

@@ -15,12 +15,13 @@ struct ms_scale {
 struct ms_clock {
     struct ms_scale counter;
     struct ms_scale monotonic;
-    uint64_t epoch_offset; /* fixed at the start, so that setting the clock moves no event */
     uint64_t first_ticks;
     uint64_t first_time;
     bool counter_usable;
 };
 
+/* From CLOCK_MONOTONIC. The first call fixes it, so that setting the clock moves no event. */
+uint64_t ms_clock_epoch_offset(void);
 void ms_clock_start(struct ms_clock *clock);
 /* Updates both scales, and returns the time now. */
 uint64_t ms_clock_anchor(struct ms_clock *clock);

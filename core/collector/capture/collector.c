@@ -140,7 +140,6 @@ static void note_program_end(struct loop *loop)
     ms_peers_note_exit(collector, loop->program.pid, loop->program.status);
     ms_background_program_ended(&collector->background, loop->program.status != 0);
     ms_shards_share_program_end(collector);
-    ms_shards_note_still_running(collector);
     collector->program = 0;
     ms_untraced_ended(collector, loop->program.pid, 0, false);
 }

@@ -259,10 +259,24 @@ static bool decode_child(const struct ms_peer *parent, const struct ms_child_rec
     if (!parent->shares_pids)
         return true;
     pid_t pid = (pid_t)record->pid, parent_pid = (pid_t)parent->process->pid;
+    uint64_t time = ms_scale_time(parent->scale, record->header.ticks);
     if (ms_shards_have(parent->collector, pid))
-        ms_shards_note_exit(parent->collector, pid, parent_pid, record->status);
+        ms_shards_note_exit(parent->collector, pid, parent_pid, record->status, time);
     else
-        ms_peers_note_reaped(parent->collector, pid, parent_pid, record->status);
+        ms_peers_note_reaped(parent->collector, pid, parent_pid, record->status, time);
+    return true;
+}
+
+static bool decode_request_to_end(const struct ms_peer *sender,
+                                  const struct ms_bytes_record *record)
+{
+    pid_t target = (pid_t)record->key;
+    /* A signal to the program excuses no rank that it leaves behind. */
+    if (!sender->shares_pids || target == sender->collector->program)
+        return true;
+    uint64_t time = ms_scale_time(sender->scale, record->header.ticks);
+    ms_peers_note_asked_to_end(sender->collector, target, time);
+    ms_shards_note_asked_to_end(sender->collector, target, time);
     return true;
 }
 
@@ -315,7 +329,7 @@ static ms_thread *name_thread(struct ms_peer *peer, struct ms_bytes_record *reco
     return thread;
 }
 
-static bool decode_exec_or_spawn(const struct ms_peer *peer, uint16_t type, pid_t pid,
+static bool decode_exec_or_spawn(struct ms_peer *peer, uint16_t type, pid_t pid,
                                  const char *program)
 {
     if (!peer->shares_pids)
@@ -323,6 +337,8 @@ static bool decode_exec_or_spawn(const struct ms_peer *peer, uint16_t type, pid_
     /* A child of vfork() writes to its parent's rings. */
     pid_t writer = (pid_t)peer->process->pid;
     pid_t parent = pid == writer ? (pid_t)peer->process->parent_pid : writer;
+    if (pid == writer)
+        peer->execs = type == MS_RECORD_EXEC;
     if (type == MS_RECORD_EXEC)
         ms_untraced_expect(peer->collector, pid, parent, program, peer->sandboxed);
     else if (type == MS_RECORD_SPAWNED)
@@ -406,6 +422,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_ring_reader *reader,
         return decode_sandboxed(peer, record->key);
     case MS_RECORD_CONTROL:
         return decode_control(peer, reader->thread, (uint32_t)record->key);
+    case MS_RECORD_ASKS_TO_END:
+        return decode_request_to_end(peer, record);
     case MS_RECORD_ATTACHED: {
         ms_instance *source = source_named(peer->collector, text);
         if (source)

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -46,13 +47,39 @@ static void publish_with_limit(const struct ms_peer *peer, ms_event event)
     ms_publish(core, &event);
 }
 
-static void check_for_oom_kill(const struct ms_peer *peer)
+static void note_outcome_by(struct ms_peer *peer, uint64_t time)
+{
+    peer->outcome_time = MIN(peer->outcome_time ?: time, time);
+}
+
+/* What its parent has learned comes first: a process may be killed while it exits. */
+static void read_own_exit_status(struct ms_peer *peer)
+{
+    uint32_t word = atomic_load(&peer->region->exit_status);
+    if ((word & ~(uint32_t)UINT8_MAX) != MS_REGION_EXITED)
+        return;
+    note_outcome_by(peer, ms_scale_time(peer->scale, peer->region->exit_ticks));
+    if (peer->ending == MS_ENDING_UNKNOWN)
+        ms_peer_died(peer, W_EXITCODE((uint8_t)word, 0));
+}
+
+static bool ended_without_exit(const struct ms_peer *peer)
+{
+    /* In another pid namespace, its execs and the job's signals are not followed. */
+    return peer->ending == MS_ENDING_UNKNOWN && peer->shares_pids && !peer->execs &&
+           !peer->asked_to_end && atomic_load(&peer->region->exit_status) == MS_REGION_REPORTS_EXIT;
+}
+
+static void check_for_oom_kill(struct ms_peer *peer)
 {
     const struct ms_collector *collector = peer->collector;
-    if (peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL && !peer->process->killer_pid &&
-        ms_limit_claim_kill(peer->memory_limit, collector->clock.monotonic.ticks))
-        publish_with_limit(
-            peer, (ms_event){.kind = MS_SYSTEM, .name = ms_intern(collector->core, MS_OOM_KILLED)});
+    bool by_sigkill = peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL;
+    if (!(by_sigkill || ended_without_exit(peer)) || peer->process->killer_pid ||
+        !ms_limit_claim_kill(peer->memory_limit, collector->clock.monotonic.ticks))
+        return;
+    ms_peer_died(peer, W_EXITCODE(0, SIGKILL));
+    publish_with_limit(
+        peer, (ms_event){.kind = MS_SYSTEM, .name = ms_intern(collector->core, MS_OOM_KILLED)});
 }
 
 static void end_peer(struct ms_peer *peer)
@@ -60,12 +87,13 @@ static void end_peer(struct ms_peer *peer)
     struct ms_collector *collector = peer->collector;
     ms_untraced_note_peer_end(collector, peer->process);
     check_for_oom_kill(peer);
-    bool ended_before_program = ms_is_shard(collector) && !peer->after_program;
-    ms_publish(collector->core, &(ms_event){.kind = MS_PROCESS_END,
-                                            .process = peer->process,
-                                            .id = peer->ending,
-                                            .size = ended_before_program,
-                                            .status = peer->status});
+    ms_publish(collector->core,
+               &(ms_event){.kind = MS_PROCESS_END,
+                           .flags = ended_without_exit(peer) ? MS_EVENT_NO_EXIT : 0,
+                           .process = peer->process,
+                           .id = peer->ending,
+                           .size = peer->outcome_time,
+                           .status = peer->status});
     size_t at = 0;
     while (collector->peers[at] != peer)
         at++;
@@ -87,6 +115,8 @@ void ms_peers_note_join(struct ms_collector *collector, pid_t pid, const struct 
     if (before) {
         if (!before->dead && before->start_time == stat->start_time)
             before->ending = MS_ENDING_EXEC;
+        else
+            read_own_exit_status(before);
         end_peer(before);
     }
     if (!hello->forked)
@@ -129,7 +159,6 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
         .readers = ms_alloc(MS_RINGS, sizeof *peer->readers),
         .start_time = stat.start_time,
         .shares_pids = hello->pid == (uint32_t)pid,
-        .after_program = collector->background.program_end_time,
     };
     peer->symbols = ms_symbols_view_new(collector->symbols, peer->process);
     collector->peers = ms_grow(collector->peers, &collector->peer_capacity,
@@ -181,13 +210,37 @@ void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_stat
         ms_peer_died(peer, wait_status);
 }
 
-void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status)
+void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status,
+                          uint64_t time)
 {
     struct ms_peer *peer = ms_peer_find(collector, pid);
-    if (peer)
+    if (peer) {
         peer->reaped = true;
+        note_outcome_by(peer, time);
+    }
     ms_peers_note_exit(collector, pid, wait_status);
     ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
+}
+
+bool ms_descends_from(const struct ms_collector *collector, pid_t pid, pid_t ancestor)
+{
+    for (int generation = 0; generation < MS_MAX_ANCESTORS && pid && pid != ancestor;
+         generation++) {
+        const struct ms_peer *peer = ms_peer_find(collector, pid);
+        pid = peer ? (pid_t)peer->process->parent_pid : ms_shards_parent_of(collector, pid);
+    }
+    return pid == ancestor;
+}
+
+void ms_peers_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time)
+{
+    for (size_t at = 0; at < collector->peer_count; at++) {
+        struct ms_peer *peer = collector->peers[at];
+        if (!ms_descends_from(collector, (pid_t)peer->process->pid, target))
+            continue;
+        peer->asked_to_end = true;
+        note_outcome_by(peer, time);
+    }
 }
 
 void ms_peers_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer)
@@ -264,7 +317,10 @@ void ms_peers_after_round(struct ms_collector *collector, bool all)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_peer() takes its peer off the list */
         report_losses(peer);
         ms_bound_new_stacks(peer);
-        if (all && !peer->dead) {
+        if (peer->dead) {
+            note_outcome_by(peer, collector->clock.monotonic.time);
+            read_own_exit_status(peer);
+        } else if (all) {
             peer->ending = MS_ENDING_RUNNING;
             ms_notice(collector->core, peer->process, "outlived",
                       "'%s' outlived the program, and was not traced to its end",

@@ -20,13 +20,6 @@ struct receipt {
     } message;
 };
 
-static void note_still_running(struct ms_collector *collector, pid_t pid)
-{
-    struct ms_peer *peer = ms_peer_find(collector, pid);
-    if (peer)
-        peer->after_program = true;
-}
-
 static void act_on_message(void *context)
 {
     const struct receipt *receipt = context;
@@ -47,7 +40,8 @@ static void act_on_message(void *context)
     case MS_SHARD_EXIT:
         /* Its last records may tell of an exec. */
         ms_merge_round(collector);
-        ms_peers_note_reaped(collector, message->pid, message->other_pid, message->value);
+        ms_peers_note_reaped(collector, message->pid, message->other_pid, message->value,
+                             message->time);
         break;
     case MS_SHARD_KILL:
         ms_peers_note_kill(collector, message->pid, message->other_pid);
@@ -57,10 +51,10 @@ static void act_on_message(void *context)
         ms_untraced_joined(collector, message->pid, message->other_pid);
         break;
     case MS_SHARD_PROGRAM_ENDED:
-        collector->background.program_end_time = message->program_end_time;
+        collector->background.program_end_time = message->time;
         break;
-    case MS_SHARD_STILL_RUNNING:
-        note_still_running(collector, message->pid);
+    case MS_SHARD_ASKED_TO_END:
+        ms_peers_note_asked_to_end(collector, message->pid, message->time);
         break;
     case MS_SHARD_CATCH_UP:
         ms_merge_round(collector);
@@ -86,11 +80,11 @@ bool ms_shard_awaits_ending(struct ms_peer *peer)
 {
     const struct ms_collector *collector = peer->collector;
     const ms_process *process = peer->process;
-    bool killed_by_unknown =
-        peer->ending == MS_ENDING_SIGNAL && !process->killer_pid && !peer->reaped;
+    /* The signal's number is its status. */
+    bool failed_unseen = peer->status && !process->killer_pid && !peer->reaped;
     bool vanished =
         peer->ending == MS_ENDING_UNKNOWN && !ms_peer_find(collector, (pid_t)process->parent_pid);
-    if (!ms_is_shard(collector) || !(killed_by_unknown || vanished))
+    if (!ms_is_shard(collector) || !(failed_unseen || vanished))
         return false;
     uint64_t now = collector->clock.monotonic.ticks;
     peer->ending_due = peer->ending_due ?: now + MAX_WAIT_FOR_ENDING;

@@ -139,6 +139,12 @@ bool ms_shards_have(const struct ms_collector *collector, pid_t pid)
     return member_of(collector, pid);
 }
 
+pid_t ms_shards_parent_of(const struct ms_collector *collector, pid_t pid)
+{
+    const struct member *member = member_of(collector, pid);
+    return member ? member->parent : 0;
+}
+
 bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection)
 {
     const struct member *member = member_of(collector, pid);
@@ -167,13 +173,15 @@ void ms_shards_forget_ended(struct ms_collector *collector)
 
 /* ---- What the processes of other collectors do ---- */
 
-void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status)
+void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status,
+                         uint64_t time)
 {
     ms_shards_read(collector); /* a kill must come before the exit */
     const struct member *member = member_of(collector, pid);
     if (member)
-        ms_shards_tell(collector, member->shard,
-                       (struct ms_shard_message){MS_SHARD_EXIT, pid, parent, wait_status}, -1);
+        ms_shards_tell(
+            collector, member->shard,
+            (struct ms_shard_message){MS_SHARD_EXIT, pid, parent, wait_status, .time = time}, -1);
 }
 
 /* As ms_process_note_kill(), which has marked the processes of the first collector. */
@@ -197,17 +205,15 @@ void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer
                            (struct ms_shard_message){MS_SHARD_KILL, member->pid, killer}, -1);
 }
 
-void ms_shards_note_still_running(struct ms_collector *collector)
+void ms_shards_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time)
 {
     size_t cursor = 0;
     for (const struct member *member;
-         collector->shards && (member = ms_map_next(&collector->shards->members, &cursor));) {
-        struct ms_proc_stat stat;
-        if (ms_proc_stat(member->pid, &stat) && !stat.zombie &&
-            stat.start_time == member->start_time)
-            ms_shards_tell(collector, member->shard,
-                           (struct ms_shard_message){MS_SHARD_STILL_RUNNING, member->pid}, -1);
-    }
+         collector->shards && (member = ms_map_next(&collector->shards->members, &cursor));)
+        if (ms_descends_from(collector, member->pid, target))
+            ms_shards_tell(
+                collector, member->shard,
+                (struct ms_shard_message){MS_SHARD_ASKED_TO_END, member->pid, .time = time}, -1);
 }
 
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid)

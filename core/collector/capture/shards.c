@@ -51,6 +51,7 @@ struct ms_shards *ms_shards_new(const struct ms_collector_setup *setup)
     if (pipeline->shard || !pipeline->output ||
         ms_collectors_wanted(pipeline, RANKS_FOR_ONE_COLLECTOR + 1) == 1 || !open_channel(ends))
         return NULL;
+    ms_clock_epoch_offset(); /* the shards inherit it, so their times compare exactly */
     pid_t supervisor = fork();
     if (supervisor == 0) {
         close(ends[0]);
@@ -152,8 +153,7 @@ void ms_shards_share_program_end(struct ms_collector *collector)
 {
     uint64_t time = collector->background.program_end_time;
     if (time)
-        tell_all(collector,
-                 (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, .program_end_time = time});
+        tell_all(collector, (struct ms_shard_message){MS_SHARD_PROGRAM_ENDED, .time = time});
 }
 
 /* False if the shard has ended. */

@@ -37,14 +37,14 @@ struct ms_shard_message {
         MS_SHARD_KILL,
         MS_SHARD_JOINED, /* another collector has taken an orphan */
         MS_SHARD_PROGRAM_ENDED,
-        MS_SHARD_STILL_RUNNING, /* the process has outlived the program */
-        MS_SHARD_CATCH_UP,      /* it sends its news, and then one byte */
+        MS_SHARD_ASKED_TO_END,
+        MS_SHARD_CATCH_UP, /* it sends its news, and then one byte */
     } type;
     pid_t pid;                   /* that the message is about, or 0 */
     pid_t other_pid;             /* its parent or its killer */
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
-    uint64_t program_end_time;   /* as in ms_background */
+    uint64_t time;               /* when it happened; for the program's end, as in ms_background */
 };
 
 /* From a shard, on its standard error. All else there is text for the user. */
@@ -92,15 +92,17 @@ void ms_shards_free(struct ms_shards *shards);
 /* ---- shard_routing.c, likewise ---- */
 
 bool ms_shards_have(const struct ms_collector *collector, pid_t pid);
+/* 0 unless a shard has the process. */
+pid_t ms_shards_parent_of(const struct ms_collector *collector, pid_t pid);
 /* Each is true if a shard now has the connection, with its request unread. */
 bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
                           int connection);
 bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection);
 /* These tell a shard what a process of another collector has done to one of its own. */
-void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status);
+void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status,
+                         uint64_t time);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-/* At the program's end. A shard sees ends late, so it cannot tell which came after that. */
-void ms_shards_note_still_running(struct ms_collector *collector);
+void ms_shards_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */

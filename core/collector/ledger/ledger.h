@@ -130,8 +130,9 @@ struct ms_process_state {
     ms_map threads;
     ms_map hidden_ranges;
     uint64_t peak_resident_bytes;
-    uint64_t finding_count;    /* of final ones */
-    bool ended_before_program; /* whatever its end time says */
+    uint64_t finding_count;  /* of final ones */
+    uint64_t outcome_time;   /* when its end was decided; end_time is when that was noticed */
+    bool ended_without_exit; /* and nobody told by which signal */
     bool in_step;
     bool step_hidden;
     bool had_deepest_scope;
@@ -148,10 +149,14 @@ static inline struct ms_process_state *ms_state_of(const ms_process *process)
     return (struct ms_process_state *)process;
 }
 
+static inline bool ms_process_was_killed(const ms_process *process)
+{
+    return process->ending == MS_ENDING_SIGNAL || ms_state_of(process)->ended_without_exit;
+}
+
 static inline bool ms_process_failed(const ms_process *process)
 {
-    return process->ending == MS_ENDING_SIGNAL ||
-           (process->ending == MS_ENDING_EXIT && process->status);
+    return ms_process_was_killed(process) || (process->ending == MS_ENDING_EXIT && process->status);
 }
 
 /* By a SIGKILL that no process of the job sent. */

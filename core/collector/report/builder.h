@@ -127,6 +127,8 @@ void ms_add_shared_device(const struct ms_builder *builder, json_t *entries);
 
 /* Whether it is a rank, or has steps or tensors, and ended badly. `first` begins ms_processes(). */
 bool ms_worker_failed(const ms_process *process, const ms_process *first);
+/* Such as "exited with status 3". Free it. */
+char *ms_failed_ending_text(const ms_process *process);
 
 /* ---- folded.c ---- */
 

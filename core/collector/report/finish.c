@@ -122,14 +122,18 @@ static bool is_worker(const ms_process *process, const ms_process *first)
 
 bool ms_worker_failed(const ms_process *process, const ms_process *first)
 {
-    bool killed_by_job = process->ending == MS_ENDING_SIGNAL && process->killer_pid;
+    bool killed_by_job = ms_process_was_killed(process) && process->killer_pid;
     return ms_process_failed(process) && !killed_by_job && is_worker(process, first);
 }
 
-/* A shard may note an end late, so its time alone does not tell. */
-static bool outlived(const ms_process *process, const ms_process *program)
+char *ms_failed_ending_text(const ms_process *process)
 {
-    return process->end_time > program->end_time && !ms_state_of(process)->ended_before_program;
+    if (process->ending == MS_ENDING_EXIT)
+        return ms_format("exited with status %d", process->status);
+    if (process->ending == MS_ENDING_SIGNAL)
+        return ms_format("was ended by signal %d (%s)", process->status,
+                         strsignal(process->status));
+    return ms_format("ended without an exit status (it probably crashed or was killed)");
 }
 
 /* The launch script has exited by then, so no other status tells of such a failure. */
@@ -141,13 +145,14 @@ static bool background_ranks_succeeded(struct ms_host *host)
         if (program->ending == MS_ENDING_EXEC && process->pid == program->pid)
             program = process;
     for (const ms_process *process = first; process; process = process->next) {
-        if (!ms_worker_failed(process, first) || !outlived(process, program))
+        if (!ms_worker_failed(process, first) ||
+            ms_state_of(process)->outcome_time <= ms_state_of(program)->outcome_time)
             continue;
-        bool signalled = process->ending == MS_ENDING_SIGNAL;
+        char *ending = ms_failed_ending_text(process);
         ms_progress_clear();
-        ms_error("fail_on could not check the job: %s %s %d in the background",
-                 ms_process_text(process).text,
-                 signalled ? "was ended by signal" : "exited with status", process->status);
+        ms_error("fail_on could not check the job: %s %s in the background",
+                 ms_process_text(process).text, ending);
+        free(ending);
         return false;
     }
     return true;

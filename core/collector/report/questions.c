@@ -215,11 +215,9 @@ static void add_bad_endings(const struct ms_builder *builder, json_t *entries)
         char *text = process->rank >= 0           ? ms_format("The process")
                      : process->pid == first->pid ? ms_format("The program")
                                                   : ms_format("Process %u", process->pid);
-        if (process->ending == MS_ENDING_SIGNAL)
-            ms_append(&text, " ", "was ended by signal %d (%s)", process->status,
-                      strsignal(process->status));
-        else
-            ms_append(&text, " ", "exited with status %d", process->status);
+        char *ending = ms_failed_ending_text(process);
+        ms_append(&text, " ", "%s", ending);
+        free(ending);
         if (process->step)
             ms_append(&text, " ", "%s", ms_step_text(process, process->step).text);
         ms_append(&text, "", ".");

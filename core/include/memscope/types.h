@@ -50,8 +50,8 @@ typedef enum ms_kind {
     MS_CAPTURE_START = 25, /* the program called start */
     MS_CAPTURE_STOP = 26,  /* the program called stop */
     MS_PROCESS_BEGIN = 27, /* the first event of every process */
-    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size (1 if it ended before the program,
-                              whatever `time` says); its live blocks can still be walked */
+    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size (see ms_ending); its live
+                              blocks can still be walked */
     MS_THREAD_NAME = 29,   /* text */
     MS_NOTICE = 30,        /* name (topic), text: something that was not seen; process optional */
     MS_LOSS = 31,          /* size (events, 0 if unknown), text: the capture is incomplete */
@@ -92,6 +92,8 @@ enum ms_event_flag {
     MS_EVENT_SAMPLED = 1 << 12,
     /* MS_ACCESS: asked for earlier, so its address may be another block's now. It has no block. */
     MS_EVENT_QUEUED = 1 << 13,
+    /* MS_PROCESS_END: the ending is unknown, but it was no call of exit, so probably a signal. */
+    MS_EVENT_NO_EXIT = 1 << 14,
 };
 
 /* Topics of notices that the report and the analyzers act on. */
@@ -127,6 +129,8 @@ enum ms_event_flag {
 /* The key of a block's label: the id of the graph's or MemPool's pool that it lies in. */
 #define MS_PRIVATE_POOL "private_pool"
 
+/* An MS_PROCESS_END comes when the end is noticed. Its size, unless 0, is the time when the process
+ * exited or died, or when the job asked it to end. */
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,
     MS_ENDING_EXIT = 1,    /* status is the exit status */

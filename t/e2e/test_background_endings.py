@@ -1,0 +1,139 @@
+"""How a rank ended is known even if only init waits for it, and a collector is behind."""
+
+import subprocess
+import sys
+
+import pytest
+from ascend import SCRIPT
+from harness import MEMSCOPE, Run, compile_c
+from live_shards import GATE, LAUNCHER, collector_of, shard_count, stopped_for
+from pythons import write_script
+from running import PROGRAM
+
+# Waits for each orphan at once, as systemd and tini do. Not every machine's PID 1 does.
+INIT = """
+    import ctypes, os, sys
+
+    PR_SET_CHILD_SUBREAPER = 36
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
+    while (ended := os.wait())[0] != child:
+        pass
+    sys.exit(os.waitstatus_to_exitcode(ended[1]))
+"""
+FIRST_RANK = f"RANK=0 {SCRIPT} 'malloc a 1M'"
+NO_STATUS = "ended without an exit status (it probably crashed or was killed)"
+
+
+@pytest.fixture(params=[1, 2], ids=["one collector", "two collectors"])
+def gate(request, tmp_path):
+    """gate(script, status) runs a shell script after rank 0, so rank 1 is in a shard if any."""
+
+    def run_gate(script, status):
+        init = [sys.executable, write_script(tmp_path, INIT, "init.py")]
+        job = ["sh", "-c", f"{FIRST_RANK}; {script}"]
+        command = [*init, MEMSCOPE, "-j", str(request.param), *GATE, "--", *job]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stderr
+        run = Run(done, tmp_path / "memscope-out")
+        assert shard_count(run) == request.param - 1
+        return run
+
+    return run_gate
+
+
+def in_background(commands):
+    return f"RANK=1 {SCRIPT} 'malloc a 1M; sleep 700; {commands}' &"
+
+
+def test_the_status_of_an_orphan_fails_the_gate(gate, memscope):
+    run = gate(in_background("exit 3"), 125)
+    assert "rank 1 exited with status 3 in the background" in run.stderr
+    assert "exited with status 3" in memscope("replay", "--set", "leak.top=9", run.folder).stderr
+
+
+def test_an_orphan_that_is_killed_fails_the_gate(gate, memscope):
+    run = gate(in_background("die kill"), 125)
+    assert "rank 1 " in run.stderr and " in the background" in run.stderr
+    for each in (run, memscope("replay", "--set", "leak.top=9", run.folder)):
+        # For a moment it is a zombie, whose signal memscope may see.
+        assert f"The process {NO_STATUS}" in each.unwrapped or "SIGKILL" in each.stderr
+
+
+def test_an_orphan_that_succeeds_passes_the_gate(gate):
+    run = gate(in_background("exit 0"), 0)
+    ranks = [each for each in run.summary["processes"] if each["rank"] == 1]
+    assert (ranks[-1]["ending"], ranks[-1]["status"]) == ("exit", 0)
+
+
+def test_an_orphan_that_becomes_an_untraced_program_has_not_crashed(gate):
+    run = gate(in_background("setenv LD_PRELOAD libm.so.6; exec /bin/true"), 0)
+    assert NO_STATUS not in run.unwrapped
+
+
+SERVER = """
+    import os, signal, subprocess, sys, time
+
+    def stop(*_):
+        time.sleep(0.5)
+        for child in children:
+            child.terminate()
+        sys.exit(143)
+
+    children = []
+    if sys.argv[1] == "parent":
+        command = [sys.executable, __file__, "alone"]
+        children.append(subprocess.Popen(command, env={**os.environ, "RANK": "1"}))
+        signal.signal(signal.SIGTERM, stop)
+    else:
+        open("ready", "w").close()
+    time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("server", ["RANK=1 {} alone", "{} parent"])
+def test_a_server_that_the_script_stops_as_it_ends_has_not_failed(gate, tmp_path, server):
+    command = server.format(f"{sys.executable} {write_script(tmp_path, SERVER)}")
+    run = gate(f"{command} & until [ -e ready ]; do sleep 0.1; done; kill $!", 0)
+    assert NO_STATUS not in run.unwrapped
+
+
+def test_a_rank_that_times_out_in_the_background_has_failed(gate):
+    rank = f"env RANK=1 {SCRIPT} 'malloc a 1M; sleep 60000'"
+    assert "by signal 15" in gate(f"timeout 2 {rank} &", 125).stderr
+
+
+def test_only_a_whole_exit_of_the_process_itself_counts(gate, tmp_path):
+    source = tmp_path / "rank.c"
+    source.write_text("""
+        #include <signal.h>
+        #include <unistd.h>
+        __attribute__((destructor)) static void die(void) { raise(SIGKILL); }
+        int main(void) {
+            usleep(700000);
+            if (!vfork()) _exit(0);
+            if (!fork()) _exit(0);
+        }""")
+    gate(f"RANK=1 {compile_c(tmp_path / 'rank', source)} &", 125)
+
+
+@pytest.mark.parametrize(("collectors", "behind"), [("1", "."), ("3", "."), ("3", "shard-2")])
+@pytest.mark.parametrize(("delay", "status"), [(0, 0), (1, 125)], ids=["before", "after"])
+def test_a_collector_that_is_behind_knows_whether_a_failure_came_after_the_launchers_end(
+    start, tmp_path, collectors, behind, delay, status
+):
+    """The rank's wrapper outlives the launcher either way."""
+    write_script(tmp_path, PROGRAM, "rank.py")
+    job = start("-j", collectors, *GATE, program=[sys.executable, write_script(tmp_path, LAUNCHER)])
+    wrapper = f"{sys.executable} rank.py; exec >&-; sleep 1"
+    job.do(f"ranks.append(launch(2, 'sh', '-c', {wrapper!r}))")
+    job.do("ask(3, 'keep(MIB)')")
+    with stopped_for(2, collector_of(job, behind)):
+        failure = f"time.sleep({delay}), __import__('os')._exit(3)"
+        job.do(f"print({failure!r}, file=ranks[3].stdin, flush=True)")
+        if not delay:
+            job.do("ranks[3].stdout.read()")
+        job.send("os._exit(0)")
+    run = job.end(status)
+    assert 3 in [each["status"] for each in run.summary["processes"]]
+    assert ("status 3 in the background" in run.stderr) == bool(status)
