@@ -28,6 +28,7 @@ __attribute__((constructor)) static void find_real_functions(void)
 
 static void report_child(pid_t pid, int status)
 {
+    ms_exit_take_back();
     struct ms_writer *writer = pid > 0 ? writer_enter() : NULL;
     if (!writer)
         return;
@@ -85,20 +86,20 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
 
 #define KILL_WAIT_NS 2000000000 /* for a shard that is behind */
 
-/* Before the signal, so that it is ordered before the end of its target. */
+/* Before the signal, so that it is ordered before the end of its target. That is as in kill(). */
 static void report_signal(int64_t target, int number)
 {
     if (!real_killpg)
         find_real_functions();
-    target = target < 0 ? -target : target;
-    if (target <= 1 || target == membership()->pid)
+    int64_t leader = target < 0 ? -target : target;
+    bool is_self = target > 0 && target == membership()->pid;
+    if (ms_is_stop_signal(number) && target != -1 && !is_self)
+        ms_send_bytes(MS_RECORD_STOP_SIGNAL, (uint64_t)number << 32 | (uint32_t)target, NULL, 0);
+    else if (number == SIGKILL && leader > 1 && leader != membership()->pid)
+        ms_probe_emit(&(ms_probe_event){
+            .kind = MS_SYSTEM, .id = (uint64_t)leader, .name = name_key(MS_SENDS_SIGKILL)});
+    else
         return;
-    if (number == SIGTERM || number == SIGINT)
-        ms_send_bytes(MS_RECORD_ASKS_TO_END, (uint64_t)target, NULL, 0);
-    if (number != SIGKILL)
-        return;
-    ms_probe_emit(&(ms_probe_event){
-        .kind = MS_SYSTEM, .id = (uint64_t)target, .name = name_key(MS_SENDS_SIGKILL)});
     /* A shard must pass it on first, as the target may be with another collector. */
     static atomic_bool has_waited_in_vain;
     struct ms_writer *writer = writer_enter();
@@ -116,6 +117,6 @@ HOOK int kill(pid_t pid, int number)
 
 HOOK int killpg(pid_t group, int number)
 {
-    report_signal(group, number);
+    report_signal(-(int64_t)group, number);
     return real_killpg(group, number);
 }

@@ -78,6 +78,7 @@ struct thread {
     uint32_t epoch; /* that of `writer` */
     uint32_t muted;
     bool joining;
+    bool exited; /* see exit.c */
 };
 
 extern INTERNAL struct runtime ms_runtime;
@@ -118,6 +119,11 @@ void ms_rank_review(void);
 
 /* -1 unless the text is all digits. */
 int32_t ms_parse_count(const char *text);
+
+/* ---- exit.c ---- */
+
+/* The thread runs on, so an exit noted in it was that of a vfork child, or did not happen. */
+void ms_exit_take_back(void);
 
 /* ---- seccomp.c ---- */
 

@@ -129,8 +129,14 @@ enum ms_record_type {
     MS_RECORD_SANDBOXED,   /* a seccomp filter forbids joining; key: 0 if it ends tracing too */
     MS_RECORD_HOLDER,      /* bytes: an ms_holder_answer */
     MS_RECORD_CONTROL,     /* key: the control word that the process obeys from here on */
-    MS_RECORD_ASKS_TO_END, /* key: the pid or group that is being sent SIGTERM or SIGINT */
+    MS_RECORD_STOP_SIGNAL, /* key: its number << 32, and the first argument of kill() */
 };
+
+/* One that asks a process to end. */
+static inline bool ms_is_stop_signal(int number)
+{
+    return number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+}
 
 struct ms_record {
     uint16_t size; /* a multiple of 8, with this header */

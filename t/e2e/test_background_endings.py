@@ -31,9 +31,11 @@ def gate(request, tmp_path):
 
     def run_gate(script, status):
         init = [sys.executable, write_script(tmp_path, INIT, "init.py")]
-        job = ["sh", "-c", f"{FIRST_RANK}; {script}"]
+        job = ["setsid", "sh", "-c", f"{FIRST_RANK}; {script}"]
         command = [*init, MEMSCOPE, "-j", str(request.param), *GATE, "--", *job]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False
+        )
         assert done.returncode == status, done.stderr
         run = Run(done, tmp_path / "memscope-out")
         assert shard_count(run) == request.param - 1
@@ -42,8 +44,12 @@ def gate(request, tmp_path):
     return run_gate
 
 
+def after_the_script(rank):
+    return f"(while kill -0 $$ 2>/dev/null; do sleep 0.05; done; sleep 0.6; RANK=1 exec {rank}) &"
+
+
 def in_background(commands):
-    return f"RANK=1 {SCRIPT} 'malloc a 1M; sleep 700; {commands}' &"
+    return after_the_script(f"{SCRIPT} 'malloc a 1M; {commands}'")
 
 
 def test_the_status_of_an_orphan_fails_the_gate(gate, memscope):
@@ -75,52 +81,111 @@ SERVER = """
     import os, signal, subprocess, sys, time
 
     def stop(*_):
-        time.sleep(0.5)
+        time.sleep(0.8)
         for child in children:
             child.terminate()
-        sys.exit(143)
+        sys.exit(int(sys.argv[2]))
 
     children = []
     if sys.argv[1] == "parent":
-        command = [sys.executable, __file__, "alone"]
+        command = [sys.executable, __file__, "alone", "143"]
         children.append(subprocess.Popen(command, env={**os.environ, "RANK": "1"}))
-        signal.signal(signal.SIGTERM, stop)
-    else:
+    signal.signal(signal.SIGTERM, stop)
+    if not children:
         open("ready", "w").close()
     time.sleep(60)
 """
+WHEN_READY = "until [ -e ready ]; do sleep 0.1; done"
+STOPS = {
+    "pid": ("RANK=1 {} alone 143", "kill $!"),
+    "hangup": ("RANK=1 {} alone 143", "kill -HUP $!"),
+    "own group": ("RANK=1 {} alone 143", "trap '' TERM; kill 0"),
+    "through its parent": ("{} parent 1", "kill $!"),
+    "by another rank": ("RANK=0 {} alone 143", 'RANK=1 sh -c "kill $!"'),
+}
 
 
-@pytest.mark.parametrize("server", ["RANK=1 {} alone", "{} parent"])
-def test_a_server_that_the_script_stops_as_it_ends_has_not_failed(gate, tmp_path, server):
-    command = server.format(f"{sys.executable} {write_script(tmp_path, SERVER)}")
-    run = gate(f"{command} & until [ -e ready ]; do sleep 0.1; done; kill $!", 0)
-    assert NO_STATUS not in run.unwrapped
+@pytest.fixture
+def server(tmp_path):
+    return f"{sys.executable} {write_script(tmp_path, SERVER)}"
 
 
-def test_a_rank_that_times_out_in_the_background_has_failed(gate):
-    rank = f"env RANK=1 {SCRIPT} 'malloc a 1M; sleep 60000'"
-    assert "by signal 15" in gate(f"timeout 2 {rank} &", 125).stderr
+@pytest.mark.parametrize("way", STOPS)
+def test_a_server_that_the_script_stops_as_it_ends_has_not_failed(gate, server, way):
+    command, stop = STOPS[way]
+    run = gate(f"{command.format(server)} & {WHEN_READY}; {stop}", 0)
+    assert "The process " not in run.unwrapped
 
 
-def test_only_a_whole_exit_of_the_process_itself_counts(gate, tmp_path):
+def test_a_rank_that_raises_an_error_after_a_signal_has_failed(gate, server):
+    run = gate(f"RANK=1 {server} alone 1 & {WHEN_READY}; kill $!", 125)
+    assert "exited with status 1 in the background" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "stop"),
+    [('sh -c "{}; :"', "kill $!"), ("{}", "kill -INT $!")],
+    ids=["wrapper", "ignored"],
+)
+def test_a_signal_that_does_not_reach_a_rank_excuses_no_crash(gate, tmp_path, wrapper, stop):
+    script = """
+        import os, sys, time
+
+        open("ready", "w").close()
+        while os.path.exists(f"/proc/{sys.argv[1]}"):
+            time.sleep(0.05)
+        time.sleep(0.6)
+        os.kill(os.getpid(), 9)
+    """
+    rank = f"RANK=1 {sys.executable} {write_script(tmp_path, script)} $$"
+    gate(f"{wrapper.format(rank)} & {WHEN_READY}; {stop}", 125)
+
+
+@pytest.mark.parametrize("number", ["TERM", "KILL"])
+def test_a_rank_that_times_out_in_the_background_has_failed(gate, number):
+    rank = f"RANK=1 {SCRIPT} 'malloc a 1M; sleep 60000'; :"
+    assert "rank 1 " in gate(f'timeout -s {number} 3 sh -c "{rank}" &', 125).stderr
+
+
+def test_an_untraced_monitor_that_the_script_stops_is_not_the_job(gate):
+    gate(f"env -i /bin/sleep 20 & RANK=1 {SCRIPT} 'malloc a 1M; sleep 1500'; kill $!", 0)
+
+
+def test_a_crash_just_before_the_scripts_end_is_not_in_the_background(gate):
+    """It is told, but the script's status stands."""
+    run = gate(f"(RANK=1 {SCRIPT} 'malloc a 1M; sleep 1000; die kill' &) | cat", 0)
+    assert NO_STATUS in run.unwrapped or "SIGKILL" in run.stderr
+
+
+ENDINGS_IN_C = {
+    "crash in a destructor": ("crashes = 1;", 125),
+    "exit of a vfork child": ("if (!vfork()) _exit(0); wait(0); raise(SIGKILL);", 125),
+    "exit of a fork child": ("if (!fork()) _exit(0); usleep(100000); raise(SIGKILL);", 125),
+    "quick_exit": ("quick_exit(0);", 0),
+    "daemon": ("return daemon(1, 1);", 0),
+}
+
+
+@pytest.mark.parametrize("case", ENDINGS_IN_C)
+def test_each_whole_exit_of_the_process_itself_counts_and_no_other(gate, tmp_path, case):
+    code, status = ENDINGS_IN_C[case]
     source = tmp_path / "rank.c"
-    source.write_text("""
-        #include <signal.h>
+    source.write_text(f"""
+        #include <stdlib.h>
+        #include <sys/wait.h>
         #include <unistd.h>
-        __attribute__((destructor)) static void die(void) { raise(SIGKILL); }
-        int main(void) {
-            usleep(700000);
-            if (!vfork()) _exit(0);
-            if (!fork()) _exit(0);
-        }""")
-    gate(f"RANK=1 {compile_c(tmp_path / 'rank', source)} &", 125)
+        static int crashes;
+        __attribute__((destructor)) static void end(void) {{ if (crashes) raise(SIGKILL); }}
+        int main(void) {{ {code} }}""")
+    gate(after_the_script(compile_c(tmp_path / "rank", source)), status)
 
 
 @pytest.mark.parametrize(("collectors", "behind"), [("1", "."), ("3", "."), ("3", "shard-2")])
-@pytest.mark.parametrize(("delay", "status"), [(0, 0), (1, 125)], ids=["before", "after"])
+@pytest.mark.parametrize(
+    ("pause", "status"), [("0", 0), ("sys.stdin.read()", 125)], ids=["before", "after"]
+)
 def test_a_collector_that_is_behind_knows_whether_a_failure_came_after_the_launchers_end(
-    start, tmp_path, collectors, behind, delay, status
+    start, tmp_path, collectors, behind, pause, status
 ):
     """The rank's wrapper outlives the launcher either way."""
     write_script(tmp_path, PROGRAM, "rank.py")
@@ -129,9 +194,9 @@ def test_a_collector_that_is_behind_knows_whether_a_failure_came_after_the_launc
     job.do(f"ranks.append(launch(2, 'sh', '-c', {wrapper!r}))")
     job.do("ask(3, 'keep(MIB)')")
     with stopped_for(2, collector_of(job, behind)):
-        failure = f"time.sleep({delay}), __import__('os')._exit(3)"
+        failure = f"{pause}, __import__('os')._exit(3)"
         job.do(f"print({failure!r}, file=ranks[3].stdin, flush=True)")
-        if not delay:
+        if not status:
             job.do("ranks[3].stdout.read()")
         job.send("os._exit(0)")
     run = job.end(status)

@@ -43,6 +43,10 @@ def test_a_child_that_forbids_what_tracing_needs_runs_on(memscope, tmp_path, sec
     assert "until it installed a seccomp filter" in notices(run, "untraced")[0]
 
 
+def test_an_exit_makes_no_call_that_an_unseen_filter_could_forbid(memscope, seccomp):
+    assert memscope("--", CONFINED, "exit_unseen", "no_kill").stdout == "done\n"
+
+
 def test_a_child_that_may_not_read_a_link_runs_on(memscope, seccomp):
     run = memscope("-c", "heap", "--", CONFINED, "sandboxed", "no_readlink", "prctl")
     assert "until it installed a seccomp filter" in notices(run, "untraced")[0]

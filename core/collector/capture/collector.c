@@ -138,6 +138,7 @@ static void note_program_end(struct loop *loop)
 {
     struct ms_collector *collector = loop->collector;
     ms_peers_note_exit(collector, loop->program.pid, loop->program.status);
+    ms_endings_note_program_end(collector);
     ms_background_program_ended(&collector->background, loop->program.status != 0);
     ms_shards_share_program_end(collector);
     collector->program = 0;

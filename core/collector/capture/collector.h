@@ -6,6 +6,7 @@
 #include "capture/background.h"
 #include "capture/bounds.h"
 #include "capture/clock.h"
+#include "capture/endings.h"
 #include "capture/holders.h"
 #include "capture/limit.h"
 #include "capture/procfs.h"
@@ -78,14 +79,16 @@ struct ms_peer {
     bool gave_up;
     bool damaged;
     bool had_unjoined_children;
-    bool sandboxed;        /* by a seccomp filter that keeps its children from joining */
-    bool dead;             /* then it is ended after one more round */
-    bool drained;          /* a round has begun since it died */
-    bool reaped;           /* a process of the job has waited for it */
-    bool execs;            /* another program takes its place */
-    bool asked_to_end;     /* by a process of the job */
-    uint64_t outcome_time; /* the earliest known time by which its end was decided, or 0 */
-    uint64_t ending_due;   /* see ms_shard_awaits_ending() */
+    bool sandboxed; /* by a seccomp filter that keeps its children from joining */
+    bool dead;      /* then it is ended after one more round */
+    bool drained;   /* a round has begun since it died */
+    bool reaped;    /* a process of the job has waited for it */
+    bool execs;     /* another program takes its place */
+    pid_t group;    /* these two are as last sampled */
+    uint32_t ignored_signals;
+    struct ms_stop_signal stop_signal; /* the latest */
+    uint64_t ended_by;   /* the earliest time by which it is known to have ended, or 0 */
+    uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;
 };
@@ -196,10 +199,6 @@ void ms_peers_note_exit(struct ms_collector *collector, pid_t pid, int wait_stat
 /* The same, of one that a traced process has waited for. */
 void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status,
                           uint64_t time);
-/* The job sends SIGTERM or SIGINT to `target`. That is meant for its descendants too. */
-void ms_peers_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time);
-/* Whether the process is `ancestor` or descends from it, as far as this collector knows. */
-bool ms_descends_from(const struct ms_collector *collector, pid_t pid, pid_t ancestor);
 /* By a process of another collector. */
 void ms_peers_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
 /* Reports the process if it has not loaded each of these files. */

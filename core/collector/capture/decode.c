@@ -267,16 +267,20 @@ static bool decode_child(const struct ms_peer *parent, const struct ms_child_rec
     return true;
 }
 
-static bool decode_request_to_end(const struct ms_peer *sender,
-                                  const struct ms_bytes_record *record)
+static bool decode_stop_signal(const struct ms_peer *sender, const struct ms_bytes_record *record)
 {
-    pid_t target = (pid_t)record->key;
-    /* A signal to the program excuses no rank that it leaves behind. */
-    if (!sender->shares_pids || target == sender->collector->program)
+    struct ms_stop_signal signal = {.sender = (pid_t)sender->process->pid,
+                                    .target = (int32_t)record->key ?: -sender->group,
+                                    .number = (int)(record->key >> 32),
+                                    .time = ms_scale_time(sender->scale, record->header.ticks)};
+    if (!ms_is_stop_signal(signal.number) || signal.target == INT32_MIN)
+        return false;
+    if (!sender->shares_pids)
         return true;
-    uint64_t time = ms_scale_time(sender->scale, record->header.ticks);
-    ms_peers_note_asked_to_end(sender->collector, target, time);
-    ms_shards_note_asked_to_end(sender->collector, target, time);
+    if (ms_is_shard(sender->collector))
+        ms_shard_send_news(&(struct ms_shard_news){.type = MS_NEWS_STOP_SIGNAL, .signal = signal});
+    ms_endings_note_stop_signal(sender->collector, signal);
+    ms_shards_share_stop_signal(sender->collector, signal);
     return true;
 }
 
@@ -422,8 +426,8 @@ static bool decode_bytes(struct ms_peer *peer, struct ms_ring_reader *reader,
         return decode_sandboxed(peer, record->key);
     case MS_RECORD_CONTROL:
         return decode_control(peer, reader->thread, (uint32_t)record->key);
-    case MS_RECORD_ASKS_TO_END:
-        return decode_request_to_end(peer, record);
+    case MS_RECORD_STOP_SIGNAL:
+        return decode_stop_signal(peer, record);
     case MS_RECORD_ATTACHED: {
         ms_instance *source = source_named(peer->collector, text);
         if (source)

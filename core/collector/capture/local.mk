@@ -14,6 +14,8 @@ core_libcore_a_SOURCES += \
 	core/collector/capture/decode.c \
 	core/collector/capture/descriptors.c \
 	core/collector/capture/descriptors.h \
+	core/collector/capture/endings.c \
+	core/collector/capture/endings.h \
 	core/collector/capture/environment.c \
 	core/collector/capture/environment.h \
 	core/collector/capture/holders.c \

@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -47,34 +46,11 @@ static void publish_with_limit(const struct ms_peer *peer, ms_event event)
     ms_publish(core, &event);
 }
 
-static void note_outcome_by(struct ms_peer *peer, uint64_t time)
-{
-    peer->outcome_time = MIN(peer->outcome_time ?: time, time);
-}
-
-/* What its parent has learned comes first: a process may be killed while it exits. */
-static void read_own_exit_status(struct ms_peer *peer)
-{
-    uint32_t word = atomic_load(&peer->region->exit_status);
-    if ((word & ~(uint32_t)UINT8_MAX) != MS_REGION_EXITED)
-        return;
-    note_outcome_by(peer, ms_scale_time(peer->scale, peer->region->exit_ticks));
-    if (peer->ending == MS_ENDING_UNKNOWN)
-        ms_peer_died(peer, W_EXITCODE((uint8_t)word, 0));
-}
-
-static bool ended_without_exit(const struct ms_peer *peer)
-{
-    /* In another pid namespace, its execs and the job's signals are not followed. */
-    return peer->ending == MS_ENDING_UNKNOWN && peer->shares_pids && !peer->execs &&
-           !peer->asked_to_end && atomic_load(&peer->region->exit_status) == MS_REGION_REPORTS_EXIT;
-}
-
 static void check_for_oom_kill(struct ms_peer *peer)
 {
     const struct ms_collector *collector = peer->collector;
     bool by_sigkill = peer->ending == MS_ENDING_SIGNAL && peer->status == SIGKILL;
-    if (!(by_sigkill || ended_without_exit(peer)) || peer->process->killer_pid ||
+    if (!(by_sigkill || ms_ended_without_exit(peer)) || peer->process->killer_pid ||
         !ms_limit_claim_kill(peer->memory_limit, collector->clock.monotonic.ticks))
         return;
     ms_peer_died(peer, W_EXITCODE(0, SIGKILL));
@@ -87,13 +63,8 @@ static void end_peer(struct ms_peer *peer)
     struct ms_collector *collector = peer->collector;
     ms_untraced_note_peer_end(collector, peer->process);
     check_for_oom_kill(peer);
-    ms_publish(collector->core,
-               &(ms_event){.kind = MS_PROCESS_END,
-                           .flags = ended_without_exit(peer) ? MS_EVENT_NO_EXIT : 0,
-                           .process = peer->process,
-                           .id = peer->ending,
-                           .size = peer->outcome_time,
-                           .status = peer->status});
+    ms_event end = ms_endings_event(peer);
+    ms_publish(collector->core, &end);
     size_t at = 0;
     while (collector->peers[at] != peer)
         at++;
@@ -116,7 +87,7 @@ void ms_peers_note_join(struct ms_collector *collector, pid_t pid, const struct 
         if (!before->dead && before->start_time == stat->start_time)
             before->ending = MS_ENDING_EXEC;
         else
-            read_own_exit_status(before);
+            ms_endings_read_own_status(before);
         end_peer(before);
     }
     if (!hello->forked)
@@ -158,6 +129,8 @@ struct ms_peer *ms_peer_add(struct ms_collector *collector, pid_t pid,
         .ready = ms_alloc(MS_RINGS, sizeof *peer->ready),
         .readers = ms_alloc(MS_RINGS, sizeof *peer->readers),
         .start_time = stat.start_time,
+        .group = stat.group,
+        .ignored_signals = stat.ignored_signals,
         .shares_pids = hello->pid == (uint32_t)pid,
     };
     peer->symbols = ms_symbols_view_new(collector->symbols, peer->process);
@@ -216,31 +189,10 @@ void ms_peers_note_reaped(struct ms_collector *collector, pid_t pid, pid_t paren
     struct ms_peer *peer = ms_peer_find(collector, pid);
     if (peer) {
         peer->reaped = true;
-        note_outcome_by(peer, time);
+        ms_endings_note_ended_by(peer, time);
     }
     ms_peers_note_exit(collector, pid, wait_status);
     ms_untraced_ended(collector, pid, parent, WIFSIGNALED(wait_status));
-}
-
-bool ms_descends_from(const struct ms_collector *collector, pid_t pid, pid_t ancestor)
-{
-    for (int generation = 0; generation < MS_MAX_ANCESTORS && pid && pid != ancestor;
-         generation++) {
-        const struct ms_peer *peer = ms_peer_find(collector, pid);
-        pid = peer ? (pid_t)peer->process->parent_pid : ms_shards_parent_of(collector, pid);
-    }
-    return pid == ancestor;
-}
-
-void ms_peers_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time)
-{
-    for (size_t at = 0; at < collector->peer_count; at++) {
-        struct ms_peer *peer = collector->peers[at];
-        if (!ms_descends_from(collector, (pid_t)peer->process->pid, target))
-            continue;
-        peer->asked_to_end = true;
-        note_outcome_by(peer, time);
-    }
 }
 
 void ms_peers_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer)
@@ -268,6 +220,14 @@ void ms_peer_report_damage(struct ms_peer *peer)
     peer->damaged = true;
 }
 
+static void take_sample(struct ms_peer *peer, const struct ms_proc_stat *stat)
+{
+    peer->group = stat->group;
+    peer->ignored_signals = stat->ignored_signals;
+    if (stat->resident_bytes && stat->resident_bytes != peer->process->resident_bytes)
+        publish_with_limit(peer, (ms_event){.kind = MS_RESIDENT, .size = stat->resident_bytes});
+}
+
 void ms_peers_sample(struct ms_collector *collector)
 {
     for (size_t at = 0; at < collector->peer_count; at++) {
@@ -283,8 +243,8 @@ void ms_peers_sample(struct ms_collector *collector)
             peer->dead = true;
         else if (stat.zombie)
             ms_peer_died(peer, stat.exit_status);
-        else if (stat.resident_bytes && stat.resident_bytes != peer->process->resident_bytes)
-            publish_with_limit(peer, (ms_event){.kind = MS_RESIDENT, .size = stat.resident_bytes});
+        else
+            take_sample(peer, &stat);
     }
 }
 
@@ -312,14 +272,16 @@ static void report_losses(struct ms_peer *peer)
 
 void ms_peers_after_round(struct ms_collector *collector, bool all)
 {
+    if (!all && ms_program_has_just_exited(collector))
+        return;
     for (size_t at = 0; at < collector->peer_count;) {
         struct ms_peer *peer = collector->peers[at];
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): end_peer() takes its peer off the list */
         report_losses(peer);
         ms_bound_new_stacks(peer);
         if (peer->dead) {
-            note_outcome_by(peer, collector->clock.monotonic.time);
-            read_own_exit_status(peer);
+            ms_endings_note_ended_by(peer, collector->clock.monotonic.time);
+            ms_endings_read_own_status(peer);
         } else if (all) {
             peer->ending = MS_ENDING_RUNNING;
             ms_notice(collector->core, peer->process, "outlived",

@@ -38,6 +38,7 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
     /* Numbered as in proc(5). */
     enum {
         PARENT = 4,
+        GROUP = 5,
         SESSION = 6,
         FLAGS = 9,
         FIRST_TIME = 14,
@@ -64,7 +65,9 @@ bool ms_proc_stat(pid_t pid, struct ms_proc_stat *stat)
         .parent = (pid_t)fields[PARENT],
         .zombie = state == 'Z' && fields[THREADS] <= 1, /* the main thread may end first */
         .exit_status = (int)fields[EXIT_CODE],
+        .group = (pid_t)fields[GROUP],
         .session = (pid_t)fields[SESSION],
+        .ignored_signals = (uint32_t)fields[IGNORED_SIGNALS],
         .state = state,
         .forked = fields[FLAGS] & PF_FORKNOEXEC,
         .killed = fields[FLAGS] & PF_SIGNALED || fields[PENDING_SIGNALS] & 1 << (SIGKILL - 1),

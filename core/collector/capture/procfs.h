@@ -11,6 +11,7 @@
 
 struct ms_proc_stat {
     pid_t parent;
+    pid_t group;
     pid_t session;
     char state;         /* as ps shows it */
     bool in_background; /* it ignores SIGHUP, as after nohup, or SIGINT, as after & in a script */
@@ -18,8 +19,9 @@ struct ms_proc_stat {
     bool killed;        /* by a signal; it may still be releasing its memory */
     bool zombie;
     int exit_status;
-    uint64_t start_time; /* in nanoseconds of CLOCK_BOOTTIME */
-    uint64_t cpu_time;   /* with that of the children that it has waited for */
+    uint32_t ignored_signals; /* bit 0 is signal 1 */
+    uint64_t start_time;      /* in nanoseconds of CLOCK_BOOTTIME */
+    uint64_t cpu_time;        /* with that of the children that it has waited for */
     uint64_t resident_bytes;
 };
 

@@ -20,6 +20,13 @@ struct receipt {
     } message;
 };
 
+static void note_gone(struct ms_collector *collector, pid_t pid, uint64_t time)
+{
+    struct ms_peer *peer = ms_peer_find(collector, pid);
+    if (peer)
+        ms_endings_note_ended_by(peer, time);
+}
+
 static void act_on_message(void *context)
 {
     const struct receipt *receipt = context;
@@ -53,8 +60,11 @@ static void act_on_message(void *context)
     case MS_SHARD_PROGRAM_ENDED:
         collector->background.program_end_time = message->time;
         break;
-    case MS_SHARD_ASKED_TO_END:
-        ms_peers_note_asked_to_end(collector, message->pid, message->time);
+    case MS_SHARD_STOP_SIGNAL:
+        ms_endings_note_stop_signal(collector, message->signal);
+        break;
+    case MS_SHARD_GONE:
+        note_gone(collector, message->pid, message->time);
         break;
     case MS_SHARD_CATCH_UP:
         ms_merge_round(collector);

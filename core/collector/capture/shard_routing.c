@@ -139,12 +139,6 @@ bool ms_shards_have(const struct ms_collector *collector, pid_t pid)
     return member_of(collector, pid);
 }
 
-pid_t ms_shards_parent_of(const struct ms_collector *collector, pid_t pid)
-{
-    const struct member *member = member_of(collector, pid);
-    return member ? member->parent : 0;
-}
-
 bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int connection)
 {
     const struct member *member = member_of(collector, pid);
@@ -205,15 +199,14 @@ void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer
                            (struct ms_shard_message){MS_SHARD_KILL, member->pid, killer}, -1);
 }
 
-void ms_shards_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time)
+void ms_shards_note_gone(struct ms_collector *collector, uint64_t time)
 {
     size_t cursor = 0;
     for (const struct member *member;
          collector->shards && (member = ms_map_next(&collector->shards->members, &cursor));)
-        if (ms_descends_from(collector, member->pid, target))
-            ms_shards_tell(
-                collector, member->shard,
-                (struct ms_shard_message){MS_SHARD_ASKED_TO_END, member->pid, .time = time}, -1);
+        if (ms_is_gone(member->pid, member->start_time))
+            ms_shards_tell(collector, member->shard,
+                           (struct ms_shard_message){MS_SHARD_GONE, member->pid, .time = time}, -1);
 }
 
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid)

@@ -89,6 +89,9 @@ static void take_news(void *context)
     } else if (news->type == MS_NEWS_KILL) {
         ms_peers_note_kill(collector, news->target, news->killer);
         ms_shards_note_kill(collector, news->target, news->killer);
+    } else if (news->type == MS_NEWS_STOP_SIGNAL) {
+        ms_endings_note_stop_signal(collector, news->signal);
+        ms_shards_share_stop_signal(collector, news->signal);
     } else if (news->type == MS_NEWS_UNTRACED || news->type == MS_NEWS_RANK_OR_DEVICE) {
         ms_background_take_news(&collector->background, news);
     } else if (collector->refresh) {
@@ -147,6 +150,11 @@ static void tell_all(struct ms_collector *collector, struct ms_shard_message mes
 {
     for (size_t at = 1; collector->shards && at < collector->shards->all.count; at++)
         ms_shards_tell(collector, collector->shards->all.items[at], message, -1);
+}
+
+void ms_shards_share_stop_signal(struct ms_collector *collector, struct ms_stop_signal signal)
+{
+    tell_all(collector, (struct ms_shard_message){MS_SHARD_STOP_SIGNAL, .signal = signal});
 }
 
 void ms_shards_share_program_end(struct ms_collector *collector)

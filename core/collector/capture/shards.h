@@ -10,6 +10,7 @@
 #ifndef MS_CAPTURE_SHARDS_H
 #define MS_CAPTURE_SHARDS_H
 
+#include "capture/endings.h"
 #include "capture/untraced.h"
 #include "config/pipeline.h"
 #include "wire/protocol.h"
@@ -37,7 +38,8 @@ struct ms_shard_message {
         MS_SHARD_KILL,
         MS_SHARD_JOINED, /* another collector has taken an orphan */
         MS_SHARD_PROGRAM_ENDED,
-        MS_SHARD_ASKED_TO_END,
+        MS_SHARD_GONE, /* the process had ended by that time */
+        MS_SHARD_STOP_SIGNAL,
         MS_SHARD_CATCH_UP, /* it sends its news, and then one byte */
     } type;
     pid_t pid;                   /* that the message is about, or 0 */
@@ -45,6 +47,7 @@ struct ms_shard_message {
     int value;                   /* the wait status, or the number of collectors */
     struct ms_settings settings; /* that a joining process inherits */
     uint64_t time;               /* when it happened; for the program's end, as in ms_background */
+    struct ms_stop_signal signal;
 };
 
 /* From a shard, on its standard error. All else there is text for the user. */
@@ -53,12 +56,14 @@ struct ms_shard_news {
     enum {
         MS_NEWS_FAILED_REQUEST,
         MS_NEWS_KILL,
+        MS_NEWS_STOP_SIGNAL,
         MS_NEWS_UNTRACED,
         MS_NEWS_RANK_OR_DEVICE,
         MS_NEWS_END,
     } type;
     pid_t target;
     pid_t killer;
+    struct ms_stop_signal signal;
     uint64_t untraced_time;               /* of the target */
     bool has_rank_or_device;              /* likewise */
     struct ms_untraced_evidence untraced; /* at the end */
@@ -76,6 +81,7 @@ bool ms_shards_read(struct ms_collector *collector);
 void ms_shards_copy_control_word(struct ms_collector *collector);
 /* Has each shard do what a control request asks of the whole run. */
 void ms_shards_share_request(struct ms_collector *collector, const char *request);
+void ms_shards_share_stop_signal(struct ms_collector *collector, struct ms_stop_signal signal);
 /* If the program has ended, tells each shard when. */
 void ms_shards_share_program_end(struct ms_collector *collector);
 /* Returns with the news of all that their processes have done so far. */
@@ -92,8 +98,6 @@ void ms_shards_free(struct ms_shards *shards);
 /* ---- shard_routing.c, likewise ---- */
 
 bool ms_shards_have(const struct ms_collector *collector, pid_t pid);
-/* 0 unless a shard has the process. */
-pid_t ms_shards_parent_of(const struct ms_collector *collector, pid_t pid);
 /* Each is true if a shard now has the connection, with its request unread. */
 bool ms_shards_pass_hello(struct ms_collector *collector, pid_t pid, const struct ms_request *hello,
                           int connection);
@@ -102,7 +106,8 @@ bool ms_shards_pass_request(struct ms_collector *collector, pid_t pid, int conne
 void ms_shards_note_exit(struct ms_collector *collector, pid_t pid, pid_t parent, int wait_status,
                          uint64_t time);
 void ms_shards_note_kill(struct ms_collector *collector, pid_t pid, pid_t killer);
-void ms_shards_note_asked_to_end(struct ms_collector *collector, pid_t target, uint64_t time);
+/* Tells them that those of their processes that are gone had ended by that time. */
+void ms_shards_note_gone(struct ms_collector *collector, uint64_t time);
 /* When a process of the shard that has this one last worked, as in ms_background; or 0. */
 uint64_t ms_shards_work_time(const struct ms_collector *collector, pid_t pid);
 /* Call it often. */

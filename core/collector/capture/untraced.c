@@ -186,7 +186,7 @@ void ms_untraced_ended(struct ms_collector *collector, pid_t pid, pid_t parent, 
     bool started_by_job = entry->outlived_job || is_in_traced_job(collector, parent) ||
                           (!entry->reported && is_in_traced_job(collector, pid));
     if (!entry->launcher && !started_by_job)
-        note_end(collector, entry, killed);
+        note_end(collector, entry, killed || entry->stopped);
     report(collector, entry, NULL);
     free_entry(entry);
 }

@@ -18,6 +18,7 @@ struct ms_untraced {
     uint64_t begin_time;
     pid_t parent; /* when it started, or 0 */
     bool reported;
+    bool stopped;      /* the job has asked it to end */
     bool launcher;     /* a process that it started has joined */
     bool outlived_job; /* its parent was a part of the traced job, and has ended */
 };

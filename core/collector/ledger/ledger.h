@@ -131,7 +131,8 @@ struct ms_process_state {
     ms_map hidden_ranges;
     uint64_t peak_resident_bytes;
     uint64_t finding_count;  /* of final ones */
-    uint64_t outcome_time;   /* when its end was decided; end_time is when that was noticed */
+    uint64_t ended_by;       /* a time; end_time is when the end was noticed */
+    uint32_t stopper_pid;    /* the process of the job that asked it to end, or 0 */
     bool ended_without_exit; /* and nobody told by which signal */
     bool in_step;
     bool step_hidden;

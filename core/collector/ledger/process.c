@@ -146,7 +146,8 @@ void ms_process_end(ms_event *event)
         state->public.end_time = event->time;
         state->public.ending = (uint32_t)event->id;
         state->public.status = (int32_t)event->status;
-        state->outcome_time = event->size ?: event->time;
+        state->ended_by = event->size ?: event->time;
+        state->stopper_pid = (uint32_t)event->stream;
         state->ended_without_exit = event->flags & MS_EVENT_NO_EXIT;
         ms_bus_deliver(&ledger->bus, event);
     }

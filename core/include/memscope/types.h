@@ -50,7 +50,7 @@ typedef enum ms_kind {
     MS_CAPTURE_START = 25, /* the program called start */
     MS_CAPTURE_STOP = 26,  /* the program called stop */
     MS_PROCESS_BEGIN = 27, /* the first event of every process */
-    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size (see ms_ending); its live
+    MS_PROCESS_END = 28,   /* id (an ms_ending), status, size, stream (see ms_ending); its live
                               blocks can still be walked */
     MS_THREAD_NAME = 29,   /* text */
     MS_NOTICE = 30,        /* name (topic), text: something that was not seen; process optional */
@@ -129,8 +129,9 @@ enum ms_event_flag {
 /* The key of a block's label: the id of the graph's or MemPool's pool that it lies in. */
 #define MS_PRIVATE_POOL "private_pool"
 
-/* An MS_PROCESS_END comes when the end is noticed. Its size, unless 0, is the time when the process
- * exited or died, or when the job asked it to end. */
+/* An MS_PROCESS_END comes when the end is noticed. Its size, unless 0, is the earliest time by
+ * which the process is known to have ended. Its stream, unless 0, is the process of the job that
+ * sent it SIGTERM, SIGINT, SIGHUP or SIGQUIT shortly before. */
 typedef enum ms_ending {
     MS_ENDING_UNKNOWN = 0,
     MS_ENDING_EXIT = 1,    /* status is the exit status */

@@ -94,6 +94,15 @@ static void sandboxed(char **arguments)
     _exit(0);
 }
 
+/* FILTER: exits under it, after installing it past any hook. */
+static void exit_unseen(char **arguments)
+{
+    puts("done");
+    fflush(stdout);
+    install(arguments[0], "directly");
+    _exit(0);
+}
+
 static void *allocate(void *barrier)
 {
     pthread_barrier_wait(barrier);
@@ -142,4 +151,5 @@ static void rank(char **arguments)
     keep(7);
 }
 
-SCENARIO_MAIN(SCENARIO(sandboxed), SCENARIO(filling), SCENARIO(no_room), SCENARIO(rank))
+SCENARIO_MAIN(SCENARIO(sandboxed), SCENARIO(exit_unseen), SCENARIO(filling), SCENARIO(no_room),
+              SCENARIO(rank))

@@ -85,8 +85,7 @@ static ms_process *transfer_process(ms_archive *archive, struct ms_results_file 
     MS_TRANSFER_FIELDS(archive, process, begin_time, status);
     MS_TRANSFER_FIELDS(archive, process, forked, oom_killed);
     MS_TRANSFER(archive, state->peak_resident_bytes);
-    MS_TRANSFER(archive, state->outcome_time);
-    MS_TRANSFER(archive, state->ended_without_exit);
+    MS_TRANSFER_FIELDS(archive, state, ended_by, ended_without_exit);
     MS_TRANSFER_FIELDS(archive, state, end_announced, kept);
     for (ms_pool *pool = process->pools; has_more(archive, pool);)
         pool = transfer_pool(archive, file, process, pool)->next;
