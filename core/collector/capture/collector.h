@@ -88,6 +88,7 @@ struct ms_peer {
     uint32_t ignored_signals;
     struct ms_stop_signal stop_signal; /* the latest */
     uint64_t ended_by;   /* the earliest time by which it is known to have ended, or 0 */
+    bool has_exit_time;  /* then that time is exact */
     uint64_t ending_due; /* see ms_shard_awaits_ending() */
     ms_ending ending;
     int status;

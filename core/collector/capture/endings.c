@@ -18,7 +18,8 @@ bool ms_is_gone(pid_t pid, uint64_t start_time)
 
 void ms_endings_note_ended_by(struct ms_peer *peer, uint64_t time)
 {
-    peer->ended_by = MIN(peer->ended_by ?: time, time);
+    if (!peer->has_exit_time)
+        peer->ended_by = MIN(peer->ended_by ?: time, time);
 }
 
 static bool tells_exit(uint32_t word)
@@ -38,8 +39,9 @@ void ms_endings_read_own_status(struct ms_peer *peer)
     if (!tells_exit(word) || peer->ending == MS_ENDING_SIGNAL)
         return;
     /* Only once, as the same ticks give a slightly different time in each round. */
-    atomic_store(&peer->region->exit_status, 0);
-    ms_endings_note_ended_by(peer, exit_time_of(peer));
+    if (!peer->has_exit_time)
+        peer->ended_by = exit_time_of(peer);
+    peer->has_exit_time = true;
     if (peer->ending == MS_ENDING_UNKNOWN)
         ms_peer_died(peer, W_EXITCODE((uint8_t)word, 0));
 }
