@@ -41,6 +41,8 @@ LEFT_OUT = {
         "test_nobody_waits_on_the_rings_of_a_process_that_has_ended",
         "test_children_inherit_the_state_of_a_deferred_capture",
         "test_a_plugin_that_crashes_while_the_program_waits_for_a_reply",
+        "test_only_a_whole_exit_of_its_own_counts[one collector-vfork child]",
+        "test_only_a_whole_exit_of_its_own_counts[two collectors-vfork child]",
     ],
     "QEMU does not wait in recvmsg with no buffer": [
         "test_a_child_short_of_descriptors_is_reported"
@@ -77,6 +79,12 @@ LEFT_OUT = {
         "test_seeds",
         "test_uninstall_leaves_nothing",
         "test_python_loaded_as_a_plugin",
+        "test_an_untraced_job_that_a_shards_rank_spawns_fails_the_gate",
+        "test_a_job_that_a_shards_rank_spawns_is_traced_by_any_collector",
+        "test_an_untraced_helper_may_outlive_its_job",
+        "test_a_gate_fails_if_an_untraced_orphan_ends_before_the_traced_ranks",
+        "test_a_rank_that_raises_an_error_after_a_signal_has_failed",
+        "test_a_signal_that_does_not_reach_a_rank_excuses_no_crash",
     ],
     "/proc shows QEMU's memory": [
         "test_each_part_grows_with_its_cause_and_remedy",
@@ -86,10 +94,12 @@ LEFT_OUT = {
         "test_a_replay_finds_the_same_parts",
         "test_the_limit_of_the_container_is_forecast",
         "test_a_kill_is_the_kernels_only_if_it_counted_one",
+        "test_the_kernel_kills_a_process_whose_parent_is_not_traced",
         "test_near_the_limit_no_copy_of_the_collector_is_made",
     ],
     "/proc counts pages of this machine's size": [
         "test_an_idle_daemon_holds_up_nothing[gate1]",
+        "test_a_shards_process_that_has_no_rank_and_only_sleeps_is_not_waited_for",
         "test_new_stacks_are_cut_once_too_many_are_dead",
     ],
     "with large pages, malloc itself changes errno under QEMU": [

@@ -29,9 +29,9 @@ NO_STATUS = "ended without an exit status (it probably crashed or was killed)"
 def gate(request, tmp_path):
     """gate(script, status) runs a shell script after rank 0, so rank 1 is in a shard if any."""
 
-    def run_gate(script, status):
+    def run_gate(script, status, wrapper=()):
         init = [sys.executable, write_script(tmp_path, INIT, "init.py")]
-        job = ["setsid", "sh", "-c", f"{FIRST_RANK}; {script}"]
+        job = [*wrapper, "sh", "-c", f"{FIRST_RANK}; {script}"]
         command = [*init, MEMSCOPE, "-j", str(request.param), *GATE, "--", *job]
         done = subprocess.run(
             command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False
@@ -112,8 +112,9 @@ def server(tmp_path):
 
 @pytest.mark.parametrize("way", STOPS)
 def test_a_server_that_the_script_stops_as_it_ends_has_not_failed(gate, server, way):
+    """The script gets its own process group, so that `kill 0` stays inside the job."""
     command, stop = STOPS[way]
-    run = gate(f"{command.format(server)} & {WHEN_READY}; {stop}", 0)
+    run = gate(f"{command.format(server)} & {WHEN_READY}; {stop}", 0, ["setsid"])
     assert "The process " not in run.unwrapped
 
 
@@ -159,15 +160,15 @@ def test_a_crash_just_before_the_scripts_end_is_not_in_the_background(gate):
 
 ENDINGS_IN_C = {
     "crash in a destructor": ("crashes = 1;", 125),
-    "exit of a vfork child": ("if (!vfork()) _exit(0); wait(0); raise(SIGKILL);", 125),
-    "exit of a fork child": ("if (!fork()) _exit(0); usleep(100000); raise(SIGKILL);", 125),
+    "vfork child": ("if (!vfork()) _exit(0); wait(0); raise(SIGKILL);", 125),
+    "fork child": ("if (!fork()) _exit(0); usleep(100000); raise(SIGKILL);", 125),
     "quick_exit": ("quick_exit(0);", 0),
     "daemon": ("return daemon(1, 1);", 0),
 }
 
 
 @pytest.mark.parametrize("case", ENDINGS_IN_C)
-def test_each_whole_exit_of_the_process_itself_counts_and_no_other(gate, tmp_path, case):
+def test_only_a_whole_exit_of_its_own_counts(gate, tmp_path, case):
     code, status = ENDINGS_IN_C[case]
     source = tmp_path / "rank.c"
     source.write_text(f"""

@@ -64,7 +64,7 @@ def test_any_number_of_collectors_gives_the_results_of_one(memscope):
 
 def test_a_replay_finds_every_shard(memscope, tmp_path):
     ranks = (f"ASCEND_RT_VISIBLE_DEVICES={rank} {DEMO_TRAIN}" for rank in range(3))
-    early = in_order(["/bin/true"] * 3)[-1]  # so that all shards have begun before any step
+    early = in_order(["env true"] * 3)[-1]  # so that all shards have begun before any step
     live = memscope("-j", 3, "-o", "job", "--", "sh", "-c", f"{early}; {at_once(ranks)[-1]}")
     live.folder = (tmp_path / "job/latest").resolve()
     recording = live.folder / "trace.pb.zst"
@@ -101,9 +101,9 @@ def test_by_default_only_many_ranks_with_spare_cores_get_shards(
 
 
 def test_the_children_of_a_rank_stay_with_it(memscope):
-    forks = f"{SCRIPT} 'fork; malloc a 1M; end; join; exec /bin/false'"
+    forks = f"{SCRIPT} 'fork; malloc a 1M; end; join; exec false'"
     drops_rank = f"RANK=1 sh -c 'env -u RANK {SCRIPT} exit\\ 5; :'"
-    jobs = in_order(["/bin/true", f"{forks}; {drops_rank}"])
+    jobs = in_order(["env true", f"{forks}; {drops_rank}"])
     one, two = (memscope("-j", count, "--", *jobs) for count in (1, 2))
 
     def endings(run):
