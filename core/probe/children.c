@@ -86,7 +86,7 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
 
 #define KILL_WAIT_NS 2000000000 /* for a shard that is behind */
 
-/* Before the signal, so that it is ordered before the end of its target. That is as in kill(). */
+/* Before the signal, so that it is ordered before its target's end. `target` is as in kill(). */
 static void report_signal(int64_t target, int number)
 {
     if (!real_killpg)

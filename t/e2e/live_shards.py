@@ -7,9 +7,7 @@ import threading
 from contextlib import contextmanager
 from glob import glob
 
-from hosted import (
-    children_of,
-)
+from hosted import children_of
 from pythons import write_script
 from running import PROGRAM
 
@@ -39,13 +37,13 @@ LAUNCHER = """
 """
 
 
-def launch_ranks(start, folder, *options, **keywords):
+def launch_ranks(start, folder, *options, collectors=3, **keywords):
     write_script(folder, PROGRAM, "rank.py")
     launcher = [sys.executable, write_script(folder, LAUNCHER)]
-    job = start("-j", "3", *options, program=launcher, **keywords)
+    job = start("-j", str(collectors), *options, program=launcher, **keywords)
     job.ask = lambda rank, line: job.do(f"ask({rank}, {line!r})")
     job.do("0")
-    assert shard_count(job) == 2
+    assert shard_count(job) == collectors - 1
     return job
 
 

@@ -6,9 +6,8 @@ import sys
 import pytest
 from ascend import SCRIPT
 from harness import MEMSCOPE, Run, compile_c
-from live_shards import GATE, LAUNCHER, collector_of, shard_count, stopped_for
+from live_shards import GATE, collector_of, shard_count, stopped_for
 from pythons import write_script
-from running import PROGRAM
 
 # Waits for each orphan at once, as systemd and tini do. Not every machine's PID 1 does.
 INIT = """
@@ -181,19 +180,18 @@ def test_only_a_whole_exit_of_its_own_counts(gate, tmp_path, case):
     gate(after_the_script(compile_c(tmp_path / "rank", source)), status)
 
 
-@pytest.mark.parametrize(("collectors", "behind"), [("1", "."), ("3", "."), ("3", "shard-2")])
+@pytest.mark.parametrize(("collectors", "behind"), [(1, "."), (3, "."), (3, "shard-2")])
 @pytest.mark.parametrize(
     ("pause", "status"), [("0", 0), ("sys.stdin.read()", 125)], ids=["before", "after"]
 )
 def test_a_collector_that_is_behind_knows_whether_a_failure_came_after_the_launchers_end(
-    start, tmp_path, collectors, behind, pause, status
+    launch, collectors, behind, pause, status
 ):
     """The rank's wrapper outlives the launcher either way."""
-    write_script(tmp_path, PROGRAM, "rank.py")
-    job = start("-j", collectors, *GATE, program=[sys.executable, write_script(tmp_path, LAUNCHER)])
+    job = launch(*GATE, collectors=collectors)
     wrapper = f"{sys.executable} rank.py; exec >&-; sleep 1"
     job.do(f"ranks.append(launch(2, 'sh', '-c', {wrapper!r}))")
-    job.do("ask(3, 'keep(MIB)')")
+    job.ask(3, "keep(MIB)")
     with stopped_for(2, collector_of(job, behind)):
         failure = f"{pause}, __import__('os')._exit(3)"
         job.do(f"print({failure!r}, file=ranks[3].stdin, flush=True)")

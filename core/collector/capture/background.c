@@ -201,7 +201,7 @@ void ms_background_refresh(struct ms_collector *collector)
         if (now - activity->sample_time >= SAMPLE_INTERVAL)
             update(collector, activity, &stat, now);
         activity->stat.parent = stat.parent;
-        activity->stat.in_background = stat.in_background;
+        activity->stat.ignored_signals = stat.ignored_signals;
         activity->stat.killed = stat.killed;
         activity->has_child = false;
         ms_map_put(&alive, (uint64_t)activity->pid, activity);
@@ -279,7 +279,9 @@ static enum ms_background_state judge(const struct ms_background *background,
     bool forked_worker = stat->forked && stat->resident_bytes >= LARGE_PROCESS_BYTES;
     bool may_yet_run_nohup = !forked_worker && now - stat->start_time < START_UP_TIME;
     bool may_yet_be_killed = now - background->program_end_time < KILL_SPREAD_TIME;
-    if (background->program_failed && (!stat->in_background || forked_worker))
+    /* As after nohup, or after & in a script. */
+    bool in_background = stat->ignored_signals & (MS_SIGNAL_BIT(SIGHUP) | MS_SIGNAL_BIT(SIGINT));
+    if (background->program_failed && (!in_background || forked_worker))
         return may_yet_run_nohup || may_yet_be_killed ? MS_BACKGROUND_UNKNOWN : MS_BACKGROUND_IDLE;
     uint64_t limit = idle_limit(background, activity, now);
     if (now - activity->work_time >= limit)

@@ -280,7 +280,6 @@ static bool decode_stop_signal(const struct ms_peer *sender, const struct ms_byt
     if (ms_is_shard(sender->collector))
         ms_shard_send_news(&(struct ms_shard_news){.type = MS_NEWS_STOP_SIGNAL, .signal = signal});
     ms_endings_note_stop_signal(sender->collector, signal);
-    ms_shards_share_stop_signal(sender->collector, signal);
     return true;
 }
 

@@ -72,12 +72,13 @@ void ms_endings_note_stop_signal(struct ms_collector *collector, struct ms_stop_
         pid_t pid = (pid_t)peer->process->pid;
         bool receives = pid == signal.target || peer->group == -signal.target;
         if (receives && pid != signal.sender &&
-            !(peer->ignored_signals & 1U << (signal.number - 1)))
+            !(peer->ignored_signals & MS_SIGNAL_BIT(signal.number)))
             peer->stop_signal = signal;
     }
     struct ms_untraced *untraced = ms_map_get(&collector->untraced.by_pid, (uint64_t)signal.target);
     if (untraced)
         untraced->stopped = true;
+    ms_shards_share_stop_signal(collector, signal);
 }
 
 bool ms_program_has_just_exited(const struct ms_collector *collector)

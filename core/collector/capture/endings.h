@@ -30,7 +30,7 @@ void ms_endings_read_own_status(struct ms_peer *peer);
 bool ms_ended_without_exit(const struct ms_peer *peer);
 /* The MS_PROCESS_END. */
 ms_event ms_endings_event(const struct ms_peer *peer);
-/* For the processes of this collector. */
+/* For the processes of this collector and of its shards. */
 void ms_endings_note_stop_signal(struct ms_collector *collector, struct ms_stop_signal signal);
 /* Then the supervisor is about to tell so, and the ends of other processes wait for that. */
 bool ms_program_has_just_exited(const struct ms_collector *collector);

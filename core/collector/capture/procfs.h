@@ -9,17 +9,18 @@
 
 #define MS_MAX_ANCESTORS 16 /* that a search through the parents of a process looks at */
 
+#define MS_SIGNAL_BIT(number) (1U << ((number)-1))
+
 struct ms_proc_stat {
     pid_t parent;
     pid_t group;
     pid_t session;
-    char state;         /* as ps shows it */
-    bool in_background; /* it ignores SIGHUP, as after nohup, or SIGINT, as after & in a script */
-    bool forked;        /* and has not called exec since */
-    bool killed;        /* by a signal; it may still be releasing its memory */
+    char state;  /* as ps shows it */
+    bool forked; /* and has not called exec since */
+    bool killed; /* by a signal; it may still be releasing its memory */
     bool zombie;
     int exit_status;
-    uint32_t ignored_signals; /* bit 0 is signal 1 */
+    uint32_t ignored_signals; /* each as MS_SIGNAL_BIT() */
     uint64_t start_time;      /* in nanoseconds of CLOCK_BOOTTIME */
     uint64_t cpu_time;        /* with that of the children that it has waited for */
     uint64_t resident_bytes;

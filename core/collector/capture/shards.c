@@ -91,7 +91,6 @@ static void take_news(void *context)
         ms_shards_note_kill(collector, news->target, news->killer);
     } else if (news->type == MS_NEWS_STOP_SIGNAL) {
         ms_endings_note_stop_signal(collector, news->signal);
-        ms_shards_share_stop_signal(collector, news->signal);
     } else if (news->type == MS_NEWS_UNTRACED || news->type == MS_NEWS_RANK_OR_DEVICE) {
         ms_background_take_news(&collector->background, news);
     } else if (collector->refresh) {

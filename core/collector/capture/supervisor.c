@@ -177,7 +177,8 @@ static void note_program_status(struct supervisor *self, int status)
     if (!WIFEXITED(status) && !WIFSIGNALED(status))
         return;
     self->program_end_time = ms_clock_ns(CLOCK_MONOTONIC);
-    self->program_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    self->program_status =
+        WIFEXITED(status) ? WEXITSTATUS(status) : MS_STATUS_SIGNAL_BASE + WTERMSIG(status);
     self->interrupted = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
     self->after_program = choose_after_program(self);
     tell_collector(self, (struct ms_program_update){MS_PROGRAM_ENDED, self->program, status,
@@ -275,7 +276,7 @@ int ms_run_program(struct ms_pipeline *pipeline, char *const argv[])
     /* A shell stops its script after Ctrl-C only if the command died of that signal. */
     if (self.interrupted) {
         ms_signals_die(SIGINT);
-        return 128 + SIGINT;
+        return MS_STATUS_SIGNAL_BASE + SIGINT;
     }
     return start_status ?: self.program_status ?: self.watchdog.status;
 }

@@ -123,10 +123,12 @@ bool ms_is_foreign_use(const struct ms_builder *builder, const ms_process *proce
 void ms_add_foreign_uses(const struct ms_builder *builder, json_t *entries);
 void ms_add_shared_device(const struct ms_builder *builder, json_t *entries);
 
-/* ---- finish.c ---- */
+/* ---- workers.c ---- */
 
 /* Whether it is a rank, or has steps or tensors, and ended badly. `first` begins ms_processes(). */
 bool ms_worker_failed(const ms_process *process, const ms_process *first);
+/* The first worker that failed after the program's end, or NULL. */
+const ms_process *ms_failed_in_background(const ms_process *first);
 /* Such as "exited with status 3". Free it. */
 char *ms_failed_ending_text(const ms_process *process);
 

@@ -20,4 +20,5 @@ core_libcore_a_SOURCES += \
 	core/collector/report/title.c \
 	core/collector/report/unseen.c \
 	core/collector/report/words.c \
+	core/collector/report/workers.c \
 	core/collector/report/write.c

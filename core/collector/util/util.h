@@ -19,6 +19,7 @@ enum ms_status {
     MS_STATUS_FAILED = 125,
     MS_STATUS_CANNOT_RUN = 126,
     MS_STATUS_NOT_FOUND = 127,
+    MS_STATUS_SIGNAL_BASE = 128, /* plus the signal that ended a program, as in shells */
 };
 
 #define ms_likely(condition) __builtin_expect(!!(condition), 1)
